@@ -103,6 +103,7 @@ struct oci_config {
     /* The parts of the file that ask for something and that no field above carries, such as "linux.seccomp".
      */
     struct oci_strings undecoded;
+    struct oci_block *blocks; /* all the memory that the fields above point to */
 };
 
 /* Reads `bundle`/config.json. The caller frees `*out`. Looks at no other file. Returns 0 or -errno. */

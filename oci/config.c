@@ -1,0 +1,107 @@
+#include "oci/config.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "oci/decode.h"
+
+#define FILE_NAME "config.json"
+
+static char *decode_host_name(struct oci_decoder *decoder, struct json name)
+{
+    size_t length = strlen(json_string(name));
+    if (length > HOST_NAME_MAX)
+        json_fail(name, "the name is longer than %d bytes", HOST_NAME_MAX);
+    return length ? oci_copy(decoder, name) : NULL;
+}
+
+static void decode_config(struct oci_decoder *decoder, const char *bundle)
+{
+    static const struct oci_undecoded undecoded[] = {{"hooks", JSON_OBJECT}, {0}};
+    struct oci_config *config = decoder->config;
+    struct json top = json_require(json_root(&decoder->document));
+    config->bundle = oci_copy_text(decoder, bundle);
+    config->undecoded.items = oci_allocate(decoder, 1, sizeof(char *));
+
+    json_expect(json_member(top, "ociVersion"), JSON_STRING);
+    json_for_each (annotation, json_member(top, "annotations"), JSON_OBJECT)
+        json_expect(annotation, JSON_STRING);
+    oci_check_undecoded(decoder, top, "", undecoded);
+    oci_decode_process(decoder, json_require(json_member(top, "process")));
+
+    struct json root = json_require(json_member(top, "root"));
+    config->root = oci_copy_path(decoder, json_member(root, "path"), bundle);
+    config->root_readonly = json_boolean(json_member(root, "readonly"));
+    config->hostname = decode_host_name(decoder, json_member(top, "hostname"));
+    config->domainname = decode_host_name(decoder, json_member(top, "domainname"));
+    oci_decode_mounts(decoder, json_member(top, "mounts"));
+    oci_decode_linux(decoder, json_member(top, "linux"));
+}
+
+static void free_decoder(struct oci_decoder *decoder)
+{
+    oci_config_free(decoder->config);
+    json_free(&decoder->document);
+    buffer_free(&decoder->unknown_capabilities);
+}
+
+int oci_config_parse(const char *text, size_t size, const char *bundle, struct oci_config **out,
+                     struct error *error)
+{
+    CLEANUP(free_decoder) struct oci_decoder decoder = {.unknown_capabilities = BUFFER_INIT(KIB)};
+    decoder.config = memory_alloc(sizeof(*decoder.config));
+    if (!decoder.config)
+        return error_system(error, ENOMEM, FILE_NAME);
+    if (!json_parse(&decoder.document, text, size, error))
+        decode_config(&decoder, bundle);
+    if (json_result(&decoder.document))
+        return error_prefix(error, FILE_NAME);
+
+    /* Only now, so that a refused file gets one line. */
+    if (decoder.unknown_capabilities.size)
+        log_warning(FILE_NAME ": process.capabilities: ignoring unknown capabilities:%s",
+                    buffer_text(&decoder.unknown_capabilities));
+    *out = decoder.config;
+    decoder.config = NULL;
+    return 0;
+}
+
+static int read_file(const char *path, struct buffer *text, struct error *error)
+{
+    /* Look before opening: a FIFO would block, and opening a device can act on it. */
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return error_system(error, errno, "%s", path);
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, EINVAL, "%s: not a regular file", path);
+
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int err = fd < 0 ? -errno : buffer_read_fd(text, fd);
+    if (err == -EFBIG)
+        return error_set(error, EFBIG, "%s: the file is larger than %lu MiB", path, JSON_MOST_BYTES / MIB);
+    return err ? error_system(error, -err, "%s", path) : 0;
+}
+
+int oci_config_load(const char *bundle, struct oci_config **out, struct error *error)
+{
+    char folder[PATH_MAX], path[PATH_MAX + sizeof(FILE_NAME)];
+    struct stat status;
+    if (!realpath(bundle, folder) || stat(folder, &status) < 0)
+        return error_system(error, errno, "bundle %s", bundle);
+    if (!S_ISDIR(status.st_mode))
+        return error_set(error, ENOTDIR, "bundle %s: not a directory; name the one that holds " FILE_NAME,
+                         bundle);
+    snprintf(path, sizeof(path), "%s/" FILE_NAME, folder);
+
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    int err = read_file(path, &text, error);
+    return err ? err : oci_config_parse(buffer_text(&text), text.size, folder, out, error);
+}

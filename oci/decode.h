@@ -1,0 +1,50 @@
+/*
+ * What the decoders of config.json's sections share; for oci/ alone. Failures stay in the JSON document, so
+ * the decoders return nothing. What they allocate belongs to the config, which is thrown away on a failure.
+ */
+#pragma once
+
+#include "oci/config.h"
+#include "oci/json.h"
+
+/* (uid_t)-1 means "no change" to the kernel. */
+#define OCI_MOST_ID (UINT32_MAX - 1)
+
+struct oci_decoder {
+    struct oci_config *config;
+    struct json_document document;
+    struct buffer unknown_capabilities; /* their names, each after a space */
+};
+
+/* Zeroed memory that lasts as long as the config, or NULL and a failure. */
+void *oci_allocate(struct oci_decoder *decoder, size_t count, size_t size);
+
+/* These four return the config's own copy, or NULL after a failure. They require their value. */
+char *oci_copy_text(struct oci_decoder *decoder, const char *text);
+char *oci_copy(struct oci_decoder *decoder, struct json string);
+char *oci_copy_absolute_path(struct oci_decoder *decoder, struct json path);
+/* A relative path is taken from `base`. */
+char *oci_copy_path(struct oci_decoder *decoder, struct json path, const char *base);
+
+struct oci_strings oci_copy_each(struct oci_decoder *decoder, struct json array,
+                                 char *(*copy)(struct oci_decoder *, struct json));
+
+/* Lists `prefix` followed by `name` in `config->undecoded`, once. There must be few such names. */
+void oci_note_undecoded(struct oci_decoder *decoder, const char *prefix, const char *name);
+
+/* A member that no field carries. Tables of them end with a NULL key. */
+struct oci_undecoded {
+    const char *key;
+    enum json_kind kind;
+};
+
+/* Checks the kind of each of `members`, and notes those that ask for something. */
+void oci_check_undecoded(struct oci_decoder *decoder, struct json object, const char *prefix,
+                         const struct oci_undecoded *members);
+
+void oci_decode_process(struct oci_decoder *decoder, struct json process);
+void oci_decode_mounts(struct oci_decoder *decoder, struct json mounts);
+void oci_decode_linux(struct oci_decoder *decoder, struct json section);
+
+/* Applies one item of "options" to a mount whose type is set. */
+void oci_decode_mount_option(struct oci_decoder *decoder, struct json option, struct oci_mount *mount);

@@ -1,0 +1,59 @@
+#include <string.h>
+
+#include "oci/decode.h"
+
+static const char *const type_names[] = {
+    [OCI_MOUNT_BIND] = "bind",     [OCI_MOUNT_TMPFS] = "tmpfs",   [OCI_MOUNT_PROC] = "proc",
+    [OCI_MOUNT_SYSFS] = "sysfs",   [OCI_MOUNT_DEVPTS] = "devpts", [OCI_MOUNT_MQUEUE] = "mqueue",
+    [OCI_MOUNT_CGROUP] = "cgroup",
+};
+
+static const struct oci_undecoded undecoded[] = {
+    {"uidMappings", JSON_ARRAY}, {"gidMappings", JSON_ARRAY}, {0}};
+
+const char *oci_mount_type_name(enum oci_mount_type type)
+{
+    return type_names[type];
+}
+
+/* Returns an oci_mount_type, or -1 after a failure. A bind option overrides any type, as in mount(2). */
+static int decode_type(struct json item)
+{
+    struct json type = json_member(item, "type");
+    const char *name = json_string(type);
+    json_for_each (option, json_member(item, "options"), JSON_ARRAY)
+        if (!strcmp(json_string(option), "bind") || !strcmp(json_string(option), "rbind"))
+            return OCI_MOUNT_BIND;
+    if (!strcmp(name, "cgroup2"))
+        return OCI_MOUNT_CGROUP;
+    return json_choice(type, "mount type", type_names, ARRAY_SIZE(type_names));
+}
+
+static char *decode_source(struct oci_decoder *decoder, struct json source, enum oci_mount_type type)
+{
+    if (type == OCI_MOUNT_BIND)
+        return oci_copy_path(decoder, source, decoder->config->bundle);
+    return json_string(source)[0] ? oci_copy(decoder, source) : oci_copy_text(decoder, type_names[type]);
+}
+
+static void decode_mount(struct oci_decoder *decoder, struct json item, struct oci_mount *mount)
+{
+    mount->destination = oci_copy_path(decoder, json_member(item, "destination"), "/");
+    int type = decode_type(item);
+    if (type < 0)
+        return;
+    mount->type = type;
+    mount->source = decode_source(decoder, json_member(item, "source"), type);
+    mount->mode = type == OCI_MOUNT_DEVPTS ? 0600 : 01777;
+    json_for_each (option, json_member(item, "options"), JSON_ARRAY)
+        oci_decode_mount_option(decoder, json_require(option), mount);
+    oci_check_undecoded(decoder, item, "mounts[].", undecoded);
+}
+
+void oci_decode_mounts(struct oci_decoder *decoder, struct json mounts)
+{
+    struct oci_config *config = decoder->config;
+    config->mounts = oci_allocate(decoder, json_count(mounts), sizeof(*config->mounts));
+    json_for_each (item, mounts, JSON_ARRAY)
+        decode_mount(decoder, json_require(item), &config->mounts[config->mount_count++]);
+}
