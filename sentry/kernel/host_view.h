@@ -1,0 +1,53 @@
+/*
+ * What only the host knows: a fixed list of files of its /proc. The per-task ones come from a procfs of the
+ * guests' pid namespace, so pids in them are the guest's. Ids, names and paths in them are the host's and
+ * must be rewritten before a guest sees them.
+ */
+#pragma once
+
+#include "sentry/kernel/task.h"
+
+enum host_task_file {
+    HOST_TASK_STAT,
+    HOST_TASK_STATM,
+    HOST_TASK_STATUS,
+    HOST_TASK_MAPS,
+    HOST_TASK_SMAPS,
+    HOST_TASK_SMAPS_ROLLUP,
+    HOST_TASK_SCHEDSTAT,
+    HOST_TASK_OOM_SCORE,
+};
+
+enum host_system_file {
+    HOST_CPUINFO,
+    HOST_MEMINFO,
+    HOST_STAT,
+    HOST_VMSTAT,
+    HOST_LOADAVG,
+    HOST_SYSTEM_FILES,
+};
+
+/* Where the runtime opens each system file, before the sentry is confined. */
+extern const char *const host_system_paths[HOST_SYSTEM_FILES];
+
+/* Keeps the descriptors. */
+void host_view_init(int guest_procfs, const int system_files[HOST_SYSTEM_FILES]);
+
+/* Append a file of the whole process or, if `tid` is not 0, of one thread. Return 0 or -errno. */
+int host_read_task_file(pid_t pid, pid_t tid, enum host_task_file file, struct buffer *out);
+int host_read_system_file(enum host_system_file file, struct buffer *out);
+
+/* The number after "`key`:" at the start of a line, or 0. */
+uint64_t host_text_field(const char *text, const char *key, int base);
+
+struct signal_sets {
+    uint64_t pending, shared_pending; /* the thread's own, and its process's */
+    uint64_t blocked, ignored, caught;
+};
+
+/* A thread that has exited blocks everything. */
+struct signal_sets host_read_signals(const struct task *task);
+
+/* Sets the host's value too. A guest cannot go below where it started, so that the sentry is never preferred.
+ */
+int host_set_oom_score_adjustment(struct process *process, int value);

@@ -1,0 +1,15 @@
+/* The guest's names for host files that it has mapped, which is what /proc/PID/maps needs. */
+#pragma once
+
+#include "sentry/vfs/file.h"
+
+struct mapped_file {
+    char *path; /* as the mapping process saw it */
+    uint32_t device;
+    uint64_t inode;
+};
+
+/* `host_fd` is about to be mapped for `file`. Only the latest few thousand files are remembered. */
+void mappings_remember(struct caller *caller, const struct file *file, int host_fd);
+/* By the numbers in the host's maps file. NULL if unknown; valid until the next mapping. */
+const struct mapped_file *mappings_find(dev_t host_device, uint64_t host_inode);

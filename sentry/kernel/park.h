@@ -1,0 +1,27 @@
+/*
+ * Waiting without blocking. A handler that cannot finish names what it waits for and returns a restart code;
+ * it is run again from the top at each wake-up, and keeps what it must in `task->state`.
+ *
+ * The code says what a signal does to the call: -ERESTARTSYS honours SA_RESTART, -ERESTARTNOHAND gives EINTR
+ * after any handler, and CALL_UNINTERRUPTIBLE keeps signals waiting. Either of the first two with nothing to
+ * wait for interrupts the call at once. The waits are forgotten before each run.
+ */
+#pragma once
+
+#include "sentry/kernel/task.h"
+
+#define CALL_UNINTERRUPTIBLE (-600)
+/* The handler has continued or redirected the thread, or started an exec. */
+#define CALL_PASSED_ON (-601)
+
+/* Return `restart_code`, or -ENOMEM. The wait for a file keeps it open. */
+long task_wait(struct task *task, struct wait_queue *queue, uint32_t events, long restart_code);
+long task_wait_file(struct task *task, struct file *file, uint32_t events, long restart_code);
+
+/*
+ * Sets the call's deadline `timeout` nanoseconds from now, unless an earlier run has set it. Returns the time
+ * left, zero once it has passed. A parked call is woken at its deadline; TIME_NEVER is a wait without end.
+ */
+int64_t task_deadline(struct task *task, int64_t timeout);
+/* Has the parked call run again after `delay`, for a condition that no queue announces. */
+void task_retry_after(struct task *task, int64_t delay);

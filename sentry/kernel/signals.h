@@ -1,0 +1,28 @@
+/*
+ * Signals. The host queues and delivers them, but a parked thread notices none by itself: after any signal is
+ * queued, the sentry must notify its target, which interrupts the thread that should take it.
+ */
+#pragma once
+
+#include "sentry/kernel/task.h"
+
+#define SIGNAL_MOST 64
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+
+/* Send a signal as the kernel does (SI_KERNEL), with no permission check, and notify. */
+void signal_send(struct process *process, int signal);
+void signal_send_group(pid_t group, int signal);
+/* As if the task had sent it to itself, which is how SIGPIPE looks. */
+void signal_raise(struct task *task, int signal);
+/* Queues `info`, whose code is negative, to `task` or, if that is NULL, to the process. Returns 0 or -errno.
+ */
+int signal_queue(struct process *process, struct task *task, const siginfo_t *info);
+
+/* A signal has been queued to the process, or to this thread alone. */
+void signal_notify(struct process *process);
+void signal_notify_task(struct task *task);
+
+/* Woken whenever any target is notified. */
+extern struct wait_queue signal_activity;
+
+bool signal_is_permitted(const struct task *sender, const struct process *target, int signal);

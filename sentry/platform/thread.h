@@ -1,0 +1,103 @@
+/*
+ * How a system call arrives and returns. Only this folder knows of ptrace, notifications and registers.
+ *
+ * Every guest thread is traced, for its lifecycle and its signals. A call arrives as a seccomp notification
+ * or as a ptrace stop; the `call` hook then owns it, and ends it, at once or later, with one of
+ * thread_return(), thread_continue(), thread_redirect(), thread_exec() or thread_interrupt().
+ */
+#pragma once
+
+#include <signal.h>
+#include <sys/user.h>
+
+#include "base/guest_memory.h"
+#include "base/map.h"
+
+struct call {
+    long number;
+    uint64_t arg[6];
+    guest_address next_instruction;
+};
+
+enum thread_state {
+    THREAD_RUNNING,
+    THREAD_NOTIFIED,    /* in a call, waiting for the reply to its notification; no signal wakes it */
+    THREAD_STOPPED,     /* in a call, at its ptrace stop */
+    THREAD_BORROWED,    /* in a call, at the end of one that was injected */
+    THREAD_SLEEPING,    /* in a call, parked in a host sleep that signals do wake */
+    THREAD_WAKING,      /* being brought out of that sleep to receive `result` */
+    THREAD_INTERRUPTED, /* left its call for a signal, and may come back to it */
+    THREAD_REDIRECTED,  /* running a host call whose end the sentry waits for */
+    THREAD_LOST,        /* died in the middle of something; its exit is yet to be reported */
+};
+
+/* The kernel embeds one in each task. Outside this folder only the first three fields are for reading. */
+struct thread {
+    pid_t host_tid; /* in the sentry's pid namespace */
+    struct call call;
+    struct guest_memory memory;
+
+    struct map_node node;
+    enum thread_state state;
+    uint64_t notification;
+    struct user_regs_struct registers; /* as the call found them, if it stopped */
+    long result;
+    uint64_t own_signal_mask; /* while `signals_held` */
+    bool signals_held;
+    bool in_group_stop;
+    bool cloning;
+    guest_address scratch; /* a few bytes of guest memory that the program does not use */
+    struct loans *loans;
+};
+
+struct platform_hooks {
+    /* A call has arrived. `again` if it is the one that was interrupted, and no handler has run since. */
+    void (*call)(struct thread *thread, bool again);
+    /* A redirected call has ended; the thread goes on by itself. */
+    void (*returned)(struct thread *thread, long result);
+    /* A signal took a sleeping thread out of its parked call. Returns the call's restart code. */
+    long (*woken)(struct thread *thread);
+    /*
+     * An interrupted thread is about to take `signal`. Sets the call's result or restart code, and returns
+     * whether that is the end of the call.
+     */
+    bool (*interrupted)(struct thread *thread, int signal, long *result);
+    /* A signal is about to be delivered. The hook may edit `info`. Returns false to discard it. */
+    bool (*signalled)(struct thread *thread, siginfo_t *info);
+    /* The thread has joined a group stop, or left one. */
+    void (*job_changed)(struct thread *thread, bool stopped);
+    /* `parent`'s clone made a thread, not running yet, with this guest tid. NULL has it killed. */
+    struct thread *(*cloned)(struct thread *parent, pid_t tid);
+    /* thread_exec() has succeeded and the stub is about to start on `stack`. Its other threads are gone. */
+    void (*execed)(struct thread *thread, guest_address stack);
+    /* The thread is gone, with a wait status. The hook frees it. */
+    void (*exited)(struct thread *thread, int status);
+};
+
+void thread_return(struct thread *thread, long result);
+
+/* Lets the host run the call as it is. Decide on registers only, never on guest memory. */
+void thread_continue(struct thread *thread);
+/* Lets the host run another call in its place, and reports its end. Needs thread_is_stopped(). */
+void thread_redirect(struct thread *thread, const struct call *instead);
+/* Turns the call into the stub's execveat. `empty` is the address of a NUL byte. Needs thread_is_stopped().
+ */
+void thread_exec(struct thread *thread, guest_address empty, guest_address argv);
+
+/*
+ * Has the thread run a short host-class or checked call now, and waits for its result. The thread stays in
+ * its own call. Returns -ESRCH if the thread died.
+ */
+long thread_inject(struct thread *thread, const struct call *call);
+
+/*
+ * The call has to wait. With a `signal_mask`, which needs thread_is_stopped(), it does so under that mask.
+ * Returns false if the thread cannot wait now, and has been made to repeat the call.
+ */
+bool thread_park(struct thread *thread, guest_address signal_mask);
+/* Ends a parked call with a restart code, so that the thread takes its signals. */
+void thread_interrupt(struct thread *thread, long restart_code);
+
+bool thread_is_stopped(const struct thread *thread);
+/* True if a signal would go unnoticed without thread_interrupt(). */
+bool thread_is_deaf(const struct thread *thread);

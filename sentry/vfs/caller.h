@@ -1,0 +1,65 @@
+/* Whoever asks the VFS for something: credentials, root and working folder, limits and memory. */
+#pragma once
+
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include "base/guest_memory.h"
+
+#define CAPABILITY(number) (UINT64_C(1) << (number))
+#define ALL_CAPABILITIES (CAPABILITY(CAP_LAST_CAP + 1) - 1)
+
+/* Supplementary groups, sorted. Shared and never changed. */
+struct groups {
+    unsigned references;
+    size_t count;
+    gid_t ids[];
+};
+
+/* A user's or a group's four ids. */
+struct ids {
+    uint32_t real, effective, saved, filesystem;
+};
+
+/* Credentials inside the sandbox. The host knows nothing of them. Copy with creds_copy(). */
+struct creds {
+    struct ids user, group;
+    struct groups *groups; /* NULL for none */
+    uint64_t effective, permitted, inheritable, bounding, ambient;
+    unsigned securebits;
+    bool no_new_privileges;
+};
+
+void creds_copy(struct creds *to, const struct creds *from);
+void creds_release(struct creds *creds);
+/* Returns 0 or -ENOMEM. */
+int creds_set_groups(struct creds *creds, const gid_t *ids, size_t count);
+/* Judges by the file system group and the supplementary ones. */
+bool creds_in_group(const struct creds *creds, gid_t group);
+
+static inline bool creds_capable(const struct creds *creds, int capability)
+{
+    return creds->effective & CAPABILITY(capability);
+}
+
+/* What CLONE_FS shares. Both folders are open with O_PATH, which keeps them usable when they are removed. */
+struct fs_context {
+    unsigned references;
+    struct file *root, *cwd;
+    mode_t umask;
+};
+
+/* Takes references of its own. NULL without memory. */
+struct fs_context *fs_context_create(struct file *root, struct file *cwd, mode_t umask);
+void fs_context_put(struct fs_context *fs);
+
+struct caller {
+    struct creds creds;
+    struct fs_context *fs;
+    struct guest_memory *memory;
+    const struct rlimit *limits; /* indexed by RLIMIT_* */
+    pid_t pid;
+    /* Sends the calling thread SIGPIPE or SIGXFSZ. NULL when the sentry acts for itself, as no task does. */
+    void (*raise)(struct caller *caller, int signal);
+};

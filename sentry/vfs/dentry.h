@@ -1,0 +1,48 @@
+/*
+ * Dentries: names that are in use. They are no cache. One lives only while something refers to it (a walk, an
+ * open file, a mount, a child), and every lookup asks the file system, so outside changes are seen at once.
+ * They exist to give "..", the path of an open file across renames, and a place to mount on.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "sentry/vfs/inode.h"
+
+struct dentry {
+    struct inode *inode;
+    struct dentry *parent; /* NULL for a root and for an anonymous file */
+    char *name;
+    struct map_node node;
+    unsigned references;
+    bool unlinked; /* the name is gone, or leads elsewhere now */
+    bool mounted_on;
+};
+
+/* Takes over the reference to `inode`, also when it returns NULL. A dentry with a parent starts unlinked. */
+struct dentry *dentry_create(struct dentry *parent, const char *name, struct inode *inode);
+struct dentry *dentry_get(struct dentry *dentry);
+/* Accepts NULL. */
+void dentry_put(struct dentry *dentry);
+
+static inline void dentry_put_variable(struct dentry **dentry)
+{
+    dentry_put(*dentry);
+}
+#define AUTO_DENTRY CLEANUP(dentry_put_variable)
+
+/* Finds a child, without checking permissions or crossing mounts. The caller owns `*out`. */
+int dentry_lookup(struct caller *caller, struct dentry *dir, const char *name, struct dentry **out);
+/* The dentry for `inode`, which has just been found or made at this name. Takes over the reference. */
+int dentry_for_child(struct dentry *dir, const char *name, struct inode *inode, struct dentry **out);
+
+void dentry_unlink(struct dentry *dentry);
+/* Takes over `name`, an allocated string, so that it cannot fail once the file system has renamed. */
+void dentry_move(struct dentry *dentry, struct dentry *dir, char *name);
+/* True for the dentry itself too. */
+bool dentry_is_under(const struct dentry *dentry, const struct dentry *ancestor);
+
+/* Brings the inode's attributes up to date. */
+int dentry_refresh(struct dentry *dentry);
+
+/* Counts system calls. Attributes fetched during the present one are still fresh. */
+extern uint64_t vfs_epoch;

@@ -1,0 +1,106 @@
+/*
+ * Open files. An operation never waits: it returns -EAGAIN, and the system call parks on the file's `queue`
+ * and tries again. It may also return -ERESTARTSYS after sending the caller a signal.
+ */
+#pragma once
+
+#include <fcntl.h>
+
+#include "sentry/vfs/io.h"
+#include "sentry/vfs/mount.h"
+#include "sentry/vfs/wait.h"
+
+/* Linux's own codes for an interrupted call. Guests never see them. */
+#define ERESTARTSYS 512    /* restart, unless a handler without SA_RESTART runs */
+#define ERESTARTNOINTR 513 /* always restart */
+#define ERESTARTNOHAND 514 /* restart, unless any handler runs */
+
+/* The kernel's O_LARGEFILE, which the C library defines as 0. */
+#define FILE_LARGE 0100000
+
+/* What `map` returns for a file that maps as fresh memory. */
+#define FILE_MAPS_ANONYMOUS INT32_MAX
+
+struct dirent_sink {
+    /* `next` is the position after this entry. Returns false if there is no room for it. */
+    bool (*add)(struct dirent_sink *sink, const char *name, uint64_t inode, unsigned char type, off_t next);
+};
+
+struct file_ops {
+    /*
+     * Return the bytes moved or -errno. `offset` means something only if the file can `seek`. A blocking
+     * write that comes up short is called again for the rest; `io->done` tells it so.
+     */
+    ssize_t (*read)(struct caller *caller, struct file *file, struct io *io, off_t offset);
+    ssize_t (*write)(struct caller *caller, struct file *file, struct io *io, off_t offset);
+    /* Returns the new position or -errno. NULL for a stream. */
+    off_t (*seek)(struct file *file, off_t offset, int whence);
+    /* The present readiness, as an epoll mask. NULL for a file that is always ready and that epoll refuses.
+     */
+    uint32_t (*poll)(struct caller *caller, struct file *file);
+    /* Returns -ENOTTY for a request that it does not know. -EAGAIN parks the caller until any wake-up. */
+    long (*ioctl)(struct caller *caller, struct file *file, unsigned request, guest_address argument);
+    /* The fcntl commands that belong to one kind of file: pipe sizes and seals. */
+    long (*control)(struct caller *caller, struct file *file, int command, uint64_t argument);
+    /* Lists a folder from `file->offset` on, and advances that. */
+    int (*list)(struct caller *caller, struct file *file, struct dirent_sink *sink);
+    int (*allocate)(struct file *file, int mode, off_t offset, off_t length);
+    /* Returns a new host descriptor for the contents that has no more access than `file`, or -errno. */
+    int (*map)(struct file *file);
+    /* Returns a new host descriptor to call fsync on, or -errno. */
+    int (*sync_handle)(struct file *file);
+    /* False while a blocking open still has to wait, as that of a FIFO does for the other end. */
+    bool (*is_open)(struct file *file);
+    /* Adds lines to /proc/PID/fdinfo/N. */
+    void (*describe)(struct file *file, struct buffer *out);
+    void (*release)(struct file *file);
+};
+
+/* Something that refers to a file without keeping it open, and has to go when it does. */
+struct file_dependent {
+    struct list link;
+    /* Must take the dependent off the list. */
+    void (*file_closed)(struct file_dependent *dependent);
+};
+
+struct file {
+    const struct file_ops *ops;
+    void *data;
+    struct wait_queue *queue; /* woken when `poll` may have changed */
+    struct path path;
+    struct inode *inode; /* the path's */
+    int flags;           /* as F_GETFL gives them */
+    unsigned references;
+    bool counted_as_writer;
+    off_t offset;
+    uint64_t id; /* never used twice */
+    struct list dependents;
+};
+
+/* A file without operations yet, with one reference. NULL without memory. */
+struct file *file_create(const struct path *path, int flags);
+struct file *file_get(struct file *file);
+/* Accepts NULL. */
+void file_put(struct file *file);
+
+static inline void file_put_variable(struct file **file)
+{
+    file_put(*file);
+}
+#define AUTO_FILE CLEANUP(file_put_variable)
+
+bool file_is_readable(const struct file *file);
+bool file_is_writable(const struct file *file);
+
+/* Check the access mode and limits, then run the operation once. `position` is advanced; NULL for the file's.
+ */
+ssize_t file_read(struct caller *caller, struct file *file, struct io *io, off_t *position);
+ssize_t file_write(struct caller *caller, struct file *file, struct io *io, off_t *position);
+uint32_t file_poll(struct caller *caller, struct file *file);
+
+/* `seek` for a file of `inode->size` bytes without holes, and for one whose position never moves. */
+off_t file_seek_plain(struct file *file, off_t offset, int whence);
+off_t file_seek_nowhere(struct file *file, off_t offset, int whence);
+
+/* Returns 0, or raises SIGXFSZ and returns -EFBIG, for a file that is to reach `size` bytes. */
+int file_check_size_limit(struct caller *caller, off_t size);

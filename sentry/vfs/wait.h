@@ -1,0 +1,36 @@
+/* Wait queues: how an object tells parked tasks, epoll sets and SIGIO owners that it has changed. */
+#pragma once
+
+#include <sys/epoll.h>
+
+#include "base/list.h"
+
+#define EVENTS_READABLE (EPOLLIN | EPOLLRDNORM)
+#define EVENTS_WRITABLE (EPOLLOUT | EPOLLWRNORM)
+#define EVENTS_ALL UINT32_MAX
+
+struct waiter {
+    struct list link;
+    uint32_t events; /* an epoll mask; errors and hang-ups are always of interest */
+    /* Only takes note (queues a job, marks an item): it must not change any queue's list of waiters. */
+    void (*wake)(struct waiter *waiter, uint32_t events);
+};
+
+struct wait_queue {
+    struct list waiters;
+};
+
+#define WAIT_QUEUE_INIT(name) \
+    { \
+        LIST_INIT((name).waiters) \
+    }
+
+void wait_queue_init(struct wait_queue *queue);
+/* Wakes and drops all waiters, so that the queue can be freed. */
+void wait_queue_destroy(struct wait_queue *queue);
+
+void wait_queue_add(struct wait_queue *queue, struct waiter *waiter);
+void waiter_remove(struct waiter *waiter);
+
+/* Call for each new event, not only when readiness changes: edge-triggered epoll depends on it. */
+void wait_queue_wake(struct wait_queue *queue, uint32_t events);

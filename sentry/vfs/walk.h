@@ -1,0 +1,54 @@
+/* The path walk. Symlinks and ".." are resolved here, a component at a time; the host never sees either. */
+#pragma once
+
+#include <limits.h>
+
+#include "sentry/vfs/mount.h"
+
+enum {
+    WALK_FOLLOW = 1 << 0,    /* follow a final symlink */
+    WALK_DIRECTORY = 1 << 1, /* the result must be a folder */
+    WALK_EMPTY = 1 << 2,     /* an empty text means the start itself */
+    /* openat2's restrictions */
+    WALK_NO_SYMLINKS = 1 << 3,
+    WALK_NO_MAGIC_LINKS = 1 << 4,
+    WALK_NO_MOUNTS = 1 << 5,
+    WALK_BENEATH = 1 << 6,
+    WALK_IN_ROOT = 1 << 7,
+};
+
+/* A name to resolve. It borrows its parts. */
+struct location {
+    const struct path *start; /* for a relative text; NULL for the working folder */
+    const char *text;
+    unsigned flags;
+};
+
+enum last_kind {
+    LAST_NAME,
+    LAST_DOT,
+    LAST_DOT_DOT,
+    LAST_ROOT,
+};
+
+/* A last component and the folder that it is in. */
+struct last_step {
+    struct path dir;
+    enum last_kind kind;
+    bool trailing_slash;
+    char name[NAME_MAX + 1];
+};
+
+static inline void last_step_put(struct last_step *last)
+{
+    path_put(&last->dir);
+}
+#define AUTO_LAST_STEP CLEANUP(last_step_put)
+
+/* The caller owns `*out`. All return 0 or -errno. */
+int walk(struct caller *caller, const struct location *location, struct path *out);
+/* Stops before the last component, having checked that its folder may be searched. */
+int walk_to_parent(struct caller *caller, const struct location *location, struct last_step *out);
+/* Like walk(), but when only the last name is missing, -ENOENT comes with `missing->dir` set. */
+int walk_for_create(struct caller *caller, const struct location *location, struct path *out,
+                    struct last_step *missing);
