@@ -1,0 +1,25 @@
+/* What the rest of the sentry sees of the netstack: its start, and its files in /proc and /sys. */
+#pragma once
+
+#include <net/if.h>
+
+#include "base/buffer.h"
+
+/* Call once, after loop_init(). Returns 0 or -errno. */
+int net_init(void);
+
+struct net_proc_file {
+    const char *name;
+    void (*show)(struct buffer *out);
+};
+
+/* All read-only, and ended by a NULL name: /proc/net, and /proc/sys/net (as in "core/somaxconn"). */
+extern const struct net_proc_file net_proc_files[];
+extern const struct net_proc_file net_sysctl_files[];
+
+/* For /sys/class/net. The name of the interface at `position`, counted from 0, or NULL after the last. */
+const char *net_interface_name(size_t position);
+/* The name of an interface's file number `file` (as in "mtu" or "statistics/rx_bytes"), or NULL likewise. */
+const char *net_interface_file_name(size_t file);
+/* Appends that file's text. Both numbers are valid. */
+void net_interface_file_show(size_t position, size_t file, struct buffer *out);
