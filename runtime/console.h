@@ -1,0 +1,31 @@
+/*
+ * `process.terminal`, outside the sandbox: a host pty, whose slave goes to the sentry and whose master is
+ * copied to and from standard input and output. The sentry never holds the user's own terminal.
+ */
+#pragma once
+
+#include "oci/config.h"
+
+struct console {
+    int master;
+    int slave;                   /* raw and non-blocking; fd_close() it once the sandbox has its copy */
+    struct console_relay *relay; /* NULL until it is attached */
+};
+
+#define CONSOLE_INIT ((struct console){.master = -1, .slave = -1})
+
+/* Makes the pty, with the size of the user's terminal or else consoleSize. Returns 0 or -errno. */
+int console_open(struct console *console, const struct oci_process *process, struct error *error);
+
+/*
+ * Puts the user's terminal, if standard input is one, in raw mode, and copies both ways as base/loop turns.
+ * Forks a watcher that restores the terminal should this process be killed; console_close() reaps it. Call
+ * after loop_init() and after the sandbox is forked. Returns 0 or -errno.
+ */
+int console_attach(struct console *console, struct error *error);
+
+/* Passes the size of the user's terminal on. Call on SIGWINCH. Harmless on CONSOLE_INIT. */
+void console_resize(struct console *console);
+
+/* Writes out what is left, restores the user's terminal and closes the pty. Harmless on CONSOLE_INIT. */
+void console_close(struct console *console);

@@ -1,0 +1,12 @@
+/*
+ * /proc, /sys and /sys/fs/cgroup. They show only the sandbox: what the host knows is read through
+ * kernel/host_view.h and rewritten. The caller owns `*root`. All return 0 or -ENOMEM.
+ */
+#pragma once
+
+#include "sentry/vfs/dentry.h"
+
+int procfs_create(struct dentry **root);
+int sysfs_create(struct dentry **root);
+/* An empty, read-only folder. */
+int cgroupfs_create(struct dentry **root);

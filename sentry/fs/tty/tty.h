@@ -1,0 +1,33 @@
+/*
+ * Terminals, as the rest of the sentry sees them. Every terminal is a pty of a devpts. The console is the one
+ * whose master side is not a guest's file but a bridge to a terminal of the host.
+ */
+#pragma once
+
+#include "sentry/kernel/task.h"
+
+#define TTY_AUXILIARY_MAJOR 5 /* minors 0 to 2: /dev/tty, /dev/console and /dev/ptmx */
+#define TTY_SLAVE_MAJOR 136
+
+struct devpts_options {
+    gid_t gid; /* of the terminals, if given; otherwise they get their opener's */
+    bool gid_given;
+    mode_t mode, ptmx_mode;
+};
+
+/* The caller owns `*root`. Returns 0 or -ENOMEM. */
+int devpts_create(const struct devpts_options *options, struct dentry **root);
+
+/* Sets up `file` for a device of the two majors above. Returns 0 or -errno (-ENXIO for any other device). */
+int tty_open_device(struct caller *caller, struct file *file);
+
+/*
+ * Makes the console in the devpts whose root is `devpts`, as the controlling terminal of `task`, which leads
+ * its session. `host_terminal` is the non-blocking slave of a host pty in raw mode; it stays open from here
+ * on. The caller owns `*slave`, which is open for reading and writing. Returns 0 or -errno.
+ */
+int tty_console_attach(struct task *task, const struct path *devpts, int host_terminal, struct file **slave);
+/* Takes over the host terminal's size. Harmless without a console. */
+void tty_console_resized(void);
+/* True once all output has gone to the host or never can, and without a console. */
+bool tty_console_drained(void);
