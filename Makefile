@@ -19,8 +19,9 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/release/%.o)
 ABI_OBJECTS := $(ABI_SOURCES:%.c=$(BUILD)/release/%.o)
 SANITIZED_OBJECTS := $(SOURCES:%.c=$(BUILD)/sanitized/%.o)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/sanitized/%.o)
+DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
-.PHONY: all clean
+.PHONY: all clean conformance demo lint lint-c lint-python lint-shell syscall-docs test
 all: $(BUILD)/csbx
 
 $(BUILD)/csbx: $(OBJECTS)
@@ -52,7 +53,61 @@ $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/sanitized/csbx.a
 $(BUILD)/abi-tests: $(ABI_OBJECTS)
 	$(CC) -static -o $@ $^ -pthread
 
+$(BUILD)/syscall-docs: $(DOCS_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+syscall-docs: $(BUILD)/syscall-docs
+	$< > docs/syscalls.md
+
+# The targets below install packages first and only then build, in a second make that uses every core.
+PARALLEL = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+demo:
+	@scripts/install-packages build bundle
+	@echo "Building"; $(MAKE) $(PARALLEL) all
+	@scripts/as-root "The demo" scripts/demo $(BUILD)
+
+test:
+	@scripts/install-packages build bundle compare test
+	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/unit-tests $(BUILD)/abi-tests
+	@scripts/as-root "Testing" scripts/run-tests $(BUILD)
+
+# For example: make conformance MODULES="os network" CSBX_FLAGS=--platform=ptrace
+conformance:
+	@scripts/install-packages build compare
+	@echo "Building"; $(MAKE) $(PARALLEL) all
+	@scripts/as-root "Testing" python3 -B tests/conformance/compare.py --csbx $(BUILD)/csbx \
+		--csbx-flags="$(CSBX_FLAGS)" $(MODULES)
+
+# In a build folder of its own, so that no object compiled without -Werror can hide a warning.
+lint:
+	@scripts/install-packages build lint
+	@$(MAKE) $(PARALLEL) --keep-going --output-sync BUILD=$(BUILD)/lint WERROR=-Werror \
+		lint-shell lint-python lint-c
+	@echo "No findings"
+
+CODE := $(shell find $(wildcard .ci base oci policy rootfs-tools runtime scripts sentry tests) -type f)
+
+lint-shell:
+	shellcheck --external-sources $(sort $(filter %.sh %.bash %.bats,$(CODE)) \
+		$(shell grep -lIE '^.!/bin/(ba)?sh$$' $(filter .ci/% rootfs-tools/% scripts/%,$(CODE))))
+
+lint-python:
+	flake8 $(filter %.py,$(CODE))
+	mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy $(filter-out tests/e2e/%,$(filter %.py,$(CODE)))
+
+lint-c: $(patsubst %.c,$(BUILD)/tidy/%,$(filter %.c,$(CODE)))
+	clang-format --dry-run --Werror $(filter %.c %.h,$(CODE))
+
+# A stamp depends on what was compiled from its source, and so on the headers too.
+TIDY = clang-tidy --quiet $< -- $(LANGUAGE) $(1) -fno-caret-diagnostics && mkdir -p $(@D) && touch $@
+$(BUILD)/tidy/sentry/stub/%: sentry/stub/%.c $(BUILD)/stub .clang-tidy
+	$(call TIDY,-ffreestanding)
+$(BUILD)/tidy/%: %.c $(BUILD)/release/%.o .clang-tidy
+	$(call TIDY)
+.SECONDARY: $(patsubst %.c,$(BUILD)/release/%.o,$(filter %.c,$(CODE)))
+
 clean:
 	rm -rf $(BUILD)
 
--include $(patsubst %.o,%.d,$(OBJECTS) $(ABI_OBJECTS) $(SANITIZED_OBJECTS) $(UNIT_OBJECTS))
+-include $(foreach kind,release sanitized,$(patsubst %.c,$(BUILD)/$(kind)/%.d,$(filter %.c,$(CODE))))

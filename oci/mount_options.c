@@ -114,9 +114,9 @@ static bool parse_gid(const char *text, struct oci_mount *mount)
     return parse_bounded(text, 10, OCI_MOST_ID, &mount->gid);
 }
 
-/* Linux ignores these on a bind, and engines leave them there when they turn a tmpfs into one. */
-#define ON_TMPFS (1U << OCI_MOUNT_TMPFS | 1U << OCI_MOUNT_BIND)
-#define ON_DEVPTS (1U << OCI_MOUNT_DEVPTS | 1U << OCI_MOUNT_BIND)
+#define ON_BIND (1U << OCI_MOUNT_BIND)
+#define ON_TMPFS (1U << OCI_MOUNT_TMPFS)
+#define ON_DEVPTS (1U << OCI_MOUNT_DEVPTS)
 
 static const struct value_option {
     const char *prefix;
@@ -156,7 +156,8 @@ static bool apply_value(struct json option, const char *text, struct oci_mount *
     for (size_t i = 0; i < ARRAY_SIZE(value_options); i++) {
         const struct value_option *value = &value_options[i];
         size_t length = strlen(value->prefix);
-        if (strncmp(text, value->prefix, length) != 0 || !(value->types & 1U << mount->type))
+        /* Linux ignores these on a bind, and engines leave them there when they turn a tmpfs into one. */
+        if (strncmp(text, value->prefix, length) != 0 || !((value->types | ON_BIND) & 1U << mount->type))
             continue;
         if (!value->parse(text + length, mount))
             json_fail(option, "expected %s, found \"%.80s\"", value->expected, text);
