@@ -1,0 +1,105 @@
+/* What /proc shows of a process's memory: its arguments, its environment and its mappings. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "sentry/fs/proc/files.h"
+#include "sentry/kernel/mappings.h"
+
+/* Where the name starts in a line of the maps file. */
+#define NAME_COLUMN 73
+/* What Linux calls shared anonymous memory. */
+#define SHARED_ANONYMOUS "/dev/zero (deleted)"
+
+/* Appends as much of the range as can be read. Any thread will do, and the leader may have exited. */
+static void append_range(const struct process *process, struct guest_range range, struct buffer *out)
+{
+    size_t start = out->size;
+    struct iovec room = {range.size ? buffer_extend(out, range.size) : NULL, range.size};
+    if (!room.iov_base)
+        return;
+    ssize_t moved = 0;
+    list_for_each (task, &process->tasks, struct task, link)
+        if ((moved = task->thread.memory.copy(&task->thread.memory, FROM_GUEST, room, &range, 1)) > 0)
+            break;
+    buffer_truncate(out, start + (size_t)MAX(moved, 0));
+}
+
+int proc_show_cmdline(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    const struct image *image = &key->process->image;
+    append_range(key->process, image->arguments, out);
+    if (!out->size || !out->data[out->size - 1])
+        return 0;
+
+    /* A program that overwrites the last NUL has set a title: one string, which may run into the environment.
+     */
+    if (image->environment.start == image->arguments.start + out->size)
+        append_range(key->process,
+                     (struct guest_range){image->environment.start, MIN(image->environment.size, PAGE_BYTES)},
+                     out);
+    if (!out->failed)
+        buffer_truncate(out, strlen(out->data) + 1);
+    return 0;
+}
+
+int proc_show_environ(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    append_range(key->process, key->process->image.environment, out);
+    return 0;
+}
+
+int proc_show_auxv(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    if (!key->process->zombie)
+        buffer_append(out, key->process->image.auxv, key->process->image.auxv_bytes);
+    return 0;
+}
+
+/* "start-end permissions offset major:minor inode name". A host file that the guest has no name for is
+ * hidden. */
+static void append_mapping(struct buffer *out, char *line)
+{
+    char *rest = strchrnul(line, ' ');
+    rest = *rest ? strchrnul(rest + 1, ' ') : rest;
+    int range_length = (int)(rest - line);
+    uint64_t offset = strtoull(rest, &rest, 16);
+    unsigned host_major = (unsigned)strtoul(rest, &rest, 16);
+    unsigned host_minor = (unsigned)strtoul(rest + (*rest == ':'), &rest, 16);
+    uint64_t host_inode = strtoull(rest, &rest, 10);
+    const char *name = rest + strspn(rest, " ");
+
+    const struct mapped_file *file =
+        host_inode ? mappings_find(makedev(host_major, host_minor), host_inode) : NULL;
+    if (file)
+        name = file->path;
+    else if (*name != '[' && strcmp(name, SHARED_ANONYMOUS) != 0)
+        name = "";
+
+    size_t start = out->size;
+    dev_t device = file ? file->device : 0;
+    buffer_printf(out, "%.*s %08" PRIx64 " %02x:%02x %" PRIu64 " ", range_length, line, file ? offset : 0,
+                  major(device), minor(device), file ? file->inode : 0);
+    int width = (int)(out->size - start);
+    if (*name)
+        buffer_printf(out, "%*s", MAX(NAME_COLUMN - width, 1), "");
+    proc_append_escaped(out, name, "\n");
+}
+
+int proc_show_maps(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer text = SYNTHETIC_BUFFER;
+    int err =
+        key->process->zombie ? 0 : proc_read_host_file(key, (enum host_task_file)key->entry->variant, &text);
+    for (char *line = NULL; !err && proc_next_line(&text, &line);) {
+        /* The figures of smaps have capitalised labels, and addresses are in lower case. */
+        if (isupper((unsigned char)*line))
+            buffer_append(out, line, strlen(line));
+        else
+            append_mapping(out, line);
+        buffer_append(out, "\n", 1);
+    }
+    return err;
+}

@@ -1,0 +1,25 @@
+/* The inodes of a synthetic file system, shared by its folders (synthetic.c) and its files (contents.c). */
+#pragma once
+
+#include "sentry/fs/proc/synthetic.h"
+
+struct synthetic_node {
+    struct inode inode;
+    struct map_node link;
+    struct synthetic_key key; /* holds a reference to the process */
+    /* For a folder on the way to a child of `key`: the start of such names, slash included. Otherwise "". */
+    char prefix[];
+};
+
+static inline const struct synthetic_key *synthetic_key_of(struct inode *inode)
+{
+    return &container_of(inode, struct synthetic_node, inode)->key;
+}
+
+/* Returns 0, `if_gone` once the process or thread is no more, or -EACCES if the entry is private. */
+int synthetic_check(struct caller *caller, const struct synthetic_key *key, int if_gone);
+
+/* The inode operations of the same names. */
+int synthetic_open(struct caller *caller, struct file *file);
+int synthetic_readlink(struct caller *caller, struct dentry *link, char *target);
+int synthetic_jump(struct caller *caller, struct dentry *link, struct path *out);

@@ -1,0 +1,114 @@
+/* /proc/sys, which is read-only. */
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "sentry/fs/proc/files.h"
+#include "sentry/fs/tty/tty.h"
+
+#define UUID_BYTES 16
+
+static int show_number(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    buffer_printf(out, "%d\n", key->entry->variant);
+    return 0;
+}
+
+static int show_hostname(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    buffer_printf(out, "%s\n", kernel.hostname);
+    return 0;
+}
+
+static int show_domainname(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    buffer_printf(out, "%s\n", kernel.domainname);
+    return 0;
+}
+
+static int show_last_pid(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    buffer_printf(out, "%d\n", kernel.last_pid);
+    return 0;
+}
+
+static int show_uuid(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    uint8_t bytes[UUID_BYTES];
+    if (getrandom(bytes, sizeof(bytes), 0) != sizeof(bytes))
+        return -EIO;
+    bytes[6] = (bytes[6] & 0x0f) | 0x40; /* version 4 */
+    bytes[8] = (bytes[8] & 0x3f) | 0x80; /* the standard variant */
+    for (size_t i = 0; i < sizeof(bytes); i++)
+        buffer_printf(out, "%s%02x", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", bytes[i]);
+    buffer_printf(out, "\n");
+    return 0;
+}
+
+static int show_boot_id(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    static struct buffer id = {.limit = 64};
+    if (!id.size || id.failed) {
+        buffer_truncate(&id, 0);
+        int err = show_uuid(caller, key, &id);
+        if (err || id.failed)
+            return err ? err : -ENOMEM;
+    }
+    buffer_append(out, id.data, id.size);
+    return 0;
+}
+
+#define NUMBER(label, value) \
+    { \
+        label, SYNTHETIC_FILE, .variant = (value), .show = show_number \
+    }
+#define TEXT(label, value) \
+    { \
+        label, SYNTHETIC_FILE, .text = value "\n" \
+    }
+
+const struct synthetic_entry proc_setting_entries[] = {
+    NUMBER("fs/inotify/max_queued_events", 16384),
+    NUMBER("fs/inotify/max_user_instances", 1024),
+    NUMBER("fs/inotify/max_user_watches", 65536),
+    TEXT("fs/file-max", "9223372036854775807"),
+    NUMBER("fs/nr_open", FD_TABLE_MOST),
+    NUMBER("fs/overflowgid", 65534),
+    NUMBER("fs/overflowuid", 65534),
+    NUMBER("fs/pipe-max-size", 1048576),
+    NUMBER("fs/suid_dumpable", 0),
+
+    TEXT("kernel/arch", "x86_64"),
+    NUMBER("kernel/cap_last_cap", CAP_LAST_CAP),
+    TEXT("kernel/core_pattern", "core"),
+    {"kernel/domainname", SYNTHETIC_FILE, .show = show_domainname},
+    {"kernel/hostname", SYNTHETIC_FILE, .show = show_hostname},
+    NUMBER("kernel/ngroups_max", NGROUPS_MAX),
+    {"kernel/ns_last_pid", SYNTHETIC_FILE, .show = show_last_pid},
+    TEXT("kernel/osrelease", KERNEL_RELEASE),
+    TEXT("kernel/ostype", "Linux"),
+    NUMBER("kernel/overflowgid", 65534),
+    NUMBER("kernel/overflowuid", 65534),
+    NUMBER("kernel/pid_max", 4194304), /* the most that any host allows */
+    NUMBER("kernel/pty/max", TTY_MOST_PTYS),
+    {"kernel/random/boot_id", SYNTHETIC_FILE, .show = show_boot_id},
+    NUMBER("kernel/random/entropy_avail", 256),
+    NUMBER("kernel/random/poolsize", 256),
+    {"kernel/random/uuid", SYNTHETIC_FILE, .show = show_uuid},
+    TEXT("kernel/sem", "32000\t1024000000\t500\t32000"),
+    TEXT("kernel/shmall", "18446744073692774399"),
+    TEXT("kernel/shmmax", "18446744073692774399"),
+    NUMBER("kernel/shmmni", 4096),
+    NUMBER("kernel/threads-max", KERNEL_MOST_TASKS),
+    TEXT("kernel/version", KERNEL_VERSION),
+
+    {"net", SYNTHETIC_FOLDER, .offer = proc_offer_net_settings},
+
+    /* Memory is the host's, whose settings the sentry cannot see. These are Linux's defaults. */
+    NUMBER("vm/max_map_count", 65530),
+    NUMBER("vm/mmap_min_addr", 65536),
+    NUMBER("vm/overcommit_memory", 0),
+    NUMBER("vm/overcommit_ratio", 50),
+    {0},
+};
