@@ -66,12 +66,12 @@ static void build_frame(struct ethernet_frame *frame, const struct ip_message *m
 {
     *frame = (struct ethernet_frame){0};
     (ip_address_is_v4(&message->destination) ? start_v4 : start_v6)(frame, message, piece);
-    size_t skip = piece->offset, left = piece->size;
+    size_t skip = piece->offset, left = piece->size, count = 1;
     for (size_t i = 0; i < ARRAY_SIZE(message->spans); i++) {
         const struct iovec *span = &message->spans[i];
         size_t skipped = MIN(skip, span->iov_len), taken = MIN(left, span->iov_len - skipped);
         if (taken)
-            frame->spans[i + 1] = (struct iovec){(char *)span->iov_base + skipped, taken};
+            frame->spans[count++] = (struct iovec){(char *)span->iov_base + skipped, taken};
         skip -= skipped;
         left -= taken;
     }

@@ -9,14 +9,16 @@ void tcp_measure_rtt(struct tcp_recovery *recovery, int64_t sample)
     sample = MIN(MAX(sample, 1), TCP_LONGEST_RTO);
     recovery->backoff = 0;
     if (!recovery->rtt) {
-        recovery->rtt = recovery->least_rtt = sample;
+        /* The first sample is no candidate for the least, as it may include finding the next hop. */
+        recovery->rtt = sample;
         recovery->rtt_variation = sample / 2;
         return;
     }
     int64_t difference = sample - recovery->rtt;
     recovery->rtt_variation += (MAX(difference, -difference) - recovery->rtt_variation) / 4;
     recovery->rtt += difference / 8;
-    recovery->least_rtt = MIN(recovery->least_rtt, sample);
+    if (!recovery->least_rtt || sample < recovery->least_rtt)
+        recovery->least_rtt = sample;
 }
 
 int64_t tcp_rto(const struct tcp_recovery *recovery)
