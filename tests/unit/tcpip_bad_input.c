@@ -206,19 +206,27 @@ TEST(a_syn_flood_costs_bounded_memory_and_a_real_client_gets_in_with_its_options
     }
 }
 
-static void inject_fragment(uint32_t identifier, uint16_t offset, uint16_t size, bool more)
+static void inject_v6(uint8_t protocol, const void *payload, size_t size)
 {
     struct __attribute__((packed)) {
         struct ethernet_header ethernet;
         struct ipv6_header ip;
-        struct ipv6_fragment_header fragment;
+        uint8_t payload[100];
+    } frame = {
+        {.destination = {2, 0, 0, 0, 0, 2}, .type = htobe16(ETHERNET_IPV6)},
+        {htobe32(6U << 28), htobe16(size), protocol, 64, network.client.address, network.server.address},
+        {0}};
+    memcpy(frame.payload, payload, size);
+    host_inject(&network.server, verified, &frame, sizeof(frame));
+}
+
+static void inject_fragment(uint32_t identifier, uint16_t offset, uint16_t size, bool more)
+{
+    struct {
+        struct ipv6_fragment_header header;
         uint8_t data[64];
-    } frame = {{.destination = {2, 0, 0, 0, 0, 2}, .type = htobe16(ETHERNET_IPV6)},
-               {htobe32(6U << 28), htobe16(8 + size), IPPROTO_FRAGMENT, 64, network.client.address,
-                network.server.address},
-               {IPPROTO_UDP, 0, htobe16(offset | more), identifier},
-               {0}};
-    host_inject(&network.server, unchecked, &frame, sizeof(frame));
+    } fragment = {.header = {IPPROTO_UDP, 0, htobe16(offset | more), identifier}};
+    inject_v6(IPPROTO_FRAGMENT, &fragment, sizeof(fragment.header) + size);
 }
 
 TEST(fragments_that_overlap_or_overrun_make_no_datagram)
@@ -264,11 +272,67 @@ TEST(many_peers_that_never_read_cost_bounded_memory_and_one_that_reads_goes_on)
         network_connect(port, (struct end){.to_send = 100 * MIB}, defaults);
         network_run(10 * MILLISECOND);
     }
-    network_run(10 * SECOND);
+    network_run(2000 * SECOND);
+    CHECK_EQ(network.client.stack->connections.count, 150);
     CHECK(network.client.stack->buffer_bytes < 70 * MIB && network.server.stack->buffer_bytes < 70 * MIB);
     network.server.accept_as.deaf = false;
     client = network_open(defaults);
     server = network.server.accepted;
     check_stream_goes_on();
     network_stop();
+}
+
+TEST(a_receiver_that_is_short_of_memory_shuts_its_window_and_keeps_the_connection)
+{
+    start_connected(false);
+    check_stream_goes_on();
+    network_run(2 * SECOND);
+    network.server.stack->buffer_bytes += GIB;
+    server->deaf = true;
+    end_send(client, MIB);
+    network_run(2000 * SECOND);
+    CHECK_EQ(client->error, 0);
+    CHECK(tcpip_status(server->connection).unread <= 16 * KIB);
+    server->deaf = false;
+    end_pump(server);
+    check_stream_goes_on();
+}
+
+TEST(the_oldest_orphans_give_way_at_the_limit)
+{
+    network_start((struct network_settings){0});
+    for (uint16_t port = 1; port <= 17000; port++) {
+        client = network_connect(port, (struct end){0}, defaults);
+        network_await(client, TCPIP_CONNECTED);
+        tcpip_close(client->connection);
+    }
+    network_run(SECOND);
+    CHECK_EQ(network.client.stack->connections.count, 16384);
+    CHECK_EQ(network.server.stack->connections.count, 16384);
+    network_stop();
+}
+
+/* Whether a datagram arrives with this extension header, which names UDP as the next, in front of it. */
+static bool arrives_behind(uint8_t kind, const uint8_t extension[8])
+{
+    struct udp_header udp = {htobe16(1), htobe16(SERVER_PORT), htobe16(sizeof(udp)), 1};
+    uint8_t payload[16];
+    memcpy(mempcpy(payload, extension, 8), &udp, sizeof(udp));
+    size_t before = network.server.datagram_count;
+    inject_v6(kind, payload, sizeof(payload));
+    return network.server.datagram_count > before;
+}
+
+TEST(ipv6_extension_headers_are_skipped_unless_they_ask_for_something)
+{
+    start_connected(true);
+    CHECK(arrives_behind(IPPROTO_HOPOPTS, (uint8_t[8]){IPPROTO_UDP, 0, 1, 4}));
+    CHECK(arrives_behind(IPPROTO_DSTOPTS, (uint8_t[8]){IPPROTO_UDP, 0, 0x1e, 2}));
+    CHECK(arrives_behind(IPPROTO_ROUTING, (uint8_t[8]){IPPROTO_UDP}));
+    CHECK(arrives_behind(IPPROTO_FRAGMENT, (uint8_t[8]){IPPROTO_UDP}));
+    CHECK(!arrives_behind(IPPROTO_DSTOPTS, (uint8_t[8]){IPPROTO_UDP, 0, 0x9e, 2}));
+    CHECK(!arrives_behind(IPPROTO_DSTOPTS, (uint8_t[8]){IPPROTO_UDP, 0, 1, 5}));
+    CHECK(!arrives_behind(IPPROTO_DSTOPTS, (uint8_t[8]){IPPROTO_UDP, 2}));
+    CHECK(!arrives_behind(IPPROTO_ROUTING, (uint8_t[8]){IPPROTO_UDP, 0, 0, 1}));
+    CHECK_EQ(network.server.counters->drop_malformed, 4);
 }

@@ -6,7 +6,7 @@
 #include "sentry/net/tcpip/checksum.h"
 #include "tests/check.h"
 
-#define MOST_ENDS 24000
+#define MOST_ENDS 40000
 /* A prime, so that no misplaced segment matches by chance. */
 #define PATTERN_PERIOD 65521
 

@@ -37,9 +37,9 @@ struct tcp_sender {
 struct tcp_receiver {
     struct ring ring; /* the unread bytes, then those out of order in their places, with gaps between */
     size_t unread;
-    int64_t next, edge;
-    int64_t acknowledged; /* `next` as last sent */
-    int64_t fin;          /* the FIN's number once it is seen, else INT64_MAX */
+    int64_t next, edge;                 /* the furthest that the window has reached */
+    int64_t acknowledged, offered_edge; /* as last sent */
+    int64_t fin;                        /* the FIN's number once it is seen, else INT64_MAX */
     bool finished;
     struct ranges ahead;
     struct range latest, duplicate; /* for the first SACK blocks */

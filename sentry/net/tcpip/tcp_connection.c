@@ -156,7 +156,7 @@ static void report_events(struct tcpip_connection *connection)
     int error = connection->error;
     connection->events = 0;
     connection->error = 0;
-    if (events && connection->handler)
+    if (connection->handler)
         connection->handler(connection->owner, events, error);
 }
 
@@ -165,9 +165,10 @@ void tcpip_flush(struct tcpip *stack)
     while (!list_empty(&stack->pending)) {
         struct tcpip_connection *connection =
             list_first(&stack->pending, struct tcpip_connection, pending_link);
-        list_remove(&connection->pending_link);
         /* The owner goes first, so that its answer and the room that it makes share the acknowledgement. */
-        report_events(connection);
+        while (connection->events)
+            report_events(connection);
+        list_remove(&connection->pending_link);
         if (connection->state == TCP_CLOSE && !connection->held)
             connection_free(connection);
         else

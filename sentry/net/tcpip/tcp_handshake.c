@@ -83,6 +83,7 @@ static void take_syn(struct tcpip_connection *connection, const struct tcp_segme
     connection->timestamp_offset = timestamp_offset(connection->stack, &syn->local, &syn->remote);
     receive->next = receive->acknowledged = syn->sequence + 1;
     receive->edge = receive->next + MIN(connection->options.receive_buffer, UINT16_MAX);
+    receive->offered_edge = receive->edge;
     receive->timestamp = syn->timestamp;
     receive->timestamp_at = tcpip_now(connection->stack);
 }

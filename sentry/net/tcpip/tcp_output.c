@@ -25,7 +25,8 @@ static struct tcp_segment start_segment(struct tcpip_connection *connection, int
     struct tcp_receiver *receive = &connection->receive;
     int scale = connection->peer.scaling ? TCP_RECEIVE_SCALE : 0;
     int64_t window = tcp_receive_window(connection) >> scale;
-    receive->edge = MAX(receive->edge, receive->next + (window << scale));
+    receive->offered_edge = receive->next + (window << scale);
+    receive->edge = MAX(receive->edge, receive->offered_edge);
     receive->acknowledged = receive->next;
     receive->ack_at = TIME_NEVER;
     return (struct tcp_segment){
@@ -134,9 +135,12 @@ static void send_lost(struct tcpip_connection *connection, int64_t now)
             return;
         if (flight->state != FLIGHT_LOST)
             continue;
+        /* The peer may have pulled its window back, but a segment that starts inside it still goes. */
+        int64_t mss = connection->send.mss, window = connection->send.edge - flight->range.start;
         int64_t room = tcp_congestion_room(connection);
+        room = MIN(room, window > 0 ? window + mss - 1 : 0);
         if (recovery->retransmit_now)
-            room = MAX(room, connection->send.mss);
+            room = MAX(room, mss);
         recovery->retransmit_now = false;
         int64_t size = burst_size(connection, range_size(flight->range), room);
         if (!size) {

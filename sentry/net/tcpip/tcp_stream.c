@@ -26,7 +26,8 @@ static void offer_window(struct tcpip_connection *connection)
 {
     struct tcp_receiver *receive = &connection->receive;
     if (connection->connected && !receive->finished &&
-        tcp_receive_window(connection) > 2 * (receive->edge - receive->next))
+        tcp_receive_window(connection) >
+            2 * MAX(receive->offered_edge - receive->next, 0) + (1 << TCP_RECEIVE_SCALE))
         receive->ack_now = true;
 }
 
@@ -53,7 +54,7 @@ ssize_t tcpip_send_reserve(struct tcpip_connection *connection, size_t size, str
     size_t room = MIN(size, limit - MIN(limit, ring->size));
     if (tcp_buffer_reserve(connection->stack, ring, room))
         room = ring->capacity - ring->size;
-    connection->send.starved = room < size;
+    connection->send.starved |= room < size;
     if (size && !room)
         return ring->size ? -EAGAIN : -ENOMEM;
     ring_spans(ring, ring->size, room, spans);
@@ -90,7 +91,8 @@ void tcpip_receive_consume(struct tcpip_connection *connection, size_t size)
     connection->receive.unread -= size;
     tcp_buffer_drop(connection->stack, &connection->receive.ring, size);
     offer_window(connection);
-    tcp_output(connection);
+    if (list_empty(&connection->pending_link))
+        tcp_output(connection);
 }
 
 void tcpip_shutdown(struct tcpip_connection *connection)

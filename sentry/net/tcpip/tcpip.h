@@ -7,7 +7,7 @@
  * may call anything here but those two and tcpip_destroy(). `now`, `transmit` and `find_listener` are the
  * exceptions: they must not call the stack.
  *
- * Results are 0, a count, or -errno.
+ * Results are 0, a count, or -errno. docs/tcpip.md says how to set a packet socket up as the wire.
  */
 #pragma once
 
@@ -66,7 +66,7 @@ struct tcpip_error {
 
 /* What these are given is valid only during the call. None may be NULL. */
 struct tcpip_operations {
-    int64_t (*now)(void *context); /* in the timer queue's time */
+    int64_t (*now)(void *context); /* never behind the time that the timer queue is run with */
     /* Sends one frame, or returns false, which counts as a loss. `offload` is in host byte order. */
     bool (*transmit)(void *context, const struct virtio_net_hdr *offload, const struct iovec *spans,
                      size_t count);
