@@ -22,6 +22,7 @@ static struct tcpip_connection *connection;
 static struct timer_queue timers;
 static int64_t now;
 static bool v6;
+static uint8_t last_headers[128]; /* of the last frame that the stack sent */
 /* What the stack hands out is summed into this, so that the sanitizer sees every byte read. */
 static volatile uint16_t sink;
 
@@ -36,6 +37,9 @@ static bool transmit(void *context, const struct virtio_net_hdr *offload, const 
     if (spans_total(spans, count) > (offload->gso_size ? TCPIP_FRAME_LIMIT : 1514))
         abort();
     sink = checksum_add_spans(0, spans, count);
+    for (size_t i = 0, at = 0; i < count && spans[i].iov_len <= sizeof(last_headers) - at;
+         at += spans[i++].iov_len)
+        memcpy(last_headers + at, spans[i].iov_base, spans[i].iov_len);
     return true;
 }
 
@@ -117,6 +121,37 @@ static void input_fragment(uint8_t argument, struct reader bytes)
     input_packet(IPPROTO_UDP, (argument & 1 ? IPV4_MORE_FRAGMENTS : 0) | argument >> 1, bytes);
 }
 
+/* The start of a message that asks for or gives a link address. The bytes complete it. */
+static void input_discovery(uint8_t argument, struct reader bytes)
+{
+    if (!v6) {
+        const uint8_t head[] = {[12] = 8, 6, 0, ARP_ETHERNET, 8, 0, 6, 4, 0, argument};
+        return input((struct virtio_net_hdr){0}, head, sizeof(head), bytes);
+    }
+    struct {
+        struct icmp_header header;
+        struct ip_address target;
+        uint8_t options[UINT8_MAX];
+    } message = {.header.type = NDP_SOLICITATION + argument % 2,
+                 .target = argument & 2 ? peers[1] : addresses[1].address};
+    memcpy(message.options, bytes.data, bytes.size);
+    input_message(IPPROTO_ICMPV6,
+                  READER_INIT(&message, sizeof(message.header) + sizeof(message.target) + bytes.size));
+}
+
+/* An ICMP header from the bytes, and a quote of what the stack last sent, with one byte changed. */
+static void input_error(uint8_t position, struct reader bytes)
+{
+    struct {
+        struct icmp_header header;
+        uint8_t quote[sizeof(last_headers) - sizeof(struct ethernet_header)];
+    } message;
+    reader_copy(&bytes, &message.header, sizeof(message.header));
+    memcpy(message.quote, last_headers + sizeof(struct ethernet_header), sizeof(message.quote));
+    message.quote[position % sizeof(message.quote)] ^= reader_u8(&bytes);
+    input_message(v6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP, READER_INIT(&message, sizeof(message)));
+}
+
 static uint32_t near(int64_t base, struct reader *bytes)
 {
     return htobe32((uint32_t)(base + (int16_t)reader_be16(bytes)));
@@ -188,22 +223,29 @@ static void start(uint8_t settings)
                                   .routes = routes,
                                   .route_count = ARRAY_SIZE(routes)};
     now = SECOND;
+    memset(last_headers, 0, sizeof(last_headers));
     v6 = settings & 1;
     if (tcpip_create(&config, &stack))
         abort();
     if (settings & 4)
         neighbour_learn(stack, &peers[v6], config.mac, true);
     if (settings & 8)
-        stack->cookies_valid_until = TIME_NEVER;
+        stack->pools[TCP_POOL_HALF_OPEN].count = 2048; /* as in a flood, so that cookies are used */
     if (tcpip_connect(stack, &(struct ip_endpoint){.port = PORT}, &(struct ip_endpoint){peers[v6], PORT},
                       &(struct tcpip_options){0}, &connection))
         abort();
+    /* In input_segment()'s form: numbers, window and length, then an MSS, SACK, a scale and a timestamp. */
+    static const uint8_t answer[] = {0, 0, 0, 1, 0xff, 0xff, 0xa0, 2, 4,  2,
+                                     0, 4, 2, 3, 3,    2,    1,    8, 10, [26] = 0};
+    if (settings & 16)
+        input_segment(SEGMENT_SYN | SEGMENT_ACK, READER_INIT(answer, sizeof(answer)));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const actions[])(uint8_t, struct reader) = {input_frame,   input_message, input_fragment,
-                                                              input_segment, pass_time,     use_connection};
+    static void (*const actions[])(uint8_t, struct reader) = {input_frame,     input_message, input_fragment,
+                                                              input_segment,   pass_time,     use_connection,
+                                                              input_discovery, input_error};
     struct reader steps = READER_INIT(data, size);
     start(reader_u8(&steps));
     while (steps.size) {
