@@ -1,0 +1,94 @@
+/* Messages: one on its way between a call and a socket, and those that wait in a socket's queue. */
+#pragma once
+
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/buffer.h"
+#include "base/list.h"
+#include "sentry/vfs/io.h"
+
+/* The bytes after `size` are zero. */
+struct socket_address {
+    socklen_t size;
+    union {
+        sa_family_t family;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un local;
+        struct sockaddr_nl netlink;
+        char bytes[sizeof(struct sockaddr_storage)];
+    };
+};
+
+struct socket_message {
+    struct io *io;
+    int flags;                     /* the call's */
+    struct socket_address address; /* the destination or the source; empty if there is none */
+    struct rights *rights;         /* owned; whoever takes them leaves NULL */
+
+    /* To send. */
+    struct ucred sender;
+    struct reader control;
+
+    /* Received. */
+    struct buffer ancillary; /* its limit is the room that the caller has */
+    int result_flags;
+};
+
+void socket_message_free(struct socket_message *message);
+#define AUTO_MESSAGE CLEANUP(socket_message_free)
+
+/* Adds a control message, or as much of it as there is room for. */
+void socket_message_add(struct socket_message *message, int level, int type, const void *data, size_t size);
+
+struct control_item {
+    int level, type;
+    struct reader data;
+};
+
+/* Takes the next control message. Returns 1, 0 at the end, or -EINVAL. */
+int control_next(struct reader *control, struct control_item *out);
+
+/* A queued message, or a piece of a Unix stream. */
+struct datagram {
+    struct list link;
+    struct socket_address source;
+    struct ucred sender;
+    struct rights *rights; /* owned */
+    int64_t arrived_at;    /* real time; zero unless the socket wants timestamps */
+    size_t header_size;    /* the protocol's own notes, which come first in `bytes` */
+    size_t size, consumed; /* of the payload */
+    _Alignas(8) char bytes[];
+};
+
+struct datagram_queue {
+    struct list datagrams;
+    size_t count;
+    size_t unread;  /* payload */
+    size_t charged; /* payload and overhead, which is what limits count */
+};
+
+/* The notes and the payload are left for the caller to fill. NULL without memory. */
+struct datagram *datagram_create(size_t header_size, size_t size);
+void datagram_free(struct datagram *datagram);
+
+static inline char *datagram_payload(struct datagram *datagram)
+{
+    return datagram->bytes + datagram->header_size;
+}
+
+void datagram_queue_init(struct datagram_queue *queue);
+void datagram_queue_add(struct datagram_queue *queue, struct datagram *datagram);
+struct datagram *datagram_queue_first(const struct datagram_queue *queue);
+/* Counts bytes of the first datagram as read, and frees it once they all are. */
+void datagram_queue_consume(struct datagram_queue *queue, size_t size);
+void datagram_queue_clear(struct datagram_queue *queue);
+/* The size of the first datagram, or 0. */
+size_t datagram_queue_next_size(const struct datagram_queue *queue);
+
+/* Gives the first datagram, which exists, as a record: what does not fit is lost. Returns the call's result.
+ */
+ssize_t datagram_queue_receive(struct datagram_queue *queue, struct socket_message *message);

@@ -1,0 +1,169 @@
+#include "sentry/net/proc_sockets.h"
+
+#include <inttypes.h>
+
+#include "sentry/net/endpoint.h"
+#include "sentry/net/tcp_socket.h"
+#include "sentry/net/udp_socket.h"
+#include "sentry/net/unix.h"
+
+#define UNIX_ACCEPTS 0x10000
+enum {
+    UNIX_UNCONNECTED = 1,
+    UNIX_CONNECTED = 3
+};
+
+/* Linux prints each word of the address as the machine reads it. */
+static void put_endpoint(struct buffer *out, int family, const struct ip_endpoint *endpoint)
+{
+    buffer_printf(out, " ");
+    for (size_t at = family == AF_INET ? IP_V4_OFFSET : 0; at < sizeof(endpoint->address); at += 4) {
+        uint32_t word;
+        memcpy(&word, endpoint->address.bytes + at, sizeof(word));
+        buffer_printf(out, "%08X", word);
+    }
+    buffer_printf(out, ":%04X", endpoint->port);
+}
+
+static void put_row(struct buffer *out, struct socket *socket, int state, size_t unsent, size_t unread)
+{
+    put_endpoint(out, socket->family, &inet_from(socket)->local);
+    put_endpoint(out, socket->family, &inet_from(socket)->remote);
+    buffer_printf(out, " %02X %08zX:%08zX 00:00000000 00000000 %5u        0 %" PRIu64 " 1 0000000000000000",
+                  state, unsent, unread, socket->owner, socket_inode(socket));
+}
+
+static void put_tcp_row(struct buffer *out, struct socket *socket, unsigned row)
+{
+    const struct tcp_socket *tcp = tcp_from(socket);
+    struct tcp_info info;
+    size_t unsent = tcp_socket_describe(tcp, &info);
+    if (info.tcpi_state == TCP_CLOSE)
+        return;
+    buffer_printf(out, "%4u:", row);
+    put_row(out, socket, info.tcpi_state, unsent, tcp->accept_count + tcp_socket_status(tcp).unread);
+    buffer_printf(out, " 100 0 0 %u -1\n", info.tcpi_snd_cwnd);
+}
+
+static void put_datagram_row(struct buffer *out, struct socket *socket, unsigned row)
+{
+    const struct udp_socket *udp = udp_from(socket);
+    buffer_printf(out, "%5u:", row);
+    put_row(out, socket, udp->inet.connected ? TCP_ESTABLISHED : TCP_CLOSE, 0, udp->received.charged);
+    buffer_printf(out, " %" PRIu64 "\n", udp->drops);
+}
+
+static void show_inet(struct buffer *out, int family, int protocol)
+{
+    bool tcp = protocol == IPPROTO_TCP;
+    int width = family == AF_INET ? 13 : 37;
+    buffer_printf(out, "  sl  %-*s %-*s st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode%s\n",
+                  width, "local_address", width, family == AF_INET ? "rem_address" : "remote_address",
+                  tcp ? "" : " ref pointer drops");
+    unsigned row = 0;
+    list_for_each (socket, &socket_list, struct socket, link)
+        if (socket->family == family && socket->protocol == protocol && inet_from(socket)->port)
+            (tcp ? put_tcp_row : put_datagram_row)(out, socket, row++);
+}
+
+void proc_show_tcp(struct buffer *out)
+{
+    show_inet(out, AF_INET, IPPROTO_TCP);
+}
+
+void proc_show_tcp6(struct buffer *out)
+{
+    show_inet(out, AF_INET6, IPPROTO_TCP);
+}
+
+void proc_show_udp(struct buffer *out)
+{
+    show_inet(out, AF_INET, IPPROTO_UDP);
+}
+
+void proc_show_udp6(struct buffer *out)
+{
+    show_inet(out, AF_INET6, IPPROTO_UDP);
+}
+
+void proc_show_icmp(struct buffer *out)
+{
+    show_inet(out, AF_INET, IPPROTO_ICMP);
+}
+
+void proc_show_icmp6(struct buffer *out)
+{
+    show_inet(out, AF_INET6, IPPROTO_ICMPV6);
+}
+
+void proc_show_raw(struct buffer *out)
+{
+    show_inet(out, AF_INET, IPPROTO_RAW);
+}
+
+/* The NUL bytes of an abstract name show as "@". */
+static void put_unix_name(struct buffer *out, const struct socket_address *name)
+{
+    const char *text = name->bytes + sizeof(sa_family_t);
+    size_t length = *text ? strlen(text) : name->size - sizeof(sa_family_t);
+    for (size_t i = 0; i < length; i++)
+        buffer_printf(out, "%s%c", i ? "" : " ", text[i] ? text[i] : '@');
+}
+
+void proc_show_unix(struct buffer *out)
+{
+    buffer_printf(out, "Num       RefCount Protocol Flags    Type St Inode Path\n");
+    list_for_each (socket, &socket_list, struct socket, link) {
+        if (socket->family != AF_UNIX)
+            continue;
+        const struct unix_socket *own = unix_from(socket);
+        buffer_printf(out, "0000000000000000: %08X 00000000 %08X %04X %02X %5" PRIu64, own->references + 1,
+                      socket->listening ? UNIX_ACCEPTS : 0, socket->type,
+                      own->peer ? UNIX_CONNECTED : UNIX_UNCONNECTED, socket_inode(socket));
+        put_unix_name(out, &own->name);
+        buffer_printf(out, "\n");
+    }
+}
+
+struct census {
+    size_t open, tcp, established, resting, udp;
+};
+
+static struct census take_census(void)
+{
+    struct census census = {0};
+    list_for_each (socket, &socket_list, struct socket, link) {
+        census.open += !!socket->file;
+        census.udp += socket->protocol == IPPROTO_UDP;
+        if (socket->protocol != IPPROTO_TCP)
+            continue;
+        const struct tcp_socket *tcp = tcp_from(socket);
+        census.tcp += !tcp->rests_until;
+        census.resting += !!tcp->rests_until;
+        census.established +=
+            (tcp_socket_status(tcp).conditions & (TCPIP_CONNECTED | TCPIP_CLOSED)) == TCPIP_CONNECTED;
+    }
+    return census;
+}
+
+void proc_show_sockstat(struct buffer *out)
+{
+    struct census census = take_census();
+    buffer_printf(out,
+                  "sockets: used %zu\nTCP: inuse %zu orphan 0 tw %zu alloc %zu mem 0\nUDP: inuse %zu mem 0\n"
+                  "UDPLITE: inuse 0\nRAW: inuse 0\nFRAG: inuse 0 memory 0\n",
+                  census.open, census.tcp, census.resting, census.tcp, census.udp);
+}
+
+/* Readers go by the headings, so only the columns that are counted are there. */
+void proc_show_snmp(struct buffer *out)
+{
+    buffer_printf(out, "Ip: Forwarding DefaultTTL\nIp: 2 %d\n", INET_DEFAULT_TTL);
+    buffer_printf(out, "Tcp: RtoAlgorithm RtoMin RtoMax MaxConn CurrEstab\nTcp: 1 200 120000 -1 %zu\n",
+                  take_census().established);
+    buffer_printf(out,
+                  "Udp: InDatagrams NoPorts InErrors OutDatagrams RcvbufErrors\n"
+                  "Udp: %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
+                  udp_counters.received, udp_counters.refused, udp_counters.dropped, udp_counters.sent,
+                  udp_counters.dropped);
+}

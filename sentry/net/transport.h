@@ -1,0 +1,51 @@
+/*
+ * How the bytes of TCP and UDP sockets travel: in memory, as packets on the veth, or through host sockets. A
+ * TCP socket gets its transport when it connects or is accepted, and a datagram each time it is sent.
+ *
+ * Transports carry bytes and report events. What the calls make of those is the sockets' business.
+ */
+#pragma once
+
+#include "sentry/net/tcpip/tcpip.h"
+#include "sentry/vfs/io.h"
+
+struct tcp_info;
+struct tcp_socket;
+struct udp_socket;
+
+struct stream_status {
+    unsigned conditions; /* each tcpip_event that holds now */
+    size_t unread;
+    bool urgent, at_mark;
+};
+
+struct transport {
+    int (*select_source)(const struct ip_address *destination, struct ip_address *out);
+    /* The source may be "any", or another's by IP_PKTINFO. A ping socket's datagram is an echo request. */
+    int (*send_datagram)(struct udp_socket *udp, const struct tcpip_datagram *datagram);
+
+    /* Starts a connection to `remote`, completes `local` and sets `connection`. The rest need that. */
+    int (*connect)(struct tcp_socket *tcp);
+    struct stream_status (*status)(const struct tcp_socket *tcp);
+    /* Returns how many bytes it took, -EAGAIN, or another -errno. `flags` may hold MSG_MORE and MSG_OOB. */
+    ssize_t (*send)(struct tcp_socket *tcp, struct io *io, int flags);
+    /* Up to `size` received bytes, which stay until they are consumed. */
+    void (*peek)(struct tcp_socket *tcp, size_t size, struct iovec spans[2]);
+    void (*consume)(struct tcp_socket *tcp, size_t size);
+    /* Ends the sending direction. */
+    void (*shutdown)(struct tcp_socket *tcp);
+    /* Gives the connection up, with a reset if `abort`. Returns whether the port is to rest in TIME_WAIT. */
+    bool (*close)(struct tcp_socket *tcp, bool abort);
+    /* Fills in a zeroed `info`. Returns how many bytes the peer has not acknowledged. */
+    size_t (*describe)(const struct tcp_socket *tcp, struct tcp_info *info);
+
+    /* These may be NULL. */
+    void (*configure)(struct tcp_socket *tcp);             /* an option has changed */
+    int (*take_urgent)(struct tcp_socket *tcp, bool peek); /* returns the byte or -errno */
+};
+
+extern const struct transport loopback_transport;
+
+/* Lets in the loopback connections that wait for room in a listener's queue, or refuses them if it is closed.
+ */
+void loopback_resume(struct tcp_socket *listener);
