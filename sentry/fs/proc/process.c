@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "sentry/fs/proc/files.h"
 
@@ -108,13 +109,13 @@ static const struct synthetic_entry task_entries[] = {
     {"auxv", S_IFREG | 0400, .private = true, .show = proc_show_auxv},
     {"cgroup", SYNTHETIC_FILE, .text = "0::/\n"},
     {"cmdline", SYNTHETIC_FILE, .show = proc_show_cmdline},
-    {"comm", S_IFREG | 0644, .show = proc_show_comm, .store = store_comm},
+    {"comm", S_IFREG | 0644, .own_access = R_OK | W_OK, .show = proc_show_comm, .store = store_comm},
     {"cpuset", SYNTHETIC_FILE, .text = "/\n"},
     {"cwd", SYNTHETIC_LINK, .private = true, .jump = jump_to_cwd},
     {"environ", S_IFREG | 0400, .private = true, .show = proc_show_environ},
     {"exe", SYNTHETIC_LINK, .private = true, .jump = jump_to_executable},
-    {"fd", S_IFDIR | 0500, .variant = PROC_FD_LINKS, .offer = proc_offer_descriptors,
-     .find = proc_find_descriptor},
+    {"fd", S_IFDIR | 0500, .own_access = R_OK | X_OK, .variant = PROC_FD_LINKS,
+     .offer = proc_offer_descriptors, .find = proc_find_descriptor},
     {"fdinfo", SYNTHETIC_FOLDER, .private = true, .variant = PROC_FD_INFO, .offer = proc_offer_descriptors,
      .find = proc_find_descriptor},
     {"gid_map", SYNTHETIC_FILE, .text = IDENTITY_MAP},

@@ -223,9 +223,7 @@ static int node_permit(struct caller *caller, struct dentry *dentry, int access)
     mode_t mode = key->entry->mode;
     if (access & W_OK && S_ISREG(mode) && !key->entry->store)
         return -EACCES;
-    /* Whoever owns the files, a process can reach its own descriptors and rename its threads. */
-    if (task && task->process == key->process &&
-        (S_ISDIR(mode) ? !(access & W_OK) : key->entry->store && !(access & X_OK)))
+    if (task && task->process == key->process && !(access & ~key->entry->own_access))
         return 0;
     node_refresh(dentry);
     int err = permission_check_mode(&caller->creds, dentry->inode, access);

@@ -34,8 +34,9 @@ void synthetic_offer_number(struct synthetic_scan *scan, int number, const struc
 struct synthetic_entry {
     const char *name; /* NULL ends a table */
     mode_t mode;
-    bool private; /* only for those who may inspect the process */
-    int variant;  /* for a function that serves several entries */
+    bool private;   /* only for those who may inspect the process */
+    int own_access; /* what the process itself may do whoever owns the file: R_OK, W_OK and X_OK */
+    int variant;    /* for a function that serves several entries */
 
     /* A file's text or a link's target: fixed, or generated. */
     const char *text;
