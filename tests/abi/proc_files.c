@@ -172,7 +172,7 @@ TEST(cmdline_and_environ_show_the_memory_as_it_is)
 TEST(descriptor_links_name_and_reopen_their_files)
 {
     int fd = make_file("file", "text");
-    const char *link = strdup(text_of("/proc/self/fd/%d", fd)), *cwd = getcwd(NULL, 0);
+    const char *link = strdupa(text_of("/proc/self/fd/%d", fd)), *cwd = getcwd(NULL, 0);
     CHECK_STR(link_target("/proc/self/cwd"), cwd);
     CHECK_STR(link_target("/proc/self/root"), "/");
     CHECK_STR(link_target(link), text_of("%s/file", cwd));
@@ -293,7 +293,7 @@ TEST(the_system_files_agree_with_the_calls)
     CHECK(holds("/proc/version", names.version));
     CHECK_STR(listing("/proc/sys/fs/inotify"), "max_queued_events max_user_instances max_user_watches");
 
-    const char *boot = strdup(contents("/proc/sys/kernel/random/boot_id"));
+    const char *boot = strdupa(contents("/proc/sys/kernel/random/boot_id"));
     CHECK_EQ(strlen(boot), 37);
     CHECK_STR(contents("/proc/sys/kernel/random/boot_id"), boot);
     CHECK(strcmp(contents("/proc/sys/kernel/random/uuid"), boot) != 0);

@@ -75,7 +75,7 @@ void jobs_hang_up(struct pty *pty)
 int jobs_check(struct caller *caller, const struct pty *pty, int signal)
 {
     const struct task *task = task_of(caller);
-    if (!task || jobs_terminal_of(task->process) != pty || task->process->group == pty->control.foreground)
+    if (!task || task->process->group == pty->control.foreground || jobs_terminal_of(task->process) != pty)
         return 0;
     struct signal_sets sets = host_read_signals(task);
     if ((sets.blocked | sets.ignored) & SIGNAL_BIT(signal))

@@ -54,7 +54,7 @@ bool discipline_accepts_output(const struct discipline *discipline)
 /* Takes at most `room` bytes, which may grow to more. */
 static ssize_t write_processed(struct discipline *discipline, struct io *io, size_t room)
 {
-    uint8_t bytes[CHUNK_BYTES], processed[CHUNK_BYTES * TAB_WIDTH];
+    uint8_t bytes[CHUNK_BYTES] = {0}, processed[CHUNK_BYTES * TAB_WIDTH];
     size_t size = MIN(MIN(room, io->left), sizeof(bytes));
     int err = ring_reserve(&discipline->output, size * TAB_WIDTH);
     ssize_t moved = err ? err : io_get(io, bytes, size);
