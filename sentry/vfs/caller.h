@@ -22,6 +22,12 @@ struct ids {
     uint32_t real, effective, saved, filesystem;
 };
 
+/* Judges by the first three. */
+static inline bool ids_are_all(const struct ids *ids, uint32_t id)
+{
+    return ids->real == id && ids->effective == id && ids->saved == id;
+}
+
 /* Credentials inside the sandbox. The host knows nothing of them. Copy with creds_copy(). */
 struct creds {
     struct ids user, group;

@@ -16,6 +16,7 @@ struct dentry {
     unsigned references;
     bool unlinked; /* the name is gone, or leads elsewhere now */
     bool mounted_on;
+    bool may_be_named; /* made by O_TMPFILE without O_EXCL */
 };
 
 /* Takes over the reference to `inode`, also when it returns NULL. A dentry with a parent starts unlinked. */

@@ -22,6 +22,7 @@
 #define FILE_MAPS_ANONYMOUS INT32_MAX
 
 struct dirent_sink {
+    size_t room; /* about how many bytes of linux_dirent64 records are wanted */
     /* `next` is the position after this entry. Returns false if there is no room for it. */
     bool (*add)(struct dirent_sink *sink, const char *name, uint64_t inode, unsigned char type, off_t next);
 };
@@ -44,11 +45,14 @@ struct file_ops {
     long (*control)(struct caller *caller, struct file *file, int command, uint64_t argument);
     /* Lists a folder from `file->offset` on, and advances that. */
     int (*list)(struct caller *caller, struct file *file, struct dirent_sink *sink);
+    /* Only files with stored contents have this, and only they are subject to RLIMIT_FSIZE. */
     int (*allocate)(struct file *file, int mode, off_t offset, off_t length);
     /* Returns a new host descriptor for the contents that has no more access than `file`, or -errno. */
     int (*map)(struct file *file);
     /* Returns a new host descriptor to call fsync on, or -errno. */
     int (*sync_handle)(struct file *file);
+    /* Opens the host's file anew, for one owner to hold locks through. Returns the descriptor or -errno. */
+    int (*lock_handle)(struct file *file);
     /* False while a blocking open still has to wait, as that of a FIFO does for the other end. */
     bool (*is_open)(struct file *file);
     /* Adds lines to /proc/PID/fdinfo/N. */
@@ -76,6 +80,9 @@ struct file {
     uint64_t id; /* never used twice */
     struct list dependents;
 };
+
+/* Ids only grow, so they also tell what happened before a file was opened and what after. */
+uint64_t file_next_id(void);
 
 /* A file without operations yet, with one reference. NULL without memory. */
 struct file *file_create(const struct path *path, int flags);

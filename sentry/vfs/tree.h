@@ -14,7 +14,7 @@ int vfs_make(struct caller *caller, const struct location *location, struct inod
 int vfs_make_in(struct caller *caller, const struct path *dir, const char *name, struct inode_spec spec,
                 struct path *out);
 
-int vfs_link(struct caller *caller, const struct path *from, bool unnamed, const struct location *to);
+int vfs_link(struct caller *caller, const struct path *from, const struct location *to);
 int vfs_unlink(struct caller *caller, const struct location *location);
 int vfs_rmdir(struct caller *caller, const struct location *location);
 int vfs_rename(struct caller *caller, const struct location *from, const struct location *to, unsigned flags);

@@ -7,6 +7,8 @@
 
 #define EVENTS_READABLE (EPOLLIN | EPOLLRDNORM)
 #define EVENTS_WRITABLE (EPOLLOUT | EPOLLWRNORM)
+/* No epoll event: the other end of a FIFO has been opened. */
+#define EVENTS_OPENED (1U << 20)
 #define EVENTS_ALL UINT32_MAX
 
 struct waiter {

@@ -1,0 +1,158 @@
+#include "sentry/vfs/dentry.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "sentry/vfs/watch.h"
+
+uint64_t vfs_epoch = 1;
+
+/* Every dentry that has a parent and is not unlinked, by parent and name. */
+static struct map names;
+
+static uint64_t name_hash(const struct dentry *dir, const char *name)
+{
+    return hash_bytes((uintptr_t)dir, name, strlen(name));
+}
+
+static struct dentry *find_child(const struct dentry *dir, const char *name, uint64_t hash)
+{
+    map_for_each_match (dentry, &names, hash, struct dentry, node)
+        if (dentry->parent == dir && !strcmp(dentry->name, name))
+            return dentry;
+    return NULL;
+}
+
+static void link_name(struct dentry *dentry, uint64_t hash)
+{
+    map_insert(&names, &dentry->node, hash);
+    dentry->unlinked = false;
+}
+
+struct dentry *dentry_create(struct dentry *parent, const char *name, struct inode *inode)
+{
+    struct dentry *dentry = memory_alloc_raw(sizeof(*dentry));
+    char *copy = memory_string(name);
+    if (!dentry || !copy) {
+        memory_free(dentry);
+        memory_free(copy);
+        inode_put(inode);
+        return NULL;
+    }
+    *dentry = (struct dentry){.inode = inode, .name = copy, .references = 1};
+    if (parent) {
+        dentry->parent = dentry_get(parent);
+        dentry->unlinked = true;
+    }
+    if (S_ISDIR(inode->mode) && !inode->dentry)
+        inode->dentry = dentry;
+    return dentry;
+}
+
+struct dentry *dentry_get(struct dentry *dentry)
+{
+    dentry->references++;
+    return dentry;
+}
+
+void dentry_put(struct dentry *dentry)
+{
+    while (dentry && !--dentry->references) {
+        struct dentry *parent = dentry->parent;
+        dentry_unlink(dentry);
+        if (dentry->inode->dentry == dentry)
+            dentry->inode->dentry = NULL;
+        watch_report_released(dentry->inode);
+        inode_put(dentry->inode);
+        memory_free(dentry->name);
+        memory_free(dentry);
+        dentry = parent;
+    }
+}
+
+void dentry_unlink(struct dentry *dentry)
+{
+    if (dentry->parent && !dentry->unlinked) {
+        map_remove(&names, &dentry->node);
+        dentry->unlinked = true;
+    }
+}
+
+void dentry_move(struct dentry *dentry, struct dentry *dir, char *name)
+{
+    struct dentry *old_parent = dentry->parent;
+    dentry_unlink(dentry);
+    memory_free(dentry->name);
+    dentry->name = name;
+    dentry->parent = dentry_get(dir);
+    link_name(dentry, name_hash(dir, name));
+    dentry_put(old_parent);
+}
+
+bool dentry_is_under(const struct dentry *dentry, const struct dentry *ancestor)
+{
+    while (dentry && dentry != ancestor)
+        dentry = dentry->parent;
+    return dentry;
+}
+
+/* `known` is the dentry that has the name now, if any. */
+static int adopt(struct dentry *dir, const char *name, uint64_t hash, struct dentry *known,
+                 struct inode *inode, struct dentry **out)
+{
+    if (known && known->inode == inode) {
+        inode_put(inode);
+        *out = dentry_get(known);
+        return 0;
+    }
+    if (known)
+        dentry_unlink(known);
+
+    /* A folder that was renamed from outside takes its users along, unless that would make a loop. */
+    struct dentry *moved = inode->dentry;
+    if (moved && moved->parent && !dentry_is_under(dir, moved)) {
+        inode_put(inode);
+        char *copy = memory_string(name);
+        if (!copy)
+            return -ENOMEM;
+        *out = dentry_get(moved);
+        dentry_move(moved, dir, copy);
+        return 0;
+    }
+
+    *out = dentry_create(dir, name, inode);
+    if (!*out)
+        return -ENOMEM;
+    link_name(*out, hash);
+    return 0;
+}
+
+int dentry_for_child(struct dentry *dir, const char *name, struct inode *inode, struct dentry **out)
+{
+    uint64_t hash = name_hash(dir, name);
+    return adopt(dir, name, hash, find_child(dir, name, hash), inode, out);
+}
+
+int dentry_lookup(struct caller *caller, struct dentry *dir, const char *name, struct dentry **out)
+{
+    uint64_t hash = name_hash(dir, name);
+    struct dentry *known = find_child(dir, name, hash);
+    /* A mount, above all one that hides something, stays whatever happens to the file under it. */
+    if (known && known->mounted_on) {
+        *out = dentry_get(known);
+        return 0;
+    }
+
+    AUTO_DENTRY struct dentry *held = known ? dentry_get(known) : NULL;
+    struct inode *inode;
+    int err = dir->inode->ops->lookup ? dir->inode->ops->lookup(caller, dir, name, &inode) : -ENOENT;
+    if (err == -ENOENT && held)
+        dentry_unlink(held);
+    return err ? err : adopt(dir, name, hash, held, inode, out);
+}
+
+int dentry_refresh(struct dentry *dentry)
+{
+    return dentry->inode->ops->refresh ? dentry->inode->ops->refresh(dentry) : 0;
+}

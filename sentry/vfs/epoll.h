@@ -1,0 +1,15 @@
+/* Epoll sets. Collecting costs as much as there are files to look at again, never as there are idle ones. */
+#pragma once
+
+#include "sentry/vfs/file.h"
+
+/* NULL without memory. */
+struct file *epoll_file_create(struct caller *caller);
+bool file_is_epoll(const struct file *file);
+
+/* epoll_ctl for `target`, which has the number `fd`. Returns 0 or -errno. */
+int epoll_control(struct caller *caller, struct file *epoll, int operation, int fd, struct file *target,
+                  struct epoll_event event);
+
+/* Writes up to `most` events to the guest. Returns how many, or -EFAULT with none of them used up. */
+int epoll_collect(struct caller *caller, struct file *epoll, guest_address to, int most);

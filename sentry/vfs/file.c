@@ -1,0 +1,177 @@
+#include "sentry/vfs/file.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "sentry/vfs/attributes.h"
+#include "sentry/vfs/lock.h"
+#include "sentry/vfs/watch.h"
+
+uint64_t file_next_id(void)
+{
+    static uint64_t last_id;
+    return ++last_id;
+}
+
+struct file *file_create(const struct path *path, int flags)
+{
+    struct file *file = memory_alloc(sizeof(*file));
+    if (!file)
+        return NULL;
+    file->path = path_get(path);
+    file->inode = path->dentry->inode;
+    file->flags = flags;
+    file->references = 1;
+    file->id = file_next_id();
+    list_init(&file->dependents);
+    return file;
+}
+
+struct file *file_get(struct file *file)
+{
+    file->references++;
+    return file;
+}
+
+void file_put(struct file *file)
+{
+    if (!file || --file->references)
+        return;
+    for (struct file_dependent *first; (first = list_first(&file->dependents, struct file_dependent, link));)
+        first->file_closed(first);
+    lock_release_all(file->inode, file);
+    if (file->ops && !(file->flags & O_PATH))
+        watch_report(file->path.dentry, file_is_writable(file) ? IN_CLOSE_WRITE : IN_CLOSE_NOWRITE);
+    if (file->ops && file->ops->release)
+        file->ops->release(file);
+    if (file->counted_as_writer)
+        file->inode->writers--;
+    path_put(&file->path);
+    memory_free(file);
+}
+
+bool file_is_readable(const struct file *file)
+{
+    int mode = file->flags & (O_ACCMODE | O_PATH);
+    return mode == O_RDONLY || mode == O_RDWR;
+}
+
+bool file_is_writable(const struct file *file)
+{
+    int mode = file->flags & (O_ACCMODE | O_PATH);
+    return mode == O_WRONLY || mode == O_RDWR;
+}
+
+static int check_range(off_t offset, size_t size)
+{
+    return offset < 0 || size > (uint64_t)(INT64_MAX - offset) ? -EINVAL : 0;
+}
+
+/* Devices that can seek do not move by reading or writing. */
+static void advance(const struct file *file, off_t *position, off_t to)
+{
+    if (file->ops->seek && file->ops->seek != file_seek_nowhere)
+        *position = to;
+}
+
+ssize_t file_read(struct caller *caller, struct file *file, struct io *io, off_t *position)
+{
+    if (!file_is_readable(file))
+        return -EBADF;
+    if (!file->ops->read)
+        return S_ISDIR(file->inode->mode) ? -EISDIR : -EINVAL;
+    position = position ? position : &file->offset;
+    off_t offset = *position;
+    int err = check_range(offset, io->left);
+    if (err)
+        return err;
+
+    io->nonblocking |= file->flags & O_NONBLOCK;
+    ssize_t moved = file->ops->read(caller, file, io, offset);
+    if (moved > 0) {
+        advance(file, position, offset + moved);
+        watch_report(file->path.dentry, IN_ACCESS);
+    }
+    return moved;
+}
+
+static uint64_t size_limit(const struct caller *caller)
+{
+    return caller->limits ? caller->limits[RLIMIT_FSIZE].rlim_cur : RLIM_INFINITY;
+}
+
+int file_check_size_limit(struct caller *caller, off_t size)
+{
+    if ((uint64_t)size <= size_limit(caller))
+        return 0;
+    caller->raise(caller, SIGXFSZ);
+    return -EFBIG;
+}
+
+/* Works out where a write to stored contents starts, and shortens it to the caller's limit. */
+static int prepare_stored_write(struct caller *caller, struct file *file, struct io *io, off_t *offset)
+{
+    int err = io->append ? dentry_refresh(file->path.dentry) : 0;
+    if (err)
+        return err;
+    if (io->append)
+        *offset = file->inode->size;
+    if (*offset == INT64_MAX)
+        return -EFBIG;
+    err = file_check_size_limit(caller, *offset + 1);
+    if (err)
+        return err;
+    uint64_t end = MIN(size_limit(caller), (uint64_t)INT64_MAX);
+    io->left = MIN(io->left, end - (uint64_t)*offset);
+    return vfs_drop_privileges(caller, file->path.dentry);
+}
+
+ssize_t file_write(struct caller *caller, struct file *file, struct io *io, off_t *position)
+{
+    if (!file_is_writable(file))
+        return -EBADF;
+    if (!file->ops->write)
+        return -EINVAL;
+    position = position ? position : &file->offset;
+    off_t offset = *position;
+    io->nonblocking |= file->flags & O_NONBLOCK;
+    io->append |= file->flags & O_APPEND;
+
+    int err = check_range(offset, io->left);
+    if (!err && file->ops->allocate && io->left)
+        err = prepare_stored_write(caller, file, io, &offset);
+    if (err)
+        return err;
+
+    ssize_t moved = file->ops->write(caller, file, io, offset);
+    if (moved > 0) {
+        advance(file, position, offset + moved);
+        watch_report(file->path.dentry, IN_MODIFY);
+    }
+    return moved;
+}
+
+uint32_t file_poll(struct caller *caller, struct file *file)
+{
+    return file->ops->poll ? file->ops->poll(caller, file) : EVENTS_READABLE | EVENTS_WRITABLE;
+}
+
+off_t file_seek_plain(struct file *file, off_t offset, int whence)
+{
+    off_t size = file->inode->size;
+    if (whence == SEEK_DATA || whence == SEEK_HOLE) {
+        if (offset < 0 || offset >= size)
+            return -ENXIO;
+        return whence == SEEK_DATA ? offset : size;
+    }
+    off_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? file->offset : size;
+    off_t position;
+    return __builtin_add_overflow(base, offset, &position) || position < 0 ? -EINVAL : position;
+}
+
+off_t file_seek_nowhere(struct file *file, off_t offset, int whence)
+{
+    return 0;
+}

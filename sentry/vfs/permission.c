@@ -1,0 +1,73 @@
+#include "sentry/vfs/permission.h"
+
+#include <errno.h>
+
+int permission_check_mode(const struct creds *creds, const struct inode *inode, int access)
+{
+    int shift = creds->user.filesystem == inode->uid ? 6 : creds_in_group(creds, inode->gid) ? 3 : 0;
+    if (((int)(inode->mode >> shift) & access) == access)
+        return 0;
+
+    bool folder = S_ISDIR(inode->mode);
+    if (creds_capable(creds, CAP_DAC_READ_SEARCH) && (folder ? !(access & W_OK) : access == R_OK))
+        return 0;
+    /* Not even root runs a file that nobody may run. */
+    if (creds_capable(creds, CAP_DAC_OVERRIDE) && (folder || !(access & X_OK) || inode->mode & 0111))
+        return 0;
+    return -EACCES;
+}
+
+int permission_check(struct caller *caller, struct dentry *dentry, int access)
+{
+    struct inode *inode = dentry->inode;
+    if (inode->ops->permit)
+        return inode->ops->permit(caller, dentry, access);
+    /* This answer does not depend on the attributes, which saves asking the host for them. */
+    if (S_ISDIR(inode->mode) && creds_capable(&caller->creds, CAP_DAC_OVERRIDE))
+        return 0;
+    int err = dentry_refresh(dentry);
+    return err ? err : permission_check_mode(&caller->creds, inode, access);
+}
+
+int permission_check_writable_mount(const struct path *path)
+{
+    return path->mount->flags & MS_RDONLY ? -EROFS : 0;
+}
+
+int permission_check_path(struct caller *caller, const struct path *path, int access)
+{
+    mode_t mode = path->dentry->inode->mode;
+    if (access & X_OK && S_ISREG(mode) && path->mount->flags & MS_NOEXEC)
+        return -EACCES;
+    int err = permission_check(caller, path->dentry, access);
+    if (!err && access & W_OK && (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)))
+        return permission_check_writable_mount(path);
+    return err;
+}
+
+bool permission_is_owner(const struct creds *creds, const struct inode *inode)
+{
+    return creds->user.filesystem == inode->uid || creds_capable(creds, CAP_FOWNER);
+}
+
+int permission_check_create(struct caller *caller, const struct path *dir)
+{
+    int err = permission_check_writable_mount(dir);
+    if (!err)
+        err = dentry_refresh(dir->dentry);
+    if (!err && !dir->dentry->inode->links)
+        err = -ENOENT;
+    return err ? err : permission_check(caller, dir->dentry, W_OK | X_OK);
+}
+
+int permission_check_remove(struct caller *caller, const struct path *dir, const struct dentry *victim)
+{
+    int err = permission_check_create(caller, dir);
+    if (err)
+        return err;
+    const struct inode *folder = dir->dentry->inode;
+    if (folder->mode & S_ISVTX && caller->creds.user.filesystem != folder->uid &&
+        !permission_is_owner(&caller->creds, victim->inode))
+        return -EPERM;
+    return 0;
+}

@@ -1,0 +1,301 @@
+#include "sentry/vfs/tree.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "sentry/vfs/permission.h"
+#include "sentry/vfs/watch.h"
+
+static bool is_folder(const struct dentry *dentry)
+{
+    return S_ISDIR(dentry->inode->mode);
+}
+
+static void apply_ownership(const struct caller *caller, const struct inode *dir, struct inode_spec *spec)
+{
+    const struct creds *creds = &caller->creds;
+    spec->uid = creds->user.filesystem;
+    spec->gid = dir->mode & S_ISGID ? dir->gid : creds->group.filesystem;
+    if (S_ISDIR(spec->mode))
+        spec->mode |= dir->mode & S_ISGID;
+    else if (spec->mode & S_IXGRP && !creds_in_group(creds, spec->gid) && !creds_capable(creds, CAP_FSETID))
+        spec->mode &= ~S_ISGID;
+    if (!S_ISLNK(spec->mode))
+        spec->mode &= ~caller->fs->umask;
+}
+
+static int name_new_inode(struct dentry *dir, const char *name, struct inode *inode, struct dentry **out)
+{
+    if (name) {
+        watch_report_entry(dir->inode, name, inode, IN_CREATE, 0);
+        return dentry_for_child(dir, name, inode, out);
+    }
+    char label[24];
+    snprintf(label, sizeof(label), "#%" PRIu64, inode->number);
+    *out = dentry_create(dir, label, inode);
+    return *out ? 0 : -ENOMEM;
+}
+
+int vfs_make_in(struct caller *caller, const struct path *dir, const char *name, struct inode_spec spec,
+                struct path *out)
+{
+    const struct inode *folder = dir->dentry->inode;
+    int err = permission_check_create(caller, dir);
+    if (err)
+        return err;
+    if ((S_ISCHR(spec.mode) || S_ISBLK(spec.mode)) && !creds_capable(&caller->creds, CAP_MKNOD))
+        return -EPERM;
+    if (!folder->ops->create)
+        return !name ? -EOPNOTSUPP : S_ISREG(spec.mode) ? -EACCES : -EPERM;
+
+    apply_ownership(caller, folder, &spec);
+    struct inode *inode;
+    AUTO_PATH struct path path = {dir->mount, NULL};
+    err = folder->ops->create(dir->dentry, name, &spec, &inode);
+    if (!err)
+        err = name_new_inode(dir->dentry, name, inode, &path.dentry);
+    if (!err && out)
+        *out = path_get(&path);
+    return err;
+}
+
+/* Finds the folder for a name that must not exist yet. */
+static int find_free_name(struct caller *caller, const struct location *location, bool for_folder,
+                          struct last_step *last)
+{
+    int err = walk_to_parent(caller, location, last);
+    if (err)
+        return err;
+    if (last->kind != LAST_NAME)
+        return -EEXIST;
+    AUTO_DENTRY struct dentry *existing = NULL;
+    err = dentry_lookup(caller, last->dir.dentry, last->name, &existing);
+    if (err != -ENOENT)
+        return err ? err : -EEXIST;
+    return last->trailing_slash && !for_folder ? -ENOENT : 0;
+}
+
+int vfs_make(struct caller *caller, const struct location *location, struct inode_spec spec, struct path *out)
+{
+    AUTO_LAST_STEP struct last_step last = {0};
+    int err = find_free_name(caller, location, S_ISDIR(spec.mode), &last);
+    return err ? err : vfs_make_in(caller, &last.dir, last.name, spec, out);
+}
+
+/* As with fs.protected_hardlinks: another's file can be pinned only by someone who could rewrite it. */
+static bool may_link(struct caller *caller, struct dentry *from)
+{
+    mode_t mode = from->inode->mode;
+    bool set_id = mode & S_ISUID || (mode & S_ISGID && mode & S_IXGRP);
+    return permission_is_owner(&caller->creds, from->inode) ||
+           (S_ISREG(mode) && !set_id && !permission_check(caller, from, R_OK | W_OK));
+}
+
+int vfs_link(struct caller *caller, const struct path *from, const struct location *to)
+{
+    struct inode *inode = from->dentry->inode;
+    AUTO_LAST_STEP struct last_step last = {0};
+    int err = find_free_name(caller, to, false, &last);
+    if (!err)
+        err = permission_check_writable_mount(&last.dir);
+    if (!err && from->mount != last.dir.mount)
+        err = -EXDEV;
+    if (!err)
+        err = dentry_refresh(from->dentry);
+    if (!err)
+        err = may_link(caller, from->dentry) ? permission_check_create(caller, &last.dir) : -EPERM;
+    if (err)
+        return err;
+
+    struct inode *folder = last.dir.dentry->inode;
+    if (S_ISDIR(inode->mode) || !folder->ops->link)
+        return -EPERM;
+    if (!inode->links && !from->dentry->may_be_named)
+        return -ENOENT;
+    err = folder->ops->link(from->dentry, last.dir.dentry, last.name);
+    if (err)
+        return err;
+    from->dentry->may_be_named = false;
+    watch_report_inode(inode, IN_ATTRIB, 0, NULL);
+    watch_report_entry(folder, last.name, inode, IN_CREATE, 0);
+    return 0;
+}
+
+static int check_victim(struct caller *caller, const struct path *dir, const struct dentry *victim,
+                        bool want_folder)
+{
+    int err = permission_check_remove(caller, dir, victim);
+    if (err)
+        return err;
+    if (want_folder != is_folder(victim))
+        return want_folder ? -ENOTDIR : -EISDIR;
+    return victim->mounted_on ? -EBUSY : 0;
+}
+
+static int remove_name(struct caller *caller, const struct last_step *last, bool want_folder)
+{
+    struct inode *folder = last->dir.dentry->inode;
+    AUTO_DENTRY struct dentry *victim = NULL;
+    int err = permission_check_writable_mount(&last->dir);
+    if (!err)
+        err = dentry_lookup(caller, last->dir.dentry, last->name, &victim);
+    if (!err && last->trailing_slash && !want_folder)
+        err = is_folder(victim) ? -EISDIR : -ENOTDIR;
+    if (!err)
+        err = check_victim(caller, &last->dir, victim, want_folder);
+    if (!err)
+        err = folder->ops->remove ? folder->ops->remove(victim) : -EPERM;
+    if (err)
+        return err;
+
+    dentry_unlink(victim);
+    if (!want_folder)
+        watch_report_inode(victim->inode, IN_ATTRIB, 0, NULL);
+    /* Linux reports the end of the file before that of its name. */
+    if (victim->references == 1)
+        watch_report_released(victim->inode);
+    watch_report_entry(folder, last->name, victim->inode, IN_DELETE, 0);
+    return 0;
+}
+
+int vfs_unlink(struct caller *caller, const struct location *location)
+{
+    AUTO_LAST_STEP struct last_step last = {0};
+    int err = walk_to_parent(caller, location, &last);
+    if (err)
+        return err;
+    return last.kind == LAST_NAME ? remove_name(caller, &last, false) : -EISDIR;
+}
+
+int vfs_rmdir(struct caller *caller, const struct location *location)
+{
+    static const int refusals[] = {[LAST_DOT] = EINVAL, [LAST_DOT_DOT] = ENOTEMPTY, [LAST_ROOT] = EBUSY};
+    AUTO_LAST_STEP struct last_step last = {0};
+    int err = walk_to_parent(caller, location, &last);
+    if (err)
+        return err;
+    return last.kind == LAST_NAME ? remove_name(caller, &last, true) : -refusals[last.kind];
+}
+
+struct renaming {
+    struct last_step from, to;
+    struct dentry *moved, *replaced;
+    bool exchange;
+};
+
+static void renaming_put(struct renaming *renaming)
+{
+    dentry_put(renaming->moved);
+    dentry_put(renaming->replaced);
+    last_step_put(&renaming->from);
+    last_step_put(&renaming->to);
+}
+
+static int find_rename_ends(struct caller *caller, struct renaming *renaming, unsigned flags)
+{
+    const struct last_step *from = &renaming->from, *to = &renaming->to;
+    if (from->dir.mount != to->dir.mount)
+        return -EXDEV;
+    if (from->kind != LAST_NAME)
+        return -EBUSY;
+    if (to->kind != LAST_NAME)
+        return flags & RENAME_NOREPLACE ? -EEXIST : -EBUSY;
+    int err = permission_check_writable_mount(&from->dir);
+    if (!err)
+        err = dentry_lookup(caller, from->dir.dentry, from->name, &renaming->moved);
+    if (err)
+        return err;
+    err = dentry_lookup(caller, to->dir.dentry, to->name, &renaming->replaced);
+    if (err == -ENOENT && !renaming->exchange)
+        return 0;
+    return !err && flags & RENAME_NOREPLACE ? -EEXIST : err;
+}
+
+static int check_rename_shape(const struct renaming *renaming)
+{
+    const struct last_step *from = &renaming->from, *to = &renaming->to;
+    if (to->trailing_slash && !is_folder(renaming->exchange ? renaming->replaced : renaming->moved))
+        return -ENOTDIR;
+    if (from->trailing_slash && !is_folder(renaming->moved))
+        return -ENOTDIR;
+    if (dentry_is_under(to->dir.dentry, renaming->moved))
+        return -EINVAL;
+    if (renaming->replaced && dentry_is_under(from->dir.dentry, renaming->replaced))
+        return renaming->exchange ? -EINVAL : -ENOTEMPTY;
+    return 0;
+}
+
+static int check_rename_permissions(struct caller *caller, const struct renaming *renaming)
+{
+    struct dentry *moved = renaming->moved, *replaced = renaming->replaced;
+    int err = check_victim(caller, &renaming->from.dir, moved, is_folder(moved));
+    if (!err && replaced)
+        err = check_victim(caller, &renaming->to.dir, replaced,
+                           is_folder(renaming->exchange ? replaced : moved));
+    else if (!err)
+        err = permission_check_create(caller, &renaming->to.dir);
+    if (err || renaming->from.dir.dentry == renaming->to.dir.dentry)
+        return err;
+    /* A folder that changes parents has its ".." rewritten. */
+    if (is_folder(moved))
+        err = permission_check(caller, moved, W_OK);
+    if (!err && renaming->exchange && is_folder(replaced))
+        err = permission_check(caller, replaced, W_OK);
+    return err;
+}
+
+static void report_move(const struct last_step *from, const struct last_step *to, struct inode *moved)
+{
+    static uint32_t cookie;
+    cookie = cookie % UINT32_MAX + 1;
+    watch_report_entry(from->dir.dentry->inode, from->name, moved, IN_MOVED_FROM, cookie);
+    watch_report_entry(to->dir.dentry->inode, to->name, moved, IN_MOVED_TO, cookie);
+    watch_report_inode(moved, IN_MOVE_SELF, 0, NULL);
+}
+
+static int perform_rename(const struct renaming *renaming, unsigned flags)
+{
+    const struct last_step *from = &renaming->from, *to = &renaming->to;
+    const struct inode_ops *ops = from->dir.dentry->inode->ops;
+    char *from_name = memory_string(from->name), *to_name = memory_string(to->name);
+    int err = !ops->rename ? -EPERM : !from_name || !to_name ? -ENOMEM : 0;
+    if (!err)
+        err = ops->rename(renaming->moved, to->dir.dentry, to->name, renaming->replaced, flags);
+    if (err) {
+        memory_free(from_name);
+        memory_free(to_name);
+        return err;
+    }
+
+    dentry_move(renaming->moved, to->dir.dentry, to_name);
+    report_move(from, to, renaming->moved->inode);
+    if (renaming->exchange) {
+        dentry_move(renaming->replaced, from->dir.dentry, from_name);
+        report_move(to, from, renaming->replaced->inode);
+        return 0;
+    }
+    memory_free(from_name);
+    if (renaming->replaced) {
+        dentry_unlink(renaming->replaced);
+        watch_report_inode(renaming->replaced->inode, IN_ATTRIB, 0, NULL);
+    }
+    return 0;
+}
+
+int vfs_rename(struct caller *caller, const struct location *from, const struct location *to, unsigned flags)
+{
+    CLEANUP(renaming_put) struct renaming renaming = {.exchange = flags & RENAME_EXCHANGE};
+    int err = walk_to_parent(caller, from, &renaming.from);
+    if (!err)
+        err = walk_to_parent(caller, to, &renaming.to);
+    if (!err)
+        err = find_rename_ends(caller, &renaming, flags);
+    if (!err)
+        err = check_rename_shape(&renaming);
+    if (err || (renaming.replaced && renaming.replaced->inode == renaming.moved->inode))
+        return err;
+    err = check_rename_permissions(caller, &renaming);
+    return err ? err : perform_rename(&renaming, flags);
+}
