@@ -3,7 +3,7 @@
  *
  * Every guest thread is traced, for its lifecycle and its signals. A call arrives as a seccomp notification
  * or as a ptrace stop; the `call` hook then owns it, and ends it, at once or later, with one of
- * thread_return(), thread_continue(), thread_redirect(), thread_exec() or thread_interrupt().
+ * thread_return(), thread_continue(), thread_redirect() or thread_interrupt().
  */
 #pragma once
 
@@ -31,11 +31,15 @@ enum thread_state {
     THREAD_LOST,        /* died in the middle of something; its exit is yet to be reported */
 };
 
-/* The kernel embeds one in each task. Outside this folder only the first three fields are for reading. */
+#define THREAD_SCRATCH_BYTES 256
+
+/* The kernel embeds one in each task. Outside this folder only the first four fields are for reading. */
 struct thread {
     pid_t host_tid; /* in the sentry's pid namespace */
     struct call call;
     struct guest_memory memory;
+    guest_address
+        scratch; /* guest memory that the program does not use, for the arguments of injected calls */
 
     struct map_node node;
     enum thread_state state;
@@ -46,7 +50,7 @@ struct thread {
     bool signals_held;
     bool in_group_stop;
     bool cloning;
-    guest_address scratch; /* a few bytes of guest memory that the program does not use */
+    bool rewritten; /* the registers hold a call that is not the guest's own */
     struct loans *loans;
 };
 
@@ -55,7 +59,7 @@ struct platform_hooks {
     void (*call)(struct thread *thread, bool again);
     /* A redirected call has ended; the thread goes on by itself. */
     void (*returned)(struct thread *thread, long result);
-    /* A signal took a sleeping thread out of its parked call. Returns the call's restart code. */
+    /* A signal took a sleeping thread out of its parked call. Returns the call's result or restart code. */
     long (*woken)(struct thread *thread);
     /*
      * An interrupted thread is about to take `signal`. Sets the call's result or restart code, and returns
@@ -67,9 +71,12 @@ struct platform_hooks {
     /* The thread has joined a group stop, or left one. */
     void (*job_changed)(struct thread *thread, bool stopped);
     /* `parent`'s clone made a thread, not running yet, with this guest tid. NULL has it killed. */
-    struct thread *(*cloned)(struct thread *parent, pid_t tid);
-    /* thread_exec() has succeeded and the stub is about to start on `stack`. Its other threads are gone. */
-    void (*execed)(struct thread *thread, guest_address stack);
+    struct thread *(*cloned)(struct thread *parent, pid_t tid, pid_t host_tid);
+    /*
+     * The stub's execveat has succeeded, and the other threads are gone. The host has left its arguments at
+     * `host_stack`; the stack below `free_stack` is unused. Returns the stack pointer to start the stub with.
+     */
+    guest_address (*execed)(struct thread *thread, guest_address host_stack, guest_address free_stack);
     /* The thread is gone, with a wait status. The hook frees it. */
     void (*exited)(struct thread *thread, int status);
 };
@@ -80,13 +87,16 @@ void thread_return(struct thread *thread, long result);
 void thread_continue(struct thread *thread);
 /* Lets the host run another call in its place, and reports its end. Needs thread_is_stopped(). */
 void thread_redirect(struct thread *thread, const struct call *instead);
-/* Turns the call into the stub's execveat. `empty` is the address of a NUL byte. Needs thread_is_stopped().
+/*
+ * The stub's execveat, to redirect to. `empty` is the address of a NUL byte. The host takes `argv` only to
+ * show it in its own process list.
  */
-void thread_exec(struct thread *thread, guest_address empty, guest_address argv);
+struct call platform_exec_call(guest_address empty, guest_address argv);
 
 /*
  * Has the thread run a short host-class or checked call now, and waits for its result. The thread stays in
- * its own call. Returns -ESRCH if the thread died.
+ * its own call. Returns -ESRCH if the thread died, and -ERESTARTSYS if it has to repeat its parked call
+ * first.
  */
 long thread_inject(struct thread *thread, const struct call *call);
 

@@ -1,0 +1,141 @@
+/* The queue of ptrace events: stops and exits, as wait4 reports them. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/loop.h"
+#include "sentry/platform/internal.h"
+
+/* A thread has a stop and an exit outstanding at most. The pages of this are touched only if it fills. */
+#define MOST_EVENTS (1 << 17)
+#define MOST_UNCLAIMED 4096
+/* How long a thread may keep the sentry waiting. Only one that tampers with an injected call takes this long.
+ */
+#define PATIENCE (20 * SECOND)
+
+struct event {
+    pid_t tid; /* 0 once it has been taken out of turn */
+    int status;
+};
+
+static struct event queue[MOST_EVENTS], unclaimed[MOST_UNCLAIMED];
+static size_t queue_start, queue_end, unclaimed_count;
+static void (*handler)(pid_t host_tid, int status);
+static struct loop_watch child_signals;
+
+static void forget_signal(void)
+{
+    struct signalfd_siginfo info;
+    if (read(child_signals.fd, &info, sizeof(info)) < 0)
+        return;
+}
+
+/* Returns whether there was an event. */
+static bool collect_one(void)
+{
+    int status;
+    pid_t tid = queue_end - queue_start < MOST_EVENTS ? waitpid(-1, &status, __WALL | WNOHANG) : 0;
+    if (tid > 0)
+        queue[queue_end++ % MOST_EVENTS] = (struct event){tid, status};
+    return tid > 0;
+}
+
+/* All are collected before any is handled, or threads that stop again at once would starve the others. */
+static void handle_events(struct timer *unused)
+{
+    forget_signal();
+    while (collect_one())
+        continue;
+    for (size_t end = queue_end; queue_start < end;) {
+        struct event event = queue[queue_start++ % MOST_EVENTS];
+        if (event.tid)
+            handler(event.tid, event.status);
+    }
+    if (queue_start == queue_end)
+        queue_start = queue_end = 0;
+}
+
+static void child_signalled(struct loop_watch *watch, uint32_t events)
+{
+    handle_events(NULL);
+}
+
+int events_start(void (*handle)(pid_t host_tid, int status))
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    handler = handle;
+    child_signals = (struct loop_watch){signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), child_signalled};
+    return child_signals.fd < 0 ? -errno : loop_add(&child_signals, EPOLLIN);
+}
+
+/* Returns false once the deadline has passed. */
+static bool wait_for_more(int64_t deadline)
+{
+    while (!collect_one()) {
+        int64_t left = deadline - clock_now();
+        struct timespec timeout = time_to_timespec(left);
+        if (left <= 0 || !ppoll(&(struct pollfd){child_signals.fd, POLLIN, 0}, 1, &timeout, NULL))
+            return false;
+        forget_signal();
+    }
+    return true;
+}
+
+static bool take_unclaimed(pid_t tid, int *status)
+{
+    bool found = false;
+    for (size_t i = unclaimed_count; i--;) {
+        if (unclaimed[i].tid != tid)
+            continue;
+        *status = unclaimed[i].status;
+        unclaimed[i] = unclaimed[--unclaimed_count];
+        found = true;
+    }
+    return found;
+}
+
+int events_await_stop(pid_t host_tid)
+{
+    /* Whatever this leaves in the queue, or unreported, is handled at the loop's next turn. */
+    static struct timer leftovers = {.expire = handle_events};
+    loop_arm(&leftovers, 0);
+
+    int status;
+    if (take_unclaimed(host_tid, &status))
+        return WIFSTOPPED(status) ? status : -1;
+    int64_t deadline = clock_now() + PATIENCE;
+    for (size_t at = queue_start; at < queue_end || wait_for_more(deadline); at++) {
+        struct event *event = &queue[at % MOST_EVENTS];
+        if (event->tid != host_tid)
+            continue;
+        /* An exec under this tid is a sibling's, and has killed the thread. */
+        if (!WIFSTOPPED(event->status) || event->status >> 16 == PTRACE_EVENT_EXEC)
+            return -1;
+        event->tid = 0;
+        return event->status;
+    }
+    kill(host_tid, SIGKILL);
+    return -1;
+}
+
+void events_hold_unclaimed(pid_t host_tid, int status)
+{
+    int earlier;
+    take_unclaimed(host_tid, &earlier);
+    if (platform.cloning && unclaimed_count < MOST_UNCLAIMED)
+        unclaimed[unclaimed_count++] = (struct event){host_tid, status};
+    else if (WIFSTOPPED(status))
+        kill(host_tid, SIGKILL);
+}
+
+void events_kill_unclaimed(void)
+{
+    while (unclaimed_count)
+        if (WIFSTOPPED(unclaimed[--unclaimed_count].status))
+            kill(unclaimed[unclaimed_count].tid, SIGKILL);
+}

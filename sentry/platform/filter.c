@@ -1,0 +1,104 @@
+#include "sentry/platform/filter.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sentry/platform/seccomp_abi.h"
+
+static uint32_t action_for(const struct platform_options *options, enum verdict verdict)
+{
+    if (verdict == VERDICT_FORBID)
+        return SCMP_ACT_ERRNO(EPERM);
+    if (verdict == VERDICT_HOST && !options->strict)
+        return SCMP_ACT_ALLOW;
+    /*
+     * Host calls stop and do not notify under --strict: an interrupted notification looks just like an
+     * interrupted futex or wait4, and only one of them may give EINTR.
+     */
+    return verdict == VERDICT_INTERCEPT && options->notify ? SCMP_ACT_NOTIFY : SCMP_ACT_TRACE(0);
+}
+
+static int add_call(scmp_filter_ctx filter, const struct platform_options *options, int number,
+                    const struct call_policy *policy)
+{
+    if (policy->class == CALL_REFUSED)
+        return seccomp_rule_add_exact(filter, SCMP_ACT_ERRNO(policy->error), number, 0);
+    const struct filter_rule plain[2] = {
+        {.verdict = policy->class == CALL_HOST ? VERDICT_HOST : VERDICT_INTERCEPT}};
+    int err = 0;
+    for (const struct filter_rule *rule = policy->rules ? policy->rules : plain; !err && rule->verdict;
+         rule++) {
+        unsigned count = !rule->tests[0].op ? 0 : !rule->tests[1].op ? 1 : 2;
+        err = seccomp_rule_add_exact_array(filter, action_for(options, rule->verdict), number, count,
+                                           rule->tests);
+    }
+    return err;
+}
+
+/*
+ * libseccomp has one answer both for arguments that no rule accepts and for calls that no rule names. The
+ * first must be EINVAL, so the second, x32 numbers included, gets its ENOSYS from these instructions ahead of
+ * it.
+ */
+static void append_unlisted(const struct platform_options *options, struct buffer *program)
+{
+    const struct sock_filter load = BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
+    buffer_append(program, &load, sizeof(load));
+    for (uint32_t first = 0, last; first <= CALL_NUMBERS; first = last + 1) {
+        last = first;
+        if (options->policy(first))
+            continue;
+        while (last < CALL_NUMBERS && !options->policy(last + 1))
+            last++;
+        const struct sock_filter gap[] = {
+            BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, first, 0, 2),
+            BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, last == CALL_NUMBERS ? UINT32_MAX : last, 1, 0),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        };
+        buffer_append(program, gap, sizeof(gap));
+    }
+}
+
+int filter_export(scmp_filter_ctx filter, struct buffer *program)
+{
+    AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
+    int err = fd < 0 ? -errno : seccomp_export_bpf(filter, fd);
+    if (!err && lseek(fd, 0, SEEK_SET))
+        err = -errno;
+    return err ? err : buffer_read_fd(program, fd);
+}
+
+int filter_compile(const struct platform_options *options, struct buffer *program)
+{
+    /* Told, so that it does not probe the kernel: whether notifications work is found out elsewhere. */
+    seccomp_api_set(5);
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EINVAL));
+    if (!filter)
+        return -ENOMEM;
+    int err = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
+    for (int number = 0; !err && number < CALL_NUMBERS; number++)
+        if (options->policy(number))
+            err = add_call(filter, options, number, options->policy(number));
+    append_unlisted(options, program);
+    if (!err)
+        err = filter_export(filter, program);
+    seccomp_release(filter);
+    return err;
+}
+
+int filter_load(const struct buffer *program, unsigned long flags)
+{
+    struct sock_fprog loaded = {(unsigned short)(program->size / sizeof(struct sock_filter)),
+                                (void *)program->data};
+    return (int)errno_result(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &loaded));
+}
+
+int filter_install(const struct buffer *program, bool notify)
+{
+    return filter_load(
+        program, notify ? SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV : 0);
+}

@@ -1,0 +1,60 @@
+/* The guests' seccomp filter, compiled from the table of calls. */
+#pragma once
+
+#include <seccomp.h>
+
+#include "base/buffer.h"
+
+/* Every call in the table has a lower number. */
+#define CALL_NUMBERS 512
+
+enum call_class {
+    CALL_UNLISTED,
+    CALL_SENTRY,
+    CALL_CHECKED,
+    CALL_HOST,
+    CALL_HOST_OR_CHECKED,
+    CALL_REFUSED,
+    CALL_MISSING,
+};
+
+enum verdict {
+    VERDICT_NONE,      /* ends a list of rules */
+    VERDICT_HOST,      /* the host runs it; with --strict, after a stop */
+    VERDICT_INTERCEPT, /* a notification, or on the ptrace platform a stop */
+    VERDICT_STOP,      /* a ptrace stop on both platforms */
+    VERDICT_FORBID,    /* EPERM */
+};
+
+/* Applies when all its tests hold. Unused tests are zeroed. */
+struct filter_rule {
+    enum verdict verdict;
+    struct scmp_arg_cmp tests[2];
+};
+
+struct call_policy {
+    enum call_class class;
+    int error; /* of a refused call */
+    /* Replaces what the class implies. Rules that differ in verdict must not overlap. No match means EINVAL.
+     */
+    const struct filter_rule *rules;
+};
+
+struct platform_options {
+    bool notify; /* the seccomp platform, as against the ptrace one */
+    bool strict;
+    bool report_results; /* call the `returned` hook for whatever the host runs, too */
+    /* NULL for a number that is not in the table. */
+    const struct call_policy *(*policy)(long number);
+};
+
+/* Appends the BPF program. Returns 0 or -errno. */
+int filter_compile(const struct platform_options *options, struct buffer *program);
+
+/* Installs it on the calling thread. Returns the listener if `notify`, otherwise 0; or -errno. */
+int filter_install(const struct buffer *program, bool notify);
+
+/* Appends a finished libseccomp filter as BPF. Returns 0 or -errno. */
+int filter_export(scmp_filter_ctx filter, struct buffer *program);
+/* Loads BPF with these SECCOMP_FILTER_FLAG_ values, some of which libseccomp does not know. */
+int filter_load(const struct buffer *program, unsigned long flags);

@@ -1,0 +1,106 @@
+/*
+ * Injected calls. A thread at the stop of its own call can simply be given another. After that, or from a
+ * notification, it has to go back and execute the instruction again, with signals held off meanwhile.
+ */
+#include <errno.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "sentry/platform/internal.h"
+#include "sentry/platform/registers_x86_64.h"
+
+static bool give_up(struct thread *thread)
+{
+    kill(thread->host_tid, SIGKILL);
+    thread->state = THREAD_LOST;
+    return false;
+}
+
+/* Returns the status of the thread's next stop, or -1. */
+static int await_stop(struct thread *thread)
+{
+    int status = thread->state == THREAD_LOST ? -1 : events_await_stop(thread->host_tid);
+    if (status < 0)
+        thread->state = THREAD_LOST;
+    else if (status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP)
+        thread->in_group_stop = true;
+    return status;
+}
+
+/* Runs to the next entry to or exit from a call, and reads the registers there. */
+static bool step(struct thread *thread, registers *now)
+{
+    for (long signal = 0; thread_ptrace(thread, PTRACE_SYSCALL, 0, (void *)signal);) {
+        int status = await_stop(thread);
+        if (status < 0)
+            break;
+        if (WSTOPSIG(status) == SYSCALL_STOP)
+            return thread_ptrace(thread, PTRACE_GETREGS, 0, now);
+        signal = status >> 16 ? 0 : WSTOPSIG(status);
+        /* Only SIGSTOP and faults get past the mask, and a fault means that the instruction is gone. */
+        if (signal && signal != SIGSTOP)
+            return give_up(thread);
+    }
+    return false;
+}
+
+static bool stop_notified(struct thread *thread)
+{
+    thread_interrupt(thread, RESTART_ALWAYS);
+    int status = await_stop(thread);
+    if (status >= 0 && status >> 16 != PTRACE_EVENT_STOP)
+        return give_up(thread);
+    return thread_ptrace(thread, PTRACE_GETREGS, 0, &thread->registers);
+}
+
+static bool hold_signals(struct thread *thread)
+{
+    uint64_t all = UINT64_MAX;
+    if (!thread->signals_held)
+        thread->signals_held =
+            thread_ptrace(thread, PTRACE_GETSIGMASK, sizeof(all), &thread->own_signal_mask) &&
+            thread_ptrace(thread, PTRACE_SETSIGMASK, sizeof(all), &all);
+    return thread->signals_held;
+}
+
+/* Leaves the thread at the entry to `call`. */
+static bool enter(struct thread *thread, const struct call *call)
+{
+    bool at_entry = thread->state == THREAD_STOPPED;
+    if (thread->state == THREAD_NOTIFIED && !stop_notified(thread))
+        return false;
+    registers now = thread->registers;
+    if (at_entry) {
+        registers_set_call(&now, call);
+        return thread_ptrace(thread, PTRACE_SETREGS, 0, &now);
+    }
+    registers_repeat(&now, call);
+    if (!hold_signals(thread) || !thread_ptrace(thread, PTRACE_SETREGS, 0, &now) || !step(thread, &now))
+        return false;
+    /* A sibling may have replaced the instruction. What step() lets through must be the sentry's call. */
+    struct call entered = registers_call(&now);
+    return (entered.number == call->number && !memcmp(entered.arg, call->arg, sizeof(call->arg))) ||
+           give_up(thread);
+}
+
+long thread_inject(struct thread *thread, const struct call *call)
+{
+    registers now;
+    if (thread->state == THREAD_SLEEPING)
+        return RESTART_IF_ALLOWED;
+    if (!enter(thread, call) || !step(thread, &now))
+        return -ESRCH;
+    thread->state = THREAD_BORROWED;
+    return registers_result(&now);
+}
+
+void inject_release(struct thread *thread)
+{
+    if (thread->signals_held)
+        thread_ptrace(thread, PTRACE_SETSIGMASK, sizeof(thread->own_signal_mask), &thread->own_signal_mask);
+    thread->signals_held = false;
+    /* It was made to run on through a group stop. This has it report the stop anew, if that still lasts. */
+    if (thread->in_group_stop)
+        thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL);
+    thread_ptrace(thread, PTRACE_CONT, 0, NULL);
+}

@@ -1,0 +1,67 @@
+/* What the platform's files share. */
+#pragma once
+
+#include <sys/ptrace.h>
+
+#include "sentry/platform/platform.h"
+
+/* Linux's codes for an interrupted call: from ERESTARTSYS to ERESTARTNOHAND. */
+#define RESTART_IF_ALLOWED (-512)
+#define RESTART_ALWAYS (-513)
+#define RESTART_IF_UNHANDLED (-514)
+
+/* The stop signal at the entry to and the exit from a call. */
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+
+static inline bool is_restart_code(long result)
+{
+    return result <= RESTART_IF_ALLOWED && result >= RESTART_IF_UNHANDLED;
+}
+
+struct platform {
+    struct platform_options options;
+    const struct platform_hooks *hooks;
+    struct map threads;
+    size_t cloning; /* threads that may be about to report a child */
+};
+extern struct platform platform;
+
+/* thread.c */
+struct thread *thread_find(pid_t host_tid);
+void thread_register(struct thread *thread, pid_t host_tid);
+void thread_unregister(struct thread *thread);
+void thread_set_cloning(struct thread *thread, bool cloning);
+/* A call has arrived, and leaves the thread in `state`. */
+void thread_enter_call(struct thread *thread, const struct call *call, enum thread_state state);
+/* Returns false, and marks the thread lost, if the request fails: it can only mean that the thread was
+ * killed. */
+bool thread_ptrace(struct thread *thread, enum __ptrace_request request, uintptr_t address, void *data);
+/* At a stop: gives the thread its own registers back, with this result or restart code. */
+void thread_set_result(struct thread *thread, long result);
+
+/* notify.c */
+void notify_start(int listener);
+void notify_reply(const struct thread *thread, long result);
+void notify_continue(const struct thread *thread);
+/* Installs `fd` in the thread's host table. Returns whether that worked. */
+bool notify_add_fd(const struct thread *thread, int fd, int number);
+
+/* events.c */
+int events_start(void (*handle)(pid_t host_tid, int status));
+/* Waits for this thread's next stop, and keeps other events for later. Returns its status, or -1 if it died.
+ */
+int events_await_stop(pid_t host_tid);
+/* Keeps the first stop of a thread that no parent has claimed yet, for events_await_stop(). */
+void events_hold_unclaimed(pid_t host_tid, int status);
+/* Kills those, once no parent is left that could claim them. */
+void events_kill_unclaimed(void);
+
+/* inject.c */
+/* Gives a borrowed thread its signal mask back and lets it go, with registers that are already set. */
+void inject_release(struct thread *thread);
+
+/* loans.c */
+int loans_init(const int sockets[2]);
+void loans_inherit(struct thread *child, const struct thread *parent, bool shares_table);
+void loans_reset(struct thread *thread);
+void loans_release(struct thread *thread);

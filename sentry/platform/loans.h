@@ -1,0 +1,23 @@
+/*
+ * Mapping a file into a guest. The host has to do that in the guest's own process, so the sentry lends the
+ * process a host descriptor. The guest can do nothing else with it: every other descriptor call is the
+ * sentry's.
+ */
+#pragma once
+
+#include "sentry/platform/thread.h"
+
+/* Is the file with this id still lent at the number that the thread's mmap names? Then it can continue. */
+bool thread_has_loan(const struct thread *thread, uint64_t file_id);
+
+/* Lends `host_fd` at that number, so that the call can continue. If it returns false, use thread_map(). */
+bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id);
+
+/* Maps `host_fd` by an injected `mmap`, whose descriptor argument is ignored. Returns its result. */
+long thread_map(struct thread *thread, int host_fd, struct call mmap);
+
+/* The guest has closed `number`: takes back what was lent there, if the present call gives a chance to. */
+void thread_revoke(struct thread *thread, int number);
+
+/* The thread's descriptor numbers no longer mean what its siblings' do, though the host's table is shared. */
+void thread_leave_shared_numbers(struct thread *thread);

@@ -1,0 +1,73 @@
+/* The seccomp listener. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include "base/loop.h"
+#include "sentry/platform/internal.h"
+#include "sentry/platform/seccomp_abi.h"
+
+static struct loop_watch listener = {.fd = -1};
+
+static void receive(struct loop_watch *watch, uint32_t events)
+{
+    /* Once the last guest is gone the listener reports a hang-up for ever. */
+    if (!(events & EPOLLIN)) {
+        loop_set_urgent(NULL);
+        return;
+    }
+    /* This fails if a signal has taken the caller away since the poll. */
+    struct seccomp_notif notification = {0};
+    if (ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_RECV, &notification))
+        return;
+
+    struct thread *thread = thread_find((pid_t)notification.pid);
+    if (!thread) {
+        notify_reply(&(struct thread){.notification = notification.id}, -ENOSYS);
+        return;
+    }
+    struct call call = {.number = notification.data.nr,
+                        .next_instruction = notification.data.instruction_pointer};
+    memcpy(call.arg, notification.data.args, sizeof(call.arg));
+    thread->notification = notification.id;
+    thread_enter_call(thread, &call, THREAD_NOTIFIED);
+}
+
+void notify_start(int fd)
+{
+    listener = (struct loop_watch){fd, receive};
+    loop_set_urgent(&listener);
+    /* Halves the round trip where the host has it (Linux 6.6). */
+    ioctl(fd, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+}
+
+/* It can fail only if the thread has been killed, which the tracer reports. */
+static void send_response(struct seccomp_notif_resp response)
+{
+    ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+void notify_reply(const struct thread *thread, long result)
+{
+    send_response((struct seccomp_notif_resp){.id = thread->notification, .val = result});
+}
+
+void notify_continue(const struct thread *thread)
+{
+    send_response(
+        (struct seccomp_notif_resp){.id = thread->notification, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+}
+
+bool notify_add_fd(const struct thread *thread, int fd, int number)
+{
+    struct seccomp_notif_addfd request = {
+        .id = thread->notification,
+        .flags = SECCOMP_ADDFD_FLAG_SETFD,
+        .srcfd = (uint32_t)fd,
+        .newfd = (uint32_t)number,
+        .newfd_flags = O_CLOEXEC,
+    };
+    return ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_ADDFD, &request) >= 0;
+}

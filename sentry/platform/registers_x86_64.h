@@ -1,0 +1,18 @@
+/* Where x86-64 keeps a system call. */
+#pragma once
+
+#include "sentry/platform/thread.h"
+
+typedef struct user_regs_struct registers;
+
+/* At a stop in or after a call. The number is -1 if the thread was in none. */
+struct call registers_call(const registers *from);
+void registers_set_call(registers *to, const struct call *call);
+long registers_result(const registers *from);
+void registers_set_result(registers *to, long result);
+/* The call is over: the host neither runs nor restarts it. */
+void registers_finish_call(registers *to, long result);
+/* From after the instruction that made a call, makes the thread execute it again, for `call`. */
+void registers_repeat(registers *to, const struct call *call);
+guest_address registers_stack(const registers *from);
+void registers_set_stack(registers *to, guest_address stack);

@@ -1,0 +1,174 @@
+/* The ways for a call to end or to wait. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "sentry/platform/internal.h"
+#include "sentry/platform/registers_x86_64.h"
+
+struct platform platform;
+
+static ssize_t copy_memory(struct guest_memory *memory, enum guest_direction direction, struct iovec local,
+                           const struct guest_range *ranges, size_t count)
+{
+    /* The tid cannot come to mean another process: it is not free until the sentry has seen the exit. */
+    pid_t tid = container_of(memory, struct thread, memory)->host_tid;
+    const struct iovec *remote = (const void *)ranges;
+    ssize_t moved = direction == TO_GUEST ? process_vm_writev(tid, &local, 1, remote, count, 0)
+                                          : process_vm_readv(tid, &local, 1, remote, count, 0);
+    return moved > 0 ? moved : -EFAULT;
+}
+
+struct thread *thread_find(pid_t host_tid)
+{
+    return map_first(&platform.threads, hash_number((uint64_t)host_tid), struct thread, node);
+}
+
+void thread_register(struct thread *thread, pid_t host_tid)
+{
+    thread->host_tid = host_tid;
+    thread->memory.copy = copy_memory;
+    map_insert(&platform.threads, &thread->node, hash_number((uint64_t)host_tid));
+}
+
+void thread_unregister(struct thread *thread)
+{
+    map_remove(&platform.threads, &thread->node);
+}
+
+void thread_set_cloning(struct thread *thread, bool cloning)
+{
+    if (thread->cloning == cloning)
+        return;
+    thread->cloning = cloning;
+    if (cloning)
+        platform.cloning++;
+    else if (!--platform.cloning)
+        events_kill_unclaimed();
+}
+
+void thread_enter_call(struct thread *thread, const struct call *call, enum thread_state state)
+{
+    bool again = thread->state == THREAD_INTERRUPTED && !memcmp(call, &thread->call, sizeof(*call));
+    thread_set_cloning(thread, false);
+    thread->call = *call;
+    thread->state = state;
+    platform.hooks->call(thread, again);
+}
+
+bool thread_ptrace(struct thread *thread, enum __ptrace_request request, uintptr_t address, void *data)
+{
+    if (thread->state != THREAD_LOST && ptrace(request, thread->host_tid, address, data) < 0)
+        thread->state = THREAD_LOST;
+    return thread->state != THREAD_LOST;
+}
+
+bool thread_is_stopped(const struct thread *thread)
+{
+    return thread->state == THREAD_STOPPED;
+}
+
+bool thread_is_deaf(const struct thread *thread)
+{
+    return thread->state == THREAD_NOTIFIED;
+}
+
+void thread_set_result(struct thread *thread, long result)
+{
+    registers own = thread->registers;
+    if (is_restart_code(result))
+        registers_set_result(&own, result);
+    else
+        registers_finish_call(&own, result);
+    if (thread_ptrace(thread, PTRACE_SETREGS, 0, &own))
+        thread->state = is_restart_code(result) ? THREAD_INTERRUPTED : THREAD_RUNNING;
+}
+
+/* The tracer gives it the result at the stop that this causes. */
+static void wake_sleeper(struct thread *thread, long result)
+{
+    thread->result = result;
+    thread->state = THREAD_WAKING;
+    thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL);
+}
+
+void thread_return(struct thread *thread, long result)
+{
+    if (thread->state == THREAD_NOTIFIED) {
+        thread->state = THREAD_RUNNING;
+        notify_reply(thread, result);
+    } else if (thread->state == THREAD_SLEEPING) {
+        wake_sleeper(thread, result);
+    } else {
+        thread_set_result(thread, result);
+        inject_release(thread);
+    }
+}
+
+static void run_on_host(struct thread *thread, const struct call *call, bool watch_end)
+{
+    registers changed = thread->registers;
+    thread->rewritten = call != &thread->call;
+    registers_set_call(&changed, call);
+    if (thread->rewritten && !thread_ptrace(thread, PTRACE_SETREGS, 0, &changed))
+        return;
+    thread_set_cloning(thread,
+                       call->number == SYS_clone || call->number == SYS_fork || call->number == SYS_vfork);
+    if (thread_ptrace(thread, watch_end ? PTRACE_SYSCALL : PTRACE_CONT, 0, NULL))
+        thread->state = watch_end ? THREAD_REDIRECTED : THREAD_RUNNING;
+}
+
+void thread_continue(struct thread *thread)
+{
+    if (thread->state != THREAD_NOTIFIED) {
+        run_on_host(thread, &thread->call, platform.options.report_results);
+        return;
+    }
+    thread->state = THREAD_RUNNING;
+    notify_continue(thread);
+}
+
+void thread_redirect(struct thread *thread, const struct call *instead)
+{
+    run_on_host(thread, instead, true);
+}
+
+struct call platform_exec_call(guest_address empty, guest_address argv)
+{
+    return (struct call){SYS_execveat, {GUEST_FD_STUB, empty, argv, 0, AT_EMPTY_PATH}, 0};
+}
+
+bool thread_park(struct thread *thread, guest_address signal_mask)
+{
+    if (thread->state == THREAD_BORROWED) {
+        registers own = thread->registers;
+        registers_repeat(&own, &thread->call);
+        if (thread_ptrace(thread, PTRACE_SETREGS, 0, &own))
+            thread->state = THREAD_INTERRUPTED;
+        inject_release(thread);
+        return false;
+    }
+    /* Left at its stop it would be passed over for signals, and could not take a temporary mask. */
+    if (thread->state == THREAD_STOPPED) {
+        struct call sleep = {signal_mask ? SYS_rt_sigsuspend : SYS_pause, {signal_mask, sizeof(uint64_t)}, 0};
+        run_on_host(thread, &sleep, false);
+        if (thread->state != THREAD_LOST)
+            thread->state = THREAD_SLEEPING;
+    }
+    return true;
+}
+
+void thread_interrupt(struct thread *thread, long restart_code)
+{
+    if (thread->state == THREAD_SLEEPING) {
+        wake_sleeper(thread, restart_code);
+        return;
+    }
+    /* The host acts on a restart code only on its way to a signal or a stop; otherwise the guest would see
+     * it. */
+    if (thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL)) {
+        thread->state = THREAD_INTERRUPTED;
+        notify_reply(thread, restart_code);
+    }
+}

@@ -1,0 +1,258 @@
+/* What each ptrace event means. There are no stops at ordinary system calls, only at those the filter picks.
+ */
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sentry/platform/internal.h"
+#include "sentry/platform/registers_x86_64.h"
+
+#define TRACE_OPTIONS \
+    (PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | \
+     PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD)
+
+static void resume(struct thread *thread, int signal)
+{
+    thread_ptrace(thread, thread->state == THREAD_REDIRECTED ? PTRACE_SYSCALL : PTRACE_CONT, 0,
+                  (void *)(long)signal);
+}
+
+static bool read_call(struct thread *thread, struct call *call)
+{
+    if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &thread->registers))
+        return false;
+    *call = registers_call(&thread->registers);
+    return true;
+}
+
+/* Puts the guest's own call back into the registers, in place of the one that the host ran for it. */
+static void restore_call(struct thread *thread, const struct call *own)
+{
+    registers now;
+    if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &now))
+        return;
+    registers_set_call(&now, own);
+    thread_ptrace(thread, PTRACE_SETREGS, 0, &now);
+}
+
+static void on_redirected_call_end(struct thread *thread)
+{
+    registers now;
+    if (thread->rewritten)
+        restore_call(thread, &thread->call);
+    if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &now))
+        return;
+    thread->state = THREAD_RUNNING;
+    thread_set_cloning(thread, false);
+    platform.hooks->returned(thread, registers_result(&now));
+    resume(thread, 0);
+}
+
+static void leave_sleep(struct thread *thread)
+{
+    if (thread->state == THREAD_SLEEPING)
+        thread_set_result(thread, platform.hooks->woken(thread));
+    else if (thread->state == THREAD_WAKING)
+        thread_set_result(thread, thread->result);
+}
+
+/*
+ * Being traced makes even ignored signals interrupt a thread. Other host calls restart by themselves when no
+ * handler runs, but this one would fail with EINTR.
+ */
+static bool is_disturbed_signal_wait(const registers *now)
+{
+    return registers_call(now).number == SYS_rt_sigtimedwait && registers_result(now) == -EINTR;
+}
+
+/* A signal arrived while the notification was still waiting to be received: the call has not begun. */
+static bool is_unreceived(const registers *now)
+{
+    const struct call_policy *policy = platform.options.policy(registers_call(now).number);
+    if (registers_result(now) != RESTART_IF_ALLOWED || !policy || policy->class == CALL_HOST)
+        return false;
+    return registers_call(now).number != SYS_waitid;
+}
+
+/* Decides what becomes of the call that the thread is in, if any, now that it is to take `signal` (or none).
+ */
+static void settle_call(struct thread *thread, int signal)
+{
+    registers now = {0};
+    if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &now))
+        return;
+    struct call call = registers_call(&now);
+    long result = registers_result(&now);
+    bool interrupted = thread->state == THREAD_INTERRUPTED && !memcmp(&call, &thread->call, sizeof(call));
+    if (interrupted && is_restart_code(result)) {
+        if (signal && platform.hooks->interrupted(thread, signal, &result))
+            thread->state = THREAD_RUNNING;
+    } else if (is_unreceived(&now)) {
+        result = RESTART_ALWAYS;
+    } else if (is_disturbed_signal_wait(&now)) {
+        result = RESTART_IF_UNHANDLED;
+    }
+    if (result != registers_result(&now)) {
+        registers_set_result(&now, result);
+        thread_ptrace(thread, PTRACE_SETREGS, 0, &now);
+    }
+}
+
+static void on_signal(struct thread *thread, int signal)
+{
+    siginfo_t info, edited;
+    leave_sleep(thread);
+    if (!thread_ptrace(thread, PTRACE_GETSIGINFO, 0, &info))
+        return;
+    edited = info;
+    if (!platform.hooks->signalled(thread, &edited))
+        signal = 0;
+    else if (edited.si_code != info.si_code || edited.si_pid != info.si_pid || edited.si_uid != info.si_uid)
+        thread_ptrace(thread, PTRACE_SETSIGINFO, 0, &edited);
+    settle_call(thread, signal);
+    resume(thread, signal);
+}
+
+/* A group stop or its end, a thread's first stop, or the sentry's own interrupt. */
+static void on_event_stop(struct thread *thread, int signal)
+{
+    bool was_stopped = thread->in_group_stop;
+    leave_sleep(thread);
+    if (thread->state == THREAD_RUNNING)
+        settle_call(thread, 0);
+    thread->in_group_stop = signal != SIGTRAP;
+    if (thread->in_group_stop)
+        thread_ptrace(thread, PTRACE_LISTEN, 0, NULL);
+    else
+        resume(thread, 0);
+    if (thread->in_group_stop || was_stopped)
+        platform.hooks->job_changed(thread, thread->in_group_stop);
+}
+
+static void adopt_child(struct thread *parent, pid_t host_tid)
+{
+    /* At a ptrace event the siginfo has the thread's tid as it sees it itself. */
+    siginfo_t info;
+    int status = events_await_stop(host_tid);
+    if (status < 0 || ptrace(PTRACE_GETSIGINFO, host_tid, 0, &info))
+        return;
+    struct thread *child = platform.hooks->cloned(parent, info.si_pid, host_tid);
+    if (!child) {
+        kill(host_tid, SIGKILL);
+        return;
+    }
+    thread_register(child, host_tid);
+    child->scratch = parent->scratch;
+    loans_inherit(child, parent, parent->call.number == SYS_clone && parent->call.arg[0] & CLONE_FILES);
+    if (parent->rewritten)
+        restore_call(child, &parent->call);
+    on_event_stop(child, WSTOPSIG(status));
+}
+
+static void on_clone(struct thread *parent)
+{
+    unsigned long host_tid;
+    if (thread_ptrace(parent, PTRACE_GETEVENTMSG, 0, &host_tid))
+        adopt_child(parent, (pid_t)host_tid);
+    thread_set_cloning(parent, false);
+    resume(parent, 0);
+}
+
+static void on_exit_event(struct thread *thread, int status)
+{
+    thread->state = THREAD_LOST;
+    thread_set_cloning(thread, false);
+    thread_unregister(thread);
+    loans_release(thread);
+    platform.hooks->exited(thread, status);
+}
+
+/* The event comes under the leader's tid, which the thread that called exec has taken over. */
+static void on_exec(struct thread *leader)
+{
+    unsigned long former_tid;
+    pid_t tid = leader->host_tid;
+    struct thread *thread =
+        ptrace(PTRACE_GETEVENTMSG, tid, 0, &former_tid) ? NULL : thread_find((pid_t)former_tid);
+    if (!thread)
+        return;
+    if (thread != leader) {
+        on_exit_event(leader, 0);
+        thread_unregister(thread);
+        thread_register(thread, tid);
+    }
+    thread->state = THREAD_RUNNING;
+
+    registers now;
+    if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &now))
+        return;
+    thread->scratch = registers_stack(&now) - THREAD_SCRATCH_BYTES;
+    registers_set_stack(&now, platform.hooks->execed(thread, registers_stack(&now), thread->scratch));
+    loans_reset(thread);
+    if (thread_ptrace(thread, PTRACE_SETREGS, 0, &now))
+        resume(thread, 0);
+}
+
+static void on_event(pid_t host_tid, int status)
+{
+    struct thread *thread = thread_find(host_tid);
+    struct call call;
+    int event = status >> 16, signal = WSTOPSIG(status);
+    if (!thread)
+        events_hold_unclaimed(host_tid, status);
+    else if (!WIFSTOPPED(status))
+        on_exit_event(thread, status);
+    else if (event == PTRACE_EVENT_EXEC)
+        on_exec(thread);
+    else if (event == PTRACE_EVENT_STOP)
+        on_event_stop(thread, signal);
+    else if (event && event != PTRACE_EVENT_SECCOMP)
+        on_clone(thread);
+    else if (signal == SYSCALL_STOP)
+        on_redirected_call_end(thread);
+    else if (!event)
+        on_signal(thread, signal);
+    else if (read_call(thread, &call))
+        thread_enter_call(thread, &call, THREAD_STOPPED);
+}
+
+int platform_init(const struct platform_options *options, const struct platform_hooks *hooks,
+                  const int loan_sockets[2])
+{
+    platform.options = *options;
+    platform.hooks = hooks;
+    int err = loans_init(loan_sockets);
+    return err ? err : events_start(on_event);
+}
+
+int platform_seize(struct thread *thread, pid_t host_pid, struct error *error)
+{
+    if (ptrace(PTRACE_SEIZE, host_pid, 0, TRACE_OPTIONS))
+        return error_system(
+            error, errno,
+            "cannot trace the workload (csbx needs ptrace: set kernel.yama.ptrace_scope to 2 or "
+            "less, and allow ptrace in any seccomp or AppArmor profile that csbx runs under)");
+    thread_register(thread, host_pid);
+    loans_reset(thread);
+    return 0;
+}
+
+int platform_await_first_call(struct thread *thread, struct error *error)
+{
+    int status = events_await_stop(thread->host_tid);
+    if (status >> 16 != PTRACE_EVENT_SECCOMP || !read_call(thread, &thread->call))
+        return error_set(error, ESRCH, "the workload's process ended while it was being set up");
+    thread->state = THREAD_STOPPED;
+    if (!platform.options.notify)
+        return 0;
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, thread->host_tid, 0);
+    int listener = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, (int)thread->call.arg[3], 0);
+    if (listener < 0)
+        return error_system(error, errno, "cannot take the seccomp listener (try --platform=ptrace)");
+    notify_start(listener);
+    return 0;
+}

@@ -1,0 +1,98 @@
+/* The stub. It has no C library, no relocations and no data, and trusts the plan: the sentry has checked it.
+ */
+#include <asm/unistd.h>
+#include <linux/mman.h>
+
+#include "sentry/stub/protocol.h"
+
+#define PAGE 4096UL
+
+static long call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f)
+{
+    register uint64_t r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    /* The old program is gone, so there is nobody to return an error to. Linux ends this with SIGSEGV too. */
+    if ((unsigned long)number > -PAGE)
+        __asm__ volatile("hlt");
+    return number;
+}
+
+static uint64_t page_up(uint64_t address)
+{
+    return (address + PAGE - 1) & -PAGE;
+}
+
+static void unmap(uint64_t start, uint64_t end)
+{
+    if (start < end)
+        call(__NR_munmap, start, end - start, 0, 0, 0, 0);
+}
+
+static void map_segment(const struct stub_segment *segment, uint64_t bias, int fd)
+{
+    const int fixed = MAP_PRIVATE | MAP_FIXED;
+    uint64_t address = bias + segment->address, start = address & -PAGE;
+    uint64_t file_end = address + segment->file_bytes, end = page_up(address + segment->memory_bytes);
+    if (segment->file_bytes) {
+        call(__NR_mmap, start, file_end - start, segment->protection, fixed, (uint64_t)fd,
+             segment->offset & -PAGE);
+        start = page_up(file_end);
+        if (segment->memory_bytes > segment->file_bytes && segment->protection & PROT_WRITE)
+            for (volatile char *byte = (char *)file_end; byte < (char *)start; byte++)
+                *byte = 0;
+    }
+    if (start < end)
+        call(__NR_mmap, start, end - start, segment->protection, fixed | MAP_ANONYMOUS, (uint64_t)-1, 0);
+}
+
+/* Returns the load bias. */
+static uint64_t map_image(const struct stub_image *image, int fd)
+{
+    /* The whole span is claimed first, so that no segment can land on the stub, the stack or the vDSO. */
+    uint64_t size = image->end - image->start + (image->relocatable ? image->alignment - PAGE : 0);
+    uint64_t flags =
+        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (image->relocatable ? 0 : MAP_FIXED_NOREPLACE);
+    uint64_t claimed = (uint64_t)call(__NR_mmap, image->relocatable ? 0 : image->start, size, PROT_NONE,
+                                      flags, (uint64_t)-1, 0);
+    uint64_t bias = (claimed - image->start + image->alignment - 1) & -image->alignment;
+
+    uint64_t used = claimed;
+    for (const struct stub_segment *segment = image->segments;
+         segment < image->segments + image->segment_count; segment++) {
+        uint64_t end = page_up(bias + segment->address + segment->memory_bytes);
+        unmap(used, (bias + segment->address) & -PAGE);
+        map_segment(segment, bias, fd);
+        used = end > used ? end : used;
+    }
+    unmap(used, claimed + size);
+    return bias;
+}
+
+__attribute__((used)) static _Noreturn void load(const struct stub_plan *plan)
+{
+    struct stub_report report = {{0}};
+    uint64_t entry = 0;
+    for (int i = 0; i < STUB_IMAGES && plan->images[i].segment_count; i++) {
+        report.bias[i] = map_image(&plan->images[i], i);
+        entry = report.bias[i] + plan->images[i].entry;
+    }
+    if (plan->executable_stack)
+        call(__NR_mprotect, (uint64_t)plan & -PAGE, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN,
+             0, 0, 0);
+
+    long stack = call(__NR_uselib, (uint64_t)&report, 0, 0, 0, 0, 0);
+    /* A program takes a non-zero rdx for a function to call at exit. */
+    __asm__ volatile("mov %0, %%rsp; xor %%ebp, %%ebp; jmp *%1" : : "S"(stack), "c"(entry), "a"(0), "d"(0));
+    __builtin_unreachable();
+}
+
+/* Runs below the room for the program's stack. The call's push makes the host grow the stack that far. */
+__asm__(".text\n"
+        ".globl _start\n"
+        "_start:\n"
+        "    mov %rsp, %rdi\n"
+        "    sub (%rdi), %rsp\n"
+        "    call load\n");

@@ -1,0 +1,46 @@
+/*
+ * Between the sentry and the stub, the only program that the host ever executes for a guest.
+ *
+ * The sentry has parsed the ELF files. The stub starts with a `stub_plan` at its stack pointer, maps the
+ * segments that it lists, and makes room for the program's stack. It then reports where things are, by the
+ * call `uselib(&report)`; the sentry writes the stack and returns its address, and the stub jumps to the
+ * program.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define STUB_MOST_SEGMENTS 32
+
+/* The images, whose index is also the descriptor by which the stub maps them. */
+enum {
+    STUB_PROGRAM,
+    STUB_INTERPRETER,
+    STUB_IMAGES,
+};
+
+/* Addresses are the file's own, before the load bias. */
+struct stub_segment {
+    uint64_t address, offset;
+    uint64_t file_bytes, memory_bytes;
+    uint64_t protection;
+};
+
+struct stub_image {
+    uint64_t segment_count; /* zero if there is no such image */
+    uint64_t relocatable;
+    uint64_t start, end, alignment; /* of all the segments, in whole pages */
+    uint64_t entry;
+    struct stub_segment segments[STUB_MOST_SEGMENTS];
+};
+
+struct stub_plan {
+    uint64_t
+        stack_bytes; /* that the sentry will write just below this plan; a multiple of 16. Comes first. */
+    uint64_t executable_stack;
+    struct stub_image images[STUB_IMAGES];
+};
+
+struct stub_report {
+    uint64_t bias[STUB_IMAGES];
+};
