@@ -40,6 +40,13 @@ int host_read_system_file(enum host_system_file file, struct buffer *out);
 /* The number after "`key`:" at the start of a line, or 0. */
 uint64_t host_text_field(const char *text, const char *key, int base);
 
+/* Places in a stat file, as proc(5) counts them. */
+#define STAT_FIELD_USER_TIME 14
+#define STAT_FIELD_PROCESSOR 39
+
+/* Reads `count` numbers from place `first` on; zeroes if the task has gone. */
+void host_read_stat_fields(pid_t pid, pid_t tid, int first, uint64_t *out, int count);
+
 struct signal_sets {
     uint64_t pending, shared_pending; /* the thread's own, and its process's */
     uint64_t blocked, ignored, caught;

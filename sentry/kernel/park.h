@@ -25,3 +25,6 @@ long task_wait_file(struct task *task, struct file *file, uint32_t events, long 
 int64_t task_deadline(struct task *task, int64_t timeout);
 /* Has the parked call run again after `delay`, for a condition that no queue announces. */
 void task_retry_after(struct task *task, int64_t delay);
+
+/* Has the host run the call, or with `instead` another one in its place. Returns CALL_PASSED_ON. */
+long task_pass_on(struct task *task, const struct call *instead);

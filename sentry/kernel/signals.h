@@ -25,4 +25,19 @@ void signal_notify_task(struct task *task);
 /* Woken whenever any target is notified. */
 extern struct wait_queue signal_activity;
 
+/* Is there a signal, or a group stop, that this thread and no other should leave its call for? */
+bool signal_is_due(const struct task *task);
+
+/* Turns what the host says of a signal that the task is taking into what Linux would have said. */
+void signal_correct_info(struct task *task, siginfo_t *info);
+/* The platform's `signalled` hook. */
+bool signal_prepare_delivery(struct task *task, siginfo_t *info);
+/* The platform's `job_changed` hook. */
+void signal_note_job_change(struct task *task, bool stopped);
+
+/* Pid 1 cannot be stopped or killed from inside. Tracing defeats that rule of the host's, so it is kept here.
+ */
+bool signal_spares_init(const struct process *process, int signal);
+/* The rule on user ids alone, and the whole rule. */
+bool signal_ids_match(const struct ids *sender, const struct ids *target);
 bool signal_is_permitted(const struct task *sender, const struct process *target, int signal);

@@ -9,6 +9,7 @@
 #include "sentry/vfs/fd_table.h"
 
 #define TASK_NAME_BYTES 16
+#define DEFAULT_TIMER_SLACK (50 * MICROSECOND)
 
 /* What the kernel knows of a terminal. The terminal embeds it. */
 struct controlling_terminal {
@@ -113,10 +114,11 @@ struct task {
 struct kernel {
     struct process *init;
     struct list processes; /* oldest first; may hold reaped zombies, which process_exists() tells */
-    size_t task_count;
+    size_t task_count, zombie_count;
     uint64_t forks;
     pid_t last_pid;
-    int64_t started; /* on CLOCK_BOOTTIME */
+    int fatal_signal; /* the fault that the first process was killed for */
+    int64_t started;  /* on CLOCK_BOOTTIME */
     char hostname[65], domainname[65];
 };
 extern struct kernel kernel;
@@ -137,6 +139,8 @@ static inline struct task *task_of(struct caller *caller)
 /* NULL if there is none. The pointers are good until the handler returns. */
 struct task *task_find(pid_t tid);
 struct process *process_find(pid_t pid);
+/* Also finds a process that has just been reaped. */
+struct process *process_find_record(pid_t pid);
 /* False once the process has been reaped. Frees nothing, so it is safe in a walk over `kernel.processes`. */
 bool process_exists(const struct process *process);
 

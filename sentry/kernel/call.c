@@ -1,0 +1,267 @@
+#include "sentry/kernel/call.h"
+
+#include <errno.h>
+
+#include "base/memory.h"
+#include "sentry/kernel/exec.h"
+#include "sentry/kernel/host_view.h"
+#include "sentry/kernel/signals.h"
+
+/* Some signals start in the host unseen. Parked tasks are checked for them this often, this many at a time.
+ */
+#define SWEEP_INTERVAL (500 * MILLISECOND)
+#define SWEEP_BATCH 128
+
+struct task_wait {
+    struct waiter waiter;
+    struct list link;
+    struct task *task;
+    struct file *file;
+};
+
+static const struct dispatcher *dispatcher;
+static struct list parked_tasks = LIST_INIT(parked_tasks);
+
+void call_set_dispatcher(const struct dispatcher *chosen)
+{
+    dispatcher = chosen;
+}
+
+void call_wake(struct task *task)
+{
+    if (task->state.parked)
+        loop_defer(&task->rerun);
+}
+
+static void wake_waiter(struct waiter *waiter, uint32_t events)
+{
+    call_wake(container_of(waiter, struct task_wait, waiter)->task);
+}
+
+static long add_wait(struct task *task, struct wait_queue *queue, struct file *file, uint32_t events,
+                     long code)
+{
+    struct task_wait *wait = memory_alloc_raw(sizeof(*wait));
+    if (!wait)
+        return -ENOMEM;
+    *wait = (struct task_wait){
+        {.events = events, .wake = wake_waiter}, .task = task, .file = file ? file_get(file) : NULL};
+    list_init(&wait->waiter.link);
+    if (queue)
+        wait_queue_add(queue, &wait->waiter);
+    list_append(&task->waits, &wait->link);
+    return code;
+}
+
+long task_wait(struct task *task, struct wait_queue *queue, uint32_t events, long restart_code)
+{
+    return add_wait(task, queue, NULL, events, restart_code);
+}
+
+long task_wait_file(struct task *task, struct file *file, uint32_t events, long restart_code)
+{
+    return add_wait(task, file->queue, file, events, restart_code);
+}
+
+int64_t task_deadline(struct task *task, int64_t timeout)
+{
+    int64_t now = clock_now();
+    if (!task->state.deadline)
+        task->state.deadline = time_add(now, timeout);
+    return task->state.deadline == TIME_NEVER ? TIME_NEVER : MAX(task->state.deadline - now, 0);
+}
+
+void task_retry_after(struct task *task, int64_t delay)
+{
+    task->state.retry_at = clock_now() + delay;
+}
+
+static void unpark(struct task *task)
+{
+    task->state.parked = false;
+    task->state.retry_at = 0;
+    list_remove(&task->parked_link);
+    loop_cancel(&task->rerun);
+    loop_disarm(&task->timer);
+    list_for_each_safe (wait, &task->waits, struct task_wait, link) {
+        waiter_remove(&wait->waiter);
+        file_put(wait->file);
+        memory_free(wait);
+    }
+    list_init(&task->waits);
+}
+
+void call_abandon(struct task *task)
+{
+    unpark(task);
+    struct call_state state = task->state;
+    task->state = (struct call_state){0};
+    if (state.release)
+        state.release(state.data);
+    for (size_t i = 0; i < ARRAY_SIZE(state.held); i++)
+        file_put(state.held[i].file);
+}
+
+static void finish(struct task *task, long result)
+{
+    if (dispatcher->finished)
+        dispatcher->finished(task, result);
+    call_abandon(task);
+}
+
+static void sweep(struct timer *timer)
+{
+    const struct list *last = parked_tasks.previous;
+    for (int done = 0; done < SWEEP_BATCH && !list_empty(&parked_tasks); done++) {
+        struct task *task = container_of(parked_tasks.next, struct task, parked_link);
+        list_remove(&task->parked_link);
+        list_append(&parked_tasks, &task->parked_link);
+        if (thread_is_deaf(&task->thread) && signal_is_due(task))
+            signal_notify_task(task);
+        if (&task->parked_link == last)
+            break;
+    }
+    if (!list_empty(&parked_tasks))
+        loop_arm(timer, clock_now() + SWEEP_INTERVAL);
+}
+
+static void stay_parked(struct task *task)
+{
+    static struct timer sweeper = {.expire = sweep};
+    const struct call_state *state = &task->state;
+    task->state.parked = true;
+    list_append(&parked_tasks, &task->parked_link);
+    if (state->deadline || state->retry_at)
+        loop_arm(&task->timer, MIN(state->deadline ?: TIME_NEVER, state->retry_at ?: TIME_NEVER));
+    if (!sweeper.armed)
+        loop_arm(&sweeper, clock_now() + SWEEP_INTERVAL);
+}
+
+static bool has_to_take_signal(struct task *task)
+{
+    if (!task->may_have_signal || !thread_is_deaf(&task->thread))
+        return false;
+    task->may_have_signal = false;
+    return signal_is_due(task);
+}
+
+static void park(struct task *task, long restart_code)
+{
+    struct call_state *state = &task->state;
+    bool waits_for_nothing = list_empty(&task->waits) && !state->deadline && !state->retry_at;
+    state->restart_code = restart_code;
+    if (!thread_park(&task->thread, state->signal_mask)) {
+        unpark(task);
+    } else if (waits_for_nothing || has_to_take_signal(task)) {
+        unpark(task);
+        thread_interrupt(&task->thread, restart_code);
+    } else {
+        stay_parked(task);
+    }
+}
+
+static bool is_waiting(long result)
+{
+    return result == -ERESTARTSYS || result == -ERESTARTNOHAND;
+}
+
+/* The host is about to kill this task for a sibling's exec, and may already have given its tid to that one.
+ */
+static bool is_doomed(const struct task *task)
+{
+    return task->process->execing && task->process->execing != task;
+}
+
+static long run_handler(struct task *task)
+{
+    unpark(task);
+    vfs_epoch++;
+    return dispatcher->run(task);
+}
+
+static void run(struct task *task)
+{
+    if (is_doomed(task)) {
+        task->state.parked = true;
+        return;
+    }
+    long result = run_handler(task);
+    if (is_waiting(result)) {
+        park(task, result);
+    } else if (result == CALL_UNINTERRUPTIBLE) {
+        stay_parked(task);
+    } else if (result == CALL_PASSED_ON) {
+        call_abandon(task);
+    } else {
+        /* Before the answer, so that the guest finds a file closed, and its locks gone, once close returns.
+         */
+        finish(task, result);
+        thread_return(&task->thread, result);
+    }
+}
+
+static void rerun(struct loop_job *job)
+{
+    run(container_of(job, struct task, rerun));
+}
+
+static void time_is_up(struct timer *timer)
+{
+    call_wake(container_of(timer, struct task, timer));
+}
+
+void call_init_task(struct task *task)
+{
+    list_init(&task->waits);
+    list_init(&task->parked_link);
+    task->rerun.run = rerun;
+    task->timer.expire = time_is_up;
+}
+
+void call_arrived(struct task *task, bool again)
+{
+    if (!again)
+        call_abandon(task);
+    run(task);
+}
+
+long task_pass_on(struct task *task, const struct call *instead)
+{
+    if (dispatcher->passed_on)
+        dispatcher->passed_on(task);
+    if (instead)
+        thread_redirect(&task->thread, instead);
+    else
+        thread_continue(&task->thread);
+    return CALL_PASSED_ON;
+}
+
+void call_returned(struct task *task, long result)
+{
+    if (task->process->execing == task)
+        exec_failed(task);
+    finish(task, result);
+}
+
+long call_woken(struct task *task)
+{
+    /* One more run lets the call finish after all, or write down how much of its time is left. */
+    long result = is_doomed(task) ? task->state.restart_code : run_handler(task);
+    if (is_waiting(result)) {
+        task->state.restart_code = result;
+        unpark(task);
+    } else {
+        finish(task, result);
+    }
+    return result;
+}
+
+bool call_interrupted(struct task *task, int signal, long *result)
+{
+    /* An ignored signal, or a stop, must leave the call its deadline and its progress. */
+    bool handled = host_read_signals(task).caught & SIGNAL_BIT(signal);
+    *result = handled && task->state.progress ? (long)task->state.progress : task->state.restart_code;
+    if (handled)
+        finish(task, *result);
+    return handled;
+}

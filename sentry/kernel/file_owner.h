@@ -1,0 +1,21 @@
+/* Who is sent SIGIO for a file with O_ASYNC: F_SETOWN and F_SETSIG. */
+#pragma once
+
+#include "sentry/kernel/task.h"
+
+struct file_owner {
+    struct f_owner_ex target; /* its pid is 0 for nobody */
+    int signal;               /* 0 for a plain SIGIO */
+    int fd;                   /* for si_fd */
+    struct ids setter;        /* whose right to signal the target counts */
+    struct file *file;
+    struct waiter waiter;
+    struct file_dependent dependent;
+};
+
+/* NULL if the file has never had one. */
+struct file_owner *file_owner_find(const struct file *file);
+/* Makes it if need be. NULL without memory. */
+struct file_owner *file_owner_get(struct file *file);
+/* Returns 0 or -errno. */
+int file_owner_set(struct task *task, struct file *file, struct f_owner_ex target);

@@ -1,0 +1,25 @@
+/* Tasks coming and going. */
+#pragma once
+
+#include "sentry/kernel/task.h"
+
+/*
+ * The first task, which leads session 1. It takes copies of `creds` and `limits` and a reference to `fs`. The
+ * caller gives it to the platform. NULL without memory.
+ */
+struct task *task_create_first(pid_t host_pid, const struct creds *creds, struct fs_context *fs,
+                               const struct rlimit limits[RLIM_NLIMITS]);
+
+/* May the task make another? Returns 0 or -EAGAIN. */
+int task_check_clone(const struct task *task);
+/* The host has cloned `parent` with these CLONE_ flags. NULL without memory. */
+struct task *task_create_child(struct task *parent, uint64_t flags, pid_t tid, pid_t host_tid);
+
+/* Frees the task, and makes its process a zombie if it was the last. */
+void task_exit(struct task *task);
+
+/* The only task left in its process takes the process's id, as it does in an exec. */
+void task_become_leader(struct task *task);
+
+/* The host has done the same. Returns 0 or -ENOMEM. */
+int process_start_session(struct process *process);

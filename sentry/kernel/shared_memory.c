@@ -1,0 +1,89 @@
+#include "sentry/kernel/shared_memory.h"
+
+#include <errno.h>
+
+#include "base/memory.h"
+
+#define MOST_SEGMENTS 4096
+
+struct segment_attachment {
+    struct list link;
+    struct segment *segment;
+    guest_address address;
+};
+
+struct ipc_table segments = IPC_TABLE_INIT(segments, MOST_SEGMENTS);
+
+int segment_create(struct task *task, key_t key, int flags, struct file *file, size_t size)
+{
+    struct segment *segment = memory_alloc(sizeof(*segment));
+    if (!segment)
+        return -ENOMEM;
+    *segment = (struct segment){.file = file_get(file), .size = size, .creator = task->process->pid};
+    return ipc_add(&segments, &segment->object, &task->caller.creds, key, flags);
+}
+
+static void destroy_if_unused(struct segment *segment)
+{
+    if (segment->attachments || !(segment->object.permissions.mode & SHM_DEST))
+        return;
+    ipc_remove(&segments, &segment->object);
+    file_put(segment->file);
+    memory_free(segment);
+}
+
+void segment_remove(struct segment *segment)
+{
+    segment->object.permissions.mode |= SHM_DEST;
+    segment->object.permissions.__key = IPC_PRIVATE;
+    destroy_if_unused(segment);
+}
+
+int shared_memory_attach(struct process *process, struct segment *segment, guest_address address)
+{
+    struct segment_attachment *attachment = memory_alloc(sizeof(*attachment));
+    if (!attachment)
+        return -ENOMEM;
+    segment->attachments++;
+    /* What was attached here has been unmapped, or mapped over. */
+    shared_memory_detach(process, address);
+    *attachment = (struct segment_attachment){.segment = segment, .address = address};
+    list_append(&process->shared_memory, &attachment->link);
+    segment->attached = time(NULL);
+    segment->last_user = process->pid;
+    return 0;
+}
+
+static size_t detach(const struct process *process, struct segment_attachment *attachment)
+{
+    struct segment *segment = attachment->segment;
+    size_t size = segment->size;
+    list_remove(&attachment->link);
+    memory_free(attachment);
+    segment->attachments--;
+    segment->detached = time(NULL);
+    segment->last_user = process->pid;
+    destroy_if_unused(segment);
+    return size;
+}
+
+size_t shared_memory_detach(struct process *process, guest_address address)
+{
+    list_for_each (attachment, &process->shared_memory, struct segment_attachment, link)
+        if (attachment->address == address)
+            return detach(process, attachment);
+    return 0;
+}
+
+/* Without memory for a record the child still has the mapping, and only the count is short. */
+void shared_memory_inherit(struct process *child, const struct process *parent)
+{
+    list_for_each (attachment, &parent->shared_memory, struct segment_attachment, link)
+        shared_memory_attach(child, attachment->segment, attachment->address);
+}
+
+void shared_memory_detach_all(struct process *process)
+{
+    list_for_each_safe (attachment, &process->shared_memory, struct segment_attachment, link)
+        detach(process, attachment);
+}

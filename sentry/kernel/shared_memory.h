@@ -1,0 +1,37 @@
+/*
+ * System V shared memory. A segment is a file that attaching maps. The sentry does not see munmap, so an
+ * attachment counts until shmdt, exec or exit.
+ */
+#pragma once
+
+#include <sys/shm.h>
+
+#include "sentry/kernel/ipc.h"
+
+struct segment {
+    struct ipc_object object;
+    struct file *file;
+    size_t size;
+    pid_t creator, last_user;
+    time_t attached, detached;
+    unsigned long attachments;
+};
+
+extern struct ipc_table segments;
+
+static inline struct segment *segment_of(struct ipc_object *object)
+{
+    return object ? container_of(object, struct segment, object) : NULL;
+}
+
+/* Takes a reference to `file`. Returns the id or -ENOMEM. */
+int segment_create(struct task *task, key_t key, int flags, struct file *file, size_t size);
+/* IPC_RMID: the segment goes with its last attachment. */
+void segment_remove(struct segment *segment);
+
+/* Record what the host has mapped. Returns 0 or -ENOMEM. */
+int shared_memory_attach(struct process *process, struct segment *segment, guest_address address);
+/* Returns the size of what was attached there, or 0. */
+size_t shared_memory_detach(struct process *process, guest_address address);
+void shared_memory_inherit(struct process *child, const struct process *parent);
+void shared_memory_detach_all(struct process *process);

@@ -1,0 +1,185 @@
+#include "sentry/kernel/signals.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sentry/kernel/call.h"
+#include "sentry/kernel/host_view.h"
+#include "sentry/kernel/timers.h"
+
+#define FAULT_SIGNALS \
+    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP))
+
+struct wait_queue signal_activity = WAIT_QUEUE_INIT(signal_activity);
+
+/* A task that is not parked yet may be by the time that it would notice, so it is checked when it parks. */
+static void mark(struct task *task)
+{
+    task->may_have_signal = true;
+    if (thread_is_deaf(&task->thread))
+        call_wake(task);
+}
+
+static void mark_all(struct process *process)
+{
+    list_for_each (task, &process->tasks, struct task, link)
+        mark(task);
+}
+
+void signal_notify_task(struct task *task)
+{
+    mark(task);
+    wait_queue_wake(&signal_activity, EVENTS_READABLE);
+}
+
+/* Like the host, prefers the main thread: Python, for one, runs handlers there alone. */
+void signal_notify(struct process *process)
+{
+    struct task *leader = process_leader(process);
+    if (!leader)
+        return;
+    signal_notify_task(leader);
+    if (process->tasks.previous == &leader->link)
+        return;
+    struct signal_sets sets = host_read_signals(leader);
+    if (sets.shared_pending & sets.blocked)
+        mark_all(process);
+}
+
+bool signal_is_due(const struct task *task)
+{
+    if (task->process->stopped)
+        return true;
+    struct signal_sets sets = host_read_signals(task);
+    const struct task *leader = process_leader(task->process);
+    uint64_t shared = sets.shared_pending & ~sets.blocked;
+    if (shared && leader != task)
+        shared &= host_read_signals(leader).blocked;
+    return shared || sets.pending & ~sets.blocked;
+}
+
+bool signal_spares_init(const struct process *process, int signal)
+{
+    return process == kernel.init && (signal == SIGKILL || signal == SIGSTOP);
+}
+
+static bool is_out_of_reach(const struct process *process, int signal)
+{
+    return process->zombie || signal_spares_init(process, signal);
+}
+
+void signal_send(struct process *process, int signal)
+{
+    if (is_out_of_reach(process, signal))
+        return;
+    process->signals_from_kernel |= SIGNAL_BIT(signal);
+    kill(process->host_pid, signal);
+    signal_notify(process);
+}
+
+void signal_send_group(pid_t group, int signal)
+{
+    list_for_each (process, &kernel.processes, struct process, link)
+        if (process->group == group)
+            signal_send(process, signal);
+}
+
+void signal_raise(struct task *task, int signal)
+{
+    task->process->signals_from_self |= SIGNAL_BIT(signal);
+    tgkill(task->process->host_pid, task->thread.host_tid, signal);
+    signal_notify_task(task);
+}
+
+int signal_queue(struct process *process, struct task *task, const siginfo_t *info)
+{
+    if (is_out_of_reach(process, info->si_signo))
+        return -ESRCH;
+    long result =
+        task ? syscall(SYS_rt_tgsigqueueinfo, process->host_pid, task->thread.host_tid, info->si_signo, info)
+             : syscall(SYS_rt_sigqueueinfo, process->host_pid, info->si_signo, info);
+    int err = (int)errno_result(result);
+    if (task)
+        signal_notify_task(task);
+    else
+        signal_notify(process);
+    return err;
+}
+
+bool signal_ids_match(const struct ids *sender, const struct ids *target)
+{
+    return sender->real == target->real || sender->real == target->saved ||
+           sender->effective == target->real || sender->effective == target->saved;
+}
+
+bool signal_is_permitted(const struct task *sender, const struct process *target, int signal)
+{
+    return sender->process == target || creds_capable(&sender->caller.creds, CAP_KILL) ||
+           signal_ids_match(&sender->caller.creds.user, &process_creds(target)->user) ||
+           (signal == SIGCONT && sender->process->session == target->session);
+}
+
+static bool take_bit(uint64_t *set, int signal)
+{
+    bool was_set = *set & SIGNAL_BIT(signal);
+    *set &= ~SIGNAL_BIT(signal);
+    return was_set;
+}
+
+/* The host names no sender for what comes from the sentry, and knows all guests by one uid. */
+static void correct_origin(struct task *task, siginfo_t *info)
+{
+    struct process *process = task->process;
+    bool from_process = info->si_code == SI_USER || info->si_code == SI_TKILL;
+    if (from_process && !info->si_pid) {
+        if (info->si_code == SI_TKILL && take_bit(&process->signals_from_self, info->si_signo)) {
+            info->si_code = SI_USER;
+            info->si_pid = process->pid;
+        } else if (take_bit(&process->signals_from_kernel, info->si_signo)) {
+            info->si_code = SI_KERNEL;
+        }
+        info->si_uid = 0;
+    }
+    bool from_child = info->si_signo == SIGCHLD && info->si_code > 0 && info->si_code != SI_KERNEL;
+    const struct process *sender = from_process || from_child ? process_find_record(info->si_pid) : NULL;
+    if (sender)
+        info->si_uid = process_creds(sender)->user.real;
+}
+
+void signal_correct_info(struct task *task, siginfo_t *info)
+{
+    if (info->si_code == SI_TIMER)
+        timers_note_delivery(task->process, info);
+    if (info->si_code == SI_SIGIO)
+        info->si_code = info->si_band & EPOLLIN ? POLL_IN : info->si_band & EPOLLOUT ? POLL_OUT : POLL_HUP;
+    else
+        correct_origin(task, info);
+}
+
+bool signal_prepare_delivery(struct task *task, siginfo_t *info)
+{
+    /* The host lets no signal kill a pid 1 that is traced, so it would run into the same fault for ever. */
+    bool fault = SIGNAL_BIT(info->si_signo) & FAULT_SIGNALS && info->si_code > 0;
+    if (fault && task->process == kernel.init &&
+        !(host_read_signals(task).caught & SIGNAL_BIT(info->si_signo))) {
+        kernel.fatal_signal = info->si_signo;
+        kill(kernel.init->host_pid, SIGKILL);
+        return false;
+    }
+    signal_correct_info(task, info);
+    return true;
+}
+
+void signal_note_job_change(struct task *task, bool stopped)
+{
+    struct process *process = task->process;
+    bool first_to_stop = stopped && !process->stopped;
+    process->stopped = stopped;
+    /* The stop is not complete, nor the parent told, until the parked threads have joined it. */
+    if (first_to_stop)
+        mark_all(process);
+    if (process->parent)
+        signal_notify(process->parent);
+}

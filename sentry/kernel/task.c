@@ -1,0 +1,185 @@
+#include "sentry/kernel/lifecycle.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "sentry/kernel/call.h"
+#include "sentry/kernel/exec.h"
+#include "sentry/kernel/process.h"
+#include "sentry/kernel/signals.h"
+
+static struct map by_tid;
+
+struct task *task_find(pid_t tid)
+{
+    return map_first(&by_tid, hash_number((uint64_t)tid), struct task, node);
+}
+
+static void raise_in_caller(struct caller *caller, int signal)
+{
+    signal_raise(task_of(caller), signal);
+}
+
+static void free_task(struct task *task)
+{
+    fd_table_put(task->files);
+    fs_context_put(task->caller.fs);
+    creds_release(&task->caller.creds);
+    memory_free(task->trace_line);
+    memory_free(task);
+}
+
+static void enter(struct task *task, struct process *process, pid_t tid)
+{
+    task->process = process;
+    task->tid = tid;
+    task->caller.memory = &task->thread.memory;
+    task->caller.limits = process->limits;
+    task->caller.pid = process->pid;
+    task->caller.raise = raise_in_caller;
+    call_init_task(task);
+    map_insert(&by_tid, &task->node, hash_number((uint64_t)tid));
+    list_append(&process->tasks, &task->link);
+    kernel.task_count++;
+    kernel.forks++;
+    kernel.last_pid = tid;
+}
+
+struct task *task_create_first(pid_t host_pid, const struct creds *creds, struct fs_context *fs,
+                               const struct rlimit limits[RLIM_NLIMITS])
+{
+    struct task *task = memory_alloc(sizeof(*task));
+    if (!task)
+        return NULL;
+    task->files = fd_table_create(NULL);
+    struct process *process = task->files ? process_create(NULL, 1, host_pid) : NULL;
+    if (!process) {
+        free_task(task);
+        return NULL;
+    }
+    memcpy(process->limits, limits, sizeof(process->limits));
+    creds_copy(&task->caller.creds, creds);
+    task->caller.fs = fs;
+    fs->references++;
+    task->timer_slack = DEFAULT_TIMER_SLACK;
+    enter(task, process, 1);
+    kernel.init = process_get(process);
+    return task;
+}
+
+static size_t count_tasks_of_user(uid_t user)
+{
+    size_t count = 0;
+    list_for_each (process, &kernel.processes, struct process, link) {
+        count += process->zombie && process->last_creds.user.real == user && process_exists(process);
+        list_for_each (task, &process->tasks, struct task, link)
+            count += task->caller.creds.user.real == user;
+    }
+    return count;
+}
+
+int task_check_clone(const struct task *task)
+{
+    const struct creds *creds = &task->caller.creds;
+    rlim_t limit = task->process->limits[RLIMIT_NPROC].rlim_cur;
+    if (kernel.task_count + kernel.zombie_count >= KERNEL_MOST_TASKS)
+        return -EAGAIN;
+    if (kernel.task_count + kernel.zombie_count < limit || !creds->user.real ||
+        creds_capable(creds, CAP_SYS_RESOURCE) || creds_capable(creds, CAP_SYS_ADMIN))
+        return 0;
+    return count_tasks_of_user(creds->user.real) < limit ? 0 : -EAGAIN;
+}
+
+static bool inherit_resources(struct task *task, const struct task *parent, uint64_t flags)
+{
+    struct fs_context *fs = parent->caller.fs;
+    task->files = flags & CLONE_FILES ? parent->files : fd_table_create(parent->files);
+    task->caller.fs = flags & CLONE_FS ? fs : fs_context_create(fs->root, fs->cwd, fs->umask);
+    if (flags & CLONE_FILES)
+        parent->files->references++;
+    if (flags & CLONE_FS)
+        fs->references++;
+    creds_copy(&task->caller.creds, &parent->caller.creds);
+    memcpy(task->name, parent->name, sizeof(task->name));
+    task->personality = parent->personality;
+    task->timer_slack = parent->timer_slack;
+    task->io_priority = parent->io_priority;
+    return task->files && task->caller.fs;
+}
+
+struct task *task_create_child(struct task *parent, uint64_t flags, pid_t tid, pid_t host_tid)
+{
+    process_free_id(tid);
+    struct task *task = memory_alloc(sizeof(*task));
+    if (!task)
+        return NULL;
+    struct process *creator = parent->process, *process = NULL;
+    if (inherit_resources(task, parent, flags))
+        process = flags & CLONE_THREAD ? creator : process_create(creator, tid, host_tid);
+    if (!process) {
+        free_task(task);
+        return NULL;
+    }
+    if (process != creator && flags & CLONE_PARENT)
+        process_set_parent(process, creator->parent, creator->parent_tid);
+    else if (process != creator)
+        process_set_parent(process, creator, parent->tid);
+    enter(task, process, tid);
+    return task;
+}
+
+void task_become_leader(struct task *task)
+{
+    list_for_each (child, &task->process->children, struct process, sibling)
+        child->parent_tid = task->process->pid;
+    map_remove(&by_tid, &task->node);
+    task->tid = task->process->pid;
+    map_insert(&by_tid, &task->node, hash_number((uint64_t)task->tid));
+}
+
+/* PR_SET_PDEATHSIG is about the thread that made the child. Its children go to the leader. */
+static void signal_children(const struct task *task)
+{
+    list_for_each (child, &task->process->children, struct process, sibling) {
+        if (child->parent_tid != task->tid)
+            continue;
+        child->parent_tid = task->process->pid;
+        list_for_each (thread, &child->tasks, struct task, link)
+            if (thread->parent_death_signal)
+                signal_send(child, thread->parent_death_signal);
+    }
+}
+
+void task_exit(struct task *task)
+{
+    struct process *process = task->process;
+    call_abandon(task);
+    if (process->execing == task)
+        exec_failed(task);
+    exec_discard(task);
+    signal_children(task);
+
+    /* While the task is still in its process: closing a terminal, for one, sends signals. */
+    fd_table_put(task->files);
+    task->files = NULL;
+    map_remove(&by_tid, &task->node);
+    list_remove(&task->link);
+    kernel.task_count--;
+    if (list_empty(&process->tasks)) {
+        creds_copy(&process->last_creds, &task->caller.creds);
+        memcpy(process->last_name, task->name, sizeof(task->name));
+        process_exit(process);
+    }
+    free_task(task);
+}
+
+bool task_may_inspect(const struct task *task, const struct process *target)
+{
+    const struct creds *own = &task->caller.creds, *theirs = process_creds(target);
+    if (task->process == target || creds_capable(own, CAP_SYS_PTRACE))
+        return true;
+    return target->dumpable && ids_are_all(&theirs->user, own->user.filesystem) &&
+           ids_are_all(&theirs->group, own->group.filesystem) && !(theirs->permitted & ~own->effective);
+}

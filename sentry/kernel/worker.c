@@ -1,0 +1,98 @@
+#include "sentry/kernel/worker.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "sentry/kernel/call.h"
+
+#define WORKERS 2
+#define STACK_BYTES (64 * KIB)
+
+/* Pointers to jobs travel through two pipes. A job is the helper's from the first until it leaves the second.
+ */
+struct job {
+    int (*flush)(int fd);
+    int fd;
+    long outcome;
+    /* These are the event loop's alone. */
+    struct task *task; /* NULL once the task has stopped waiting */
+    bool done;
+};
+
+static int requests[2], completions[2];
+static struct loop_watch completion_watch;
+
+static void *work(void *unused)
+{
+    for (struct job *job; read(requests[0], &job, sizeof(job)) == sizeof(job);) {
+        job->outcome = errno_result(job->flush(job->fd));
+        fd_write_all(completions[1], &job, sizeof(job));
+    }
+    return NULL;
+}
+
+static void on_completion(struct loop_watch *watch, uint32_t events)
+{
+    struct job *job;
+    if (read(completions[0], &job, sizeof(job)) != sizeof(job))
+        return;
+    fd_close(&job->fd);
+    job->done = true;
+    if (job->task)
+        call_wake(job->task);
+    else
+        memory_free(job);
+}
+
+int workers_start(void)
+{
+    if (pipe2(requests, O_CLOEXEC) || pipe2(completions, O_CLOEXEC) ||
+        fcntl(requests[1], F_SETFL, O_NONBLOCK))
+        return -errno;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int err = 0;
+    for (int i = 0; !err && i < WORKERS; i++)
+        err = -pthread_create(&(pthread_t){0}, &attributes, work, NULL);
+    pthread_attr_destroy(&attributes);
+    completion_watch = (struct loop_watch){completions[0], on_completion};
+    return err ? err : loop_add(&completion_watch, EPOLLIN);
+}
+
+static void release_job(void *data)
+{
+    struct job *job = data;
+    job->task = NULL;
+    if (job->done)
+        memory_free(job);
+}
+
+long worker_submit(struct task *task, int (*flush)(int fd), int fd)
+{
+    struct job *job = memory_copy(&(struct job){.flush = flush, .fd = fd, .task = task}, sizeof(*job));
+    if (!job || fd_write_all(requests[1], &job, sizeof(job))) {
+        fd_close(&fd);
+        memory_free(job);
+        return -ENOMEM;
+    }
+    if (worker_was_submitted(task))
+        release_job(task->state.data);
+    task->state.data = job;
+    task->state.release = release_job;
+    return CALL_UNINTERRUPTIBLE;
+}
+
+bool worker_was_submitted(const struct task *task)
+{
+    return task->state.release == release_job;
+}
+
+long worker_result(const struct task *task)
+{
+    const struct job *job = task->state.data;
+    return job->done ? job->outcome : CALL_UNINTERRUPTIBLE;
+}

@@ -1,0 +1,16 @@
+/* Helper threads for host calls that take long. They touch nothing but the job that they are given. */
+#pragma once
+
+#include "sentry/kernel/park.h"
+
+/* Starts them. Call before the sentry's filter is installed, which forbids clone. Returns 0 or -errno. */
+int workers_start(void);
+
+/*
+ * Has a helper call `flush` (fsync or the like) on `fd`, which it takes over. Returns CALL_UNINTERRUPTIBLE or
+ * -errno. When the handler is run again, worker_result() says how it went.
+ */
+long worker_submit(struct task *task, int (*flush)(int fd), int fd);
+bool worker_was_submitted(const struct task *task);
+/* 0, -errno, or CALL_UNINTERRUPTIBLE if it is still at it. */
+long worker_result(const struct task *task);
