@@ -5,3 +5,6 @@
 
 /* Sets up `file` for its inode's `special_device`. Returns 0, or -ENXIO for a device that does not exist. */
 int device_open(struct caller *caller, struct file *file);
+
+/* Reads /dev/urandom. */
+ssize_t device_put_random(struct io *io);

@@ -1,0 +1,7 @@
+/* eventfd: a counter to wait on. */
+#pragma once
+
+#include "sentry/vfs/file.h"
+
+/* NULL without memory. */
+struct file *eventfd_file_create(struct caller *caller, uint64_t count, bool semaphore, int flags);

@@ -1,0 +1,159 @@
+#include "sentry/fs/host_stream.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/loop.h"
+#include "base/memory.h"
+#include "sentry/fs/host_io.h"
+#include "sentry/vfs/anonymous.h"
+#include "sentry/vfs/open.h"
+
+#define CHUNK_BYTES (64 * KIB)
+
+struct host_stream {
+    struct inode inode;
+    struct loop_watch watch;
+    struct wait_queue queue;
+    int access;
+    bool may_block;     /* ask first, and write no more than is sure to fit */
+    struct ring unread; /* taken from the host, and not yet by a guest */
+};
+
+static uint32_t host_events(const struct host_stream *stream)
+{
+    short wanted = stream->access == O_RDONLY ? POLLIN | POLLRDNORM : POLLOUT | POLLWRNORM;
+    struct pollfd question = {.fd = stream->watch.fd, .events = wanted};
+    return ppoll(&question, 1, &(struct timespec){0}, NULL) > 0 ? (uint32_t)question.revents : 0;
+}
+
+static ssize_t stream_read(struct caller *caller, struct file *file, struct io *io, off_t offset)
+{
+    static char chunk[CHUNK_BYTES];
+    struct host_stream *stream = file->data;
+    if (!stream->unread.size && io->left) {
+        size_t wanted = MIN(io->left, sizeof(chunk));
+        if (ring_reserve(&stream->unread, wanted))
+            return -ENOMEM;
+        if (stream->may_block && !host_events(stream))
+            return -EAGAIN;
+        ssize_t size = errno_result(read(stream->watch.fd, chunk, wanted));
+        if (size <= 0)
+            return size;
+        ring_append(&stream->unread, chunk, (size_t)size);
+    }
+    ssize_t moved = io_put_ring(io, &stream->unread, 0, SIZE_MAX);
+    if (moved > 0)
+        ring_drop(&stream->unread, (size_t)moved);
+    return moved;
+}
+
+static ssize_t stream_write(struct caller *caller, struct file *file, struct io *io, off_t offset)
+{
+    static char chunk[CHUNK_BYTES];
+    struct host_stream *stream = file->data;
+    if (stream->may_block && !host_events(stream))
+        return -EAGAIN;
+    ssize_t taken = io_get(io, chunk, stream->may_block ? PIPE_BUF : sizeof(chunk));
+    if (taken <= 0)
+        return taken;
+    ssize_t written = errno_result(write(stream->watch.fd, chunk, (size_t)taken));
+    io_rewind(io, (size_t)(taken - MAX(written, 0)));
+    if (written == -EPIPE)
+        caller->raise(caller, SIGPIPE);
+    return written;
+}
+
+static uint32_t stream_poll(struct caller *caller, struct file *file)
+{
+    const struct host_stream *stream = file->data;
+    return host_events(stream) | (stream->unread.size ? EVENTS_READABLE : 0);
+}
+
+static long stream_ioctl(struct caller *caller, struct file *file, unsigned request, guest_address argument)
+{
+    const struct host_stream *stream = file->data;
+    int queued = 0;
+    if (request != FIONREAD)
+        return -ENOTTY;
+    ioctl(stream->watch.fd, FIONREAD, &queued);
+    queued = (int)MIN((size_t)MAX(queued, 0) + stream->unread.size, INT_MAX);
+    return guest_write(caller->memory, argument, &queued, sizeof(queued));
+}
+
+static int stream_open(struct caller *caller, struct file *file)
+{
+    static const struct file_ops stream_ops = {
+        .read = stream_read,
+        .write = stream_write,
+        .poll = stream_poll,
+        .ioctl = stream_ioctl,
+    };
+    struct host_stream *stream = container_of(file->inode, struct host_stream, inode);
+    /* Opening /dev/stdout for both works, as it does on a pipe, but gives only the one direction. */
+    if ((file->flags & O_ACCMODE) != O_RDWR && (file->flags & O_ACCMODE) != stream->access)
+        return -EACCES;
+    file->flags = (file->flags & ~O_ACCMODE) | stream->access;
+    file->ops = &stream_ops;
+    file->data = stream;
+    file->queue = &stream->queue;
+    return 0;
+}
+
+static void stream_release(struct inode *inode)
+{
+    struct host_stream *stream = container_of(inode, struct host_stream, inode);
+    loop_remove(&stream->watch);
+    fd_close(&stream->watch.fd);
+    ring_free(&stream->unread);
+    memory_free(stream);
+}
+
+static void stream_ready(struct loop_watch *watch, uint32_t events)
+{
+    wait_queue_wake(&container_of(watch, struct host_stream, watch)->queue,
+                    events | EVENTS_READABLE | EVENTS_WRITABLE);
+}
+
+/* O_NONBLOCK on the descriptor that we were given would also reach whoever shares it, such as the user's
+ * shell. */
+static void avoid_blocking(struct host_stream *stream)
+{
+    struct statx status = {0};
+    statx(stream->watch.fd, "", AT_EMPTY_PATH, STATX_TYPE, &status);
+    int own = S_ISFIFO(status.stx_mode) ? host_reopen(stream->watch.fd, stream->access | O_NONBLOCK) : -1;
+    stream->may_block = own < 0 && !S_ISREG(status.stx_mode);
+    if (own >= 0) {
+        fd_close(&stream->watch.fd);
+        stream->watch.fd = own;
+    }
+}
+
+int host_stream_open(struct caller *caller, int fd, int access, struct file **out)
+{
+    static const struct inode_ops stream_inode_ops = {
+        .open = stream_open,
+        .change = inode_change_attributes,
+        .release = stream_release,
+    };
+    struct host_stream *stream = memory_alloc(sizeof(*stream));
+    if (!stream) {
+        fd_close(&fd);
+        return -ENOMEM;
+    }
+    *stream = (struct host_stream){.watch = {fd, stream_ready}, .access = access};
+    wait_queue_init(&stream->queue);
+    avoid_blocking(stream);
+
+    AUTO_PATH struct path path = {0};
+    int err = anonymous_path_adopt(caller, "pipe", S_IFIFO | 0600, &stream->inode, &stream_inode_ops, &path);
+    if (!err)
+        err = loop_add(&stream->watch, (access == O_RDONLY ? EPOLLIN : EPOLLOUT) | EPOLLET);
+    /* Epoll refuses files that are always ready. */
+    return err && err != -EPERM ? err : vfs_open_path(caller, &path, access, out);
+}

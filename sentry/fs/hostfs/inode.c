@@ -1,0 +1,246 @@
+/* hostfs's operations on names and attributes. */
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "sentry/fs/host_io.h"
+#include "sentry/fs/hostfs/hostfs.h"
+#include "sentry/fs/hostfs/node.h"
+
+#define SET_ID_BITS (S_ISUID | S_ISGID)
+
+static int hostfs_lookup(struct caller *caller, struct dentry *dir, const char *name, struct inode **out)
+{
+    int fd = hostfs_handle(dir);
+    return fd < 0 ? fd : hostfs_node_find(hostfs_of(dir->inode), fd, name, out);
+}
+
+static int make_node(int dir, const char *name, const struct inode_spec *spec)
+{
+    mode_t mode = spec->mode & ~SET_ID_BITS;
+    if (S_ISCHR(mode) || S_ISBLK(mode))
+        return -EPERM;
+    if (S_ISLNK(mode))
+        return (int)errno_result(symlinkat(spec->target, dir, name));
+    return (int)errno_result(S_ISDIR(mode) ? mkdirat(dir, name, mode) : mknodat(dir, name, mode, 0));
+}
+
+/* Gives a new file its owner, and then the set-id bits that a change of owner would clear. */
+static int finish_node(struct hostfs *fs, int dir, const char *name, const struct inode_spec *spec,
+                       struct inode **out)
+{
+    int err = hostfs_node_find(fs, dir, name, out);
+    if (err)
+        return err;
+    bool set_id = S_ISREG(spec->mode) && spec->mode & SET_ID_BITS && !fs->volume;
+    if ((*out)->uid == spec->uid && (*out)->gid == spec->gid && !set_id)
+        return 0;
+    /* Where the host cannot record the owner (an id that is not mapped, a FAT disk) the file stays as it is.
+     */
+    if (!fchownat(dir, name, spec->uid, spec->gid, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) && set_id) {
+        AUTO_CLOSE int fd = *name ? openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+        err =
+            (int)errno_result(fchmodat(AT_FDCWD, host_name(*name ? fd : dir).text, spec->mode & ALLPERMS, 0));
+    }
+    inode_put(*out);
+    return err ? err : hostfs_node_find(fs, dir, name, out);
+}
+
+static int create_unnamed(struct hostfs *fs, int dir, const struct inode_spec *spec, struct inode **out)
+{
+    AUTO_CLOSE int fd =
+        openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, spec->mode & ~SET_ID_BITS & ALLPERMS);
+    int err = fd < 0 ? -errno : finish_node(fs, fd, "", spec, out);
+    if (!err)
+        hostfs_keep_handle(*out, fd_take(&fd));
+    return err;
+}
+
+static int hostfs_create_node(struct dentry *dir, const char *name, const struct inode_spec *spec,
+                              struct inode **out)
+{
+    struct hostfs *fs = hostfs_of(dir->inode);
+    int fd = hostfs_handle(dir);
+    if (fd < 0)
+        return fd;
+    if (!name)
+        return create_unnamed(fs, fd, spec, out);
+    hostfs_touch(dir);
+    int err = make_node(fd, name, spec);
+    return err ? err : finish_node(fs, fd, name, spec, out);
+}
+
+/* Finding a handle can close others, though never one that is a duplicate. */
+static int own_handle(struct dentry *dentry)
+{
+    int fd = hostfs_handle(dentry);
+    return fd < 0 ? fd : (int)errno_result(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+}
+
+static int hostfs_link(struct dentry *from, struct dentry *dir, const char *name)
+{
+    AUTO_CLOSE int source = own_handle(from);
+    int fd = source < 0 ? source : hostfs_handle(dir);
+    if (fd < 0)
+        return fd;
+    hostfs_touch(from);
+    hostfs_touch(dir);
+    /* What is followed is the sentry's own link to the handle, which ends at the inode, symlink or not. */
+    return (int)errno_result(linkat(AT_FDCWD, host_name(source).text, fd, name, AT_SYMLINK_FOLLOW));
+}
+
+static void forget_removed(struct dentry *removed)
+{
+    hostfs_touch(removed);
+    fd_cache_close(&hostfs_node(removed)->handle);
+}
+
+static int hostfs_remove(struct dentry *victim)
+{
+    int fd = hostfs_handle(victim->parent);
+    if (fd < 0)
+        return fd;
+    if (unlinkat(fd, victim->name, S_ISDIR(victim->inode->mode) ? AT_REMOVEDIR : 0))
+        return -errno;
+    hostfs_touch(victim->parent);
+    forget_removed(victim);
+    return 0;
+}
+
+static int hostfs_rename(struct dentry *from, struct dentry *dir, const char *name, struct dentry *replaced,
+                         unsigned flags)
+{
+    AUTO_CLOSE int source = own_handle(from->parent);
+    int fd = source < 0 ? source : hostfs_handle(dir);
+    if (fd < 0)
+        return fd;
+    if (renameat2(source, from->name, fd, name, flags))
+        return -errno;
+    hostfs_touch(from);
+    hostfs_touch(from->parent);
+    hostfs_touch(dir);
+    if (replaced)
+        forget_removed(replaced);
+    return 0;
+}
+
+static int hostfs_readlink(struct caller *caller, struct dentry *link, char *target)
+{
+    bool by_name = link->parent && !link->unlinked && list_empty(&hostfs_node(link)->open_files);
+    int fd = hostfs_handle(by_name ? link->parent : link);
+    if (fd < 0)
+        return fd;
+    ssize_t length = readlinkat(fd, by_name ? link->name : "", target, PATH_MAX - 1);
+    if (length < 0)
+        return errno == EINVAL ? -ENOENT : -errno;
+    target[length] = '\0';
+    return 0;
+}
+
+static int change_size(struct dentry *dentry, int fd, off_t size)
+{
+    int err = hostfs_disarm(dentry, fd);
+    return err ? err : (int)errno_result(truncate(host_name(fd).text, size));
+}
+
+static int hostfs_change(struct dentry *dentry, const struct inode_change *change)
+{
+    if (change->what & CHANGE_MODE && change->mode & SET_ID_BITS && !S_ISDIR(dentry->inode->mode) &&
+        hostfs_of(dentry->inode)->volume)
+        return -EPERM;
+    int fd = hostfs_handle(dentry);
+    if (fd < 0)
+        return fd;
+    int err = change->what & CHANGE_SIZE ? change_size(dentry, fd, change->size) : 0;
+    hostfs_touch(dentry);
+    if (!err && change->what & (CHANGE_UID | CHANGE_GID))
+        err = (int)errno_result(fchownat(fd, "", change->what & CHANGE_UID ? change->uid : (uid_t)-1,
+                                         change->what & CHANGE_GID ? change->gid : (gid_t)-1, AT_EMPTY_PATH));
+    if (!err && change->what & CHANGE_MODE)
+        err = (int)errno_result(fchmodat(AT_FDCWD, host_name(fd).text, change->mode, 0));
+    if (!err && change->what & CHANGE_TIMES)
+        err = (int)errno_result(utimensat(fd, "", change->times, AT_EMPTY_PATH));
+    return err;
+}
+
+/* With `name` NULL, the list of names. */
+static int hostfs_xattr_get(struct dentry *dentry, const char *name, struct buffer *out)
+{
+    static char bytes[XATTR_SIZE_MAX];
+    int fd = hostfs_handle(dentry);
+    if (fd < 0)
+        return fd;
+    struct host_name path = host_name(fd);
+    ssize_t size =
+        name ? getxattr(path.text, name, bytes, sizeof(bytes)) : listxattr(path.text, bytes, sizeof(bytes));
+    if (size < 0)
+        return -errno;
+    buffer_append(out, bytes, (size_t)size);
+    return 0;
+}
+
+static int hostfs_xattr_list(struct dentry *dentry, struct buffer *out)
+{
+    return hostfs_xattr_get(dentry, NULL, out);
+}
+
+/* The sentry has neither CAP_SETFCAP nor CAP_SYS_ADMIN, so the host lets it set only "user." attributes. */
+static int hostfs_xattr_set(struct dentry *dentry, const char *name, const void *value, size_t size,
+                            int flags)
+{
+    int fd = hostfs_handle(dentry);
+    if (fd < 0)
+        return fd;
+    hostfs_touch(dentry);
+    struct host_name path = host_name(fd);
+    return (int)errno_result(value ? setxattr(path.text, name, value, size, flags)
+                                   : removexattr(path.text, name));
+}
+
+const struct inode_ops hostfs_inode_ops = {
+    .lookup = hostfs_lookup,
+    .create = hostfs_create_node,
+    .link = hostfs_link,
+    .remove = hostfs_remove,
+    .rename = hostfs_rename,
+    .readlink = hostfs_readlink,
+    .open = hostfs_open,
+    .open_path = hostfs_open_path,
+    .refresh = hostfs_refresh,
+    .change = hostfs_change,
+    .xattr_get = hostfs_xattr_get,
+    .xattr_list = hostfs_xattr_list,
+    .xattr_set = hostfs_xattr_set,
+    .host_handle = hostfs_handle,
+    .release = hostfs_node_release,
+};
+
+static int hostfs_statfs(struct dentry *dentry, struct statfs *out)
+{
+    int fd = hostfs_handle(dentry);
+    return fd < 0 ? fd : (int)errno_result(fstatfs(fd, out));
+}
+
+int hostfs_create(int tree, bool volume, struct dentry **root)
+{
+    struct statfs status;
+    if (fstatfs(tree, &status))
+        return -errno;
+    struct hostfs *fs = memory_alloc(sizeof(*fs));
+    if (!fs)
+        return -ENOMEM;
+    *fs = (struct hostfs){.volume = volume, .tree = tree};
+    fs->fs = (struct filesystem){"hostfs", status.f_type, .host_backed = true, .statfs = hostfs_statfs};
+    int err = hostfs_node_find(fs, tree, "", &fs->root);
+    if (err) {
+        memory_free(fs);
+        return err;
+    }
+    fs->fs.device = fs->root->device;
+    *root = dentry_create(NULL, "", fs->root);
+    return *root ? 0 : -ENOMEM;
+}

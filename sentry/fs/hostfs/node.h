@@ -1,0 +1,63 @@
+/* hostfs's own view of an inode, and the way from one to a host descriptor. */
+#pragma once
+
+#include "sentry/fs/fd_cache.h"
+#include "sentry/vfs/file.h"
+
+struct hostfs {
+    struct filesystem fs;
+    bool volume;
+    int tree;
+    struct inode *root;
+    struct map nodes; /* by device and number */
+};
+
+struct hostfs_node {
+    struct inode inode;
+    struct map_node node;
+    uint64_t fetched; /* the `vfs_epoch` of the attributes */
+    struct cached_fd handle;
+    struct list open_files;
+};
+
+/* `data` of an open file. */
+struct hostfs_file {
+    struct list link;
+    int fd;
+    off_t listed_to; /* where the host's descriptor of a folder stands */
+};
+
+extern const struct inode_ops hostfs_inode_ops;
+
+static inline struct hostfs_node *hostfs_node(const struct dentry *dentry)
+{
+    return container_of(dentry->inode, struct hostfs_node, inode);
+}
+
+static inline struct hostfs *hostfs_of(const struct inode *inode)
+{
+    return container_of(inode->fs, struct hostfs, fs);
+}
+
+/* The attributes have to be fetched again. */
+static inline void hostfs_touch(const struct dentry *dentry)
+{
+    hostfs_node(dentry)->fetched = 0;
+}
+
+/* The inode for `name` in the host folder `dir`, or with an empty name for `dir` itself. */
+int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode **out);
+void hostfs_node_release(struct inode *inode);
+int hostfs_refresh(struct dentry *dentry);
+
+/* A descriptor of the inode, possibly O_PATH, that the caller does not own; or -errno. */
+int hostfs_handle(struct dentry *dentry);
+/* Gives the cache `fd` as the inode's handle. */
+void hostfs_keep_handle(struct inode *inode, int fd);
+/* Opens the inode. Returns the descriptor or -errno: -ESTALE if its name has come to mean another file. */
+int hostfs_open_inode(struct dentry *dentry, int flags);
+
+int hostfs_open(struct caller *caller, struct file *file);
+int hostfs_open_path(struct file *file);
+/* Takes from a file in a volume whatever would let it run with privileges. Returns 0 or -errno. */
+int hostfs_disarm(struct dentry *dentry, int fd);

@@ -1,0 +1,11 @@
+/* inotify. Events on host-backed files come from one host instance, all others from the VFS. */
+#pragma once
+
+#include "sentry/vfs/file.h"
+
+/* The caller owns `*out`. All return -errno on failure. */
+int inotify_file_create(struct caller *caller, int flags, struct file **out);
+bool file_is_inotify(const struct file *file);
+/* Returns the watch's number. */
+int inotify_watch(struct file *file, const struct path *path, uint32_t mask);
+int inotify_unwatch(struct file *file, int number);

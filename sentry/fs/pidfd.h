@@ -1,0 +1,9 @@
+/* pidfd: a handle on a process that cannot come to mean another. */
+#pragma once
+
+#include "sentry/kernel/task.h"
+
+/* NULL without memory. */
+struct file *pidfd_file_create(struct caller *caller, struct process *process, int flags);
+/* NULL if the file is no pidfd. The process may have been reaped. */
+struct process *pidfd_process(const struct file *file);

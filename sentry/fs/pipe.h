@@ -1,0 +1,13 @@
+/* Pipes and FIFOs: a ring in the sentry. A FIFO on a host mount connects guests to each other, not to the
+ * host. */
+#pragma once
+
+#include "sentry/vfs/file.h"
+
+/* The caller owns the reading and the writing end. `flags` may be O_NONBLOCK and O_DIRECT. */
+int pipe_create(struct caller *caller, int flags, struct file *ends[2]);
+int pipe_open_fifo(struct caller *caller, struct file *file);
+
+bool file_is_pipe(const struct file *file);
+/* Reads without consuming, for tee. */
+ssize_t pipe_peek(struct file *file, struct io *io);

@@ -1,0 +1,9 @@
+/* signalfd. The signals are in the host's queues, so a read has the reader itself take them from there. */
+#pragma once
+
+#include "sentry/vfs/file.h"
+
+/* NULL without memory. */
+struct file *signalfd_file_create(struct caller *caller, uint64_t mask, int flags);
+/* Returns 0, or -EINVAL if the file is no signalfd. */
+int signalfd_set_mask(struct file *file, uint64_t mask);

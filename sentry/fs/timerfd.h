@@ -1,0 +1,10 @@
+/* timerfd: a timer whose expirations are read. */
+#pragma once
+
+#include "sentry/kernel/interval.h"
+#include "sentry/vfs/file.h"
+
+/* NULL without memory. */
+struct file *timerfd_file_create(struct caller *caller, clockid_t clock, int flags);
+/* NULL if the file is no timerfd. Setting the timer forgets its expirations. */
+struct interval *timerfd_interval(const struct file *file);

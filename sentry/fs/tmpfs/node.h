@@ -1,0 +1,79 @@
+/* tmpfs's insides, which the overlay builds on. */
+#pragma once
+
+#include "sentry/fs/fd_cache.h"
+#include "sentry/fs/tmpfs/tmpfs.h"
+
+struct tmpfs {
+    struct filesystem fs;
+    const struct inode_ops *ops;
+    size_t node_bytes; /* at least sizeof(struct tmpfs_node) */
+    int backing;
+    uint64_t inodes, most_inodes;
+    uint64_t small_pages; /* pages of the files whose bytes are in the sentry */
+    struct map entries;   /* of all folders, by folder and name */
+};
+
+/* A node that has links holds a reference to itself. */
+struct tmpfs_node {
+    struct inode inode;
+    struct tmpfs_xattr *xattrs;
+    union {
+        struct {
+            struct list entries;
+            bool keeps_whiteouts;
+        };
+        char *target;
+        struct {
+            char *bytes; /* the first `stored` bytes; the rest, up to the size, are zeroes */
+            size_t stored;
+            struct tmpfs_host_file *host; /* once the bytes have moved */
+        };
+    };
+};
+
+struct tmpfs_entry {
+    struct map_node node;
+    struct list link;
+    struct tmpfs_node *dir;
+    struct tmpfs_node *child; /* NULL in a whiteout, which says that the name has been removed */
+    char name[];
+};
+
+static inline struct tmpfs_node *tmpfs_node(const struct dentry *dentry)
+{
+    return container_of(dentry->inode, struct tmpfs_node, inode);
+}
+
+static inline struct tmpfs *tmpfs_of(const struct tmpfs_node *node)
+{
+    return container_of(node->inode.fs, struct tmpfs, fs);
+}
+
+extern const struct inode_ops tmpfs_inode_ops;
+extern const struct file_ops tmpfs_file_ops;
+
+/* tree.c */
+int tmpfs_init(struct tmpfs *fs, const struct tmpfs_options *options);
+/* A node in no folder, with the caller's reference alone. NULL without memory. */
+struct tmpfs_node *tmpfs_node_create(struct tmpfs *fs, const struct inode_spec *spec);
+struct tmpfs_entry *tmpfs_entry_find(const struct tmpfs_node *dir, const char *name);
+/* Points the name at `child`, and changes no link count. Returns 0 or -ENOSPC. */
+int tmpfs_entry_set(struct tmpfs_node *dir, const char *name, struct tmpfs_node *child);
+
+/* contents.c */
+int tmpfs_open(struct caller *caller, struct file *file);
+int tmpfs_refresh(struct dentry *dentry);
+ssize_t tmpfs_write(struct tmpfs_node *node, struct io *io, off_t offset);
+int tmpfs_resize(struct tmpfs_node *node, off_t size);
+/* Gives an empty file a host descriptor that has no name to open it again by. Takes over `fd`. */
+int tmpfs_adopt(struct tmpfs_node *node, int fd);
+void tmpfs_free_contents(struct tmpfs_node *node);
+
+/* xattr.c */
+int tmpfs_xattr_get(struct dentry *dentry, const char *name, struct buffer *out);
+int tmpfs_xattr_list(struct dentry *dentry, struct buffer *out);
+int tmpfs_xattr_set(struct dentry *dentry, const char *name, const void *value, size_t size, int flags);
+/* Changing a file's bytes or owner takes its capabilities away. */
+void tmpfs_drop_capabilities(struct tmpfs_node *node);
+void tmpfs_free_xattrs(struct tmpfs_node *node);

@@ -1,0 +1,24 @@
+/*
+ * tmpfs: names and attributes live in the sentry, and so do a file's bytes until it is mapped, large or
+ * sparse. Then they move to a file in a private tmpfs of the host, which is open only while it is in use.
+ */
+#pragma once
+
+#include "sentry/vfs/file.h"
+
+struct tmpfs_options {
+    int backing; /* a detached host tmpfs, whose size is this one's too; -1 for a folder that stays empty */
+    uint64_t most_inodes; /* zero for as many as the backing allows */
+    mode_t mode;
+    uid_t uid;
+    gid_t gid;
+};
+
+/* The caller owns `*root`. Both return 0 or -errno. */
+int tmpfs_create(const struct tmpfs_options *options, struct dentry **root);
+
+/* Shows `lower` with every change kept in a tmpfs instead. It takes its root's attributes from `lower`. */
+int overlay_create(const struct tmpfs_options *options, struct dentry *lower, struct dentry **root);
+
+/* A file in no folder, named `name`, on a host memfd. `flags` say how it may be sealed. */
+int tmpfs_create_memfd(struct caller *caller, const char *name, unsigned flags, struct file **out);
