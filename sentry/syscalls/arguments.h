@@ -23,7 +23,9 @@ struct guest_path {
 
 /* `flags` are WALK_ flags. The call holds the folder as task_file() does. */
 int guest_path_read(struct task *task, int dirfd, guest_address text, unsigned flags, struct guest_path *out);
-/* Reads and walks a path. Of `at_flags` it heeds AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
+/* The WALK_ flags for AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
+unsigned walk_flags_for(int at_flags);
+/* Reads and walks a path, heeding those two. */
 int guest_path_find(struct task *task, int dirfd, guest_address text, int at_flags, struct path *out);
 
 /* A call's buffers. `io` points into the structure, so it must not be copied. */
@@ -38,3 +40,12 @@ int guest_buffers_vector(struct task *task, guest_address vector, uint64_t count
 
 /* A timespec that must be valid, as nanoseconds. A null pointer is TIME_NEVER. */
 int guest_timeout_read(struct task *task, guest_address from, int64_t *out);
+
+/* The process with this pid, or with a thread of this tid; for 0, the caller's. NULL if there is none. */
+struct process *process_for_id(struct task *task, pid_t id);
+
+/* Writes a result that the guest may have declined with a null pointer. */
+static inline int task_write_optional(struct task *task, guest_address to, const void *from, size_t size)
+{
+    return to ? task_write(task, to, from, size) : 0;
+}

@@ -1,0 +1,86 @@
+#include "sentry/kernel/exec.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "sentry/syscalls/handlers.h"
+
+#define MOST_STRING_BYTES (128 * KIB)
+
+static int read_strings(struct task *task, guest_address array, struct string_list *list)
+{
+    static char text[MOST_STRING_BYTES];
+    guest_address pointers[PAGE_BYTES / sizeof(guest_address)];
+    while (array) {
+        /* No further than the page's end, since the array may end before an unmapped one. */
+        size_t count = MAX((PAGE_BYTES - array % PAGE_BYTES) / sizeof(*pointers), 1);
+        if (task_read(task, array, pointers, count * sizeof(*pointers)))
+            return -EFAULT;
+        for (size_t i = 0; i < count; i++) {
+            if (!pointers[i])
+                return 0;
+            ssize_t length = guest_read_string(task->caller.memory, pointers[i], text, sizeof(text));
+            int err = length < 0 ? (int)length : exec_add_string(task, list, text, (size_t)length);
+            if (err)
+                return err == -ENAMETOOLONG ? -E2BIG : err;
+        }
+        array += count * sizeof(*pointers);
+    }
+    return 0;
+}
+
+/* A program found through a descriptor is known to itself, and to its interpreter, by way of /dev/fd. */
+static int name_program(struct exec_plan *plan, const struct guest_path *path, int dirfd,
+                        const struct file *file)
+{
+    char name[PATH_MAX + 32];
+    snprintf(name, sizeof(name), "/dev/fd/%d%s%s", dirfd, *path->text ? "/" : "", path->text);
+    plan->name = memory_string(path->location.start ? name : path->text);
+    if (!*path->text)
+        snprintf(plan->task_name, sizeof(plan->task_name), "%s", basename(file->path.dentry->name));
+    return plan->name ? 0 : -ENOMEM;
+}
+
+static long exec_at(struct task *task, int dirfd, guest_address text, guest_address argv, guest_address envp,
+                    int flags)
+{
+    struct guest_path path;
+    AUTO_FILE struct file *file = NULL;
+    int err = flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)
+                  ? -EINVAL
+                  : guest_path_read(task, dirfd, text, walk_flags_for(flags), &path);
+    if (!err)
+        err = exec_open(&task->caller, &path.location, &file);
+    if (!err)
+        err = exec_begin(task);
+    if (err)
+        return err;
+
+    err = name_program(task->exec, &path, dirfd, file);
+    if (!err)
+        err = read_strings(task, argv, &task->exec->arguments);
+    if (!err)
+        err = read_strings(task, envp, &task->exec->environment);
+    if (!err)
+        err = exec_prepare(task, file, !path.location.start || !task->files->entries[dirfd].close_on_exec);
+    if (!err)
+        return exec_start(task, text + strlen(path.text), argv);
+    exec_discard(task);
+    return err;
+}
+
+long sys_execve(struct task *task, const struct call *call)
+{
+    return exec_at(task, AT_FDCWD, call->arg[0], call->arg[1], call->arg[2], 0);
+}
+
+long sys_execveat(struct task *task, const struct call *call)
+{
+    return exec_at(task, call->arg[0], call->arg[1], call->arg[2], call->arg[3], call->arg[4]);
+}
+
+long sys_uselib(struct task *task, const struct call *call)
+{
+    return exec_finish(task, call->arg[0]);
+}

@@ -1,0 +1,137 @@
+/* Listing folders, and a task's root, working folder and umask. */
+#include <dirent.h>
+#include <string.h>
+
+#include "sentry/syscalls/handlers.h"
+#include "sentry/vfs/open.h"
+#include "sentry/vfs/permission.h"
+#include "sentry/vfs/watch.h"
+
+#define MOST_LISTED_BYTES (64 * KIB)
+
+struct records {
+    struct dirent_sink sink;
+    struct buffer bytes;
+    bool old_layout; /* the type comes last, and not before the name */
+    bool full;
+};
+
+static bool add_record(struct dirent_sink *sink, const char *name, uint64_t inode, unsigned char type,
+                       off_t next)
+{
+    struct records *records = container_of(sink, struct records, sink);
+    size_t name_bytes = strlen(name) + 1,
+           size = ROUND_UP(offsetof(struct dirent64, d_name) + name_bytes, sizeof(uint64_t));
+    char *record = buffer_extend(&records->bytes, size);
+    records->full = !record;
+    if (!record)
+        return false;
+    struct dirent64 header = {.d_ino = inode, .d_off = next, .d_reclen = (unsigned short)size};
+    memcpy(record, &header, offsetof(struct dirent64, d_type));
+    memcpy(record + offsetof(struct dirent64, d_name) - records->old_layout, name, name_bytes);
+    record[records->old_layout ? size - 1 : offsetof(struct dirent64, d_type)] = (char)type;
+    return true;
+}
+
+static long list_folder(struct task *task, const struct call *call, bool old_layout)
+{
+    struct file *file = task_file(task, call->arg[0]);
+    if (!file || !file->ops->list)
+        return file ? -ENOTDIR : -EBADF;
+    size_t room = MIN((unsigned)call->arg[2], MOST_LISTED_BYTES);
+    struct records records = {{room, add_record}, BUFFER_INIT(room), old_layout, false};
+    off_t start = file->offset;
+    long result = file->ops->list(&task->caller, file, &records.sink);
+    if (!result)
+        result = records.full && !records.bytes.size
+                     ? -EINVAL
+                     : task_write(task, call->arg[1], records.bytes.data, records.bytes.size);
+    if (result) {
+        file->offset = start;
+    } else {
+        result = (long)records.bytes.size;
+        watch_report(file->path.dentry, IN_ACCESS);
+    }
+    buffer_free(&records.bytes);
+    return result;
+}
+
+long sys_getdents(struct task *task, const struct call *call)
+{
+    return list_folder(task, call, true);
+}
+
+long sys_getdents64(struct task *task, const struct call *call)
+{
+    return list_folder(task, call, false);
+}
+
+long sys_getcwd(struct task *task, const struct call *call)
+{
+    static const char unreachable[] = "(unreachable)";
+    const struct fs_context *fs = task->caller.fs;
+    char text[sizeof(unreachable) + PATH_MAX], *path = stpcpy(text, unreachable);
+    bool reachable;
+    if (fs->cwd->path.dentry->unlinked)
+        return -ENOENT;
+    int length = path_format(&fs->cwd->path, &fs->root->path, path, &reachable);
+    if (length < 0)
+        return length;
+    const char *shown = reachable ? path : text;
+    size_t size = strlen(shown) + 1;
+    return size > call->arg[1] ? -ERANGE : task_write(task, call->arg[0], shown, size) ? -EFAULT : (long)size;
+}
+
+static int check_folder(struct task *task, const struct path *path)
+{
+    return S_ISDIR(path->dentry->inode->mode) ? permission_check(&task->caller, path->dentry, X_OK)
+                                              : -ENOTDIR;
+}
+
+static int replace_folder(struct task *task, struct file **slot, const struct path *path)
+{
+    struct file *folder;
+    int err = vfs_open_path(&task->caller, path, O_PATH, &folder);
+    if (err)
+        return err;
+    file_put(*slot);
+    *slot = folder;
+    return 0;
+}
+
+static int change_folder(struct task *task, const struct path *path)
+{
+    int err = check_folder(task, path);
+    return err ? err : replace_folder(task, &task->caller.fs->cwd, path);
+}
+
+long sys_chdir(struct task *task, const struct call *call)
+{
+    AUTO_PATH struct path path = {0};
+    int err = guest_path_find(task, AT_FDCWD, call->arg[0], 0, &path);
+    return err ? err : change_folder(task, &path);
+}
+
+long sys_fchdir(struct task *task, const struct call *call)
+{
+    const struct file *file = task_any_file(task, call->arg[0]);
+    return file ? change_folder(task, &file->path) : -EBADF;
+}
+
+long sys_chroot(struct task *task, const struct call *call)
+{
+    AUTO_PATH struct path path = {0};
+    int err = guest_path_find(task, AT_FDCWD, call->arg[0], 0, &path);
+    if (!err)
+        err = check_folder(task, &path);
+    if (!err && !creds_capable(&task->caller.creds, CAP_SYS_CHROOT))
+        err = -EPERM;
+    return err ? err : replace_folder(task, &task->caller.fs->root, &path);
+}
+
+long sys_umask(struct task *task, const struct call *call)
+{
+    mode_t before = task->caller.fs->umask;
+    task->caller.fs->umask = call->arg[0] & ACCESSPERMS;
+    return before;
+}

@@ -1,0 +1,109 @@
+/* The calls on memory that the host may not have unchecked. */
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+#include "sentry/kernel/exec.h"
+#include "sentry/kernel/mappings.h"
+#include "sentry/platform/loans.h"
+#include "sentry/syscalls/handlers.h"
+#include "sentry/syscalls/mmap.h"
+
+static int check_mapping(const struct file *file, const struct call *call)
+{
+    int protection = call->arg[2], flags = call->arg[3];
+    if (!call->arg[1] || !(flags & (MAP_SHARED | MAP_PRIVATE)))
+        return -EINVAL;
+    if (flags & ~MMAP_FLAGS)
+        return (flags & MAP_TYPE) == MAP_SHARED_VALIDATE ? -EOPNOTSUPP : -EINVAL;
+    if (!file_is_readable(file) || (flags & MAP_SHARED && protection & PROT_WRITE && !file_is_writable(file)))
+        return -EACCES;
+    if (protection & PROT_EXEC && file->path.mount->flags & MS_NOEXEC)
+        return -EPERM;
+    return file->ops->map ? 0 : -ENODEV;
+}
+
+long sys_mmap(struct task *task, const struct call *call)
+{
+    if (call->arg[3] & MAP_ANONYMOUS)
+        return task_pass_on(task, NULL);
+    if (call->arg[5] % PAGE_BYTES)
+        return -EINVAL;
+    struct file *file = exec_loading_file(task, call->arg[4]) ?: task_file(task, call->arg[4]);
+    int err = file ? check_mapping(file, call) : -EBADF;
+    if (err)
+        return err;
+    if (thread_has_loan(&task->thread, file->id))
+        return task_pass_on(task, NULL);
+
+    int source = file->ops->map(file);
+    if (source == FILE_MAPS_ANONYMOUS) {
+        struct call anonymous = {
+            SYS_mmap, {call->arg[0], call->arg[1], call->arg[2], call->arg[3] | MAP_ANONYMOUS, -1}, 0};
+        anonymous.arg[3] &= ~(uint64_t)MAP_POPULATE;
+        return thread_inject(&task->thread, &anonymous);
+    }
+    AUTO_CLOSE int host_fd = source;
+    if (host_fd < 0)
+        return host_fd == -EMFILE ? -ENFILE : host_fd;
+    mappings_remember(&task->caller, file, host_fd);
+    return thread_lend(&task->thread, host_fd, file->id) ? task_pass_on(task, NULL)
+                                                         : thread_map(&task->thread, host_fd, *call);
+}
+
+/* These touch only the caller's own memory, within the RLIMIT_MEMLOCK that the host enforces. */
+#define PASSED_ON(name) \
+    long sys_##name(struct task *task, const struct call *call) \
+    { \
+        return task_pass_on(task, NULL); \
+    }
+
+PASSED_ON(mincore)
+PASSED_ON(mlock)
+PASSED_ON(mlock2)
+PASSED_ON(munlock)
+PASSED_ON(mlockall)
+PASSED_ON(munlockall)
+
+static long copy_between(struct io *from, struct io *to)
+{
+    static char chunk[64 * KIB];
+    long done = 0;
+    while (from->left && to->left) {
+        ssize_t taken = io_get(from, chunk, MIN(sizeof(chunk), to->left));
+        ssize_t moved = taken < 0 ? taken : io_put(to, chunk, (size_t)taken);
+        if (moved < 0)
+            return done ? done : moved;
+        done += moved;
+        if (moved < taken)
+            break;
+    }
+    return done;
+}
+
+static long copy_with_process(struct task *task, const struct call *call, enum guest_direction direction)
+{
+    struct guest_buffers own, other;
+    int err = call->arg[5] ? -EINVAL : guest_buffers_vector(task, call->arg[1], call->arg[2], &own);
+    if (!err && own.io.left)
+        err = guest_buffers_vector(task, call->arg[3], call->arg[4], &other);
+    if (err || !own.io.left)
+        return err;
+    struct task *target = task_find(call->arg[0]);
+    if (!target)
+        return -ESRCH;
+    /* While a process execs, its memory may already be that of a more privileged program. */
+    if (!task_may_inspect(task, target->process) || target->process->execing || target->exec)
+        return -EPERM;
+    other.io.context = target->caller.memory;
+    return direction == TO_GUEST ? copy_between(&own.io, &other.io) : copy_between(&other.io, &own.io);
+}
+
+long sys_process_vm_readv(struct task *task, const struct call *call)
+{
+    return copy_with_process(task, call, FROM_GUEST);
+}
+
+long sys_process_vm_writev(struct task *task, const struct call *call)
+{
+    return copy_with_process(task, call, TO_GUEST);
+}

@@ -1,0 +1,138 @@
+/* read, write, lseek and fsync, in all their forms. */
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "sentry/kernel/worker.h"
+#include "sentry/syscalls/transfer.h"
+
+static void resume_io(struct task *task, struct io *io)
+{
+    io_skip(io, MIN(task->state.progress, io->left));
+    io->timed_out = task->state.deadline && !task_deadline(task, 0);
+}
+
+static long wait_unless_final(struct task *task, struct file *file, const struct io *io, uint32_t events,
+                              long result)
+{
+    if (result != -EAGAIN || io->nonblocking || io->timed_out)
+        return result;
+    if (io->timeout)
+        task_deadline(task, io->timeout);
+    return task_wait_file(task, file, events,
+                          io->timeout && S_ISSOCK(file->inode->mode) ? -ERESTARTNOHAND : -ERESTARTSYS);
+}
+
+long transfer_read(struct task *task, struct file *file, struct io *io, const off_t *position)
+{
+    resume_io(task, io);
+    long result = file_read(&task->caller, file, io, position ? &(off_t){*position} : NULL);
+    return wait_unless_final(task, file, io, EVENTS_READABLE, result);
+}
+
+long transfer_sync(struct task *task, struct file *file, int (*flush)(int fd))
+{
+    if (worker_was_submitted(task))
+        return worker_result(task);
+    if (!file->ops->sync_handle)
+        return S_ISREG(file->inode->mode) || S_ISDIR(file->inode->mode) ? 0 : -EINVAL;
+    int fd = file->ops->sync_handle(file);
+    return fd < 0 ? fd : worker_submit(task, flush, fd);
+}
+
+/* `flags` may add O_DSYNC or O_SYNC to the file's. */
+static long write_and_flush(struct task *task, struct file *file, struct io *io, const off_t *position,
+                            int flags)
+{
+    size_t *progress = &task->state.progress;
+    long result = 0;
+    if (!worker_was_submitted(task)) {
+        resume_io(task, io);
+        do {
+            result = file_write(&task->caller, file, io, position ? &(off_t){*position} : NULL);
+            *progress += (size_t)MAX(result, 0);
+        } while (result > 0 && io->left && !file->ops->seek);
+        result = wait_unless_final(task, file, io, EVENTS_WRITABLE, result);
+        if (!*progress || result == -ERESTARTSYS || result == -ERESTARTNOHAND)
+            return result;
+    }
+    flags |= file->flags;
+    result = flags & O_DSYNC && file->ops->sync_handle
+                 ? transfer_sync(task, file, (flags & O_SYNC) == O_SYNC ? fsync : fdatasync)
+                 : 0;
+    return result ? result : (long)*progress;
+}
+
+long transfer_write(struct task *task, struct file *file, struct io *io, const off_t *position)
+{
+    return write_and_flush(task, file, io, position, 0);
+}
+
+enum {
+    WRITES = 1,
+    VECTOR = 2,
+    POSITIONED = 4,
+    HAS_FLAGS = 8, /* and then a position of -1 is the file's own */
+};
+
+static long transfer(struct task *task, const struct call *call, int form)
+{
+    off_t offset = (off_t)call->arg[3];
+    int flags = form & HAS_FLAGS ? (int)call->arg[5] : 0;
+    const off_t *position = form & POSITIONED && !(form & HAS_FLAGS && offset == -1) ? &offset : NULL;
+    if (position && offset < 0)
+        return -EINVAL;
+    struct file *file = task_file(task, call->arg[0]);
+    if (!file)
+        return -EBADF;
+    if (position && !file_has_positions(file))
+        return -ESPIPE;
+    if (!(form & WRITES ? file_is_writable(file) : file_is_readable(file)))
+        return -EBADF;
+
+    struct guest_buffers buffers;
+    int err = (form & VECTOR ? guest_buffers_vector : guest_buffers_single)(task, call->arg[1], call->arg[2],
+                                                                            &buffers);
+    if (err || (form & VECTOR && !buffers.io.left))
+        return err;
+    if (flags & ~(RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_NOWAIT | RWF_APPEND))
+        return -EOPNOTSUPP;
+    buffers.io.nonblocking = flags & RWF_NOWAIT;
+    buffers.io.append = flags & RWF_APPEND;
+    if (!(form & WRITES))
+        return transfer_read(task, file, &buffers.io, position);
+    return write_and_flush(task, file, &buffers.io, position,
+                           flags & RWF_SYNC    ? O_SYNC
+                           : flags & RWF_DSYNC ? O_DSYNC
+                                               : 0);
+}
+
+#define TRANSFER_CALL(name, form) \
+    long sys_##name(struct task *task, const struct call *call) \
+    { \
+        return transfer(task, call, form); \
+    }
+
+TRANSFER_CALL(read, 0)
+TRANSFER_CALL(pread64, POSITIONED)
+TRANSFER_CALL(readv, VECTOR)
+TRANSFER_CALL(preadv, VECTOR | POSITIONED)
+TRANSFER_CALL(preadv2, VECTOR | POSITIONED | HAS_FLAGS)
+TRANSFER_CALL(write, WRITES)
+TRANSFER_CALL(pwrite64, WRITES | POSITIONED)
+TRANSFER_CALL(writev, WRITES | VECTOR)
+TRANSFER_CALL(pwritev, WRITES | VECTOR | POSITIONED)
+TRANSFER_CALL(pwritev2, WRITES | VECTOR | POSITIONED | HAS_FLAGS)
+
+long sys_lseek(struct task *task, const struct call *call)
+{
+    struct file *file = task_file(task, call->arg[0]);
+    unsigned whence = (unsigned)call->arg[2];
+    if (!file)
+        return -EBADF;
+    if (whence > SEEK_HOLE)
+        return -EINVAL;
+    off_t position = file->ops->seek ? file->ops->seek(file, (off_t)call->arg[1], (int)whence) : -ESPIPE;
+    if (position >= 0)
+        file->offset = position;
+    return position;
+}

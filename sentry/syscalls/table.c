@@ -1,0 +1,137 @@
+#include "sentry/syscalls/table.h"
+
+#include <asm/prctl.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/log.h"
+#include "sentry/platform/platform.h"
+#include "sentry/syscalls/mmap.h"
+
+#ifndef SYS_fchmodat2
+#define SYS_fchmodat2 452
+#endif
+
+/* clang-format off */
+#define MASKED(index, mask, value) {index, SCMP_CMP_MASKED_EQ, mask, value}
+/* The kernel looks only at the lower half of an int. */
+#define INT_IS(index, value) MASKED(index, UINT32_MAX, value)
+#define ONLY_BITS(index, bits) MASKED(index, ~(uint64_t)(bits), 0)
+#define ALLOW(...) {VERDICT_HOST, {__VA_ARGS__}}
+#define END {VERDICT_NONE, {{0}}}
+
+#define RULES(list) .policy.rules = (list)
+#define STOPS RULES(always_stop)
+#define STOPS_IF_SET(index) RULES(((const struct filter_rule[]){ \
+    {VERDICT_INTERCEPT, {{index, SCMP_CMP_EQ, 0, 0}}}, {VERDICT_STOP, {{index, SCMP_CMP_NE, 0, 0}}}, END}))
+
+static const struct filter_rule always_stop[] = {{VERDICT_STOP, {{0}}}, END};
+
+static const struct filter_rule mmap_rules[] = {
+    ALLOW(MASKED(3, UINT32_MAX & ~MMAP_FLAGS, MAP_ANONYMOUS)),
+    {VERDICT_INTERCEPT, {MASKED(3, MAP_ANONYMOUS, 0), {4, SCMP_CMP_NE, INJECTED_MMAP_FD, 0}}},
+    {VERDICT_STOP, {MASKED(3, MAP_ANONYMOUS, 0), {4, SCMP_CMP_EQ, INJECTED_MMAP_FD, 0}}},
+    END,
+};
+
+static const struct filter_rule mprotect_rules[] = {
+    ALLOW(ONLY_BITS(2, PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN)),
+    END,
+};
+
+static const struct filter_rule mremap_rules[] = {ALLOW(ONLY_BITS(3, MREMAP_MAYMOVE | MREMAP_FIXED)), END};
+
+/* Not those that merge pages between processes, inject memory errors or force pages in or out. */
+static const struct filter_rule madvise_rules[] = {
+    ALLOW(INT_IS(2, MADV_NORMAL)), ALLOW(INT_IS(2, MADV_RANDOM)), ALLOW(INT_IS(2, MADV_SEQUENTIAL)),
+    ALLOW(INT_IS(2, MADV_WILLNEED)), ALLOW(INT_IS(2, MADV_DONTNEED)), ALLOW(INT_IS(2, MADV_FREE)),
+    ALLOW(INT_IS(2, MADV_REMOVE)), ALLOW(INT_IS(2, MADV_DONTFORK)), ALLOW(INT_IS(2, MADV_DOFORK)),
+    ALLOW(INT_IS(2, MADV_HUGEPAGE)), ALLOW(INT_IS(2, MADV_NOHUGEPAGE)), ALLOW(INT_IS(2, MADV_DONTDUMP)),
+    ALLOW(INT_IS(2, MADV_DODUMP)), ALLOW(INT_IS(2, MADV_WIPEONFORK)), ALLOW(INT_IS(2, MADV_KEEPONFORK)),
+    END,
+};
+
+#define FUTEX_IS(command) ALLOW(MASKED(1, (uint32_t)FUTEX_CMD_MASK, command))
+
+/* Not the requeueing of priority-inheritance futexes, which no C library needs and which has a record of bugs. */
+static const struct filter_rule futex_rules[] = {
+    FUTEX_IS(FUTEX_WAIT), FUTEX_IS(FUTEX_WAKE), FUTEX_IS(FUTEX_REQUEUE), FUTEX_IS(FUTEX_CMP_REQUEUE),
+    FUTEX_IS(FUTEX_WAKE_OP), FUTEX_IS(FUTEX_WAIT_BITSET), FUTEX_IS(FUTEX_WAKE_BITSET), FUTEX_IS(FUTEX_LOCK_PI),
+    FUTEX_IS(FUTEX_LOCK_PI2), FUTEX_IS(FUTEX_TRYLOCK_PI), FUTEX_IS(FUTEX_UNLOCK_PI),
+    END,
+};
+
+static const struct filter_rule arch_prctl_rules[] = {
+    ALLOW(INT_IS(0, ARCH_SET_FS)), ALLOW(INT_IS(0, ARCH_GET_FS)), ALLOW(INT_IS(0, ARCH_SET_GS)),
+    ALLOW(INT_IS(0, ARCH_GET_GS)), ALLOW(INT_IS(0, ARCH_GET_XCOMP_SUPP)), ALLOW(INT_IS(0, ARCH_GET_XCOMP_PERM)),
+    ALLOW(INT_IS(0, ARCH_REQ_XCOMP_PERM)),
+    END,
+};
+
+#define FORBID_CLONE(flag) {VERDICT_FORBID, {MASKED(0, flag, flag)}}
+
+static const struct filter_rule clone_rules[] = {
+    {VERDICT_STOP, {MASKED(0, CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |
+                                  CLONE_NEWPID | CLONE_NEWNET | CLONE_UNTRACED, 0)}},
+    FORBID_CLONE(CLONE_NEWNS), FORBID_CLONE(CLONE_NEWCGROUP), FORBID_CLONE(CLONE_NEWUTS),
+    FORBID_CLONE(CLONE_NEWIPC), FORBID_CLONE(CLONE_NEWUSER), FORBID_CLONE(CLONE_NEWPID),
+    FORBID_CLONE(CLONE_NEWNET), FORBID_CLONE(CLONE_UNTRACED),
+    END,
+};
+
+static const struct filter_rule waitid_rules[] = {
+    ALLOW(INT_IS(0, P_ALL)), ALLOW(INT_IS(0, P_PID)), ALLOW(INT_IS(0, P_PGID)),
+    {VERDICT_STOP, {INT_IS(0, P_PIDFD)}},
+    END,
+};
+
+static const struct filter_rule prctl_rules[] = {
+    {VERDICT_STOP, {{0, SCMP_CMP_EQ, PR_SET_CHILD_SUBREAPER, 0}}},
+    {VERDICT_INTERCEPT, {{0, SCMP_CMP_NE, PR_SET_CHILD_SUBREAPER, 0}}},
+    END,
+};
+
+#define ROW(call, kind, ...) [SYS_##call] = {.name = #call, .policy.class = kind, __VA_ARGS__},
+#define SENTRY(call, ...) ROW(call, CALL_SENTRY, .handler = sys_##call, .arguments = __VA_ARGS__)
+#define CHECKED(call, ...) ROW(call, CALL_CHECKED, .handler = sys_##call, .arguments = __VA_ARGS__)
+#define HOST_OR_CHECKED(call, ...) ROW(call, CALL_HOST_OR_CHECKED, .handler = sys_##call, .arguments = __VA_ARGS__)
+#define HOST(call, ...) ROW(call, CALL_HOST, .arguments = __VA_ARGS__)
+#define REFUSED(call, code) ROW(call, CALL_REFUSED, .policy.error = (code))
+#define MISSING(call) ROW(call, CALL_MISSING, .arguments = "xxxxxx")
+/* clang-format on */
+
+static const struct syscall table[CALL_NUMBERS] = {
+#include "sentry/syscalls/table.def"
+};
+
+const struct syscall *syscall_find(long number)
+{
+    return number >= 0 && number < CALL_NUMBERS && table[number].name ? &table[number] : NULL;
+}
+
+const struct call_policy *syscall_policy(long number)
+{
+    return syscall_find(number) ? &table[number].policy : NULL;
+}
+
+long syscall_dispatch(struct task *task)
+{
+    static bool reported[CALL_NUMBERS];
+    const struct call *call = &task->thread.call;
+    const struct syscall *syscall = syscall_find(call->number);
+    if (!syscall)
+        return -ENOSYS;
+    if (syscall->handler)
+        return syscall->handler(task, call);
+    /* Under --strict. The filter has accepted its arguments. */
+    if (syscall->policy.class == CALL_HOST)
+        return task_pass_on(task, NULL);
+    if (!reported[call->number])
+        log_debug("the system call %s is not implemented", syscall->name);
+    reported[call->number] = true;
+    return -ENOSYS;
+}

@@ -1,0 +1,20 @@
+/* The table of calls (table.def) as data. */
+#pragma once
+
+#include "sentry/platform/filter.h"
+#include "sentry/syscalls/handlers.h"
+
+struct syscall {
+    const char *name;
+    struct call_policy policy;
+    syscall_handler *handler; /* NULL if the host or the filter answers, or nobody can */
+    const char *arguments;
+    const char *note; /* for the docs; may be NULL */
+};
+
+/* NULL for a number that is not in the table. */
+const struct syscall *syscall_find(long number);
+const struct call_policy *syscall_policy(long number);
+
+/* Runs the task's present call. */
+long syscall_dispatch(struct task *task);

@@ -1,0 +1,17 @@
+/* Reading, writing and flushing on behalf of a call, waiting where the file says so. */
+#pragma once
+
+#include "sentry/syscalls/handlers.h"
+
+/* `position` is NULL for the file's own. Return what the handler is to return. */
+long transfer_read(struct task *task, struct file *file, struct io *io, const off_t *position);
+long transfer_write(struct task *task, struct file *file, struct io *io, const off_t *position);
+
+/* fsync, or with another `flush` its kin. */
+long transfer_sync(struct task *task, struct file *file, int (*flush)(int fd));
+
+/* Can it be read and written at a given position? */
+static inline bool file_has_positions(const struct file *file)
+{
+    return file->ops->seek && file->inode->mode & S_IFMT;
+}
