@@ -1,0 +1,79 @@
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "runtime/broker/spawn.h"
+#include "runtime/mounts.h"
+#include "runtime/namespaces.h"
+#include "runtime/privileges.h"
+#include "runtime/sentry_filter.h"
+
+/*
+ * Enough to act for any guest user on the files of its mounts. Its power over the guests themselves comes
+ * from owning their user namespace.
+ */
+#define SENTRY_CAPABILITIES \
+    (CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) | CAPABILITY(CAP_FSETID))
+
+static int close_all_but_given(const struct sentry_setup *setup, int own_fds)
+{
+    const int single[] = {
+        own_fds,       log_fd(),    setup->broker,       setup->network,     setup->terminal,
+        setup->strace, setup->root, setup->root_backing, setup->dev_backing,
+    };
+    AUTO_BUFFER struct buffer keep = BUFFER_INIT(GIB);
+    buffer_append(&keep, single, sizeof(single));
+    buffer_append(&keep, setup->stdio, sizeof(setup->stdio));
+    buffer_append(&keep, setup->loan_sockets, sizeof(setup->loan_sockets));
+    buffer_append(&keep, setup->system_files, sizeof(setup->system_files));
+    buffer_append(&keep, setup->mounts, setup->config->mount_count * sizeof(*setup->mounts));
+    return keep.failed ? -ENOMEM : fd_close_others((int *)(void *)keep.data, keep.size / sizeof(int));
+}
+
+static int confine(const struct sentry_setup *setup)
+{
+    /* Its working folder is its own fd folder and nothing else of /proc: see sentry/fs/host_io.h. */
+    int own_fds = mounts_detach("/proc/self/fd", false, 0);
+    int err = own_fds < 0 ? own_fds : close_all_but_given(setup, own_fds) ?: mounts_pivot_to_empty_root();
+    if (err)
+        return err;
+    /* With the console as its controlling terminal it hears of resizes. */
+    if (fchdir(own_fds) || setsid() < 0 || (setup->terminal >= 0 && ioctl(setup->terminal, TIOCSCTTY, 0)) ||
+        prctl(PR_SET_NAME, "csbx-sentry") || prctl(PR_SET_DUMPABLE, 0))
+        return -errno;
+    return privileges_limit(SENTRY_CAPABILITIES);
+}
+
+static int run_sentry(const struct sentry_setup *setup)
+{
+    struct sentry_message failure = {.type = MESSAGE_FAILED};
+    int err = confine(setup);
+    if (!err)
+        return sentry_run(setup, sentry_filter_install);
+    error_system(&failure.error, -err, "cannot confine the sentry");
+    fd_send(setup->broker, &failure, sizeof(failure), -1);
+    return 1;
+}
+
+int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error)
+{
+    setup->loan_sockets[0] = setup->loan_sockets[1] = -1;
+    if (!setup->options.notify &&
+        socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, setup->loan_sockets))
+        return error_system(error, errno, "socketpair");
+    *pid = fork_with(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS);
+    if (*pid < 0)
+        return error_system(error, errno, "cannot fork the sentry");
+    if (!*pid)
+        _exit(run_sentry(setup));
+    fd_close(&setup->broker);
+    fd_close(&setup->network);
+    return 0;
+}

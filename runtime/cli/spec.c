@@ -1,0 +1,43 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "runtime/cli/cli.h"
+
+static const char help[] = "Usage: csbx spec [--bundle DIR] [--rootless]\n"
+                           "\n"
+                           "Writes a config.json that runs a shell in the folder rootfs beside it.\n";
+
+static int write_template(const char *bundle, bool rootless, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
+    AUTO_CLOSE int folder = open(bundle, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd =
+        folder < 0 ? -1 : openat(folder, "config.json", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int err = fd < 0 ? -errno : oci_config_template(&text, rootless) ?: fd_write_all(fd, text.data, text.size);
+    if (err && fd >= 0)
+        unlinkat(folder, "config.json", 0);
+    return err ? error_system(error, -err, "%s/config.json", bundle) : 0;
+}
+
+int cli_spec(const struct runtime_options *options, int argc, char **argv, struct error *error)
+{
+    static const struct option flags[] = {
+        {"bundle", required_argument, NULL, 'b'},
+        {"rootless", no_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    const char *bundle = ".";
+    bool rootless = false;
+    for (int flag; (flag = cli_next_option(argc, argv, ":b:h", flags, error)) != -1;) {
+        if (flag == 'h' || flag == '?')
+            return flag == 'h' ? cli_print(help) : -error->code;
+        bundle = flag == 'b' ? optarg : bundle;
+        rootless |= flag == 'r';
+    }
+    if (optind < argc)
+        return error_set(error, EINVAL, "spec takes no argument, and got \"%s\" (use --bundle DIR)",
+                         argv[optind]);
+    return write_template(bundle, rootless, error);
+}

@@ -1,0 +1,44 @@
+/* A container's life, as the command line drives it: create, start, wait, delete. */
+#pragma once
+
+#include "runtime/console.h"
+#include "runtime/streams.h"
+#include "sentry/sentry.h"
+
+/* The exit status when the sandbox itself has died, which ends the workload too. */
+#define EXIT_SANDBOX_FAILED 125
+
+enum platform_choice {
+    PLATFORM_AUTOMATIC,
+    PLATFORM_SECCOMP,
+    PLATFORM_PTRACE,
+};
+
+struct runtime_options {
+    const char *state_root;
+    enum platform_choice platform;
+    struct sentry_options sentry; /* `notify` follows from `platform` */
+    bool debug;
+    bool strace;
+    const char *strace_file; /* NULL for standard error */
+};
+
+struct container {
+    struct oci_config *config;
+    struct state *state; /* NULL without an id */
+    pid_t broker;
+    int control; /* to the broker, which ends the container when this closes */
+    struct console console;
+    struct streams streams;
+};
+
+#define CONTAINER_INIT ((struct container){.control = -1, .console = CONSOLE_INIT})
+
+/* Builds the sandbox, up to a first process whose program has been found and checked. `id` may be NULL. */
+int container_create(struct container *container, const struct runtime_options *options, const char *bundle,
+                     const char *id, struct error *error);
+int container_start(struct container *container, struct error *error);
+/* Passes signals on until it ends. Returns its exit status. */
+int container_wait(struct container *container);
+/* Ends it if it still runs, and undoes whatever part of container_create() was done. */
+void container_delete(struct container *container);

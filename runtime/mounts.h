@@ -1,0 +1,19 @@
+/*
+ * The host's side of the config's mounts, made by the broker in its own mount namespace. The sentry gets each
+ * as a detached mount, out of which ".." does not lead. The broker assembles the same into its own root.
+ */
+#pragma once
+
+#include "sentry/sentry.h"
+
+/* Fills in the setup's mounts and system files. `*view` is the root to be. Returns 0 or -errno. */
+int mounts_prepare(struct sentry_setup *setup, int *view, struct error *error);
+
+/* A detached copy of the tree at `path` with these MOUNT_ATTR_ flags added. Returns it or -errno. */
+int mounts_detach(const char *path, bool recursive, uint64_t attributes);
+/* A detached new file system. `options` are pairs of key and value, ended by NULL. Returns it or -errno. */
+int mounts_create(const char *type, const char *const *options, unsigned attributes);
+
+/* Makes an attached mount the root, and lets go of all else. Return 0 or -errno. */
+int mounts_pivot(int root);
+int mounts_pivot_to_empty_root(void);

@@ -1,0 +1,27 @@
+#include "runtime/privileges.h"
+
+#include <errno.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+
+int privileges_limit(uint64_t keep)
+{
+    cap_t held = cap_get_proc(), wanted = cap_init();
+    int err = held && wanted ? 0 : -ENOMEM;
+    for (cap_value_t number = 0; !err && number < cap_max_bits(); number++) {
+        cap_flag_value_t is_held = CAP_CLEAR;
+        cap_get_flag(held, number, CAP_PERMITTED, &is_held);
+        if (keep >> number & 1 && is_held == CAP_SET)
+            err = cap_set_flag(wanted, CAP_PERMITTED, 1, &number, CAP_SET) ||
+                          cap_set_flag(wanted, CAP_EFFECTIVE, 1, &number, CAP_SET)
+                      ? -errno
+                      : 0;
+        else
+            err = cap_drop_bound(number) ? -errno : 0;
+    }
+    if (!err && (cap_set_proc(wanted) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
+        err = -errno;
+    cap_free(held);
+    cap_free(wanted);
+    return err;
+}

@@ -1,0 +1,8 @@
+/* Paths in a root file system that is not ours. Its symlinks and ".." are resolved as if it were "/". */
+#pragma once
+
+#include <stdbool.h>
+
+/* Opens `path` with O_PATH, making it and its folders if they are missing. Returns the descriptor or -errno.
+ */
+int rooted_path_make(int root, const char *path, bool folder);

@@ -1,0 +1,10 @@
+/* The sentry's own seccomp filter. Any call outside it kills the sentry, and so the sandbox. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Appends the BPF program. Returns 0 or -errno. */
+int sentry_filter_compile(struct buffer *program);
+/* Installs it on all threads of this process. */
+int sentry_filter_install(struct error *error);
