@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -24,9 +25,11 @@ struct job {
 
 static int requests[2], completions[2];
 static struct loop_watch completion_watch;
+static sem_t started;
 
 static void *work(void *unused)
 {
+    sem_post(&started);
     for (struct job *job; read(requests[0], &job, sizeof(job)) == sizeof(job);) {
         job->outcome = errno_result(job->flush(job->fd));
         fd_write_all(completions[1], &job, sizeof(job));
@@ -56,8 +59,13 @@ int workers_start(void)
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     int err = 0;
-    for (int i = 0; !err && i < WORKERS; i++)
+    sem_init(&started, 0, 0);
+    for (int i = 0; !err && i < WORKERS; i++) {
         err = -pthread_create(&(pthread_t){0}, &attributes, work, NULL);
+        /* A thread starts with calls, such as rseq, that the sentry's filter is about to forbid. */
+        if (!err)
+            TEMP_FAILURE_RETRY(sem_wait(&started));
+    }
     pthread_attr_destroy(&attributes);
     completion_watch = (struct loop_watch){completions[0], on_completion};
     return err ? err : loop_add(&completion_watch, EPOLLIN);
