@@ -37,7 +37,7 @@ setup() {
     on_terminal 'PS1="@ " exec bash --norc'
     for FLAGS in "${MODES[@]}"; do
         as_user "see @ " 'type sh -c "echo up$((1+1)); exec cat"\r' "see up2" 'type \032' "see Stopped" \
-            'type fg\r' "see exec cat" 'type again\r' $'see again\r\nagain' 'type \003' "see @ " \
+            "see @ " 'type fg\r' "see exec cat" 'type again\r' $'see again\r\nagain' 'type \003' "see @ " \
             'type echo "<$?>"\r' "see <130>" 'type exit 5\r' "see exit"
         assert_output "status 5" restored
     done

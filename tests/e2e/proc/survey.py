@@ -18,5 +18,6 @@ print(abs(facts["create_time"] - time.time()) < 20, facts["memory_full_info"].us
       psutil.pids() == [1, child.pid])
 print(psutil.cpu_count() >= psutil.cpu_count(logical=False) >= 1, psutil.virtual_memory().available > 0,
       psutil.swap_memory().total >= 0, psutil.cpu_stats().ctx_switches > 0,
-      list(psutil.net_io_counters(pernic=True)), "/" in [disk.mountpoint for disk in psutil.disk_partitions()])
+      list(psutil.net_io_counters(pernic=True)),
+      "/" in [disk.mountpoint for disk in psutil.disk_partitions()])
 child.kill()
