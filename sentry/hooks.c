@@ -23,9 +23,9 @@ static void on_call(struct thread *thread, bool again)
     call_arrived(task_for(thread), again);
 }
 
-static void on_returned(struct thread *thread, long result)
+static long on_returned(struct thread *thread, long result)
 {
-    call_returned(task_for(thread), result);
+    return call_returned(task_for(thread), result);
 }
 
 static long on_woken(struct thread *thread)

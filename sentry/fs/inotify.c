@@ -48,8 +48,9 @@ static size_t instance_count, watch_count;
 static struct loop_watch host = {.fd = -1};
 static struct map by_host_number;
 
-static void enqueue(struct instance *instance, struct inotify_event header, const char *name)
+static void enqueue(struct instance *instance, int number, uint32_t mask, uint32_t cookie, const char *name)
 {
+    struct inotify_event header = {.wd = number, .mask = mask, .cookie = cookie};
     if (instance->event_count >= MOST_QUEUED_EVENTS) {
         header = (struct inotify_event){.wd = -1, .mask = IN_Q_OVERFLOW};
         name = NULL;
@@ -89,7 +90,7 @@ static struct instance_watch *first_on_host(int host_number)
 
 static void watch_destroy(struct instance_watch *watch)
 {
-    enqueue(watch->instance, (struct inotify_event){.wd = watch->number, .mask = IN_IGNORED}, NULL);
+    enqueue(watch->instance, watch->number, IN_IGNORED, 0, NULL);
     if (watch->host_number) {
         map_remove(&by_host_number, &watch->host_node);
         if (!first_on_host(watch->host_number))
@@ -107,7 +108,7 @@ static void on_event(struct watch *base, uint32_t mask, uint32_t cookie, const c
     struct instance_watch *watch = container_of(base, struct instance_watch, watch);
     bool wanted = mask & ((watch->mask & IN_ALL_EVENTS) | IN_UNMOUNT);
     if (wanted)
-        enqueue(watch->instance, (struct inotify_event){watch->number, mask, cookie, 0}, name);
+        enqueue(watch->instance, watch->number, mask, cookie, name);
     if ((wanted && watch->mask & IN_ONESHOT) || mask & (IN_DELETE_SELF | IN_IGNORED))
         watch_destroy(watch);
 }
@@ -137,7 +138,7 @@ static void drain_host(void)
                 on_host_event(event);
             else
                 list_for_each (instance, &instances, struct instance, link)
-                    enqueue(instance, *event, NULL);
+                    enqueue(instance, -1, IN_Q_OVERFLOW, 0, NULL);
         }
     }
 }

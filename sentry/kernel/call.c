@@ -190,6 +190,8 @@ static void run(struct task *task)
         park(task, result);
     } else if (result == CALL_UNINTERRUPTIBLE) {
         stay_parked(task);
+    } else if (result == CALL_PASSED_ON && task->state.conclude) {
+        loop_arm(&task->timer, task->state.deadline ?: TIME_NEVER);
     } else if (result == CALL_PASSED_ON) {
         call_abandon(task);
     } else {
@@ -207,7 +209,11 @@ static void rerun(struct loop_job *job)
 
 static void time_is_up(struct timer *timer)
 {
-    call_wake(container_of(timer, struct task, timer));
+    struct task *task = container_of(timer, struct task, timer);
+    if (task->state.conclude)
+        thread_cut_short(&task->thread);
+    else
+        call_wake(task);
 }
 
 void call_init_task(struct task *task)
@@ -229,18 +235,25 @@ long task_pass_on(struct task *task, const struct call *instead)
 {
     if (dispatcher->passed_on)
         dispatcher->passed_on(task);
-    if (instead)
-        thread_redirect(&task->thread, instead);
+    if (instead || task->state.conclude)
+        thread_redirect(&task->thread, instead ? instead : &task->thread.call);
     else
         thread_continue(&task->thread);
     return CALL_PASSED_ON;
 }
 
-void call_returned(struct task *task, long result)
+long call_returned(struct task *task, long host_result)
 {
     if (task->process->execing == task)
         exec_failed(task);
-    finish(task, result);
+    long result = task->state.conclude ? task->state.conclude(task, host_result) : host_result;
+    if (result == -ERESTARTNOHAND && result != host_result) {
+        task->state.restart_code = result;
+        unpark(task);
+    } else {
+        finish(task, result);
+    }
+    return result;
 }
 
 long call_woken(struct task *task)

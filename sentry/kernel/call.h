@@ -16,7 +16,7 @@ void call_init_task(struct task *task);
 
 /* The platform's hooks of the same names. */
 void call_arrived(struct task *task, bool again);
-void call_returned(struct task *task, long result);
+long call_returned(struct task *task, long result);
 long call_woken(struct task *task);
 bool call_interrupted(struct task *task, int signal, long *result);
 

@@ -26,5 +26,10 @@ int64_t task_deadline(struct task *task, int64_t timeout);
 /* Has the parked call run again after `delay`, for a condition that no queue announces. */
 void task_retry_after(struct task *task, int64_t delay);
 
-/* Has the host run the call, or with `instead` another one in its place. Returns CALL_PASSED_ON. */
+/*
+ * Has the host run the call, or with `instead` another one in its place. Returns CALL_PASSED_ON.
+ *
+ * A handler that has set `conclude` keeps its state meanwhile. The host's call is cut short at the deadline,
+ * and `conclude` may return -ERESTARTNOHAND to have the handler run again unless a signal handler does.
+ */
 long task_pass_on(struct task *task, const struct call *instead);

@@ -76,6 +76,8 @@ struct call_state {
     /* The handler's own. `release` is called when the call ends, however it ends. */
     void *data;
     void (*release)(void *data);
+    /* Sees the result of a redirected call, and returns what the guest is to get: see task_pass_on(). */
+    long (*conclude)(struct task *task, long result);
 
     struct {
         int fd;

@@ -39,6 +39,17 @@ static int add_call(scmp_filter_ctx filter, const struct platform_options *optio
     return err;
 }
 
+bool filter_may_notify(const struct platform_options *options, long number)
+{
+    const struct call_policy *policy = options->policy(number);
+    if (!options->notify || !policy)
+        return false;
+    for (const struct filter_rule *rule = policy->rules; rule && rule->verdict; rule++)
+        if (rule->verdict == VERDICT_INTERCEPT)
+            return true;
+    return !policy->rules && policy->class != CALL_HOST;
+}
+
 /*
  * libseccomp has one answer both for arguments that no rule accepts and for calls that no rule names. The
  * first must be EINVAL, so the second, x32 numbers included, gets its ENOSYS from these instructions ahead of

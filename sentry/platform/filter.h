@@ -51,6 +51,9 @@ struct platform_options {
 /* Appends the BPF program. Returns 0 or -errno. */
 int filter_compile(const struct platform_options *options, struct buffer *program);
 
+/* Can a call with this number arrive as a notification? */
+bool filter_may_notify(const struct platform_options *options, long number);
+
 /* Installs it on the calling thread. Returns the listener if `notify`, otherwise 0; or -errno. */
 int filter_install(const struct buffer *program, bool notify);
 

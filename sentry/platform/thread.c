@@ -134,6 +134,11 @@ void thread_redirect(struct thread *thread, const struct call *instead)
     run_on_host(thread, instead, true);
 }
 
+void thread_cut_short(struct thread *thread)
+{
+    thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL);
+}
+
 struct call platform_exec_call(guest_address empty, guest_address argv)
 {
     return (struct call){SYS_execveat, {GUEST_FD_STUB, empty, argv, 0, AT_EMPTY_PATH}, 0};

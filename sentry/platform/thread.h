@@ -57,8 +57,8 @@ struct thread {
 struct platform_hooks {
     /* A call has arrived. `again` if it is the one that was interrupted, and no handler has run since. */
     void (*call)(struct thread *thread, bool again);
-    /* A redirected call has ended; the thread goes on by itself. */
-    void (*returned)(struct thread *thread, long result);
+    /* A redirected call has ended. Returns its result, or in place of EINTR a restart code. */
+    long (*returned)(struct thread *thread, long result);
     /* A signal took a sleeping thread out of its parked call. Returns the call's result or restart code. */
     long (*woken)(struct thread *thread);
     /*
@@ -87,6 +87,8 @@ void thread_return(struct thread *thread, long result);
 void thread_continue(struct thread *thread);
 /* Lets the host run another call in its place, and reports its end. Needs thread_is_stopped(). */
 void thread_redirect(struct thread *thread, const struct call *instead);
+/* Interrupts a redirected call that is waiting, as a signal would. */
+void thread_cut_short(struct thread *thread);
 /*
  * The stub's execveat, to redirect to. `empty` is the address of a NUL byte. The host takes `argv` only to
  * show it in its own process list.

@@ -48,7 +48,9 @@ static void on_redirected_call_end(struct thread *thread)
         return;
     thread->state = THREAD_RUNNING;
     thread_set_cloning(thread, false);
-    platform.hooks->returned(thread, registers_result(&now));
+    long result = platform.hooks->returned(thread, registers_result(&now));
+    if (result != registers_result(&now))
+        thread_set_result(thread, result);
     resume(thread, 0);
 }
 
@@ -60,22 +62,11 @@ static void leave_sleep(struct thread *thread)
         thread_set_result(thread, thread->result);
 }
 
-/*
- * Being traced makes even ignored signals interrupt a thread. Other host calls restart by themselves when no
- * handler runs, but this one would fail with EINTR.
- */
-static bool is_disturbed_signal_wait(const registers *now)
-{
-    return registers_call(now).number == SYS_rt_sigtimedwait && registers_result(now) == -EINTR;
-}
-
 /* A signal arrived while the notification was still waiting to be received: the call has not begun. */
 static bool is_unreceived(const registers *now)
 {
-    const struct call_policy *policy = platform.options.policy(registers_call(now).number);
-    if (registers_result(now) != RESTART_IF_ALLOWED || !policy || policy->class == CALL_HOST)
-        return false;
-    return registers_call(now).number != SYS_waitid;
+    return registers_result(now) == RESTART_IF_ALLOWED &&
+           filter_may_notify(&platform.options, registers_call(now).number);
 }
 
 /* Decides what becomes of the call that the thread is in, if any, now that it is to take `signal` (or none).
@@ -93,8 +84,6 @@ static void settle_call(struct thread *thread, int signal)
             thread->state = THREAD_RUNNING;
     } else if (is_unreceived(&now)) {
         result = RESTART_ALWAYS;
-    } else if (is_disturbed_signal_wait(&now)) {
-        result = RESTART_IF_UNHANDLED;
     }
     if (result != registers_result(&now)) {
         registers_set_result(&now, result);
@@ -122,8 +111,6 @@ static void on_event_stop(struct thread *thread, int signal)
 {
     bool was_stopped = thread->in_group_stop;
     leave_sleep(thread);
-    if (thread->state == THREAD_RUNNING)
-        settle_call(thread, 0);
     thread->in_group_stop = signal != SIGTRAP;
     if (thread->in_group_stop)
         thread_ptrace(thread, PTRACE_LISTEN, 0, NULL);

@@ -67,8 +67,22 @@ long sys_unshare(struct task *task, const struct call *call)
     return err || !(flags & CLONE_FS) ? err : task_unshare_fs(task);
 }
 
+/* The host knows all guests by one uid. */
+static long conclude_waitid(struct task *task, long result)
+{
+    guest_address info = task->thread.call.arg[2];
+    pid_t pid;
+    if (result || !info || task_read(task, info + offsetof(siginfo_t, si_pid), &pid, sizeof(pid)))
+        return result;
+    const struct process *child = process_find_record(pid);
+    if (child)
+        task_write(task, info + offsetof(siginfo_t, si_uid), &process_creds(child)->user.real, sizeof(uid_t));
+    return result;
+}
+
 long sys_waitid(struct task *task, const struct call *call)
 {
+    task->state.conclude = conclude_waitid;
     if ((int)call->arg[0] != P_PIDFD)
         return task_pass_on(task, NULL);
     const struct file *file = task_file(task, call->arg[1]);

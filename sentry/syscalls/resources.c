@@ -197,8 +197,8 @@ static long set_scheduler(struct task *task, pid_t tid, int policy, guest_addres
     if (parameters.sched_priority < MIN(most, 1) || parameters.sched_priority > most || most < 0)
         return -EINVAL;
     err = most ? -EPERM : check_may_schedule(task, target);
-    return err || policy < 0 ? err
-                             : errno_result(sched_setscheduler(target->thread.host_tid, policy, &parameters));
+    /* The host takes a change of policy only from the same user. The policy is in a register. */
+    return err || policy < 0 ? err : task_pass_on(task, NULL);
 }
 
 long sys_sched_setscheduler(struct task *task, const struct call *call)

@@ -136,6 +136,32 @@ long sys_pidfd_send_signal(struct task *task, const struct call *call)
     return stated == signal ? send(task, process, NULL, signal, &queue) : -EINVAL;
 }
 
+static long conclude_signal_wait(struct task *task, long result)
+{
+    /* Being traced makes even an ignored signal interrupt the wait, which must not show. */
+    if (result == -EINTR)
+        return task_deadline(task, 0) ? -ERESTARTNOHAND : -EAGAIN;
+    siginfo_t info = {0};
+    guest_address to = task->thread.call.arg[1];
+    if (result > 0 && to && !task_read(task, to, &info, sizeof(info))) {
+        info.si_signo = (int)result;
+        signal_correct_info(task, &info);
+        task_write(task, to, &info, sizeof(info));
+    }
+    return result;
+}
+
+long sys_rt_sigtimedwait(struct task *task, const struct call *call)
+{
+    int64_t timeout;
+    int err = guest_timeout_read(task, call->arg[2], &timeout);
+    if (err)
+        return err;
+    task_deadline(task, timeout);
+    task->state.conclude = conclude_signal_wait;
+    return task_pass_on(task, NULL);
+}
+
 static long set_up_signalfd(struct task *task, const struct call *call, int flags)
 {
     uint64_t mask;

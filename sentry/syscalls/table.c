@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "base/log.h"
 #include "sentry/platform/platform.h"
@@ -83,11 +82,6 @@ static const struct filter_rule clone_rules[] = {
     END,
 };
 
-static const struct filter_rule waitid_rules[] = {
-    ALLOW(INT_IS(0, P_ALL)), ALLOW(INT_IS(0, P_PID)), ALLOW(INT_IS(0, P_PGID)),
-    {VERDICT_STOP, {INT_IS(0, P_PIDFD)}},
-    END,
-};
 
 static const struct filter_rule prctl_rules[] = {
     {VERDICT_STOP, {{0, SCMP_CMP_EQ, PR_SET_CHILD_SUBREAPER, 0}}},
