@@ -23,6 +23,12 @@ static char *decode_host_name(struct oci_decoder *decoder, struct json name)
     return length ? oci_copy(decoder, name) : NULL;
 }
 
+static bool is_in_pod(struct json annotations)
+{
+    return *json_string(json_member(annotations, "io.kubernetes.cri.sandbox-id")) ||
+           *json_string(json_member(annotations, "io.kubernetes.cri-o.SandboxID"));
+}
+
 static void decode_config(struct oci_decoder *decoder, const char *bundle)
 {
     static const struct oci_undecoded undecoded[] = {{"hooks", JSON_OBJECT}, {0}};
@@ -34,6 +40,7 @@ static void decode_config(struct oci_decoder *decoder, const char *bundle)
     json_expect(json_member(top, "ociVersion"), JSON_STRING);
     json_for_each (annotation, json_member(top, "annotations"), JSON_OBJECT)
         json_expect(annotation, JSON_STRING);
+    config->in_pod = is_in_pod(json_member(top, "annotations"));
     oci_check_undecoded(decoder, top, "", undecoded);
     oci_decode_process(decoder, json_require(json_member(top, "process")));
 

@@ -98,6 +98,7 @@ struct oci_config {
     struct oci_mount *mounts;
     size_t mount_count;
     struct oci_namespace namespaces[OCI_NAMESPACE_COUNT];
+    bool in_pod; /* an annotation says that it shares namespaces with a pod's other members */
     struct oci_id_mappings uid_mappings, gid_mappings;
     struct oci_strings masked_paths, readonly_paths; /* absolute */
     /* The parts of the file that ask for something and that no field above carries, such as "linux.seccomp".
