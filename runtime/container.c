@@ -70,6 +70,7 @@ int container_create(struct container *container, const struct runtime_options *
     container->control = control[0];
     setup.control = control[1];
     setup.sentry.config = container->config;
+    setup.network = broker_network_terms(&setup.sentry);
     container->broker = namespaces_fork(container->config, error);
     if (!container->broker)
         _exit(broker_run(&setup));

@@ -84,7 +84,7 @@ static int start_subsystems(const struct sentry_setup *setup)
              config->hostname ? config->hostname : "localhost");
     snprintf(kernel.domainname, sizeof(kernel.domainname), "%s",
              config->domainname ? config->domainname : "(none)");
-    return loop_init() ?: loop_add(&broker, EPOLLIN) ?: loop_add(&resizes, EPOLLIN) ?: hooks_install(setup) ?: workers_start() ?: net_init();
+    return loop_init() ?: loop_add(&broker, EPOLLIN) ?: loop_add(&resizes, EPOLLIN) ?: hooks_install(setup) ?: workers_start() ?: net_init(setup->network, setup->options.host_sockets);
 }
 
 /* Guests may open as many host files as the sentry can. */
@@ -129,7 +129,7 @@ int sentry_run(const struct sentry_setup *setup, int (*restrict_calls)(struct er
         return 1;
     }
     int err = tell_broker(MESSAGE_CREATED, 0, NULL);
-    while (!err && !broker_gone && !(kernel.init->zombie && tty_console_drained()))
+    while (!err && !broker_gone && !(kernel.init->zombie && tty_console_drained() && net_is_drained()))
         err = loop_turn();
     return err || broker_gone || tell_broker(MESSAGE_FINISHED, kernel.fatal_signal, NULL);
 }

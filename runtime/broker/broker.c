@@ -11,7 +11,7 @@
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "runtime/broker/network.h"
+
 #include "runtime/broker/spawn.h"
 #include "runtime/container.h"
 #include "runtime/mounts.h"
@@ -101,11 +101,13 @@ static int create(struct broker_setup *setup, struct error *error)
         ?: make_channel(&broker.sentry_channel.fd, &sentry->broker, error)
         ?: make_channel(&broker.network_channel, &sentry->network, error)
         ?: spawn_sentry(sentry, &broker.sentry, error)
-        ?: start_guest(setup, error);
+        ?: start_guest(setup, error)
+        ?: broker_network_prepare(&setup->network, error);
     if (err)
         return err;
 
-    int kept[] = {setup->control, setup->log, broker.sentry_channel.fd, broker.network_channel};
+    int kept[] = {setup->control, setup->log, broker.sentry_channel.fd, broker.network_channel,
+                  setup->network.fd_folder};
     err = mounts_pivot(view) ?: fd_close_others(kept, ARRAY_SIZE(kept));
     return err ? error_system(error, -err, "cannot enter the root file system") : 0;
 }
@@ -170,7 +172,7 @@ static int start_serving(const struct broker_setup *setup, struct error *error)
         err = loop_add(&broker.control, EPOLLIN) ?: loop_add(&broker.signals, EPOLLIN) ?: loop_add(&broker.sentry_channel, EPOLLIN);
     if (err)
         return error_system(error, -err, "cannot start the broker");
-    return broker_network_start(broker.network_channel, &setup->sentry, error);
+    return broker_network_start(broker.network_channel, &setup->network, error);
 }
 
 static int exit_status(void)

@@ -5,11 +5,12 @@
  */
 #pragma once
 
-#include "sentry/sentry.h"
+#include "runtime/broker/network.h"
 
 struct broker_setup {
     /* The config, the options and the streams are given; the broker adds the rest. */
     struct sentry_setup sentry;
+    struct network_terms network;
     /* The broker sends a `struct error`, with code 0 once the container is created. Any message starts it. */
     int control;
     int log;

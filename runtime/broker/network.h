@@ -1,7 +1,12 @@
-/* The broker's part in the netstack: whatever needs a host socket. */
+/* The broker's part in the netstack: whatever needs a host socket. docs/network.md has the model. */
 #pragma once
 
+#include "runtime/broker/network_requests.h"
 #include "sentry/sentry.h"
 
+/* Call outside the container's namespaces, which it compares with the caller's own. */
+struct network_terms broker_network_terms(const struct sentry_setup *setup);
+/* Completes the terms inside them, while the host's /proc is there. `fd_folder` must stay open. */
+int broker_network_prepare(struct network_terms *terms, struct error *error);
 /* Serves the sentry's requests on `channel` through base/loop. Returns 0 or -errno. */
-int broker_network_start(int channel, const struct sentry_setup *setup, struct error *error);
+int broker_network_start(int channel, const struct network_terms *terms, struct error *error);

@@ -3,6 +3,7 @@
 #include "sentry/net/endpoint.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/link.h"
+#include "sentry/net/relay.h"
 #include "sentry/net/tcp_socket.h"
 #include "sentry/net/udp_socket.h"
 
@@ -41,7 +42,7 @@ void *inet_allocate(size_t size, const struct socket_ops *ops, int family, int t
 
 void inet_free(struct inet_socket *inet)
 {
-    link_withdraw(inet);
+    mirror_close(inet);
     ports_leave(inet);
     socket_free(&inet->socket);
 }
@@ -134,7 +135,7 @@ static int check_binding(const struct caller *caller, const struct inet_socket *
                          const struct ip_endpoint *endpoint)
 {
     const struct ip_address *address = &endpoint->address;
-    bool group = ip_address_is_multicast(address) || interfaces_is_broadcast(address);
+    bool group = interfaces_is_group(address);
     if (!ip_address_is_any(address) && !interfaces_is_local(address) && !group && !inet->settings.free_bind)
         return -EADDRNOTAVAIL;
     bool has_ports = inet->socket.protocol == IPPROTO_TCP || inet->socket.protocol == IPPROTO_UDP;
@@ -176,7 +177,7 @@ void inet_disconnect(struct inet_socket *inet)
     if (!inet->address_chosen)
         inet->local.address = inet->remote.address;
     if (!inet->port_chosen) {
-        link_withdraw(inet);
+        mirror_close(inet);
         give_up_port(inet);
     }
 }

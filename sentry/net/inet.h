@@ -16,14 +16,15 @@ struct inet_reports {
     int packet_info, ttl, tos, errors;
 };
 
+struct ip_settings {
+    int ttl, tos, path_discovery;
+    int multicast_ttl, multicast_loop, multicast_interface;
+    struct inet_reports reports;
+};
+
 struct inet_settings {
     int v6_only, free_bind, bind_without_port;
-    /* Indexed by whether they are IPv6's. */
-    struct {
-        int ttl, tos, path_discovery;
-        int multicast_ttl, multicast_loop, multicast_interface;
-        struct inet_reports reports;
-    } ip[2];
+    struct ip_settings ip[2]; /* IPv4's and IPv6's */
     int dont_fragment, report_ip_options;
 };
 
@@ -45,6 +46,18 @@ extern const struct socket_option ip_options[], ipv6_options[];
 static inline struct inet_socket *inet_from(struct socket *socket)
 {
     return container_of(socket, struct inet_socket, socket);
+}
+
+static inline const struct ip_settings *inet_ip_settings(const struct inet_socket *inet,
+                                                         const struct ip_address *peer)
+{
+    return &inet->settings.ip[!ip_address_is_v4(peer)];
+}
+
+/* An echo reply has no port of its sender's, and a ping socket takes it from anybody. */
+static inline bool inet_takes_from(const struct inet_socket *inet, const struct ip_endpoint *peer)
+{
+    return !inet->connected || inet->socket.protocol != IPPROTO_UDP || ip_endpoint_equal(&inet->remote, peer);
 }
 
 /* inet.c */

@@ -139,6 +139,11 @@ bool interfaces_is_broadcast(const struct ip_address *address)
     return ip_address_v4(address) == INADDR_BROADCAST;
 }
 
+bool interfaces_is_group(const struct ip_address *address)
+{
+    return ip_address_is_multicast(address) || interfaces_is_broadcast(address);
+}
+
 uint32_t interfaces_index_for(const struct ip_address *address)
 {
     if (ip_address_is_loopback(address))

@@ -38,6 +38,8 @@ const struct net_interface *interface_outward(void);
 
 bool interfaces_is_local(const struct ip_address *address);
 bool interfaces_is_broadcast(const struct ip_address *address);
+/* Broadcast or multicast. */
+bool interfaces_is_group(const struct ip_address *address);
 /* The index of the interface that has this address or, if none has, that of the outward one. */
 uint32_t interfaces_index_for(const struct ip_address *address);
 struct interface_traffic interface_traffic(const struct net_interface *interface);

@@ -44,6 +44,11 @@ void socket_message_free(struct socket_message *message);
 /* Adds a control message, or as much of it as there is room for. */
 void socket_message_add(struct socket_message *message, int level, int type, const void *data, size_t size);
 
+static inline void socket_message_add_number(struct socket_message *message, int level, int type, int number)
+{
+    socket_message_add(message, level, type, &number, sizeof(number));
+}
+
 struct control_item {
     int level, type;
     struct reader data;

@@ -122,9 +122,7 @@ struct inet_socket *ports_next(int protocol, const struct ip_endpoint *local,
         struct inet_socket *user = container_of(link, struct inet_socket, port_link);
         if (!is_receiver(user))
             break;
-        /* An echo reply has no port of its sender's, and a ping socket takes it from anybody. */
-        bool any_peer = !user->connected || protocol != IPPROTO_UDP;
-        if (covers(user, &local->address) && (any_peer || ip_endpoint_equal(&user->remote, remote)))
+        if (covers(user, &local->address) && inet_takes_from(user, remote))
             return user;
     }
     return NULL;

@@ -6,6 +6,7 @@
 #include "sentry/net/interfaces.h"
 #include "sentry/net/link.h"
 #include "sentry/net/net.h"
+#include "sentry/net/packet.h"
 #include "sentry/net/proc_sockets.h"
 
 static const char *name_of(uint32_t index)
@@ -91,7 +92,19 @@ static void show_packet_sockets(struct buffer *out)
     buffer_printf(out, "sk               RefCnt Type Proto  Iface R Rmem   User   Inode\n");
 }
 
+/* What the packet link has sent, received and dropped. It is empty under the other links. */
+static void show_link_counters(struct buffer *out)
+{
+    const struct tcpip_counters *counters = packet_counters();
+    if (!counters)
+        return;
+#define X(name) buffer_printf(out, #name " %" PRIu64 "\n", counters->name);
+    TCPIP_COUNTERS(X)
+#undef X
+}
+
 const struct net_proc_file net_proc_files[] = {
+    {"csbx_packet", show_link_counters},
     {"dev", show_devices},
     {"icmp", proc_show_icmp},
     {"icmp6", proc_show_icmp6},

@@ -4,6 +4,7 @@
 #include "base/loop.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/link.h"
+#include "sentry/net/relay.h"
 
 #define TIME_WAIT_LENGTH (60 * SECOND)
 
@@ -118,7 +119,7 @@ static void stop_listening(struct tcp_socket *listener)
 {
     listener->inet.socket.listening = false;
     ports_reorder(&listener->inet);
-    link_withdraw(&listener->inet);
+    mirror_close(&listener->inet);
     loopback_resume(listener);
     for (struct tcp_socket *pending; (pending = take_pending(listener));) {
         drop_connection(pending, true);
@@ -163,10 +164,10 @@ static int start_connecting(struct tcp_socket *tcp, const struct socket_address 
     if (err)
         return err;
     const struct transport *transport = link_route(&remote, tcp_socket_find_listener(&remote, &inet->local));
-    if (!transport || ip_address_is_multicast(&remote.address) || interfaces_is_broadcast(&remote.address))
+    if (!transport || interfaces_is_group(&remote.address))
         return -ENETUNREACH;
 
-    link_withdraw(inet);
+    mirror_close(inet);
     inet->remote = remote;
     inet->connected = tcp->connecting = true;
     inet->socket.error = inet->socket.shutdown = 0;
@@ -210,7 +211,7 @@ static int tcp_connect(struct caller *caller, struct socket *socket, const struc
 static void resume_accepting(struct tcp_socket *listener)
 {
     loopback_resume(listener);
-    link_resume(listener);
+    mirror_resume(listener);
 }
 
 static int tcp_listen(struct caller *caller, struct socket *socket, int backlog)

@@ -59,15 +59,10 @@ void udp_socket_deliver(struct udp_socket *udp, const struct tcpip_datagram *dat
     enqueue_received(udp, datagram);
 }
 
-static bool is_for_group(const struct ip_address *address)
-{
-    return ip_address_is_multicast(address) || interfaces_is_broadcast(address);
-}
-
 bool udp_socket_dispatch(int protocol, const struct tcpip_datagram *datagram)
 {
     const struct ip_endpoint *local = &datagram->local, *remote = &datagram->remote;
-    if (!is_for_group(&local->address)) {
+    if (!interfaces_is_group(&local->address)) {
         struct inet_socket *receiver = ports_find(protocol, local, remote);
         if (receiver)
             udp_socket_deliver(udp_from(&receiver->socket), datagram);
@@ -137,12 +132,11 @@ void udp_socket_loop_back(struct udp_socket *udp, const struct tcpip_datagram *s
 {
     const struct ip_address *destination = &sent->remote.address;
     if (udp->inet.socket.protocol != IPPROTO_UDP) {
-        if (!is_for_group(destination))
+        if (!interfaces_is_group(destination))
             answer_echo(udp, sent);
         return;
     }
-    if (ip_address_is_multicast(destination) &&
-        !udp->inet.settings.ip[!ip_address_is_v4(destination)].multicast_loop)
+    if (ip_address_is_multicast(destination) && !inet_ip_settings(&udp->inet, destination)->multicast_loop)
         return;
     struct tcpip_datagram arrived = *sent;
     arrived.local = sent->remote;
@@ -151,23 +145,18 @@ void udp_socket_loop_back(struct udp_socket *udp, const struct tcpip_datagram *s
         refuse(udp, sent);
 }
 
-static void add_number(struct socket_message *message, int level, int type, int number)
-{
-    socket_message_add(message, level, type, &number, sizeof(number));
-}
-
 static void annotate_v4(const struct inet_reports *reports, const struct notes *notes,
                         struct socket_message *message)
 {
     if (reports->packet_info) {
         struct in_pktinfo info = {.ipi_ifindex = (int)interfaces_index_for(&notes->destination)};
         info.ipi_addr.s_addr = ip_address_v4(&notes->destination);
-        if (!is_for_group(&notes->destination))
+        if (!interfaces_is_group(&notes->destination))
             info.ipi_spec_dst = info.ipi_addr;
         socket_message_add(message, SOL_IP, IP_PKTINFO, &info, sizeof(info));
     }
     if (reports->ttl)
-        add_number(message, SOL_IP, IP_TTL, notes->ttl);
+        socket_message_add_number(message, SOL_IP, IP_TTL, notes->ttl);
     if (reports->tos)
         socket_message_add(message, SOL_IP, IP_TOS, &notes->tos, sizeof(notes->tos));
 }
@@ -184,9 +173,9 @@ static void annotate(const struct inet_socket *inet, const struct notes *notes,
     if (ip_address_is_v4(&notes->destination))
         return annotate_v4(&inet->settings.ip[0].reports, notes, message);
     if (reports->ttl)
-        add_number(message, SOL_IPV6, IPV6_HOPLIMIT, notes->ttl);
+        socket_message_add_number(message, SOL_IPV6, IPV6_HOPLIMIT, notes->ttl);
     if (reports->tos)
-        add_number(message, SOL_IPV6, IPV6_TCLASS, notes->tos);
+        socket_message_add_number(message, SOL_IPV6, IPV6_TCLASS, notes->tos);
 }
 
 static const struct error_notes *first_error(const struct udp_socket *udp)

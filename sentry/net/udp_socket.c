@@ -52,7 +52,7 @@ static int find_transport(struct udp_socket *udp, const struct ip_endpoint *remo
     if (interfaces_is_broadcast(&remote->address) && !inet->socket.settings.broadcast)
         return -EACCES;
     if (ip_address_is_multicast(&remote->address) &&
-        inet->settings.ip[!ip_address_is_v4(&remote->address)].multicast_interface == LOOPBACK_INDEX) {
+        inet_ip_settings(inet, &remote->address)->multicast_interface == LOOPBACK_INDEX) {
         *out = &loopback_transport;
         return 0;
     }
@@ -151,7 +151,7 @@ static int address_datagram(struct inet_socket *inet, const struct socket_messag
         return -EINVAL;
 
     bool v6 = !ip_address_is_v4(&out->remote.address);
-    const typeof(*inet->settings.ip) *ip = &inet->settings.ip[v6];
+    const struct ip_settings *ip = inet_ip_settings(inet, &out->remote.address);
     if (!interfaces_is_local(&out->local.address))
         out->local.address = ip_address_any(v6 ? AF_INET6 : AF_INET);
     out->ttl = (uint8_t)(ip_address_is_multicast(&out->remote.address) ? ip->multicast_ttl : ip->ttl);

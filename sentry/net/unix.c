@@ -122,7 +122,7 @@ static int unix_connect(struct caller *caller, struct socket *socket, const stru
     if (!err)
         err = unix_find(caller, address, socket->type, &target, &foreign);
     if (err)
-        return err;
+        return foreign.dentry ? unix_connect_to_host(own, &foreign, address) : err;
     return datagrams ? connect_datagrams(own, target) : connect_to_listener(caller, own, target);
 }
 

@@ -66,6 +66,14 @@ bool unix_is_named(const struct unix_socket *own);
 int unix_find(struct caller *caller, const struct socket_address *address, int type, struct unix_socket **out,
               struct path *foreign);
 
+/* unix_host.c */
+
+void unix_allow_host_sockets(bool allow);
+bool unix_has_host_connections(void);
+/* `path` is the `foreign` file that unix_find() gave for `address`. */
+int unix_connect_to_host(struct unix_socket *own, const struct path *path,
+                         const struct socket_address *address);
+
 /* unix_transfer.c */
 
 ssize_t unix_send(struct caller *caller, struct socket *socket, struct socket_message *message);

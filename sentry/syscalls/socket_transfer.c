@@ -76,13 +76,18 @@ static long receive_message(const struct transfer *transfer, struct socket_messa
     return conclude(transfer, message->io, received, EVENTS_READABLE);
 }
 
+static int start_single(struct task *task, const struct call *call, struct transfer *transfer,
+                        struct guest_buffers *buffers)
+{
+    int err = start_transfer(task, call, call->arg[3], transfer);
+    return err ? err : guest_buffers_single(task, call->arg[1], call->arg[2], buffers);
+}
+
 long sys_sendto(struct task *task, const struct call *call)
 {
     struct transfer transfer;
     struct guest_buffers buffers;
-    int err = start_transfer(task, call, call->arg[3], &transfer);
-    if (!err)
-        err = guest_buffers_single(task, call->arg[1], call->arg[2], &buffers);
+    int err = start_single(task, call, &transfer, &buffers);
     if (err)
         return err;
     struct socket_message message = start_message(&transfer, &buffers.io);
@@ -95,9 +100,7 @@ long sys_recvfrom(struct task *task, const struct call *call)
 {
     struct transfer transfer;
     struct guest_buffers buffers;
-    int err = start_transfer(task, call, call->arg[3], &transfer);
-    if (!err)
-        err = guest_buffers_single(task, call->arg[1], call->arg[2], &buffers);
+    int err = start_single(task, call, &transfer, &buffers);
     if (err)
         return err;
     AUTO_MESSAGE struct socket_message message = start_message(&transfer, &buffers.io);

@@ -176,6 +176,10 @@ static void report(struct tcpip *stack, const struct ip_address *reporter, const
         return tcp_input_error(stack, &error, sequence);
     if (error.error == EMSGSIZE)
         ip_lower_path_mtu(stack, &sent->destination, error.mtu);
+    struct reader quote = sent->payload;
+    reader_take(&quote, error.protocol == IPPROTO_UDP ? sizeof(struct udp_header) : 0);
+    error.quote = quote.data;
+    error.quote_size = quote.size;
     stack->config.operations->receive_error(stack->config.context, &error);
 }
 

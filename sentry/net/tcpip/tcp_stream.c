@@ -153,6 +153,14 @@ struct tcpip_status tcpip_status(const struct tcpip_connection *connection)
     };
 }
 
+bool tcpip_is_drained(const struct tcpip *stack)
+{
+    list_for_each (orphan, &stack->pools[TCP_POOL_ORPHAN].members, struct tcpip_connection, pool_link)
+        if (orphan->send.unacknowledged != tcp_queue_end(&orphan->send))
+            return false;
+    return true;
+}
+
 static uint32_t segments_in(const struct tcpip_connection *connection, int64_t bytes)
 {
     return (uint32_t)((bytes + connection->send.mss - 1) / connection->send.mss);

@@ -61,7 +61,9 @@ struct tcpip_error {
     bool hard;                        /* Linux reports it on a connected socket even without IP_RECVERR */
     struct ip_address reporter;
     uint8_t type, code;
-    uint32_t mtu; /* with EMSGSIZE */
+    uint32_t mtu;      /* with EMSGSIZE */
+    const void *quote; /* as much of the datagram's `data` as came back */
+    size_t quote_size;
 };
 
 /* What these are given is valid only during the call. None may be NULL. */
@@ -195,6 +197,8 @@ struct tcpip_status {
 };
 
 struct tcpip_status tcpip_status(const struct tcpip_connection *connection);
+/* Whether the data and the FIN of every connection that was given up are acknowledged. */
+bool tcpip_is_drained(const struct tcpip *stack);
 /* Fills the structure of <netinet/tcp.h>. */
 void tcpip_get_info(const struct tcpip_connection *connection, struct tcp_info *info);
 

@@ -1,0 +1,24 @@
+/*
+ * Answering the sentry's requests, which are sentry/net/broker_protocol.h's. The sentry may be broken, so
+ * each is checked in full and passes one decision. Nothing here waits, and nothing is kept but the link.
+ */
+#pragma once
+
+#include "sentry/net/broker_protocol.h"
+
+/* What the bundle and the command line allow. */
+struct network_terms {
+    bool automatic;
+    enum link_kind link; /* unless `automatic` */
+    bool host_sockets;
+    bool new_namespace; /* made for this container, and so empty unless an engine fills it */
+    bool hosts_namespace;
+    bool shared; /* the host's, a pod's, or one that a rootless engine forwards ports into */
+    unsigned first_unprivileged_port;
+    int fd_folder; /* a handle of the broker's own folder of descriptors in a procfs */
+};
+
+/* Call in the container's network namespace. */
+void network_requests_init(const struct network_terms *terms);
+/* Answers one request from a non-blocking channel. Returns false once the channel has ended. */
+bool network_requests_serve(int channel);

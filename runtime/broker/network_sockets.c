@@ -1,0 +1,113 @@
+#include "runtime/broker/network_sockets.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sentry/net/endpoint.h"
+
+bool network_request_is_for_ip(const struct network_request *request)
+{
+    bool v4 = request->family == AF_INET;
+    bool tcp = request->type == SOCK_STREAM && request->protocol == IPPROTO_TCP;
+    bool datagrams =
+        request->type == SOCK_DGRAM &&
+        (request->protocol == IPPROTO_UDP || request->protocol == (v4 ? IPPROTO_ICMP : IPPROTO_ICMPV6));
+    bool addresses_fit = request->family == AF_INET6 ||
+                         (v4 && ip_address_is_v4(&request->local.address) &&
+                          (request->kind != NETWORK_CONNECT || ip_address_is_v4(&request->remote.address)));
+    return addresses_fit && (tcp || (datagrams && request->kind != NETWORK_LISTEN));
+}
+
+static int apply_options(int fd, const struct network_request *request)
+{
+    const struct {
+        int level, name, value;
+    } options[] = {
+        {SOL_SOCKET, SO_REUSEADDR, request->reuse_address},
+        {SOL_SOCKET, SO_REUSEPORT, request->reuse_port},
+        {SOL_SOCKET, SO_BROADCAST, request->type == SOCK_DGRAM},
+        {SOL_SOCKET, SO_BINDTOIFINDEX, (int)request->device},
+        {SOL_IP, IP_FREEBIND, request->free_bind},
+        /* The port of a connection is chosen with its peer in view, so that one port can serve many. */
+        {SOL_IP, IP_BIND_ADDRESS_NO_PORT, request->kind == NETWORK_CONNECT && request->type == SOCK_STREAM},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(options); i++)
+        if (options[i].value &&
+            setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof(options[i].value)))
+            return -errno;
+    /* Its default is the namespace's, so it is set either way. */
+    int only = request->v6_only;
+    bool dual = request->family == AF_INET6 && request->protocol != IPPROTO_ICMPV6;
+    return dual ? (int)errno_result(setsockopt(fd, SOL_IPV6, IPV6_V6ONLY, &only, sizeof(only))) : 0;
+}
+
+int network_open_ip(const struct network_request *request)
+{
+    struct socket_address local = endpoint_encode(request->family, &request->local, request->scope);
+    struct socket_address remote = endpoint_encode(request->family, &request->remote, request->scope);
+    bool connects = request->kind == NETWORK_CONNECT;
+    AUTO_CLOSE int fd =
+        socket(request->family, request->type | SOCK_NONBLOCK | SOCK_CLOEXEC, request->protocol);
+    int err = fd < 0 ? -errno : apply_options(fd, request);
+    if (!err && (!connects || request->local.port || !ip_address_is_any(&request->local.address)))
+        err = (int)errno_result(bind(fd, (struct sockaddr *)local.bytes, local.size));
+    if (!err && request->kind == NETWORK_LISTEN)
+        err = (int)errno_result(listen(fd, request->backlog));
+    if (!err && connects)
+        err = (int)errno_result(connect(fd, (struct sockaddr *)remote.bytes, remote.size));
+    return err && err != -EINPROGRESS ? err : fd_take(&fd);
+}
+
+static bool has_type(int fd, mode_t type)
+{
+    struct stat status;
+    return !fstat(fd, &status) && (status.st_mode & S_IFMT) == type;
+}
+
+int network_open_unix(int type, int file, int fd_folder)
+{
+    if ((type != SOCK_STREAM && type != SOCK_SEQPACKET) || !has_type(file, S_IFSOCK))
+        return -EINVAL;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof(address.sun_path), "%d", file);
+    AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* There is no connectat(). */
+    if (fd < 0 || fchdir(fd_folder))
+        return -errno;
+    int err = (int)errno_result(connect(fd, (struct sockaddr *)&address, sizeof(address)));
+    if (chdir("/"))
+        return -errno;
+    return err ? err : fd_take(&fd);
+}
+
+static bool names_server(const char *line, const struct ip_address *address)
+{
+    char text[INET6_ADDRSTRLEN];
+    struct ip_address named = ip_address_any(ip_address_family(address));
+    return sscanf(line, "nameserver %45[0-9a-fA-F.:]", text) == 1 &&
+           inet_pton(ip_address_family(address), text, ip_address_span(&named).iov_base) == 1 &&
+           ip_address_equal(&named, address);
+}
+
+bool network_is_resolver(const struct ip_address *address, int fd_folder)
+{
+    /* A guest may have put anything at that name, and reading a FIFO or /proc/kmsg would block. */
+    AUTO_CLOSE int file = open("/etc/resolv.conf", O_PATH | O_CLOEXEC);
+    char number[12], text[4 * KIB], *rest;
+    snprintf(number, sizeof(number), "%d", file);
+    struct statfs system;
+    if (!has_type(file, S_IFREG) || fstatfs(file, &system) || system.f_type == PROC_SUPER_MAGIC ||
+        fd_read_text(fd_folder, number, text, sizeof(text)) < 0)
+        return false;
+    for (const char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        if (names_server(line, address))
+            return true;
+    return false;
+}

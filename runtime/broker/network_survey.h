@@ -1,0 +1,15 @@
+/* What the container's network namespace holds. */
+#pragma once
+
+#include "sentry/net/layout.h"
+
+struct network_survey {
+    struct net_layout layout;
+    size_t outward_count; /* of the interfaces, besides the loopback, that are up */
+    uint32_t veth;        /* one of those that is a veth, or 0 */
+};
+
+/* Returns 0 or -errno. */
+int network_survey(struct network_survey *out);
+/* Whether any process has a TCP or UDP socket there that the outside could reach. */
+bool network_has_other_users(void);

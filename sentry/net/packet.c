@@ -1,0 +1,175 @@
+/* The library's wire, clock and timers, and the datagrams that it receives. */
+#include "sentry/net/packet.h"
+
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/loop.h"
+#include "base/map.h"
+#include "sentry/net/broker_client.h"
+#include "sentry/net/interfaces.h"
+
+#include "sentry/net/udp_socket.h"
+
+#define FRAMES_PER_FLUSH 16
+/* A flood must leave time for calls. Timers get more, or they would resend what is acknowledged already. */
+#define FRAMES_PER_TURN 256
+#define FRAMES_BEFORE_TIMERS 4096
+
+static uint32_t wire_interface;
+static struct tcpip *stack;
+static struct timer_queue timers;
+static struct loop_watch wire = {.fd = -1};
+
+static void read_frames(size_t most)
+{
+    static struct {
+        struct virtio_net_hdr offload;
+        uint8_t bytes[TCPIP_FRAME_LIMIT];
+    } frame;
+    for (size_t count = 1; count <= most; count++) {
+        ssize_t size = read(wire.fd, &frame, sizeof(frame.offload) + sizeof(frame.bytes));
+        if (size < (ssize_t)sizeof(frame.offload))
+            break;
+        traffic_count(&link_traffic.received, (size_t)size - sizeof(frame.offload));
+        tcpip_input(stack, &frame.offload, frame.bytes, (size_t)size - sizeof(frame.offload));
+        if (count % FRAMES_PER_FLUSH == 0)
+            tcpip_flush(stack);
+    }
+    tcpip_flush(stack);
+}
+
+static void wire_ready(struct loop_watch *watch, uint32_t events)
+{
+    read_frames(FRAMES_PER_TURN);
+    packet_settle();
+}
+
+static void run_timers(struct timer *timer)
+{
+    read_frames(FRAMES_BEFORE_TIMERS);
+    timer_queue_run(&timers, clock_now());
+    packet_settle();
+}
+
+void packet_settle(void)
+{
+    static struct timer earliest = {.expire = run_timers};
+    int64_t next = timer_queue_next(&timers);
+    if (!earliest.armed || next < earliest.deadline)
+        loop_arm(&earliest, next);
+}
+
+static int64_t now(void *context)
+{
+    return clock_now();
+}
+
+static bool transmit(void *context, const struct virtio_net_hdr *offload, const struct iovec *spans,
+                     size_t count)
+{
+    struct iovec all[1 + TCPIP_FRAME_SPANS] = {{(void *)offload, sizeof(*offload)}};
+    memcpy(all + 1, spans, count * sizeof(*spans));
+    ssize_t sent = sendmsg(wire.fd, &(struct msghdr){.msg_iov = all, .msg_iovlen = 1 + count}, MSG_DONTWAIT);
+    if (sent >= 0)
+        traffic_count(&link_traffic.sent, (size_t)sent - sizeof(*offload));
+    return sent >= 0;
+}
+
+static bool receive_udp(void *context, const struct tcpip_datagram *datagram)
+{
+    return udp_socket_dispatch(IPPROTO_UDP, datagram);
+}
+
+static bool receive_echo_reply(void *context, const struct tcpip_datagram *datagram)
+{
+    return udp_socket_dispatch(IPPROTO_ICMP, datagram);
+}
+
+static void receive_error(void *context, const struct tcpip_error *error)
+{
+    struct inet_socket *sender = ports_find(error->protocol, &error->local, &error->remote);
+    if (sender)
+        udp_socket_report(udp_from(&sender->socket), error, READER_INIT(error->quote, error->quote_size));
+}
+
+static const struct tcpip_operations operations = {
+    .now = now,
+    .transmit = transmit,
+    .find_listener = packet_find_listener,
+    .receive_udp = receive_udp,
+    .receive_echo_reply = receive_echo_reply,
+    .receive_error = receive_error,
+};
+
+static int create_stack(struct tcpip **out)
+{
+    const struct net_layout *layout = interfaces_layout();
+    const struct net_interface *interface = interface_by_index(wire_interface);
+    if (!interface)
+        return -ENETDOWN;
+    struct tcpip_prefix addresses[ARRAY_SIZE(layout->addresses)];
+    struct tcpip_route routes[ARRAY_SIZE(layout->routes)];
+    struct tcpip_config config = {
+        .operations = &operations,
+        .timers = &timers,
+        .mtu = interface->mtu,
+        .offload = true,
+        /* The hash has a random key. */
+        .secret = {hash_bytes(0, "tcpip", 5), hash_bytes(1, "tcpip", 5)},
+        .addresses = addresses,
+        .routes = routes,
+    };
+    memcpy(config.mac, interface->mac, sizeof(config.mac));
+    for (size_t i = 0; i < layout->address_count; i++)
+        if (layout->addresses[i].interface == wire_interface)
+            addresses[config.address_count++] = layout->addresses[i].prefix;
+    for (size_t i = 0; i < layout->route_count; i++)
+        if (layout->routes[i].interface == wire_interface)
+            routes[config.route_count++] = layout->routes[i].route;
+    return tcpip_create(&config, out);
+}
+
+static int take_wire(void)
+{
+    int fd = broker_open((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1);
+    if (fd < 0)
+        return fd;
+    wire = (struct loop_watch){fd, wire_ready};
+    int err = loop_add(&wire, EPOLLIN);
+    if (!err)
+        err = create_stack(&stack);
+    if (err) {
+        loop_remove(&wire);
+        fd_close(&wire.fd);
+    }
+    return err;
+}
+
+int packet_start(struct tcpip **out)
+{
+    int err = stack ? 0 : take_wire();
+    *out = stack;
+    return err;
+}
+
+void packet_choose_wire(uint32_t interface)
+{
+    wire_interface = interface;
+}
+
+int packet_expose(struct inet_socket *inet)
+{
+    bool receives = inet->socket.listening || inet->socket.type == SOCK_DGRAM;
+    return !stack && receives && !ip_address_is_loopback(&inet->local.address) ? take_wire() : 0;
+}
+
+const struct tcpip_counters *packet_counters(void)
+{
+    return stack ? tcpip_counters(stack) : NULL;
+}
+
+bool packet_is_drained(void)
+{
+    return !stack || tcpip_is_drained(stack);
+}

@@ -1,0 +1,56 @@
+/*
+ * The relay link. The broker opens host sockets in the container's namespace, and the sentry moves payload
+ * between them and its own sockets. A TCP connection has a host socket to itself. Any other socket that has
+ * an endpoint has a `mirror`: a host socket that holds the same port, and accepts or receives for it.
+ */
+#pragma once
+
+#include "base/loop.h"
+#include "sentry/net/broker_protocol.h"
+#include "sentry/net/tcp_socket.h"
+
+#define RELAY_MOST_SOCKETS 32768
+
+struct mirror {
+    struct loop_watch watch;
+    struct inet_socket *inet;
+    bool callers_wait;           /* a listener's host socket may have connections to accept */
+    struct timer retry;          /* of accepting them, after a lack of memory or descriptors */
+    struct ip_endpoint resolver; /* what it is connected to, if the namespace is not shared */
+    bool dont_fragment;
+};
+
+extern const struct transport relay_transport;
+
+/* mirror.c */
+
+/* A request for a host socket like `inet`. */
+struct network_request relay_request(const struct inet_socket *inet, enum network_request_kind kind);
+/* Counts `fd`, which it passes on if it is an errno, and closes if there are too many. Returns it or -errno.
+ */
+int relay_adopt(int fd);
+void relay_close(struct loop_watch *watch);
+void relay_set_option(int fd, int level, int name, int value);
+/* The local endpoint of a host socket. Returns 0 or -errno. */
+int relay_local_endpoint(int fd, struct ip_endpoint *out);
+
+/* Gives `inet` a mirror, in place of any that it has. Returns 0 or -errno. */
+int mirror_open(struct inet_socket *inet, struct network_request request);
+/* As link_expose(). */
+int mirror_expose(struct inet_socket *inet);
+/* Harmless on a socket without one. */
+void mirror_close(struct inet_socket *inet);
+/* A listener's queue has room again. */
+void mirror_resume(struct tcp_socket *listener);
+
+/* relay_stream.c */
+
+/* Takes over `fd`, an adopted connection from `remote`, and queues it at the listener. */
+void relay_stream_accept(struct tcp_socket *listener, int fd, const struct ip_endpoint *remote);
+
+/* relay_datagram.c */
+
+/* Has the mirror of a datagram socket start receiving. Returns 0 or -errno. */
+int relay_datagram_watch(struct mirror *mirror);
+int relay_datagram_send(struct udp_socket *udp, const struct tcpip_datagram *datagram);
+int relay_select_source(const struct ip_address *destination, struct ip_address *out);

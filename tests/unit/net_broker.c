@@ -1,0 +1,154 @@
+/* The broker's answers to the sentry, well-formed or not. Every test has a network namespace of its own. */
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "runtime/broker/network_requests.h"
+#include "sentry/net/endpoint.h"
+#include "tests/check.h"
+
+static int sentry_end, broker_end;
+
+static void start(struct network_terms terms)
+{
+    if (unshare(CLONE_NEWNET))
+        SKIP("making a network namespace takes root");
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    CHECK_OK(ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP}));
+    int ends[2];
+    CHECK_OK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends));
+    sentry_end = ends[0];
+    broker_end = ends[1];
+    terms.fd_folder = (int)CHECK_OK(open("/proc/self/fd", O_PATH));
+    network_requests_init(&terms);
+}
+
+static const struct network_description *describe(void)
+{
+    static struct network_description description;
+    CHECK_EQ(fd_send(sentry_end, &(struct network_request){.kind = NETWORK_DESCRIBE},
+                     sizeof(struct network_request), -1),
+             0);
+    CHECK(network_requests_serve(broker_end));
+    CHECK_EQ(fd_receive(sentry_end, &description, sizeof(description), NULL), sizeof(description));
+    CHECK_EQ(description.reply.error, 0);
+    return &description;
+}
+
+/* Returns the descriptor or -errno. */
+static int ask(struct network_request request, int attached)
+{
+    struct network_reply reply;
+    int fd;
+    request.sequence = 7;
+    CHECK_EQ(fd_send(sentry_end, &request, sizeof(request), attached), 0);
+    CHECK(network_requests_serve(broker_end));
+    CHECK_EQ(fd_receive(sentry_end, &reply, sizeof(reply), &fd), sizeof(reply));
+    CHECK_EQ(reply.sequence, 7);
+    CHECK_EQ(fd < 0, reply.error != 0);
+    return reply.error ? reply.error : fd;
+}
+
+static struct network_request tcp_request(enum network_request_kind kind)
+{
+    struct ip_endpoint loopback = {IP_ADDRESS_V4(127, 0, 0, 1), 0};
+    return (struct network_request){kind,
+                                    .family = AF_INET,
+                                    .type = SOCK_STREAM,
+                                    .protocol = IPPROTO_TCP,
+                                    .local = loopback,
+                                    .remote = {loopback.address, 53}};
+}
+
+TEST(a_new_empty_namespace_has_no_link_and_gives_no_socket)
+{
+    start((struct network_terms){.automatic = true, .new_namespace = true});
+    CHECK_EQ(describe()->link, LINK_NONE);
+    CHECK_EQ(ask(tcp_request(NETWORK_LISTEN), -1), -ECONNREFUSED);
+    CHECK_EQ(ask(tcp_request(NETWORK_CONNECT), -1), -ECONNREFUSED);
+    CHECK_EQ(ask((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1), -EPERM);
+}
+
+TEST(a_joined_namespace_without_a_veth_is_relayed)
+{
+    start((struct network_terms){.automatic = true});
+    CHECK_EQ(describe()->link, LINK_RELAY);
+    CHECK_STR(describe()->layout.interfaces[0].name, "lo");
+    int listening = 0, fd = ask(tcp_request(NETWORK_LISTEN), -1);
+    CHECK_OK(getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof(listening)}));
+    CHECK(listening);
+    CHECK_EQ(ask((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1), -EPERM);
+}
+
+TEST(only_tcp_udp_and_ping_sockets_are_opened)
+{
+    start((struct network_terms){.link = LINK_RELAY});
+    describe();
+    struct network_request bad[6];
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        bad[i] = tcp_request(NETWORK_BIND);
+    bad[0].family = AF_PACKET;
+    bad[1].type = SOCK_RAW;
+    bad[2].protocol = IPPROTO_SCTP;
+    bad[3].type |= SOCK_NONBLOCK;
+    bad[4].local.address = ip_address_any(AF_INET6);
+    bad[5].kind = NETWORK_REQUEST_KINDS;
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        CHECK_EQ(ask(bad[i], -1), -EINVAL);
+}
+
+TEST(a_message_of_the_wrong_size_is_dropped_with_its_descriptor)
+{
+    start((struct network_terms){.link = LINK_RELAY});
+    char bytes[2 * sizeof(struct network_request)] = "";
+    int ends[2];
+    CHECK_OK(pipe2(ends, O_NONBLOCK));
+    for (size_t size = 1; size <= sizeof(bytes); size += sizeof(bytes) - 1) {
+        CHECK_EQ(fd_send(sentry_end, bytes, size, ends[1]), 0);
+        CHECK(network_requests_serve(broker_end));
+        CHECK_EQ(fd_receive(sentry_end, bytes, sizeof(bytes), NULL), -EAGAIN);
+    }
+    close(ends[1]);
+    CHECK_EQ(read(ends[0], bytes, 1), 0);
+    close(sentry_end);
+    CHECK(!network_requests_serve(broker_end));
+}
+
+TEST(a_sentry_that_never_reads_does_not_hold_the_broker_up)
+{
+    start((struct network_terms){.link = LINK_NONE});
+    struct network_request request = {.kind = NETWORK_DESCRIBE};
+    for (int i = 0; i < 200; i++) {
+        CHECK_EQ(fd_send(sentry_end, &request, sizeof(request), -1), 0);
+        CHECK(network_requests_serve(broker_end));
+    }
+}
+
+static int listen_at_file(void)
+{
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK_OK(
+        bind(listener, (struct sockaddr *)&(struct sockaddr_un){AF_UNIX, "s"}, sizeof(struct sockaddr_un)));
+    CHECK_OK(listen(listener, 1));
+    return (int)CHECK_OK(open("s", O_PATH));
+}
+
+static const struct network_request unix_request = {.kind = NETWORK_CONNECT_UNIX, .type = SOCK_STREAM};
+
+TEST(a_host_socket_is_refused_without_the_flag)
+{
+    start((struct network_terms){.link = LINK_RELAY});
+    CHECK_EQ(ask(unix_request, listen_at_file()), -ECONNREFUSED);
+}
+
+TEST(with_the_flag_only_the_handle_of_a_socket_file_is_connected_to)
+{
+    start((struct network_terms){.host_sockets = true});
+    CHECK_OK(symlink("s", "link"));
+    int file = listen_at_file(), link = open("link", O_PATH | O_NOFOLLOW);
+    CHECK_EQ(ask(unix_request, -1), -EINVAL);
+    CHECK_EQ(ask(unix_request, link), -EINVAL);
+    CHECK(ask(unix_request, file) >= 0);
+}
