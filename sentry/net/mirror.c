@@ -5,22 +5,26 @@
 #include "base/memory.h"
 #include "sentry/net/broker_client.h"
 #include "sentry/net/endpoint.h"
+#include "sentry/net/link.h"
 #include "sentry/net/relay.h"
 
 #define RETRY_DELAY (100 * MILLISECOND)
 
 static size_t host_sockets;
 
-struct network_request relay_request(const struct inet_socket *inet, enum network_request_kind kind)
+struct network_request relay_request(struct inet_socket *inet)
 {
-    const struct socket *socket = &inet->socket;
+    struct socket *socket = &inet->socket;
     return (struct network_request){
-        .kind = kind,
+        .kind = socket->listening ? NETWORK_LISTEN
+                : inet->connected ? NETWORK_CONNECT
+                                  : NETWORK_BIND,
         .family = socket->family,
         .type = socket->type,
         .protocol = socket->protocol,
         .scope = inet->scope,
         .device = (uint32_t)socket->settings.device,
+        .backlog = socket->listening ? (int32_t)tcp_from(socket)->backlog : 0,
         .local = inet->local,
         .remote = inet->remote,
         .reuse_address = (uint8_t)socket->settings.reuse_address,
@@ -141,14 +145,20 @@ int mirror_open(struct inet_socket *inet, struct network_request request)
 
 int mirror_expose(struct inet_socket *inet)
 {
-    struct socket *socket = &inet->socket;
+    const struct socket *socket = &inet->socket;
     /* Only replies come to a ping socket, so its mirror can wait for its first request. */
     if (socket->type == SOCK_DGRAM && socket->protocol != IPPROTO_UDP)
         return 0;
-    struct network_request request = relay_request(inet, socket->listening ? NETWORK_LISTEN : NETWORK_BIND);
-    if (socket->listening)
-        request.backlog = (int32_t)tcp_from(socket)->backlog;
-    int err = mirror_open(inet, request);
+    int err = mirror_open(inet, relay_request(inet));
     /* The sentry's loopback is there even if the namespace's is down, or has no IPv6. */
     return err == -EADDRNOTAVAIL || err == -EAFNOSUPPORT ? 0 : err;
+}
+
+void mirror_follow_peer(struct inet_socket *inet)
+{
+    bool exposed = inet->mirror && link_is_shared();
+    mirror_close(inet);
+    /* If the port has been taken meanwhile, the next datagram that is sent gets another. */
+    if (exposed)
+        mirror_expose(inet);
 }

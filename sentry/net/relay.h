@@ -24,8 +24,8 @@ extern const struct transport relay_transport;
 
 /* mirror.c */
 
-/* A request for a host socket like `inet`. */
-struct network_request relay_request(const struct inet_socket *inet, enum network_request_kind kind);
+/* A request for a host socket that is bound, listening or connected as `inet` is. */
+struct network_request relay_request(struct inet_socket *inet);
 /* Counts `fd`, which it passes on if it is an errno, and closes if there are too many. Returns it or -errno.
  */
 int relay_adopt(int fd);
@@ -38,6 +38,8 @@ int relay_local_endpoint(int fd, struct ip_endpoint *out);
 int mirror_open(struct inet_socket *inet, struct network_request request);
 /* As link_expose(). */
 int mirror_expose(struct inet_socket *inet);
+/* A datagram socket has connected or disconnected. */
+void mirror_follow_peer(struct inet_socket *inet);
 /* Harmless on a socket without one. */
 void mirror_close(struct inet_socket *inet);
 /* A listener's queue has room again. */

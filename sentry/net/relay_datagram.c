@@ -132,9 +132,7 @@ static int ensure_mirror(struct inet_socket *inet)
 {
     if (inet->mirror)
         return 0;
-    struct network_request request = relay_request(inet, NETWORK_BIND);
-    if (!inet->address_chosen)
-        request.local.address = ip_address_any(request.family);
+    struct network_request request = relay_request(inet);
     int err = mirror_open(inet, request);
     request.local.port = 0;
     return err == -EADDRINUSE ? mirror_open(inet, request) : err;
@@ -144,7 +142,8 @@ static int ensure_resolver(struct inet_socket *inet, const struct ip_endpoint *r
 {
     if (inet->mirror && ip_endpoint_equal(&inet->mirror->resolver, resolver))
         return 0;
-    struct network_request request = relay_request(inet, NETWORK_CONNECT);
+    struct network_request request = relay_request(inet);
+    request.kind = NETWORK_CONNECT;
     request.local = (struct ip_endpoint){ip_address_any(request.family), 0};
     request.remote = *resolver;
     int err = mirror_open(inet, request);

@@ -184,7 +184,7 @@ static int stream_connect(struct tcp_socket *tcp)
 {
     struct inet_socket *inet = &tcp->inet;
     struct ip_endpoint local;
-    int fd = relay_adopt(broker_open(relay_request(inet, NETWORK_CONNECT), -1));
+    int fd = relay_adopt(broker_open(relay_request(inet), -1));
     if (fd < 0)
         return fd;
     struct connection *connection = create(fd, &local);

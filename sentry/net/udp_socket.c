@@ -10,6 +10,7 @@
 #include "sentry/net/endpoint.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/link.h"
+#include "sentry/net/relay.h"
 
 struct udp_counters udp_counters;
 
@@ -70,6 +71,7 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
     struct inet_socket *inet = inet_from(socket);
     if (address->size >= sizeof(sa_family_t) && address->family == AF_UNSPEC) {
         inet_disconnect(inet);
+        mirror_follow_peer(inet);
         return 0;
     }
     if (inet_ensure_port(inet))
@@ -87,6 +89,7 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
     inet->local.address = source;
     inet->remote = remote;
     inet->connected = true;
+    mirror_follow_peer(inet);
     return 0;
 }
 
