@@ -46,6 +46,11 @@ setup() {
     assert_output "p1 fcwd a n/tmp ftxt a n/usr/bin/dash f7 aw n/tmp/held" 1 1
 }
 
+@test "lsns finds one namespace of each kind" {
+    run_script 'lsns -no type | sort | xargs'
+    assert_output "cgroup ipc mnt net pid time user uts"
+}
+
 @test "psutil describes a process and the system" {
     set_command python3 /mnt/survey.py
     run_bundle

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <linux/nsfs.h>
 #include <stdio.h>
 
 #include "sentry/fs/proc/files.h"
@@ -21,10 +22,17 @@ enum {
     KINDS
 };
 
+/* What lies above a namespace is outside the sandbox, for which Linux's answer is EPERM. */
+static long namespace_ioctl(struct caller *caller, struct file *file, unsigned request,
+                            guest_address argument)
+{
+    return request == NS_GET_USERNS || request == NS_GET_PARENT ? -EPERM : -ENOTTY;
+}
+
 static int open_namespace(struct caller *caller, struct file *file)
 {
-    static const struct file_ops no_ops;
-    file->ops = &no_ops;
+    static const struct file_ops ops = {.ioctl = namespace_ioctl};
+    file->ops = &ops;
     return 0;
 }
 
