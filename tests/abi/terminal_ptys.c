@@ -67,6 +67,17 @@ TEST(both_sides_share_the_settings_and_the_size)
     CHECK_EQ(int_request(terminal.slave, TIOCOUTQ), 0);
 }
 
+TEST(no_attribute_is_locked_and_a_user_cannot_lock_one)
+{
+    if (!geteuid())
+        become(USER);
+    struct terminal terminal = open_terminal();
+    struct termios locks = {.c_lflag = ECHO};
+    CHECK_ERRNO(ioctl(terminal.slave, TIOCSLCKTRMIOS, &locks), EPERM);
+    CHECK_OK(ioctl(terminal.slave, TIOCGLCKTRMIOS, &locks));
+    CHECK_EQ(locks.c_lflag, 0);
+}
+
 TEST(an_exclusive_terminal_cannot_be_opened_again)
 {
     if (!geteuid())

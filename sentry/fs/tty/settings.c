@@ -1,4 +1,5 @@
 /* Getting and setting a terminal's attributes, in Linux's three layouts. Both sides reach the slave's. */
+#include <errno.h>
 #include <string.h>
 
 #include "sentry/fs/tty/requests.h"
@@ -83,18 +84,21 @@ static long set_termio(const struct request *request)
     return apply(request, &settings);
 }
 
+/* No attribute is ever locked against change. */
+static long get_locks(const struct request *request)
+{
+    return request_put(request, &(struct termios){0}, sizeof(struct termios));
+}
+
+static long set_locks(const struct request *request)
+{
+    return -EPERM;
+}
+
 const struct request_handler setting_requests[] = {
-    {TCGETS, get_termios},
-    {TCSETS, set_termios},
-    {TCSETSW, set_termios},
-    {TCSETSF, set_termios},
-    {TCGETS2, get_termios},
-    {TCSETS2, set_termios},
-    {TCSETSW2, set_termios},
-    {TCSETSF2, set_termios},
-    {TCGETA, get_termio},
-    {TCSETA, set_termio},
-    {TCSETAW, set_termio},
-    {TCSETAF, set_termio},
-    {0},
+    {TCGETS, get_termios},       {TCSETS, set_termios},       {TCSETSW, set_termios},
+    {TCSETSF, set_termios},      {TCGETS2, get_termios},      {TCSETS2, set_termios},
+    {TCSETSW2, set_termios},     {TCSETSF2, set_termios},     {TCGETA, get_termio},
+    {TCSETA, set_termio},        {TCSETAW, set_termio},       {TCSETAF, set_termio},
+    {TIOCGLCKTRMIOS, get_locks}, {TIOCSLCKTRMIOS, set_locks}, {0},
 };
