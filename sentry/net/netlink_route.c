@@ -121,6 +121,7 @@ static void describe_route(const struct netlink_request *request, const struct n
         .rtm_protocol = entry->protocol,
         .rtm_scope = entry->scope,
         .rtm_type = type,
+        .rtm_flags = request->dump ? 0 : RTM_F_CLONED,
     };
     size_t start = netlink_reply(request, RTM_NEWROUTE, &info, sizeof(info));
     netlink_put_u32(out, RTA_TABLE, RT_TABLE_MAIN);

@@ -130,19 +130,30 @@ static int create_stack(struct tcpip **out)
     return tcpip_create(&config, out);
 }
 
-static int take_wire(void)
+static int open_wire(void)
 {
     int fd = broker_open((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1);
     if (fd < 0)
         return fd;
     wire = (struct loop_watch){fd, wire_ready};
     int err = loop_add(&wire, EPOLLIN);
-    if (!err)
-        err = create_stack(&stack);
-    if (err) {
-        loop_remove(&wire);
+    if (err)
         fd_close(&wire.fd);
-    }
+    return err;
+}
+
+/* The wire comes last, because it can be had only once. */
+static int take_wire(void)
+{
+    struct tcpip *created;
+    int err = create_stack(&created);
+    if (err)
+        return err;
+    err = open_wire();
+    if (err)
+        tcpip_destroy(created);
+    else
+        stack = created;
     return err;
 }
 

@@ -23,7 +23,7 @@ struct bridge {
 
 static bool allowed;
 static size_t bridge_count;
-/* It fits any record that the default send buffer lets through. */
+/* A record that fills it is too long for the inner socket, and ends the connection. */
 static char bytes[SOCKET_DEFAULT_BUFFER];
 
 void unix_allow_host_sockets(bool allow)
@@ -36,11 +36,12 @@ bool unix_has_host_connections(void)
     return bridge_count;
 }
 
-static ssize_t inner_receive(struct bridge *bridge, size_t size, int flags)
+/* Takes `size` bytes of a stream, or one record, off the queue. */
+static void discard(struct socket *inner, size_t size)
 {
-    struct io io = io_for_local(bytes, size);
-    AUTO_MESSAGE struct socket_message message = {.io = &io, .flags = flags};
-    return unix_receive(bridge->inner, &message);
+    struct io io = io_for_local(bytes, MIN(size, sizeof(bytes)));
+    AUTO_MESSAGE struct socket_message message = {.io = &io};
+    unix_receive(inner, &message);
 }
 
 static void copy_outward(struct bridge *bridge)
@@ -48,7 +49,8 @@ static void copy_outward(struct bridge *bridge)
     struct socket *inner = bridge->inner;
     inner->error = 0;
     while (!bridge->sent_all && unix_from(inner)->received.count) {
-        struct iovec span = {bytes, (size_t)inner_receive(bridge, sizeof(bytes), MSG_PEEK)};
+        struct datagram *first = datagram_queue_first(&unix_from(inner)->received);
+        struct iovec span = {datagram_payload(first) + first->consumed, first->size - first->consumed};
         long sent = errno_result(
             sendmsg(bridge->watch.fd, &(struct msghdr){.msg_iov = &span, .msg_iovlen = 1}, MSG_NOSIGNAL));
         if (sent == -EAGAIN)
@@ -57,7 +59,7 @@ static void copy_outward(struct bridge *bridge)
         if (bridge->sent_all)
             inner->ops->shutdown(inner, SHUT_RECEIVE);
         else
-            inner_receive(bridge, (size_t)sent, 0);
+            discard(inner, (size_t)sent);
     }
     if (!bridge->sent_all && inner->shutdown & SHUT_RECEIVE) {
         bridge->sent_all = true;
