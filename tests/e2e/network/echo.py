@@ -1,0 +1,75 @@
+"""Many connections on port 7000.
+
+echo.py serve               returns once a child listens; that echoes, and adds how many connections it has
+echo.py count HOST NUMBER   opens so many, uses each, and prints how many the server has at once
+echo.py hold HOST           returns once a child has a connection, which that keeps for two minutes
+"""
+
+import os
+import select
+import socket
+import sys
+import time
+
+PORT = 7000
+
+
+def leave_to_child():
+    if os.fork():
+        os._exit(0)
+
+
+def serve():
+    listener = socket.create_server(("::", PORT), family=socket.AF_INET6, backlog=4096, dualstack_ipv6=True)
+    leave_to_child()
+    poller = select.epoll()
+    poller.register(listener, select.EPOLLIN)
+    clients = {}
+    while True:
+        for descriptor, _ in poller.poll():
+            if descriptor == listener.fileno():
+                client, _ = listener.accept()
+                clients[client.fileno()] = client
+                poller.register(client, select.EPOLLIN)
+            elif not echo(clients[descriptor], len(clients)):
+                clients.pop(descriptor).close()
+
+
+def echo(client, count):
+    try:
+        word = client.recv(100)
+        if word:
+            client.sendall(b"%s %d" % (word, count))
+        return bool(word)
+    except ConnectionError:
+        return False
+
+
+def exchange(connection, word):
+    connection.sendall(word)
+    echoed, count = connection.recv(100).split()
+    assert echoed == word, f"sent {word!r}, got {echoed!r}"
+    return int(count)
+
+
+def connect(host):
+    """Returns once the server has accepted, so that its backlog never overflows."""
+    connection = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    connection.connect((host, PORT))
+    exchange(connection, b"hello")
+    return connection
+
+
+def count(host, number):
+    connections = [connect(host) for _ in range(int(number))]
+    print(min(exchange(connection, b"%d" % index) for index, connection in enumerate(connections)))
+
+
+def hold(host):
+    with connect(host):
+        leave_to_child()
+        time.sleep(120)
+
+
+if __name__ == "__main__":
+    {"serve": serve, "count": count, "hold": hold}[sys.argv[1]](*sys.argv[2:])
