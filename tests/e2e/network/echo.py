@@ -12,6 +12,7 @@ import sys
 import time
 
 PORT = 7000
+BATCH = 100
 
 
 def leave_to_child():
@@ -45,28 +46,31 @@ def echo(client, count):
         return False
 
 
-def exchange(connection, word):
-    connection.sendall(word)
-    echoed, count = connection.recv(100).split()
-    assert echoed == word, f"sent {word!r}, got {echoed!r}"
-    return int(count)
+def exchange(connections):
+    """Returns the fewest connections that the server said it had."""
+    for connection in connections:
+        connection.sendall(b"%d" % connection.fileno())
+    replies = [[int(word) for word in connection.recv(100).split()] for connection in connections]
+    assert [reply[0] for reply in replies] == [connection.fileno() for connection in connections], replies
+    return min(reply[1] for reply in replies)
 
 
-def connect(host):
-    """Returns once the server has accepted, so that its backlog never overflows."""
-    connection = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    connection.connect((host, PORT))
-    exchange(connection, b"hello")
-    return connection
+def connect(host, number):
+    """Returns once the server has accepted them, so that its backlog never overflows."""
+    connections = [socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) for _ in range(number)]
+    for connection in connections:
+        connection.connect((host, PORT))
+    exchange(connections)
+    return connections
 
 
 def count(host, number):
-    connections = [connect(host) for _ in range(int(number))]
-    print(min(exchange(connection, b"%d" % index) for index, connection in enumerate(connections)))
+    batches = [connect(host, min(left, BATCH)) for left in range(int(number), 0, -BATCH)]
+    print(min(exchange(batch) for batch in batches))
 
 
 def hold(host):
-    with connect(host):
+    with connect(host, 1)[0]:
         leave_to_child()
         time.sleep(120)
 
