@@ -103,13 +103,15 @@ static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct
     if (err)
         return error_system(error, -err, "cannot start the sentry");
     err = mount_tree_build(setup, &fs, error);
-    if (err)
-        return err;
 
+    /* Even after a failure: an exit now would kill the guest under the broker's hands, and hide the reason.
+     */
     struct sentry_message guest;
     int procfs;
     if (fd_receive(broker.fd, &guest, sizeof(guest), &procfs) != sizeof(guest) || guest.type != MESSAGE_GUEST)
         return error_set(error, EPIPE, "the broker has gone");
+    if (err)
+        return err;
     host_view_init(procfs, setup->system_files);
 
     struct task *task;

@@ -72,7 +72,7 @@ static void forget_environment(void)
 static int start_guest(struct broker_setup *setup, struct error *error)
 {
     CLEANUP(guest_start_close) struct guest_start start = GUEST_START_INIT;
-    int err = spawn_guest(&setup->sentry, broker.sentry, &start, error);
+    int err = spawn_guest(&setup->sentry, &start, error);
     if (err)
         return err;
     broker.guest = start.pid;

@@ -189,15 +189,13 @@ static int find_own_pid(struct guest_start *start, struct error *error)
     return 0;
 }
 
-int spawn_guest(const struct sentry_setup *setup, pid_t sentry, struct guest_start *start,
-                struct error *error)
+int spawn_guest(const struct sentry_setup *setup, struct guest_start *start, struct error *error)
 {
     int ends[2];
-    AUTO_CLOSE int sentry_handle = (int)syscall(SYS_pidfd_open, sentry, 0);
-    if (sentry_handle < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return error_system(error, errno, "cannot spawn the workload");
     start->channel = ends[0];
-    pid_t intermediary = setns(sentry_handle, CLONE_NEWPID) ? -1 : fork_with(0);
+    pid_t intermediary = fork_with(0);
     if (!intermediary)
         run_intermediary(setup, ends[1]);
     fd_close(&ends[1]);

@@ -68,7 +68,7 @@ int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error)
     if (!setup->options.notify &&
         socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, setup->loan_sockets))
         return error_system(error, errno, "socketpair");
-    *pid = fork_with(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS);
+    *pid = unshare(CLONE_NEWPID) ? -1 : fork_with(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS);
     if (*pid < 0)
         return error_system(error, errno, "cannot fork the sentry");
     if (!*pid)
