@@ -22,58 +22,48 @@
     }
 
 static const struct {
-    const char *path;
+    const char *name;
     struct inode_spec spec;
 } default_nodes[] = {
-    {"/dev/null", DEVICE(1, 3)},
-    {"/dev/zero", DEVICE(1, 5)},
-    {"/dev/full", DEVICE(1, 7)},
-    {"/dev/random", DEVICE(1, 8)},
-    {"/dev/urandom", DEVICE(1, 9)},
-    {"/dev/tty", DEVICE(TTY_AUXILIARY_MAJOR, 0)},
-    {"/dev/ptmx", LINK("pts/ptmx")},
-    {"/dev/fd", LINK("/proc/self/fd")},
-    {"/dev/stdin", LINK("/proc/self/fd/0")},
-    {"/dev/stdout", LINK("/proc/self/fd/1")},
-    {"/dev/stderr", LINK("/proc/self/fd/2")},
+    {"console", DEVICE(TTY_AUXILIARY_MAJOR, 1)}, /* only with a terminal */
+    {"null", DEVICE(1, 3)},
+    {"zero", DEVICE(1, 5)},
+    {"full", DEVICE(1, 7)},
+    {"random", DEVICE(1, 8)},
+    {"urandom", DEVICE(1, 9)},
+    {"tty", DEVICE(TTY_AUXILIARY_MAJOR, 0)},
+    {"ptmx", LINK("pts/ptmx")},
+    {"fd", LINK("/proc/self/fd")},
+    {"stdin", LINK("/proc/self/fd/0")},
+    {"stdout", LINK("/proc/self/fd/1")},
+    {"stderr", LINK("/proc/self/fd/2")},
 };
 
-/* Makes the last name of `text` if it is missing, also where a symlink leads to it. */
-static int find_or_make(struct caller *builder, const char *text, mode_t mode, struct path *out)
+/* A read-only tmpfs still gets what belongs inside it. A host's mount would refuse by itself. */
+static int make_in(struct caller *builder, const struct path *dir, const char *name, struct inode_spec spec)
 {
-    AUTO_LAST_STEP struct last_step missing = {0};
-    int err = walk_for_create(builder, &(struct location){NULL, text, WALK_FOLLOW | WALK_NO_MAGIC_LINKS}, out,
-                              &missing);
-    if (!missing.dir.dentry)
-        return err;
-    /* A read-only tmpfs still gets the places for the mounts inside it. A host's mount would refuse by
-     * itself. */
-    unsigned long flags = missing.dir.mount->flags;
-    missing.dir.mount->flags &= ~MS_RDONLY;
-    err = vfs_make_in(builder, &missing.dir, missing.name, (struct inode_spec){.mode = mode}, out);
-    missing.dir.mount->flags = flags;
+    unsigned long flags = dir->mount->flags;
+    dir->mount->flags &= ~MS_RDONLY;
+    int err = vfs_make_in(builder, dir, name, spec, NULL);
+    dir->mount->flags = flags;
     return err;
 }
 
+/* Makes whatever is missing on the way, also where a symlink leads to it. */
 static int make_path(struct caller *builder, const char *text, bool folder, struct path *out)
 {
-    char prefix[PATH_MAX];
-    size_t length = strlen(text);
-    while (length > 1 && text[length - 1] == '/')
-        length--;
-    if (length >= sizeof(prefix))
-        return -ENAMETOOLONG;
-    for (size_t end = 1; end <= length; end++) {
-        if (end < length && (text[end] != '/' || text[end - 1] == '/'))
-            continue;
-        *(char *)mempcpy(prefix, text, end) = '\0';
-        path_put(out);
-        int err =
-            find_or_make(builder, prefix, folder || end < length ? S_IFDIR | 0755 : S_IFREG | 0644, out);
+    const struct location location = {NULL, text,
+                                      WALK_FOLLOW | WALK_NO_MAGIC_LINKS | (folder ? WALK_DIRECTORY : 0)};
+    for (;;) {
+        AUTO_LAST_STEP struct last_step missing = {0};
+        int err = walk_for_create(builder, &location, out, &missing);
+        if (!missing.dir.dentry)
+            return !err && !folder && S_ISDIR(out->dentry->inode->mode) ? -EISDIR : err;
+        mode_t mode = folder || missing.more_follows ? S_IFDIR | 0755 : S_IFREG | 0644;
+        err = make_in(builder, &missing.dir, missing.name, (struct inode_spec){.mode = mode});
         if (err)
             return err;
     }
-    return S_ISDIR(out->dentry->inode->mode) == folder ? 0 : folder ? -ENOTDIR : -EISDIR;
 }
 
 static int create_filesystem(const struct oci_mount *mount, int host_fd, struct dentry **root)
@@ -118,16 +108,12 @@ static int populate_dev(struct caller *builder, bool terminal)
     int err = walk(builder, &(struct location){NULL, "/dev", WALK_FOLLOW}, &dev);
     if (err || dev.dentry->inode->fs->host_backed)
         return err;
-    unsigned long flags = dev.mount->flags;
-    dev.mount->flags &= ~MS_RDONLY;
-    for (size_t i = 0; (!err || err == -EEXIST) && i < ARRAY_SIZE(default_nodes); i++)
-        err =
-            vfs_make(builder, &(struct location){.text = default_nodes[i].path}, default_nodes[i].spec, NULL);
-    if (terminal && (!err || err == -EEXIST))
-        err = vfs_make(builder, &(struct location){.text = "/dev/console"},
-                       (struct inode_spec)DEVICE(TTY_AUXILIARY_MAJOR, 1), NULL);
-    dev.mount->flags = flags;
-    return err == -EEXIST ? 0 : err;
+    for (size_t i = terminal ? 0 : 1; !err && i < ARRAY_SIZE(default_nodes); i++) {
+        AUTO_DENTRY struct dentry *mounted = NULL;
+        if (dentry_lookup(builder, dev.dentry, default_nodes[i].name, &mounted))
+            err = make_in(builder, &dev, default_nodes[i].name, default_nodes[i].spec);
+    }
+    return err;
 }
 
 /* Covers a folder with an empty one, and anything else with /dev/null. */
@@ -139,7 +125,7 @@ static int mask(const struct path *path)
     if (err || S_ISDIR(path->dentry->inode->mode))
         return err ? err : mount_add(path, cover, MS_RDONLY, &added);
     struct inode *null;
-    err = cover->inode->ops->create(cover, "null", &default_nodes[0].spec, &null);
+    err = cover->inode->ops->create(cover, "null", &(struct inode_spec)DEVICE(1, 3), &null);
     AUTO_DENTRY struct dentry *file = err ? NULL : dentry_create(NULL, "", null);
     return file ? mount_add(path, file, MS_RDONLY, &added) : err ? err : -ENOMEM;
 }

@@ -129,7 +129,7 @@ static int open_once(struct caller *caller, const struct location *location, int
     AUTO_PATH struct path path = {0};
     AUTO_LAST_STEP struct last_step missing = {0};
     int err = walk_for_create(caller, location, &path, flags & O_CREAT ? &missing : NULL);
-    if (missing.dir.dentry)
+    if (missing.dir.dentry && !missing.more_follows)
         return open_new(caller, &missing.dir, missing.name, flags, mode, out);
     if (err)
         return err;
@@ -153,6 +153,8 @@ int vfs_open(struct caller *caller, const struct location *location, int flags, 
         wanted.flags |= WALK_FOLLOW;
     if (flags & O_DIRECTORY)
         wanted.flags |= WALK_DIRECTORY;
+    if (flags & O_CREAT)
+        wanted.flags |= WALK_CREATES_FILE;
 
     int err = -ESTALE;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && err == -ESTALE; attempt++)

@@ -15,7 +15,7 @@ struct walker {
     const struct path *root;
     struct path here;
     int symlinks;
-    struct last_step *missing; /* where to report a last name that does not exist */
+    struct last_step *missing; /* where to report a name that does not exist */
 };
 
 static void walker_put(struct walker *walker)
@@ -76,13 +76,14 @@ static int step(struct walker *walker, const struct last_step *next, bool follow
 {
     if (next->kind != LAST_NAME)
         return next->kind == LAST_DOT_DOT ? step_up(walker) : 0;
-    if (final && walker->missing && next->trailing_slash)
+    if (final && walker->flags & WALK_CREATES_FILE && next->trailing_slash)
         return -EISDIR;
 
     AUTO_PATH struct path child = {walker->here.mount, NULL};
     int err = dentry_lookup(walker->caller, walker->here.dentry, next->name, &child.dentry);
-    if (err == -ENOENT && final && walker->missing) {
+    if (err == -ENOENT && walker->missing) {
         *walker->missing = *next;
+        walker->missing->more_follows = !final;
         walker->missing->dir = path_get(&walker->here);
     }
     if (err)

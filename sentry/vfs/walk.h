@@ -15,6 +15,8 @@ enum {
     WALK_NO_MOUNTS = 1 << 5,
     WALK_BENEATH = 1 << 6,
     WALK_IN_ROOT = 1 << 7,
+
+    WALK_CREATES_FILE = 1 << 8, /* O_CREAT, for which a final slash is an error */
 };
 
 /* A name to resolve. It borrows its parts. */
@@ -36,6 +38,7 @@ struct last_step {
     struct path dir;
     enum last_kind kind;
     bool trailing_slash;
+    bool more_follows; /* of a missing name: it was not the last */
     char name[NAME_MAX + 1];
 };
 
@@ -49,6 +52,6 @@ static inline void last_step_put(struct last_step *last)
 int walk(struct caller *caller, const struct location *location, struct path *out);
 /* Stops before the last component, having checked that its folder may be searched. */
 int walk_to_parent(struct caller *caller, const struct location *location, struct last_step *out);
-/* Like walk(), but when only the last name is missing, -ENOENT comes with `missing->dir` set. */
+/* Like walk(), but when a name is missing, -ENOENT comes with that in `*missing`. */
 int walk_for_create(struct caller *caller, const struct location *location, struct path *out,
                     struct last_step *missing);
