@@ -37,9 +37,11 @@ enum notify_support {
     NOTIFY_WORKS,
     NOTIFY_UNAVAILABLE,   /* before Linux 5.19, or a filter above us has the one listener */
     NOTIFY_LOSES_RESULTS, /* a reply that races with a signal is dropped */
+    NOTIFY_UNDECIDED,     /* the trial could not bring that race about */
 };
 
-/* Looks at the host, and tries it out in child processes where there is doubt. */
-enum notify_support platform_probe_notify(void);
-/* The trial itself, with these flags for the filter. */
-enum notify_support platform_try_notify(unsigned long filter_flags);
+/*
+ * Tries it out in a child process, with `race` for lost results too, which takes some tens of milliseconds.
+ * Without `killable`, which guests' filters always are, every kernel loses them.
+ */
+enum notify_support platform_try_notify(bool killable, bool race);
