@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "sentry/fs/pidfd.h"
+#include "sentry/fs/proc/proc.h"
 #include "sentry/fs/signalfd.h"
 #include "sentry/syscalls/handlers.h"
 
@@ -122,7 +123,8 @@ long sys_rt_sigqueueinfo(struct task *task, const struct call *call)
 
 long sys_pidfd_send_signal(struct task *task, const struct call *call)
 {
-    struct process *process = pidfd_process(task_file(task, call->arg[0]));
+    const struct file *file = task_file(task, call->arg[0]);
+    struct process *process = pidfd_process(file) ?: procfs_process_of(file);
     int signal = call->arg[1], stated;
     if ((unsigned)call->arg[3] || !process)
         return (unsigned)call->arg[3] ? -EINVAL : -EBADF;

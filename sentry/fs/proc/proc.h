@@ -4,9 +4,12 @@
  */
 #pragma once
 
-#include "sentry/vfs/dentry.h"
+#include "sentry/kernel/task.h"
 
 int procfs_create(struct dentry **root);
 int sysfs_create(struct dentry **root);
 /* An empty, read-only folder. */
 int cgroupfs_create(struct dentry **root);
+
+/* The process whose /proc/PID folder `file` is, which serves as a pidfd. NULL for any other file, or none. */
+struct process *procfs_process_of(const struct file *file);

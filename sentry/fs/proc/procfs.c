@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "sentry/fs/proc/files.h"
+#include "sentry/fs/proc/node.h"
 #include "sentry/fs/proc/proc.h"
 
 #define TICKS_PER_SECOND (SECOND / PROC_TICK)
@@ -158,4 +159,13 @@ int procfs_create(struct dentry **root)
     };
     idle_at_start = host_idle_ticks();
     return synthetic_create("proc", PROC_SUPER_MAGIC, &top, root);
+}
+
+struct process *procfs_process_of(const struct file *file)
+{
+    const struct dentry *parent = file ? file->path.dentry->parent : NULL;
+    if (!parent || parent->parent || file->inode->fs->host_backed ||
+        file->inode->fs->magic != PROC_SUPER_MAGIC)
+        return NULL;
+    return synthetic_key_of(file->inode)->process;
 }
