@@ -120,7 +120,7 @@ static int run_test(const struct test *test)
 static bool is_selected(const struct test *test, char **words)
 {
     for (char **word = words; *word; word++)
-        if (strstr(test->name, *word))
+        if (!strncmp(test->name, *word, strlen(*word)))
             return true;
     return !*words;
 }

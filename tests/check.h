@@ -1,6 +1,6 @@
 /*
  * The harness of the C tests. Every TEST runs in a process and an empty working folder of its own, under a
- * time limit. Link with check.c, which has main(): arguments select tests whose "file/name" contains one.
+ * time limit. Link with check.c, which has main(): arguments select tests whose "file/name" starts with one.
  */
 #pragma once
 

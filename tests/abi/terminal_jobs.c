@@ -83,7 +83,7 @@ TEST(keys_and_resizing_signal_the_foreground_group)
             block_signal(signals[i]);
         post(ready);
         for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
-            take_signal(signals[i]);
+            CHECK_EQ(take_signal(signals[i]).si_code, SI_KERNEL);
     });
     await(ready);
     write_text(terminal.master, "\3\34\32");

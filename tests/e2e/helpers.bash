@@ -53,6 +53,11 @@ grant() {
         | .process.capabilities = {bounding: $set, effective: $set, permitted: $set}'
 }
 
+grant_docker_capabilities() {
+    grant AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID \
+        SETPCAP SETUID SYS_CHROOT
+}
+
 # busybox_bundle [COMMAND...]: the stock config, without a terminal and with a tmpfs on /tmp.
 busybox_bundle() {
     "$REPOSITORY/rootfs-tools/busybox-bundle" "$BUNDLE" "$@"
@@ -65,8 +70,7 @@ debian_bundle() {
     busybox_bundle "$@"
     configure --arg root "$DEBIAN_ROOT" \
         '.root.path = $root | .process.cwd = "/tmp" | .process.env += ["HOME=/tmp", "LANG=C.UTF-8"]'
-    grant AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID \
-        SETPCAP SETUID SYS_CHROOT
+    grant_docker_capabilities
     local fixtures=${BATS_TEST_FILENAME%.bats}
     [[ ! -d $fixtures ]] || add_mount bind "$fixtures" /mnt bind ro
 }
@@ -113,13 +117,25 @@ stop_bundle() {
     wait "$CSBX_PID" || true
 }
 
+# Sets BROKER, SENTRY and GUEST (the first process) for the bundle that start_bundle started.
+find_processes() {
+    BROKER=$(pgrep -P "$CSBX_PID" -x csbx-broker)
+    SENTRY=$(pgrep -P "$BROKER" -x csbx-sentry)
+    GUEST=$(pgrep -P "$BROKER" | grep -vx "$SENTRY")
+}
+
+# fingerprint FOLDER: a sum of its names, contents and all attributes but access times.
+fingerprint() {
+    tar --sort=name --xattrs --format=posix --pax-option=delete=atime,exthdr.name=header -C "$1" -cf - . | sha256sum
+}
+
 has_ended() {
     [[ $(ps -o state= -p "$1") != [^Z] ]]
 }
 
-# eventually COMMAND...: tries it for about 20 seconds.
+# eventually COMMAND...: tries it $TRIES times, by default for about 20 seconds.
 eventually() {
-    local tries=400
+    local tries=${TRIES:-400}
     until "$@"; do
         ((--tries)) || fail "never true: $*" || return
         sleep 0.05

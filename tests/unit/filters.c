@@ -1,0 +1,178 @@
+/* Runs the compiled BPF of the guests' and the sentry's filters, for every call number. */
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "runtime/sentry_filter.h"
+#include "sentry/platform/platform.h"
+#include "sentry/platform/seccomp_abi.h"
+#include "sentry/sentry.h"
+#include "sentry/syscalls/table.h"
+#include "tests/check.h"
+
+#define NUMBERS_WALKED 2048
+#define X32_BIT 0x40000000
+
+static uint32_t run_filter(const struct buffer *program, const struct seccomp_data *data)
+{
+    uint32_t a = 0;
+    for (const struct sock_filter *at = (const void *)program->data;; at++) {
+        switch (at->code) {
+        case BPF_LD | BPF_W | BPF_ABS:
+            memcpy(&a, (const char *)data + at->k, sizeof(a));
+            break;
+        case BPF_ALU | BPF_AND | BPF_K:
+            a &= at->k;
+            break;
+        case BPF_JMP | BPF_JA:
+            at += at->k;
+            break;
+        case BPF_JMP | BPF_JEQ | BPF_K:
+            at += a == at->k ? at->jt : at->jf;
+            break;
+        case BPF_JMP | BPF_JGT | BPF_K:
+            at += a > at->k ? at->jt : at->jf;
+            break;
+        case BPF_JMP | BPF_JGE | BPF_K:
+            at += a >= at->k ? at->jt : at->jf;
+            break;
+        default:
+            CHECK_EQ(at->code, BPF_RET | BPF_K);
+            return at->k;
+        }
+    }
+}
+
+#define ACTION(program, number, ...) \
+    run_filter(program, &(struct seccomp_data){(int)(number), AUDIT_ARCH_X86_64, 0, {__VA_ARGS__}})
+
+static struct buffer guest_filter(bool notify, bool strict)
+{
+    struct buffer program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
+    CHECK_EQ(
+        sentry_compile_guest_filter(&(struct sentry_options){.notify = notify, .strict = strict}, &program),
+        0);
+    return program;
+}
+
+enum {
+    REACHES_HOST = 1,
+    INTERCEPTED = 2,
+    FAILS = 4
+};
+
+/* What can become of a call, over arguments that include every constant that the filters compare with. */
+static int outcomes(const struct buffer *program, int number)
+{
+    int seen = 0;
+    for (const struct sock_filter *at = (const void *)program->data;
+         (const char *)at < program->data + program->size; at++) {
+        uint64_t value = at->k;
+        for (int all = 0; all < 2; all++, value = 0) {
+            uint32_t action = ACTION(program, number, value, value, value, value, value, value);
+            seen |= action == SECCOMP_RET_ALLOW                                       ? REACHES_HOST
+                    : action == SECCOMP_RET_USER_NOTIF || action == SECCOMP_RET_TRACE ? INTERCEPTED
+                                                                                      : FAILS;
+        }
+        /* Without rules on its arguments, one try tells all. */
+        if (!syscall_find(number) ||
+            (syscall_policy(number)->class != CALL_HOST && !syscall_policy(number)->rules))
+            break;
+    }
+    return seen;
+}
+
+static void check_classes(bool notify, bool strict)
+{
+    AUTO_BUFFER struct buffer program = guest_filter(notify, strict);
+    int host = strict ? INTERCEPTED : REACHES_HOST;
+    for (int number = 0; number < NUMBERS_WALKED; number++) {
+        const struct call_policy *policy = syscall_policy(number);
+        CHECK_EQ(ACTION(&program, number | X32_BIT, 0), SECCOMP_RET_ERRNO | ENOSYS);
+        CHECK_EQ(run_filter(&program, &(struct seccomp_data){.nr = number, .arch = AUDIT_ARCH_I386}),
+                 SECCOMP_RET_ERRNO | ENOSYS);
+        if (!policy || policy->class == CALL_REFUSED) {
+            CHECK_EQ(ACTION(&program, number, 0), SECCOMP_RET_ERRNO | (policy ? policy->error : ENOSYS));
+            continue;
+        }
+        int want = policy->class == CALL_HOST              ? host
+                   : policy->class == CALL_HOST_OR_CHECKED ? host | INTERCEPTED
+                                                           : INTERCEPTED;
+        if ((outcomes(&program, number) & ~FAILS) != want)
+            check_fail(__FILE__, __LINE__, "%s is not in its class", syscall_find(number)->name);
+    }
+}
+
+TEST(every_call_number_is_in_its_class_on_both_platforms_and_under_strict)
+{
+    for (int mode = 0; mode < 4; mode++)
+        check_classes(mode & 1, mode & 2);
+}
+
+TEST(at_most_36_calls_are_host_and_20_checked)
+{
+    int counts[CALL_MISSING + 1] = {0};
+    for (int number = 0; number < NUMBERS_WALKED; number++)
+        counts[syscall_policy(number) ? syscall_policy(number)->class : CALL_UNLISTED]++;
+    CHECK(counts[CALL_HOST] + counts[CALL_HOST_OR_CHECKED] <= 36);
+    CHECK(counts[CALL_CHECKED] + counts[CALL_HOST_OR_CHECKED] <= 20);
+}
+
+TEST(the_filter_judges_the_flags_of_host_calls)
+{
+    AUTO_BUFFER struct buffer program = guest_filter(true, false);
+    const uint32_t invalid = SECCOMP_RET_ERRNO | EINVAL, forbidden = SECCOMP_RET_ERRNO | EPERM;
+    CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, 0, MAP_PRIVATE | MAP_ANONYMOUS, INJECTED_MMAP_FD),
+             SECCOMP_RET_ALLOW);
+    CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, 0, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB), invalid);
+    CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, 0, MAP_PRIVATE, GUEST_FD_INJECTED), SECCOMP_RET_USER_NOTIF);
+    CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, 0, MAP_PRIVATE, INJECTED_MMAP_FD), SECCOMP_RET_TRACE);
+    CHECK_EQ(ACTION(&program, SYS_madvise, 0, 1, MADV_DONTNEED), SECCOMP_RET_ALLOW);
+    CHECK_EQ(ACTION(&program, SYS_madvise, 0, 1, MADV_MERGEABLE), invalid);
+    CHECK_EQ(ACTION(&program, SYS_futex, 0, FUTEX_WAIT_BITSET_PRIVATE | FUTEX_CLOCK_REALTIME),
+             SECCOMP_RET_ALLOW);
+    CHECK_EQ(ACTION(&program, SYS_futex, 0, FUTEX_CMP_REQUEUE_PI), invalid);
+    CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD), SECCOMP_RET_TRACE);
+    const int refused[] = {CLONE_NEWNS,   CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC,
+                           CLONE_NEWUSER, CLONE_NEWPID,    CLONE_NEWNET, CLONE_UNTRACED};
+    for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
+        CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD | refused[i]), forbidden);
+}
+
+TEST(the_sentry_may_make_at_most_80_calls_and_none_that_reaches_out)
+{
+    AUTO_BUFFER struct buffer program = BUFFER_INIT(MIB);
+    CHECK_EQ(sentry_filter_compile(&program), 0);
+    const struct sock_filter *first = (const void *)program.data,
+                             *end = first + program.size / sizeof(*first);
+    bool allowed[CALL_NUMBERS] = {0};
+    int count = 0;
+    for (int number = 0; number < CALL_NUMBERS; number++) {
+        for (const struct sock_filter *at = first; at < end && !allowed[number]; at++)
+            allowed[number] = ACTION(&program, number, at->k, at->k, at->k) == SECCOMP_RET_ALLOW;
+        count += allowed[number];
+    }
+    CHECK(allowed[SYS_ptrace] && allowed[SYS_ioctl] && allowed[SYS_mmap]);
+    CHECK(count <= 80);
+    const int never[] = {SYS_socket, SYS_connect, SYS_bind,  SYS_listen, SYS_execve, SYS_execveat,
+                         SYS_clone,  SYS_clone3,  SYS_mount, SYS_chroot, SYS_setns,  SYS_open_by_handle_at};
+    for (size_t i = 0; i < ARRAY_SIZE(never); i++)
+        CHECK(!allowed[never[i]]);
+    CHECK_EQ(ACTION(&program, SYS_ptrace, PTRACE_SETOPTIONS), SECCOMP_RET_KILL_PROCESS);
+    CHECK_EQ(ACTION(&program, SYS_ioctl, 0, TIOCSTI), SECCOMP_RET_KILL_PROCESS);
+    CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, PROT_READ | PROT_EXEC), SECCOMP_RET_KILL_PROCESS);
+}
+
+TEST(the_trial_sees_results_lost_when_a_signal_may_interrupt_a_received_call)
+{
+    if (platform_try_notify(false, false) == NOTIFY_UNAVAILABLE)
+        SKIP("this host has no seccomp notification to try");
+    enum notify_support support = platform_try_notify(false, true);
+    if (support == NOTIFY_UNDECIDED)
+        SKIP("this host is too busy, or its RCU too quick, for the race to be set up");
+    CHECK_EQ(support, NOTIFY_LOSES_RESULTS);
+}
