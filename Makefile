@@ -15,13 +15,16 @@ SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,base oci policy runt
 UNIT_SOURCES := $(call find_sources,tests/unit) tests/check.c
 ABI_SOURCES := $(call find_sources,tests/abi) tests/check.c
 
+OBJECT_KINDS := release sanitized fuzz
 OBJECTS := $(SOURCES:%.c=$(BUILD)/release/%.o)
 ABI_OBJECTS := $(ABI_SOURCES:%.c=$(BUILD)/release/%.o)
 SANITIZED_OBJECTS := $(SOURCES:%.c=$(BUILD)/sanitized/%.o)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/sanitized/%.o)
+FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/fuzz/%.o)
+FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard tests/fuzz/*.c))
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
-.PHONY: all clean conformance demo lint lint-c lint-python lint-shell syscall-docs test
+.PHONY: all bench clean conformance demo fuzz lint lint-c lint-python lint-shell syscall-docs test
 all: $(BUILD)/csbx
 
 $(BUILD)/csbx: $(OBJECTS)
@@ -35,19 +38,28 @@ $(BUILD)/sanitized/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -MMD -MP -c -o $@ $<
 
+$(BUILD)/fuzz/%.o: %.c
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) $(SANITIZERS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+
 # The stub runs inside guests with no C library and no relocations. It is embedded in csbx.
 $(BUILD)/stub: $(STUB_SOURCES) $(wildcard sentry/stub/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -Os -fPIE -ffreestanding -fno-stack-protector -fno-asynchronous-unwind-tables \
 		-U_FORTIFY_SOURCE -nostdlib -static-pie -s -Wl,-z,noexecstack,-z,noseparate-code,-z,norelro \
 		-o $@ $(STUB_SOURCES)
-$(BUILD)/release/runtime/broker/stub_image.o $(BUILD)/sanitized/runtime/broker/stub_image.o: $(BUILD)/stub
+$(OBJECT_KINDS:%=$(BUILD)/%/runtime/broker/stub_image.o): $(BUILD)/stub
 
 $(BUILD)/sanitized/csbx.a: $(filter-out %/cli/main.o,$(SANITIZED_OBJECTS))
+$(BUILD)/fuzz/csbx.a: $(filter-out %/cli/main.o,$(FUZZ_OBJECTS))
+$(BUILD)/sanitized/csbx.a $(BUILD)/fuzz/csbx.a:
 	rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/sanitized/csbx.a
 	$(CC) $(SANITIZERS) -o $@ $^ $(LIBRARIES)
+
+$(FUZZERS): $(BUILD)/fuzz-%: $(BUILD)/fuzz/tests/fuzz/%.o $(BUILD)/fuzz/csbx.a
+	clang $(SANITIZERS) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
 
 # Static, so that the same file runs on the host and in any root file system.
 $(BUILD)/abi-tests: $(ABI_OBJECTS)
@@ -68,7 +80,7 @@ demo:
 	@scripts/as-root "The demo" scripts/demo $(BUILD)
 
 test:
-	@scripts/install-packages build bundle compare test
+	@scripts/install-packages build bundle compare test network
 	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/unit-tests $(BUILD)/abi-tests
 	@scripts/as-root "Testing" scripts/run-tests $(BUILD)
 
@@ -78,6 +90,22 @@ conformance:
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@scripts/as-root "Testing" python3 -B tests/conformance/compare.py --csbx $(BUILD)/csbx \
 		--csbx-flags="$(CSBX_FLAGS)" $(MODULES)
+
+# For example: make bench BENCH_FLAGS="--rounds=1 --seconds=1 iperf3"
+bench:
+	@scripts/install-packages build compare network
+	@echo "Building"; $(MAKE) $(PARALLEL) all
+	@scripts/as-root "Measuring" python3 -B tests/bench/bench.py --csbx $(BUILD)/csbx $(BENCH_FLAGS)
+
+# Each target runs for FUZZ_SECONDS. With a FUZZ_SEED of 0, libFuzzer chooses one and prints it.
+# clang is installed first: on older systems it brings libFuzzer, which has no package of its own there.
+FUZZ_SECONDS ?= 60
+FUZZ_SEED ?= 1
+fuzz:
+	@scripts/install-packages build clang
+	@scripts/install-packages fuzz
+	@echo "Building"; $(MAKE) $(PARALLEL) $(FUZZERS)
+	@scripts/run-fuzzers $(FUZZ_SECONDS) $(FUZZ_SEED) $(FUZZERS)
 
 # In a build folder of its own, so that no object compiled without -Werror can hide a warning.
 lint:
@@ -110,4 +138,4 @@ $(BUILD)/tidy/%: %.c $(BUILD)/release/%.o .clang-tidy
 clean:
 	rm -rf $(BUILD)
 
--include $(foreach kind,release sanitized,$(patsubst %.c,$(BUILD)/$(kind)/%.d,$(filter %.c,$(CODE))))
+-include $(foreach kind,$(OBJECT_KINDS),$(patsubst %.c,$(BUILD)/$(kind)/%.d,$(filter %.c,$(CODE))))
