@@ -2,10 +2,12 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "runtime/broker/network_requests.h"
+#include "runtime/broker/network_sockets.h"
 #include "sentry/net/endpoint.h"
 #include "tests/check.h"
 
@@ -151,4 +153,26 @@ TEST(with_the_flag_only_the_handle_of_a_socket_file_is_connected_to)
     CHECK_EQ(ask(unix_request, -1), -EINVAL);
     CHECK_EQ(ask(unix_request, link), -EINVAL);
     CHECK(ask(unix_request, file) >= 0);
+}
+
+TEST(a_resolver_is_one_that_a_regular_resolv_conf_names)
+{
+    static const char text[] =
+        "# nameserver 127.0.0.12\nnameserver 127.0.0.110\nnameserver\t127.0.0.11\nnameserver ::1";
+    int fd_folder = (int)CHECK_OK(open("/proc/self/fd", O_PATH));
+    int root = (int)CHECK_OK(open("/", O_PATH));
+    CHECK_OK(mkdir("etc", 0755));
+    if (chroot("."))
+        SKIP("chroot takes root");
+    CHECK_OK(mkfifo("/etc/resolv.conf", 0644));
+    CHECK(!network_is_resolver(&IP_ADDRESS_V4(127, 0, 0, 11), fd_folder));
+    CHECK_OK(unlink("/etc/resolv.conf"));
+    CHECK_EQ(fd_write_all(creat("/etc/resolv.conf", 0644), text, strlen(text)), 0);
+    CHECK(network_is_resolver(&IP_ADDRESS_V4(127, 0, 0, 11), fd_folder));
+    CHECK(network_is_resolver(&(struct ip_address){{[15] = 1}}, fd_folder));
+    CHECK(!network_is_resolver(&IP_ADDRESS_V4(127, 0, 0, 12), fd_folder));
+    CHECK(!network_is_resolver(&IP_ADDRESS_V4(127, 0, 0, 1), fd_folder));
+    /* The leak checker reads /proc at exit. */
+    CHECK_OK(fchdir(root));
+    CHECK_OK(chroot("."));
 }
