@@ -255,13 +255,19 @@ static long inotify_ioctl(struct caller *caller, struct file *file, unsigned req
     return request == FIONREAD ? guest_write(caller->memory, argument, &queued, sizeof(queued)) : -ENOTTY;
 }
 
+void inotify_discard_events(struct file *file)
+{
+    struct instance *instance = file->data;
+    list_for_each_safe (event, &instance->events, struct queued_event, link)
+        dequeue(instance, event);
+}
+
 static void inotify_release(struct file *file)
 {
     struct instance *instance = file->data;
     list_for_each_safe (watch, &instance->watches, struct instance_watch, link)
         watch_destroy(watch);
-    list_for_each_safe (event, &instance->events, struct queued_event, link)
-        dequeue(instance, event);
+    inotify_discard_events(file);
     map_destroy(&instance->by_number);
     list_remove(&instance->link);
     memory_free(instance);

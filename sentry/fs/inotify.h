@@ -9,3 +9,4 @@ bool file_is_inotify(const struct file *file);
 /* Returns the watch's number. */
 int inotify_watch(struct file *file, const struct path *path, uint32_t mask);
 int inotify_unwatch(struct file *file, int number);
+void inotify_discard_events(struct file *file);

@@ -18,19 +18,15 @@ static void signal_target(const struct file_owner *owner, struct process *proces
     /* Only the kernel may use the POLL_ codes, so the signal travels as SI_SIGIO and is corrected on
      * delivery. */
     siginfo_t info = {.si_signo = owner->signal ? owner->signal : SIGIO, .si_code = SI_SIGIO};
-    info.si_band = events & (EVENTS_READABLE | EVENTS_WRITABLE | EPOLLPRI | EPOLLERR | EPOLLHUP);
+    info.si_band = events & (EVENTS_READABLE | EVENTS_WRITABLE | EPOLLPRI | EPOLLERR | EPOLLHUP | EPOLLMSG);
     info.si_fd = owner->fd;
     if ((!owner->signal && !task) || signal_queue(process, task, &info))
         signal_send(process, SIGIO);
 }
 
-static void on_file_event(struct waiter *waiter, uint32_t events)
+void file_owner_signal(const struct file_owner *owner, uint32_t events)
 {
-    const struct file_owner *owner = container_of(waiter, struct file_owner, waiter);
-    const struct file *file = owner->file;
-    events &=
-        ~((file_is_readable(file) ? 0 : EVENTS_READABLE) | (file_is_writable(file) ? 0 : EVENTS_WRITABLE));
-    if (!(file->flags & O_ASYNC) || !owner->target.pid || !events)
+    if (!owner->target.pid)
         return;
     struct task *task = task_find(owner->target.pid);
     if (owner->target.type == F_OWNER_TID)
@@ -43,6 +39,16 @@ static void on_file_event(struct waiter *waiter, uint32_t events)
                 signal_target(owner, process, NULL, events);
 }
 
+static void on_file_event(struct waiter *waiter, uint32_t events)
+{
+    const struct file_owner *owner = container_of(waiter, struct file_owner, waiter);
+    const struct file *file = owner->file;
+    events &=
+        ~((file_is_readable(file) ? 0 : EVENTS_READABLE) | (file_is_writable(file) ? 0 : EVENTS_WRITABLE));
+    if (file->flags & O_ASYNC && events)
+        file_owner_signal(owner, events);
+}
+
 static void on_file_closed(struct file_dependent *dependent)
 {
     struct file_owner *owner = container_of(dependent, struct file_owner, dependent);
@@ -53,10 +59,8 @@ static void on_file_closed(struct file_dependent *dependent)
 
 struct file_owner *file_owner_find(const struct file *file)
 {
-    list_for_each (dependent, &file->dependents, struct file_dependent, link)
-        if (dependent->file_closed == on_file_closed)
-            return container_of(dependent, struct file_owner, dependent);
-    return NULL;
+    struct file_dependent *dependent = file_find_dependent(file, on_file_closed);
+    return dependent ? container_of(dependent, struct file_owner, dependent) : NULL;
 }
 
 struct file_owner *file_owner_get(struct file *file)

@@ -19,3 +19,5 @@ struct file_owner *file_owner_find(const struct file *file);
 struct file_owner *file_owner_get(struct file *file);
 /* Returns 0 or -errno. */
 int file_owner_set(struct task *task, struct file *file, struct f_owner_ex target);
+/* Sends the signal for these epoll events. */
+void file_owner_signal(const struct file_owner *owner, uint32_t events);

@@ -148,12 +148,19 @@ static void correct_origin(struct task *task, siginfo_t *info)
         info->si_uid = process_creds(sender)->user.real;
 }
 
+static int poll_code(long events)
+{
+    if (events & EPOLLIN)
+        return events & EPOLLMSG ? POLL_MSG : POLL_IN;
+    return events & EPOLLOUT ? POLL_OUT : POLL_HUP;
+}
+
 void signal_correct_info(struct task *task, siginfo_t *info)
 {
     if (info->si_code == SI_TIMER)
         timers_note_delivery(task->process, info);
     if (info->si_code == SI_SIGIO)
-        info->si_code = info->si_band & EPOLLIN ? POLL_IN : info->si_band & EPOLLOUT ? POLL_OUT : POLL_HUP;
+        info->si_code = poll_code(info->si_band);
     else
         correct_origin(task, info);
 }

@@ -3,6 +3,7 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
+#include "sentry/fs/dnotify.h"
 #include "sentry/kernel/file_owner.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/syscalls/locks.h"
@@ -95,6 +96,8 @@ static long control_file(struct task *task, struct file *file, int fd, int comma
     case F_SETSIG:
     case F_GETSIG:
         return control_owner(task, file, command, argument);
+    case F_NOTIFY:
+        return dnotify_request(task, file, fd, (unsigned)argument);
     case F_GETLEASE:
         return F_UNLCK;
     case F_SETPIPE_SZ:

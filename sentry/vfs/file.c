@@ -52,6 +52,15 @@ void file_put(struct file *file)
     memory_free(file);
 }
 
+struct file_dependent *file_find_dependent(const struct file *file,
+                                           void (*file_closed)(struct file_dependent *))
+{
+    list_for_each (dependent, &file->dependents, struct file_dependent, link)
+        if (dependent->file_closed == file_closed)
+            return dependent;
+    return NULL;
+}
+
 bool file_is_readable(const struct file *file)
 {
     int mode = file->flags & (O_ACCMODE | O_PATH);

@@ -96,6 +96,10 @@ static inline void file_put_variable(struct file **file)
 }
 #define AUTO_FILE CLEANUP(file_put_variable)
 
+/* The first dependent of the kind that has this function, or NULL. */
+struct file_dependent *file_find_dependent(const struct file *file,
+                                           void (*file_closed)(struct file_dependent *));
+
 bool file_is_readable(const struct file *file);
 bool file_is_writable(const struct file *file);
 
