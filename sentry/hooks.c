@@ -4,6 +4,7 @@
 #include "sentry/fs/pipe.h"
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/exec.h"
+#include "sentry/kernel/leases.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/platform/platform.h"
@@ -86,7 +87,7 @@ int hooks_install(const struct sentry_setup *setup)
         .execed = on_execed,
         .exited = on_exited,
     };
-    static const struct special_files special_files = {pipe_open_fifo, device_open};
+    static const struct special_files special_files = {pipe_open_fifo, device_open, lease_break};
     static const struct dispatcher quiet = {.run = syscall_dispatch};
     static const struct dispatcher tracing = {syscall_dispatch, strace_passed_on, strace_finished};
 

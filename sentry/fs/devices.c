@@ -1,6 +1,7 @@
 #include "sentry/fs/devices.h"
 
 #include <errno.h>
+#include <linux/random.h>
 #include <sys/random.h>
 #include <sys/sysmacros.h>
 
@@ -41,6 +42,13 @@ static ssize_t read_random(struct caller *caller, struct file *file, struct io *
     return device_put_random(io);
 }
 
+static long random_ioctl(struct caller *caller, struct file *file, unsigned request, guest_address argument)
+{
+    return request == RNDGETENTCNT
+               ? guest_write(caller->memory, argument, &(int){DEVICE_ENTROPY_BITS}, sizeof(int))
+               : -EINVAL;
+}
+
 static ssize_t discard(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
     size_t size = io->left;
@@ -63,8 +71,8 @@ static const struct file_ops memory_devices[] = {
     [3] = {.read = read_nothing, .write = discard, .seek = file_seek_nowhere},
     [5] = {.read = read_zeroes, .write = discard, .seek = file_seek_nowhere, .map = map_zeroes},
     [7] = {.read = read_zeroes, .write = write_full, .seek = file_seek_nowhere},
-    [8] = {.read = read_random, .write = discard, .seek = file_seek_nowhere},
-    [9] = {.read = read_random, .write = discard, .seek = file_seek_nowhere},
+    [8] = {.read = read_random, .write = discard, .seek = file_seek_nowhere, .ioctl = random_ioctl},
+    [9] = {.read = read_random, .write = discard, .seek = file_seek_nowhere, .ioctl = random_ioctl},
 };
 
 int device_open(struct caller *caller, struct file *file)

@@ -74,14 +74,11 @@ int dnotify_request(struct task *task, struct file *folder, int fd, unsigned mas
     }
     if (!S_ISDIR(folder->inode->mode))
         return -ENOTDIR;
-    struct file_owner *owner = file_owner_get(folder);
+    struct file_owner *owner = file_owner_for_task(task, folder, fd);
     struct request *request = present ? container_of(present, struct request, dependent) : NULL;
     int err = !owner ? -ENOMEM : request ? 0 : begin_request(task, folder, &request);
-    if (!err && !owner->target.pid)
-        err = file_owner_set(task, folder, (struct f_owner_ex){F_OWNER_PID, task->process->pid});
     if (err)
         return err;
-    owner->fd = fd;
     request->repeats |= mask & DN_MULTISHOT;
     err = inotify_watch(request->events, &folder->path, inotify_mask(mask) | IN_MASK_ADD);
     return MIN(err, 0);

@@ -1,6 +1,7 @@
 #include "sentry/fs/inotify.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -12,10 +13,6 @@
 #include "sentry/fs/host_io.h"
 #include "sentry/vfs/anonymous.h"
 #include "sentry/vfs/watch.h"
-
-#define MOST_INSTANCES 1024
-#define MOST_WATCHES 65536
-#define MOST_QUEUED_EVENTS 16384
 
 struct instance {
     struct list link;
@@ -51,7 +48,7 @@ static struct map by_host_number;
 static void enqueue(struct instance *instance, int number, uint32_t mask, uint32_t cookie, const char *name)
 {
     struct inotify_event header = {.wd = number, .mask = mask, .cookie = cookie};
-    if (instance->event_count >= MOST_QUEUED_EVENTS) {
+    if (instance->event_count >= INOTIFY_MOST_QUEUED_EVENTS) {
         header = (struct inotify_event){.wd = -1, .mask = IN_Q_OVERFLOW};
         name = NULL;
     }
@@ -200,7 +197,8 @@ int inotify_watch(struct file *file, const struct path *path, uint32_t mask)
 {
     struct instance *instance = file->data;
     struct inode *inode = path->dentry->inode;
-    if (!find_on_inode(instance, inode) && (watch_count == MOST_WATCHES || instance->last_number == INT_MAX))
+    if (!find_on_inode(instance, inode) &&
+        (watch_count == INOTIFY_MOST_WATCHES || instance->last_number == INT_MAX))
         return -ENOSPC;
     int host_number = watch_on_host(path->dentry, mask);
     if (host_number < 0)
@@ -255,6 +253,14 @@ static long inotify_ioctl(struct caller *caller, struct file *file, unsigned req
     return request == FIONREAD ? guest_write(caller->memory, argument, &queued, sizeof(queued)) : -ENOTTY;
 }
 
+static void inotify_describe(struct file *file, struct buffer *out)
+{
+    list_for_each (watch, &((struct instance *)file->data)->watches, struct instance_watch, link)
+        buffer_printf(out, "inotify wd:%x ino:%" PRIx64 " sdev:%x mask:%x ignored_mask:0\n", watch->number,
+                      watch->watch.inode->number, watch->watch.inode->device,
+                      watch->mask & (IN_ALL_EVENTS | IN_ONESHOT | IN_EXCL_UNLINK));
+}
+
 void inotify_discard_events(struct file *file)
 {
     struct instance *instance = file->data;
@@ -279,6 +285,7 @@ static const struct file_ops inotify_ops = {
     .seek = file_seek_nowhere,
     .poll = inotify_poll,
     .ioctl = inotify_ioctl,
+    .describe = inotify_describe,
     .release = inotify_release,
 };
 
@@ -289,7 +296,7 @@ bool file_is_inotify(const struct file *file)
 
 int inotify_file_create(struct caller *caller, int flags, struct file **out)
 {
-    if (instance_count == MOST_INSTANCES)
+    if (instance_count == INOTIFY_MOST_INSTANCES)
         return -EMFILE;
     *out = anonymous_file_with_data(caller, "anon_inode:inotify", O_RDONLY | flags, &inotify_ops,
                                     sizeof(struct instance));

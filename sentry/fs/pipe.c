@@ -9,7 +9,7 @@
 #include "sentry/vfs/anonymous.h"
 
 #define DEFAULT_CAPACITY (64 * KIB)
-#define MOST_CAPACITY MIB
+#define LEAST_CAPACITY (2 * PAGE_BYTES)
 
 /* What a write with O_DIRECT made: a read takes one of these at most, and drops what it has no room for. */
 struct packet {
@@ -27,6 +27,19 @@ struct pipe {
     uint64_t last_writer; /* an id from when that end was last closed */
     struct wait_queue queue;
 };
+
+static size_t total_capacity;
+
+static bool may_grow_by(size_t bytes)
+{
+    return total_capacity + bytes <= PIPE_SOFT_LIMIT_PAGES * PAGE_BYTES;
+}
+
+static void set_capacity(struct pipe *pipe, size_t capacity)
+{
+    total_capacity += capacity - pipe->capacity;
+    pipe->capacity = capacity;
+}
 
 /* Linux gives out room by the page, and a packet takes a whole one. */
 static size_t room(const struct pipe *pipe)
@@ -134,14 +147,17 @@ static long pipe_control(struct caller *caller, struct file *file, int command, 
     if (command != F_SETPIPE_SZ)
         return command == F_GETPIPE_SZ ? (long)pipe->capacity : -EINVAL;
     uint32_t wanted = (uint32_t)argument;
-    if (wanted > MOST_CAPACITY)
+    if (wanted > PIPE_MOST_BYTES)
         return wanted > 2 * GIB ? -EINVAL : -EPERM;
     size_t capacity = PAGE_BYTES;
     while (capacity < wanted)
         capacity *= 2;
     if (capacity < pipe->capacity - room(pipe))
         return -EBUSY;
-    pipe->capacity = capacity;
+    if (capacity > pipe->capacity && !may_grow_by(capacity - pipe->capacity) &&
+        !creds_capable(&caller->creds, CAP_SYS_RESOURCE))
+        return -EPERM;
+    set_capacity(pipe, capacity);
     wait_queue_wake(&pipe->queue, EVENTS_WRITABLE);
     return (long)capacity;
 }
@@ -160,6 +176,7 @@ static void pipe_release(struct file *file)
     if (pipe->readers || pipe->writers)
         return;
     inode_detach(file->inode, &pipe->attachment);
+    set_capacity(pipe, 0);
     ring_free(&pipe->bytes);
     ring_free(&pipe->packets);
     memory_free(pipe);
@@ -193,7 +210,7 @@ int pipe_open_fifo(struct caller *caller, struct file *file)
         pipe = memory_alloc(sizeof(*pipe));
         if (!pipe)
             return -ENOMEM;
-        pipe->capacity = DEFAULT_CAPACITY;
+        set_capacity(pipe, may_grow_by(DEFAULT_CAPACITY) ? DEFAULT_CAPACITY : LEAST_CAPACITY);
         wait_queue_init(&pipe->queue);
         inode_attach(file->inode, &pipe->attachment, ATTACHED_PIPE);
     }

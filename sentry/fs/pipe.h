@@ -4,6 +4,10 @@
 
 #include "sentry/vfs/file.h"
 
+#define PIPE_MOST_BYTES MIB
+/* Once the pipes of a sandbox can hold this much together, new ones are small and none may grow. */
+#define PIPE_SOFT_LIMIT_PAGES 16384
+
 /* The caller owns the reading and the writing end. `flags` may be O_NONBLOCK and O_DIRECT. */
 int pipe_create(struct caller *caller, int flags, struct file *ends[2]);
 int pipe_open_fifo(struct caller *caller, struct file *file);

@@ -70,7 +70,7 @@ struct file_owner *file_owner_get(struct file *file)
         return owner;
     owner->file = file;
     owner->waiter = (struct waiter){LIST_INIT(owner->waiter.link),
-                                    EVENTS_READABLE | EVENTS_WRITABLE | EPOLLPRI, on_file_event};
+                                    EVENTS_READABLE | EVENTS_WRITABLE | EPOLLPRI, .wake = on_file_event};
     owner->dependent.file_closed = on_file_closed;
     list_append(&file->dependents, &owner->dependent.link);
     if (file->queue)
@@ -91,4 +91,15 @@ int file_owner_set(struct task *task, struct file *file, struct f_owner_ex targe
     owner->target = target;
     owner->setter = task->caller.creds.user;
     return 0;
+}
+
+struct file_owner *file_owner_for_task(struct task *task, struct file *file, int fd)
+{
+    struct file_owner *owner = file_owner_get(file);
+    if (!owner)
+        return NULL;
+    if (!owner->target.pid)
+        file_owner_set(task, file, (struct f_owner_ex){F_OWNER_PID, task->process->pid});
+    owner->fd = fd;
+    return owner;
 }

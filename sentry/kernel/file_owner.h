@@ -17,6 +17,8 @@ struct file_owner {
 struct file_owner *file_owner_find(const struct file *file);
 /* Makes it if need be. NULL without memory. */
 struct file_owner *file_owner_get(struct file *file);
+/* The same, and makes the task's process the target if there is none. */
+struct file_owner *file_owner_for_task(struct task *task, struct file *file, int fd);
 /* Returns 0 or -errno. */
 int file_owner_set(struct task *task, struct file *file, struct f_owner_ex target);
 /* Sends the signal for these epoll events. */

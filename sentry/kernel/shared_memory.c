@@ -4,15 +4,13 @@
 
 #include "base/memory.h"
 
-#define MOST_SEGMENTS 4096
-
 struct segment_attachment {
     struct list link;
     struct segment *segment;
     guest_address address;
 };
 
-struct ipc_table segments = IPC_TABLE_INIT(segments, MOST_SEGMENTS);
+struct ipc_table segments = IPC_TABLE_INIT(segments, SEGMENTS_MOST);
 
 int segment_create(struct task *task, key_t key, int flags, struct file *file, size_t size)
 {
@@ -21,6 +19,12 @@ int segment_create(struct task *task, key_t key, int flags, struct file *file, s
         return -ENOMEM;
     *segment = (struct segment){.file = file_get(file), .size = size, .creator = task->process->pid};
     return ipc_add(&segments, &segment->object, &task->caller.creds, key, flags);
+}
+
+size_t segment_resident_bytes(const struct segment *segment)
+{
+    dentry_refresh(segment->file->path.dentry);
+    return segment->file->inode->blocks * 512;
 }
 
 static void destroy_if_unused(struct segment *segment)

@@ -8,6 +8,9 @@
 
 #include "sentry/kernel/ipc.h"
 
+#define SEGMENT_MOST_BYTES (UINT64_C(1) << 46)
+#define SEGMENTS_MOST 4096
+
 struct segment {
     struct ipc_object object;
     struct file *file;
@@ -26,6 +29,7 @@ static inline struct segment *segment_of(struct ipc_object *object)
 
 /* Takes a reference to `file`. Returns the id or -ENOMEM. */
 int segment_create(struct task *task, key_t key, int flags, struct file *file, size_t size);
+size_t segment_resident_bytes(const struct segment *segment);
 /* IPC_RMID: the segment goes with its last attachment. */
 void segment_remove(struct segment *segment);
 

@@ -10,6 +10,8 @@
 #include "sentry/kernel/process.h"
 #include "sentry/kernel/signals.h"
 
+#define DEFAULT_TIMER_SLACK (50 * MICROSECOND)
+
 static struct map by_tid;
 
 struct task *task_find(pid_t tid)
@@ -63,7 +65,7 @@ struct task *task_create_first(pid_t host_pid, const struct creds *creds, struct
     creds_copy(&task->caller.creds, creds);
     task->caller.fs = fs;
     fs->references++;
-    task->timer_slack = DEFAULT_TIMER_SLACK;
+    task->timer_slack = task->default_timer_slack = DEFAULT_TIMER_SLACK;
     enter(task, process, 1);
     kernel.init = process_get(process);
     return task;
@@ -104,7 +106,7 @@ static bool inherit_resources(struct task *task, const struct task *parent, uint
     creds_copy(&task->caller.creds, &parent->caller.creds);
     memcpy(task->name, parent->name, sizeof(task->name));
     task->personality = parent->personality;
-    task->timer_slack = parent->timer_slack;
+    task->timer_slack = task->default_timer_slack = parent->timer_slack;
     task->io_priority = parent->io_priority;
     return task->files && task->caller.fs;
 }

@@ -9,7 +9,6 @@
 #include "sentry/vfs/fd_table.h"
 
 #define TASK_NAME_BYTES 16
-#define DEFAULT_TIMER_SLACK (50 * MICROSECOND)
 
 /* What the kernel knows of a terminal. The terminal embeds it. */
 struct controlling_terminal {
@@ -109,7 +108,7 @@ struct task {
     char *trace_line;
     int parent_death_signal;
     unsigned personality;
-    uint64_t timer_slack;
+    uint64_t timer_slack, default_timer_slack; /* remembered, with no effect */
     int io_priority;
 };
 

@@ -5,6 +5,7 @@
 
 #include "sentry/fs/dnotify.h"
 #include "sentry/kernel/file_owner.h"
+#include "sentry/kernel/leases.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/syscalls/locks.h"
 #include "sentry/vfs/permission.h"
@@ -98,8 +99,10 @@ static long control_file(struct task *task, struct file *file, int fd, int comma
         return control_owner(task, file, command, argument);
     case F_NOTIFY:
         return dnotify_request(task, file, fd, (unsigned)argument);
+    case F_SETLEASE:
+        return lease_set(task, file, fd, (int)argument);
     case F_GETLEASE:
-        return F_UNLCK;
+        return lease_get(file);
     case F_SETPIPE_SZ:
     case F_GETPIPE_SZ:
         return file->ops->control ? file->ops->control(&task->caller, file, command, argument) : -EBADF;

@@ -58,16 +58,14 @@ long sys_mmap(struct task *task, const struct call *call)
     }
 
 PASSED_ON(mincore)
-PASSED_ON(mlock)
+PASSED_ON(mlock2)
 PASSED_ON(munlock)
 PASSED_ON(mlockall)
 PASSED_ON(munlockall)
 
-long sys_mlock2(struct task *task, const struct call *call)
+long sys_mlock(struct task *task, const struct call *call)
 {
-    return (int)call->arg[2] & ~MLOCK_ONFAULT
-               ? -EINVAL
-               : task_pass_on(task, &(struct call){SYS_mlock, {call->arg[0], call->arg[1]}, 0});
+    return task_pass_on(task, &(struct call){SYS_mlock2, {call->arg[0], call->arg[1]}, 0});
 }
 
 static long copy_between(struct io *from, struct io *to)

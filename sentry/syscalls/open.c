@@ -9,6 +9,7 @@
 #include "sentry/fs/eventfd.h"
 #include "sentry/fs/pipe.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
+#include "sentry/kernel/leases.h"
 #include "sentry/syscalls/handlers.h"
 #include "sentry/vfs/open.h"
 
@@ -38,6 +39,8 @@ static long open_at(struct task *task, int dirfd, guest_address text, int flags,
             err = task_reserve_fd(task, 0);
         if (err >= 0)
             err = vfs_open(&task->caller, &path.location, flags & OPEN_FLAGS, mode, &file);
+        if (err == -EAGAIN && !(flags & O_NONBLOCK))
+            return task_wait(task, &lease_released, EVENTS_ALL, -ERESTARTSYS);
         if (err)
             return err;
         task->state.data = file;

@@ -1,6 +1,6 @@
 /* poll, select and epoll. After a signal handler they give EINTR, whatever SA_RESTART says. */
 #include <poll.h>
-#include <string.h>
+#include <sys/personality.h>
 
 #include "base/memory.h"
 #include "sentry/kernel/host_view.h"
@@ -82,7 +82,7 @@ long sys_poll(struct task *task, const struct call *call)
 /* Linux leaves the time that is left in the guest's timeout, and does not mind if it cannot. */
 static void put_time_left(struct task *task, guest_address to, bool coarse)
 {
-    if (!to || !task->state.deadline)
+    if (!to || !task->state.deadline || task->personality & STICKY_TIMEOUTS)
         return;
     int64_t left = task_deadline(task, 0);
     if (coarse)

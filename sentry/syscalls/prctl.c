@@ -111,7 +111,7 @@ long sys_prctl(struct task *task, const struct call *call)
     case PR_GET_NAME:
         return task_write(task, value, task->name, sizeof(task->name));
     case PR_SET_TIMERSLACK:
-        task->timer_slack = value ? MIN(value, INT64_MAX) : DEFAULT_TIMER_SLACK;
+        task->timer_slack = value ? MIN(value, INT64_MAX) : task->default_timer_slack;
         return 0;
     case PR_GET_TIMERSLACK:
         return (long)task->timer_slack;
@@ -133,7 +133,9 @@ long sys_personality(struct task *task, const struct call *call)
     unsigned before = task->personality, wanted = call->arg[0];
     if (wanted == UINT32_MAX)
         return before;
-    if (wanted != PER_LINUX && wanted != PER_LINUX32)
+    /* These would have to change what the host does. The others mean nothing to a 64-bit process, or are
+     * kept. */
+    if (wanted & (ADDR_NO_RANDOMIZE | ADDR_COMPAT_LAYOUT | READ_IMPLIES_EXEC | UNAME26))
         return -EINVAL;
     task->personality = wanted;
     return before;

@@ -17,8 +17,10 @@ long sys_semget(struct task *task, const struct call *call)
     int err = count < 0 || count > SEMAPHORES_PER_SET
                   ? -EINVAL
                   : ipc_find_key(&semaphore_sets, &task->caller.creds, call->arg[0], call->arg[2], &found);
+    if (found && err != -EEXIST && (size_t)count > semaphore_set_of(found)->count)
+        return -EINVAL;
     if (err || found)
-        return err ? err : (size_t)count > semaphore_set_of(found)->count ? -EINVAL : found->id;
+        return err ? err : found->id;
     return count ? semaphore_set_create(&task->caller.creds, call->arg[0], call->arg[2], (size_t)count)
                  : -EINVAL;
 }

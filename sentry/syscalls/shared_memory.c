@@ -13,8 +13,6 @@
 #include "sentry/syscalls/handlers.h"
 #include "sentry/vfs/open.h"
 
-#define MOST_SEGMENT_BYTES (UINT64_C(1) << 46)
-
 long sys_shmget(struct task *task, const struct call *call)
 {
     key_t key = call->arg[0];
@@ -22,9 +20,11 @@ long sys_shmget(struct task *task, const struct call *call)
     int flags = call->arg[2];
     struct ipc_object *found;
     int err = ipc_find_key(&segments, &task->caller.creds, key, flags, &found);
+    if (found && err != -EEXIST && size > segment_of(found)->size)
+        return -EINVAL;
     if (err || found)
-        return err ? err : size > segment_of(found)->size ? -EINVAL : found->id;
-    if (!size || size > MOST_SEGMENT_BYTES || flags & SHM_HUGETLB)
+        return err ? err : found->id;
+    if (!size || size > SEGMENT_MOST_BYTES || flags & SHM_HUGETLB)
         return -EINVAL;
 
     char name[16];
@@ -104,14 +104,13 @@ static long put_status(struct task *task, const struct segment *segment, guest_a
 static long put_overview(struct task *task, int command, guest_address to)
 {
     struct shminfo limits = {
-        MOST_SEGMENT_BYTES, 1, segments.most, segments.most, MOST_SEGMENT_BYTES / PAGE_BYTES, 0, 0, 0, 0};
+        SEGMENT_MOST_BYTES, 1, segments.most, segments.most, SEGMENT_MOST_BYTES / PAGE_BYTES, 0, 0, 0, 0};
     struct shm_info usage;
     memset(&usage, 0, sizeof(usage));
     list_for_each (segment, &segments.objects, struct segment, object.link) {
-        dentry_refresh(segment->file->path.dentry);
         usage.used_ids++;
         usage.shm_tot += ROUND_UP(segment->size, PAGE_BYTES) / PAGE_BYTES;
-        usage.shm_rss += segment->file->inode->blocks * 512 / PAGE_BYTES;
+        usage.shm_rss += segment_resident_bytes(segment) / PAGE_BYTES;
     }
     int err = command == IPC_INFO ? task_write(task, to, &limits, sizeof(limits))
                                   : task_write(task, to, &usage, sizeof(usage));
@@ -138,6 +137,9 @@ long sys_shmctl(struct task *task, const struct call *call)
         err = err ? err : put_status(task, segment, call->arg[2]);
         return err || !by_index ? err : segment->object.id;
     }
+    /* The sentry cannot lock pages. */
+    if (command == SHM_LOCK || command == SHM_UNLOCK)
+        return -EPERM;
     int err = command == IPC_RMID ? ipc_check_owner(&segment->object, creds) : -EINVAL;
     if (!err)
         segment_remove(segment);

@@ -5,8 +5,8 @@
 #include "sentry/syscalls/transfer.h"
 
 #define SPLICE_FLAGS (SPLICE_F_MOVE | SPLICE_F_NONBLOCK | SPLICE_F_MORE | SPLICE_F_GIFT)
-/* A call returns short after this much, so that one copy does not keep the sentry from other guests. */
-#define MOST_PER_CALL (64 * MIB)
+/* A call lets other guests have their turn after this much. */
+#define MOST_PER_RUN (16 * MIB)
 
 struct end {
     struct file *file;
@@ -46,17 +46,24 @@ static long move_bytes(struct splice *splice)
 {
     struct task *task = splice->task;
     struct file *from = splice->from.file;
-    size_t *progress = &task->state.progress;
-    ssize_t moved;
-    do {
-        struct io io = {.move = move_to_destination, .context = splice, .nonblocking = splice->nonblocking};
-        io.left = MIN(splice->count, MOST_PER_CALL) - *progress;
-        if (!io.left)
-            return (long)*progress;
+    size_t *progress = &task->state.progress, count = MIN(splice->count, IO_MOST_BYTES);
+    size_t stop = MIN(count, *progress + MOST_PER_RUN);
+    ssize_t moved = 0;
+    while (*progress < stop) {
+        struct io io = {.move = move_to_destination,
+                        .context = splice,
+                        .left = stop - *progress,
+                        .nonblocking = splice->nonblocking};
         moved = splice->peeks ? pipe_peek(from, &io)
                               : file_read(&task->caller, from, &io, position_of(&splice->from));
         *progress += (size_t)MAX(moved, 0);
-    } while (moved > 0 && S_ISREG(from->inode->mode));
+        if (moved <= 0 || !S_ISREG(from->inode->mode))
+            break;
+    }
+    if (*progress == stop && stop < count && !splice->peeks) {
+        task_retry_after(task, 0);
+        return -ERESTARTSYS;
+    }
 
     struct file *blocker = splice->destination_full ? splice->to.file : from;
     if (moved == -EAGAIN && !splice->nonblocking && !(blocker->flags & O_NONBLOCK) &&
@@ -175,9 +182,12 @@ long sys_copy_file_range(struct task *task, const struct call *call)
     err = dentry_refresh(splice.from.file->path.dentry);
     if (err || !splice.from.file->ops->map)
         return err ? err : -EXDEV;
-    splice.count = MIN(call->arg[4], (uint64_t)from->size - MIN(from_start, (uint64_t)from->size));
-    if (from == to && from_start < to_start + splice.count && to_start < from_start + splice.count)
+    /* The positions have moved on by as much as earlier runs have copied. */
+    size_t done = MIN(task->state.progress, call->arg[4]);
+    size_t left = MIN(call->arg[4] - done, (uint64_t)from->size - MIN(from_start, (uint64_t)from->size));
+    if (from == to && from_start < to_start + left && to_start < from_start + left)
         return -EINVAL;
+    splice.count = done + left;
     return run_splice(&splice);
 }
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "sentry/fs/host_io.h"
+#include "sentry/kernel/leases.h"
 #include "sentry/kernel/worker.h"
 #include "sentry/syscalls/transfer.h"
 #include "sentry/vfs/attributes.h"
@@ -19,6 +20,8 @@ long sys_truncate(struct task *task, const struct call *call)
     if (!S_ISREG(path.dentry->inode->mode))
         return S_ISDIR(path.dentry->inode->mode) ? -EISDIR : -EINVAL;
     err = permission_check_path(&task->caller, &path, W_OK);
+    if (!err && lease_break(path.dentry->inode, true))
+        return task_wait(task, &lease_released, EVENTS_ALL, -ERESTARTSYS);
     return err ? err : vfs_truncate(&task->caller, &path, size);
 }
 

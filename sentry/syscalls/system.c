@@ -19,7 +19,7 @@ long sys_uname(struct task *task, const struct call *call)
     struct utsname name = {.sysname = "Linux", .release = KERNEL_RELEASE, .version = KERNEL_VERSION};
     memcpy(name.nodename, kernel.hostname, sizeof(name.nodename));
     memcpy(name.domainname, kernel.domainname, sizeof(name.domainname));
-    strncpy(name.machine, task->personality == PER_LINUX32 ? MACHINE_NAME_32 : MACHINE_NAME,
+    strncpy(name.machine, (task->personality & PER_MASK) == PER_LINUX32 ? MACHINE_NAME_32 : MACHINE_NAME,
             sizeof(name.machine));
     return task_write(task, call->arg[0], &name, sizeof(name));
 }

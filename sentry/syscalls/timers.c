@@ -124,7 +124,8 @@ static int find_clock(struct task *task, clockid_t clock, struct interval_clock 
     *out = (struct interval_clock){.host = clock};
     if (is_wall_clock(clock) || clock == CLOCK_TAI)
         return 0;
-    return is_alarm_clock(clock) ? -EPERM : clock < CLOCK_BOOTTIME ? -EOPNOTSUPP : -EINVAL;
+    /* As on a machine without a real-time clock, there are no alarm timers. */
+    return clock <= CLOCK_BOOTTIME_ALARM ? -EOPNOTSUPP : -EINVAL;
 }
 
 static int read_notification(struct task *task, guest_address from, struct posix_timer *model)

@@ -79,6 +79,7 @@ static void item_set_event(struct caller *caller, struct item *item, struct epol
     item->event = event;
     item->event.events |= EPOLLERR | EPOLLHUP;
     item->waiter.events = item->event.events;
+    item->waiter.exclusive = event.events & EPOLLEXCLUSIVE ? &item->set->queue : NULL;
     if (item_poll(caller, item))
         item_wake(&item->waiter, EVENTS_ALL);
 }

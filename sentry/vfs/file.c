@@ -26,6 +26,7 @@ struct file *file_create(const struct path *path, int flags)
     file->references = 1;
     file->id = file_next_id();
     list_init(&file->dependents);
+    file->inode->open_files += !(flags & O_PATH);
     return file;
 }
 
@@ -48,6 +49,7 @@ void file_put(struct file *file)
         file->ops->release(file);
     if (file->counted_as_writer)
         file->inode->writers--;
+    file->inode->open_files -= !(file->flags & O_PATH);
     path_put(&file->path);
     memory_free(file);
 }

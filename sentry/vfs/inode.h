@@ -122,7 +122,8 @@ struct inode {
     struct attachment *attachments;
     struct dentry *dentry; /* a folder's dentry, while it has one */
     unsigned references;
-    int writers; /* files open for writing; negative, processes running it */
+    unsigned open_files; /* not counting O_PATH */
+    int writers;         /* files open for writing; negative, processes running it */
 
     uint64_t number;
     uint32_t device; /* st_dev */

@@ -93,7 +93,7 @@ static int check_existing(struct caller *caller, const struct path *path, int fl
         err = permission_check_path(caller, path, access);
     if (!err && flags & O_NOATIME && !permission_is_owner(&caller->creds, inode))
         return -EPERM;
-    return err;
+    return err ? err : special_files->break_leases(path->dentry->inode, access & W_OK);
 }
 
 static int open_existing(struct caller *caller, const struct path *path, int flags, struct file **out)

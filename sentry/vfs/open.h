@@ -4,10 +4,12 @@
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/walk.h"
 
-/* How FIFOs and character devices are opened, whichever file system holds their inode. Set once at start. */
+/* The parts of opening that are the same whichever file system holds the inode. Set once at start. */
 struct special_files {
     int (*open_fifo)(struct caller *caller, struct file *file);
     int (*open_device)(struct caller *caller, struct file *file);
+    /* Returns -EAGAIN while somebody's lease on a regular file stands in the way. */
+    int (*break_leases)(struct inode *inode, bool for_writing);
 };
 void vfs_set_special_files(const struct special_files *special);
 

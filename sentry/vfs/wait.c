@@ -24,7 +24,12 @@ void waiter_remove(struct waiter *waiter)
 
 void wait_queue_wake(struct wait_queue *queue, uint32_t events)
 {
-    list_for_each (waiter, &queue->waiters, struct waiter, link)
-        if (events & (waiter->events | EPOLLERR | EPOLLHUP))
-            waiter->wake(waiter, events);
+    bool taken = false;
+    list_for_each (waiter, &queue->waiters, struct waiter, link) {
+        if (!(events & (waiter->events | EPOLLERR | EPOLLHUP)) || (taken && waiter->exclusive))
+            continue;
+        waiter->wake(waiter, events);
+        taken |= waiter->exclusive && !list_empty(&waiter->exclusive->waiters) &&
+                 !(events & (EPOLLERR | EPOLLHUP));
+    }
 }

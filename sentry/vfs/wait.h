@@ -16,6 +16,8 @@ struct waiter {
     uint32_t events; /* an epoll mask; errors and hang-ups are always of interest */
     /* Only takes note (queues a job, marks an item): it must not change any queue's list of waiters. */
     void (*wake)(struct waiter *waiter, uint32_t events);
+    /* For EPOLLEXCLUSIVE, the queue that it wakes in turn. Of those that somebody waits on, one is woken. */
+    const struct wait_queue *exclusive;
 };
 
 struct wait_queue {

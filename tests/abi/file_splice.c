@@ -84,3 +84,14 @@ TEST(copy_file_range_copies_between_regular_files)
     CHECK_ERRNO(copy_file_range(open_path(".", O_RDONLY), NULL, to, NULL, 1, 0), EISDIR);
     CHECK_ERRNO(copy_file_range(from, NULL, open_path("to", O_WRONLY | O_APPEND), NULL, 1, 0), EBADF);
 }
+
+TEST(a_long_copy_is_not_cut_short)
+{
+    const off_t size = 40 * MIB + 5;
+    int from = make_file("from", ""), to = make_file("to", "");
+    CHECK_EQ(pwrite(from, "end", 3, size - 3), 3);
+    CHECK_EQ(sendfile(open_path("/dev/null", O_WRONLY), from, &(off_t){0}, 2 * size), size);
+    CHECK_EQ(copy_file_range(from, NULL, to, NULL, 2 * size, 0), size);
+    CHECK_OK(lseek(to, -3, SEEK_END));
+    CHECK_STR(read_text(to, 9), "end");
+}

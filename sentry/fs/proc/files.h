@@ -40,6 +40,9 @@ enum {
 void proc_offer_descriptors(struct synthetic_scan *scan, struct synthetic_key child);
 bool proc_find_descriptor(int fd, struct synthetic_key *child);
 
+/* ipc.c */
+proc_show proc_show_segments, proc_show_semaphore_sets;
+
 /* mounts.c */
 proc_show proc_show_mounts, proc_show_mountinfo, proc_show_filesystems;
 

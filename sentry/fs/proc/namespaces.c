@@ -26,6 +26,11 @@ enum {
 static long namespace_ioctl(struct caller *caller, struct file *file, unsigned request,
                             guest_address argument)
 {
+    uint64_t kind = file->inode->number - FIRST_NUMBER;
+    if (request == NS_GET_OWNER_UID)
+        return kind == USER ? guest_write(caller->memory, argument, &(uid_t){0}, sizeof(uid_t)) : -EINVAL;
+    if (request == NS_GET_PARENT && kind != USER && kind != PID)
+        return -EINVAL;
     return request == NS_GET_USERNS || request == NS_GET_PARENT ? -EPERM : -ENOTTY;
 }
 

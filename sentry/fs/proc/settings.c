@@ -4,14 +4,19 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "sentry/fs/devices.h"
+#include "sentry/fs/inotify.h"
+#include "sentry/fs/pipe.h"
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/tty/tty.h"
+#include "sentry/kernel/leases.h"
+#include "sentry/kernel/shared_memory.h"
 
 #define UUID_BYTES 16
 
 static int show_number(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
-    buffer_printf(out, "%d\n", key->entry->variant);
+    buffer_printf(out, "%ld\n", key->entry->variant);
     return 0;
 }
 
@@ -69,14 +74,16 @@ static int show_boot_id(struct caller *caller, const struct synthetic_key *key, 
     }
 
 const struct synthetic_entry proc_setting_entries[] = {
-    NUMBER("fs/inotify/max_queued_events", 16384),
-    NUMBER("fs/inotify/max_user_instances", 1024),
-    NUMBER("fs/inotify/max_user_watches", 65536),
+    NUMBER("fs/inotify/max_queued_events", INOTIFY_MOST_QUEUED_EVENTS),
+    NUMBER("fs/inotify/max_user_instances", INOTIFY_MOST_INSTANCES),
+    NUMBER("fs/inotify/max_user_watches", INOTIFY_MOST_WATCHES),
     TEXT("fs/file-max", "9223372036854775807"),
+    NUMBER("fs/lease-break-time", LEASE_BREAK_SECONDS),
     NUMBER("fs/nr_open", FD_TABLE_MOST),
     NUMBER("fs/overflowgid", 65534),
     NUMBER("fs/overflowuid", 65534),
-    NUMBER("fs/pipe-max-size", 1048576),
+    NUMBER("fs/pipe-max-size", PIPE_MOST_BYTES),
+    NUMBER("fs/pipe-user-pages-soft", PIPE_SOFT_LIMIT_PAGES),
     NUMBER("fs/suid_dumpable", 0),
 
     TEXT("kernel/arch", "x86_64"),
@@ -93,13 +100,14 @@ const struct synthetic_entry proc_setting_entries[] = {
     NUMBER("kernel/pid_max", 4194304), /* the most that any host allows */
     NUMBER("kernel/pty/max", TTY_MOST_PTYS),
     {"kernel/random/boot_id", SYNTHETIC_FILE, .show = show_boot_id},
-    NUMBER("kernel/random/entropy_avail", 256),
-    NUMBER("kernel/random/poolsize", 256),
+    NUMBER("kernel/random/entropy_avail", DEVICE_ENTROPY_BITS),
+    NUMBER("kernel/random/poolsize", DEVICE_ENTROPY_BITS),
     {"kernel/random/uuid", SYNTHETIC_FILE, .show = show_uuid},
     TEXT("kernel/sem", "32000\t1024000000\t500\t32000"),
-    TEXT("kernel/shmall", "18446744073692774399"),
-    TEXT("kernel/shmmax", "18446744073692774399"),
-    NUMBER("kernel/shmmni", 4096),
+    NUMBER("kernel/shmall", SEGMENT_MOST_BYTES / PAGE_BYTES),
+    NUMBER("kernel/shmmax", SEGMENT_MOST_BYTES),
+    NUMBER("kernel/shmmni", SEGMENTS_MOST),
+    NUMBER("kernel/tainted", 0),
     NUMBER("kernel/threads-max", KERNEL_MOST_TASKS),
     TEXT("kernel/version", KERNEL_VERSION),
 

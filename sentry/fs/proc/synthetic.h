@@ -36,7 +36,7 @@ struct synthetic_entry {
     mode_t mode;
     bool private;   /* only for those who may inspect the process */
     int own_access; /* what the process itself may do whoever owns the file: R_OK, W_OK and X_OK */
-    int variant;    /* for a function that serves several entries */
+    long variant;   /* for a function that serves several entries */
 
     /* A file's text or a link's target: fixed, or generated. */
     const char *text;

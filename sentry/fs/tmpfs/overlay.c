@@ -56,6 +56,7 @@ static void mirror_attributes(struct overlay_node *node)
         inode->attachments = own.attachments;
         inode->dentry = own.dentry;
         inode->references = own.references;
+        inode->open_files = own.open_files;
         inode->writers = own.writers;
         if (lower->device == overlay_of(node)->lower_device)
             inode->device = own.fs->device;

@@ -1,0 +1,46 @@
+/* Signals about files: F_NOTIFY and leases. */
+
+#include "tests/abi/support.h"
+
+TEST(a_watched_folder_signals_once_unless_it_is_asked_for_more)
+{
+    int folder = open_path(".", O_RDONLY);
+    block_signal(SIGRTMIN);
+    CHECK_OK(fcntl(folder, F_SETSIG, SIGRTMIN));
+    if (fcntl(folder, F_NOTIFY, DN_CREATE))
+        SKIP("this kernel has no dnotify");
+    make_file("first", "");
+    siginfo_t info = take_signal(SIGRTMIN);
+    CHECK(info.si_fd == folder && info.si_code == POLL_MSG);
+    make_file("second", "");
+    linger();
+    CHECK(!is_pending(SIGRTMIN));
+
+    CHECK_OK(fcntl(folder, F_NOTIFY, DN_DELETE | DN_MULTISHOT));
+    CHECK_OK(unlink("first"));
+    take_signal(SIGRTMIN);
+    CHECK_OK(unlink("second"));
+    take_signal(SIGRTMIN);
+    CHECK_ERRNO(fcntl(make_file("file", ""), F_NOTIFY, DN_CREATE), ENOTDIR);
+}
+
+TEST(a_lease_holds_an_opener_back_until_its_holder_gives_way)
+{
+    int writer = make_file("file", ""), reader = open_path("file", O_RDONLY);
+    block_signal(SIGIO);
+    CHECK_ERRNO(fcntl(reader, F_SETLEASE, F_RDLCK), EAGAIN);
+    CHECK_ERRNO(fcntl(reader, F_SETLEASE, F_WRLCK), EAGAIN);
+    close(writer);
+    CHECK_OK(fcntl(reader, F_SETLEASE, F_RDLCK));
+    CHECK_EQ(fcntl(reader, F_GETLEASE), F_RDLCK);
+    IN_CHILD(open_path("file", O_RDONLY));
+    CHECK(!is_pending(SIGIO));
+
+    pid_t opener = SPAWN(open_path("file", O_WRONLY));
+    take_signal(SIGIO);
+    CHECK_EQ(fcntl(reader, F_GETLEASE), F_UNLCK);
+    CHECK_ERRNO(open("file", O_WRONLY | O_NONBLOCK), EWOULDBLOCK);
+    CHECK_EQ(waitpid(opener, NULL, WNOHANG), 0);
+    CHECK_OK(fcntl(reader, F_SETLEASE, F_UNLCK));
+    CHECK_EQ(outcome(opener), 0);
+}
