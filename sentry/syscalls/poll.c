@@ -1,5 +1,6 @@
 /* poll, select and epoll. After a signal handler they give EINTR, whatever SA_RESTART says. */
 #include <poll.h>
+#include <string.h>
 #include <sys/personality.h>
 
 #include "base/memory.h"
@@ -155,6 +156,34 @@ static long array_to_sets(const struct pollfd *fds, long count, const struct fd_
     return ready;
 }
 
+/* Each access to guest memory is a host call, so the sets that the call gives are read in one. */
+static int read_sets(struct task *task, const struct call *call, const struct fd_sets *sets, uint64_t *given)
+{
+    struct guest_range ranges[3];
+    size_t count = 0, size = sets->words * sizeof(uint64_t);
+    for (size_t set = 0; set < 3; set++)
+        if (call->arg[1 + set])
+            ranges[count++] = (struct guest_range){call->arg[1 + set], size};
+    struct io io = io_for_guest(task->caller.memory, ranges, count);
+    int err = io_get_all(&io, given, io.left);
+    for (size_t set = 0, next = 0; set < 3; set++)
+        if (call->arg[1 + set])
+            memcpy(word_of(sets, set, 0), given + next++ * sets->words, size);
+    return err;
+}
+
+/* Writes back only the sets that differ from those `given`. */
+static int write_sets(struct task *task, const struct call *call, const struct fd_sets *sets,
+                      const uint64_t *given)
+{
+    size_t size = sets->words * sizeof(uint64_t);
+    for (size_t set = 0, next = 0; set < 3; set++)
+        if (call->arg[1 + set] && memcmp(word_of(sets, set, 0), given + next++ * sets->words, size) != 0 &&
+            task_write(task, call->arg[1 + set], word_of(sets, set, 0), size))
+            return -EFAULT;
+    return 0;
+}
+
 static long select_sets(struct task *task, const struct call *call, struct waiting *waiting)
 {
     int limit = MIN((int)call->arg[0], MAX(task->files->size, BITS_PER_WORD));
@@ -163,23 +192,20 @@ static long select_sets(struct task *task, const struct call *call, struct waiti
         return err;
     size_t words = ((size_t)limit + BITS_PER_WORD - 1) / BITS_PER_WORD, size = words * sizeof(uint64_t);
     AUTO_FREE uint64_t *bits = memory_array(3, size);
+    AUTO_FREE uint64_t *given = memory_array(3, size);
     AUTO_FREE struct pollfd *fds = memory_array((size_t)limit, sizeof(*fds));
     struct fd_sets sets = {bits, words};
-    if (!bits || !fds)
+    if (!bits || !given || !fds)
         return -ENOMEM;
-    for (size_t set = 0; set < 3; set++)
-        if (call->arg[1 + set] && task_read(task, call->arg[1 + set], word_of(&sets, set, 0), size))
-            return -EFAULT;
+    if (read_sets(task, call, &sets, given))
+        return -EFAULT;
 
     long count = sets_to_array(task, &sets, limit, fds);
     long result = count < 0 ? count : poll_all(task, fds, (size_t)count, waiting, true);
     if (result < 0)
         return result;
     result = array_to_sets(fds, count, &sets, limit);
-    for (size_t set = 0; set < 3; set++)
-        if (task_write_optional(task, call->arg[1 + set], word_of(&sets, set, 0), size))
-            return -EFAULT;
-    return result;
+    return write_sets(task, call, &sets, given) ? -EFAULT : result;
 }
 
 long sys_select(struct task *task, const struct call *call)
