@@ -59,8 +59,9 @@ struct ipc_object *ipc_find(const struct ipc_table *table, int id)
 
 struct ipc_object *ipc_at(const struct ipc_table *table, int index)
 {
+    int position = 0;
     list_for_each (object, &table->objects, struct ipc_object, link)
-        if (!index--)
+        if (position++ == index)
             return object;
     return NULL;
 }

@@ -106,13 +106,14 @@ long interface_ioctl(struct caller *caller, unsigned request, guest_address argu
     };
     if (request == SIOCGIFCONF)
         return list_addresses(caller, argument);
-    if (!is_among(request, questions, ARRAY_SIZE(questions)))
-        return is_among(request, changes, ARRAY_SIZE(changes)) ? -EPERM : -ENOTTY;
+    bool is_change = is_among(request, changes, ARRAY_SIZE(changes));
+    if (!is_change && !is_among(request, questions, ARRAY_SIZE(questions)))
+        return -ENOTTY;
 
     struct ifreq data;
     int err = guest_read(caller->memory, argument, &data, sizeof(data));
-    if (err)
-        return err;
+    if (err || is_change)
+        return err ? err : -EPERM;
     data.ifr_name[sizeof(data.ifr_name) - 1] = '\0';
     const struct net_interface *interface = request == SIOCGIFNAME
                                                 ? interface_by_index((uint32_t)data.ifr_ifindex)

@@ -10,6 +10,8 @@
 #include "sentry/vfs/permission.h"
 #include "sentry/vfs/watch.h"
 
+#define MOST_ALLOCATED_PER_RUN ((off_t)(16 * MIB))
+
 long sys_truncate(struct task *task, const struct call *call)
 {
     AUTO_PATH struct path path = {0};
@@ -36,6 +38,29 @@ long sys_ftruncate(struct task *task, const struct call *call)
     return vfs_truncate(&task->caller, &file->path, size);
 }
 
+static int check_room(const struct file *file, off_t length)
+{
+    struct statfs status;
+    int err = vfs_statfs(&file->path, &status);
+    uint64_t room = status.f_bavail * (uint64_t)status.f_bsize + file->inode->blocks * 512;
+    return err ? err : status.f_blocks && (uint64_t)length > room ? -ENOSPC : 0;
+}
+
+/* Memory is allocated a page at a time, so a large request is spread over many runs, and dies with its
+ * caller. */
+static long allocate(struct task *task, struct file *file, int mode, off_t offset, off_t length)
+{
+    if (file->inode->fs->host_backed || mode & ~FALLOC_FL_KEEP_SIZE)
+        return file->ops->allocate(file, mode, offset, length);
+    off_t done = (off_t)task->state.progress, step = MIN(length - done, MOST_ALLOCATED_PER_RUN);
+    int err = (done ? 0 : check_room(file, length)) ?: file->ops->allocate(file, mode, offset + done, step);
+    task->state.progress += (size_t)step;
+    if (err || done + step == length)
+        return err;
+    task_retry_after(task, 0);
+    return CALL_UNINTERRUPTIBLE;
+}
+
 long sys_fallocate(struct task *task, const struct call *call)
 {
     struct file *file = task_file(task, call->arg[0]);
@@ -57,7 +82,7 @@ long sys_fallocate(struct task *task, const struct call *call)
     if (!err)
         err = vfs_drop_privileges(&task->caller, file->path.dentry);
     if (!err)
-        err = file->ops->allocate(file, mode, offset, length);
+        err = (int)allocate(task, file, mode, offset, length);
     if (!err)
         watch_report(file->path.dentry, IN_MODIFY);
     return err;

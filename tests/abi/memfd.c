@@ -60,3 +60,11 @@ TEST(the_future_write_seal_spares_existing_mappings)
     CHECK_ERRNO(mprotect(after, 4, PROT_WRITE), EACCES);
     CHECK_ERRNO(pwrite(fd, "x", 1, 0), EPERM);
 }
+
+TEST(a_large_allocation_is_made_whole)
+{
+    int fd = (int)CHECK_OK(memfd_create("large", 0));
+    CHECK_OK(fallocate(fd, 0, PAGE_BYTES, 40 * MIB));
+    CHECK_EQ(fd_status(fd).st_size, 40 * MIB + PAGE_BYTES);
+    CHECK(fd_status(fd).st_blocks * 512 >= (long)(40 * MIB));
+}

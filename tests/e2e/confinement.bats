@@ -146,7 +146,7 @@ host_descriptors() {
     install -m 4755 /bin/true "$BUNDLE/shared/truncated"
     add_mount bind "$BUNDLE/shared" /srv bind
     run_bundle
-    assert_output "chmod EPERM" "create ok" "mknod EPERM" "setxattr EPERM" "map ok" "truncate ok"
+    assert_output "chmod EPERM" "create ok" "mknod EPERM" "setxattr EPERM" "link EPERM" "map ok" "truncate ok"
     assert_equal "$(find "$BUNDLE/shared" -perm /6000 -o -type c)" ""
 }
 

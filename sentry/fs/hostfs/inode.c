@@ -83,6 +83,9 @@ static int own_handle(struct dentry *dentry)
 
 static int hostfs_link(struct dentry *from, struct dentry *dir, const char *name)
 {
+    /* A second name would keep a set-id program usable after its owner has replaced or removed it. */
+    if (hostfs_of(dir->inode)->volume && from->inode->mode & SET_ID_BITS)
+        return -EPERM;
     AUTO_CLOSE int source = own_handle(from);
     int fd = source < 0 ? source : hostfs_handle(dir);
     if (fd < 0)
