@@ -96,16 +96,16 @@ int loop_turn(void)
         int64_t left = deadline - clock_now();
         timeout = time_to_timespec(MAX(left, 0));
     }
-    struct pollfd sources[] = {{epoll_fd, POLLIN, 0}, {urgent ? urgent->fd : -1, POLLIN, 0}};
+    struct pollfd sources[] = {{urgent ? urgent->fd : -1, POLLIN, 0}, {epoll_fd, POLLIN, 0}};
     if (ppoll(sources, ARRAY_SIZE(sources), deadline == TIME_NEVER ? NULL : &timeout, NULL) < 0)
         return errno == EINTR ? 0 : -errno;
 
-    if (sources[0].revents)
+    if (sources[1].revents)
         dispatch_watches();
     if (timers.earliest)
         timer_queue_run(&timers, clock_now());
-    if (sources[1].revents && urgent)
-        urgent->ready(urgent, (uint32_t)sources[1].revents);
+    if (sources[0].revents && urgent)
+        urgent->ready(urgent, (uint32_t)sources[0].revents);
     run_jobs();
     return 0;
 }

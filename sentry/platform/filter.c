@@ -76,6 +76,8 @@ static void append_unlisted(const struct platform_options *options, struct buffe
 
 int filter_export(scmp_filter_ctx filter, struct buffer *program)
 {
+    /* A binary search over the call numbers, in place of a comparison with each. */
+    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
     int err = fd < 0 ? -errno : seccomp_export_bpf(filter, fd);
     if (!err && lseek(fd, 0, SEEK_SET))
