@@ -10,11 +10,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import files
 import network
 import report
 from model import REPOSITORY, Failure, Group, Runtime, Settings, Trial
 
-GROUPS: dict[str, Group] = {"iperf3": network.iperf3, "epoll": network.epoll}
+GROUPS: dict[str, Group] = {"iperf3": network.iperf3, "epoll": network.epoll, "listing": files.listing}
 
 
 def make_runtimes(arguments: argparse.Namespace) -> list[Runtime]:

@@ -23,8 +23,8 @@ LEAST_PERCENT = 99.8
 def parse_arguments() -> argparse.Namespace:
     groups = sorted({module.group for module in MODULES})
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", default=["system"],
-                        help=f"a module, a group ({', '.join(groups)}) or all; the default is system")
+    parser.add_argument("names", nargs="*", metavar="NAME", default=["all"],
+                        help=f"a module, a group ({', '.join(groups)}) or all (the default)")
     parser.add_argument("--csbx", default=str(REPOSITORY / "build/csbx"), help="the program to test")
     parser.add_argument("--csbx-flags", default="", help="its global flags, as in --csbx-flags=--strict")
     parser.add_argument("--logs", type=Path, help="where output and tracebacks go (default: a new folder)")
