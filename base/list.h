@@ -66,8 +66,6 @@ static inline void *list_entry_or_null(const struct list *head, struct list *nod
 
 #define list_first(head, type, member) \
     ((type *)list_entry_or_null(head, (head)->next, offsetof(type, member)))
-#define list_last(head, type, member) \
-    ((type *)list_entry_or_null(head, (head)->previous, offsetof(type, member)))
 #define list_next(head, item, type, member) \
     ((type *)list_entry_or_null(head, (item)->member.next, offsetof(type, member)))
 

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "sentry/platform/filter.h"
@@ -25,7 +26,7 @@ static const int allowed[] = {
     SYS_wait4, SYS_process_vm_readv, SYS_process_vm_writev, SYS_kill, SYS_tgkill, SYS_rt_sigqueueinfo,
     SYS_rt_tgsigqueueinfo, SYS_prlimit64, SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_sched_getscheduler,
     /* Sockets that the broker has given it */
-    SYS_sendmsg, SYS_recvmsg, SYS_accept4, SYS_shutdown, SYS_getsockopt, SYS_setsockopt, SYS_getsockname,
+    SYS_recvmsg, SYS_accept4, SYS_shutdown, SYS_getsockopt, SYS_setsockopt, SYS_getsockname,
     SYS_getpeername,
     /* Itself */
     SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise, SYS_futex, SYS_getrandom, SYS_exit_group,
@@ -39,6 +40,8 @@ static const struct {
     struct scmp_arg_cmp test;
 } allowed_if[] = {
     UNLESS(mmap, 2, PROT_EXEC), UNLESS(mprotect, 2, PROT_EXEC),
+    /* That flag is a connect. */
+    UNLESS(sendmsg, 2, MSG_FASTOPEN),
     WHEN(getpriority, 0, PRIO_PROCESS), WHEN(setpriority, 0, PRIO_PROCESS),
     WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_RECV), WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_SEND),
     WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_ADDFD), WHEN(ioctl, 1, FIONREAD), WHEN(ioctl, 1, TIOCGWINSZ),

@@ -61,8 +61,9 @@ static void enqueue(struct instance *instance, int number, uint32_t mask, uint32
     if (name)
         memcpy(event->record + sizeof(header), name, strlen(name) + 1);
 
-    const struct queued_event *last = list_last(&instance->events, struct queued_event, link);
-    if (last && last->size == event->size && !memcmp(last->record, event->record, event->size)) {
+    const struct queued_event *last = container_of(instance->events.previous, struct queued_event, link);
+    if (instance->event_count && last->size == event->size &&
+        !memcmp(last->record, event->record, event->size)) {
         memory_free(event);
         return;
     }

@@ -155,13 +155,13 @@ assert_death_ends_guests() {
     busybox_bundle sh -c 'trap "" TERM; sleep 600 & cat /dev/zero >/dev/null & while :; do :; done & echo ready; wait'
     start_bundle
     find_processes
-    local guests
-    guests="$GUEST $(pgrep -P "$GUEST")"
-    assert_equal "$(wc -w <<<"$guests")" 4
+    local running pid
+    running="$GUEST $(pgrep -P "$GUEST")"
+    assert_equal "$(wc -w <<<"$running")" 4
     kill -KILL "${!1}"
     sleep 1
-    for guest in $guests; do
-        has_ended "$guest"
+    for pid in $running; do
+        has_ended "$pid"
     done
     wait_for_bundle
     assert_status 125

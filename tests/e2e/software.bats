@@ -82,3 +82,14 @@ assert_stressors_pass() {
 @test "stress-ng verifies signals" {
     assert_stressors_pass signal sigq sigpending sigsegv sigsuspend kill
 }
+
+@test "su and sudo change users, unless noNewPrivileges is set" {
+    local script='useradd user; echo "user ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/user
+        su user -c "id -un; sudo id -un || echo refused"'
+    configure '.process.noNewPrivileges = false'
+    run_script "$script" --overlay
+    assert_output user root
+    configure '.process.noNewPrivileges = true'
+    run_script "$script" --overlay
+    assert_output user refused
+}

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "runtime/sentry_filter.h"
@@ -163,6 +164,7 @@ TEST(the_sentry_may_make_at_most_80_calls_and_none_that_reaches_out)
     for (size_t i = 0; i < ARRAY_SIZE(never); i++)
         CHECK(!allowed[never[i]]);
     CHECK_EQ(ACTION(&program, SYS_ptrace, PTRACE_SETOPTIONS), SECCOMP_RET_KILL_PROCESS);
+    CHECK_EQ(ACTION(&program, SYS_sendmsg, 0, 0, MSG_FASTOPEN), SECCOMP_RET_KILL_PROCESS);
     CHECK_EQ(ACTION(&program, SYS_ioctl, 0, TIOCSTI), SECCOMP_RET_KILL_PROCESS);
     CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, PROT_READ | PROT_EXEC), SECCOMP_RET_KILL_PROCESS);
 }
