@@ -251,7 +251,8 @@ guest_address exec_commit(struct task *task, guest_address host_stack, guest_add
     if (plan->secure)
         task->parent_death_signal = 0;
     image_release(&process->image);
-    image_copy(&process->image, &(struct image){.executable = plan->files[STUB_PROGRAM]});
+    image_copy(&process->image,
+               &(struct image){.executable = plan->files[STUB_PROGRAM], .since = file_next_id()});
 
     struct stub_plan stub = {exec_stack_bytes(plan),
                              plan->elves[STUB_PROGRAM].executable_stack,

@@ -39,6 +39,7 @@ static void enter(struct task *task, struct process *process, pid_t tid)
     task->tid = tid;
     task->caller.memory = &task->thread.memory;
     task->caller.limits = process->limits;
+    task->caller.counts = &process->io_counts;
     task->caller.pid = process->pid;
     task->caller.raise = raise_in_caller;
     call_init_task(task);

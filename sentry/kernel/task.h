@@ -30,6 +30,7 @@ struct image {
     struct guest_range arguments, environment;
     uint64_t auxv[64];
     size_t auxv_bytes;
+    uint64_t since; /* files with a lower id were opened before the exec */
 };
 
 struct process {
@@ -56,6 +57,7 @@ struct process {
     bool stopped, has_execed, subreaper, dumpable;
     int oom_score_adjustment;
     struct rlimit limits[RLIM_NLIMITS];
+    struct io_counts io_counts;
     struct image image;
     struct task *execing;
     struct wait_queue exit_queue;

@@ -39,7 +39,7 @@ long sys_flock(struct task *task, const struct call *call)
     if (!file)
         return -EBADF;
     short type = operation == LOCK_SH ? F_RDLCK : operation == LOCK_EX ? F_WRLCK : F_UNLCK;
-    return take_lock(task, file, &(struct lock_request){file, true, -1, type, 0, INT64_MAX},
+    return take_lock(task, file, &(struct lock_request){file, true, task->process->pid, type, 0, INT64_MAX},
                      !(call->arg[1] & LOCK_NB));
 }
 

@@ -60,11 +60,17 @@ struct fs_context {
 struct fs_context *fs_context_create(struct file *root, struct file *cwd, mode_t umask);
 void fs_context_put(struct fs_context *fs);
 
+/* What /proc/PID/io shows. */
+struct io_counts {
+    uint64_t bytes_read, bytes_written, reads, writes;
+};
+
 struct caller {
     struct creds creds;
     struct fs_context *fs;
     struct guest_memory *memory;
     const struct rlimit *limits; /* indexed by RLIMIT_* */
+    struct io_counts *counts;    /* the process's */
     pid_t pid;
     /* Sends the calling thread SIGPIPE or SIGXFSZ. NULL when the sentry acts for itself, as no task does. */
     void (*raise)(struct caller *caller, int signal);

@@ -101,7 +101,9 @@ ssize_t file_read(struct caller *caller, struct file *file, struct io *io, off_t
 
     io->nonblocking |= file->flags & O_NONBLOCK;
     ssize_t moved = file->ops->read(caller, file, io, offset);
+    caller->counts->reads += moved >= 0;
     if (moved > 0) {
+        caller->counts->bytes_read += (size_t)moved;
         advance(file, position, offset + moved);
         watch_report(file->path.dentry, IN_ACCESS);
     }
@@ -157,7 +159,9 @@ ssize_t file_write(struct caller *caller, struct file *file, struct io *io, off_
         return err;
 
     ssize_t moved = file->ops->write(caller, file, io, offset);
+    caller->counts->writes += moved >= 0;
     if (moved > 0) {
+        caller->counts->bytes_written += (size_t)moved;
         advance(file, position, offset + moved);
         watch_report(file->path.dentry, IN_MODIFY);
     }

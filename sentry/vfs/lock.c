@@ -28,6 +28,8 @@ struct holder {
 
 struct locks {
     struct attachment attachment;
+    struct list link;
+    const struct inode *inode;
     struct list holders;
 };
 
@@ -37,6 +39,7 @@ struct lock_wait {
 };
 
 struct wait_queue lock_released = WAIT_QUEUE_INIT(lock_released);
+static struct list locked_inodes = LIST_INIT(locked_inodes);
 static struct list waits = LIST_INIT(waits);
 static size_t range_count;
 
@@ -85,6 +88,7 @@ static void holder_destroy(struct inode *inode, struct holder *holder)
     memory_free(holder);
     if (list_empty(&locks->holders)) {
         inode_detach(inode, &locks->attachment);
+        list_remove(&locks->link);
         memory_free(locks);
         inode_put(inode);
     }
@@ -95,6 +99,8 @@ static struct holder *holder_create(struct inode *inode, const struct lock_reque
     struct holder *holder = memory_alloc(sizeof(*holder));
     struct locks *locks = locks_of(inode);
     if (holder && !locks && (locks = memory_alloc(sizeof(*locks)))) {
+        locks->inode = inode;
+        list_append(&locked_inodes, &locks->link);
         list_init(&locks->holders);
         inode_attach(inode_get(inode), &locks->attachment, ATTACHED_LOCKS);
     }
@@ -273,6 +279,16 @@ void lock_release_all(struct inode *inode, const void *owner)
 {
     release_holder(inode, find_holder(inode, owner, false));
     release_holder(inode, find_holder(inode, owner, true));
+}
+
+void lock_visit_all(lock_visitor *visit, void *context)
+{
+    list_for_each (locks, &locked_inodes, struct locks, link)
+        list_for_each (holder, &locks->holders, struct holder, link)
+            list_for_each (range, &holder->ranges, struct range, link)
+                visit(context, locks->inode,
+                      &(struct lock_request){holder->owner, holder->whole_file, holder->pid, range->type,
+                                             range->first, range->last});
 }
 
 static const void *blocker_of(const void *owner)

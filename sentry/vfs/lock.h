@@ -9,7 +9,7 @@
 struct lock_request {
     const void *owner; /* the descriptor table for a POSIX lock, otherwise the open file */
     bool whole_file;   /* flock(2), whose locks never meet the other two kinds */
-    pid_t pid;         /* what F_GETLK reports: -1 unless it is a POSIX lock */
+    pid_t pid;         /* who took it; -1 for an open file description lock */
     short type;        /* F_RDLCK, F_WRLCK or F_UNLCK */
     off_t first, last; /* inclusive */
 };
@@ -24,6 +24,9 @@ int lock_set(struct file *file, const struct lock_request *request, const void *
 int lock_test(struct file *file, struct lock_request *request);
 
 void lock_release_all(struct inode *inode, const void *owner);
+
+typedef void lock_visitor(void *context, const struct inode *inode, const struct lock_request *lock);
+void lock_visit_all(lock_visitor *visit, void *context);
 
 /* Notes that one owner of POSIX locks waits for another. Returns NULL with `*err` -EDEADLK or -ENOMEM. */
 struct lock_wait *lock_wait_begin(const void *owner, const void *blocker, int *err);

@@ -300,3 +300,35 @@ TEST(the_system_files_agree_with_the_calls)
     CHECK_OK(access(text_of("/sys/devices/system/cpu/cpu%d/topology/core_id", sched_getcpu()), R_OK));
     CHECK(sysconf(_SC_NPROCESSORS_CONF) > sched_getcpu());
 }
+
+TEST(the_table_of_locks_names_the_holder_and_the_range)
+{
+    int fd = make_file("file", "");
+    struct stat status = fd_status(fd);
+    CHECK_OK(fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = 5, .l_len = 10}));
+    const char *row = strdupa(text_of("WRITE %d %02x:%02x:%lu 5 14\n", getpid(), major(status.st_dev),
+                                      minor(status.st_dev), status.st_ino));
+    CHECK(holds("/proc/locks", row));
+    close(fd);
+    CHECK(!holds("/proc/locks", row));
+}
+
+TEST(a_process_counts_what_it_writes)
+{
+    if (access("/proc/self/io", R_OK))
+        SKIP("this kernel has no I/O accounting");
+    int fd = make_file("file", "");
+    IN_CHILD({
+        write_text(fd, "seven b");
+        CHECK(holds("/proc/self/io", "wchar: 7\n") && holds("/proc/self/io", "syscw: 1\n"));
+    });
+}
+
+TEST(a_process_reads_its_own_memory_as_a_file)
+{
+    char own[] = "here", copy[sizeof(own)];
+    int fd = open_path("/proc/self/mem", O_RDONLY);
+    CHECK_EQ(pread(fd, copy, sizeof(copy), (off_t)own), sizeof(copy));
+    CHECK_STR(copy, own);
+    CHECK_ERRNO(pread(fd, copy, 1, (off_t)bad_address), EIO);
+}

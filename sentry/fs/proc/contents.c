@@ -69,8 +69,10 @@ static const struct file_ops contents_ops = {
 
 int synthetic_open(struct caller *caller, struct file *file)
 {
-    if (S_ISDIR(file->inode->mode)) {
-        file->ops = &listing_file_ops;
+    const struct file_ops *special =
+        S_ISDIR(file->inode->mode) ? &listing_file_ops : synthetic_key_of(file->inode)->entry->ops;
+    if (special) {
+        file->ops = special;
         return 0;
     }
     file->data = memory_copy(&SYNTHETIC_BUFFER, sizeof(struct buffer));

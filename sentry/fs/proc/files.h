@@ -31,6 +31,7 @@ size_t proc_count_running(struct caller *caller);
 
 /* memory.c. The variant of a maps file is its host_task_file. */
 proc_show proc_show_cmdline, proc_show_environ, proc_show_auxv, proc_show_maps;
+extern const struct file_ops proc_memory_ops;
 
 /* descriptors.c. The variant of the folder says which of the two it is. */
 enum {
@@ -42,6 +43,9 @@ bool proc_find_descriptor(int fd, struct synthetic_key *child);
 
 /* ipc.c */
 proc_show proc_show_segments, proc_show_semaphore_sets;
+
+/* locks.c */
+proc_show proc_show_locks;
 
 /* mounts.c */
 proc_show proc_show_mounts, proc_show_mountinfo, proc_show_filesystems;

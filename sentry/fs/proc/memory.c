@@ -1,11 +1,13 @@
 /* What /proc shows of a process's memory: its arguments, its environment and its mappings. */
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 
 #include "sentry/fs/proc/files.h"
+#include "sentry/fs/proc/node.h"
 #include "sentry/kernel/mappings.h"
 
 /* Where the name starts in a line of the maps file. */
@@ -26,6 +28,24 @@ static void append_range(const struct process *process, struct guest_range range
             break;
     buffer_truncate(out, start + (size_t)MAX(moved, 0));
 }
+
+static ssize_t read_memory(struct caller *caller, struct file *file, struct io *io, off_t offset)
+{
+    const struct synthetic_key *key = synthetic_key_of(file->inode);
+    const struct process *process = key->process;
+    /* The file stands for the program that ran when it was opened, not for one that may have more privileges.
+     */
+    if (process->zombie || process->execing || file->id < process->image.since || !io->left)
+        return 0;
+    AUTO_BUFFER struct buffer bytes = BUFFER_INIT(MIB);
+    int err = synthetic_check(caller, key, -ESRCH);
+    if (err)
+        return err;
+    append_range(process, (struct guest_range){(guest_address)offset, MIN(io->left, bytes.limit)}, &bytes);
+    return bytes.size ? io_put(io, bytes.data, bytes.size) : -EIO;
+}
+
+const struct file_ops proc_memory_ops = {.read = read_memory, .seek = file_seek_plain};
 
 int proc_show_cmdline(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {

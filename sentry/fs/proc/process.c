@@ -105,6 +105,17 @@ static int jump_to_root(const struct synthetic_key *key, struct path *out)
 }
 
 /* What the folders of processes and of threads both have. */
+/* What reaches the disk is the sentry's doing, and cannot be told apart by guest. */
+static int show_io(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    const struct io_counts *counts = &key->process->io_counts;
+    buffer_printf(out,
+                  "rchar: %lu\nwchar: %lu\nsyscr: %lu\nsyscw: %lu\nread_bytes: 0\nwrite_bytes: "
+                  "0\ncancelled_write_bytes: 0\n",
+                  counts->bytes_read, counts->bytes_written, counts->reads, counts->writes);
+    return 0;
+}
+
 static const struct synthetic_entry task_entries[] = {
     {"auxv", S_IFREG | 0400, .private = true, .show = proc_show_auxv},
     {"cgroup", SYNTHETIC_FILE, .text = "0::/\n"},
@@ -119,9 +130,11 @@ static const struct synthetic_entry task_entries[] = {
     {"fdinfo", SYNTHETIC_FOLDER, .private = true, .variant = PROC_FD_INFO, .offer = proc_offer_descriptors,
      .find = proc_find_descriptor},
     {"gid_map", SYNTHETIC_FILE, .text = IDENTITY_MAP},
+    {"io", S_IFREG | 0400, .private = true, .show = show_io},
     {"limits", SYNTHETIC_FILE, .show = proc_show_limits},
     {"loginuid", SYNTHETIC_FILE, .text = NO_AUDIT_ID},
     {"maps", SYNTHETIC_FILE, .private = true, .variant = HOST_TASK_MAPS, .show = proc_show_maps},
+    {"mem", S_IFREG | 0600, .private = true, .ops = &proc_memory_ops},
     {"mountinfo", SYNTHETIC_FILE, .show = proc_show_mountinfo},
     {"mounts", SYNTHETIC_FILE, .show = proc_show_mounts},
     {"net", SYNTHETIC_FOLDER, .offer = proc_offer_net_files},

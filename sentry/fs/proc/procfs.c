@@ -131,6 +131,7 @@ static const struct synthetic_entry top_entries[] = {
     {"diskstats", SYNTHETIC_FILE, .text = ""},
     {"filesystems", SYNTHETIC_FILE, .show = proc_show_filesystems},
     {"loadavg", SYNTHETIC_FILE, .show = show_loadavg},
+    {"locks", SYNTHETIC_FILE, .show = proc_show_locks},
     {"meminfo", SYNTHETIC_FILE, .variant = HOST_MEMINFO, .show = show_host_file},
     {"modules", SYNTHETIC_FILE, .text = ""},
     {"mounts", SYNTHETIC_LINK, .text = "self/mounts"},

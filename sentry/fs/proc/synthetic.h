@@ -43,6 +43,8 @@ struct synthetic_entry {
     int (*show)(struct caller *caller, const struct synthetic_key *key, struct buffer *out);
     /* Takes what one write gives, cut to a short string. */
     int (*store)(struct caller *caller, const struct synthetic_key *key, const char *text);
+    /* For a file that is not text. */
+    const struct file_ops *ops;
     /* Makes a link magic. The caller owns `*out`. */
     int (*jump)(const struct synthetic_key *key, struct path *out);
     /* Corrects the attributes. */
