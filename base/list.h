@@ -1,4 +1,5 @@
-/* Intrusive circular lists. A head and a node are the same type; a node that is in no list points at itself.
+/*
+ * Intrusive circular lists. A head and a node are the same type; a node that is in no list points at itself.
  */
 #pragma once
 

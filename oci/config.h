@@ -101,7 +101,8 @@ struct oci_config {
     bool in_pod; /* an annotation says that it shares namespaces with a pod's other members */
     struct oci_id_mappings uid_mappings, gid_mappings;
     struct oci_strings masked_paths, readonly_paths; /* absolute */
-    /* The parts of the file that ask for something and that no field above carries, such as "linux.seccomp".
+    /*
+     * The parts of the file that ask for something and that no field above carries, such as "linux.seccomp".
      */
     struct oci_strings undecoded;
     struct oci_block *blocks; /* all the memory that the fields above point to */

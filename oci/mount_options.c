@@ -1,4 +1,5 @@
-/* An option that is in none of the tables here is refused: a misspelt "ro" must not leave a mount writable.
+/*
+ * An option that is in none of the tables here is refused: a misspelt "ro" must not leave a mount writable.
  */
 #include <ctype.h>
 #include <errno.h>

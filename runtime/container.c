@@ -48,19 +48,23 @@ int container_create(struct container *container, const struct runtime_options *
                      const char *id, struct error *error)
 {
     struct broker_setup setup = {.sentry.options = options->sentry, .debug = options->debug};
-    int err = oci_config_load(bundle, &container->config, error)
-        ?: host_check_config(container->config, error)
-        ?: host_choose_platform(options->platform, &setup.sentry.options.notify, error);
+    int err = oci_config_load(bundle, &container->config, error);
+    if (!err)
+        err = host_check_config(container->config, error);
+    if (!err)
+        err = host_choose_platform(options->platform, &setup.sentry.options.notify, error);
     if (err)
         return err;
 
-    /* From here on a signal must not end this process before it has cleaned up. They wait for the workload.
+    /*
+     * From here on a signal must not end this process before it has cleaned up. They wait for the workload.
      */
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    err = (id ? state_create(options->state_root, id, &container->state, error) : 0)
-              ?: open_streams(container, options, &setup, error);
+    err = id ? state_create(options->state_root, id, &container->state, error) : 0;
+    if (!err)
+        err = open_streams(container, options, &setup, error);
     if (err)
         return err;
 

@@ -96,12 +96,12 @@ int host_choose_platform(enum platform_choice choice, bool *notify, struct error
     if (choice == PLATFORM_PTRACE)
         return 0;
     enum notify_support support = find_notify_support();
-    *notify = support == NOTIFY_WORKS;
-    if (choice == PLATFORM_SECCOMP && support == NOTIFY_UNDECIDED)
-        *notify = true;
-    if (!*notify && choice == PLATFORM_SECCOMP)
+    *notify = support == NOTIFY_WORKS || choice == PLATFORM_SECCOMP;
+    if (*notify && support == NOTIFY_UNAVAILABLE)
         return error_set(error, EOPNOTSUPP, "--platform=seccomp: %s; use --platform=ptrace",
                          reasons[support]);
+    if (*notify && support == NOTIFY_LOSES_RESULTS)
+        log_warning("--platform=seccomp: %s", reasons[support]);
     if (!*notify)
         log_debug("using the ptrace platform: %s", reasons[support]);
     return 0;

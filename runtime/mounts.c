@@ -80,7 +80,8 @@ static int create_backing(uint64_t size, unsigned long flags)
                          (unsigned)attributes_for(flags & ~MS_RDONLY));
 }
 
-/* What the sentry serves itself is only an empty folder in the view, which keeps later targets off the disk.
+/*
+ * What the sentry serves itself is only an empty folder in the view, which keeps later targets off the disk.
  */
 static int add_to_view(int view, const struct oci_mount *mount)
 {

@@ -24,7 +24,8 @@ static const int clone_flags[OCI_NAMESPACE_COUNT] = {
     [OCI_NAMESPACE_CGROUP] = CLONE_NEWCGROUP, [OCI_NAMESPACE_TIME] = CLONE_NEWTIME,
 };
 
-/* The entrant, a short-lived child that does what would change this process, says one of these at each step.
+/*
+ * The entrant, a short-lived child that does what would change this process, says one of these at each step.
  */
 struct report {
     bool wants_id_mappings;
@@ -146,8 +147,8 @@ static int map_ids(const struct oci_config *config, pid_t entrant, struct error 
     AUTO_CLOSE int process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (geteuid())
         fd_write_text(process, "setgroups", "deny");
-    return write_id_mappings(process, "uid_map", "uidMappings", &config->uid_mappings, error)
-               ?: write_id_mappings(process, "gid_map", "gidMappings", &config->gid_mappings, error);
+    int err = write_id_mappings(process, "uid_map", "uidMappings", &config->uid_mappings, error);
+    return err ? err : write_id_mappings(process, "gid_map", "gidMappings", &config->gid_mappings, error);
 }
 
 static pid_t guide_entrant(const struct oci_config *config, pid_t entrant, int socket, struct error *error)

@@ -42,7 +42,8 @@ static size_t find_missing(int root, char *path, int *dir)
     }
 }
 
-/* Makes the first missing name. If that is a symlink to something missing, puts its target in `path` instead.
+/*
+ * Makes the first missing name. If that is a symlink to something missing, puts its target in `path` instead.
  */
 static int make_next(int root, char *path, bool folder, int *symlinks)
 {

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
-/* Opens `path` with O_PATH, making it and its folders if they are missing. Returns the descriptor or -errno.
+/*
+ * Opens `path` with O_PATH, making it and its folders if they are missing. Returns the descriptor or -errno.
  */
 int rooted_path_make(int root, const char *path, bool folder);

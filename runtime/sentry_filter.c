@@ -74,7 +74,8 @@ int sentry_filter_compile(struct buffer *program)
 int sentry_filter_install(struct error *error)
 {
     AUTO_BUFFER struct buffer program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
-    int err = sentry_filter_compile(&program)
-                  ?: filter_load(&program, SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH);
+    int err = sentry_filter_compile(&program);
+    if (!err)
+        err = filter_load(&program, SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH);
     return err ? error_system(error, -err, "cannot install the sentry's seccomp filter") : 0;
 }

@@ -81,8 +81,9 @@ static int open_streams(const struct sentry_setup *setup, struct task *task, str
 {
     for (int fd = 0; fd < 3; fd++) {
         AUTO_FILE struct file *stream = NULL;
-        int err = fd_table_grow(task->files, fd)
-                      ?: host_stream_open(&task->caller, setup->stdio[fd], fd ? O_WRONLY : O_RDONLY, &stream);
+        int err = fd_table_grow(task->files, fd);
+        if (!err)
+            err = host_stream_open(&task->caller, setup->stdio[fd], fd ? O_WRONLY : O_RDONLY, &stream);
         if (err)
             return error_system(error, -err, "cannot pass on standard stream %d", fd);
         fd_table_set(task->files, fd, stream, false);
@@ -172,8 +173,9 @@ static int prepare_exec(const struct oci_process *process, struct task *task, st
     if (!err && !(task->exec->name = memory_string(name)))
         err = -ENOMEM;
     if (!err)
-        err = add_strings(task, &task->exec->arguments, &process->args)
-                  ?: add_strings(task, &task->exec->environment, &process->env);
+        err = add_strings(task, &task->exec->arguments, &process->args);
+    if (!err)
+        err = add_strings(task, &task->exec->environment, &process->env);
     if (!err && !variable(&process->env, "HOME="))
         err = add_home(task);
     if (!err)

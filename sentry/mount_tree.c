@@ -204,8 +204,10 @@ int mount_tree_build(const struct sentry_setup *setup, struct fs_context **out, 
     if (err)
         return error_system(error, -err, "config.json: root.path: %s", config->root);
     *out = builder.fs;
-    return add_all_mounts(setup, &builder, error)
-        ?: protect_all(&builder, &config->readonly_paths, "readonlyPaths", mount_read_only, error)
-        ?: protect_all(&builder, &config->masked_paths, "maskedPaths", mask, error)
-        ?: enter_working_folder(&builder, config->process.cwd, error);
+    err = add_all_mounts(setup, &builder, error);
+    if (!err)
+        err = protect_all(&builder, &config->readonly_paths, "readonlyPaths", mount_read_only, error);
+    if (!err)
+        err = protect_all(&builder, &config->masked_paths, "maskedPaths", mask, error);
+    return err ? err : enter_working_folder(&builder, config->process.cwd, error);
 }

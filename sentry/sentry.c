@@ -84,7 +84,16 @@ static int start_subsystems(const struct sentry_setup *setup)
              config->hostname ? config->hostname : "localhost");
     snprintf(kernel.domainname, sizeof(kernel.domainname), "%s",
              config->domainname ? config->domainname : "(none)");
-    return loop_init() ?: loop_add(&broker, EPOLLIN) ?: loop_add(&resizes, EPOLLIN) ?: hooks_install(setup) ?: workers_start() ?: net_init(setup->network, setup->options.host_sockets);
+    int err = loop_init();
+    if (!err)
+        err = loop_add(&broker, EPOLLIN);
+    if (!err)
+        err = loop_add(&resizes, EPOLLIN);
+    if (!err)
+        err = hooks_install(setup);
+    if (!err)
+        err = workers_start();
+    return err ? err : net_init(setup->network, setup->options.host_sockets);
 }
 
 /* Guests may open as many host files as the sentry can. */
@@ -104,7 +113,8 @@ static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct
         return error_system(error, -err, "cannot start the sentry");
     err = mount_tree_build(setup, &fs, error);
 
-    /* Even after a failure: an exit now would kill the guest under the broker's hands, and hide the reason.
+    /*
+     * Even after a failure: an exit now would kill the guest under the broker's hands, and hide the reason.
      */
     struct sentry_message guest;
     int procfs;
@@ -118,8 +128,15 @@ static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct
     err = first_process_create(&setup->config->process, guest.number, fs, &task, error);
     fs_context_put(fs);
     raise_descriptor_limit();
-    return err ?: platform_seize(&task->thread, guest.number, error) ?: tell_broker(MESSAGE_TRACING, 0, NULL)
-        ?: platform_await_first_call(&task->thread, error) ?: restrict_calls(error) ?: first_process_prepare(setup, task, error);
+    if (!err)
+        err = platform_seize(&task->thread, guest.number, error);
+    if (!err)
+        err = tell_broker(MESSAGE_TRACING, 0, NULL);
+    if (!err)
+        err = platform_await_first_call(&task->thread, error);
+    if (!err)
+        err = restrict_calls(error);
+    return err ? err : first_process_prepare(setup, task, error);
 }
 
 int sentry_run(const struct sentry_setup *setup, int (*restrict_calls)(struct error *error))

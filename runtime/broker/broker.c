@@ -97,12 +97,17 @@ static int create(struct broker_setup *setup, struct error *error)
     umask(0);
     if (fd_close_others(given, ARRAY_SIZE(given)) || setsid() < 0 || prctl(PR_SET_NAME, "csbx-broker"))
         return error_system(error, errno, "cannot set up the broker");
-    int err = mounts_prepare(sentry, &view, error)
-        ?: make_channel(&broker.sentry_channel.fd, &sentry->broker, error)
-        ?: make_channel(&broker.network_channel, &sentry->network, error)
-        ?: spawn_sentry(sentry, &broker.sentry, error)
-        ?: start_guest(setup, error)
-        ?: broker_network_prepare(&setup->network, error);
+    int err = mounts_prepare(sentry, &view, error);
+    if (!err)
+        err = make_channel(&broker.sentry_channel.fd, &sentry->broker, error);
+    if (!err)
+        err = make_channel(&broker.network_channel, &sentry->network, error);
+    if (!err)
+        err = spawn_sentry(sentry, &broker.sentry, error);
+    if (!err)
+        err = start_guest(setup, error);
+    if (!err)
+        err = broker_network_prepare(&setup->network, error);
     if (err)
         return err;
 
@@ -168,8 +173,9 @@ static int start_serving(const struct broker_setup *setup, struct error *error)
     broker.sentry_channel.ready = on_sentry_message;
     int err =
         broker.signals.fd < 0 || fcntl(broker.sentry_channel.fd, F_SETFL, O_NONBLOCK) ? -errno : loop_init();
-    if (!err)
-        err = loop_add(&broker.control, EPOLLIN) ?: loop_add(&broker.signals, EPOLLIN) ?: loop_add(&broker.sentry_channel, EPOLLIN);
+    struct loop_watch *const watches[] = {&broker.control, &broker.signals, &broker.sentry_channel};
+    for (size_t i = 0; !err && i < ARRAY_SIZE(watches); i++)
+        err = loop_add(watches[i], EPOLLIN);
     if (err)
         return error_system(error, -err, "cannot start the broker");
     return broker_network_start(broker.network_channel, &setup->network, error);

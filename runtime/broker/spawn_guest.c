@@ -178,7 +178,8 @@ static int receive_report(struct guest_start *start, struct error *error)
     return 0;
 }
 
-/* The guest made the socket that it has just sent, and the host translates a socket's maker for whoever asks.
+/*
+ * The guest made the socket that it has just sent, and the host translates a socket's maker for whoever asks.
  */
 static int find_own_pid(struct guest_start *start, struct error *error)
 {

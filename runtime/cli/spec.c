@@ -14,7 +14,9 @@ static int write_template(const char *bundle, bool rootless, struct error *error
     AUTO_CLOSE int folder = open(bundle, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int fd =
         folder < 0 ? -1 : openat(folder, "config.json", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    int err = fd < 0 ? -errno : oci_config_template(&text, rootless) ?: fd_write_all(fd, text.data, text.size);
+    int err = fd < 0 ? -errno : oci_config_template(&text, rootless);
+    if (!err)
+        err = fd_write_all(fd, text.data, text.size);
     if (err && fd >= 0)
         unlinkat(folder, "config.json", 0);
     return err ? error_system(error, -err, "%s/config.json", bundle) : 0;

@@ -9,7 +9,8 @@
 
 #define MEMORY_MAJOR 1
 
-/* The most that one read of an endless device gives, so that it does not keep the sentry from other guests.
+/*
+ * The most that one read of an endless device gives, so that it does not keep the sentry from other guests.
  */
 #define MOST_PER_READ (256 * MIB)
 

@@ -3,7 +3,8 @@
 
 #include "sentry/vfs/io.h"
 
-/* The sentry has no /proc. Its working folder is its own fd folder, so a descriptor's number is a path to it.
+/*
+ * The sentry has no /proc. Its working folder is its own fd folder, so a descriptor's number is a path to it.
  */
 struct host_name {
     char text[12];

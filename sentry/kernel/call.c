@@ -7,7 +7,8 @@
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/signals.h"
 
-/* Some signals start in the host unseen. Parked tasks are checked for them this often, this many at a time.
+/*
+ * Some signals start in the host unseen. Parked tasks are checked for them this often, this many at a time.
  */
 #define SWEEP_INTERVAL (500 * MILLISECOND)
 #define SWEEP_BATCH 128
@@ -165,7 +166,8 @@ static bool is_waiting(long result)
     return result == -ERESTARTSYS || result == -ERESTARTNOHAND;
 }
 
-/* The host is about to kill this task for a sibling's exec, and may already have given its tid to that one.
+/*
+ * The host is about to kill this task for a sibling's exec, and may already have given its tid to that one.
  */
 static bool is_doomed(const struct task *task)
 {
@@ -195,7 +197,8 @@ static void run(struct task *task)
     } else if (result == CALL_PASSED_ON) {
         call_abandon(task);
     } else {
-        /* Before the answer, so that the guest finds a file closed, and its locks gone, once close returns.
+        /*
+         * Before the answer, so that the guest finds a file closed, and its locks gone, once close returns.
          */
         finish(task, result);
         thread_return(&task->thread, result);

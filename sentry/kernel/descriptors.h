@@ -22,7 +22,8 @@ int task_reserve_fd(struct task *task, int least);
 int task_install(struct task *task, struct file *file, bool close_on_exec);
 /* The same for a file just made, whose reference it takes over. NULL gives -ENOMEM. */
 int task_install_new(struct task *task, struct file *file, bool close_on_exec);
-/* Installs both files and writes their numbers to the guest's `int[2]`, or does neither. Returns 0 or -errno.
+/*
+ * Installs both files and writes their numbers to the guest's `int[2]`, or does neither. Returns 0 or -errno.
  */
 int task_install_pair(struct task *task, struct file *files[2], bool close_on_exec, guest_address numbers);
 /* Returns 0 or -EBADF. */

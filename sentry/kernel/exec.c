@@ -108,7 +108,8 @@ static ssize_t read_source(void *opaque, void *data, size_t size, off_t offset)
     return source->file->ops->map ? file_read(source->caller, source->file, &io, &offset) : -EACCES;
 }
 
-/* Splits the text after "#!" into the interpreter and at most one argument. Returns false if it names none.
+/*
+ * Splits the text after "#!" into the interpreter and at most one argument. Returns false if it names none.
  */
 static bool split_script_line(char *line, char **interpreter, char **argument)
 {

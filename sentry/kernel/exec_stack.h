@@ -6,7 +6,8 @@
 /* How much room it needs, as a multiple of 16. */
 size_t exec_stack_bytes(const struct exec_plan *plan);
 
-/* Writes it just below the plan's `stack_top`, and notes its parts in `image`. Returns its start or -errno.
+/*
+ * Writes it just below the plan's `stack_top`, and notes its parts in `image`. Returns its start or -errno.
  */
 long exec_stack_write(struct guest_memory *memory, const struct exec_plan *plan,
                       const struct stub_report *report, struct image *image);

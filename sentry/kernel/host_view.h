@@ -55,6 +55,7 @@ struct signal_sets {
 /* A thread that has exited blocks everything. */
 struct signal_sets host_read_signals(const struct task *task);
 
-/* Sets the host's value too. A guest cannot go below where it started, so that the sentry is never preferred.
+/*
+ * Sets the host's value too. A guest cannot go below where it started, so that the sentry is never preferred.
  */
 int host_set_oom_score_adjustment(struct process *process, int value);

@@ -1,4 +1,5 @@
-/* A timer that may repeat, on any clock that a guest can name: what itimers, POSIX timers and timerfds share.
+/*
+ * A timer that may repeat, on any clock that a guest can name: what itimers, POSIX timers and timerfds share.
  */
 #pragma once
 

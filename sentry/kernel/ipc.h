@@ -25,7 +25,8 @@ struct ipc_table {
         .objects = LIST_INIT((name).objects), .most = (limit) \
     }
 
-/* The lookup of shmget and semget. Returns 0 with `*out` NULL if the caller is to make the object, or -errno.
+/*
+ * The lookup of shmget and semget. Returns 0 with `*out` NULL if the caller is to make the object, or -errno.
  */
 int ipc_find_key(const struct ipc_table *table, const struct creds *creds, key_t key, int flags,
                  struct ipc_object **out);

@@ -15,7 +15,8 @@ static int set_on_host(const struct process *process, int resource, struct rlimi
     struct rlimit host;
     if (prlimit(process->host_pid, resource, NULL, &host))
         return -errno;
-    /* The sentry could not raise the host's hard limit again, so it lowers it only where that means SIGKILL.
+    /*
+     * The sentry could not raise the host's hard limit again, so it lowers it only where that means SIGKILL.
      */
     if (resource == RLIMIT_CPU)
         host.rlim_max = MIN(host.rlim_max, limit.rlim_max);

@@ -38,7 +38,8 @@ int semaphore_set_create(const struct creds *creds, key_t key, int flags, size_t
 void semaphore_set_remove(struct semaphore_set *set);
 void semaphore_set_put(struct semaphore_set *set);
 
-/* Does all the operations or none. Returns 0 or -errno; with -EAGAIN, `*blocked` is the one that has to wait.
+/*
+ * Does all the operations or none. Returns 0 or -errno; with -EAGAIN, `*blocked` is the one that has to wait.
  */
 int semaphores_operate(struct process *process, struct semaphore_set *set, const struct sembuf *operations,
                        size_t count, const struct sembuf **blocked);

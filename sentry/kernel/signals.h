@@ -14,7 +14,8 @@ void signal_send(struct process *process, int signal);
 void signal_send_group(pid_t group, int signal);
 /* As if the task had sent it to itself, which is how SIGPIPE looks. */
 void signal_raise(struct task *task, int signal);
-/* Queues `info`, whose code is negative, to `task` or, if that is NULL, to the process. Returns 0 or -errno.
+/*
+ * Queues `info`, whose code is negative, to `task` or, if that is NULL, to the process. Returns 0 or -errno.
  */
 int signal_queue(struct process *process, struct task *task, const siginfo_t *info);
 
@@ -35,7 +36,8 @@ bool signal_prepare_delivery(struct task *task, siginfo_t *info);
 /* The platform's `job_changed` hook. */
 void signal_note_job_change(struct task *task, bool stopped);
 
-/* Pid 1 cannot be stopped or killed from inside. Tracing defeats that rule of the host's, so it is kept here.
+/*
+ * Pid 1 cannot be stopped or killed from inside. Tracing defeats that rule of the host's, so it is kept here.
  */
 bool signal_spares_init(const struct process *process, int signal);
 /* The rule on user ids alone, and the whole rule. */

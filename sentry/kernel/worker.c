@@ -12,7 +12,8 @@
 #define WORKERS 2
 #define STACK_BYTES (64 * KIB)
 
-/* Pointers to jobs travel through two pipes. A job is the helper's from the first until it leaves the second.
+/*
+ * Pointers to jobs travel through two pipes. A job is the helper's from the first until it leaves the second.
  */
 struct job {
     int (*flush)(int fd);

@@ -1,4 +1,5 @@
-/* The interfaces that guests see: the sentry's loopback, then those of the container's namespace. Read-only.
+/*
+ * The interfaces that guests see: the sentry's loopback, then those of the container's namespace. Read-only.
  */
 #pragma once
 

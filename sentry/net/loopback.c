@@ -1,4 +1,5 @@
-/* The transport between sockets of the sandbox. There are no packets: a sender fills its receiver's buffer.
+/*
+ * The transport between sockets of the sandbox. There are no packets: a sender fills its receiver's buffer.
  */
 #include "base/memory.h"
 #include "sentry/net/interfaces.h"

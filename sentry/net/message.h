@@ -94,6 +94,7 @@ void datagram_queue_clear(struct datagram_queue *queue);
 /* The size of the first datagram, or 0. */
 size_t datagram_queue_next_size(const struct datagram_queue *queue);
 
-/* Gives the first datagram, which exists, as a record: what does not fit is lost. Returns the call's result.
+/*
+ * Gives the first datagram, which exists, as a record: what does not fit is lost. Returns the call's result.
  */
 ssize_t datagram_queue_receive(struct datagram_queue *queue, struct socket_message *message);

@@ -1,4 +1,5 @@
-/* Who has which port. Each port lists its receivers (listeners and datagram sockets) before its other users.
+/*
+ * Who has which port. Each port lists its receivers (listeners and datagram sockets) before its other users.
  */
 #include "base/map.h"
 #include "base/memory.h"

@@ -26,7 +26,8 @@ extern const struct transport relay_transport;
 
 /* A request for a host socket that is bound, listening or connected as `inet` is. */
 struct network_request relay_request(struct inet_socket *inet);
-/* Counts `fd`, which it passes on if it is an errno, and closes if there are too many. Returns it or -errno.
+/*
+ * Counts `fd`, which it passes on if it is an errno, and closes if there are too many. Returns it or -errno.
  */
 int relay_adopt(int fd);
 void relay_close(struct loop_watch *watch);

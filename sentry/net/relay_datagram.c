@@ -214,7 +214,8 @@ int relay_datagram_send(struct udp_socket *udp, const struct tcpip_datagram *dat
     int err = link_is_shared() ? ensure_mirror(inet) : ensure_resolver(inet, &datagram->remote);
     if (!err)
         err = send_through(inet->mirror, datagram);
-    /* Where the namespace has no such address, or is closed to the guest, the sentry's loopback refuses it.
+    /*
+     * Where the namespace has no such address, or is closed to the guest, the sentry's loopback refuses it.
      */
     if (err && ip_address_is_loopback(&datagram->remote.address))
         return loopback_transport.send_datagram(udp, datagram);

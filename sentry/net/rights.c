@@ -63,7 +63,8 @@ static void put_files(const struct rights *rights)
     }
 }
 
-/* Closing a socket frees the rights in its queue. Those only join this list, which one caller works through.
+/*
+ * Closing a socket frees the rights in its queue. Those only join this list, which one caller works through.
  */
 static struct list doomed = LIST_INIT(doomed);
 static bool freeing;

@@ -46,6 +46,7 @@ struct transport {
 
 extern const struct transport loopback_transport;
 
-/* Lets in the loopback connections that wait for room in a listener's queue, or refuses them if it is closed.
+/*
+ * Lets in the loopback connections that wait for room in a listener's queue, or refuses them if it is closed.
  */
 void loopback_resume(struct tcp_socket *listener);

@@ -40,7 +40,8 @@ int udp_socket_join(struct udp_socket *udp, const struct ip_address *group);
 int udp_socket_leave(struct udp_socket *udp, const struct ip_address *group);
 bool udp_socket_is_member(const struct udp_socket *udp, const struct ip_address *group);
 
-/* udp_receive.c. In what is received, `local` is the destination. `protocol` is IPPROTO_UDP or IPPROTO_ICMP.
+/*
+ * udp_receive.c. In what is received, `local` is the destination. `protocol` is IPPROTO_UDP or IPPROTO_ICMP.
  */
 
 /* Queues a datagram for whoever takes it. Returns whether anybody does, even one that is full. */

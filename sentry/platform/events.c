@@ -12,7 +12,8 @@
 /* A thread has a stop and an exit outstanding at most. The pages of this are touched only if it fills. */
 #define MOST_EVENTS (1 << 17)
 #define MOST_UNCLAIMED 4096
-/* How long a thread may keep the sentry waiting. Only one that tampers with an injected call takes this long.
+/*
+ * How long a thread may keep the sentry waiting. Only one that tampers with an injected call takes this long.
  */
 #define PATIENCE (20 * SECOND)
 

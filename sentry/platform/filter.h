@@ -35,7 +35,8 @@ struct filter_rule {
 struct call_policy {
     enum call_class class;
     int error; /* of a refused call */
-    /* Replaces what the class implies. Rules that differ in verdict must not overlap. No match means EINVAL.
+    /*
+     * Replaces what the class implies. Rules that differ in verdict must not overlap. No match means EINVAL.
      */
     const struct filter_rule *rules;
 };

@@ -48,7 +48,8 @@ bool notify_add_fd(const struct thread *thread, int fd, int number);
 
 /* events.c */
 int events_start(void (*handle)(pid_t host_tid, int status));
-/* Waits for this thread's next stop, and keeps other events for later. Returns its status, or -1 if it died.
+/*
+ * Waits for this thread's next stop, and keeps other events for later. Returns its status, or -1 if it died.
  */
 int events_await_stop(pid_t host_tid);
 /* Keeps the first stop of a thread that no parent has claimed yet, for events_await_stop(). */

@@ -1,4 +1,5 @@
-/* What each ptrace event means. There are no stops at ordinary system calls, only at those the filter picks.
+/*
+ * What each ptrace event means. There are no stops at ordinary system calls, only at those the filter picks.
  */
 #include <errno.h>
 #include <sched.h>
@@ -69,7 +70,8 @@ static bool is_unreceived(const registers *now)
            filter_may_notify(&platform.options, registers_call(now).number);
 }
 
-/* Decides what becomes of the call that the thread is in, if any, now that it is to take `signal` (or none).
+/*
+ * Decides what becomes of the call that the thread is in, if any, now that it is to take `signal` (or none).
  */
 static void settle_call(struct thread *thread, int signal)
 {

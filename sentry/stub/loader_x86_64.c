@@ -1,4 +1,5 @@
-/* The stub. It has no C library, no relocations and no data, and trusts the plan: the sentry has checked it.
+/*
+ * The stub. It has no C library, no relocations and no data, and trusts the plan: the sentry has checked it.
  */
 #include <asm/unistd.h>
 #include <linux/mman.h>

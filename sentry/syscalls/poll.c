@@ -41,7 +41,8 @@ static int64_t from_milliseconds(int timeout)
     return timeout < 0 ? TIME_NEVER : timeout * MILLISECOND;
 }
 
-/* Fills in `revents` and returns how many have some, or parks. Only select can leave hang-ups and errors out.
+/*
+ * Fills in `revents` and returns how many have some, or parks. Only select can leave hang-ups and errors out.
  */
 static long poll_all(struct task *task, struct pollfd *fds, size_t count, const struct waiting *waiting,
                      bool selects)

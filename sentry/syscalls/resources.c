@@ -1,4 +1,5 @@
-/* Resource limits, priorities and scheduling. The sentry checks the caller's right and then tells the host.
+/*
+ * Resource limits, priorities and scheduling. The sentry checks the caller's right and then tells the host.
  */
 #include <sched.h>
 #include <sys/syscall.h>
@@ -98,8 +99,8 @@ static long get_priority(struct task *task, struct task *target, int unused)
 /* The host refuses to raise a priority, since neither the guests nor the sentry have CAP_SYS_NICE there. */
 static long set_priority(struct task *task, struct task *target, int nice)
 {
-    return check_may_schedule(task, target)
-               ?: errno_result(setpriority(PRIO_PROCESS, (id_t)target->thread.host_tid, nice));
+    int err = check_may_schedule(task, target);
+    return err ? err : errno_result(setpriority(PRIO_PROCESS, (id_t)target->thread.host_tid, nice));
 }
 
 long sys_getpriority(struct task *task, const struct call *call)
@@ -163,15 +164,15 @@ long sys_sched_setaffinity(struct task *task, const struct call *call)
         return -EFAULT;
     if (find_target(task, call->arg[0], &target))
         return -ESRCH;
-    return check_may_schedule(task, target)
-               ?: errno_result(sched_setaffinity(target->thread.host_tid, sizeof(cpus), &cpus));
+    int err = check_may_schedule(task, target);
+    return err ? err : errno_result(sched_setaffinity(target->thread.host_tid, sizeof(cpus), &cpus));
 }
 
 long sys_sched_getscheduler(struct task *task, const struct call *call)
 {
     struct task *target;
-    return find_target(task, call->arg[0], &target)
-               ?: errno_result(sched_getscheduler(target->thread.host_tid));
+    int err = find_target(task, call->arg[0], &target);
+    return err ? err : errno_result(sched_getscheduler(target->thread.host_tid));
 }
 
 static long most_priority(int policy)
@@ -222,8 +223,8 @@ long sys_sched_getparam(struct task *task, const struct call *call)
 long sys_sched_rr_get_interval(struct task *task, const struct call *call)
 {
     struct task *target;
-    return find_target(task, call->arg[0], &target)
-               ?: task_write(task, call->arg[1], &(struct timespec){0}, sizeof(struct timespec));
+    int err = find_target(task, call->arg[0], &target);
+    return err ? err : task_write(task, call->arg[1], &(struct timespec){0}, sizeof(struct timespec));
 }
 
 long sys_sched_get_priority_max(struct task *task, const struct call *call)
@@ -241,6 +242,6 @@ long sys_getcpu(struct task *task, const struct call *call)
 {
     uint64_t cpu;
     host_read_stat_fields(task->process->pid, task->tid, STAT_FIELD_PROCESSOR, &cpu, 1);
-    return task_write_optional(task, call->arg[0], &(unsigned){(unsigned)cpu}, sizeof(unsigned))
-               ?: task_write_optional(task, call->arg[1], &(unsigned){0}, sizeof(unsigned));
+    int err = task_write_optional(task, call->arg[0], &(unsigned){(unsigned)cpu}, sizeof(unsigned));
+    return err ? err : task_write_optional(task, call->arg[1], &(unsigned){0}, sizeof(unsigned));
 }

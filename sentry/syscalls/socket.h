@@ -7,7 +7,8 @@
 /* The socket at `fd`, held as by task_file(). Returns 0, -EBADF or -ENOTSOCK. */
 int task_socket(struct task *task, int fd, struct socket **out);
 
-/* Parks the call until the socket has `events`. Returns -EAGAIN once `timeout`, unless it is 0, has passed.
+/*
+ * Parks the call until the socket has `events`. Returns -EAGAIN once `timeout`, unless it is 0, has passed.
  */
 long task_wait_socket(struct task *task, struct socket *socket, uint32_t events, int64_t timeout);
 

@@ -130,7 +130,8 @@ long sys_sync_file_range(struct task *task, const struct call *call)
         return -EINVAL;
     if (!S_ISREG(file->inode->mode) && !S_ISDIR(file->inode->mode))
         return -ESPIPE;
-    /* Without this flag the call promises nothing. With it, flushing the whole file does more than it asks.
+    /*
+     * Without this flag the call promises nothing. With it, flushing the whole file does more than it asks.
      */
     return flags & SYNC_FILE_RANGE_WAIT_AFTER ? transfer_sync(task, file, fdatasync) : 0;
 }

@@ -79,8 +79,8 @@ long sys_getrandom(struct task *task, const struct call *call)
     if (flags & ~(GRND_NONBLOCK | GRND_RANDOM | GRND_INSECURE) ||
         (flags & GRND_RANDOM && flags & GRND_INSECURE))
         return -EINVAL;
-    return guest_buffers_single(task, call->arg[0], MIN(call->arg[1], IO_MOST_BYTES), &buffers)
-               ?: device_put_random(&buffers.io);
+    int err = guest_buffers_single(task, call->arg[0], MIN(call->arg[1], IO_MOST_BYTES), &buffers);
+    return err ? err : device_put_random(&buffers.io);
 }
 
 long sys_times(struct task *task, const struct call *call)
@@ -94,8 +94,9 @@ long sys_times(struct task *task, const struct call *call)
 long sys_gettimeofday(struct task *task, const struct call *call)
 {
     struct timeval now = time_to_timeval(clock_read(CLOCK_REALTIME));
-    return task_write_optional(task, call->arg[0], &now, sizeof(now))
-               ?: task_write_optional(task, call->arg[1], &(struct timezone){0}, sizeof(struct timezone));
+    int err = task_write_optional(task, call->arg[0], &now, sizeof(now));
+    return err ? err
+               : task_write_optional(task, call->arg[1], &(struct timezone){0}, sizeof(struct timezone));
 }
 
 /* The coarse clock, as in the vDSO, so that the two never disagree. */

@@ -45,8 +45,8 @@ static int exchange_itimer(struct task *task, unsigned which, const struct itime
 long sys_getitimer(struct task *task, const struct call *call)
 {
     struct itimerval setting;
-    return exchange_itimer(task, call->arg[0], NULL, &setting)
-               ?: task_write(task, call->arg[1], &setting, sizeof(setting));
+    int err = exchange_itimer(task, call->arg[0], NULL, &setting);
+    return err ? err : task_write(task, call->arg[1], &setting, sizeof(setting));
 }
 
 long sys_setitimer(struct task *task, const struct call *call)
@@ -54,8 +54,8 @@ long sys_setitimer(struct task *task, const struct call *call)
     struct itimerval wanted = {0}, before;
     if (call->arg[1] && task_read(task, call->arg[1], &wanted, sizeof(wanted)))
         return -EFAULT;
-    return exchange_itimer(task, call->arg[0], &wanted, &before)
-               ?: task_write_optional(task, call->arg[2], &before, sizeof(before));
+    int err = exchange_itimer(task, call->arg[0], &wanted, &before);
+    return err ? err : task_write_optional(task, call->arg[2], &before, sizeof(before));
 }
 
 long sys_alarm(struct task *task, const struct call *call)

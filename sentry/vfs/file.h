@@ -36,7 +36,8 @@ struct file_ops {
     ssize_t (*write)(struct caller *caller, struct file *file, struct io *io, off_t offset);
     /* Returns the new position or -errno. NULL for a stream. */
     off_t (*seek)(struct file *file, off_t offset, int whence);
-    /* The present readiness, as an epoll mask. NULL for a file that is always ready and that epoll refuses.
+    /*
+     * The present readiness, as an epoll mask. NULL for a file that is always ready and that epoll refuses.
      */
     uint32_t (*poll)(struct caller *caller, struct file *file);
     /* Returns -ENOTTY for a request that it does not know. -EAGAIN parks the caller until any wake-up. */
@@ -103,7 +104,8 @@ struct file_dependent *file_find_dependent(const struct file *file,
 bool file_is_readable(const struct file *file);
 bool file_is_writable(const struct file *file);
 
-/* Check the access mode and limits, then run the operation once. `position` is advanced; NULL for the file's.
+/*
+ * Check the access mode and limits, then run the operation once. `position` is advanced; NULL for the file's.
  */
 ssize_t file_read(struct caller *caller, struct file *file, struct io *io, off_t *position);
 ssize_t file_write(struct caller *caller, struct file *file, struct io *io, off_t *position);

@@ -81,7 +81,8 @@ struct inode_ops {
      * anonymous inode. Without it a folder gets `listing_file_ops`.
      */
     int (*open)(struct caller *caller, struct file *file);
-    /* The same for O_PATH, for a file system that must hold on to something. Only `release` is ever called.
+    /*
+     * The same for O_PATH, for a file system that must hold on to something. Only `release` is ever called.
      */
     int (*open_path)(struct file *file);
 

@@ -1,4 +1,5 @@
-/* Mounts and paths. Guests cannot mount, so the tree is built before they start and lasts as long as they do.
+/*
+ * Mounts and paths. Guests cannot mount, so the tree is built before they start and lasts as long as they do.
  */
 #pragma once
 

@@ -9,7 +9,8 @@
  */
 int vfs_make(struct caller *caller, const struct location *location, struct inode_spec spec,
              struct path *out);
-/* The same in a folder that is already found, where `name` is known to be free. NULL makes an unnamed file.
+/*
+ * The same in a folder that is already found, where `name` is known to be free. NULL makes an unnamed file.
  */
 int vfs_make_in(struct caller *caller, const struct path *dir, const char *name, struct inode_spec spec,
                 struct path *out);

@@ -52,7 +52,8 @@ void write_text(int fd, const char *text);
 const char *read_text(int fd, size_t size);
 const char *contents(const char *path);
 const char *link_target(const char *path);
-/* The names in a folder but "." and "..", sorted and joined by spaces; NULL with errno if it cannot be read.
+/*
+ * The names in a folder but "." and "..", sorted and joined by spaces; NULL with errno if it cannot be read.
  */
 const char *listing(const char *path);
 /* A string of `count` times `letter`. */

@@ -157,7 +157,8 @@ static uint32_t near(int64_t base, struct reader *bytes)
     return htobe32((uint32_t)(base + (int16_t)reader_be16(bytes)));
 }
 
-/* A segment whose numbers are close to the connection's. With the top flag, it starts with two SACK blocks.
+/*
+ * A segment whose numbers are close to the connection's. With the top flag, it starts with two SACK blocks.
  */
 static void input_segment(uint8_t flags, struct reader bytes)
 {

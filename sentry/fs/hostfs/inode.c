@@ -39,7 +39,8 @@ static int finish_node(struct hostfs *fs, int dir, const char *name, const struc
     bool set_id = S_ISREG(spec->mode) && spec->mode & SET_ID_BITS && !fs->volume;
     if ((*out)->uid == spec->uid && (*out)->gid == spec->gid && !set_id)
         return 0;
-    /* Where the host cannot record the owner (an id that is not mapped, a FAT disk) the file stays as it is.
+    /*
+     * Where the host cannot record the owner (an id that is not mapped, a FAT disk) the file stays as it is.
      */
     if (!fchownat(dir, name, spec->uid, spec->gid, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) && set_id) {
         AUTO_CLOSE int fd = *name ? openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;

@@ -131,7 +131,8 @@ static int open_by_name(int dir, struct dentry *dentry, int flags)
 
 int hostfs_handle(struct dentry *dentry)
 {
-    /* Each turn opens the highest ancestor that is closed. A loop, since a tree can be deeper than the stack.
+    /*
+     * Each turn opens the highest ancestor that is closed. A loop, since a tree can be deeper than the stack.
      */
     for (;;) {
         int fd = present_handle(dentry);

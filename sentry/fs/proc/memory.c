@@ -33,7 +33,8 @@ static ssize_t read_memory(struct caller *caller, struct file *file, struct io *
 {
     const struct synthetic_key *key = synthetic_key_of(file->inode);
     const struct process *process = key->process;
-    /* The file stands for the program that ran when it was opened, not for one that may have more privileges.
+    /*
+     * The file stands for the program that ran when it was opened, not for one that may have more privileges.
      */
     if (process->zombie || process->execing || file->id < process->image.since || !io->left)
         return 0;
@@ -54,7 +55,8 @@ int proc_show_cmdline(struct caller *caller, const struct synthetic_key *key, st
     if (!out->size || !out->data[out->size - 1])
         return 0;
 
-    /* A program that overwrites the last NUL has set a title: one string, which may run into the environment.
+    /*
+     * A program that overwrites the last NUL has set a title: one string, which may run into the environment.
      */
     if (image->environment.start == image->arguments.start + out->size)
         append_range(key->process,

@@ -65,7 +65,8 @@ static int show_uptime(struct caller *caller, const struct synthetic_key *key, s
     return 0;
 }
 
-/* Fixed at first use: programs identify a process by its pid and the start time that they work out from this.
+/*
+ * Fixed at first use: programs identify a process by its pid and the start time that they work out from this.
  */
 static int64_t boot_time(void)
 {

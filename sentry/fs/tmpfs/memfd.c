@@ -1,4 +1,5 @@
-/* Files of a tmpfs that is mounted nowhere. Each is a host memfd, so the host enforces its seals on mappings.
+/*
+ * Files of a tmpfs that is mounted nowhere. Each is a host memfd, so the host enforces its seals on mappings.
  */
 #include <errno.h>
 #include <sys/mman.h>

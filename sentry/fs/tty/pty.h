@@ -43,7 +43,8 @@ struct pty {
 
 /* Finds the root of the devpts that a ptmx node belongs to. The caller owns `*out`. Returns 0 or -errno. */
 int devpts_find(struct caller *caller, const struct path *ptmx, struct path *out);
-/* Makes a locked pty. The caller is its master side, and ends with pty_close_master(). Returns 0 or -errno.
+/*
+ * Makes a locked pty. The caller is its master side, and ends with pty_close_master(). Returns 0 or -errno.
  */
 int devpts_add_pty(struct caller *caller, const struct path *folder, struct pty **out);
 /* The pty whose slave this inode is, or NULL. */

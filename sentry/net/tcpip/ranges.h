@@ -1,4 +1,5 @@
-/* Which parts of a stream or a datagram have arrived: a bounded, sorted set of ranges. Zeroed, it is empty.
+/*
+ * Which parts of a stream or a datagram have arrived: a bounded, sorted set of ranges. Zeroed, it is empty.
  */
 #pragma once
 

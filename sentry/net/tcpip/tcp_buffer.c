@@ -1,4 +1,5 @@
-/* Once the rings together pass a limit, none grows beyond a small size, which keeps every connection moving.
+/*
+ * Once the rings together pass a limit, none grows beyond a small size, which keeps every connection moving.
  */
 #include "sentry/net/tcpip/tcp.h"
 

@@ -1,4 +1,5 @@
-/* Opening connections, from either end. Half-open ones are kept up to a limit, and cookies serve beyond it.
+/*
+ * Opening connections, from either end. Half-open ones are kept up to a limit, and cookies serve beyond it.
  */
 #include <errno.h>
 

@@ -9,7 +9,8 @@ int64_t tcp_receive_window(const struct tcpip_connection *connection)
     int64_t largest = (int64_t)UINT16_MAX << (connection->peer.scaling ? TCP_RECEIVE_SCALE : 0);
     int64_t room = MIN(limit - (int64_t)receive->unread, largest);
     int64_t step = MIN(MIN(limit, largest) / 2, connection->send.mss);
-    /* Short of memory, a promise is taken back: a peer waits on a shut window but gives up on endless loss.
+    /*
+     * Short of memory, a promise is taken back: a peer waits on a shut window but gives up on endless loss.
      */
     if (limit < connection->options.receive_buffer && room < receive->edge - receive->next)
         return room < step ? 0 : room;

@@ -1,4 +1,5 @@
-/* The round-trip time (RFC 6298), NewReno's congestion window (RFC 5681 and 6582), and the answer to a loss.
+/*
+ * The round-trip time (RFC 6298), NewReno's congestion window (RFC 5681 and 6582), and the answer to a loss.
  */
 #include "sentry/net/tcpip/tcp.h"
 
@@ -72,7 +73,8 @@ static void enter_phase(struct tcpip_connection *connection, uint8_t phase)
 void tcp_resend_all(struct tcpip_connection *connection)
 {
     struct tcp_scoreboard *scoreboard = &connection->scoreboard;
-    /* The first flight would be acknowledged if the peer still had it, so its blocks are not to be trusted.
+    /*
+     * The first flight would be acknowledged if the peer still had it, so its blocks are not to be trusted.
      */
     const struct flight *first = list_first(&scoreboard->flights.members, struct flight, link);
     bool reneged = first && first->state == FLIGHT_SACKED;
