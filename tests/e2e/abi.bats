@@ -7,6 +7,8 @@ setup() {
     busybox_bundle
     ABI=$(dirname "$CSBX")/abi-tests
     add_mount bind "$ABI" /abi-tests bind ro
+    # The bundle's own /tmp is nosuid.
+    add_mount tmpfs tmpfs /tmp
     grant_docker_capabilities
     configure '.process.noNewPrivileges = false | del(.process.rlimits)'
     mkdir "$BUNDLE/rootfs/data"
