@@ -48,6 +48,8 @@ static int confine(const struct sentry_setup *setup)
     if (fchdir(own_fds) || setsid() < 0 || (setup->terminal >= 0 && ioctl(setup->terminal, TIOCSCTTY, 0)) ||
         prctl(PR_SET_NAME, "csbx-sentry") || prctl(PR_SET_DUMPABLE, 0))
         return -errno;
+    /* Guests' timeouts are its timers, and already pay for a second wake-up. */
+    prctl(PR_SET_TIMERSLACK, 1);
     return privileges_limit(SENTRY_CAPABILITIES);
 }
 

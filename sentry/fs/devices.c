@@ -2,9 +2,13 @@
 
 #include <errno.h>
 #include <linux/random.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
+#include "base/fd.h"
+#include "sentry/fs/host_io.h"
 #include "sentry/fs/tty/tty.h"
 
 #define MEMORY_MAJOR 1
@@ -62,9 +66,13 @@ static ssize_t write_full(struct caller *caller, struct file *file, struct io *i
     return -ENOSPC;
 }
 
-static int map_zeroes(struct file *file)
+static int map_zeroes(struct file *file, bool shared)
 {
-    return FILE_MAPS_ANONYMOUS;
+    if (!shared || file_is_writable(file))
+        return FILE_MAPS_ANONYMOUS;
+    /* Anonymous memory could be made writable later, which this mapping must not. */
+    AUTO_CLOSE int zeroes = memfd_create("zero", MFD_CLOEXEC);
+    return zeroes < 0 || ftruncate(zeroes, INT64_MAX) ? -ENOMEM : host_reopen(zeroes, O_RDONLY);
 }
 
 /* By minor number. */

@@ -11,8 +11,9 @@ struct request {
     struct file_dependent dependent;
     struct file *folder, *events;
     struct waiter waiter;
-    struct loop_job delivery;
-    bool repeats;
+    struct loop_job tidying;
+    unsigned wanted;     /* DN_ flags; none once a single event has been signalled */
+    uint32_t moved_from; /* the cookie of the last name to leave the folder */
 };
 
 static void end_request(struct file_dependent *dependent)
@@ -20,23 +21,17 @@ static void end_request(struct file_dependent *dependent)
     struct request *request = container_of(dependent, struct request, dependent);
     list_remove(&dependent->link);
     waiter_remove(&request->waiter);
-    loop_cancel(&request->delivery);
+    loop_cancel(&request->tidying);
     file_put(request->events);
     memory_free(request);
 }
 
-static void deliver(struct loop_job *job)
+static void tidy(struct loop_job *job)
 {
-    struct request *request = container_of(job, struct request, delivery);
+    struct request *request = container_of(job, struct request, tidying);
     inotify_discard_events(request->events);
-    file_owner_signal(file_owner_find(request->folder), EVENTS_READABLE | EPOLLMSG);
-    if (!request->repeats)
+    if (!request->wanted)
         end_request(&request->dependent);
-}
-
-static void on_event(struct waiter *waiter, uint32_t events)
-{
-    loop_defer(&container_of(waiter, struct request, waiter)->delivery);
 }
 
 static uint32_t inotify_mask(unsigned mask)
@@ -44,6 +39,22 @@ static uint32_t inotify_mask(unsigned mask)
     return (mask & DN_ACCESS ? IN_ACCESS : 0) | (mask & DN_MODIFY ? IN_MODIFY : 0) |
            (mask & DN_ATTRIB ? IN_ATTRIB : 0) | (mask & DN_CREATE ? IN_CREATE | IN_MOVED_TO : 0) |
            (mask & DN_DELETE ? IN_DELETE | IN_MOVED_FROM : 0) | (mask & DN_RENAME ? IN_MOVE : 0);
+}
+
+/* The signal is sent at once, so that it is pending when the call that caused it returns. */
+static void on_event(struct waiter *waiter, uint32_t events)
+{
+    struct request *request = container_of(waiter, struct request, waiter);
+    const struct inotify_event *event = inotify_latest_event(request->events);
+    bool renamed_within = event->mask & IN_MOVED_TO && event->cookie == request->moved_from;
+    if (event->mask & IN_MOVED_FROM)
+        request->moved_from = event->cookie;
+    if (event->mask & inotify_mask(request->wanted & ~DN_RENAME) ||
+        (renamed_within && request->wanted & DN_RENAME)) {
+        file_owner_signal(file_owner_find(request->folder), EVENTS_READABLE | EPOLLMSG);
+        request->wanted = request->wanted & DN_MULTISHOT ? request->wanted : 0;
+    }
+    loop_defer(&request->tidying);
 }
 
 static int begin_request(struct task *task, struct file *folder, struct request **out)
@@ -57,7 +68,7 @@ static int begin_request(struct task *task, struct file *folder, struct request 
     request->folder = folder;
     request->dependent.file_closed = end_request;
     request->waiter = (struct waiter){.events = EVENTS_READABLE, .wake = on_event};
-    request->delivery.run = deliver;
+    request->tidying.run = tidy;
     list_append(&folder->dependents, &request->dependent.link);
     wait_queue_add(request->events->queue, &request->waiter);
     *out = request;
@@ -79,7 +90,7 @@ int dnotify_request(struct task *task, struct file *folder, int fd, unsigned mas
     int err = !owner ? -ENOMEM : request ? 0 : begin_request(task, folder, &request);
     if (err)
         return err;
-    request->repeats |= mask & DN_MULTISHOT;
+    request->wanted |= mask;
     err = inotify_watch(request->events, &folder->path, inotify_mask(mask) | IN_MASK_ADD);
     return MIN(err, 0);
 }

@@ -262,6 +262,12 @@ static void inotify_describe(struct file *file, struct buffer *out)
                       watch->mask & (IN_ALL_EVENTS | IN_ONESHOT | IN_EXCL_UNLINK));
 }
 
+const struct inotify_event *inotify_latest_event(const struct file *file)
+{
+    const struct instance *instance = file->data;
+    return (const void *)container_of(instance->events.previous, struct queued_event, link)->record;
+}
+
 void inotify_discard_events(struct file *file)
 {
     struct instance *instance = file->data;

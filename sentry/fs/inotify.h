@@ -1,6 +1,8 @@
 /* inotify. Events on host-backed files come from one host instance, all others from the VFS. */
 #pragma once
 
+#include <sys/inotify.h>
+
 #include "sentry/vfs/file.h"
 
 /* The first two are for the whole sandbox. */
@@ -14,4 +16,6 @@ bool file_is_inotify(const struct file *file);
 /* Returns the watch's number. */
 int inotify_watch(struct file *file, const struct path *path, uint32_t mask);
 int inotify_unwatch(struct file *file, int number);
+/* For whoever its queue has just woken, when there is sure to be one. */
+const struct inotify_event *inotify_latest_event(const struct file *file);
 void inotify_discard_events(struct file *file);

@@ -32,10 +32,10 @@ long sys_mmap(struct task *task, const struct call *call)
     int err = file ? check_mapping(file, call) : -EBADF;
     if (err)
         return err;
-    if (thread_has_loan(&task->thread, file->id))
+    if (S_ISREG(file->inode->mode) && thread_has_loan(&task->thread, file->id))
         return task_pass_on(task, NULL);
 
-    int source = file->ops->map(file);
+    int source = file->ops->map(file, call->arg[3] & MAP_SHARED);
     if (source == FILE_MAPS_ANONYMOUS) {
         struct call anonymous = {
             SYS_mmap, {call->arg[0], call->arg[1], call->arg[2], call->arg[3] | MAP_ANONYMOUS, -1}, 0};

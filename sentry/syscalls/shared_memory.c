@@ -44,7 +44,7 @@ static long map_segment(struct task *task, const struct segment *segment, guest_
     AUTO_FILE struct file *file = NULL;
     int err =
         vfs_open_path(&task->caller, &segment->file->path, flags & SHM_RDONLY ? O_RDONLY : O_RDWR, &file);
-    AUTO_CLOSE int host_fd = err ? err : file->ops->map(file);
+    AUTO_CLOSE int host_fd = err ? err : file->ops->map(file, true);
     if (host_fd < 0)
         return -ENOMEM;
     mappings_remember(&task->caller, file, host_fd);

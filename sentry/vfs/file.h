@@ -49,7 +49,7 @@ struct file_ops {
     /* Only files with stored contents have this, and only they are subject to RLIMIT_FSIZE. */
     int (*allocate)(struct file *file, int mode, off_t offset, off_t length);
     /* Returns a new host descriptor for the contents that has no more access than `file`, or -errno. */
-    int (*map)(struct file *file);
+    int (*map)(struct file *file, bool shared);
     /* Returns a new host descriptor to call fsync on, or -errno. */
     int (*sync_handle)(struct file *file);
     /* Opens the host's file anew, for one owner to hold locks through. Returns the descriptor or -errno. */

@@ -67,3 +67,10 @@ TEST(dev_fd_opens_the_file_of_a_descriptor_afresh)
     write_text(open_path("/dev/fd/50", O_WRONLY), "piped");
     CHECK_STR(read_text(data.reader, 9), "piped");
 }
+
+TEST(shared_zeroes_from_a_read_only_descriptor_stay_read_only)
+{
+    char *zeroes = map_file(open_path("/dev/zero", O_RDONLY), PAGE_BYTES, PROT_READ, MAP_SHARED);
+    CHECK_EQ(zeroes[9], 0);
+    CHECK_ERRNO(mprotect(zeroes, PAGE_BYTES, PROT_READ | PROT_WRITE), EACCES);
+}

@@ -24,6 +24,20 @@ TEST(a_watched_folder_signals_once_unless_it_is_asked_for_more)
     CHECK_ERRNO(fcntl(make_file("file", ""), F_NOTIFY, DN_CREATE), ENOTDIR);
 }
 
+TEST(only_a_rename_within_the_folder_counts_as_one)
+{
+    make_folder("sub", 0755);
+    make_file("file", "");
+    block_signal(SIGIO);
+    if (fcntl(open_path("sub", O_RDONLY), F_NOTIFY, DN_RENAME))
+        SKIP("this kernel has no dnotify");
+    CHECK_OK(rename("file", "sub/file"));
+    linger();
+    CHECK(!is_pending(SIGIO));
+    CHECK_OK(rename("sub/file", "sub/other"));
+    take_signal(SIGIO);
+}
+
 TEST(a_lease_holds_an_opener_back_until_its_holder_gives_way)
 {
     int writer = make_file("file", ""), reader = open_path("file", O_RDONLY);

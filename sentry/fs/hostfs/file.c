@@ -72,6 +72,11 @@ static int hostfs_duplicate(struct file *file)
     return (int)errno_result(fcntl(fd_of(file), F_DUPFD_CLOEXEC, 0));
 }
 
+static int hostfs_map(struct file *file, bool shared)
+{
+    return hostfs_duplicate(file);
+}
+
 /* One owner may lock through files of several access modes, so the handle has all that the host will give. */
 static int hostfs_lock_handle(struct file *file)
 {
@@ -92,7 +97,7 @@ static const struct file_ops regular_ops = {
     .write = hostfs_write,
     .seek = hostfs_seek,
     .allocate = hostfs_allocate,
-    .map = hostfs_duplicate,
+    .map = hostfs_map,
     .sync_handle = hostfs_duplicate,
     .lock_handle = hostfs_lock_handle,
     .release = hostfs_release,

@@ -261,7 +261,7 @@ static int file_allocate(struct file *file, int mode, off_t offset, off_t length
     return tmpfs_refresh(file->path.dentry);
 }
 
-static int file_map(struct file *file)
+static int file_map(struct file *file, bool shared)
 {
     int fd = move_to_host(node_of(file));
     return fd < 0 ? fd : host_reopen(fd, file->flags & O_ACCMODE);

@@ -375,11 +375,11 @@ static off_t reader_seek(struct file *file, off_t offset, int whence)
     return ops->seek(file, offset, whence);
 }
 
-static int reader_map(struct file *file)
+static int reader_map(struct file *file, bool shared)
 {
     const struct file_ops *ops;
     file = reader_source(file, &ops);
-    return ops->map(file);
+    return ops->map(file, shared);
 }
 
 static void reader_release(struct file *file)
