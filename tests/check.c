@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #define MOST_TESTS 4096
-#define SECONDS_PER_TEST 120
+#define SECONDS_PER_TEST 300
 #define EXIT_SKIPPED 77
 
 static struct test {

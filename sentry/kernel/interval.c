@@ -9,6 +9,9 @@
 /* CPU time has to be polled for. It passes faster than real time when several threads run. */
 #define SHORTEST_CPU_WAIT MILLISECOND
 #define CPU_WAIT_DIVISOR 4
+/* The pause after a signal, as a multiple of the time that it took to arrive, and at most. */
+#define PAUSE_FACTOR 10
+#define LONGEST_PAUSE (2 * MILLISECOND)
 
 struct interval_clock interval_cpu_clock(pid_t host_pid, enum cpu_clock_kind kind)
 {
@@ -78,4 +81,19 @@ uint64_t interval_collect(struct interval *interval)
 void interval_stop(struct interval *interval)
 {
     loop_disarm(&interval->timer);
+}
+
+void interval_note_sent(struct interval *interval)
+{
+    if (!interval->signalled_at)
+        interval->signalled_at = clock_now();
+}
+
+void interval_note_delivered(struct interval *interval)
+{
+    int64_t now = clock_now();
+    int64_t resume = now + MIN((now - interval->signalled_at) * PAUSE_FACTOR, LONGEST_PAUSE);
+    if (interval->signalled_at && interval->timer.armed && interval->timer.deadline < resume)
+        loop_arm(&interval->timer, resume);
+    interval->signalled_at = 0;
 }

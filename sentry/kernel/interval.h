@@ -15,7 +15,8 @@ struct interval {
     /* Called with the timer stopped. It goes on once interval_collect() has been called. */
     void (*expired)(struct interval *interval);
     int64_t period;
-    int64_t next; /* on the clock; 0 while disarmed */
+    int64_t next;         /* on the clock; 0 while disarmed */
+    int64_t signalled_at; /* when a signal that is not yet delivered was sent; otherwise 0 */
     struct timer timer;
 };
 
@@ -34,3 +35,11 @@ struct itimerspec interval_get(const struct interval *interval);
 uint64_t interval_collect(struct interval *interval);
 bool interval_is_due(const struct interval *interval);
 void interval_stop(struct interval *interval);
+
+/*
+ * For a timer that sends signals. A signal costs a guest several stops, so a fast timer could leave it no
+ * time between them. The longer one took to arrive, the later the next may come; expirations meanwhile are
+ * merged.
+ */
+void interval_note_sent(struct interval *interval);
+void interval_note_delivered(struct interval *interval);

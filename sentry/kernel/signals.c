@@ -157,8 +157,7 @@ static int poll_code(long events)
 
 void signal_correct_info(struct task *task, siginfo_t *info)
 {
-    if (info->si_code == SI_TIMER)
-        timers_note_delivery(task->process, info);
+    timers_note_delivery(task->process, info);
     if (info->si_code == SI_SIGIO)
         info->si_code = poll_code(info->si_band);
     else

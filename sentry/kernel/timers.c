@@ -24,6 +24,7 @@ static void itimer_expired(struct interval *interval)
 {
     const struct itimer *itimer = container_of(interval, struct itimer, interval);
     interval_collect(interval);
+    interval_note_sent(interval);
     signal_send(itimer->process, itimer->signal);
 }
 
@@ -89,6 +90,7 @@ static void posix_timer_expired(struct interval *interval)
     info.si_timerid = timer->id;
     info.si_overrun = timer->overrun;
     info.si_value = timer->value;
+    interval_note_sent(interval);
     timer->queued = !signal_queue(timer->process, timer->tid ? target : NULL, &info);
 }
 
@@ -133,9 +135,14 @@ int timers_overrun(struct posix_timer *timer)
 
 void timers_note_delivery(struct process *process, siginfo_t *info)
 {
-    struct posix_timer *timer = timers_find(process, info->si_timerid);
+    for (size_t i = 0; process->timers && i < ARRAY_SIZE(process->timers->itimers); i++)
+        if (process->timers->itimers[i].signal == info->si_signo)
+            interval_note_delivered(&process->timers->itimers[i].interval);
+
+    struct posix_timer *timer = info->si_code == SI_TIMER ? timers_find(process, info->si_timerid) : NULL;
     if (!timer || !timer->queued)
         return;
+    interval_note_delivered(&timer->interval);
     note_taken(timer);
     info->si_overrun = timer->last_overrun;
 }

@@ -24,7 +24,7 @@ struct posix_timer *timers_create(struct process *process, const struct posix_ti
 struct posix_timer *timers_find(const struct process *process, int id);
 void timers_delete(struct posix_timer *timer);
 int timers_overrun(struct posix_timer *timer);
-/* A timer's signal is being delivered: fills in its overrun count. */
+/* A signal is being delivered. If it is a POSIX timer's, fills in its overrun count. */
 void timers_note_delivery(struct process *process, siginfo_t *info);
 
 /* An exec deletes the POSIX timers; an exit releases the itimers too. */

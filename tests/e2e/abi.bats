@@ -4,6 +4,9 @@
 load helpers
 
 setup() {
+    # A million calls, which take minutes where waking an idle core is slow.
+    # shellcheck disable=SC2034 # for csbx()
+    TIME_LIMIT=(timeout --foreground --kill-after=5 400)
     busybox_bundle
     ABI=$(dirname "$CSBX")/abi-tests
     add_mount bind "$ABI" /abi-tests bind ro

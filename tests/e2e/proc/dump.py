@@ -16,6 +16,6 @@ for top in "/proc", "/sys":
         for path in (os.path.join(folder, name) for name in folders + names):
             if os.path.islink(path) and os.path.exists(path):
                 print(path, "->", os.readlink(path), flush=True)
-            elif os.path.isfile(path):
+            elif os.path.isfile(path) and not path.endswith("/mem"):  # that one is read by address
                 with open(path, "rb") as file:
                     sys.stdout.buffer.write(f"{path}:\n".encode() + file.read().replace(b"\0", b" ") + b"\n")
