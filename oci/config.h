@@ -1,67 +1,8 @@
 /* A bundle's config.json, checked and decoded. Every string is non-NULL unless its comment says otherwise. */
 #pragma once
 
-#include <sys/resource.h>
-#include <sys/types.h>
-
-#include "base/error.h"
-
-struct oci_strings {
-    char **items; /* followed by NULL; never NULL itself */
-    size_t count;
-};
-
-/* Bit N stands for capability N. */
-struct oci_capabilities {
-    uint64_t bounding, effective, permitted, inheritable, ambient;
-};
-
-struct oci_rlimit {
-    bool given;
-    uint64_t soft, hard;
-};
-
-struct oci_process {
-    struct oci_strings args; /* at least one */
-    struct oci_strings env;
-    char *cwd; /* absolute */
-    bool terminal;
-    unsigned short console_height, console_width; /* zero if not given */
-    uid_t uid;
-    gid_t gid;
-    gid_t *groups;
-    size_t group_count;
-    mode_t umask; /* 022 if not given */
-    struct oci_capabilities capabilities;
-    struct oci_rlimit rlimits[RLIM_NLIMITS];
-    bool no_new_privileges;
-};
-
-enum oci_mount_type {
-    OCI_MOUNT_BIND,
-    OCI_MOUNT_TMPFS,
-    OCI_MOUNT_PROC,
-    OCI_MOUNT_SYSFS,
-    OCI_MOUNT_DEVPTS,
-    OCI_MOUNT_MQUEUE,
-    OCI_MOUNT_CGROUP,
-};
-
-struct oci_mount {
-    enum oci_mount_type type;
-    char *destination; /* absolute */
-    char *source;      /* for a bind, an absolute host path; otherwise a label */
-    /* MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_NOATIME, MS_STRICTATIME, and MS_REC for "rbind" */
-    unsigned long flags;
-    /* Options of a tmpfs. Without them: 01777, root's, and zero for "no size given". */
-    mode_t mode;
-    uid_t uid;
-    gid_t gid;
-    uint64_t size, inodes;
-    /* Options of a devpts, which also uses `gid` and `mode` (0600 without it) for its terminals. */
-    bool gid_given;
-    mode_t ptmx_mode;
-};
+#include "oci/mounts.h"
+#include "oci/process.h"
 
 enum oci_namespace_type {
     OCI_NAMESPACE_USER,

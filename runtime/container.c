@@ -74,6 +74,7 @@ int container_create(struct container *container, const struct runtime_options *
     container->control = control[0];
     setup.control = control[1];
     setup.sentry.config = container->config;
+    setup.sentry.policy = &options->policy;
     setup.network = broker_network_terms(&setup.sentry);
     container->broker = namespaces_fork(container->config, error);
     if (!container->broker)

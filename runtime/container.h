@@ -18,6 +18,7 @@ struct runtime_options {
     const char *state_root;
     enum platform_choice platform;
     struct sentry_options sentry; /* `notify` follows from `platform` */
+    struct policy policy;
     bool debug;
     bool strace;
     const char *strace_file; /* NULL for standard error */

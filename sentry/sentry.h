@@ -5,6 +5,7 @@
 #pragma once
 
 #include "oci/config.h"
+#include "policy/policy.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/platform/filter.h"
 
@@ -26,6 +27,7 @@ struct sentry_options {
 /* Descriptors that do not apply are -1. Streams are pipes or sockets, never the host's files. */
 struct sentry_setup {
     const struct oci_config *config;
+    const struct policy *policy; /* never NULL */
     struct sentry_options options;
     int broker, network; /* SOCK_SEQPACKET: for the messages below, and for the netstack's own */
     int stdio[3];
