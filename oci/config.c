@@ -29,19 +29,14 @@ static bool is_in_pod(struct json annotations)
            *json_string(json_member(annotations, "io.kubernetes.cri-o.SandboxID"));
 }
 
-static void decode_config(struct oci_decoder *decoder, const char *bundle)
+static void decode_config(struct oci_decoder *decoder, struct json top, const char *bundle)
 {
-    static const struct oci_undecoded undecoded[] = {{"hooks", JSON_OBJECT}, {0}};
     struct oci_config *config = decoder->config;
-    struct json top = json_require(json_root(&decoder->document));
     config->bundle = oci_copy_text(decoder, bundle);
-    config->undecoded.items = oci_allocate(decoder, 1, sizeof(char *));
-
-    json_expect(json_member(top, "ociVersion"), JSON_STRING);
-    json_for_each (annotation, json_member(top, "annotations"), JSON_OBJECT)
-        json_expect(annotation, JSON_STRING);
+    config->version = oci_copy_text(decoder, json_string(json_member(top, "ociVersion")));
+    config->annotations = oci_copy_pairs(decoder, json_member(top, "annotations"));
     config->in_pod = is_in_pod(json_member(top, "annotations"));
-    oci_check_undecoded(decoder, top, "", undecoded);
+    oci_decode_hooks(decoder, json_member(top, "hooks"));
     oci_decode_process(decoder, json_require(json_member(top, "process")));
 
     struct json root = json_require(json_member(top, "root"));
@@ -60,28 +55,48 @@ static void free_decoder(struct oci_decoder *decoder)
     buffer_free(&decoder->unknown_capabilities);
 }
 
-int oci_config_parse(const char *text, size_t size, const char *bundle, struct oci_config **out,
-                     struct error *error)
+/* Without a `bundle` the document is a process. */
+static int parse(const char *text, size_t size, const char *name, const char *bundle, struct oci_config **out,
+                 struct error *error)
 {
     CLEANUP(free_decoder) struct oci_decoder decoder = {.unknown_capabilities = BUFFER_INIT(KIB)};
     decoder.config = memory_alloc(sizeof(*decoder.config));
     if (!decoder.config)
-        return error_system(error, ENOMEM, FILE_NAME);
-    if (!json_parse(&decoder.document, text, size, error))
-        decode_config(&decoder, bundle);
+        return error_system(error, ENOMEM, "%s", name);
+    if (json_parse(&decoder.document, text, size, error))
+        return error_prefix(error, "%s", name);
+
+    struct json top = json_require(json_root(&decoder.document));
+    decoder.config->undecoded.items = oci_allocate(&decoder, 1, sizeof(char *));
+    if (bundle)
+        decode_config(&decoder, top, bundle);
+    else
+        oci_decode_process(&decoder, top);
     if (json_result(&decoder.document))
-        return error_prefix(error, FILE_NAME);
+        return error_prefix(error, "%s", name);
 
     /* Only now, so that a refused file gets one line. */
     if (decoder.unknown_capabilities.size)
-        log_warning(FILE_NAME ": process.capabilities: ignoring unknown capabilities:%s",
+        log_warning("%s: process.capabilities: ignoring unknown capabilities:%s", name,
                     buffer_text(&decoder.unknown_capabilities));
     *out = decoder.config;
     decoder.config = NULL;
     return 0;
 }
 
-static int read_file(const char *path, struct buffer *text, struct error *error)
+int oci_config_parse(const char *text, size_t size, const char *bundle, struct oci_config **out,
+                     struct error *error)
+{
+    return parse(text, size, FILE_NAME, bundle, out, error);
+}
+
+int oci_process_parse(const char *text, size_t size, const char *name, struct oci_config **out,
+                      struct error *error)
+{
+    return parse(text, size, name, NULL, out, error);
+}
+
+int oci_read_file(const char *path, struct buffer *text, struct error *error)
 {
     /* Look before opening: a FIFO would block, and opening a device can act on it. */
     struct stat status;
@@ -109,6 +124,13 @@ int oci_config_load(const char *bundle, struct oci_config **out, struct error *e
     snprintf(path, sizeof(path), "%s/" FILE_NAME, folder);
 
     AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
-    int err = read_file(path, &text, error);
+    int err = oci_read_file(path, &text, error);
     return err ? err : oci_config_parse(buffer_text(&text), text.size, folder, out, error);
+}
+
+int oci_process_load(const char *path, struct oci_config **out, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    int err = oci_read_file(path, &text, error);
+    return err ? err : oci_process_parse(buffer_text(&text), text.size, path, out, error);
 }

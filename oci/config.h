@@ -1,8 +1,12 @@
 /* A bundle's config.json, checked and decoded. Every string is non-NULL unless its comment says otherwise. */
 #pragma once
 
+#include "oci/hooks.h"
 #include "oci/mounts.h"
 #include "oci/process.h"
+
+/* The newest version of the runtime specification that csbx follows. */
+#define OCI_VERSION "1.2.0"
 
 enum oci_namespace_type {
     OCI_NAMESPACE_USER,
@@ -30,9 +34,28 @@ struct oci_id_mappings {
     size_t count;
 };
 
+struct oci_pair {
+    char *key, *value;
+};
+
+/* The members of an object of strings, in the file's order. No key is there twice. */
+struct oci_pairs {
+    struct oci_pair *items;
+    size_t count;
+};
+
+struct oci_device {
+    char *path;   /* absolute */
+    mode_t mode;  /* S_IFCHR, S_IFBLK or S_IFIFO, and the permissions: 0666 if not given */
+    dev_t number; /* zero for a FIFO */
+    uid_t uid;
+    gid_t gid;
+};
+
 struct oci_config {
-    char *bundle; /* absolute */
-    char *root;   /* absolute */
+    char *version; /* ociVersion; empty if not given */
+    char *bundle;  /* absolute */
+    char *root;    /* absolute */
     bool root_readonly;
     char *hostname, *domainname; /* NULL if not given; at most 64 bytes */
     struct oci_process process;
@@ -42,9 +65,14 @@ struct oci_config {
     bool in_pod; /* an annotation says that it shares namespaces with a pod's other members */
     struct oci_id_mappings uid_mappings, gid_mappings;
     struct oci_strings masked_paths, readonly_paths; /* absolute */
-    /*
-     * The parts of the file that ask for something and that no field above carries, such as "linux.seccomp".
-     */
+    struct oci_hooks hooks[OCI_HOOK_STAGE_COUNT];
+    struct oci_pairs annotations, sysctls;
+    char *cgroups_path; /* as written; NULL if not given */
+    struct oci_device *devices;
+    size_t device_count;
+    /* MS_SHARED, MS_SLAVE, MS_PRIVATE or MS_UNBINDABLE, perhaps with MS_REC; zero if not given */
+    unsigned long root_propagation;
+    /* The parts of the file that ask for something and that no field above carries. */
     struct oci_strings undecoded;
     struct oci_block *blocks; /* all the memory that the fields above point to */
 };
@@ -56,12 +84,26 @@ int oci_config_load(const char *bundle, struct oci_config **out, struct error *e
 int oci_config_parse(const char *text, size_t size, const char *bundle, struct oci_config **out,
                      struct error *error);
 
+/*
+ * The same two for a document that is a `process` by itself, which messages call `name`. Of `*out`, only
+ * `process` and `undecoded` are filled in.
+ */
+int oci_process_load(const char *path, struct oci_config **out, struct error *error);
+int oci_process_parse(const char *text, size_t size, const char *name, struct oci_config **out,
+                      struct error *error);
+
 void oci_config_free(struct oci_config *config);
+
+/* Appends a regular file to `text`, whose limit is JSON_MOST_BYTES. Returns 0 or -errno. */
+struct buffer;
+int oci_read_file(const char *path, struct buffer *text, struct error *error);
+
+/* The value of `key`, or NULL. */
+const char *oci_pairs_find(const struct oci_pairs *pairs, const char *key);
 
 /* The name that config.json gives a type. */
 const char *oci_mount_type_name(enum oci_mount_type type);
 const char *oci_namespace_name(enum oci_namespace_type type);
 
 /* The config.json that `csbx spec` writes; with `rootless`, one for the calling user. Returns 0 or -errno. */
-struct buffer;
 int oci_config_template(struct buffer *out, bool rootless);

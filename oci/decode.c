@@ -79,6 +79,27 @@ struct oci_strings oci_copy_each(struct oci_decoder *decoder, struct json array,
     return strings;
 }
 
+struct oci_pairs oci_copy_pairs(struct oci_decoder *decoder, struct json object)
+{
+    size_t count = 0;
+    json_for_each (member, object, JSON_OBJECT)
+        count++;
+    struct oci_pairs pairs = {.items = oci_allocate(decoder, count, sizeof(*pairs.items))};
+    if (pairs.items)
+        json_for_each (member, object, JSON_OBJECT)
+            pairs.items[pairs.count++] = (struct oci_pair){oci_copy_text(decoder, json_key(member)),
+                                                           oci_copy_text(decoder, json_string(member))};
+    return pairs;
+}
+
+const char *oci_pairs_find(const struct oci_pairs *pairs, const char *key)
+{
+    for (size_t i = 0; i < pairs->count; i++)
+        if (!strcmp(pairs->items[i].key, key))
+            return pairs->items[i].value;
+    return NULL;
+}
+
 void oci_note_undecoded(struct oci_decoder *decoder, const char *prefix, const char *name)
 {
     char whole[128];

@@ -29,6 +29,8 @@ char *oci_copy_path(struct oci_decoder *decoder, struct json path, const char *b
 struct oci_strings oci_copy_each(struct oci_decoder *decoder, struct json array,
                                  char *(*copy)(struct oci_decoder *, struct json));
 
+struct oci_pairs oci_copy_pairs(struct oci_decoder *decoder, struct json object);
+
 /* Lists `prefix` followed by `name` in `config->undecoded`, once. There must be few such names. */
 void oci_note_undecoded(struct oci_decoder *decoder, const char *prefix, const char *name);
 
@@ -44,6 +46,8 @@ void oci_check_undecoded(struct oci_decoder *decoder, struct json object, const 
 
 void oci_decode_process(struct oci_decoder *decoder, struct json process);
 void oci_decode_mounts(struct oci_decoder *decoder, struct json mounts);
+void oci_decode_hooks(struct oci_decoder *decoder, struct json section);
+void oci_decode_devices(struct oci_decoder *decoder, struct json devices);
 void oci_decode_linux(struct oci_decoder *decoder, struct json section);
 
 /* Applies one item of "options" to a mount whose type is set. */

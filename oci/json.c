@@ -116,7 +116,7 @@ struct json json_require(struct json value)
 struct json json_member(struct json object, const char *key)
 {
     json_for_each (member, object, JSON_OBJECT)
-        if (!strcmp(json_text_at(object.document, node_of(member)->key), key))
+        if (!strcmp(json_key(member), key))
             return member;
     if (!object.missing)
         object.missing = key;
@@ -171,6 +171,26 @@ uint64_t json_unsigned(struct json value, uint64_t most)
         return number;
     json_fail(value, "expected a whole number from 0 to %" PRIu64 ", found %.40s", most, text);
     return 0;
+}
+
+int64_t json_signed(struct json value, int64_t least, int64_t most)
+{
+    if (!json_expect(value, JSON_NUMBER))
+        return 0;
+    const char *text = text_of(value);
+    char *end;
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    if (!*end && !errno && number >= least && number <= most)
+        return number;
+    json_fail(value, "expected a whole number from %" PRId64 " to %" PRId64 ", found %.40s", least, most,
+              text);
+    return 0;
+}
+
+const char *json_key(struct json member)
+{
+    return json_text_at(member.document, node_of(member)->key);
 }
 
 const char *json_string(struct json value)

@@ -66,7 +66,10 @@ struct json json_next(struct json item);
 /* An absent value gives false, 0 or "". */
 bool json_boolean(struct json value);
 uint64_t json_unsigned(struct json value, uint64_t most);
+int64_t json_signed(struct json value, int64_t least, int64_t most);
 const char *json_string(struct json value);
+/* The key of an object's member, as json_for_each gives it. */
+const char *json_key(struct json member);
 
 /* The index of a required string among `names`, or -1 and a failure that calls it an unknown `what`. */
 int json_choice(struct json value, const char *what, const char *const *names, size_t count);

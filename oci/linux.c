@@ -1,3 +1,5 @@
+#include <sys/mount.h>
+
 #include "oci/decode.h"
 
 /* The most lines that the kernel takes in a uid_map. */
@@ -10,10 +12,10 @@ static const char *const namespace_names[OCI_NAMESPACE_COUNT] = {
 };
 
 static const struct oci_undecoded undecoded[] = {
-    {"seccomp", JSON_OBJECT},     {"devices", JSON_ARRAY},       {"sysctl", JSON_OBJECT},
-    {"cgroupsPath", JSON_STRING}, {"mountLabel", JSON_STRING},   {"rootfsPropagation", JSON_STRING},
-    {"intelRdt", JSON_OBJECT},    {"personality", JSON_OBJECT},  {"timeOffsets", JSON_OBJECT},
-    {"netDevices", JSON_OBJECT},  {"memoryPolicy", JSON_OBJECT}, {0},
+    {"seccomp", JSON_OBJECT},      {"mountLabel", JSON_STRING},
+    {"intelRdt", JSON_OBJECT},     {"personality", JSON_OBJECT},
+    {"timeOffsets", JSON_OBJECT},  {"netDevices", JSON_OBJECT},
+    {"memoryPolicy", JSON_OBJECT}, {0},
 };
 
 const char *oci_namespace_name(enum oci_namespace_type type)
@@ -71,6 +73,17 @@ static bool asks_for_resources(struct json resources)
     return asks;
 }
 
+static unsigned long decode_propagation(struct json name)
+{
+    static const char *const names[] = {"shared",  "slave",  "private",  "unbindable",
+                                        "rshared", "rslave", "rprivate", "runbindable"};
+    static const unsigned long flags[] = {MS_SHARED, MS_SLAVE, MS_PRIVATE, MS_UNBINDABLE};
+    int index = json_string(name)[0] ? json_choice(name, "propagation", names, ARRAY_SIZE(names)) : -1;
+    if (index < 0)
+        return 0;
+    return flags[index % ARRAY_SIZE(flags)] | (names[index][0] == 'r' ? MS_REC : 0);
+}
+
 void oci_decode_linux(struct oci_decoder *decoder, struct json section)
 {
     struct oci_config *config = decoder->config;
@@ -82,6 +95,11 @@ void oci_decode_linux(struct oci_decoder *decoder, struct json section)
         oci_copy_each(decoder, json_member(section, "maskedPaths"), oci_copy_absolute_path);
     config->readonly_paths =
         oci_copy_each(decoder, json_member(section, "readonlyPaths"), oci_copy_absolute_path);
+    config->sysctls = oci_copy_pairs(decoder, json_member(section, "sysctl"));
+    struct json cgroups_path = json_member(section, "cgroupsPath");
+    config->cgroups_path = json_string(cgroups_path)[0] ? oci_copy(decoder, cgroups_path) : NULL;
+    config->root_propagation = decode_propagation(json_member(section, "rootfsPropagation"));
+    oci_decode_devices(decoder, json_member(section, "devices"));
 
     if (asks_for_resources(json_member(section, "resources")))
         oci_note_undecoded(decoder, "linux.", "resources");

@@ -35,4 +35,6 @@ struct oci_process {
     struct oci_capabilities capabilities;
     struct oci_rlimit rlimits[RLIM_NLIMITS];
     bool no_new_privileges;
+    bool oom_score_given;
+    int oom_score_adjustment; /* from -1000 to 1000 */
 };

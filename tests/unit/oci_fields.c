@@ -148,8 +148,7 @@ TEST(what_engines_add_is_accepted_and_listed_as_undecoded)
         "'linux': {'resources': {'pids': {'limit': 2048}}, 'sysctl': {'net.ipv4.ip_forward': '0'},"
         "  'seccomp': {'defaultAction': 'SCMP_ACT_ERRNO'}, 'cgroupsPath': '/default/c'}"));
     CHECK_STR(fixture_join(config->undecoded),
-              "hooks|process.apparmorProfile|process.oomScoreAdj|mounts[].options.tmpcopyup|linux.resources|"
-              "linux.seccomp|linux.sysctl|linux.cgroupsPath");
+              "process.apparmorProfile|mounts[].options.tmpcopyup|linux.resources|linux.seccomp");
 }
 
 TEST(sections_that_ask_for_nothing_are_not_undecoded)

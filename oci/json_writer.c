@@ -1,0 +1,164 @@
+#include "oci/json_writer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <yajl/yajl_gen.h>
+
+#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
+
+static void append_output(void *out, const char *text, size_t size)
+{
+    buffer_append(out, text, size);
+}
+
+struct json_writer json_writer_start(struct buffer *out, bool indented)
+{
+    yajl_gen generator = yajl_gen_alloc(NULL);
+    if (generator) {
+        yajl_gen_config(generator, yajl_gen_print_callback, append_output, out);
+        yajl_gen_config(generator, yajl_gen_beautify, indented);
+        yajl_gen_config(generator, yajl_gen_indent_string, "  ");
+    }
+    return (struct json_writer){out, generator, indented};
+}
+
+static void stop(struct json_writer *writer)
+{
+    if (writer->generator)
+        yajl_gen_free(writer->generator);
+    writer->generator = NULL;
+}
+
+int json_writer_finish(struct json_writer *writer)
+{
+    /* yajl ends an indented text by itself. */
+    if (!writer->indented)
+        buffer_append(writer->out, "\n", 1);
+    bool failed = !writer->generator || writer->out->failed;
+    stop(writer);
+    return failed ? -ENOMEM : 0;
+}
+
+static void check(struct json_writer *writer, yajl_gen_status status)
+{
+    if (status != yajl_gen_status_ok)
+        stop(writer);
+}
+
+/* The length of the UTF-8 character that starts a string, or 0. yajl would pass overlong forms and
+ * surrogates. */
+static size_t character_length(const unsigned char *text)
+{
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    size_t length = 0;
+    while (text[0] & 0x80 >> length)
+        length++;
+    if (!length)
+        return 1;
+    if (length < 2 || length > 4)
+        return 0;
+    uint32_t code = text[0] & 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3fU);
+    }
+    return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+}
+
+static void write_text(struct json_writer *writer, const char *text)
+{
+    AUTO_BUFFER struct buffer valid = BUFFER_INIT(writer->out->limit);
+    for (size_t length; *text; text += MAX(length, 1)) {
+        length = character_length((const unsigned char *)text);
+        if (length)
+            buffer_append(&valid, text, length);
+        else
+            buffer_append(&valid, REPLACEMENT_CHARACTER, strlen(REPLACEMENT_CHARACTER));
+    }
+    if (valid.failed)
+        stop(writer);
+    else
+        check(writer,
+              yajl_gen_string(writer->generator, (const unsigned char *)buffer_text(&valid), valid.size));
+}
+
+/* Whether a value may follow. */
+static bool write_key(struct json_writer *writer, const char *key)
+{
+    if (writer->generator && key)
+        write_text(writer, key);
+    return writer->generator;
+}
+
+static void write_mark(struct json_writer *writer, const char *key, yajl_gen_status (*mark)(yajl_gen))
+{
+    if (write_key(writer, key))
+        check(writer, mark(writer->generator));
+}
+
+void json_open_object(struct json_writer *writer, const char *key)
+{
+    write_mark(writer, key, yajl_gen_map_open);
+}
+
+void json_close_object(struct json_writer *writer)
+{
+    write_mark(writer, NULL, yajl_gen_map_close);
+}
+
+void json_open_array(struct json_writer *writer, const char *key)
+{
+    write_mark(writer, key, yajl_gen_array_open);
+}
+
+void json_close_array(struct json_writer *writer)
+{
+    write_mark(writer, NULL, yajl_gen_array_close);
+}
+
+void json_put_string(struct json_writer *writer, const char *key, const char *text)
+{
+    if (!text)
+        write_mark(writer, key, yajl_gen_null);
+    else if (write_key(writer, key))
+        write_text(writer, text);
+}
+
+void json_put_strings(struct json_writer *writer, const char *key, const char *const *items, size_t count)
+{
+    json_open_array(writer, key);
+    for (size_t i = 0; i < count; i++)
+        json_put_string(writer, NULL, items[i]);
+    json_close_array(writer);
+}
+
+void json_put_boolean(struct json_writer *writer, const char *key, bool value)
+{
+    if (write_key(writer, key))
+        check(writer, yajl_gen_bool(writer->generator, value));
+}
+
+void json_put_number(struct json_writer *writer, const char *key, const char *format, ...)
+{
+    char text[64];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    if (write_key(writer, key))
+        check(writer, yajl_gen_number(writer->generator, text, strlen(text)));
+}
+
+void json_put_signed(struct json_writer *writer, const char *key, int64_t value)
+{
+    json_put_number(writer, key, "%" PRId64, value);
+}
+
+void json_put_unsigned(struct json_writer *writer, const char *key, uint64_t value)
+{
+    json_put_number(writer, key, "%" PRIu64, value);
+}
