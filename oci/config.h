@@ -92,6 +92,8 @@ int oci_process_load(const char *path, struct oci_config **out, struct error *er
 int oci_process_parse(const char *text, size_t size, const char *name, struct oci_config **out,
                       struct error *error);
 
+/* Zeroed memory that lasts as long as the config, or NULL. */
+void *oci_config_allocate(struct oci_config *config, size_t count, size_t size);
 void oci_config_free(struct oci_config *config);
 
 /* Appends a regular file to `text`, whose limit is JSON_MOST_BYTES. Returns 0 or -errno. */

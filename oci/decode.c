@@ -11,17 +11,23 @@ struct oci_block {
     max_align_t data[];
 };
 
+void *oci_config_allocate(struct oci_config *config, size_t count, size_t size)
+{
+    bool fits = !size || count <= GIB / size;
+    struct oci_block *block = fits ? memory_alloc(sizeof(*block) + count * size) : NULL;
+    if (!block)
+        return NULL;
+    block->next = config->blocks;
+    config->blocks = block;
+    return block->data;
+}
+
 void *oci_allocate(struct oci_decoder *decoder, size_t count, size_t size)
 {
-    /* The size of the file bounds `count`, so this cannot overflow. */
-    struct oci_block *block = memory_alloc(sizeof(*block) + count * size);
-    if (!block) {
+    void *data = oci_config_allocate(decoder->config, count, size);
+    if (!data)
         json_fail_memory(&decoder->document);
-        return NULL;
-    }
-    block->next = decoder->config->blocks;
-    decoder->config->blocks = block;
-    return block->data;
+    return data;
 }
 
 void oci_config_free(struct oci_config *config)

@@ -86,6 +86,11 @@ bool json_present(struct json value)
     return !value.document->failed && !value.missing && node_of(value)->kind != JSON_NULL;
 }
 
+bool json_is(struct json value, enum json_kind kind)
+{
+    return json_present(value) && node_of(value)->kind == kind;
+}
+
 bool json_expect(struct json value, enum json_kind kind)
 {
     if (json_present(value) && node_of(value)->kind != kind)
@@ -198,6 +203,11 @@ const char *json_string(struct json value)
     if (json_expect(value, JSON_STRING) && node_of(value)->has_nul)
         json_fail(value, "the string contains a NUL character");
     return json_present(value) ? text_of(value) : "";
+}
+
+const char *json_scalar(struct json value)
+{
+    return json_is(value, JSON_NUMBER) ? text_of(value) : json_string(value);
 }
 
 int json_choice(struct json value, const char *what, const char *const *names, size_t count)

@@ -45,6 +45,7 @@ void json_fail_memory(struct json_document *document);
 
 struct json json_root(struct json_document *document);
 bool json_present(struct json value);
+bool json_is(struct json value, enum json_kind kind);
 /* Whether the value is present. If it is of another kind, fails. */
 bool json_expect(struct json value, enum json_kind kind);
 /* Whether it holds nothing but nulls, false, zeros and empty strings, at any depth. */
@@ -68,6 +69,8 @@ bool json_boolean(struct json value);
 uint64_t json_unsigned(struct json value, uint64_t most);
 int64_t json_signed(struct json value, int64_t least, int64_t most);
 const char *json_string(struct json value);
+/* A string, or a number as it is written. */
+const char *json_scalar(struct json value);
 /* The key of an object's member, as json_for_each gives it. */
 const char *json_key(struct json member);
 
