@@ -186,3 +186,8 @@ void oci_decode_mount_option(struct oci_decoder *decoder, struct json option, st
     while (rest)
         apply(decoder, option, strsep(&rest, ","), mount);
 }
+
+const char *oci_mount_option_name(size_t index)
+{
+    return index < ARRAY_SIZE(flag_options) ? flag_options[index].name : NULL;
+}

@@ -1,4 +1,4 @@
-/* The `mounts` of a config.json. */
+/* What a config puts in the container's tree: its `mounts`, and made-up files. */
 #pragma once
 
 #include <sys/types.h>
@@ -15,6 +15,16 @@ enum oci_mount_type {
     OCI_MOUNT_CGROUP,
 };
 
+/*
+ * Who stands in a bind for the user that runs csbx. That user's files look like theirs, and files whose owner
+ * is not mapped look like root's. Whatever a guest makes there belongs to that user on the host.
+ */
+struct oci_stand_in {
+    bool given;
+    uid_t uid;
+    gid_t gid;
+};
+
 struct oci_mount {
     enum oci_mount_type type;
     char *destination; /* absolute */
@@ -29,4 +39,27 @@ struct oci_mount {
     /* Options of a devpts, which also uses `gid` and `mode` (0600 without it) for its terminals. */
     bool gid_given;
     mode_t ptmx_mode;
+    /* Options of a bind that config.json has no words for. */
+    bool copy_on_write; /* the source, a folder or a file, is never written: changes stay in the sentry */
+    struct oci_stand_in stand_in;
 };
+
+/*
+ * A regular file, folder or symlink that the sentry makes in its own memory, with the folders that lead to it.
+ * They are made before the mounts, in an empty or overlaid root, and take the place of a file that is there.
+ */
+struct oci_file {
+    char *path;  /* absolute */
+    mode_t mode; /* with the type */
+    uid_t uid;
+    gid_t gid;
+    char *text; /* a regular file's contents, or a symlink's target; otherwise NULL */
+};
+
+struct oci_files {
+    struct oci_file *items;
+    size_t count;
+};
+
+/* The options that csbx honours, by the runtime spec's names, in turn. NULL after the last. */
+const char *oci_mount_option_name(size_t index);
