@@ -22,16 +22,27 @@ struct sentry_options {
     bool overlay;
     enum network_mode network;
     bool host_sockets;
+    bool init; /* pid 1 only reaps orphans, and the config's process runs beside it */
 };
 
-/* Descriptors that do not apply are -1. Streams are pipes or sockets, never the host's files. */
+/* What a process starts with. Streams are pipes or sockets, never the host's files. */
+struct guest_streams {
+    int terminal;         /* the raw, non-blocking slave of a pty, or -1 */
+    int stdio[3];         /* unused with a terminal */
+    const int *preserved; /* become descriptors 3 and up, with the access that they have here */
+    size_t preserved_count;
+};
+
+/* Descriptors that do not apply are -1. */
 struct sentry_setup {
     const struct oci_config *config;
     const struct policy *policy; /* never NULL */
     struct sentry_options options;
     int broker, network; /* SOCK_SEQPACKET: for the messages below, and for the netstack's own */
-    int stdio[3];
+    int stdio[3];        /* this and the next three are the first process's `struct guest_streams` */
     int terminal;
+    const int *preserved;
+    size_t preserved_count;
     int strace;
     int loan_sockets[2];
     int system_files[HOST_SYSTEM_FILES];

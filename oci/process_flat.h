@@ -1,0 +1,13 @@
+/* A process as plain bytes, for passing between csbx's own processes. It is not a format to store. */
+#pragma once
+
+#include "base/buffer.h"
+#include "oci/process.h"
+
+#define OCI_PROCESS_FLAT_MOST (16 * MIB)
+
+/* Returns a memfd that holds it, or -errno. */
+int oci_process_flatten(const struct oci_process *process);
+
+/* Reads such a file from its start, and checks it. Free `*out` with memory_free(). Returns 0 or -errno. */
+int oci_process_unflatten(int fd, struct oci_process **out);
