@@ -1,0 +1,86 @@
+/*
+ * A container's cgroup, which its broker, sentry and guests share. It has a folder in each hierarchy that
+ * holds a controller, so v1, v2 and a mixture of the two are one case. It may have none at all: then the
+ * broker enforces the limits (runtime/broker/ceilings.h). Unless a comment says otherwise, functions return 0
+ * or -errno.
+ *
+ * To create: cgroups_plan(), store cgroups_save(), cgroups_fork(). To delete: cgroups_destroy().
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "oci/resources.h"
+#include "policy/policy.h"
+#include "sentry/kernel/allotment.h"
+
+enum cgroup_controller {
+    CGROUP_MEMORY,
+    CGROUP_CPU,
+    CGROUP_CPUACCT,
+    CGROUP_CPUSET,
+    CGROUP_PIDS,
+    CGROUP_IO,
+    CGROUP_HUGETLB,
+    CGROUP_NET_CLS,
+    CGROUP_NET_PRIO,
+    CGROUP_FREEZER,
+    CGROUP_DEVICES, /* joined, for tools that look there, but given no rules */
+    CGROUP_SYSTEMD,
+    CGROUP_UNIFIED, /* the v2 hierarchy itself */
+    CGROUP_CONTROLLER_COUNT,
+};
+
+/* Zeroed, it stands for no cgroup. */
+struct cgroups {
+    char
+        *folders[CGROUP_CONTROLLER_COUNT]; /* absolute, or NULL; controllers of one hierarchy have the same */
+    char *unit, *slice;                    /* NULL unless systemd manages it */
+    bool user_manager;
+    struct policy_ceilings ceilings; /* no update passes these */
+};
+
+struct cgroups_request {
+    const char *id;   /* NULL for a container that no verb can name, which gets only what its limits need */
+    const char *path; /* linux.cgroupsPath; NULL or "" if there is none */
+    bool systemd;
+    const struct oci_resources *resources;
+    const struct policy_ceilings *ceilings;
+};
+
+/* Chooses the folders, and makes nothing. Refuses a limit that nothing can enforce. */
+int cgroups_plan(struct cgroups *cgroups, const struct cgroups_request *request, struct error *error);
+void cgroups_free(struct cgroups *cgroups);
+
+/* The form for the state file: one string, in which NULL and "" stand for no cgroup. */
+void cgroups_save(const struct cgroups *cgroups, struct buffer *text);
+int cgroups_load(struct cgroups *cgroups, const char *text, struct error *error);
+
+/*
+ * Makes the cgroup, sets its limits, and forks a child inside it. Returns the child's pid, 0 in the child, or
+ * -errno. The caller has one thread. After a failure, cgroups_destroy() is still due.
+ */
+pid_t cgroups_fork(struct cgroups *cgroups, const struct oci_resources *resources, struct error *error);
+
+/* Changes the limits that `resources` names. */
+int cgroups_update(const struct cgroups *cgroups, const struct oci_resources *resources, struct error *error);
+
+/* What the sentry and the broker are to be told of `resources`, at creation and after an update. */
+struct allotment cgroups_allotment(const struct cgroups *cgroups, const struct oci_resources *resources);
+/* Opens the sentry's meters. The caller owns them. */
+void cgroups_open_meters(const struct cgroups *cgroups, int meters[METER_COUNT]);
+
+/*
+ * Freezes or thaws everything, the broker included, which then answers nothing and keeps no deadline. Parked
+ * guests must have been held first. Returns -EOPNOTSUPP without a freezer.
+ */
+int cgroups_freeze(const struct cgroups *cgroups, bool frozen, struct error *error);
+
+/* Appends the pid_t of each process, csbx's own included. Returns -EOPNOTSUPP without a cgroup. */
+int cgroups_list_pids(const struct cgroups *cgroups, struct buffer *pids, struct error *error);
+
+/* Appends the JSON object that runc's `events` has as "data". */
+int cgroups_stats(const struct cgroups *cgroups, struct buffer *json, struct error *error);
+
+/* Kills what is left inside and removes it. Harmless on a cgroup that is gone, or only planned. */
+int cgroups_destroy(const struct cgroups *cgroups, struct error *error);
