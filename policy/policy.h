@@ -52,3 +52,31 @@ struct policy {
 
     char *audit, *report, *changes; /* absolute paths on the host */
 };
+
+/* Where a rule comes from decides which rules there are, and how it meets those that are there already. */
+enum policy_use {
+    POLICY_FOR_JOB = 1,    /* an option or the file of `do` */
+    POLICY_FOR_BUNDLE = 2, /* the file of `run` or `create` */
+    POLICY_ANNOTATION = 4,
+};
+
+#define POLICY_VERSION 1
+#define POLICY_ANNOTATION_PREFIX "csbx."
+
+void policy_free(struct policy *policy);
+
+/*
+ * These three add to `policy`: a list grows, and a single value is replaced. They return 0 or -errno, and
+ * after a failure the policy is only fit to be freed. Relative host paths start from the working folder,
+ * from the folder that holds the file, and from `folder`, which is absolute.
+ */
+int policy_set_option(struct policy *policy, const char *name, const char *value, struct error *error);
+int policy_read_file(struct policy *policy, const char *path, enum policy_use use, struct error *error);
+int policy_parse(struct policy *policy, const char *text, size_t size, const char *folder,
+                 enum policy_use use, struct error *error);
+
+/*
+ * Tightens `policy` by one annotation, and ignores those that are not csbx's. Call it after all else, and
+ * once for a key. Returns 0 or -errno.
+ */
+int policy_annotate(struct policy *policy, const char *key, const char *value, struct error *error);

@@ -1,0 +1,162 @@
+/* The three ways in: options, the file and annotations. */
+#include "policy/policy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "oci/json.h"
+#include "policy/policy_rules.h"
+
+#define MOST_FILE_BYTES MIB
+#define ANNOTATION_SEPARATORS ", \t\r\n"
+
+static void free_list(struct policy_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        memory_free(list->items[i]);
+    memory_free(list->items);
+}
+
+void policy_free(struct policy *policy)
+{
+    char *strings[] = {policy->rootfs, policy->workdir, policy->user,
+                       policy->audit,  policy->report,  policy->changes};
+    for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
+        memory_free(strings[i]);
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        memory_free(policy->mounts[i].source);
+        memory_free(policy->mounts[i].destination);
+    }
+    memory_free(policy->mounts);
+    free_list(&policy->environment);
+    free_list(&policy->denied_paths);
+    free_list(&policy->denied_syscalls);
+    for (size_t i = 0; i < POLICY_LAYERS; i++) {
+        free_list(&policy->programs.layers[i]);
+        free_list(&policy->network.layers[i]);
+    }
+    *policy = (struct policy){0};
+}
+
+int policy_set_option(struct policy *policy, const char *name, const char *value, struct error *error)
+{
+    struct policy_setting setting = {.policy = policy, .use = POLICY_FOR_JOB};
+    setting.rule = policy_rule_find(name, setting.use, error);
+    if (setting.rule)
+        policy_rule_open(&setting);
+    if (!setting.rule || setting.rule->set(&setting, value, error))
+        return error_prefix(error, "--%.80s", name);
+    return 0;
+}
+
+static void decode_value(const struct policy_setting *setting, struct json value)
+{
+    struct error error;
+    const char *text = policy_rule_is_list(setting->rule) ? json_string(json_require(value))
+                                                          : json_scalar(json_require(value));
+    if (json_present(value) && setting->rule->set(setting, text, &error))
+        json_fail(value, "%s", error.text);
+}
+
+static void decode_rule(struct policy_setting setting, struct json member)
+{
+    struct error error;
+    setting.rule = policy_rule_find(json_key(member), setting.use, &error);
+    if (!setting.rule) {
+        json_fail(member, "%s", error.text);
+    } else if (policy_rule_is_list(setting.rule)) {
+        policy_rule_open(&setting);
+        json_for_each (item, json_require(member), JSON_ARRAY)
+            decode_value(&setting, item);
+    } else {
+        decode_value(&setting, member);
+    }
+}
+
+int policy_parse(struct policy *policy, const char *text, size_t size, const char *folder,
+                 enum policy_use use, struct error *error)
+{
+    CLEANUP(json_free) struct json_document document;
+    if (json_parse(&document, text, size, error))
+        return -error->code;
+    struct json top = json_require(json_root(&document));
+    struct json version = json_member(top, "version");
+    if (json_present(version) && json_unsigned(version, UINT32_MAX) != POLICY_VERSION)
+        json_fail(version, "this csbx reads only version %d", POLICY_VERSION);
+    json_for_each (member, top, JSON_OBJECT)
+        if (strcmp(json_key(member), "version") != 0)
+            decode_rule((struct policy_setting){.policy = policy, .use = use, .folder = folder}, member);
+    return json_result(&document);
+}
+
+/* A pipe has no folder of its own, so paths in what comes through one start from the working folder. */
+static int read_file(const char *path, struct buffer *text, char folder[PATH_MAX], struct error *error)
+{
+    char copy[PATH_MAX];
+    struct stat status;
+    if (stat(path, &status))
+        return error_system(error, errno, "--policy: %s", path);
+    if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode))
+        return error_set(error, EINVAL, "--policy: %s is neither a file nor a pipe", path);
+    bool has_folder = S_ISREG(status.st_mode) && strcmp(path, "/dev/stdin") != 0;
+    snprintf(copy, sizeof(copy), "%s", has_folder ? path : ".");
+
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    int err = fd < 0 || !realpath(dirname(copy), folder) ? -errno : buffer_read_fd(text, fd);
+    if (err == -EFBIG)
+        return error_set(error, EFBIG, "--policy: %s is larger than %lu MiB", path, MOST_FILE_BYTES / MIB);
+    return err ? error_system(error, -err, "--policy: %s", path) : 0;
+}
+
+int policy_read_file(struct policy *policy, const char *path, enum policy_use use, struct error *error)
+{
+    char folder[PATH_MAX];
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_FILE_BYTES);
+    if (read_file(path, &text, folder, error))
+        return -error->code;
+    if (policy_parse(policy, buffer_text(&text), text.size, folder, use, error))
+        return error_prefix(error, "%s", path);
+    return 0;
+}
+
+static int set_each(const struct policy_setting *setting, const char *values, struct error *error)
+{
+    AUTO_FREE char *copy = memory_string(values);
+    if (!copy)
+        return error_set(error, ENOMEM, "out of memory");
+    policy_rule_open(setting);
+    char *rest = copy;
+    for (const char *value; (value = strsep(&rest, ANNOTATION_SEPARATORS));)
+        if (value[0] && setting->rule->set(setting, value, error))
+            return -error->code;
+    return 0;
+}
+
+static int annotate(struct policy *policy, const char *key, const char *value, struct error *error)
+{
+    size_t length = strlen(POLICY_ANNOTATION_PREFIX);
+    if (strncmp(key, POLICY_ANNOTATION_PREFIX, length) != 0)
+        return error_set(error, EINVAL, "csbx's annotations start with \"" POLICY_ANNOTATION_PREFIX "\"");
+    const struct policy_rule *rule = policy_rule_find(key + length, POLICY_ANNOTATION, error);
+    if (!rule)
+        return -error->code;
+    struct policy_setting setting = {.policy = policy, .rule = rule, .use = POLICY_ANNOTATION};
+    return policy_rule_is_list(rule) ? set_each(&setting, value, error) : rule->set(&setting, value, error);
+}
+
+int policy_annotate(struct policy *policy, const char *key, const char *value, struct error *error)
+{
+    /* A rule with a misspelt prefix must not pass for somebody else's annotation. */
+    bool ours = !strncasecmp(key, "csbx.", 5) || !strncasecmp(key, "csbx/", 5);
+    if (ours && annotate(policy, key, value, error))
+        return error_prefix(error, "annotation %.80s", key);
+    return 0;
+}

@@ -1,0 +1,221 @@
+/* How the value of each kind of rule is checked and stored. */
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "policy/policy_rules.h"
+
+#define MOST_ITEMS 1024
+
+static void *field_of(const struct policy_setting *setting)
+{
+    return (char *)setting->policy + setting->rule->field;
+}
+
+static int out_of_memory(struct error *error)
+{
+    return error_set(error, ENOMEM, "out of memory");
+}
+
+static int replace_string(char **field, const char *text, struct error *error)
+{
+    memory_free(*field);
+    *field = memory_string(text);
+    return *field ? 0 : out_of_memory(error);
+}
+
+static int append_string(struct policy_list *list, const char *text, struct error *error)
+{
+    if (list->count == MOST_ITEMS)
+        return error_set(error, E2BIG, "more than %d values", MOST_ITEMS);
+    char **items = memory_resize(list->items, (list->count + 1) * sizeof(*items));
+    if (!items)
+        return out_of_memory(error);
+    list->items = items;
+    items[list->count] = NULL;
+    return replace_string(&items[list->count++], text, error);
+}
+
+static int check_text(const struct policy_setting *setting, const char *text, struct error *error)
+{
+    if (!text[0])
+        return error_set(error, EINVAL, "the value is empty");
+    if (strlen(text) >= PATH_MAX)
+        return error_set(error, ENAMETOOLONG, "the value is longer than %d bytes", PATH_MAX - 1);
+    return setting->rule->check ? setting->rule->check(text, error) : 0;
+}
+
+int policy_set_ceiling(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    const struct policy_rule *rule = setting->rule;
+    uint64_t *field = field_of(setting), ceiling = 0;
+    if (strcmp(value, "unlimited") != 0) {
+        if (quantity_parse(rule->quantity, value, &ceiling, error))
+            return -error->code;
+        if (ceiling < rule->least)
+            return error_set(error, ERANGE, "\"%.80s\" is too small: give at least %s, or \"unlimited\"",
+                             value, quantity_format(rule->quantity, rule->least).text);
+        if (ceiling > rule->most)
+            return error_set(error, ERANGE, "\"%.80s\" is too large: give at most %s, or \"unlimited\"",
+                             value, quantity_format(rule->quantity, rule->most).text);
+    }
+    bool tighter = ceiling && (!*field || ceiling < *field);
+    if (tighter || setting->use != POLICY_ANNOTATION)
+        *field = ceiling;
+    return 0;
+}
+
+int policy_set_text(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    return check_text(setting, value, error) ?: replace_string(field_of(setting), value, error);
+}
+
+int policy_add_denial(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    return check_text(setting, value, error) ?: append_string(field_of(setting), value, error);
+}
+
+void policy_rule_open(const struct policy_setting *setting)
+{
+    if (setting->rule->set != policy_add_allowance)
+        return;
+    struct policy_allowance *allowance = field_of(setting);
+    if (!allowance->layer_count || setting->use == POLICY_ANNOTATION)
+        allowance->layer_count = MIN(allowance->layer_count + 1, POLICY_LAYERS);
+}
+
+int policy_add_allowance(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    struct policy_allowance *allowance = field_of(setting);
+    return check_text(setting, value, error)
+               ?: append_string(&allowance->layers[allowance->layer_count - 1], value, error);
+}
+
+int policy_add_variable(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    if (!value[0] || value[0] == '=')
+        return error_set(error, EINVAL, "expected NAME or NAME=VALUE, found \"%.80s\"", value);
+    if (strchr(value, '='))
+        return append_string(field_of(setting), value, error);
+    size_t length = strlen(value);
+    for (char **variable = environ; variable && *variable; variable++)
+        if (!strncmp(*variable, value, length) && (*variable)[length] == '=')
+            return append_string(field_of(setting), *variable, error);
+    return 0;
+}
+
+/* Drops the "." and empty names of an absolute path. Returns whether it is free of "..". */
+static bool tidy_path(char *path)
+{
+    bool plain = true;
+    char *end = path;
+    for (const char *name = path + strspn(path, "/"); *name; name += strspn(name, "/")) {
+        size_t length = strcspn(name, "/");
+        plain &= length != 2 || strncmp(name, "..", 2) != 0;
+        if (length != 1 || name[0] != '.') {
+            *end++ = '/';
+            memmove(end, name, length);
+            end += length;
+        }
+        name += length;
+    }
+    end[end == path] = '\0';
+    return plain;
+}
+
+/* Follows no link, so that /dev/stdout and the like keep their meaning. */
+static int make_absolute(const struct policy_setting *setting, const char *path, char out[PATH_MAX],
+                         struct error *error)
+{
+    char working[PATH_MAX];
+    const char *folder = path[0] == '/' ? "" : setting->folder;
+    if (check_text(setting, path, error))
+        return -error->code;
+    if (!folder && !(folder = getcwd(working, sizeof(working))))
+        return error_system(error, errno, "the working folder");
+    if (snprintf(out, PATH_MAX, "%s/%s", folder, path) >= PATH_MAX)
+        return error_system(error, ENAMETOOLONG, "%.80s", path);
+    tidy_path(out);
+    return 0;
+}
+
+int policy_set_root(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    char path[PATH_MAX], real[PATH_MAX];
+    struct stat status;
+    if (make_absolute(setting, value, path, error))
+        return -error->code;
+    if (!realpath(path, real) || stat(real, &status))
+        return error_system(error, errno, "%s", path);
+    if (!S_ISDIR(status.st_mode))
+        return error_set(error, ENOTDIR, "%s is not a folder (csbx rootfs unpacks an archive)", path);
+    return replace_string(field_of(setting), real, error);
+}
+
+int policy_set_output(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    char path[PATH_MAX], folder[PATH_MAX];
+    struct stat status;
+    if (make_absolute(setting, value, path, error))
+        return -error->code;
+    if (!strcmp(value, "-"))
+        return error_set(error, EINVAL, "\"-\" is not a file; /dev/stdout and /dev/fd/3 are");
+    if (value[strlen(value) - 1] == '/' || (!stat(path, &status) && S_ISDIR(status.st_mode)))
+        return error_set(error, EISDIR, "%s is a folder; name a file", path);
+    snprintf(folder, sizeof(folder), "%s", path);
+    if (stat(dirname(folder), &status))
+        return error_system(error, errno, "%s", folder);
+    if (!S_ISDIR(status.st_mode))
+        return error_system(error, ENOTDIR, "%s", folder);
+    return replace_string(field_of(setting), path, error);
+}
+
+static int append_mount(const struct policy_setting *setting, const char *source, const char *destination,
+                        struct error *error)
+{
+    struct policy *policy = setting->policy;
+    if (!strcmp(destination, "/"))
+        return error_set(error, EINVAL, "nothing can be shown at /; use SRC:DEST, or --rootfs");
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (!strcmp(policy->mounts[i].destination, destination))
+            return error_set(error, EEXIST, "%s is given twice as a destination", destination);
+    if (policy->mount_count == MOST_ITEMS)
+        return error_set(error, E2BIG, "more than %d files and folders", MOST_ITEMS);
+
+    struct policy_mount *mounts = memory_resize(policy->mounts, (policy->mount_count + 1) * sizeof(*mounts));
+    if (!mounts)
+        return out_of_memory(error);
+    policy->mounts = mounts;
+    struct policy_mount *mount = &mounts[policy->mount_count++];
+    *mount = (struct policy_mount){setting->rule->mount, memory_string(source), memory_string(destination)};
+    return mount->source && mount->destination ? 0 : out_of_memory(error);
+}
+
+int policy_add_mount(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    char given[PATH_MAX], path[PATH_MAX], source[PATH_MAX];
+    if (check_text(setting, value, error))
+        return -error->code;
+    snprintf(given, sizeof(given), "%s", value);
+    char *destination = strrchr(given, ':');
+    if (destination) {
+        *destination++ = '\0';
+        if (!given[0] || destination[0] != '/' || !tidy_path(destination))
+            return error_set(
+                error, EINVAL,
+                "expected SRC or SRC:DEST, with DEST absolute and free of \"..\", found \"%.80s\"", value);
+    }
+    if (make_absolute(setting, given, path, error))
+        return -error->code;
+    if (!realpath(path, source))
+        return error_system(error, errno, "%s", path);
+    if (!destination)
+        destination = tidy_path(path) ? path : source;
+    return append_mount(setting, source, destination, error);
+}
