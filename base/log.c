@@ -6,9 +6,13 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/timestamp.h"
+
+#define MESSAGE_BYTES 2000
 
 static int destination = STDERR_FILENO;
 static bool debugging;
+static enum log_format line_format;
 
 void log_configure(int fd, bool debug)
 {
@@ -16,24 +20,59 @@ void log_configure(int fd, bool debug)
     debugging = debug;
 }
 
+void log_set_format(enum log_format format)
+{
+    line_format = format;
+}
+
+int log_redirect(int fd)
+{
+    int previous = destination;
+    destination = fd;
+    return previous;
+}
+
 int log_fd(void)
 {
     return destination;
 }
 
+static void write_text(const char *level, const char *message)
+{
+    char line[MESSAGE_BYTES + 32];
+    bool plain = !strcmp(level, "error");
+    int length =
+        snprintf(line, sizeof(line), "csbx: %s%s%s\n", plain ? "" : level, plain ? "" : ": ", message);
+    fd_write_all(destination, line, (size_t)length);
+}
+
+/* By hand, since the sentry logs too and has no JSON library. */
+static void write_json(const char *level, const char *message)
+{
+    char line[2 * MESSAGE_BYTES + 96];
+    size_t length = (size_t)snprintf(line, sizeof(line), "{\"level\":\"%s\",\"msg\":\"", level);
+    for (; *message; message++) {
+        if (*message == '"' || *message == '\\')
+            line[length++] = '\\';
+        line[length++] = *message;
+    }
+    struct timestamp now = timestamp_format(clock_read(CLOCK_REALTIME), false);
+    length += (size_t)snprintf(line + length, sizeof(line) - length, "\",\"time\":\"%s\"}\n", now.text);
+    fd_write_all(destination, line, length);
+}
+
 static void write_line(const char *level, const char *format, va_list arguments)
 {
-    char line[2048];
-    int start = snprintf(line, sizeof(line), "csbx: %s", level);
-    vsnprintf(line + start, sizeof(line) - (size_t)start, format, arguments);
+    if (destination < 0)
+        return;
+    char message[MESSAGE_BYTES];
+    vsnprintf(message, sizeof(message), format, arguments);
 
     /* Paths in a message come from bundles and guests, and must not drive the operator's terminal. */
-    size_t length = strlen(line);
-    for (size_t i = 0; i < length; i++)
-        if ((unsigned char)line[i] < ' ' || line[i] == 0x7f)
-            line[i] = '?';
-    line[length++] = '\n';
-    fd_write_all(destination, line, length);
+    for (char *next = message; *next; next++)
+        if ((unsigned char)*next < ' ' || *next == 0x7f)
+            *next = '?';
+    (line_format == LOG_JSON ? write_json : write_text)(level, message);
 }
 
 #define WRITE_LINE(level, format) \
@@ -46,16 +85,16 @@ static void write_line(const char *level, const char *format, va_list arguments)
 
 void log_error(const char *format, ...)
 {
-    WRITE_LINE("", format);
+    WRITE_LINE("error", format);
 }
 
 void log_warning(const char *format, ...)
 {
-    WRITE_LINE("warning: ", format);
+    WRITE_LINE("warning", format);
 }
 
 void log_debug(const char *format, ...)
 {
     if (debugging)
-        WRITE_LINE("debug: ", format);
+        WRITE_LINE("debug", format);
 }

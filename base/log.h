@@ -3,8 +3,16 @@
 
 #include "base/macros.h"
 
-/* Where warnings and debug lines go (standard error at first), and whether debug lines are wanted. */
+enum log_format {
+    LOG_TEXT,
+    LOG_JSON, /* {"level":...,"msg":...,"time":...}, as engines read it */
+};
+
+/* Where messages go (standard error at first), and whether debug lines are wanted. */
 void log_configure(int fd, bool debug);
+void log_set_format(enum log_format format);
+/* Changes only where messages go: with -1, nowhere. Returns where they went. */
+int log_redirect(int fd);
 int log_fd(void);
 
 void log_error(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -44,13 +44,13 @@ static int await_creation(const struct container *container, struct error *error
     return -error->code;
 }
 
-int container_create(struct container *container, const struct runtime_options *options, const char *bundle,
-                     const char *id, struct error *error)
+int container_create(struct container *container, const struct runtime_options *options,
+                     const struct container_request *request, struct error *error)
 {
-    struct broker_setup setup = {.sentry.options = options->sentry, .debug = options->debug};
-    int err = oci_config_load(bundle, &container->config, error);
-    if (!err)
-        err = host_check_config(container->config, error);
+    struct broker_setup setup = {.sentry.options = options->sentry};
+    const char *id = request->id;
+    container->config = request->config;
+    int err = host_check_config(container->config, error);
     if (!err)
         err = host_choose_platform(options->platform, &setup.sentry.options.notify, error);
     if (err)
@@ -151,4 +151,15 @@ void container_delete(struct container *container)
     if (container->config)
         oci_config_free(container->config);
     *container = CONTAINER_INIT;
+}
+
+int container_run(const struct runtime_options *options, const struct container_request *request,
+                  struct error *error)
+{
+    struct container container = CONTAINER_INIT;
+    int status = container_create(&container, options, request, error) ?: container_start(&container, error);
+    if (!status)
+        status = container_wait(&container);
+    container_delete(&container);
+    return status;
 }

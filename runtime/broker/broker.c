@@ -200,7 +200,7 @@ static int exit_status(void)
 int broker_run(struct broker_setup *setup)
 {
     struct error error = {0};
-    log_configure(setup->log, setup->debug);
+    log_redirect(setup->log);
     int err = create(setup, &error) ?: start_serving(setup, &error);
     if (fd_send(setup->control, err ? &error : &(struct error){0}, sizeof(error), -1) || err)
         return EXIT_SANDBOX_FAILED;

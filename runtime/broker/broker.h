@@ -14,7 +14,6 @@ struct broker_setup {
     /* The broker sends a `struct error`, with code 0 once the container is created. Any message starts it. */
     int control;
     int log;
-    bool debug;
 };
 
 /* Call in the container's namespaces, with all signals blocked. Returns the container's exit status. */

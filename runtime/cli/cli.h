@@ -8,7 +8,38 @@
 /* `argv[0]` is the subcommand. Returns the exit status, or -errno with `error` filled in. */
 typedef int cli_command(const struct runtime_options *options, int argc, char **argv, struct error *error);
 
-cli_command cli_run, cli_spec;
+cli_command cli_run;
+
+cli_command cli_spec;
+
+/*
+ * With `given` alone it is a switch, with `value` alone it takes a value, and with both the value is
+ * optional. A `list` collects the `char *` of every use.
+ */
+struct cli_flag {
+    const char *name;
+    char letter;
+    bool *given;
+    const char **value;
+    struct buffer *list;
+};
+
+struct cli_syntax {
+    const char *help;
+    const struct cli_flag *flags; /* NULL, or ended by one without a name */
+    int least, most;              /* operands */
+    bool flags_first;             /* whatever follows the first operand is an operand */
+};
+
+#define CLI_HELPED 1
+
+/* Leaves the operands from `argv[optind]` on. Returns 0, CLI_HELPED after --help, or -errno. */
+int cli_parse(int argc, char **argv, const struct cli_syntax *syntax, struct error *error);
+
+/* The position of `word` in `choices`, which end with NULL, or -errno. No `word` means the first. */
+int cli_choice(const char *flag, const char *word, const char *const *choices, struct error *error);
+/* A decimal number, or -errno. No `word` means 0. */
+int64_t cli_number(const char *flag, const char *word, uint32_t most, struct error *error);
 
 /*
  * getopt_long, with errors that name the flag. Returns the option's value, -1 after the last, or '?' with

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,106 +8,114 @@
 #include "runtime/cli/cli.h"
 #include "runtime/state.h"
 
-static const char help[] =
-    "Usage: csbx [FLAG...] COMMAND [ARGUMENT...]\n"
-    "\n"
-    "Runs OCI bundles under a user-space kernel, the sentry.\n"
-    "\n"
-    "Commands:\n"
-    "  run BUNDLE/               run the bundle in that folder\n"
-    "  run [--bundle DIR] ID     the same, as runc spells it\n"
-    "  spec [--bundle DIR]       write a config.json to start from (--rootless: for an ordinary user)\n"
-    "\n"
-    "Flags:\n"
+static const struct {
+    const char *name;
+    cli_command *run;
+    const char *summary;
+} commands[] = {
+    {"run", cli_run, "run a bundle and wait for it"},
+    {"spec", cli_spec, "write a config.json to start from"},
+};
+
+static const char flags_help[] =
     "  --platform=seccomp|ptrace how calls are intercepted (default: seccomp where the kernel allows)\n"
     "  --strict                  let no call reach the host unseen by the sentry\n"
     "  --overlay                 make the root writable, and keep all writes to it in memory\n"
     "  --network=MODE            auto (default), none, packet or relay\n"
     "  --host-sockets            allow connections to Unix sockets of the host in bind mounts\n"
+    "  --policy FILE             hold the container to the rules in that file\n"
     "  --strace[=FILE]           print each intercepted call (default: to standard error)\n"
     "  --debug                   say more, such as which missing calls a program tried\n"
+    "  --log FILE                append messages to that file instead of standard error\n"
+    "  --log-format FORMAT       text (default) or json\n"
     "  --root DIR                where containers' state is kept (default: /run/csbx)\n"
+    "  --cgroup-manager NAME     cgroupfs (default), systemd or disabled\n"
+    "  --systemd-cgroup          the same as --cgroup-manager systemd\n"
+    "  --rootless WHEN           do without a cgroup that may not be made: auto (default), true or false\n"
     "  --help, --version\n";
 
-static const char version[] = "csbx version " CSBX_VERSION "\nspec: 1.2.0\n";
+static const char version[] = "csbx version " CSBX_VERSION "\nspec: " OCI_VERSION "\n";
 
-static const struct {
-    const char *name;
-    cli_command *run;
-} commands[] = {{"run", cli_run}, {"spec", cli_spec}};
+/* The global flags that need more than to be stored. */
+struct global_flags {
+    const char *platform, *network, *cgroup_manager, *rootless, *log_format;
+    bool systemd_cgroup, debug, version;
+};
 
-/* Returns the position of `word` in `choices`, which ends with NULL, or -1. */
-static int find_choice(const char *word, const char *const *choices)
+static void write_help(struct buffer *help)
 {
-    for (int i = 0; choices[i]; i++)
-        if (!strcmp(word, choices[i]))
-            return i;
-    return -1;
+    buffer_printf(help, "Usage: csbx [FLAG...] COMMAND [ARGUMENT...]\n\n"
+                        "Runs OCI bundles under a user-space kernel, the sentry.\n\n"
+                        "Commands (each takes --help):\n");
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        buffer_printf(help, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    buffer_printf(help, "\nFlags:\n%s", flags_help);
 }
 
-static int apply_flag(int flag, struct runtime_options *options, struct error *error)
+static int open_log(const struct global_flags *given, const char *path, struct error *error)
 {
-    int choice;
-    switch (flag) {
-    case 'P':
-        choice = find_choice(optarg, (const char *[]){"seccomp", "ptrace", NULL});
-        options->platform = choice ? PLATFORM_PTRACE : PLATFORM_SECCOMP;
-        return choice < 0
-                   ? error_set(error, EINVAL, "--platform: \"%s\" is neither seccomp nor ptrace", optarg)
-                   : 0;
-    case 'N':
-        choice = find_choice(optarg, (const char *[]){"auto", "none", "packet", "relay", NULL});
-        options->sentry.network = MAX(choice, 0);
-        return choice < 0
-                   ? error_set(error, EINVAL, "--network: \"%s\" is not auto, none, packet or relay", optarg)
-                   : 0;
-    case 'S':
-        options->sentry.strict = true;
-        return 0;
-    case 'O':
-        options->sentry.overlay = true;
-        return 0;
-    case 'H':
-        options->sentry.host_sockets = true;
-        return 0;
-    case 'T':
-        options->strace = true;
-        options->strace_file = optarg;
-        return 0;
-    case 'D':
-        options->debug = true;
-        return 0;
-    case 'R':
-        options->state_root = optarg;
-        return *optarg ? 0 : error_set(error, EINVAL, "--root needs a value");
-    default:
+    int format = cli_choice("--log-format", given->log_format, (const char *[]){"text", "json", NULL}, error);
+    if (format < 0)
+        return format;
+    int fd = path ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0644) : STDERR_FILENO;
+    if (fd < 0)
+        return error_system(error, errno, "--log: %s", path);
+    log_configure(fd, given->debug);
+    log_set_format(format);
+    return 0;
+}
+
+static int apply_choices(const struct global_flags *given, struct runtime_options *options,
+                         struct error *error)
+{
+    int platform =
+        cli_choice("--platform", given->platform, (const char *[]){"seccomp", "ptrace", NULL}, error);
+    int network = cli_choice("--network", given->network,
+                             (const char *[]){"auto", "none", "packet", "relay", NULL}, error);
+    int manager = cli_choice("--cgroup-manager", given->cgroup_manager,
+                             (const char *[]){"cgroupfs", "systemd", "disabled", NULL}, error);
+    int rootless =
+        cli_choice("--rootless", given->rootless, (const char *[]){"auto", "true", "false", NULL}, error);
+    if (platform < 0 || network < 0 || manager < 0 || rootless < 0)
         return -error->code;
-    }
+    options->platform = given->platform ? PLATFORM_SECCOMP + platform : PLATFORM_AUTOMATIC;
+    options->sentry.network = network;
+    options->cgroup_manager = given->systemd_cgroup && !given->cgroup_manager ? MANAGER_SYSTEMD : manager;
+    options->rootless = rootless;
+    return *options->state_root ? 0 : error_set(error, EINVAL, "--root needs a value");
 }
 
 static int dispatch(int argc, char **argv, struct error *error)
 {
-    static const struct option flags[] = {
-        {"platform", required_argument, NULL, 'P'},
-        {"network", required_argument, NULL, 'N'},
-        {"strict", no_argument, NULL, 'S'},
-        {"overlay", no_argument, NULL, 'O'},
-        {"host-sockets", no_argument, NULL, 'H'},
-        {"strace", optional_argument, NULL, 'T'},
-        {"debug", no_argument, NULL, 'D'},
-        {"root", required_argument, NULL, 'R'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},
+    struct runtime_options options = {.state_root = state_default_root()};
+    struct global_flags given = {0};
+    const struct cli_flag flags[] = {
+        {"platform", .value = &given.platform},
+        {"strict", .given = &options.sentry.strict},
+        {"overlay", .given = &options.sentry.overlay},
+        {"network", .value = &given.network},
+        {"host-sockets", .given = &options.sentry.host_sockets},
+        {"policy", .value = &options.policy_file},
+        {"strace", .given = &options.strace, .value = &options.strace_file},
+        {"debug", .given = &given.debug},
+        {"log", .value = &options.log_file},
+        {"log-format", .value = &given.log_format},
+        {"root", .value = &options.state_root},
+        {"cgroup-manager", .value = &given.cgroup_manager},
+        {"systemd-cgroup", .given = &given.systemd_cgroup},
+        {"rootless", .value = &given.rootless},
+        {"version", 'v', .given = &given.version},
         {0},
     };
-    struct runtime_options options = {.state_root = state_default_root()};
-    for (int flag; (flag = cli_next_option(argc, argv, "+:hv", flags, error)) != -1;) {
-        if (flag == 'h' || flag == 'v')
-            return cli_print(flag == 'h' ? help : version);
-        if (apply_flag(flag, &options, error))
-            return -error->code;
-    }
-    log_configure(STDERR_FILENO, options.debug);
+    AUTO_BUFFER struct buffer help = BUFFER_INIT(MIB);
+    write_help(&help);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){buffer_text(&help), flags, 0, INT_MAX, true}, error);
+    if (err)
+        return MIN(err, 0);
+    if (given.version)
+        return cli_print(version);
+    if (open_log(&given, options.log_file, error) || apply_choices(&given, &options, error))
+        return -error->code;
     if (optind == argc)
         return error_set(error, EINVAL, "no command given (see csbx --help)");
 
@@ -116,6 +125,16 @@ static int dispatch(int argc, char **argv, struct error *error)
         if (!strcmp(argv[first], commands[i].name))
             return commands[i].run(&options, argc - first, argv + first, error);
     return error_set(error, EINVAL, "unknown command \"%s\" (see csbx --help)", argv[first]);
+}
+
+/* Some engines look for the reason in the log, and others on standard error. */
+static void report(const struct error *error)
+{
+    log_error("%s", error->text);
+    if (log_redirect(STDERR_FILENO) == STDERR_FILENO)
+        return;
+    log_set_format(LOG_TEXT);
+    log_error("%s", error->text);
 }
 
 /* Whoever started csbx may have left it a closed standard stream, or its children reaped unseen. */
@@ -134,6 +153,6 @@ int main(int argc, char **argv)
     int status = dispatch(argc, argv, &error);
     if (status >= 0)
         return status;
-    log_error("%s", error.text);
+    report(&error);
     return error.status ? error.status : 1;
 }

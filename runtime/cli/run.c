@@ -36,11 +36,6 @@ int cli_run(const struct runtime_options *options, int argc, char **argv, struct
     const char *id = !bundle && names_a_bundle(argv[optind]) ? NULL : argv[optind];
     bundle = !id ? argv[optind] : bundle ? bundle : ".";
 
-    struct container container = CONTAINER_INIT;
-    int status =
-        container_create(&container, options, bundle, id, error) ?: container_start(&container, error);
-    if (!status)
-        status = container_wait(&container);
-    container_delete(&container);
-    return status;
+    struct container_request request = {.id = id};
+    return oci_config_load(bundle, &request.config, error) ?: container_run(options, &request, error);
 }
