@@ -1,0 +1,35 @@
+/* How the job ended: its exit status, the report, the log's last record and the one line for a person. */
+#pragma once
+
+#include "sentry/sentry.h"
+
+/*
+ * Call before anything else is prepared. `kill_guests` must not block. Appends to `kept` the descriptors that
+ * have to stay open.
+ */
+int outcome_prepare(const struct sentry_setup *setup, void (*kill_guests)(void), struct buffer *kept,
+                    struct error *error);
+/* The wall time counts from here. */
+void outcome_job_started(void);
+
+/*
+ * Ends the job for a ceiling or rule, and records that; only the first call counts. The text goes after "the
+ * job was stopped: ", as "it ran for 10s" does, and the option is named after it. It may also be called
+ * once the guests are dead, to say why.
+ */
+void outcome_stop(enum audit_rule reason, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Ends the job as a failure of the sandbox. */
+void outcome_abort(const char *why);
+
+/* For the report, in nanoseconds and bytes. Call before outcome_finish(). */
+void outcome_set_usage(uint64_t cpu_time, uint64_t peak_memory);
+
+/*
+ * The broker's last act, also after a failure to start. `status` is the exit status as it stands, and
+ * `signal` the one that ended the first guest, or 0. `failure` says what went wrong if the sandbox itself
+ * failed, and the caller tells the user of that; otherwise it is NULL. Returns the status to exit with.
+ */
+int outcome_finish(int status, int signal, const char *failure);
+
+/* For the broker's parent, if the broker was killed: writes a report that says so, if one was asked for. */
+void outcome_report_lost_broker(const struct sentry_setup *setup, const char *failure);

@@ -1,0 +1,20 @@
+/* The object behind --report. docs/audit.md describes it. */
+#pragma once
+
+#include "runtime/broker/tally.h"
+#include "runtime/result_file.h"
+
+#define REPORT_VERSION 1
+
+struct report {
+    const char *reason;
+    const char *message; /* the line for a person, which is safe text already; or empty */
+    int exit_code, signal;
+    uint64_t wall_time, cpu_time, peak_memory;
+    uint64_t lost_records;
+    const struct tally *tally;
+};
+
+void report_format(struct buffer *out, const struct report *report);
+/* Returns 0 or -errno. */
+int report_write(struct result_file *file, const struct report *report);

@@ -1,0 +1,44 @@
+#include "runtime/broker/tally.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void remember(struct tally_refusal *out, const struct audit_record *record)
+{
+    out->rule = record->rule;
+    out->action = record->action;
+    out->count = record->event == AUDIT_REFUSAL;
+    snprintf(out->subject, sizeof(out->subject), "%s", record->subject ?: "");
+    snprintf(out->detail, sizeof(out->detail), "%s", record->detail ?: "");
+}
+
+static void list(struct tally *tally, const struct tally_refusal *refusal)
+{
+    for (size_t i = 0; i < tally->listed; i++) {
+        struct tally_refusal *known = &tally->refusals[i];
+        if (known->rule == refusal->rule && known->action == refusal->action &&
+            !strcmp(known->subject, refusal->subject)) {
+            known->count++;
+            return;
+        }
+    }
+    if (tally->listed < TALLY_MOST_REFUSALS)
+        tally->refusals[tally->listed++] = *refusal;
+}
+
+void tally_add(struct tally *tally, const struct audit_record *record)
+{
+    tally->sent += record->sent;
+    tally->received += record->received;
+    if (record->event == AUDIT_REFUSAL) {
+        tally->refusal_count++;
+        tally->refused[record->rule]++;
+        remember(&tally->latest, record);
+        list(tally, &tally->latest);
+    } else if (record->event == AUDIT_LIMIT) {
+        tally->reached[record->rule]++;
+        /* That one only slows the job down. */
+        if (record->rule != AUDIT_NET_RATE)
+            remember(&tally->latest, record);
+    }
+}

@@ -1,0 +1,21 @@
+/*
+ * The sentry's records, for the broker to log and count. Refusals and limits are always sent, the rest only
+ * if there is a log. `caller` may be NULL, where no task is at hand, and so may any string.
+ */
+#pragma once
+
+#include "policy/audit_ring.h"
+#include "policy/policy.h"
+#include "sentry/vfs/caller.h"
+
+void audit_start(const struct audit_channel *channel, const struct policy *policy);
+bool audit_is_logging(void);
+
+/* Adds the time and the pid. */
+void audit_send(const struct caller *caller, struct audit_record record);
+
+/* For example (AUDIT_DENY_SYSCALL, AUDIT_CALL, "ptrace", NULL). */
+void audit_refusal(const struct caller *caller, enum audit_rule rule, enum audit_action action,
+                   const char *subject, const char *detail);
+/* A ceiling has made a call fail, as AUDIT_DISK does with ENOSPC. The job goes on. */
+void audit_limit(const struct caller *caller, enum audit_rule rule);
