@@ -31,7 +31,7 @@ enum audit_action {
     AUDIT_READ,
     AUDIT_WRITE,
     AUDIT_READ_WRITE,
-    AUDIT_LIST,
+    AUDIT_LIST_FOLDER,
     AUDIT_LOCATE, /* O_PATH, or a lookup of a path for any other purpose */
     /* Changes */
     AUDIT_CREATE,

@@ -1,6 +1,7 @@
 /* How the job ended: its exit status, the report, the log's last record and the one line for a person. */
 #pragma once
 
+#include "policy/audit.h"
 #include "sentry/sentry.h"
 
 /*
