@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "policy/egress.h"
 #include "sentry/syscalls/table.h"
 
 #define MOST_PIDS (4 * MIB)
@@ -72,14 +73,15 @@ const struct policy_rule policy_rules[] = {
     {"max-output", SIZE(output, 1, "stop it beyond this much on standard output and error")},
 
     {"allow-net", "RULE", policy_add_allowance, FIELD(network), ANYONE,
-     "allow HOST, *.DOMAIN, an address or a CIDR, each with :PORT or not", .heading = "Network"},
+     "allow HOST, *.DOMAIN, an address or a CIDR, each with :PORT or not", .heading = "Network",
+     .check = egress_rule_check},
     {"net-rate", SIZE(net_rate, 1, "bytes a second")},
     {"net-quota", SIZE(net_quota, 1, "bytes in all")},
     {"net-connections", "COUNT",
      CEILING(net_connections, QUANTITY_COUNT, 1, INT_MAX, "new connections a second")},
 
     {"allow-exec", "PATH", policy_add_allowance, FIELD(programs), ANYONE,
-     "run only these programs; others get EACCES", .heading = "Operations", .check = check_guest_path},
+     "run only these programs; others get EACCES", .heading = "Operations"},
     {"deny-syscall", "NAME", policy_add_denial, FIELD(denied_syscalls), ANYONE, "refuse this system call",
      .check = check_syscall},
 

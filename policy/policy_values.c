@@ -129,7 +129,7 @@ static bool tidy_path(char *path)
     return plain;
 }
 
-/* Follows no link, so that /dev/stdout and the like keep their meaning. */
+/* Follows no link: whether one may be followed is for the path's user to say. */
 static int make_absolute(const struct policy_setting *setting, const char *path, char out[PATH_MAX],
                          struct error *error)
 {
@@ -165,7 +165,7 @@ int policy_set_output(const struct policy_setting *setting, const char *value, s
     if (make_absolute(setting, value, path, error))
         return -error->code;
     if (!strcmp(value, "-"))
-        return error_set(error, EINVAL, "\"-\" is not a file; /dev/stdout and /dev/fd/3 are");
+        return error_set(error, EINVAL, "name a file: the standard streams are the job's");
     if (value[strlen(value) - 1] == '/' || (!stat(path, &status) && S_ISDIR(status.st_mode)))
         return error_set(error, EISDIR, "%s is a folder; name a file", path);
     snprintf(folder, sizeof(folder), "%s", path);
