@@ -37,7 +37,8 @@ static void decode_config(struct oci_decoder *decoder, struct json top, const ch
     config->annotations = oci_copy_pairs(decoder, json_member(top, "annotations"));
     config->in_pod = is_in_pod(json_member(top, "annotations"));
     oci_decode_hooks(decoder, json_member(top, "hooks"));
-    oci_decode_process(decoder, json_require(json_member(top, "process")));
+    if (json_present(json_member(top, "process")))
+        oci_decode_process(decoder, json_member(top, "process"));
 
     struct json root = json_require(json_member(top, "root"));
     config->root = oci_copy_path(decoder, json_member(root, "path"), bundle);
@@ -53,13 +54,16 @@ static void free_decoder(struct oci_decoder *decoder)
     oci_config_free(decoder->config);
     json_free(&decoder->document);
     buffer_free(&decoder->unknown_capabilities);
+    buffer_free(&decoder->unknown_resources);
 }
 
 /* Without a `bundle` the document is a process. */
 static int parse(const char *text, size_t size, const char *name, const char *bundle, struct oci_config **out,
                  struct error *error)
 {
-    CLEANUP(free_decoder) struct oci_decoder decoder = {.unknown_capabilities = BUFFER_INIT(KIB)};
+    CLEANUP(free_decoder)
+    struct oci_decoder decoder = {.unknown_capabilities = BUFFER_INIT(KIB),
+                                  .unknown_resources = BUFFER_INIT(KIB)};
     decoder.config = memory_alloc(sizeof(*decoder.config));
     if (!decoder.config)
         return error_system(error, ENOMEM, "%s", name);
@@ -79,6 +83,7 @@ static int parse(const char *text, size_t size, const char *name, const char *bu
     if (decoder.unknown_capabilities.size)
         log_warning("%s: process.capabilities: ignoring unknown capabilities:%s", name,
                     buffer_text(&decoder.unknown_capabilities));
+    oci_resources_warn(FILE_NAME ": linux.resources", &decoder.unknown_resources);
     *out = decoder.config;
     decoder.config = NULL;
     return 0;

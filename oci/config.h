@@ -2,8 +2,11 @@
 #pragma once
 
 #include "oci/hooks.h"
+#include "oci/ids.h"
 #include "oci/mounts.h"
 #include "oci/process.h"
+#include "oci/resources.h"
+#include "oci/seccomp.h"
 
 /* The newest version of the runtime specification that csbx follows. */
 #define OCI_VERSION "1.2.0"
@@ -25,13 +28,10 @@ struct oci_namespace {
     char *path; /* NULL for a new one */
 };
 
-struct oci_id_mapping {
-    uint32_t container_id, host_id, size;
-};
-
-struct oci_id_mappings {
-    struct oci_id_mapping *items;
-    size_t count;
+/* How far a new time namespace's clock is ahead of the host's. */
+struct oci_time_offset {
+    int64_t seconds;
+    uint32_t nanoseconds;
 };
 
 struct oci_pair {
@@ -55,12 +55,13 @@ struct oci_device {
 struct oci_config {
     char *version; /* ociVersion; empty if not given */
     char *bundle;  /* absolute */
-    char *root;    /* absolute */
+    char *root;    /* absolute; NULL, in a config that no file gave, for an empty one in the sentry */
     bool root_readonly;
     char *hostname, *domainname; /* NULL if not given; at most 64 bytes */
-    struct oci_process process;
+    struct oci_process process;  /* without `args` if not given */
     struct oci_mount *mounts;
     size_t mount_count;
+    struct oci_files files; /* config.json has no words for these */
     struct oci_namespace namespaces[OCI_NAMESPACE_COUNT];
     bool in_pod; /* an annotation says that it shares namespaces with a pod's other members */
     struct oci_id_mappings uid_mappings, gid_mappings;
@@ -72,9 +73,13 @@ struct oci_config {
     size_t device_count;
     /* MS_SHARED, MS_SLAVE, MS_PRIVATE or MS_UNBINDABLE, perhaps with MS_REC; zero if not given */
     unsigned long root_propagation;
+    struct oci_resources resources;
+    struct oci_seccomp seccomp;
+    struct oci_time_offset monotonic_offset, boottime_offset;
+    unsigned personality; /* PER_LINUX or PER_LINUX32 */
     /* The parts of the file that ask for something and that no field above carries. */
     struct oci_strings undecoded;
-    struct oci_block *blocks; /* all the memory that the fields above point to */
+    struct oci_block *blocks; /* all the memory that the fields above point to, but for `resources` */
 };
 
 /* Reads `bundle`/config.json. The caller frees `*out`. Looks at no other file. Returns 0 or -errno. */

@@ -32,7 +32,10 @@ void *oci_allocate(struct oci_decoder *decoder, size_t count, size_t size)
 
 void oci_config_free(struct oci_config *config)
 {
-    while (config && config->blocks) {
+    if (!config)
+        return;
+    oci_resources_free(&config->resources);
+    while (config->blocks) {
         struct oci_block *block = config->blocks;
         config->blocks = block->next;
         memory_free(block);

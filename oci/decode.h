@@ -14,6 +14,7 @@ struct oci_decoder {
     struct oci_config *config;
     struct json_document document;
     struct buffer unknown_capabilities; /* their names, each after a space */
+    struct buffer unknown_resources;    /* likewise */
 };
 
 /* Zeroed memory that lasts as long as the config, or NULL and a failure. */
@@ -45,9 +46,13 @@ void oci_check_undecoded(struct oci_decoder *decoder, struct json object, const 
                          const struct oci_undecoded *members);
 
 void oci_decode_process(struct oci_decoder *decoder, struct json process);
+void oci_decode_scheduling(struct oci_decoder *decoder, struct json process);
+void oci_check_labels(struct oci_decoder *decoder, struct json process);
 void oci_decode_mounts(struct oci_decoder *decoder, struct json mounts);
 void oci_decode_hooks(struct oci_decoder *decoder, struct json section);
 void oci_decode_devices(struct oci_decoder *decoder, struct json devices);
+void oci_decode_seccomp(struct oci_decoder *decoder, struct json section);
+struct oci_id_mappings oci_decode_id_mappings(struct oci_decoder *decoder, struct json array);
 void oci_decode_linux(struct oci_decoder *decoder, struct json section);
 
 /* Applies one item of "options" to a mount whose type is set. */

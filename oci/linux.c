@@ -1,5 +1,8 @@
+#include <string.h>
 #include <sys/mount.h>
+#include <sys/personality.h>
 
+#include "base/clock.h"
 #include "oci/decode.h"
 
 /* The most lines that the kernel takes in a uid_map. */
@@ -12,10 +15,10 @@ static const char *const namespace_names[OCI_NAMESPACE_COUNT] = {
 };
 
 static const struct oci_undecoded undecoded[] = {
-    {"seccomp", JSON_OBJECT},      {"mountLabel", JSON_STRING},
-    {"intelRdt", JSON_OBJECT},     {"personality", JSON_OBJECT},
-    {"timeOffsets", JSON_OBJECT},  {"netDevices", JSON_OBJECT},
-    {"memoryPolicy", JSON_OBJECT}, {0},
+    {"intelRdt", JSON_OBJECT},
+    {"netDevices", JSON_OBJECT},
+    {"memoryPolicy", JSON_OBJECT},
+    {0},
 };
 
 const char *oci_namespace_name(enum oci_namespace_type type)
@@ -50,7 +53,7 @@ static struct oci_id_mapping decode_id_mapping(struct json item)
     return mapping;
 }
 
-static struct oci_id_mappings decode_id_mappings(struct oci_decoder *decoder, struct json array)
+struct oci_id_mappings oci_decode_id_mappings(struct oci_decoder *decoder, struct json array)
 {
     size_t count = json_count(array);
     if (count > MOST_ID_MAPPINGS)
@@ -61,16 +64,39 @@ static struct oci_id_mappings decode_id_mappings(struct oci_decoder *decoder, st
     return mappings;
 }
 
-/* Rules that only deny devices ask for nothing: a guest reaches no device of the host. */
-static bool asks_for_resources(struct json resources)
+static struct oci_time_offset decode_time_offset(struct json clock)
 {
-    struct json devices = json_member(resources, "devices");
-    bool asks = false;
-    json_for_each (rule, devices, JSON_ARRAY)
-        asks |= json_boolean(json_member(rule, "allow"));
-    json_for_each (member, resources, JSON_OBJECT)
-        asks |= member.node != devices.node && !json_is_blank(member);
-    return asks;
+    struct oci_time_offset offset;
+    offset.seconds = json_signed(json_member(clock, "secs"), INT64_MIN, INT64_MAX);
+    offset.nanoseconds = (uint32_t)json_unsigned(json_member(clock, "nanosecs"), SECOND - 1);
+    return offset;
+}
+
+static void decode_time_offsets(struct oci_config *config, struct json section)
+{
+    const struct oci_namespace *time = &config->namespaces[OCI_NAMESPACE_TIME];
+    json_for_each (clock, section, JSON_OBJECT) {
+        if (!time->given || time->path)
+            json_fail(section, "this needs a new time namespace in linux.namespaces");
+        else if (!strcmp(json_key(clock), "monotonic"))
+            config->monotonic_offset = decode_time_offset(clock);
+        else if (!strcmp(json_key(clock), "boottime"))
+            config->boottime_offset = decode_time_offset(clock);
+        else
+            json_fail(clock, "unknown clock (known: monotonic, boottime)");
+    }
+}
+
+static unsigned decode_personality(struct json section)
+{
+    static const char *const domains[] = {"LINUX", "LINUX32"};
+    if (!json_present(section))
+        return PER_LINUX;
+    if (json_count(json_member(section, "flags")))
+        json_fail(json_member(section, "flags"), "the specification defines none");
+    return json_choice(json_member(section, "domain"), "domain", domains, ARRAY_SIZE(domains)) == 1
+               ? PER_LINUX32
+               : PER_LINUX;
 }
 
 static unsigned long decode_propagation(struct json name)
@@ -89,8 +115,8 @@ void oci_decode_linux(struct oci_decoder *decoder, struct json section)
     struct oci_config *config = decoder->config;
     json_for_each (item, json_member(section, "namespaces"), JSON_ARRAY)
         decode_namespace(decoder, json_require(item));
-    config->uid_mappings = decode_id_mappings(decoder, json_member(section, "uidMappings"));
-    config->gid_mappings = decode_id_mappings(decoder, json_member(section, "gidMappings"));
+    config->uid_mappings = oci_decode_id_mappings(decoder, json_member(section, "uidMappings"));
+    config->gid_mappings = oci_decode_id_mappings(decoder, json_member(section, "gidMappings"));
     config->masked_paths =
         oci_copy_each(decoder, json_member(section, "maskedPaths"), oci_copy_absolute_path);
     config->readonly_paths =
@@ -100,8 +126,12 @@ void oci_decode_linux(struct oci_decoder *decoder, struct json section)
     config->cgroups_path = json_string(cgroups_path)[0] ? oci_copy(decoder, cgroups_path) : NULL;
     config->root_propagation = decode_propagation(json_member(section, "rootfsPropagation"));
     oci_decode_devices(decoder, json_member(section, "devices"));
+    oci_decode_resources(json_member(section, "resources"), &config->resources, &decoder->unknown_resources);
+    oci_decode_seccomp(decoder, json_member(section, "seccomp"));
+    decode_time_offsets(config, json_member(section, "timeOffsets"));
+    config->personality = decode_personality(json_member(section, "personality"));
 
-    if (asks_for_resources(json_member(section, "resources")))
-        oci_note_undecoded(decoder, "linux.", "resources");
+    /* It labels the file systems that the runtime makes, and those exist only in the sentry. */
+    json_expect(json_member(section, "mountLabel"), JSON_STRING);
     oci_check_undecoded(decoder, section, "linux.", undecoded);
 }

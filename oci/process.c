@@ -1,6 +1,5 @@
 #include <inttypes.h>
 #include <limits.h>
-#include <linux/oom.h>
 #include <string.h>
 #include <sys/capability.h>
 
@@ -16,8 +15,8 @@ static const char *const rlimit_names[RLIM_NLIMITS] = {
 };
 
 static const struct oci_undecoded undecoded[] = {
-    {"apparmorProfile", JSON_STRING}, {"selinuxLabel", JSON_STRING},    {"scheduler", JSON_OBJECT},
-    {"ioPriority", JSON_OBJECT},      {"execCPUAffinity", JSON_OBJECT}, {0},
+    {"execCPUAffinity", JSON_OBJECT},
+    {0},
 };
 
 static char *copy_variable(struct oci_decoder *decoder, struct json variable)
@@ -124,8 +123,7 @@ void oci_decode_process(struct oci_decoder *decoder, struct json process)
     json_for_each (item, json_member(process, "rlimits"), JSON_ARRAY)
         decode_rlimit(json_require(item), out->rlimits);
     out->no_new_privileges = json_boolean(json_member(process, "noNewPrivileges"));
-    struct json oom_score = json_member(process, "oomScoreAdj");
-    out->oom_score_given = json_present(oom_score);
-    out->oom_score_adjustment = (int)json_signed(oom_score, OOM_SCORE_ADJ_MIN, OOM_SCORE_ADJ_MAX);
+    oci_decode_scheduling(decoder, process);
+    oci_check_labels(decoder, process);
     oci_check_undecoded(decoder, process, "process.", undecoded);
 }

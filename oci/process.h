@@ -21,6 +21,13 @@ struct oci_rlimit {
     uint64_t soft, hard;
 };
 
+struct oci_scheduling {
+    bool policy_given;
+    int policy; /* SCHED_OTHER, SCHED_BATCH or SCHED_IDLE */
+    int nice;
+    int io_priority; /* as ioprio_set takes it; zero if not given */
+};
+
 struct oci_process {
     struct oci_strings args; /* at least one */
     struct oci_strings env;
@@ -37,4 +44,5 @@ struct oci_process {
     bool no_new_privileges;
     bool oom_score_given;
     int oom_score_adjustment; /* from -1000 to 1000 */
+    struct oci_scheduling scheduling;
 };

@@ -14,31 +14,38 @@
 #include "runtime/state.h"
 #include "sentry/platform/platform.h"
 
+#define NO_MODULES "the host's security modules do not see a guest's files"
+#define NO_AGENT "a guest's calls go to the sentry, and to no other agent"
+
 /* Parts of a config that restrict the workload, or set it up. Running without them would mislead. */
-static const char *const indispensable[] = {
-    "hooks",
-    "linux.seccomp",
-    "linux.resources",
-    "mounts[].uidMappings",
-    "mounts[].gidMappings",
-    "mounts[].options.idmap",
-    "mounts[].options.ridmap",
+static const struct {
+    const char *name, *reason;
+} indispensable[] = {
+    {"process.apparmorProfile", NO_MODULES},
+    {"process.selinuxLabel", NO_MODULES},
+    {"linux.seccomp: SCMP_ACT_NOTIFY", NO_AGENT},
+    {"linux.seccomp.listenerPath", NO_AGENT},
+    {"linux.intelRdt", "csbx does not manage resctrl"},
+    {"linux.netDevices", "csbx moves no interface"},
 };
 
-static int check_undecoded(const struct oci_config *config, struct error *error)
+int host_check_undecoded(const struct oci_config *config, const char *source, struct error *error)
 {
-    for (char **name = config->undecoded.items; *name; name++)
+    const struct oci_strings *names = &config->undecoded;
+    for (size_t at = 0; at < names->count; at++)
         for (size_t i = 0; i < ARRAY_SIZE(indispensable); i++)
-            if (!strcmp(*name, indispensable[i]))
-                return error_set(error, EOPNOTSUPP,
-                                 "config.json: %s: not supported; remove it to run without it", *name);
-    for (char **name = config->undecoded.items; *name; name++)
-        log_warning("config.json: %s: not supported, and ignored", *name);
+            if (!strcmp(names->items[at], indispensable[i].name))
+                return error_set(error, EOPNOTSUPP, "%s: %s: not supported (%s); remove it to run without it",
+                                 source, indispensable[i].name, indispensable[i].reason);
+    for (size_t at = 0; at < names->count; at++)
+        log_warning("%s: %s: not supported, and ignored", source, names->items[at]);
     return 0;
 }
 
 int host_check_config(const struct oci_config *config, struct error *error)
 {
+    if (!config->process.args.count)
+        return error_set(error, EINVAL, "config.json: process: a value is required");
     /* The newest call that csbx cannot do without. */
     if (mount_setattr(-1, "", ~0U, NULL, 0) && errno == ENOSYS)
         return error_set(error, ENOSYS, "this kernel lacks mount_setattr: csbx needs Linux 5.12 or later");
@@ -46,7 +53,7 @@ int host_check_config(const struct oci_config *config, struct error *error)
         return error_set(
             error, EPERM,
             "config.json has no user namespace: run as root, or start from `csbx spec --rootless`");
-    return check_undecoded(config, error);
+    return host_check_undecoded(config, "config.json", error);
 }
 
 /* The trial is slow, so its result is kept for as long as the same kernel runs. */

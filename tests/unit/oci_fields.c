@@ -136,10 +136,11 @@ TEST(a_namespace_is_new_or_has_a_path)
     CHECK_STR(oci_namespace_name(OCI_NAMESPACE_NETWORK), "network");
 }
 
-TEST(what_engines_add_is_accepted_and_listed_as_undecoded)
+TEST(what_engines_add_is_accepted_without_a_word)
 {
     const struct oci_config *config = fixture_accept(WITH_PROCESS_AND(
-        "'apparmorProfile': 'default', 'selinuxLabel': '', 'oomScoreAdj': -500",
+        "'apparmorProfile': 'docker-default', 'selinuxLabel': 'system_u:system_r:container_t:s0:c1,c2', "
+        "'oomScoreAdj': -500",
         "'annotations': {'io.container.manager': 'libpod'}, 'hooks': {'poststop': [{'path': '/h'}]},"
         "'mounts': [{'destination': '/run', 'type': 'tmpfs', 'options': ['rw', 'rprivate', 'tmpcopyup']},"
         "  {'destination': '/tmp', 'type': 'tmpfs', 'options': ['tmpcopyup']},"
@@ -147,17 +148,15 @@ TEST(what_engines_add_is_accepted_and_listed_as_undecoded)
         "  {'destination': '/sys/fs/cgroup', 'type': 'cgroup2', 'options': ['nsdelegate']}],"
         "'linux': {'resources': {'pids': {'limit': 2048}}, 'sysctl': {'net.ipv4.ip_forward': '0'},"
         "  'seccomp': {'defaultAction': 'SCMP_ACT_ERRNO'}, 'cgroupsPath': '/default/c'}"));
-    CHECK_STR(fixture_join(config->undecoded),
-              "process.apparmorProfile|mounts[].options.tmpcopyup|linux.resources|linux.seccomp");
+    CHECK_STR(fixture_join(config->undecoded), "");
 }
 
 TEST(sections_that_ask_for_nothing_are_not_undecoded)
 {
-    const struct oci_config *config = fixture_accept(
-        WITH("'hooks': {'prestart': []}, 'linux': {'devices': [], 'resources': {'cpu': {'shares': 0}}}"));
+    const struct oci_config *config =
+        fixture_accept(WITH("'hooks': {'prestart': []}, 'linux': {'intelRdt': {}, 'seccomp': {}}"));
     CHECK_STR(fixture_join(config->undecoded), "");
-    config = fixture_accept(WITH_LINUX("'resources': {'devices': [{'allow': true}]}"));
-    CHECK_STR(fixture_join(config->undecoded), "linux.resources");
+    CHECK(!config->seccomp.given);
 }
 
 static const struct {
