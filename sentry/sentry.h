@@ -14,6 +14,7 @@ enum network_mode {
     NETWORK_NONE,
     NETWORK_PACKET,
     NETWORK_RELAY,
+    NETWORK_OUTWARD, /* a relay from the host's own namespace, which lets nothing in and shows nothing of it */
 };
 
 struct sentry_options {
