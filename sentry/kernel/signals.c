@@ -1,16 +1,22 @@
 #include "sentry/kernel/signals.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/host_view.h"
+#include "sentry/kernel/machine_x86_64.h"
 #include "sentry/kernel/timers.h"
 
 #define FAULT_SIGNALS \
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP))
+
+/* Only the host can queue a signal with SYS_SECCOMP for its code, so a trap travels under another. */
+#define SI_SECCOMP 1
+#define SI_TRAPPED_CALL (-0xc5b)
 
 struct wait_queue signal_activity = WAIT_QUEUE_INIT(signal_activity);
 
@@ -108,6 +114,13 @@ int signal_queue(struct process *process, struct task *task, const siginfo_t *in
     return err;
 }
 
+bool signal_trap_call(struct task *task)
+{
+    struct signal_sets sets = host_read_signals(task);
+    siginfo_t info = {.si_signo = SIGSYS, .si_code = SI_TRAPPED_CALL};
+    return sets.caught & ~sets.blocked & SIGNAL_BIT(SIGSYS) && !signal_queue(task->process, task, &info);
+}
+
 bool signal_ids_match(const struct ids *sender, const struct ids *target)
 {
     return sender->real == target->real || sender->real == target->saved ||
@@ -155,11 +168,21 @@ static int poll_code(long events)
     return events & EPOLLOUT ? POLL_OUT : POLL_HUP;
 }
 
+static void describe_trap(const struct call *call, siginfo_t *info)
+{
+    info->si_code = SI_SECCOMP;
+    memcpy(&info->si_call_addr, &call->next_instruction, sizeof(info->si_call_addr));
+    info->si_syscall = (int)call->number;
+    info->si_arch = MACHINE_AUDIT_ARCH;
+}
+
 void signal_correct_info(struct task *task, siginfo_t *info)
 {
     timers_note_delivery(task->process, info);
     if (info->si_code == SI_SIGIO)
         info->si_code = poll_code(info->si_band);
+    else if (info->si_signo == SIGSYS && info->si_code == SI_TRAPPED_CALL)
+        describe_trap(&task->thread.call, info);
     else
         correct_origin(task, info);
 }

@@ -19,6 +19,9 @@ void signal_raise(struct task *task, int signal);
  */
 int signal_queue(struct process *process, struct task *task, const siginfo_t *info);
 
+/* Queues the SIGSYS of a seccomp trap for the task's present call, unless no handler would take it. */
+bool signal_trap_call(struct task *task);
+
 /* A signal has been queued to the process, or to this thread alone. */
 void signal_notify(struct process *process);
 void signal_notify_task(struct task *task);

@@ -9,11 +9,12 @@
 #include "base/fd.h"
 #include "sentry/platform/seccomp_abi.h"
 
-static uint32_t action_for(const struct platform_options *options, enum verdict verdict)
+static uint32_t action_for(const struct platform_options *options, const struct call_policy *policy,
+                           enum verdict verdict)
 {
     if (verdict == VERDICT_FORBID)
         return SCMP_ACT_ERRNO(EPERM);
-    if (verdict == VERDICT_HOST && !options->strict)
+    if (verdict == VERDICT_HOST && !options->strict && !policy->watched)
         return SCMP_ACT_ALLOW;
     /*
      * Host calls stop and do not notify under --strict: an interrupted notification looks just like an
@@ -33,7 +34,7 @@ static int add_call(scmp_filter_ctx filter, const struct platform_options *optio
     for (const struct filter_rule *rule = policy->rules ? policy->rules : plain; !err && rule->verdict;
          rule++) {
         unsigned count = !rule->tests[0].op ? 0 : !rule->tests[1].op ? 1 : 2;
-        err = seccomp_rule_add_exact_array(filter, action_for(options, rule->verdict), number, count,
+        err = seccomp_rule_add_exact_array(filter, action_for(options, policy, rule->verdict), number, count,
                                            rule->tests);
     }
     return err;
@@ -50,6 +51,45 @@ bool filter_may_notify(const struct platform_options *options, long number)
     return !policy->rules && policy->class != CALL_HOST;
 }
 
+/* Ends 32-bit calls, and leaves the number of any other for the instructions that follow. */
+static void append_start(struct buffer *program)
+{
+    const struct sock_filter start[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+    };
+    buffer_append(program, start, sizeof(start));
+}
+
+static void append_answer(struct buffer *program, uint32_t number, uint32_t action)
+{
+    const struct sock_filter answer[] = {
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, action),
+    };
+    buffer_append(program, answer, sizeof(answer));
+}
+
+/* What libseccomp cannot say: a trap that carries data, and numbers that are no calls. */
+static void append_watched(const struct platform_options *options, struct buffer *program)
+{
+    bool any = false;
+    for (uint32_t number = 0; number < CALL_NUMBERS; number++) {
+        const struct call_policy *policy = options->policy(number);
+        if (!policy || !policy->watched)
+            continue;
+        any = true;
+        if (policy->class == CALL_REFUSED)
+            append_answer(program, number, SECCOMP_RET_TRAP | FILTER_REFUSAL_MARK);
+    }
+    if (any) {
+        append_answer(program, CALL_KILL_THREAD, SECCOMP_RET_KILL_THREAD);
+        append_answer(program, CALL_KILL_PROCESS, SECCOMP_RET_KILL_PROCESS);
+    }
+}
+
 /*
  * libseccomp has one answer both for arguments that no rule accepts and for calls that no rule names. The
  * first must be EINVAL, so the second, x32 numbers included, gets its ENOSYS from these instructions ahead of
@@ -57,8 +97,6 @@ bool filter_may_notify(const struct platform_options *options, long number)
  */
 static void append_unlisted(const struct platform_options *options, struct buffer *program)
 {
-    const struct sock_filter load = BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
-    buffer_append(program, &load, sizeof(load));
     for (uint32_t first = 0, last; first <= CALL_NUMBERS; first = last + 1) {
         last = first;
         if (options->policy(first))
@@ -96,6 +134,8 @@ int filter_compile(const struct platform_options *options, struct buffer *progra
     for (int number = 0; !err && number < CALL_NUMBERS; number++)
         if (options->policy(number))
             err = add_call(filter, options, number, options->policy(number));
+    append_start(program);
+    append_watched(options, program);
     append_unlisted(options, program);
     if (!err)
         err = filter_export(filter, program);

@@ -8,6 +8,16 @@
 /* Every call in the table has a lower number. */
 #define CALL_NUMBERS 512
 
+/*
+ * A filter with watched calls kills whoever makes one of these two, which is how the sentry has the host
+ * carry out a profile's verdict. They are no calls of Linux's.
+ */
+#define CALL_KILL_THREAD 0x3c5b0000
+#define CALL_KILL_PROCESS 0x3c5b0001
+
+/* The si_errno of the SIGSYS by which the filter reports a watched call that it has refused. */
+#define FILTER_REFUSAL_MARK 0xc5b
+
 enum call_class {
     CALL_UNLISTED,
     CALL_SENTRY,
@@ -20,7 +30,7 @@ enum call_class {
 
 enum verdict {
     VERDICT_NONE,      /* ends a list of rules */
-    VERDICT_HOST,      /* the host runs it; with --strict, after a stop */
+    VERDICT_HOST,      /* the host runs it; with --strict or if it is watched, after a stop */
     VERDICT_INTERCEPT, /* a notification, or on the ptrace platform a stop */
     VERDICT_STOP,      /* a ptrace stop on both platforms */
     VERDICT_FORBID,    /* EPERM */
@@ -39,6 +49,8 @@ struct call_policy {
      * Replaces what the class implies. Rules that differ in verdict must not overlap. No match means EINVAL.
      */
     const struct filter_rule *rules;
+    /* The sentry is to see it, whatever its class. It still cannot let a refused call through. */
+    bool watched;
 };
 
 struct platform_options {

@@ -94,6 +94,13 @@ long thread_inject(struct thread *thread, const struct call *call)
     return registers_result(&now);
 }
 
+void thread_condemn(struct thread *thread, bool with_process)
+{
+    struct call fatal = {.number = with_process ? CALL_KILL_PROCESS : CALL_KILL_THREAD};
+    if (enter(thread, &fatal) && thread_ptrace(thread, PTRACE_CONT, 0, NULL))
+        thread->state = THREAD_RUNNING;
+}
+
 void inject_release(struct thread *thread)
 {
     if (thread->signals_held)

@@ -23,7 +23,7 @@ enum thread_state {
     THREAD_RUNNING,
     THREAD_NOTIFIED,    /* in a call, waiting for the reply to its notification; no signal wakes it */
     THREAD_STOPPED,     /* in a call, at its ptrace stop */
-    THREAD_BORROWED,    /* in a call, at the end of one that was injected */
+    THREAD_BORROWED,    /* in a call, at the end of one that was injected or refused */
     THREAD_SLEEPING,    /* in a call, parked in a host sleep that signals do wake */
     THREAD_WAKING,      /* being brought out of that sleep to receive `result` */
     THREAD_INTERRUPTED, /* left its call for a signal, and may come back to it */
@@ -101,6 +101,8 @@ struct call platform_exec_call(guest_address empty, guest_address argv);
  * first.
  */
 long thread_inject(struct thread *thread, const struct call *call);
+/* Ends a watched call, on its arrival, as a filter's verdict to kill does: by a SIGSYS that nothing stops. */
+void thread_condemn(struct thread *thread, bool with_process);
 
 /*
  * The call has to wait. With a `signal_mask`, which needs thread_is_stopped(), it does so under that mask.

@@ -93,11 +93,28 @@ static void settle_call(struct thread *thread, int signal)
     }
 }
 
+/*
+ * Hands on a watched call that the filter has refused. A guest can forge the signal, but only the registers
+ * count, and a refused call has no handler.
+ */
+static bool take_refusal(struct thread *thread, const siginfo_t *info)
+{
+    struct call call;
+    if (info->si_signo != SIGSYS || info->si_code <= 0 || info->si_errno != FILTER_REFUSAL_MARK ||
+        thread->state != THREAD_RUNNING || !read_call(thread, &call))
+        return false;
+    const struct call_policy *policy = platform.options.policy(call.number);
+    if (!policy || policy->class != CALL_REFUSED || !policy->watched)
+        return false;
+    thread_enter_call(thread, &call, THREAD_BORROWED);
+    return true;
+}
+
 static void on_signal(struct thread *thread, int signal)
 {
     siginfo_t info, edited;
     leave_sleep(thread);
-    if (!thread_ptrace(thread, PTRACE_GETSIGINFO, 0, &info))
+    if (!thread_ptrace(thread, PTRACE_GETSIGINFO, 0, &info) || take_refusal(thread, &info))
         return;
     edited = info;
     if (!platform.hooks->signalled(thread, &edited))
