@@ -4,6 +4,7 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 
+#include "sentry/kernel/profile.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/syscalls/handlers.h"
 
@@ -121,6 +122,7 @@ long sys_prctl(struct task *task, const struct call *call)
     case PR_GET_CHILD_SUBREAPER:
         return task_write(task, value, &(int){process->subreaper}, sizeof(int));
     case PR_GET_SECCOMP:
+        return profile_mode();
     case PR_GET_TIMING:
         return 0;
     default:

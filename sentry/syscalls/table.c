@@ -3,11 +3,13 @@
 #include <asm/prctl.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/log.h"
+#include "sentry/kernel/profile.h"
 #include "sentry/platform/platform.h"
 #include "sentry/syscalls/mmap.h"
 
@@ -98,7 +100,7 @@ static const struct filter_rule prctl_rules[] = {
 #define MISSING(call) ROW(call, CALL_MISSING, .arguments = "xxxxxx")
 /* clang-format on */
 
-static const struct syscall table[CALL_NUMBERS] = {
+static struct syscall table[CALL_NUMBERS] = {
 #include "sentry/syscalls/table.def"
 };
 
@@ -112,6 +114,19 @@ const struct call_policy *syscall_policy(long number)
     return syscall_find(number) ? &table[number].policy : NULL;
 }
 
+long syscall_number(const char *name)
+{
+    for (long number = 0; number < CALL_NUMBERS; number++)
+        if (table[number].name && !strcmp(table[number].name, name))
+            return number;
+    return -1;
+}
+
+void syscall_set_policy(long number, const struct call_policy *policy)
+{
+    table[number].policy = *policy;
+}
+
 long syscall_dispatch(struct task *task)
 {
     static bool reported[CALL_NUMBERS];
@@ -119,9 +134,14 @@ long syscall_dispatch(struct task *task)
     const struct syscall *syscall = syscall_find(call->number);
     if (!syscall)
         return -ENOSYS;
+    long refusal;
+    if (!profile_admits(task, syscall->name, &refusal))
+        return refusal;
     if (syscall->handler)
         return syscall->handler(task, call);
-    /* Under --strict. The filter has accepted its arguments. */
+    if (syscall->policy.class == CALL_REFUSED)
+        return -syscall->policy.error;
+    /* It is watched, or this is --strict. The filter has accepted its arguments. */
     if (syscall->policy.class == CALL_HOST)
         return task_pass_on(task, NULL);
     if (!reported[call->number])

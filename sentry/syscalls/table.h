@@ -15,6 +15,11 @@ struct syscall {
 /* NULL for a number that is not in the table. */
 const struct syscall *syscall_find(long number);
 const struct call_policy *syscall_policy(long number);
+/* -1 for a name that is not in the table. */
+long syscall_number(const char *name);
+
+/* For the profile, before any filter is compiled. The number must be in the table. */
+void syscall_set_policy(long number, const struct call_policy *policy);
 
 /* Runs the task's present call. */
 long syscall_dispatch(struct task *task);

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "runtime/sentry_filter.h"
+#include "sentry/kernel/bpf.h"
 #include "sentry/platform/platform.h"
 #include "sentry/platform/seccomp_abi.h"
 #include "sentry/sentry.h"
@@ -18,38 +19,8 @@
 #define NUMBERS_WALKED 2048
 #define X32_BIT 0x40000000
 
-static uint32_t run_filter(const struct buffer *program, const struct seccomp_data *data)
-{
-    uint32_t a = 0;
-    for (const struct sock_filter *at = (const void *)program->data;; at++) {
-        switch (at->code) {
-        case BPF_LD | BPF_W | BPF_ABS:
-            memcpy(&a, (const char *)data + at->k, sizeof(a));
-            break;
-        case BPF_ALU | BPF_AND | BPF_K:
-            a &= at->k;
-            break;
-        case BPF_JMP | BPF_JA:
-            at += at->k;
-            break;
-        case BPF_JMP | BPF_JEQ | BPF_K:
-            at += a == at->k ? at->jt : at->jf;
-            break;
-        case BPF_JMP | BPF_JGT | BPF_K:
-            at += a > at->k ? at->jt : at->jf;
-            break;
-        case BPF_JMP | BPF_JGE | BPF_K:
-            at += a >= at->k ? at->jt : at->jf;
-            break;
-        default:
-            CHECK_EQ(at->code, BPF_RET | BPF_K);
-            return at->k;
-        }
-    }
-}
-
 #define ACTION(program, number, ...) \
-    run_filter(program, &(struct seccomp_data){(int)(number), AUDIT_ARCH_X86_64, 0, {__VA_ARGS__}})
+    bpf_run(program, &(struct seccomp_data){(int)(number), AUDIT_ARCH_X86_64, 0, {__VA_ARGS__}})
 
 static struct buffer guest_filter(bool notify, bool strict)
 {
@@ -94,7 +65,7 @@ static void check_classes(bool notify, bool strict)
     for (int number = 0; number < NUMBERS_WALKED; number++) {
         const struct call_policy *policy = syscall_policy(number);
         CHECK_EQ(ACTION(&program, number | X32_BIT, 0), SECCOMP_RET_ERRNO | ENOSYS);
-        CHECK_EQ(run_filter(&program, &(struct seccomp_data){.nr = number, .arch = AUDIT_ARCH_I386}),
+        CHECK_EQ(bpf_run(&program, &(struct seccomp_data){.nr = number, .arch = AUDIT_ARCH_I386}),
                  SECCOMP_RET_ERRNO | ENOSYS);
         if (!policy || policy->class == CALL_REFUSED) {
             CHECK_EQ(ACTION(&program, number, 0), SECCOMP_RET_ERRNO | (policy ? policy->error : ENOSYS));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "sentry/fs/proc/files.h"
+#include "sentry/kernel/profile.h"
 
 /* Fields of the stat file, numbered as in proc(5). */
 enum {
@@ -184,7 +185,8 @@ static void append_privileges(struct buffer *out, const struct creds *creds)
     static const char *const labels[] = {"Inh", "Prm", "Eff", "Bnd", "Amb"};
     for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
         buffer_printf(out, "Cap%s:\t%016" PRIx64 "\n", labels[i], sets[i]);
-    buffer_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t0\nSeccomp_filters:\t0\n", creds->no_new_privileges);
+    buffer_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t%d\nSeccomp_filters:\t%d\n", creds->no_new_privileges,
+                  profile_mode(), profile.has_filter);
 }
 
 int proc_show_status(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
