@@ -1,54 +1,60 @@
 /*
  * An option that is in none of the tables here is refused: a misspelt "ro" must not leave a mount writable.
+ * Only a bind's unknown KEY=VALUE is let pass, since Linux ignores what is meant for the file system there.
  */
 #include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/sysinfo.h>
 
 #include "oci/decode.h"
 
 #define ATIME_FLAGS (MS_NOATIME | MS_STRICTATIME)
+#define PROPAGATION_FLAGS (MS_SLAVE | MS_SHARED)
 
-/* Each also has a recursive form, with an "r" before it. */
+/* A guest sees a bind and all that is mounted below it as one mount, so the two forms mean the same. */
 static const struct flag_option {
-    const char *name;
+    const char *names[2]; /* plain and recursive */
     unsigned long set, clear;
 } flag_options[] = {
-    {"ro", .set = MS_RDONLY},
-    {"rw", .clear = MS_RDONLY},
-    {"nosuid", .set = MS_NOSUID},
-    {"suid", .clear = MS_NOSUID},
-    {"nodev", .set = MS_NODEV},
-    {"dev", .clear = MS_NODEV},
-    {"noexec", .set = MS_NOEXEC},
-    {"exec", .clear = MS_NOEXEC},
-    {"noatime", .set = MS_NOATIME, .clear = ATIME_FLAGS},
-    {"atime", .clear = MS_NOATIME},
-    {"strictatime", .set = MS_STRICTATIME, .clear = ATIME_FLAGS},
-    {"nostrictatime", .clear = MS_STRICTATIME},
-    {"relatime", .clear = ATIME_FLAGS},
-    {.name = "norelatime"},
-    {.name = "diratime"},
-    {.name = "nodiratime"},
-    {.name = "private"},
-    {.name = "unbindable"},
-    {.name = "symfollow"},
+    {{"ro", "rro"}, .set = MS_RDONLY},
+    {{"rw", "rrw"}, .clear = MS_RDONLY},
+    {{"nosuid", "rnosuid"}, .set = MS_NOSUID},
+    {{"suid", "rsuid"}, .clear = MS_NOSUID},
+    {{"nodev", "rnodev"}, .set = MS_NODEV},
+    {{"dev", "rdev"}, .clear = MS_NODEV},
+    {{"noexec", "rnoexec"}, .set = MS_NOEXEC},
+    {{"exec", "rexec"}, .clear = MS_NOEXEC},
+    {{"nosymfollow", "rnosymfollow"}, .set = MS_NOSYMFOLLOW},
+    {{"symfollow", "rsymfollow"}, .clear = MS_NOSYMFOLLOW},
+    {{"noatime", "rnoatime"}, .set = MS_NOATIME, .clear = ATIME_FLAGS},
+    {{"atime", "ratime"}, .clear = MS_NOATIME},
+    {{"strictatime", "rstrictatime"}, .set = MS_STRICTATIME, .clear = ATIME_FLAGS},
+    {{"nostrictatime", "rnostrictatime"}, .clear = MS_STRICTATIME},
+    {{"relatime", "rrelatime"}, .clear = ATIME_FLAGS},
+    {{"norelatime", "rnorelatime"}, .clear = 0},
+    {{"nodiratime", "rnodiratime"}, .set = MS_NODIRATIME},
+    {{"diratime", "rdiratime"}, .clear = MS_NODIRATIME},
+    {{"private", "rprivate"}, .clear = PROPAGATION_FLAGS},
+    {{"unbindable", "runbindable"}, .clear = PROPAGATION_FLAGS},
+    {{"slave", "rslave"}, .set = MS_SLAVE, .clear = PROPAGATION_FLAGS},
+    {{"shared", "rshared"}, .set = MS_SHARED, .clear = PROPAGATION_FLAGS},
+};
+
+/* The spec's other options. Those that apply_word() does not name mean nothing to a bind or a tmpfs. */
+static const char *const word_options[] = {
+    "bind",     "rbind",      "remount",  "tmpcopyup",  "idmap",  "ridmap", "defaults",
+    "async",    "sync",       "dirsync",  "mand",       "nomand", "silent", "loud",
+    "lazytime", "nolazytime", "iversion", "noiversion", NULL,
 };
 
 /* Patterns of options that ask for the default, tune the host's kernel, or are meant for other programs. */
 static const char *const idle_options[] = {
-    "",         "bind",       "defaults", "async",      "nomand",  "silent",  "loud",   "acl",
-    "lazytime", "nolazytime", "iversion", "noiversion", "inode32", "inode64", "noswap", "newinstance",
-    "huge=*",   "mpol=*",     "x-*",      "comment=*",  "[zZ]",    NULL,
-};
-
-/* Options that ask for something that no field carries. */
-static const char *const undecoded_options[] = {
-    "tmpcopyup", "shared", "rshared", "slave", "rslave", "sync", "dirsync", "idmap", "ridmap", NULL,
+    "",         "acl",       "notmpcopyup", "inode32",      "inode64",       "noswap",    "newinstance",
+    "huge=*",   "mpol=*",    "hidepid=0",   "hidepid=off",  "x-*",           "comment=*", "[zZ]",
+    "seclabel", "context=*", "fscontext=*", "defcontext=*", "rootcontext=*", NULL,
 };
 
 /* Returns what follows the digits, or NULL if there are none or too many. */
@@ -89,6 +95,11 @@ static bool parse_size(const char *text, struct oci_mount *mount)
            !__builtin_mul_overflow(host.totalram * host.mem_unit / 100, percent, &mount->size);
 }
 
+static bool parse_blocks(const char *text, struct oci_mount *mount)
+{
+    return parse_scaled(text, &mount->size) && !__builtin_mul_overflow(mount->size, PAGE_BYTES, &mount->size);
+}
+
 static bool parse_inodes(const char *text, struct oci_mount *mount)
 {
     return parse_scaled(text, &mount->inodes);
@@ -96,6 +107,7 @@ static bool parse_inodes(const char *text, struct oci_mount *mount)
 
 static bool parse_mode(const char *text, struct oci_mount *mount)
 {
+    mount->mode_given = true;
     return parse_bounded(text, 8, 07777, &mount->mode);
 }
 
@@ -126,6 +138,7 @@ static const struct value_option {
     const char *expected;
 } value_options[] = {
     {"size=", ON_TMPFS, parse_size, "a size such as 4096, 64k, 16m, 2g or 50%"},
+    {"nr_blocks=", ON_TMPFS, parse_blocks, "a count such as 1000 or 64k"},
     {"nr_inodes=", ON_TMPFS, parse_inodes, "a count such as 1000 or 64k"},
     {"uid=", ON_TMPFS, parse_uid, "a numeric user id"},
     {"gid=", ON_TMPFS | ON_DEVPTS, parse_gid, "a numeric group id"},
@@ -144,7 +157,7 @@ static bool apply_flag(const char *text, struct oci_mount *mount)
 {
     for (size_t i = 0; i < ARRAY_SIZE(flag_options); i++) {
         const struct flag_option *flag = &flag_options[i];
-        if (!strcmp(text, flag->name) || (text[0] == 'r' && !strcmp(text + 1, flag->name))) {
+        if (!strcmp(text, flag->names[0]) || !strcmp(text, flag->names[1])) {
             mount->flags = (mount->flags & ~flag->clear) | flag->set;
             return true;
         }
@@ -167,16 +180,43 @@ static bool apply_value(struct json option, const char *text, struct oci_mount *
     return false;
 }
 
+static bool apply_word(const char *text, struct oci_mount *mount)
+{
+    if (!strcmp(text, "rbind"))
+        mount->flags |= MS_REC;
+    else if (!strcmp(text, "remount"))
+        mount->flags |= MS_REMOUNT;
+    else if (!strcmp(text, "tmpcopyup"))
+        mount->copy_up = mount->type == OCI_MOUNT_TMPFS;
+    else if (!strcmp(text, "idmap"))
+        mount->idmap = OCI_IDMAP_TOP;
+    else if (!strcmp(text, "ridmap"))
+        mount->idmap = OCI_IDMAP_RECURSIVE;
+    return matches_any(text, word_options);
+}
+
 static void apply(struct oci_decoder *decoder, struct json option, const char *text, struct oci_mount *mount)
 {
-    if (apply_flag(text, mount) || apply_value(option, text, mount) || matches_any(text, idle_options))
+    if (apply_flag(text, mount) || apply_word(text, mount) || apply_value(option, text, mount) ||
+        matches_any(text, idle_options))
         return;
-    if (!strcmp(text, "rbind") && mount->type == OCI_MOUNT_BIND)
-        mount->flags |= MS_REC;
-    else if (matches_any(text, undecoded_options))
-        oci_note_undecoded(decoder, "mounts[].options.", text);
+    if (!fnmatch("*idmap=*", text, 0))
+        json_fail(option, "\"%.80s\" is not supported: give the mount uidMappings and gidMappings", text);
+    else if (mount->type == OCI_MOUNT_BIND && strchr(text, '='))
+        oci_note_undecoded(decoder, "mounts[].options", ": KEY=VALUE on a bind");
     else if (mount->type != OCI_MOUNT_CGROUP) /* whose options are the names of controllers */
         json_fail(option, "unknown option \"%.80s\" for a %s mount", text, oci_mount_type_name(mount->type));
+}
+
+/* Like strsep() with a comma, but for those between quotes, as in a security label. */
+static char *take_option(char **rest)
+{
+    char *start = *rest, *end = start;
+    for (bool quoted = false; *end && (quoted || *end != ','); end++)
+        quoted ^= *end == '"' && (quoted || strchr(end + 1, '"'));
+    *rest = *end ? end + 1 : NULL;
+    *end = '\0';
+    return start;
 }
 
 void oci_decode_mount_option(struct oci_decoder *decoder, struct json option, struct oci_mount *mount)
@@ -184,10 +224,13 @@ void oci_decode_mount_option(struct oci_decoder *decoder, struct json option, st
     /* runc joins the options with commas, so one item can hold several. */
     char *rest = oci_copy(decoder, option);
     while (rest)
-        apply(decoder, option, strsep(&rest, ","), mount);
+        apply(decoder, option, take_option(&rest), mount);
 }
 
 const char *oci_mount_option_name(size_t index)
 {
-    return index < ARRAY_SIZE(flag_options) ? flag_options[index].name : NULL;
+    size_t flag_names = 2 * ARRAY_SIZE(flag_options);
+    if (index < flag_names)
+        return flag_options[index / 2].names[index % 2];
+    return word_options[MIN(index - flag_names, ARRAY_SIZE(word_options) - 1)];
 }

@@ -8,6 +8,9 @@ static const char *const type_names[] = {
     [OCI_MOUNT_CGROUP] = "cgroup",
 };
 
+const struct oci_mount oci_default_dev_mount = {OCI_MOUNT_TMPFS, "/dev",       "tmpfs",
+                                                MS_NOSUID,       .mode = 0755, .size = 64 * MIB};
+
 static const struct oci_undecoded undecoded[] = {
     {"uidMappings", JSON_ARRAY}, {"gidMappings", JSON_ARRAY}, {0}};
 
@@ -36,18 +39,72 @@ static char *decode_source(struct oci_decoder *decoder, struct json source, enum
     return json_string(source)[0] ? oci_copy(decoder, source) : oci_copy_text(decoder, type_names[type]);
 }
 
-static void decode_mount(struct oci_decoder *decoder, struct json item, struct oci_mount *mount)
+/*
+ * An engine that may not mount one of these binds the host's in its place. The host's describe the host, and
+ * the sentry can serve its own to anybody.
+ */
+static void replace_kernel_bind(struct oci_decoder *decoder, struct oci_mount *mount)
 {
-    mount->destination = oci_copy_path(decoder, json_member(item, "destination"), "/");
+    static const char *const usual_places[] = {
+        [OCI_MOUNT_PROC] = "/proc",
+        [OCI_MOUNT_SYSFS] = "/sys",
+        [OCI_MOUNT_DEVPTS] = "/dev/pts",
+        [OCI_MOUNT_MQUEUE] = "/dev/mqueue",
+        [OCI_MOUNT_CGROUP] = "/sys/fs/cgroup",
+    };
+    for (size_t type = OCI_MOUNT_PROC; type < ARRAY_SIZE(usual_places); type++) {
+        if (strcmp(mount->source, usual_places[type]) != 0 || strcmp(mount->destination, mount->source) != 0)
+            continue;
+        *mount = (struct oci_mount){type,
+                                    mount->destination,
+                                    oci_copy_text(decoder, type_names[type]),
+                                    mount->flags & OCI_MOUNT_FLAGS,
+                                    .mode = 0600,
+                                    .ptmx_mode = 0666};
+        return;
+    }
+}
+
+/* Gives its flags to the last mount on the same destination. */
+static void remount(struct oci_decoder *decoder, struct json item, const struct oci_mount *change)
+{
+    const struct oci_config *config = decoder->config;
+    for (size_t i = config->mount_count; i--;) {
+        struct oci_mount *earlier = &config->mounts[i];
+        if (!strcmp(earlier->destination, change->destination)) {
+            earlier->flags = (earlier->flags & ~OCI_MOUNT_FLAGS) | (change->flags & OCI_MOUNT_FLAGS);
+            earlier->size = change->size ? change->size : earlier->size;
+            return;
+        }
+    }
+    json_fail(json_member(item, "options"), "\"remount\" needs an earlier mount on %s", change->destination);
+}
+
+static void decode_mount(struct oci_decoder *decoder, struct json item)
+{
+    struct oci_config *config = decoder->config;
+    struct oci_mount mount = {.destination = oci_copy_path(decoder, json_member(item, "destination"), "/")};
     int type = decode_type(item);
     if (type < 0)
         return;
-    mount->type = type;
-    mount->source = decode_source(decoder, json_member(item, "source"), type);
-    mount->mode = type == OCI_MOUNT_DEVPTS ? 0600 : 01777;
+    mount.type = type;
+    mount.source = decode_source(decoder, json_member(item, "source"), type);
+    mount.mode = type == OCI_MOUNT_DEVPTS ? 0600 : 01777;
     json_for_each (option, json_member(item, "options"), JSON_ARRAY)
-        oci_decode_mount_option(decoder, json_require(option), mount);
+        oci_decode_mount_option(decoder, json_require(option), &mount);
     oci_check_undecoded(decoder, item, "mounts[].", undecoded);
+    if (mount.idmap)
+        oci_note_undecoded(decoder, "mounts[].options.", "idmap");
+    if (json_result(&decoder->document))
+        return;
+
+    if (mount.flags & MS_REMOUNT) {
+        remount(decoder, item, &mount);
+        return;
+    }
+    if (type == OCI_MOUNT_BIND)
+        replace_kernel_bind(decoder, &mount);
+    config->mounts[config->mount_count++] = mount;
 }
 
 void oci_decode_mounts(struct oci_decoder *decoder, struct json mounts)
@@ -55,5 +112,5 @@ void oci_decode_mounts(struct oci_decoder *decoder, struct json mounts)
     struct oci_config *config = decoder->config;
     config->mounts = oci_allocate(decoder, json_count(mounts), sizeof(*config->mounts));
     json_for_each (item, mounts, JSON_ARRAY)
-        decode_mount(decoder, json_require(item), &config->mounts[config->mount_count++]);
+        decode_mount(decoder, json_require(item));
 }

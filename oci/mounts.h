@@ -1,6 +1,7 @@
 /* What a config puts in the container's tree: its `mounts`, and made-up files. */
 #pragma once
 
+#include <sys/mount.h>
 #include <sys/types.h>
 
 #include "base/macros.h"
@@ -13,6 +14,17 @@ enum oci_mount_type {
     OCI_MOUNT_DEVPTS,
     OCI_MOUNT_MQUEUE,
     OCI_MOUNT_CGROUP,
+};
+
+/* The flags that change what a guest may do on a mount. */
+#define OCI_MOUNT_FLAGS \
+    (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOATIME | MS_NODIRATIME | MS_STRICTATIME | \
+     MS_NOSYMFOLLOW)
+
+enum oci_idmap {
+    OCI_IDMAP_NONE,
+    OCI_IDMAP_TOP,
+    OCI_IDMAP_RECURSIVE,
 };
 
 /*
@@ -29,24 +41,31 @@ struct oci_mount {
     enum oci_mount_type type;
     char *destination; /* absolute */
     char *source;      /* for a bind, an absolute host path; otherwise a label */
-    /* MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_NOATIME, MS_STRICTATIME, and MS_REC for "rbind" */
+    /* Of OCI_MOUNT_FLAGS; also MS_REC for "rbind", and MS_SLAVE or MS_SHARED for such propagation. */
     unsigned long flags;
     /* Options of a tmpfs. Without them: 01777, root's, and zero for "no size given". */
     mode_t mode;
     uid_t uid;
     gid_t gid;
     uint64_t size, inodes;
+    bool mode_given, copy_up;
     /* Options of a devpts, which also uses `gid` and `mode` (0600 without it) for its terminals. */
     bool gid_given;
     mode_t ptmx_mode;
+    enum oci_idmap idmap; /* of a bind */
     /* Options of a bind that config.json has no words for. */
     bool copy_on_write; /* the source, a folder or a file, is never written: changes stay in the sentry */
+    bool public_only;   /* only what every user of the host may read can be read */
     struct oci_stand_in stand_in;
 };
 
+/* The root has no devices of its own, so this comes first in a config that mounts nothing on /dev. */
+extern const struct oci_mount oci_default_dev_mount;
+
 /*
- * A regular file, folder or symlink that the sentry makes in its own memory, with the folders that lead to it.
- * They are made before the mounts, in an empty or overlaid root, and take the place of a file that is there.
+ * A regular file, folder or symlink that the sentry makes in its own memory, with the folders that lead to
+ * it. They are made before the mounts, in an empty or overlaid root, and take the place of a file that is
+ * there.
  */
 struct oci_file {
     char *path;  /* absolute */

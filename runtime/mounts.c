@@ -9,13 +9,12 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/memory.h"
+#include "runtime/mount_view.h"
 #include "runtime/rooted_path.h"
 
-/* On the host these keep a guest's files from meaning anything, even to a broken sentry. */
-#define INERT (MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)
-
-static int add_attributes(int mount, bool recursive, uint64_t attributes)
+int mounts_restrict(int mount, bool recursive, uint64_t attributes)
 {
     struct mount_attr change = {.attr_set = attributes};
     return (int)errno_result(
@@ -26,7 +25,7 @@ int mounts_detach(const char *path, bool recursive, uint64_t attributes)
 {
     AUTO_CLOSE int tree =
         open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (recursive ? AT_RECURSIVE : 0));
-    int err = tree < 0 ? -errno : add_attributes(tree, true, attributes);
+    int err = tree < 0 ? -errno : mounts_restrict(tree, true, attributes);
     return err ? err : fd_take(&tree);
 }
 
@@ -43,13 +42,7 @@ int mounts_create(const char *type, const char *const *options, unsigned attribu
     return (int)errno_result(fsmount(context, FSMOUNT_CLOEXEC, attributes));
 }
 
-static int attach(int tree, int target)
-{
-    return (int)errno_result(
-        move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH));
-}
-
-int mounts_pivot(int root)
+static int pivot(int root)
 {
     /* This stacks the old root on the new one, from where it can be detached. */
     return fchdir(root) || syscall(SYS_pivot_root, ".", ".") || umount2(".", MNT_DETACH) || chdir("/")
@@ -60,15 +53,62 @@ int mounts_pivot(int root)
 int mounts_pivot_to_empty_root(void)
 {
     AUTO_CLOSE int root = mounts_create("tmpfs", (const char *[]){"mode", "0555", NULL},
-                                        INERT | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
+                                        MOUNTS_INERT | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
     if (root < 0)
         return root;
-    return move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) ? -errno : mounts_pivot(root);
+    return move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) ? -errno : pivot(root);
 }
 
-static uint64_t attributes_for(unsigned long flags)
+int mounts_pivot(int root)
 {
-    return INERT | (flags & MS_RDONLY ? MOUNT_ATTR_RDONLY : 0) | (flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0);
+    return root < 0 ? mounts_pivot_to_empty_root() : pivot(root);
+}
+
+/* A mount that a user namespace has inherited keeps its rule for access times, which does no harm. */
+static void set_access_times(int tree, unsigned long flags)
+{
+    struct mount_attr change = {.attr_set = flags & MS_NODIRATIME ? MOUNT_ATTR_NODIRATIME : 0};
+    if (flags & (MS_NOATIME | MS_STRICTATIME)) {
+        change.attr_set |= flags & MS_NOATIME ? MOUNT_ATTR_NOATIME : MOUNT_ATTR_STRICTATIME;
+        change.attr_clr = MOUNT_ATTR__ATIME;
+    }
+    if (change.attr_set)
+        mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change));
+}
+
+int mounts_detach_bind(const struct oci_mount *bind)
+{
+    struct stat status;
+    if (stat(bind->source, &status))
+        return -errno;
+    /* Only a device's number is used, and a guest has no business changing the host's node. */
+    bool read_only =
+        bind->flags & MS_RDONLY || bind->copy_on_write || S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode);
+    int tree = mounts_detach(bind->source, bind->flags & MS_REC,
+                             MOUNTS_INERT | (read_only ? MOUNT_ATTR_RDONLY : 0) |
+                                 (bind->flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0));
+    if (tree >= 0)
+        set_access_times(tree, bind->flags);
+    return tree;
+}
+
+static bool is_folder(int tree)
+{
+    struct stat status;
+    return !fstat(tree, &status) && S_ISDIR(status.st_mode);
+}
+
+int mounts_make_point(int root, const struct oci_mount *mount, int tree)
+{
+    bool folder = mount->type != OCI_MOUNT_BIND || is_folder(tree);
+    int point = rooted_path_open(root, mount->destination, folder);
+    if (point != -ENOENT)
+        return point;
+    AUTO_CLOSE int made = rooted_path_make(root, mount->destination, folder);
+    /* Such a tmpfs takes the mode of the folder that it covers. */
+    if (made >= 0 && mount->copy_up && fchmodat(made, ".", mount->mode, 0))
+        return -errno;
+    return fd_take(&made);
 }
 
 /* With `size` 0 it gets the host's default, half of the memory. */
@@ -77,75 +117,67 @@ static int create_backing(uint64_t size, unsigned long flags)
     char text[24];
     snprintf(text, sizeof(text), "%" PRIu64, size);
     return mounts_create("tmpfs", (const char *[]){"mode", "0700", size ? "size" : NULL, text, NULL},
-                         (unsigned)attributes_for(flags & ~MS_RDONLY));
+                         MOUNTS_INERT | (flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0));
 }
 
-/*
- * What the sentry serves itself is only an empty folder in the view, which keeps later targets off the disk.
- */
-static int add_to_view(int view, const struct oci_mount *mount)
+/* Each host mount adds to the time that a start takes, so all that have no size of their own share one. */
+static int need_shared_backing(struct sentry_setup *setup)
 {
-    bool binds = mount->type == OCI_MOUNT_BIND;
-    AUTO_CLOSE int tree =
-        binds ? mounts_detach(mount->source, mount->flags & MS_REC, attributes_for(mount->flags))
-              : create_backing(MIB, MS_NOEXEC);
-    struct stat status;
-    if (tree < 0 || fstat(tree, &status))
-        return tree < 0 ? tree : -errno;
-    AUTO_CLOSE int target = rooted_path_make(view, mount->destination, S_ISDIR(status.st_mode));
-    return target < 0 ? target : attach(tree, target);
+    if (setup->root_backing < 0)
+        setup->root_backing = create_backing(setup->policy->ceilings.disk, 0);
+    return MIN(setup->root_backing, 0);
 }
 
-static int prepare_mount(struct sentry_setup *setup, size_t index, int view, struct error *error)
+static int prepare_mount(struct sentry_setup *setup, size_t index, struct error *error)
 {
     const struct oci_mount *mount = &setup->config->mounts[index];
     int *own = &setup->mounts[index];
-    if (mount->type == OCI_MOUNT_BIND &&
-        (*own = mounts_detach(mount->source, mount->flags & MS_REC, attributes_for(mount->flags))) < 0)
-        return error_system(error, -*own, "config.json: mounts[%zu].source: %s", index, mount->source);
-    if (mount->type == OCI_MOUNT_TMPFS && (*own = create_backing(mount->size, mount->flags)) < 0)
-        return error_system(error, -*own, "config.json: mounts[%zu]: cannot create a tmpfs", index);
-    /* Under an overlay the sentry makes what the root lacks, and the disk is not touched. */
-    int err = add_to_view(view, mount);
-    if (err && !(err == -EROFS && setup->options.overlay))
-        return error_system(error, -err, "config.json: mounts[%zu].destination: %s", index,
-                            mount->destination);
-    return 0;
+    *own = -1;
+    if (mount->type == OCI_MOUNT_BIND) {
+        *own = mounts_detach_bind(mount);
+        if (*own < 0)
+            return error_system(error, -*own, "config.json: mounts[%zu].source: %s", index, mount->source);
+        if (mount->flags & (MS_SLAVE | MS_SHARED) && is_folder(*own))
+            log_warning("config.json: mounts[%zu].options: no later mount under %s reaches the sandbox",
+                        index, mount->source);
+    }
+    int err = 0;
+    if (mount->type == OCI_MOUNT_TMPFS && mount->size)
+        err = *own = create_backing(mount->size, mount->flags);
+    else if (mount->type == OCI_MOUNT_TMPFS || mount->copy_on_write)
+        err = need_shared_backing(setup);
+    return err < 0 ? error_system(error, -err, "config.json: mounts[%zu]: cannot create a tmpfs", index) : 0;
 }
 
-static int prepare_root(struct sentry_setup *setup, int *view)
+static int prepare_root(struct sentry_setup *setup, struct error *error)
 {
     const struct oci_config *config = setup->config;
-    uint64_t overlaid = setup->options.overlay ? MOUNT_ATTR_RDONLY : 0;
-    AUTO_CLOSE int place = open(config->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (place < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
-        return -errno;
-    setup->root =
-        mounts_detach(config->root, true, INERT | overlaid | (config->root_readonly ? MOUNT_ATTR_RDONLY : 0));
-    *view = setup->root < 0 ? setup->root : mounts_detach(config->root, true, INERT | overlaid);
-    if (*view >= 0 && overlaid && (setup->root_backing = create_backing(0, 0)) < 0)
-        return setup->root_backing;
-    return *view < 0 ? *view : attach(*view, place);
+    bool read_only = config->root_readonly || setup->options.overlay;
+    if (config->root) {
+        setup->root = mounts_detach(config->root, true, MOUNTS_INERT | (read_only ? MOUNT_ATTR_RDONLY : 0));
+        int err = setup->root < 0 ? setup->root : is_folder(setup->root) ? 0 : -ENOTDIR;
+        if (err)
+            return error_system(error, -err, "config.json: root.path: %s", config->root);
+    }
+    int err = !config->root || setup->options.overlay ? need_shared_backing(setup) : 0;
+    return err ? error_system(error, -err, "cannot create a tmpfs for the root") : 0;
 }
 
-/* hostfs has no device nodes, so a /dev that the config leaves on the root gets a tmpfs. */
-static int prepare_dev(struct sentry_setup *setup, int view)
+static int prepare_dev(struct sentry_setup *setup, struct error *error)
 {
     for (size_t i = 0; i < setup->config->mount_count; i++)
         if (!strcmp(setup->config->mounts[i].destination, "/dev") ||
             !strcmp(setup->config->mounts[i].destination, "/dev/"))
             return 0;
-    setup->dev_backing = create_backing(64 * MIB, 0);
-    int err = setup->dev_backing < 0
-                  ? setup->dev_backing
-                  : add_to_view(view, &(struct oci_mount){OCI_MOUNT_TMPFS, .destination = "/dev"});
-    return err == -EROFS && setup->options.overlay ? 0 : err;
+    setup->dev_backing = create_backing(oci_default_dev_mount.size, 0);
+    return setup->dev_backing < 0 ? error_system(error, -setup->dev_backing, "cannot create a tmpfs for /dev")
+                                  : 0;
 }
 
 /* Through a read-only mount, since root can change the mode of these files for the whole host. */
 static int open_system_files(struct sentry_setup *setup)
 {
-    AUTO_CLOSE int procfs = mounts_detach("/proc", true, INERT | MOUNT_ATTR_RDONLY);
+    AUTO_CLOSE int procfs = mounts_detach("/proc", true, MOUNTS_INERT | MOUNT_ATTR_RDONLY);
     for (int i = 0; procfs >= 0 && i < HOST_SYSTEM_FILES; i++)
         if ((setup->system_files[i] = openat(procfs, basename(host_system_paths[i]), O_RDONLY | O_CLOEXEC)) <
             0)
@@ -156,22 +188,20 @@ static int open_system_files(struct sentry_setup *setup)
 int mounts_prepare(struct sentry_setup *setup, int *view, struct error *error)
 {
     const struct oci_config *config = setup->config;
-    setup->root_backing = setup->dev_backing = -1;
+    *view = setup->root = setup->root_backing = setup->dev_backing = -1;
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
+        return error_system(error, errno, "cannot make the broker's mounts private");
     setup->mounts = memory_array(config->mount_count, sizeof(*setup->mounts));
     int err = setup->mounts ? open_system_files(setup) : -ENOMEM;
     if (err)
         return error_system(error, -err, "cannot read the host's /proc");
-    err = prepare_root(setup, view) ?: prepare_dev(setup, *view);
-    if (err)
-        return error_system(error, -err, "config.json: root.path: %s", config->root);
-    for (size_t i = 0; !err && i < config->mount_count; i++) {
-        setup->mounts[i] = -1;
-        err = prepare_mount(setup, i, *view, error);
-    }
-    if (err)
+    err = prepare_root(setup, error);
+    if (!err)
+        err = prepare_dev(setup, error);
+    for (size_t i = 0; !err && i < config->mount_count; i++)
+        err = prepare_mount(setup, i, error);
+    if (err || !config->root)
         return err;
-    /* If this fails, the sentry reports it. */
-    AUTO_CLOSE int cwd = rooted_path_make(*view, config->process.cwd, true);
-    err = config->root_readonly ? add_attributes(*view, false, MOUNT_ATTR_RDONLY) : 0;
-    return err ? error_system(error, -err, "config.json: root.readonly") : 0;
+    *view = mount_view_build(setup, error);
+    return MIN(*view, 0);
 }

@@ -14,7 +14,7 @@
 
 #define MOST_SYMLINKS 40
 
-static int open_in_root(int root, const char *path, bool folder)
+int rooted_path_open(int root, const char *path, bool folder)
 {
     struct open_how how = {O_PATH | O_CLOEXEC | (folder ? O_DIRECTORY : 0), 0,
                            RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
@@ -32,7 +32,7 @@ static size_t find_missing(int root, char *path, int *dir)
         size_t end = start + strcspn(path + start, "/");
         char separator = path[end];
         path[end] = '\0';
-        AUTO_CLOSE int next = open_in_root(root, path, true);
+        AUTO_CLOSE int next = rooted_path_open(root, path, true);
         path[end] = separator;
         if (next < 0 || !separator)
             return start;
@@ -47,7 +47,7 @@ static size_t find_missing(int root, char *path, int *dir)
  */
 static int make_next(int root, char *path, bool folder, int *symlinks)
 {
-    AUTO_CLOSE int dir = open_in_root(root, "/", true);
+    AUTO_CLOSE int dir = rooted_path_open(root, "/", true);
     size_t start = find_missing(root, path, &dir), length = strcspn(path + start, "/");
     const char *rest = path + start + length;
     char name[NAME_MAX + 1], target[PATH_MAX] = "", rewritten[PATH_MAX];
@@ -70,7 +70,7 @@ int rooted_path_make(int root, const char *path, bool folder)
     if (snprintf(text, sizeof(text), "%s", path) >= PATH_MAX)
         return -ENAMETOOLONG;
     for (int symlinks = 0, steps = 0; steps < PATH_MAX; steps++) {
-        int fd = open_in_root(root, text, folder);
+        int fd = rooted_path_open(root, text, folder);
         if (fd != -ENOENT)
             return fd;
         /* Another container on the same root may be making the same name. */

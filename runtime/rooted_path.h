@@ -3,7 +3,8 @@
 
 #include <stdbool.h>
 
-/*
- * Opens `path` with O_PATH, making it and its folders if they are missing. Returns the descriptor or -errno.
- */
+/* Opens `path` with O_PATH; with `folder`, only if it is one. Returns the descriptor or -errno. */
+int rooted_path_open(int root, const char *path, bool folder);
+
+/* The same, making it and its folders if they are missing. */
 int rooted_path_make(int root, const char *path, bool folder);

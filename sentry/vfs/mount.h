@@ -12,7 +12,8 @@ struct mount {
     struct mount *parent; /* NULL for the root and for an internal mount */
     struct dentry *point; /* in the parent */
     struct dentry *root;
-    unsigned long flags; /* MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_NOATIME, MS_STRICTATIME */
+    unsigned long flags; /* MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_NOSYMFOLLOW, and those for atime */
+    const char *label;   /* what the mount tables give as its source; NULL for its type */
     int id;
 };
 

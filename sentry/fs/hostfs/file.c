@@ -115,7 +115,7 @@ static const struct file_ops path_ops = {.release = hostfs_release};
 
 int hostfs_disarm(struct dentry *dentry, int fd)
 {
-    if (!hostfs_of(dentry->inode)->volume)
+    if (!hostfs_of(dentry->inode)->options.volume)
         return 0;
     if (!(dentry->inode->mode & (S_ISUID | S_ISGID)) &&
         getxattr(host_name(fd).text, XATTR_NAME_CAPS, NULL, 0) < 0)
@@ -151,6 +151,9 @@ static int open_with(struct file *file, int flags, const struct file_ops *ops)
 
 int hostfs_open(struct caller *caller, struct file *file)
 {
+    int err = hostfs_check_public(file->path.dentry, S_IROTH);
+    if (err)
+        return err;
     if (S_ISDIR(file->inode->mode))
         return open_with(file, O_RDONLY | O_DIRECTORY, &folder_ops);
     return open_with(file, file->flags & (O_ACCMODE | O_NOATIME), &regular_ops);

@@ -5,10 +5,15 @@
  */
 #pragma once
 
+#include "oci/mounts.h"
 #include "sentry/vfs/dentry.h"
 
-/*
- * Takes over `tree`, a detached mount. A `volume` is shared with the host's own programs, so a guest cannot
- * leave a set-id file in it. The caller owns `*root`. Returns 0 or -errno.
- */
-int hostfs_create(int tree, bool volume, struct dentry **root);
+struct hostfs_options {
+    bool volume;      /* shared with the host's own programs, so a guest cannot leave a set-id file in it */
+    bool public_only; /* what "others" may not read stays closed, even to root */
+    struct oci_stand_in stand_in;
+    bool in_user_namespace; /* where the host shows an owner that is not mapped as "nobody" */
+};
+
+/* Takes over `tree`, a detached mount. The caller owns `*root`. Returns 0 or -errno. */
+int hostfs_create(int tree, const struct hostfs_options *options, struct dentry **root);

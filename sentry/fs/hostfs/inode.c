@@ -8,14 +8,14 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
-#include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/fs/hostfs/node.h"
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
 
 static int hostfs_lookup(struct caller *caller, struct dentry *dir, const char *name, struct inode **out)
 {
-    int fd = hostfs_handle(dir);
+    int err = hostfs_check_public(dir, S_IXOTH);
+    int fd = err ? err : hostfs_handle(dir);
     return fd < 0 ? fd : hostfs_node_find(hostfs_of(dir->inode), fd, name, out);
 }
 
@@ -34,9 +34,9 @@ static int finish_node(struct hostfs *fs, int dir, const char *name, const struc
                        struct inode **out)
 {
     int err = hostfs_node_find(fs, dir, name, out);
-    if (err)
+    if (err || fs->options.stand_in.given)
         return err;
-    bool set_id = S_ISREG(spec->mode) && spec->mode & SET_ID_BITS && !fs->volume;
+    bool set_id = S_ISREG(spec->mode) && spec->mode & SET_ID_BITS && !fs->options.volume;
     if ((*out)->uid == spec->uid && (*out)->gid == spec->gid && !set_id)
         return 0;
     /*
@@ -85,7 +85,7 @@ static int own_handle(struct dentry *dentry)
 static int hostfs_link(struct dentry *from, struct dentry *dir, const char *name)
 {
     /* A second name would keep a set-id program usable after its owner has replaced or removed it. */
-    if (hostfs_of(dir->inode)->volume && from->inode->mode & SET_ID_BITS)
+    if (hostfs_of(dir->inode)->options.volume && from->inode->mode & SET_ID_BITS)
         return -EPERM;
     AUTO_CLOSE int source = own_handle(from);
     int fd = source < 0 ? source : hostfs_handle(dir);
@@ -154,14 +154,14 @@ static int change_size(struct dentry *dentry, int fd, off_t size)
 static int hostfs_change(struct dentry *dentry, const struct inode_change *change)
 {
     if (change->what & CHANGE_MODE && change->mode & SET_ID_BITS && !S_ISDIR(dentry->inode->mode) &&
-        hostfs_of(dentry->inode)->volume)
+        hostfs_of(dentry->inode)->options.volume)
         return -EPERM;
     int fd = hostfs_handle(dentry);
     if (fd < 0)
         return fd;
     int err = change->what & CHANGE_SIZE ? change_size(dentry, fd, change->size) : 0;
     hostfs_touch(dentry);
-    if (!err && change->what & (CHANGE_UID | CHANGE_GID))
+    if (!err && change->what & (CHANGE_UID | CHANGE_GID) && !hostfs_of(dentry->inode)->options.stand_in.given)
         err = (int)errno_result(fchownat(fd, "", change->what & CHANGE_UID ? change->uid : (uid_t)-1,
                                          change->what & CHANGE_GID ? change->gid : (gid_t)-1, AT_EMPTY_PATH));
     if (!err && change->what & CHANGE_MODE)
@@ -175,7 +175,8 @@ static int hostfs_change(struct dentry *dentry, const struct inode_change *chang
 static int hostfs_xattr_get(struct dentry *dentry, const char *name, struct buffer *out)
 {
     static char bytes[XATTR_SIZE_MAX];
-    int fd = hostfs_handle(dentry);
+    int err = hostfs_check_public(dentry, S_IROTH);
+    int fd = err ? err : hostfs_handle(dentry);
     if (fd < 0)
         return fd;
     struct host_name path = host_name(fd);
@@ -229,7 +230,7 @@ static int hostfs_statfs(struct dentry *dentry, struct statfs *out)
     return fd < 0 ? fd : (int)errno_result(fstatfs(fd, out));
 }
 
-int hostfs_create(int tree, bool volume, struct dentry **root)
+int hostfs_create(int tree, const struct hostfs_options *options, struct dentry **root)
 {
     struct statfs status;
     if (fstatfs(tree, &status))
@@ -237,7 +238,7 @@ int hostfs_create(int tree, bool volume, struct dentry **root)
     struct hostfs *fs = memory_alloc(sizeof(*fs));
     if (!fs)
         return -ENOMEM;
-    *fs = (struct hostfs){.volume = volume, .tree = tree};
+    *fs = (struct hostfs){.options = *options, .tree = tree};
     fs->fs = (struct filesystem){"hostfs", status.f_type, .host_backed = true, .statfs = hostfs_statfs};
     int err = hostfs_node_find(fs, tree, "", &fs->root);
     if (err) {

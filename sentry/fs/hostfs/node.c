@@ -7,6 +7,8 @@
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
 
+#define UNMAPPED_ID 65534
+
 static int fetch(int dir, const char *name, struct statx *out)
 {
     int flags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
@@ -30,15 +32,26 @@ static struct timespec time_of(struct statx_timestamp time)
     return (struct timespec){time.tv_sec, time.tv_nsec};
 }
 
+/* The sentry is root of its user namespace, which is how it sees the user that runs csbx. */
+static uint32_t shown_id(const struct hostfs_options *options, uint32_t id, uint32_t stand_in)
+{
+    if (!options->stand_in.given)
+        return id;
+    if (id == UNMAPPED_ID && options->in_user_namespace)
+        return 0;
+    return id ? id : stand_in;
+}
+
 static void store(struct hostfs_node *node, const struct statx *status)
 {
     struct inode *inode = &node->inode;
+    const struct hostfs_options *options = &hostfs_of(inode)->options;
     inode->number = status->stx_ino;
     inode->device = device_of(status);
     inode->special_device = (uint32_t)makedev(status->stx_rdev_major, status->stx_rdev_minor);
     inode->mode = status->stx_mode;
-    inode->uid = status->stx_uid;
-    inode->gid = status->stx_gid;
+    inode->uid = shown_id(options, status->stx_uid, options->stand_in.uid);
+    inode->gid = shown_id(options, status->stx_gid, options->stand_in.gid);
     inode->links = status->stx_nlink;
     inode->size = (off_t)status->stx_size;
     inode->blocks = status->stx_blocks;
@@ -171,4 +184,9 @@ int hostfs_refresh(struct dentry *dentry)
     if (!err)
         store(node, &status);
     return err;
+}
+
+int hostfs_check_public(struct dentry *dentry, mode_t access)
+{
+    return hostfs_of(dentry->inode)->options.public_only && !(dentry->inode->mode & access) ? -EACCES : 0;
 }

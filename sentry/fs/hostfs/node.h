@@ -2,11 +2,12 @@
 #pragma once
 
 #include "sentry/fs/fd_cache.h"
+#include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/vfs/file.h"
 
 struct hostfs {
     struct filesystem fs;
-    bool volume;
+    struct hostfs_options options;
     int tree;
     struct inode *root;
     struct map nodes; /* by device and number */
@@ -44,6 +45,9 @@ static inline void hostfs_touch(const struct dentry *dentry)
 {
     hostfs_node(dentry)->fetched = 0;
 }
+
+/* Returns -EACCES if only public files may be read, and "others" lack the S_IROTH or S_IXOTH in `access`. */
+int hostfs_check_public(struct dentry *dentry, mode_t access);
 
 /* The inode for `name` in the host folder `dir`, or with an empty name for `dir` itself. */
 int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode **out);

@@ -1,4 +1,4 @@
-/* The mount tables. A mount's source is given as its type, since the real one is a path of the host. */
+/* The mount tables. A bind's source is given as its type, since the real one is a path of the host. */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,6 +10,11 @@
 static const char *type_of(const struct mount *mount)
 {
     return mount->root->inode->fs->type;
+}
+
+static const char *source_of(const struct mount *mount)
+{
+    return mount->label ? mount->label : type_of(mount);
 }
 
 static const char *access_of(const struct mount *mount)
@@ -26,15 +31,16 @@ static void append_path(struct buffer *out, const char *path)
 static void append_options(struct buffer *out, const struct mount *mount)
 {
     unsigned long flags = mount->flags;
-    buffer_printf(out, "%s%s%s%s%s%s", access_of(mount), flags & MS_NOSUID ? ",nosuid" : "",
+    buffer_printf(out, "%s%s%s%s%s%s%s%s", access_of(mount), flags & MS_NOSUID ? ",nosuid" : "",
                   flags & MS_NODEV ? ",nodev" : "", flags & MS_NOEXEC ? ",noexec" : "",
-                  flags & MS_NOATIME ? ",noatime" : "",
-                  flags & (MS_NOATIME | MS_STRICTATIME) ? "" : ",relatime");
+                  flags & MS_NOATIME ? ",noatime" : "", flags & MS_NODIRATIME ? ",nodiratime" : "",
+                  flags & (MS_NOATIME | MS_STRICTATIME) ? "" : ",relatime",
+                  flags & MS_NOSYMFOLLOW ? ",nosymfollow" : "");
 }
 
 static void append_mount(struct buffer *out, const struct mount *mount, const char *point)
 {
-    buffer_printf(out, "%s ", type_of(mount));
+    append_path(out, source_of(mount));
     append_path(out, point);
     buffer_printf(out, "%s ", type_of(mount));
     append_options(out, mount);
@@ -61,7 +67,9 @@ static void append_mount_info(struct buffer *out, const struct mount *mount, con
     append_subtree(out, mount);
     append_path(out, point);
     append_options(out, mount);
-    buffer_printf(out, " - %s %s %s\n", type_of(mount), type_of(mount), access_of(mount));
+    buffer_printf(out, " - %s ", type_of(mount));
+    append_path(out, source_of(mount));
+    buffer_printf(out, "%s\n", access_of(mount));
 }
 
 /* Shows the mounts under the process's root. */

@@ -1,0 +1,127 @@
+#include "runtime/mount_view.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "runtime/mounts.h"
+#include "runtime/rooted_path.h"
+
+/* An empty tmpfs in place of one of the sentry's mounts. It keeps later mount points off the disk. */
+struct placeholder {
+    int mount;
+    dev_t device;
+};
+
+struct view {
+    int root;
+    struct buffer placeholders;
+};
+
+static struct placeholder *placeholders_of(const struct view *view, size_t *count)
+{
+    *count = view->placeholders.size / sizeof(struct placeholder);
+    return (void *)view->placeholders.data;
+}
+
+static void view_close(struct view *view)
+{
+    size_t count;
+    for (struct placeholder *each = placeholders_of(view, &count); count--; each++)
+        fd_close(&each->mount);
+    buffer_free(&view->placeholders);
+    fd_close(&view->root);
+}
+
+static int attach(int tree, int target)
+{
+    return (int)errno_result(
+        move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH));
+}
+
+static int add_placeholder(struct view *view, int target)
+{
+    struct stat status;
+    size_t count;
+    if (fstat(target, &status))
+        return -errno;
+    for (const struct placeholder *each = placeholders_of(view, &count); count--; each++)
+        if (each->device == status.st_dev)
+            return 0;
+    AUTO_CLOSE int mount = mounts_create("tmpfs", (const char *[]){"mode", "0755", NULL}, MOUNTS_INERT);
+    if (mount < 0 || fstat(mount, &status))
+        return mount < 0 ? mount : -errno;
+    buffer_append(&view->placeholders, &(struct placeholder){mount, status.st_dev},
+                  sizeof(struct placeholder));
+    return view->placeholders.failed ? -ENOMEM : attach(fd_take(&mount), target);
+}
+
+/*
+ * A guest can put a symlink to it wherever the broker or an engine is going to look. So nothing in it can be
+ * written, and its links, which lead to the broker's and the sentry's descriptors, are not followed.
+ */
+static int add_procfs(int target)
+{
+    AUTO_CLOSE int procfs =
+        mounts_create("proc", (const char *[]){NULL},
+                      MOUNTS_INERT | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSYMFOLLOW);
+    return procfs < 0 ? procfs : attach(procfs, target);
+}
+
+static int add_mount(struct view *view, const struct oci_mount *mount, int own_tree)
+{
+    AUTO_CLOSE int target = mounts_make_point(view->root, mount, own_tree);
+    /* The sentry either makes the place in its own memory, or reports that it cannot. */
+    if (target < 0)
+        return target == -EROFS || target == -ENOENT ? 0 : target;
+    if (mount->type == OCI_MOUNT_PROC)
+        return add_procfs(target);
+    if (mount->type != OCI_MOUNT_BIND)
+        return add_placeholder(view, target);
+    AUTO_CLOSE int tree = mounts_detach_bind(mount);
+    return tree < 0 ? tree : attach(tree, target);
+}
+
+static int add_root(struct view *view, const struct sentry_setup *setup)
+{
+    const char *path = setup->config->root;
+    AUTO_CLOSE int place = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (place < 0)
+        return -errno;
+    view->root = mounts_detach(path, true, MOUNTS_INERT | (setup->options.overlay ? MOUNT_ATTR_RDONLY : 0));
+    int err = view->root < 0 ? view->root : attach(view->root, place);
+    return err || setup->dev_backing < 0 ? err : add_mount(view, &oci_default_dev_mount, -1);
+}
+
+/* A copy into a placeholder would be lost, so it is better that it fails. */
+static int seal(struct view *view, const struct oci_config *config)
+{
+    size_t count;
+    int err = config->root_readonly ? mounts_restrict(view->root, false, MOUNT_ATTR_RDONLY) : 0;
+    for (const struct placeholder *each = placeholders_of(view, &count); !err && count--; each++)
+        err = mounts_restrict(each->mount, false, MOUNT_ATTR_RDONLY);
+    return err;
+}
+
+int mount_view_build(const struct sentry_setup *setup, struct error *error)
+{
+    const struct oci_config *config = setup->config;
+    CLEANUP(view_close) struct view view = {-1, BUFFER_INIT(MIB)};
+    int err = add_root(&view, setup);
+    if (err)
+        return error_system(error, -err, "config.json: root.path: %s", config->root);
+    for (size_t i = 0; i < config->mount_count; i++) {
+        err = add_mount(&view, &config->mounts[i], setup->mounts[i]);
+        if (err)
+            return error_system(error, -err, "config.json: mounts[%zu].destination: %s", i,
+                                config->mounts[i].destination);
+    }
+    /* If these fail, the sentry reports it. */
+    for (size_t i = 0; i < config->device_count; i++)
+        if (strncmp(config->devices[i].path, "/dev/", strlen("/dev/")) != 0)
+            close(rooted_path_make(view.root, config->devices[i].path, false));
+    close(rooted_path_make(view.root, config->process.cwd, true));
+    err = seal(&view, config);
+    return err ? error_system(error, -err, "config.json: root.readonly") : fd_take(&view.root);
+}

@@ -1,0 +1,13 @@
+/*
+ * The broker's root, which is what hooks and an engine's `cp` and `top` see: the real root file system, the
+ * binds, and a procfs. Where the sentry serves a mount itself there is an empty read-only folder.
+ */
+#pragma once
+
+#include "sentry/sentry.h"
+
+/*
+ * Assembles it on the config's root, and makes the mount points that the disk lacks. `setup` has the sentry's
+ * mounts already. Returns the view's descriptor or -errno.
+ */
+int mount_view_build(const struct sentry_setup *setup, struct error *error);

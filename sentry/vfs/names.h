@@ -1,0 +1,11 @@
+/* Reading a folder for the sentry's own purposes, whatever file system it is on. */
+#pragma once
+
+#include "sentry/vfs/dentry.h"
+
+/* Appends the names but "." and "..", each with its NUL. Checks no permission. Returns 0 or -errno. */
+int names_list(struct dentry *dir, struct buffer *out);
+
+#define names_for_each(name, names) \
+    for (const char *name = buffer_text(names); name < buffer_text(names) + (names)->size; \
+         name += strlen(name) + 1)
