@@ -46,7 +46,8 @@ static int resolve(struct walker *walker, const char *text, bool follow, bool fi
 static int follow_link(struct walker *walker, struct dentry *link, bool final)
 {
     const struct inode_ops *ops = link->inode->ops;
-    if (++walker->symlinks > MOST_SYMLINKS || walker->flags & WALK_NO_SYMLINKS)
+    if (++walker->symlinks > MOST_SYMLINKS || walker->flags & WALK_NO_SYMLINKS ||
+        walker->here.mount->flags & MS_NOSYMFOLLOW)
         return -ELOOP;
     if (ops->jump) {
         if (walker->flags & WALK_NO_MAGIC_LINKS)
