@@ -1,24 +1,34 @@
 #include "sentry/kernel/audit.h"
 
-#include "base/clock.h"
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sentry/kernel/task.h"
+#include "sentry/vfs/trail.h"
 
 static struct audit_channel channel;
-static bool logging;
+static uint64_t most_output;
+
+/* The sentry reads /etc/passwd in the name of a process that has not run anything yet. */
+static void send_for_vfs(const struct caller *caller, struct audit_record record)
+{
+    if (!caller || !caller->raise)
+        return;
+    if (container_of(caller, struct task, caller)->process->image.executable || record.action == AUDIT_RUN)
+        audit_send(caller, record);
+}
 
 void audit_start(const struct audit_channel *given, const struct policy *policy)
 {
     channel = *given;
-    logging = policy->audit;
-}
-
-bool audit_is_logging(void)
-{
-    return logging;
+    most_output = policy->ceilings.output ?: UINT64_MAX;
+    trail.logging = policy->audit;
+    trail.send = send_for_vfs;
 }
 
 void audit_send(const struct caller *caller, struct audit_record record)
 {
-    if (!channel.ring || (!logging && !record.rule))
+    if (!channel.ring || (!trail.logging && !record.rule))
         return;
     record.pid = caller ? caller->pid : 0;
     record.time = clock_read(CLOCK_REALTIME);
@@ -35,4 +45,31 @@ void audit_refusal(const struct caller *caller, enum audit_rule rule, enum audit
 void audit_limit(const struct caller *caller, enum audit_rule rule)
 {
     audit_send(caller, (struct audit_record){AUDIT_LIMIT, .rule = rule});
+}
+
+void audit_exec(const struct caller *caller, const struct path *program, const struct buffer *arguments)
+{
+    if (!trail.logging)
+        return;
+    AUTO_BUFFER struct buffer path = BUFFER_INIT(PLACE_MOST_BYTES);
+    place_format((struct place){program, NULL}, &path);
+    audit_send(caller, (struct audit_record){AUDIT_EXEC, .subject = path.data, .detail = arguments->data,
+                                             .detail_size = arguments->size, .truncated = path.failed});
+}
+
+ssize_t audit_write_output(int fd, const void *data, size_t size)
+{
+    if (!channel.ring)
+        return errno_result(write(fd, data, size));
+    uint64_t so_far = channel.ring->output_bytes;
+    if (so_far < most_output) {
+        ssize_t written = errno_result(write(fd, data, MIN(size, most_output - so_far)));
+        channel.ring->output_bytes = so_far + MAX(written, 0);
+        return written;
+    }
+    if (so_far == most_output && size) {
+        channel.ring->output_bytes = so_far + 1;
+        audit_ring_hurry(&channel);
+    }
+    return (ssize_t)size;
 }

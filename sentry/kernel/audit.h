@@ -6,10 +6,9 @@
 
 #include "policy/audit_ring.h"
 #include "policy/policy.h"
-#include "sentry/vfs/caller.h"
+#include "sentry/vfs/mount.h"
 
 void audit_start(const struct audit_channel *channel, const struct policy *policy);
-bool audit_is_logging(void);
 
 /* Adds the time and the pid. */
 void audit_send(const struct caller *caller, struct audit_record record);
@@ -19,3 +18,11 @@ void audit_refusal(const struct caller *caller, enum audit_rule rule, enum audit
                    const char *subject, const char *detail);
 /* A ceiling has made a call fail, as AUDIT_DISK does with ENOSPC. The job goes on. */
 void audit_limit(const struct caller *caller, enum audit_rule rule);
+/* A program has begun to run. Each of the `arguments` has a NUL after it. */
+void audit_exec(const struct caller *caller, const struct path *program, const struct buffer *arguments);
+
+/*
+ * write(2) for a stream or terminal that leads out of the sandbox, with -errno for a failure. Beyond
+ * --max-output it drops the bytes, and has the broker stop the job.
+ */
+ssize_t audit_write_output(int fd, const void *data, size_t size);

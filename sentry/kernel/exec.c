@@ -5,11 +5,13 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sentry/kernel/audit.h"
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/credentials.h"
 #include "sentry/kernel/descriptors.h"
 #include "sentry/kernel/exec_stack.h"
 #include "sentry/kernel/lifecycle.h"
+#include "sentry/kernel/programs.h"
 #include "sentry/kernel/shared_memory.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/platform/loans.h"
@@ -84,7 +86,8 @@ int exec_add_string(struct task *task, struct string_list *list, const char *tex
 int exec_open(struct caller *caller, const struct location *location, struct file **out)
 {
     AUTO_PATH struct path path = {0};
-    int err = walk(caller, location, &path);
+    struct location wanted = location_for(location, AUDIT_RUN);
+    int err = walk(caller, &wanted, &path);
     if (err)
         return err;
     const struct inode *inode = path.dentry->inode;
@@ -106,6 +109,11 @@ static ssize_t read_source(void *opaque, void *data, size_t size, off_t offset)
     struct source *source = opaque;
     struct io io = io_for_local(data, size);
     return source->file->ops->map ? file_read(source->caller, source->file, &io, &offset) : -EACCES;
+}
+
+int exec_parse(struct caller *caller, struct file *file, struct elf *out)
+{
+    return elf_parse(read_source, &(struct source){caller, file}, out);
 }
 
 /*
@@ -152,6 +160,8 @@ static int follow_scripts(struct task *task, struct file **file, bool name_lasts
     char previous[SCRIPT_LINE_BYTES];
     for (int level = 0;; level++) {
         char line[SCRIPT_LINE_BYTES + 1] = "", *interpreter, *argument;
+        if (programs_refuse(&task->caller, *file))
+            return -EACCES;
         ssize_t size = read_source(&(struct source){&task->caller, *file}, line, SCRIPT_LINE_BYTES, 0);
         if (size < 0 || strncmp(line, "#!", 2) != 0)
             return size < 0 ? (int)size : 0;
@@ -178,9 +188,10 @@ static int prepare_interpreter(struct caller *caller, struct exec_plan *plan)
     if (!*name)
         return 0;
     int err = exec_open(caller, &(struct location){NULL, name, WALK_FOLLOW}, &plan->files[STUB_INTERPRETER]);
+    if (!err && programs_refuse_loader(caller, plan->files[STUB_INTERPRETER]))
+        err = -EACCES;
     if (!err)
-        err = elf_parse(read_source, &(struct source){caller, plan->files[STUB_INTERPRETER]},
-                        &plan->elves[STUB_INTERPRETER]);
+        err = exec_parse(caller, plan->files[STUB_INTERPRETER], &plan->elves[STUB_INTERPRETER]);
     return err == -ENOEXEC ? -ELIBBAD : err;
 }
 
@@ -194,7 +205,7 @@ int exec_prepare(struct task *task, struct file *file, bool name_lasts)
     if (!err)
         err = follow_scripts(task, &program, name_lasts);
     if (!err)
-        err = elf_parse(read_source, &(struct source){&task->caller, program}, &plan->elves[STUB_PROGRAM]);
+        err = exec_parse(&task->caller, program, &plan->elves[STUB_PROGRAM]);
     if (!err)
         err = prepare_interpreter(&task->caller, plan);
     if (!err)
@@ -240,6 +251,7 @@ guest_address exec_commit(struct task *task, guest_address host_stack, guest_add
     process->execing = NULL;
     process->has_execed = true;
     task_become_leader(task);
+    audit_exec(&task->caller, &plan->files[STUB_PROGRAM]->path, &plan->arguments.bytes);
     close_on_exec(task);
     timers_delete_all(process);
     shared_memory_detach_all(process);

@@ -34,6 +34,8 @@ int exec_add_string(struct task *task, struct string_list *list, const char *tex
 
 /* Opens a file to be run, if the caller may. The caller owns `*out`. */
 int exec_open(struct caller *caller, const struct location *location, struct file **out);
+/* See elf_parse(). */
+int exec_parse(struct caller *caller, struct file *file, struct elf *out);
 
 /*
  * Follows "#!" lines from `file`, parses the program and its interpreter, and works out the new credentials.

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "sentry/syscalls/handlers.h"
+#include "sentry/vfs/trail.h"
 
 #define MOST_STRING_BYTES (128 * KIB)
 
@@ -50,14 +51,14 @@ static long exec_at(struct task *task, int dirfd, guest_address text, guest_addr
     int err = flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)
                   ? -EINVAL
                   : guest_path_read(task, dirfd, text, walk_flags_for(flags), &path);
-    if (!err)
-        err = exec_open(&task->caller, &path.location, &file);
-    if (!err)
-        err = exec_begin(task);
     if (err)
         return err;
 
-    err = name_program(task->exec, &path, dirfd, file);
+    err = exec_open(&task->caller, &path.location, &file);
+    if (!err)
+        err = exec_begin(task);
+    if (!err)
+        err = name_program(task->exec, &path, dirfd, file);
     if (!err)
         err = read_strings(task, argv, &task->exec->arguments);
     if (!err)
@@ -67,6 +68,8 @@ static long exec_at(struct task *task, int dirfd, guest_address text, guest_addr
     if (!err)
         return exec_start(task, text + strlen(path.text), argv);
     exec_discard(task);
+    if (trail.logging)
+        trail_failure(&task->caller, AUDIT_EXEC, AUDIT_NO_ACTION, &path.location, err);
     return err;
 }
 

@@ -7,6 +7,7 @@
 
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/permission.h"
+#include "sentry/vfs/trail.h"
 #include "sentry/vfs/watch.h"
 
 /* Tells the C library that statfs has filled in the flags. */
@@ -117,7 +118,7 @@ static mode_t unprivileged_mode(const struct creds *creds, const struct inode *i
     return mode & S_IXGRP || !may_keep_set_gid(creds, inode->gid) ? mode & ~S_ISGID : mode;
 }
 
-int vfs_chmod(struct caller *caller, const struct path *path, mode_t mode)
+static int change_mode(struct caller *caller, const struct path *path, mode_t mode)
 {
     const struct inode *inode = path->dentry->inode;
     int err = prepare_change(path);
@@ -133,6 +134,11 @@ int vfs_chmod(struct caller *caller, const struct path *path, mode_t mode)
                  IN_ATTRIB);
 }
 
+int vfs_chmod(struct caller *caller, const struct path *path, mode_t mode)
+{
+    return trail_attribute(caller, AUDIT_CHMOD, path, change_mode(caller, path, mode));
+}
+
 static bool may_chown(const struct creds *creds, const struct inode *inode, const struct inode_change *change)
 {
     if (creds_capable(creds, CAP_CHOWN) || !change->what)
@@ -142,7 +148,7 @@ static bool may_chown(const struct creds *creds, const struct inode *inode, cons
     return !(change->what & CHANGE_GID) || change->gid == inode->gid || creds_in_group(creds, change->gid);
 }
 
-int vfs_chown(struct caller *caller, const struct path *path, uid_t uid, gid_t gid)
+static int change_owner(struct caller *caller, const struct path *path, uid_t uid, gid_t gid)
 {
     const struct inode *inode = path->dentry->inode;
     int err = prepare_change(path);
@@ -160,7 +166,12 @@ int vfs_chown(struct caller *caller, const struct path *path, uid_t uid, gid_t g
     return apply(path->dentry, &change, change.what ? IN_ATTRIB : 0);
 }
 
-int vfs_set_times(struct caller *caller, const struct path *path, const struct timespec times[2])
+int vfs_chown(struct caller *caller, const struct path *path, uid_t uid, gid_t gid)
+{
+    return trail_attribute(caller, AUDIT_CHOWN, path, change_owner(caller, path, uid, gid));
+}
+
+static int change_times(struct caller *caller, const struct path *path, const struct timespec times[2])
 {
     int err = prepare_change(path);
     if (!err && !permission_is_owner(&caller->creds, path->dentry->inode)) {
@@ -176,6 +187,11 @@ int vfs_set_times(struct caller *caller, const struct path *path, const struct t
                  event);
 }
 
+int vfs_set_times(struct caller *caller, const struct path *path, const struct timespec times[2])
+{
+    return trail_attribute(caller, AUDIT_SET_TIMES, path, change_times(caller, path, times));
+}
+
 int vfs_drop_privileges(struct caller *caller, struct dentry *dentry)
 {
     const struct inode *inode = dentry->inode;
@@ -186,7 +202,7 @@ int vfs_drop_privileges(struct caller *caller, struct dentry *dentry)
     return err || change.mode == (inode->mode & ALLPERMS) ? err : apply(dentry, &change, IN_ATTRIB);
 }
 
-int vfs_truncate(struct caller *caller, const struct path *path, off_t size)
+static int change_size(struct caller *caller, const struct path *path, off_t size)
 {
     const struct inode *inode = path->dentry->inode;
     int err = inode->writers < 0 ? -ETXTBSY : dentry_refresh(path->dentry);
@@ -197,5 +213,11 @@ int vfs_truncate(struct caller *caller, const struct path *path, off_t size)
     /* A generated file has nothing to cut, yet ">" must be able to open it. */
     if (err || !inode->ops->change)
         return err;
+    trail_rewritten(inode);
     return apply(path->dentry, &(struct inode_change){.what = CHANGE_SIZE, .size = size}, IN_MODIFY);
+}
+
+int vfs_truncate(struct caller *caller, const struct path *path, off_t size)
+{
+    return trail_attribute(caller, AUDIT_TRUNCATE, path, change_size(caller, path, size));
 }

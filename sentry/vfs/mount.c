@@ -130,3 +130,18 @@ int path_describe(const struct path *path, const struct path *root, char *text)
         return -ENAMETOOLONG;
     return (int)(stpcpy(text + length, suffix) - text);
 }
+
+void path_append(const struct path *path, struct buffer *out)
+{
+    static const struct path nowhere;
+    size_t size = 0;
+    for (struct path at = *path; leave_mounts(&at, &nowhere); at.dentry = at.dentry->parent)
+        size += 1 + strlen(at.dentry->name);
+    char *text = buffer_extend(out, size);
+    for (struct path at = *path; text && leave_mounts(&at, &nowhere); at.dentry = at.dentry->parent) {
+        size_t length = strlen(at.dentry->name);
+        size -= 1 + length;
+        text[size] = '/';
+        memcpy(text + size + 1, at.dentry->name, length);
+    }
+}

@@ -55,3 +55,5 @@ void path_up(struct path *path, const struct path *root);
 int path_format(const struct path *path, const struct path *root, char *text, bool *reachable);
 /* The same as /proc shows it, with " (deleted)" where that applies. */
 int path_describe(const struct path *path, const struct path *root, char *text);
+/* Appends the whole path from the root of the tree, however long. That root itself adds nothing. */
+void path_append(const struct path *path, struct buffer *out);

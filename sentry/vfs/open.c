@@ -5,6 +5,7 @@
 #include "sentry/vfs/attributes.h"
 #include "sentry/vfs/listing.h"
 #include "sentry/vfs/permission.h"
+#include "sentry/vfs/trail.h"
 #include "sentry/vfs/tree.h"
 #include "sentry/vfs/watch.h"
 
@@ -66,6 +67,7 @@ int vfs_open_path(struct caller *caller, const struct path *path, int flags, str
             return -ETXTBSY;
         file->inode->writers++;
         file->counted_as_writer = true;
+        trail_rewritten(file->inode);
     }
     int err = attach_ops(caller, file);
     if (err)
@@ -138,6 +140,17 @@ static int open_once(struct caller *caller, const struct location *location, int
     return open_existing(caller, &path, flags, out);
 }
 
+static enum audit_action access_of(int flags, bool folder)
+{
+    if (flags & O_PATH)
+        return AUDIT_LOCATE;
+    if ((flags & O_ACCMODE) == O_WRONLY)
+        return AUDIT_WRITE;
+    if (flags & (O_ACCMODE | O_TRUNC))
+        return AUDIT_READ_WRITE;
+    return folder ? AUDIT_LIST_FOLDER : AUDIT_READ;
+}
+
 int vfs_open(struct caller *caller, const struct location *location, int flags, mode_t mode,
              struct file **out)
 {
@@ -148,7 +161,8 @@ int vfs_open(struct caller *caller, const struct location *location, int flags, 
     if (flags & (O_TMPFILE & ~O_DIRECTORY) && (!(flags & O_DIRECTORY) || (flags & O_ACCMODE) == O_RDONLY))
         return -EINVAL;
 
-    struct location wanted = *location;
+    enum audit_action access = access_of(flags, flags & O_DIRECTORY);
+    struct location wanted = location_for(location, access);
     if (!(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL))
         wanted.flags |= WALK_FOLLOW;
     if (flags & O_DIRECTORY)
@@ -159,5 +173,9 @@ int vfs_open(struct caller *caller, const struct location *location, int flags, 
     int err = -ESTALE;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && err == -ESTALE; attempt++)
         err = open_once(caller, &wanted, flags, mode, out);
+    if (trail.logging && err)
+        trail_failure(caller, AUDIT_OPEN, access, location, err);
+    else if (trail.logging)
+        trail_open(caller, access_of(flags, S_ISDIR((*out)->inode->mode)), &(*out)->path);
     return err;
 }

@@ -5,12 +5,25 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "sentry/vfs/denial.h"
 #include "sentry/vfs/permission.h"
 #include "sentry/vfs/watch.h"
 
 static bool is_folder(const struct dentry *dentry)
 {
     return S_ISDIR(dentry->inode->mode);
+}
+
+static struct place place_of(const struct last_step *last)
+{
+    return (struct place){&last->dir, last->name};
+}
+
+static int find_parent(struct caller *caller, const struct location *location, enum audit_action purpose,
+                       struct last_step *out)
+{
+    struct location wanted = location_for(location, purpose);
+    return walk_to_parent(caller, &wanted, out);
 }
 
 static void apply_ownership(const struct caller *caller, const struct inode *dir, struct inode_spec *spec)
@@ -38,8 +51,8 @@ static int name_new_inode(struct dentry *dir, const char *name, struct inode *in
     return *out ? 0 : -ENOMEM;
 }
 
-int vfs_make_in(struct caller *caller, const struct path *dir, const char *name, struct inode_spec spec,
-                struct path *out)
+static int make_in(struct caller *caller, const struct path *dir, const char *name, struct inode_spec spec,
+                   struct path *out)
 {
     const struct inode *folder = dir->dentry->inode;
     int err = permission_check_create(caller, dir);
@@ -61,11 +74,30 @@ int vfs_make_in(struct caller *caller, const struct path *dir, const char *name,
     return err;
 }
 
+static enum audit_action making_of(mode_t mode)
+{
+    if (S_ISREG(mode))
+        return AUDIT_CREATE;
+    if (S_ISDIR(mode))
+        return AUDIT_MKDIR;
+    return S_ISLNK(mode) ? AUDIT_SYMLINK : AUDIT_MKNOD;
+}
+
+int vfs_make_in(struct caller *caller, const struct path *dir, const char *name, struct inode_spec spec,
+                struct path *out)
+{
+    int err = make_in(caller, dir, name, spec, out);
+    if (!name)
+        return err;
+    return trail_change(caller, making_of(spec.mode), (struct place){dir, name},
+                        (struct place){NULL, spec.target}, err);
+}
+
 /* Finds the folder for a name that must not exist yet. */
-static int find_free_name(struct caller *caller, const struct location *location, bool for_folder,
+static int find_free_name(struct caller *caller, const struct location *location, enum audit_action purpose,
                           struct last_step *last)
 {
-    int err = walk_to_parent(caller, location, last);
+    int err = find_parent(caller, location, purpose, last);
     if (err)
         return err;
     if (last->kind != LAST_NAME)
@@ -74,13 +106,13 @@ static int find_free_name(struct caller *caller, const struct location *location
     err = dentry_lookup(caller, last->dir.dentry, last->name, &existing);
     if (err != -ENOENT)
         return err ? err : -EEXIST;
-    return last->trailing_slash && !for_folder ? -ENOENT : 0;
+    return last->trailing_slash && purpose != AUDIT_MKDIR ? -ENOENT : 0;
 }
 
 int vfs_make(struct caller *caller, const struct location *location, struct inode_spec spec, struct path *out)
 {
     AUTO_LAST_STEP struct last_step last = {0};
-    int err = find_free_name(caller, location, S_ISDIR(spec.mode), &last);
+    int err = find_free_name(caller, location, making_of(spec.mode), &last);
     return err ? err : vfs_make_in(caller, &last.dir, last.name, spec, out);
 }
 
@@ -93,34 +125,41 @@ static bool may_link(struct caller *caller, struct dentry *from)
            (S_ISREG(mode) && !set_id && !permission_check(caller, from, R_OK | W_OK));
 }
 
-int vfs_link(struct caller *caller, const struct path *from, const struct location *to)
+static int add_name(struct caller *caller, const struct path *from, const struct last_step *last)
 {
     struct inode *inode = from->dentry->inode;
-    AUTO_LAST_STEP struct last_step last = {0};
-    int err = find_free_name(caller, to, false, &last);
-    if (!err)
-        err = permission_check_writable_mount(&last.dir);
-    if (!err && from->mount != last.dir.mount)
+    int err = permission_check_writable_mount(&last->dir);
+    if (!err && from->mount != last->dir.mount)
         err = -EXDEV;
     if (!err)
         err = dentry_refresh(from->dentry);
     if (!err)
-        err = may_link(caller, from->dentry) ? permission_check_create(caller, &last.dir) : -EPERM;
+        err = may_link(caller, from->dentry) ? permission_check_create(caller, &last->dir) : -EPERM;
     if (err)
         return err;
 
-    struct inode *folder = last.dir.dentry->inode;
+    struct inode *folder = last->dir.dentry->inode;
     if (S_ISDIR(inode->mode) || !folder->ops->link)
         return -EPERM;
     if (!inode->links && !from->dentry->may_be_named)
         return -ENOENT;
-    err = folder->ops->link(from->dentry, last.dir.dentry, last.name);
+    err = folder->ops->link(from->dentry, last->dir.dentry, last->name);
     if (err)
         return err;
     from->dentry->may_be_named = false;
     watch_report_inode(inode, IN_ATTRIB, 0, NULL);
-    watch_report_entry(folder, last.name, inode, IN_CREATE, 0);
+    watch_report_entry(folder, last->name, inode, IN_CREATE, 0);
     return 0;
+}
+
+int vfs_link(struct caller *caller, const struct path *from, const struct location *to)
+{
+    AUTO_LAST_STEP struct last_step last = {0};
+    int err = find_free_name(caller, to, AUDIT_LINK, &last);
+    if (err)
+        return err;
+    err = add_name(caller, from, &last);
+    return trail_change(caller, AUDIT_LINK, place_of(&last), (struct place){from, NULL}, err);
 }
 
 static int check_victim(struct caller *caller, const struct path *dir, const struct dentry *victim,
@@ -163,20 +202,22 @@ static int remove_name(struct caller *caller, const struct last_step *last, bool
 int vfs_unlink(struct caller *caller, const struct location *location)
 {
     AUTO_LAST_STEP struct last_step last = {0};
-    int err = walk_to_parent(caller, location, &last);
+    int err = find_parent(caller, location, AUDIT_UNLINK, &last);
     if (err)
         return err;
-    return last.kind == LAST_NAME ? remove_name(caller, &last, false) : -EISDIR;
+    err = last.kind == LAST_NAME ? remove_name(caller, &last, false) : -EISDIR;
+    return trail_change(caller, AUDIT_UNLINK, place_of(&last), (struct place){0}, err);
 }
 
 int vfs_rmdir(struct caller *caller, const struct location *location)
 {
     static const int refusals[] = {[LAST_DOT] = EINVAL, [LAST_DOT_DOT] = ENOTEMPTY, [LAST_ROOT] = EBUSY};
     AUTO_LAST_STEP struct last_step last = {0};
-    int err = walk_to_parent(caller, location, &last);
+    int err = find_parent(caller, location, AUDIT_RMDIR, &last);
     if (err)
         return err;
-    return last.kind == LAST_NAME ? remove_name(caller, &last, true) : -refusals[last.kind];
+    err = last.kind == LAST_NAME ? remove_name(caller, &last, true) : -refusals[last.kind];
+    return trail_change(caller, AUDIT_RMDIR, place_of(&last), (struct place){0}, err);
 }
 
 struct renaming {
@@ -284,18 +325,30 @@ static int perform_rename(const struct renaming *renaming, unsigned flags)
     return 0;
 }
 
+static int rename_found(struct caller *caller, struct renaming *renaming, unsigned flags)
+{
+    int err = find_rename_ends(caller, renaming, flags);
+    if (!err)
+        err = check_rename_shape(renaming);
+    if (err || (renaming->replaced && renaming->replaced->inode == renaming->moved->inode))
+        return err;
+    bool moves_folder = is_folder(renaming->moved) || (renaming->exchange && is_folder(renaming->replaced));
+    if (moves_folder && denial_is_active() &&
+        denial_refuses_move(caller, place_of(&renaming->from), place_of(&renaming->to)))
+        return -EACCES;
+    err = check_rename_permissions(caller, renaming);
+    return err ? err : perform_rename(renaming, flags);
+}
+
 int vfs_rename(struct caller *caller, const struct location *from, const struct location *to, unsigned flags)
 {
     CLEANUP(renaming_put) struct renaming renaming = {.exchange = flags & RENAME_EXCHANGE};
-    int err = walk_to_parent(caller, from, &renaming.from);
+    enum audit_action action = renaming.exchange ? AUDIT_EXCHANGE : AUDIT_RENAME;
+    int err = find_parent(caller, from, action, &renaming.from);
     if (!err)
-        err = walk_to_parent(caller, to, &renaming.to);
-    if (!err)
-        err = find_rename_ends(caller, &renaming, flags);
-    if (!err)
-        err = check_rename_shape(&renaming);
-    if (err || (renaming.replaced && renaming.replaced->inode == renaming.moved->inode))
+        err = find_parent(caller, to, action, &renaming.to);
+    if (err)
         return err;
-    err = check_rename_permissions(caller, &renaming);
-    return err ? err : perform_rename(&renaming, flags);
+    err = rename_found(caller, &renaming, flags);
+    return trail_change(caller, action, place_of(&renaming.from), place_of(&renaming.to), err);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "sentry/vfs/denial.h"
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/permission.h"
 
@@ -16,6 +17,7 @@ struct walker {
     struct path here;
     int symlinks;
     struct last_step *missing; /* where to report a name that does not exist */
+    bool refused;
 };
 
 static void walker_put(struct walker *walker)
@@ -30,6 +32,18 @@ static int walker_move(struct walker *walker, struct path to)
     path_put(&walker->here);
     walker->here = to;
     return crossed && walker->flags & WALK_NO_MOUNTS ? -EXDEV : 0;
+}
+
+/*
+ * A rule that covers a folder covers all below it, so the walk need ask only where it ends or turns: at the
+ * last place, a failure, a symlink and "..". `name` is an entry of the present folder, or NULL.
+ */
+static bool is_refused(struct walker *walker, const char *name)
+{
+    if (denial_is_active() && !walker->refused)
+        walker->refused = denial_refuses(walker->caller, (struct place){&walker->here, name},
+                                         walker->flags >> WALK_PURPOSE_SHIFT ?: AUDIT_LOCATE);
+    return walker->refused;
 }
 
 static int check_searchable(struct walker *walker)
@@ -67,6 +81,8 @@ static int step_up(struct walker *walker)
 {
     if (walker->flags & WALK_BENEATH && path_equal(&walker->here, walker->root))
         return -EXDEV;
+    if (is_refused(walker, NULL))
+        return -EACCES;
     struct path parent = path_get(&walker->here);
     path_up(&parent, walker->root);
     return walker_move(walker, parent);
@@ -82,6 +98,8 @@ static int step(struct walker *walker, const struct last_step *next, bool follow
 
     AUTO_PATH struct path child = {walker->here.mount, NULL};
     int err = dentry_lookup(walker->caller, walker->here.dentry, next->name, &child.dentry);
+    if (err && is_refused(walker, next->name))
+        return -EACCES;
     if (err == -ENOENT && walker->missing) {
         *walker->missing = *next;
         walker->missing->more_follows = !final;
@@ -91,7 +109,7 @@ static int step(struct walker *walker, const struct last_step *next, bool follow
         return err;
     path_enter_mounts(&child);
     if (follow && S_ISLNK(child.dentry->inode->mode))
-        return follow_link(walker, child.dentry, final);
+        return is_refused(walker, next->name) ? -EACCES : follow_link(walker, child.dentry, final);
     return walker_move(walker, path_get(&child));
 }
 
@@ -155,11 +173,12 @@ int walk_for_create(struct caller *caller, const struct location *location, stru
 {
     CLEANUP(walker_put) struct walker walker = walker_start(caller, location);
     walker.missing = missing;
-    if (*location->text || !(location->flags & WALK_EMPTY)) {
-        int err = resolve(&walker, location->text, location->flags & WALK_FOLLOW, true);
-        if (err)
-            return err;
-    }
+    bool stays = !*location->text && location->flags & WALK_EMPTY;
+    int err = stays ? 0 : resolve(&walker, location->text, location->flags & WALK_FOLLOW, true);
+    if (is_refused(&walker, NULL))
+        return -EACCES;
+    if (err)
+        return err;
     if (location->flags & WALK_DIRECTORY && !S_ISDIR(walker.here.dentry->inode->mode))
         return -ENOTDIR;
     *out = path_get(&walker.here);
@@ -175,6 +194,8 @@ int walk_to_parent(struct caller *caller, const struct location *location, struc
 {
     CLEANUP(walker_put) struct walker walker = walker_start(caller, location);
     int err = resolve_to_parent(&walker, location->text, out);
+    if (is_refused(&walker, !err && out->kind == LAST_NAME ? out->name : NULL))
+        err = -EACCES;
     out->dir = err ? (struct path){0} : path_get(&walker.here);
     return err;
 }

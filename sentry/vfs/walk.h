@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "policy/audit.h"
 #include "sentry/vfs/mount.h"
 
 enum {
@@ -19,12 +20,21 @@ enum {
     WALK_CREATES_FILE = 1 << 8, /* O_CREAT, for which a final slash is an error */
 };
 
+/* Also for the flags: the `enum audit_action` that a refusal is to name. */
+#define WALK_PURPOSE_SHIFT 16
+#define WALK_TO(action) ((unsigned)(action) << WALK_PURPOSE_SHIFT)
+
 /* A name to resolve. It borrows its parts. */
 struct location {
     const struct path *start; /* for a relative text; NULL for the working folder */
     const char *text;
     unsigned flags;
 };
+
+static inline struct location location_for(const struct location *location, enum audit_action purpose)
+{
+    return (struct location){location->start, location->text, location->flags | WALK_TO(purpose)};
+}
 
 enum last_kind {
     LAST_NAME,
@@ -48,7 +58,7 @@ static inline void last_step_put(struct last_step *last)
 }
 #define AUTO_LAST_STEP CLEANUP(last_step_put)
 
-/* The caller owns `*out`. All return 0 or -errno. */
+/* The caller owns `*out`. All return 0 or -errno, which is -EACCES for a denied place. */
 int walk(struct caller *caller, const struct location *location, struct path *out);
 /* Stops before the last component, having checked that its folder may be searched. */
 int walk_to_parent(struct caller *caller, const struct location *location, struct last_step *out);

@@ -5,6 +5,7 @@
 
 #include "sentry/vfs/attributes.h"
 #include "sentry/vfs/permission.h"
+#include "sentry/vfs/trail.h"
 #include "sentry/vfs/watch.h"
 
 static bool has_prefix(const char *name, const char *prefix)
@@ -79,5 +80,5 @@ int vfs_xattr_set(struct caller *caller, const struct path *path, const char *na
         err = path->dentry->inode->ops->xattr_set(path->dentry, name, value, size, flags);
     if (!err)
         watch_report(path->dentry, IN_ATTRIB);
-    return err;
+    return trail_attribute(caller, AUDIT_SET_XATTR, path, err);
 }

@@ -1,0 +1,15 @@
+/*
+ * --allow-exec. The paths are resolved once, before any guest runs, and from then on mean those files with
+ * the bytes that they had then.
+ */
+#pragma once
+
+#include "policy/policy.h"
+#include "sentry/vfs/file.h"
+
+int programs_start(const struct policy_allowance *allowance, struct caller *caller, struct error *error);
+
+/* Both record the refusal. The first is for a program, a script or the interpreter of one. */
+bool programs_refuse(const struct caller *caller, const struct file *file);
+/* The loader of an allowed program may load, though it may not run as a program. */
+bool programs_refuse_loader(const struct caller *caller, const struct file *file);
