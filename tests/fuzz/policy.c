@@ -1,0 +1,79 @@
+/*
+ * A policy file, and then options and annotations: the input is the file, and after a NUL each, keys and
+ * values in turn. Whatever is accepted, no annotation may have loosened it.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "policy/policy_rules.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static const char *next_string(const char **rest, const char *end)
+{
+    const char *string = *rest < end ? *rest : NULL;
+    *rest += string ? strlen(string) + 1 : 0;
+    return string;
+}
+
+static void check_tightened(const struct policy *before, const struct policy *after)
+{
+    uint64_t old[sizeof(before->ceilings) / sizeof(uint64_t)], new[ARRAY_SIZE(old)];
+    memcpy(old, &before->ceilings, sizeof(old));
+    memcpy(new, &after->ceilings, sizeof(new));
+    for (size_t i = 0; i < ARRAY_SIZE(old); i++)
+        if (old[i] && (!new[i] || new[i] > old[i]))
+            abort();
+    if (after->mount_count != before->mount_count || after->environment.count != before->environment.count ||
+        after->audit != before->audit || after->report != before->report || after->changes != before->changes)
+        abort();
+    if ((before->network.layer_count && after->network.layers[0].count != before->network.layers[0].count) ||
+        (before->programs.layer_count && after->programs.layers[0].count != before->programs.layers[0].count))
+        abort();
+}
+
+static void check_printed_form(enum quantity_kind kind, const char *text)
+{
+    struct error error;
+    uint64_t value, again;
+    if (!quantity_parse(kind, text, &value, &error) &&
+        (quantity_parse(kind, quantity_format(kind, value).text, &again, &error) || again != value))
+        abort();
+}
+
+/* The fuzzer is slow to spell a rule's name, so a key of one byte picks one; from 128 on, as an option. */
+static int apply(struct policy *policy, const char *key, const char *value)
+{
+    char whole[64];
+    struct error error;
+    const struct policy_rule *rule = &policy_rules[(uint8_t)key[0] % POLICY_RULE_COUNT];
+    snprintf(whole, sizeof(whole), POLICY_ANNOTATION_PREFIX "%s", rule->name);
+    check_printed_form(rule->quantity, value);
+    if ((uint8_t)key[0] >= 128)
+        return policy_set_option(policy, rule->name, value, &error);
+
+    struct policy before = *policy;
+    int err = policy_annotate(policy, strlen(key) == 1 ? whole : key, value, &error);
+    check_tightened(&before, policy);
+    return err;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *text = calloc(1, size + 1);
+    if (!text)
+        return 0;
+    const char *rest = memcpy(text, data, size), *file = next_string(&rest, text + size);
+    struct policy policy = {0};
+    struct error error;
+    int err = file && *file ? policy_parse(&policy, file, strlen(file), "/usr", POLICY_FOR_JOB, &error) : 0;
+    for (const char *key; !err && (key = next_string(&rest, text + size));)
+        err = apply(&policy, key, next_string(&rest, text + size) ?: "");
+    policy_free(&policy);
+    free(text);
+    if (memory_in_use())
+        abort();
+    return 0;
+}
