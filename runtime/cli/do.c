@@ -1,0 +1,154 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "policy/policy_rules.h"
+#include "runtime/cli/cli.h"
+#include "runtime/job/job.h"
+
+static const struct policy_ceilings default_ceilings = {.memory = 2 * GIB, .pids = 1024, .disk = GIB};
+
+static const char help_head[] =
+    "Usage: csbx [FLAG...] do [OPTION...] -- COMMAND [ARGUMENT...]\n"
+    "\n"
+    "Runs a command that you do not trust. It sees the host's programs and libraries, and nothing else\n"
+    "unless an option says so: no home folders, environment, network or processes. What it writes is\n"
+    "thrown away. Options marked + can be repeated.\n"
+    "\n"
+    "  csbx do --cow . --timeout 10s --allow-net example.org -- python3 job.py\n";
+
+static const char help_tail[] =
+    "\n"
+    "Policy:\n"
+    "  --policy FILE             the same rules as JSON, such as {\"timeout\": \"10s\", \"ro\": "
+    "[\"data\"]};\n"
+    "                            options add to its lists and replace its other values\n"
+    "\n"
+    "A SIZE is like 512K, 256M or 2G, and a TIME like 500ms, 10s or 5m. \"unlimited\" lifts a ceiling.\n"
+    "The exit status is the command's, or: 124 timed out, 125 csbx failed or refused, 126 cannot be run,\n"
+    "127 not found, 137 killed, as by a ceiling, 128+N signal N.\n";
+
+static int print_help(void)
+{
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
+    buffer_printf(&text, "%s", help_head);
+    policy_describe_rules(&text, &default_ceilings);
+    buffer_printf(&text, "%s", help_tail);
+    return cli_print(buffer_text(&text));
+}
+
+struct given_option {
+    char name[64];
+    const char *value;
+};
+
+struct command_line {
+    struct buffer options; /* of struct given_option, but for --policy */
+    const char *policy_file;
+    char **command;
+    bool wants_help;
+};
+
+static void free_command_line(struct command_line *line)
+{
+    buffer_free(&line->options);
+}
+
+/* Consumes --NAME VALUE or --NAME=VALUE. Unlike getopt it takes no abbreviation, which a new rule could
+ * break. */
+static int take_option(char ***words, struct command_line *line, struct error *error)
+{
+    const char *word = *(*words)++;
+    int length = (int)strcspn(word, "=");
+    struct given_option option = {.value = word[length] ? word + length + 1 : **words};
+    if (word[1] != '-')
+        return error_set(error, EINVAL, "unknown option %.*s (see csbx do --help)", length, word);
+    snprintf(option.name, sizeof(option.name), "%.*s", length - 2, word + 2);
+    bool is_policy = !strcmp(option.name, "policy");
+    if (!is_policy && !policy_rule_find(option.name, POLICY_FOR_JOB, error))
+        return error_prefix(error, "--%s", option.name);
+    if (!word[length] && (!option.value || !strncmp(option.value, "--", 2)))
+        return error_set(error, EINVAL, "--%s needs a value", option.name);
+    *words += !word[length];
+
+    if (is_policy && line->policy_file)
+        return error_set(error, EINVAL, "--policy is given twice");
+    if (is_policy)
+        line->policy_file = option.value;
+    else
+        buffer_append(&line->options, &option, sizeof(option));
+    return line->options.failed ? error_set(error, E2BIG, "too many options") : 0;
+}
+
+static int split_command_line(char **words, struct command_line *line, struct error *error)
+{
+    while (*words && (*words)[0] == '-' && strcmp(*words, "--") != 0) {
+        line->wants_help = !strcmp(*words, "--help") || !strcmp(*words, "-h");
+        if (line->wants_help)
+            return 0;
+        if (take_option(&words, line, error))
+            return -error->code;
+    }
+    line->command = *words && !strcmp(*words, "--") ? words + 1 : words;
+    if (!*line->command)
+        return error_set(error, EINVAL, "do needs a command, as in: csbx do -- bash (see csbx do --help)");
+    return 0;
+}
+
+static int read_policy(const struct command_line *line, struct policy *policy, struct error *error)
+{
+    policy->ceilings = default_ceilings;
+    /* The list of allowed hosts is there even if it stays empty. */
+    policy->network.layer_count = 1;
+    if (line->policy_file && policy_read_file(policy, line->policy_file, POLICY_FOR_JOB, error))
+        return -error->code;
+    const struct given_option *options = (const struct given_option *)line->options.data;
+    for (size_t i = 0; i < line->options.size / sizeof(*options); i++)
+        if (policy_set_option(policy, options[i].name, options[i].value, error))
+            return -error->code;
+    return 0;
+}
+
+/* A terminal would swallow a redirection of any stream, and a job in the background must leave it alone. */
+static bool is_interactive(void)
+{
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) || !isatty(STDERR_FILENO))
+        return false;
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    return foreground < 0 || foreground == getpgrp();
+}
+
+static int run_job(struct runtime_options *options, char **words, struct error *error)
+{
+    CLEANUP(free_command_line)
+    struct command_line line = {.options = BUFFER_INIT(MIB), .policy_file = options->policy_file};
+    if (split_command_line(words, &line, error))
+        return -error->code;
+    if (line.wants_help)
+        return print_help();
+    if (options->sentry.network != NETWORK_AUTO)
+        return error_set(error, EINVAL, "--network is not for do, where --allow-net opens the network");
+    options->sentry.network = NETWORK_OUTWARD;
+    options->sentry.overlay = true;
+    options->sentry.init = true;
+
+    struct container_request request = {0};
+    if (read_policy(&line, &options->policy, error) ||
+        job_config(&options->policy, line.command, is_interactive(), &request.config, error))
+        return -error->code;
+    return container_run(options, &request, error);
+}
+
+cli_command cli_do;
+
+int cli_do(const struct runtime_options *options, int argc, char **argv, struct error *error)
+{
+    struct runtime_options own = *options;
+    int status = run_job(&own, argv + 1, error);
+    policy_free(&own.policy);
+    /* The usual 1 would pass for the command's own status. */
+    if (status < 0 && !error->status)
+        error->status = EXIT_SANDBOX_FAILED;
+    return status;
+}

@@ -1,0 +1,38 @@
+#include "runtime/job/draft.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+char *draft_text(struct job_draft *draft, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *text = length < 0 ? NULL : oci_config_allocate(draft->config, (size_t)length + 1, 1);
+    draft->failed |= !text;
+    if (!text)
+        return "";
+    va_start(arguments, format);
+    vsnprintf(text, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void *draft_copy(struct job_draft *draft, const void *data, size_t size)
+{
+    void *copy = oci_config_allocate(draft->config, size, 1);
+    draft->failed |= !copy;
+    return copy ? memcpy(copy, data, size) : NULL;
+}
+
+void draft_add_file(struct job_draft *draft, const char *path, mode_t mode, const char *text)
+{
+    struct oci_file file = {
+        .path = draft_text(draft, "%s", path),
+        .mode = mode,
+        .text = text ? draft_text(draft, "%s", text) : NULL,
+    };
+    buffer_append(&draft->files, &file, sizeof(file));
+}

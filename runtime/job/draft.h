@@ -1,0 +1,22 @@
+/* A job's config while it is being put together. It remembers running out of memory: check once, at the end.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "oci/config.h"
+
+struct job_draft {
+    struct oci_config *config;
+    struct buffer mounts, files; /* of struct oci_mount and struct oci_file */
+    bool failed;
+};
+
+/* The results last as long as the config. After a failure they are an empty string and NULL. */
+char *draft_text(struct job_draft *draft, const char *format, ...) PRINTF_LIKE(2, 3);
+void *draft_copy(struct job_draft *draft, const void *data, size_t size);
+
+/* Adds a made-up file of root's, and copies the strings. `text` is NULL for a folder. */
+void draft_add_file(struct job_draft *draft, const char *path, mode_t mode, const char *text);
+
+/* Adds what the host's programs need: /usr, its links, and the harmless part of /etc. */
+void draft_add_host_files(struct job_draft *draft);

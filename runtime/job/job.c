@@ -1,0 +1,209 @@
+#include "runtime/job/job.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/job/draft.h"
+#include "runtime/job/user.h"
+#include "runtime/policy_config.h"
+
+#define HOST_NAME "csbx"
+#define NOBODY 65534
+#define TERMINAL_GROUP 5
+
+#define TEXT(...) #__VA_ARGS__
+
+/* What all jobs have in common. The capabilities count only in the sentry, and only root keeps them. */
+static const char common_config[] = TEXT({
+    "process" : {
+        "args" : ["sh"],
+        "cwd" : "/",
+        "noNewPrivileges" : true,
+        "capabilities" : {
+            "bounding" : [
+                "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID",
+                "CAP_SETUID", "CAP_SETPCAP", "CAP_NET_BIND_SERVICE", "CAP_SYS_CHROOT", "CAP_AUDIT_WRITE"
+            ]
+        }
+    },
+    "root" : {"path" : "/"},
+    "mounts" : [
+        {"destination" : "/proc", "type" : "proc"},
+        {"destination" : "/sys", "type" : "sysfs", "options" : ["ro"]},
+        {"destination" : "/sys/fs/cgroup", "type" : "cgroup", "options" : ["ro"]},
+        {"destination" : "/dev", "type" : "tmpfs", "options" : [ "nosuid", "mode=755" ]}, {
+            "destination" : "/dev/pts",
+            "type" : "devpts",
+            "options" : [ "ptmxmode=0666", "mode=0620", "gid=5" ]
+        },
+        {"destination" : "/dev/shm", "type" : "tmpfs", "options" : [ "nosuid", "nodev" ]}
+    ],
+    "linux" : {"namespaces" : [ {"type" : "pid"}, {"type" : "mount"} ]}
+});
+
+/* Without rules the broker has no use for the host's network. An ordinary user becomes a namespace's root. */
+static void choose_namespaces(struct job_draft *draft, const struct policy *policy)
+{
+    struct oci_config *config = draft->config;
+    config->namespaces[OCI_NAMESPACE_NETWORK].given = !policy->network.layers[0].count;
+    if (!geteuid())
+        return;
+    struct oci_id_mapping user = {.host_id = geteuid(), .size = 1}, group = {.host_id = getegid(), .size = 1};
+    config->namespaces[OCI_NAMESPACE_USER].given = true;
+    config->uid_mappings = (struct oci_id_mappings){draft_copy(draft, &user, sizeof(user)), 1};
+    config->gid_mappings = (struct oci_id_mappings){draft_copy(draft, &group, sizeof(group)), 1};
+}
+
+static void add_network_files(struct job_draft *draft)
+{
+    draft_add_file(draft, "/etc/hostname", S_IFREG | 0644, HOST_NAME "\n");
+    draft_add_file(draft, "/etc/hosts", S_IFREG | 0644,
+                   "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 " HOST_NAME "\n");
+    draft_add_file(draft, "/etc/resolv.conf", S_IFREG | 0644, "nameserver 127.0.0.53\n");
+}
+
+/* Returns the user's home. */
+static char *add_accounts(struct job_draft *draft, const struct job_user *user)
+{
+    const char *name = user->name[0] ? user->name : "user";
+    const char *group = user->group[0] ? user->group : name;
+    char *home = user->uid ? draft_text(draft, "/home/%s", user->uid == NOBODY ? "nobody" : name) : "/root";
+    char *users = "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/home/nobody:/bin/sh\n";
+    char *groups = "root:x:0:\ntty:x:5:\nnogroup:x:65534:\n";
+    if (user->uid && user->uid != NOBODY)
+        users = draft_text(draft, "%s%s:x:%u:%u::%s:/bin/sh\n", users, name, user->uid, user->gid, home);
+    if (user->gid && user->gid != TERMINAL_GROUP && user->gid != NOBODY)
+        groups = draft_text(draft, "%s%s:x:%u:\n", groups, group, user->gid);
+    draft_add_file(draft, "/etc/passwd", S_IFREG | 0644, users);
+    draft_add_file(draft, "/etc/group", S_IFREG | 0644, groups);
+
+    struct oci_file folder = {.path = home, .mode = S_IFDIR | 0700, .uid = user->uid, .gid = user->gid};
+    buffer_append(&draft->files, &folder, sizeof(folder));
+    return home;
+}
+
+static void add_skeleton(struct job_draft *draft)
+{
+    draft_add_file(draft, "/tmp", S_IFDIR | 01777, NULL);
+    draft_add_file(draft, "/var/tmp", S_IFDIR | 01777, NULL);
+    draft_add_file(draft, "/run", S_IFDIR | 0755, NULL);
+    draft_add_file(draft, "/var/run", S_IFLNK | 0777, "/run");
+    draft_add_file(draft, "/etc/mtab", S_IFLNK | 0777, "/proc/self/mounts");
+    draft_add_file(draft, "/etc/nsswitch.conf", S_IFREG | 0644,
+                   "passwd: files\ngroup: files\nhosts: files dns\nprotocols: files\nservices: files\n");
+}
+
+/* What follows `folder` in `path`, or NULL if it is not inside. */
+static const char *path_within(const char *path, const char *folder)
+{
+    size_t length = strcmp(folder, "/") != 0 ? strlen(folder) : 0;
+    return !strncmp(path, folder, length) && (!path[length] || path[length] == '/') ? path + length : NULL;
+}
+
+/* The caller's own working folder if the job sees it, or else the first folder that it was given to write. */
+static char *choose_workdir(struct job_draft *draft, const struct policy *policy)
+{
+    char working[PATH_MAX];
+    if (!policy->mount_count || !getcwd(working, sizeof(working)))
+        working[0] = '\0';
+    const struct policy_mount *nearest = NULL, *writable = NULL;
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        const struct policy_mount *mount = &policy->mounts[i];
+        struct stat status;
+        if (path_within(working, mount->source) &&
+            (!nearest || strlen(mount->source) > strlen(nearest->source)))
+            nearest = mount;
+        if (!writable && mount->kind != POLICY_READ_ONLY && !stat(mount->source, &status) &&
+            S_ISDIR(status.st_mode))
+            writable = mount;
+    }
+    if (nearest)
+        return draft_text(draft, "%s%s", nearest->destination, path_within(working, nearest->source));
+    return writable ? writable->destination : NULL;
+}
+
+/* With `home` NULL, the sentry takes it from the root's /etc/passwd. */
+static void set_environment(struct job_draft *draft, const char *home)
+{
+    char *variables[5] = {"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+                          "LANG=C.UTF-8"};
+    size_t count = 2;
+    if (home)
+        variables[count++] = draft_text(draft, "HOME=%s", home);
+    if (draft->config->process.terminal)
+        variables[count++] = draft_text(draft, "TERM=%s", getenv("TERM") ?: "xterm");
+    draft->config->process.env = (struct oci_strings){draft_copy(draft, variables, sizeof(variables)), count};
+}
+
+static void set_process(struct oci_process *process, char **command, const struct job_user *user)
+{
+    process->args = (struct oci_strings){.items = command};
+    while (command[process->args.count])
+        process->args.count++;
+    process->uid = user->uid;
+    process->gid = user->gid;
+    if (!user->uid)
+        process->capabilities.effective = process->capabilities.permitted = process->capabilities.bounding;
+}
+
+static void build_tree(struct job_draft *draft, const struct policy *policy, const struct job_user *user)
+{
+    struct oci_config *config = draft->config;
+    config->root = policy->rootfs;
+    buffer_append(&draft->mounts, config->mounts, config->mount_count * sizeof(*config->mounts));
+    add_network_files(draft);
+    if (policy->rootfs) {
+        draft_add_file(draft, "/tmp", S_IFDIR | 01777, NULL);
+        set_environment(draft, user->listed ? NULL : "/tmp");
+    } else {
+        add_skeleton(draft);
+        draft_add_host_files(draft);
+        config->process.cwd = add_accounts(draft, user);
+        set_environment(draft, config->process.cwd);
+    }
+    config->process.cwd = choose_workdir(draft, policy) ?: config->process.cwd;
+
+    draft->failed |= draft->mounts.failed || draft->files.failed;
+    if (draft->failed)
+        return;
+    config->mounts = draft_copy(draft, draft->mounts.data, draft->mounts.size);
+    config->mount_count = draft->mounts.size / sizeof(*config->mounts);
+    config->files.items = draft_copy(draft, draft->files.data, draft->files.size);
+    config->files.count = draft->files.size / sizeof(*config->files.items);
+}
+
+static void free_draft(struct job_draft *draft)
+{
+    oci_config_free(draft->config);
+    buffer_free(&draft->mounts);
+    buffer_free(&draft->files);
+}
+
+int job_config(struct policy *policy, char **command, bool terminal, struct oci_config **out,
+               struct error *error)
+{
+    CLEANUP(free_draft) struct job_draft draft = {.mounts = BUFFER_INIT(MIB), .files = BUFFER_INIT(MIB)};
+    struct job_user user = {0};
+    if (policy->user || policy->rootfs)
+        if (job_user_find(policy->user ?: "0", policy->rootfs ?: "/", &user, error))
+            return -error->code;
+    if (oci_config_parse(common_config, strlen(common_config), "/", &draft.config, error))
+        return -error->code;
+
+    draft.config->hostname = HOST_NAME;
+    draft.config->process.terminal = terminal;
+    set_process(&draft.config->process, command, &user);
+    choose_namespaces(&draft, policy);
+    build_tree(&draft, policy, &user);
+    if (draft.failed)
+        return error_set(error, ENOMEM, "out of memory");
+    if (policy_config_apply(draft.config, policy, error))
+        return -error->code;
+    *out = draft.config;
+    draft.config = NULL;
+    return 0;
+}
