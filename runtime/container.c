@@ -14,6 +14,7 @@
 #include "runtime/host.h"
 #include "runtime/namespaces.h"
 #include "runtime/state.h"
+#include "sentry/syscalls/restrictions.h"
 
 static int open_streams(struct container *container, const struct runtime_options *options,
                         struct broker_setup *setup, struct error *error)
@@ -51,6 +52,8 @@ int container_create(struct container *container, const struct runtime_options *
     const char *id = request->id;
     container->config = request->config;
     int err = host_check_config(container->config, error);
+    if (!err)
+        err = restrictions_compile(&container->config->seccomp, &options->policy.denied_syscalls, error);
     if (!err)
         err = host_choose_platform(options->platform, &setup.sentry.options.notify, error);
     if (err)
