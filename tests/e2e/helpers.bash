@@ -117,11 +117,12 @@ stop_bundle() {
     wait "$CSBX_PID" || true
 }
 
-# Sets BROKER, SENTRY and GUEST (the first process) for the bundle that start_bundle started.
+# Sets BROKER, SENTRY, SPAWNER and GUEST (the first process) for the bundle that start_bundle started.
 find_processes() {
     BROKER=$(pgrep -P "$CSBX_PID" -x csbx-broker)
     SENTRY=$(pgrep -P "$BROKER" -x csbx-sentry)
-    GUEST=$(pgrep -P "$BROKER" | grep -vx "$SENTRY")
+    SPAWNER=$(pgrep -P "$BROKER" -x csbx-spawner)
+    GUEST=$(pgrep -P "$BROKER" | grep -vx -e "$SENTRY" -e "$SPAWNER")
 }
 
 # fingerprint FOLDER: a sum of its names, contents and all attributes but access times.
