@@ -8,6 +8,8 @@
 /* `argv[0]` is the subcommand. Returns the exit status, or -errno with `error` filled in. */
 typedef int cli_command(const struct runtime_options *options, int argc, char **argv, struct error *error);
 
+cli_command cli_do;
+
 cli_command cli_run;
 
 cli_command cli_spec;

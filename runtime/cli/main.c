@@ -13,6 +13,7 @@ static const struct {
     cli_command *run;
     const char *summary;
 } commands[] = {
+    {"do", cli_do, "run one command that you do not trust, with no bundle"},
     {"run", cli_run, "run a bundle and wait for it"},
     {"spec", cli_spec, "write a config.json to start from"},
 };
