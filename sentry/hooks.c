@@ -66,7 +66,7 @@ static guest_address on_execed(struct thread *thread, guest_address host_stack, 
 static void on_exited(struct thread *thread, int status)
 {
     strace_unfinished(task_for(thread));
-    task_exit(task_for(thread));
+    task_exit(task_for(thread), status);
 }
 
 struct platform_options hooks_platform_options(const struct sentry_options *options, bool tracing)

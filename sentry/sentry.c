@@ -4,18 +4,20 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/memory.h"
-#include "sentry/first_process.h"
+#include "sentry/execs.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/hooks.h"
-#include "sentry/kernel/exec.h"
+#include "sentry/kernel/hold.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/kernel/worker.h"
+#include "sentry/launch.h"
 #include "sentry/mount_tree.h"
 #include "sentry/net/net.h"
 #include "sentry/platform/platform.h"
@@ -24,7 +26,9 @@
 #define MEMORY_BUDGET GIB
 
 static struct loop_watch broker, resizes;
-static bool started, broker_gone;
+static struct launch first;
+static uint64_t hold_id;
+static bool broker_gone;
 
 int sentry_compile_guest_filter(const struct sentry_options *options, struct buffer *program)
 {
@@ -32,38 +36,73 @@ int sentry_compile_guest_filter(const struct sentry_options *options, struct buf
     return filter_compile(&platform, program);
 }
 
-static int tell_broker(enum sentry_message_type type, int number, const struct error *error)
+static int tell_broker(struct sentry_message message, int fd)
 {
-    struct sentry_message message = {type, number, error ? *error : (struct error){0}};
-    return fd_send(broker.fd, &message, sizeof(message), -1);
+    return fd_send(broker.fd, &message, sizeof(message), fd);
 }
 
-static void start_first_process(void)
+static void announce_held(void)
 {
-    struct task *task = process_leader(kernel.init);
-    if (started || !task)
+    tell_broker((struct sentry_message){.type = MESSAGE_HELD, .id = hold_id}, -1);
+}
+
+/* As from a process outside the guests' pid namespace, which even pid 1 is not spared. */
+static void send_signal(struct process *process, int signal)
+{
+    if (!process || process->zombie)
         return;
-    started = true;
-    /* The runtime's own code made this call, with an empty path. */
-    exec_start(task, task->thread.call.arg[0], task->thread.call.arg[1]);
+    kill(process->host_pid, signal);
+    signal_notify(process);
 }
 
 static void on_broker_message(struct loop_watch *watch, uint32_t events)
 {
     struct sentry_message message;
-    if (fd_receive(broker.fd, &message, sizeof(message), NULL) != sizeof(message))
+    AUTO_CLOSE int fd = -1;
+    if (fd_receive(broker.fd, &message, sizeof(message), &fd) != sizeof(message)) {
         broker_gone = true;
-    else if (message.type == MESSAGE_START)
-        start_first_process();
-    else if (message.type == MESSAGE_SIGNALLED)
-        signal_notify(kernel.init);
+        return;
+    }
+    switch (message.type) {
+    case MESSAGE_START:
+        launch_start(&first);
+        break;
+    case MESSAGE_SIGNALLED:
+        signal_notify(first.process);
+        break;
+    case MESSAGE_SIGNAL_ALL:
+        list_for_each (process, &kernel.processes, struct process, link)
+            send_signal(process, message.number);
+        break;
+    case MESSAGE_STREAM:
+        execs_add_stream(fd_take(&fd));
+        break;
+    case MESSAGE_EXEC:
+        execs_start(message.id, fd_take(&fd));
+        break;
+    case MESSAGE_SIGNAL_EXEC:
+        send_signal(execs_find(message.id), message.number);
+        break;
+    case MESSAGE_RESIZED:
+        tty_consoles_resized();
+        break;
+    case MESSAGE_HOLD:
+        hold_id = message.id;
+        hold_begin(announce_held);
+        break;
+    case MESSAGE_RELEASE:
+        hold_end();
+        break;
+    default:
+        break;
+    }
 }
 
 static void on_resize(struct loop_watch *watch, uint32_t events)
 {
     struct signalfd_siginfo info;
     if (read(watch->fd, &info, sizeof(info)) > 0)
-        tty_console_resized();
+        tty_consoles_resized();
 }
 
 static int start_subsystems(const struct sentry_setup *setup)
@@ -104,6 +143,61 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+static int expect_from_broker(enum sentry_message_type type, int *number, int *fd, struct error *error)
+{
+    struct sentry_message message;
+    if (fd_receive(broker.fd, &message, sizeof(message), fd) != sizeof(message) || message.type != type)
+        return error_set(error, EPIPE, "the broker has gone");
+    *number = message.number;
+    return 0;
+}
+
+/* The broker knows it by another pid. The host translates a file's owner for whoever asks. */
+static int spawn_and_announce(struct newborn *newborn, struct error *error)
+{
+    int err = platform_spawn(newborn, error);
+    if (err)
+        return err;
+    AUTO_CLOSE int label = eventfd(0, EFD_CLOEXEC);
+    if (label < 0 || fcntl(label, F_SETOWN, newborn->host_pid))
+        return error_system(error, errno, "cannot identify the workload's process");
+    return tell_broker((struct sentry_message){.type = MESSAGE_SPAWNED}, label);
+}
+
+static int take_over_spawner(pid_t spawner, struct error *error)
+{
+    int err = platform_seize_spawner(spawner, error);
+    if (!err)
+        err = tell_broker((struct sentry_message){.type = MESSAGE_TRACING}, -1);
+    return err ? err : platform_await_spawner(error);
+}
+
+static void end_init(struct waiter *waiter, uint32_t events)
+{
+    send_signal(kernel.init, SIGKILL);
+}
+
+static int prepare_first(const struct sentry_setup *setup, const struct newborn *newborn, struct error *error)
+{
+    static struct waiter exit = {.events = EVENTS_ALL, .wake = end_init};
+    const struct guest_streams streams = {setup->terminal,
+                                          {setup->stdio[0], setup->stdio[1], setup->stdio[2]},
+                                          setup->preserved,
+                                          setup->preserved_count};
+    int err = launch_prepare(newborn, &setup->config->process, &streams, &first, error);
+    if (err)
+        return err;
+    tty_console_set_system(first.console);
+    wait_queue_add(&first.process->exit_queue, &exit);
+
+    /* Their other ends are to see the end of file as soon as guests let go of the copies. */
+    for (int fd = 0; fd < 3; fd++)
+        fd_close(&(int){streams.stdio[fd]});
+    for (size_t i = 0; i < streams.preserved_count; i++)
+        fd_close(&(int){streams.preserved[i]});
+    return 0;
+}
+
 static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct error *error),
                   struct error *error)
 {
@@ -114,29 +208,30 @@ static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct
     err = mount_tree_build(setup, &fs, error);
 
     /*
-     * Even after a failure: an exit now would kill the guest under the broker's hands, and hide the reason.
+     * Even after a failure: an exit now would kill the spawner under the broker's hands, and hide the reason.
      */
-    struct sentry_message guest;
-    int procfs;
-    if (fd_receive(broker.fd, &guest, sizeof(guest), &procfs) != sizeof(guest) || guest.type != MESSAGE_GUEST)
-        return error_set(error, EPIPE, "the broker has gone");
+    int spawner = 0, procfs = -1;
+    if (expect_from_broker(MESSAGE_SPAWNER, &spawner, NULL, error) || err)
+        return -error->code;
+    launch_init(fs);
+    execs_init(broker.fd);
+    raise_descriptor_limit();
+
+    struct newborn init, command;
+    err = take_over_spawner(spawner, error);
+    if (!err && setup->options.init)
+        err = spawn_and_announce(&init, error);
+    if (!err)
+        err = spawn_and_announce(&command, error);
+    if (!err)
+        err = restrict_calls(error);
+    if (!err)
+        err = expect_from_broker(MESSAGE_PROCFS, &(int){0}, &procfs, error);
     if (err)
         return err;
     host_view_init(procfs, setup->system_files);
-
-    struct task *task;
-    err = first_process_create(&setup->config->process, guest.number, fs, &task, error);
-    fs_context_put(fs);
-    raise_descriptor_limit();
-    if (!err)
-        err = platform_seize(&task->thread, guest.number, error);
-    if (!err)
-        err = tell_broker(MESSAGE_TRACING, 0, NULL);
-    if (!err)
-        err = platform_await_first_call(&task->thread, error);
-    if (!err)
-        err = restrict_calls(error);
-    return err ? err : first_process_prepare(setup, task, error);
+    err = setup->options.init ? launch_idle_init(&init, error) : 0;
+    return err ? err : prepare_first(setup, &command, error);
 }
 
 int sentry_run(const struct sentry_setup *setup, int (*restrict_calls)(struct error *error))
@@ -144,11 +239,13 @@ int sentry_run(const struct sentry_setup *setup, int (*restrict_calls)(struct er
     struct error error = {EPIPE, 0, "the broker has gone"};
     broker = (struct loop_watch){setup->broker, on_broker_message};
     if (create(setup, restrict_calls, &error)) {
-        tell_broker(MESSAGE_FAILED, 0, &error);
+        tell_broker((struct sentry_message){.type = MESSAGE_FAILED, .error = error}, -1);
         return 1;
     }
-    int err = tell_broker(MESSAGE_CREATED, 0, NULL);
-    while (!err && !broker_gone && !(kernel.init->zombie && tty_console_drained() && net_is_drained()))
+    int err = tell_broker((struct sentry_message){.type = MESSAGE_CREATED}, -1);
+    while (!err && !broker_gone &&
+           !(kernel.init->zombie && tty_console_drained(first.console) && net_is_drained()))
         err = loop_turn();
-    return err || broker_gone || tell_broker(MESSAGE_FINISHED, kernel.fatal_signal, NULL);
+    return err || broker_gone ||
+           tell_broker((struct sentry_message){.type = MESSAGE_FINISHED, .number = kernel.fatal_signal}, -1);
 }

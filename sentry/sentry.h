@@ -26,6 +26,8 @@ struct sentry_options {
     bool init; /* pid 1 only reaps orphans, and the config's process runs beside it */
 };
 
+#define GUEST_MOST_PRESERVED 256
+
 /* What a process starts with. Streams are pipes or sockets, never the host's files. */
 struct guest_streams {
     int terminal;         /* the raw, non-blocking slave of a pty, or -1 */
@@ -56,20 +58,34 @@ struct sentry_setup {
 };
 
 enum sentry_message_type {
-    /* From the broker */
-    MESSAGE_GUEST, /* `number` is the first guest's pid; a procfs of its pid namespace is attached */
+    /* From the broker, while it creates the sandbox */
+    MESSAGE_SPAWNER, /* `number` is its pid */
+    MESSAGE_PROCFS,  /* one of the guests' pid namespace is attached */
+    /* And afterwards */
     MESSAGE_START,
-    MESSAGE_SIGNALLED, /* it has sent that guest a signal */
+    MESSAGE_SIGNALLED,  /* it has sent the first process a signal */
+    MESSAGE_SIGNAL_ALL, /* `number` */
+    MESSAGE_STREAM,     /* attached, for the next exec */
+    MESSAGE_EXEC,       /* to be known as `id`; its flat process is attached */
+    MESSAGE_SIGNAL_EXEC,
+    MESSAGE_RESIZED,
+    MESSAGE_HOLD, /* `id` comes back in MESSAGE_HELD */
+    MESSAGE_RELEASE,
     /* From the sentry, and so not to be trusted */
     MESSAGE_TRACING,
+    MESSAGE_SPAWNED, /* the init if any, then the first process: each is the F_SETOWN of the attached file */
     MESSAGE_CREATED,
-    MESSAGE_FAILED,   /* with `error` */
-    MESSAGE_FINISHED, /* `number` is the fault that the sentry killed the first guest for, or 0 */
+    MESSAGE_FAILED, /* with `error`: the creation, or the exec `id` */
+    MESSAGE_STARTED,
+    MESSAGE_EXITED, /* the exec `id`, with the wait status `number` */
+    MESSAGE_HELD,
+    MESSAGE_FINISHED, /* `number` is the fault that the sentry killed pid 1 for, or 0 */
 };
 
 struct sentry_message {
     enum sentry_message_type type;
     int number;
+    uint64_t id;
     struct error error;
 };
 

@@ -14,8 +14,11 @@
  * the caller's to close. Returns 0 or -errno.
  */
 int sandbox_create(struct sentry_setup *setup, struct error *error);
-/* The one descriptor that must stay open afterwards. */
+/* These two must stay open afterwards: the channel to the sentry, and a procfs of the guests' pid namespace. */
 int sandbox_descriptor(void);
+int sandbox_guest_procfs(void);
+/* In the broker's pid namespace; 0 once it has been reaped. */
+pid_t sandbox_sentry_pid(void);
 /* Call after loop_init(), and before any of the following. Returns 0 or -errno. */
 int sandbox_serve(struct error *error);
 
@@ -49,8 +52,7 @@ int sandbox_exit_status(void);
 /* The signal that ended the first process, or 0. */
 int sandbox_exit_signal(void);
 
-/* A further process. The caller sets the callbacks, and keeps it until the last one or until it forgets it.
- */
+/* A further process. The caller sets the callbacks, and keeps it until the last one or forgets it. */
 struct sandbox_exec {
     /* With NULL it runs. Otherwise this is the last callback, and `failure->status` may be 126 or 127. */
     void (*started)(struct sandbox_exec *exec, const struct error *failure);
@@ -62,7 +64,7 @@ struct sandbox_exec {
     bool running;
 };
 
-#define SANDBOX_MOST_PRESERVED 256
+#define SANDBOX_MOST_PRESERVED GUEST_MOST_PRESERVED
 
 /*
  * Starts one, also before sandbox_start(). It takes copies of the process and of the descriptors, so the

@@ -31,6 +31,8 @@ static int close_all_but_given(const struct sentry_setup *setup, int own_fds)
     AUTO_BUFFER struct buffer keep = BUFFER_INIT(GIB);
     buffer_append(&keep, single, sizeof(single));
     buffer_append(&keep, setup->stdio, sizeof(setup->stdio));
+    if (setup->preserved_count)
+        buffer_append(&keep, setup->preserved, setup->preserved_count * sizeof(*setup->preserved));
     buffer_append(&keep, setup->loan_sockets, sizeof(setup->loan_sockets));
     buffer_append(&keep, setup->system_files, sizeof(setup->system_files));
     buffer_append(&keep, setup->mounts, setup->config->mount_count * sizeof(*setup->mounts));

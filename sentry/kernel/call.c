@@ -138,9 +138,13 @@ static void stay_parked(struct task *task)
         loop_arm(&sweeper, clock_now() + SWEEP_INTERVAL);
 }
 
-static bool has_to_take_signal(struct task *task)
+static bool has_to_leave_call(struct task *task)
 {
-    if (!task->may_have_signal || !thread_is_deaf(&task->thread))
+    if (!thread_is_deaf(&task->thread))
+        return false;
+    if (platform_is_holding())
+        return true;
+    if (!task->may_have_signal)
         return false;
     task->may_have_signal = false;
     return signal_is_due(task);
@@ -153,7 +157,7 @@ static void park(struct task *task, long restart_code)
     state->restart_code = restart_code;
     if (!thread_park(&task->thread, state->signal_mask)) {
         unpark(task);
-    } else if (waits_for_nothing || has_to_take_signal(task)) {
+    } else if (waits_for_nothing || has_to_leave_call(task)) {
         unpark(task);
         thread_interrupt(&task->thread, restart_code);
     } else {

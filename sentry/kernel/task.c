@@ -50,25 +50,26 @@ static void enter(struct task *task, struct process *process, pid_t tid)
     kernel.last_pid = tid;
 }
 
-struct task *task_create_first(pid_t host_pid, const struct creds *creds, struct fs_context *fs,
+struct task *task_create_parentless(pid_t pid, pid_t host_pid, const struct creds *creds, const struct fs_context *fs,
                                const struct rlimit limits[RLIM_NLIMITS])
 {
+    process_free_id(pid);
     struct task *task = memory_alloc(sizeof(*task));
     if (!task)
         return NULL;
     task->files = fd_table_create(NULL);
-    struct process *process = task->files ? process_create(NULL, 1, host_pid) : NULL;
+    task->caller.fs = fs_context_create(fs->root, fs->cwd, fs->umask);
+    struct process *process = task->files && task->caller.fs ? process_create(NULL, pid, host_pid) : NULL;
     if (!process) {
         free_task(task);
         return NULL;
     }
     memcpy(process->limits, limits, sizeof(process->limits));
     creds_copy(&task->caller.creds, creds);
-    task->caller.fs = fs;
-    fs->references++;
     task->timer_slack = task->default_timer_slack = DEFAULT_TIMER_SLACK;
-    enter(task, process, 1);
-    kernel.init = process_get(process);
+    enter(task, process, pid);
+    if (pid == 1)
+        kernel.init = process_get(process);
     return task;
 }
 
@@ -155,7 +156,7 @@ static void signal_children(const struct task *task)
     }
 }
 
-void task_exit(struct task *task)
+void task_exit(struct task *task, int wait_status)
 {
     struct process *process = task->process;
     call_abandon(task);
@@ -173,6 +174,7 @@ void task_exit(struct task *task)
     if (list_empty(&process->tasks)) {
         creds_copy(&process->last_creds, &task->caller.creds);
         memcpy(process->last_name, task->name, sizeof(task->name));
+        process->wait_status = wait_status;
         process_exit(process);
     }
     free_task(task);
@@ -181,6 +183,9 @@ void task_exit(struct task *task)
 bool task_may_inspect(const struct task *task, const struct process *target)
 {
     const struct creds *own = &task->caller.creds, *theirs = process_creds(target);
+    /* Until its first exec a process from the spawner has a copy of the broker's memory. */
+    if (!target->zombie && !target->image.executable)
+        return false;
     if (task->process == target || creds_capable(own, CAP_SYS_PTRACE))
         return true;
     return target->dumpable && ids_are_all(&theirs->user, own->user.filesystem) &&

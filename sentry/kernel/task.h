@@ -40,7 +40,7 @@ struct process {
     struct list link;  /* in `kernel.processes` */
     struct list tasks; /* the leader first; empty in a zombie */
 
-    struct process *parent; /* NULL for the first process */
+    struct process *parent; /* NULL for one that was started from outside */
     struct list children, sibling;
     pid_t parent_tid; /* the thread that made it */
     pid_t group;
@@ -50,6 +50,7 @@ struct process {
     /* Exited. The host's wait calls are unseen, so process_find() asks whether it has been reaped too. */
     bool zombie;
     struct list zombie_link;
+    int wait_status;
     /* The leader's, once it is a zombie. Use process_creds() and process_name(). */
     struct creds last_creds;
     char last_name[TASK_NAME_BYTES];

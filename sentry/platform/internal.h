@@ -23,6 +23,8 @@ struct platform {
     const struct platform_hooks *hooks;
     struct map threads;
     size_t cloning; /* threads that may be about to report a child */
+    pid_t spawner;  /* 0 once it has died */
+    bool holding;
 };
 extern struct platform platform;
 
@@ -41,6 +43,7 @@ void thread_set_result(struct thread *thread, long result);
 
 /* notify.c */
 void notify_start(int listener);
+void notify_listen(bool listening);
 void notify_reply(const struct thread *thread, long result);
 void notify_continue(const struct thread *thread);
 /* Installs `fd` in the thread's host table. Returns whether that worked. */

@@ -43,6 +43,12 @@ void notify_start(int fd)
     ioctl(fd, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
 
+/* A call that has not been received can be interrupted, and starts again by itself. */
+void notify_listen(bool listening)
+{
+    loop_set_urgent(listening && listener.fd >= 0 ? &listener : NULL);
+}
+
 /* It can fail only if the thread has been killed, which the tracer reports. */
 static void send_response(struct seccomp_notif_resp response)
 {

@@ -24,14 +24,36 @@
 int platform_init(const struct platform_options *options, const struct platform_hooks *hooks,
                   const int loan_sockets[2]);
 
-/* Starts tracing the first guest process, which is to install the filter next. */
-int platform_seize(struct thread *thread, pid_t host_pid, struct error *error);
-
 /*
- * Waits until that process calls execve with the filter's listener as a fourth argument, and takes the
- * listener. The thread is then stopped in its call, and the `call` hook is not told.
+ * The spawner is a process with the guests' confinement and filter that calls clone over and over, and is left
+ * stopped in that call. The sixth argument is the filter's listener at first, and later the last call's errno.
+ * Each child calls execve with these arguments.
  */
-int platform_await_first_call(struct thread *thread, struct error *error);
+enum newborn_argument {
+    NEWBORN_EMPTY, /* the address of a NUL byte */
+    NEWBORN_ROOM,  /* that of NEWBORN_ROOM_BYTES, for the argv that the host is to show */
+};
+#define NEWBORN_ROOM_BYTES (16 * KIB)
+
+struct newborn {
+    pid_t pid, host_pid;
+};
+
+/* Starts tracing the spawner, which is to install the filter next. */
+int platform_seize_spawner(pid_t host_pid, struct error *error);
+/* Waits for its first clone, and takes the listener. */
+int platform_await_spawner(struct error *error);
+
+/* Makes a process that leads a session and is stopped in its execve. Adopt or kill it before the loop turns. */
+int platform_spawn(struct newborn *newborn, struct error *error);
+/* The thread is then stopped in that call, and the `call` hook is not told. */
+void platform_adopt(struct thread *thread, const struct newborn *newborn);
+/* Has an adopted thread execute the stub, and leaves it stopped before the first instruction. */
+void platform_make_idle(struct thread *thread);
+
+/* No further call arrives, and a thread that stops stays stopped, until the release. See thread_hold(). */
+void platform_hold(void);
+void platform_release(void);
 
 enum notify_support {
     NOTIFY_WORKS,

@@ -29,12 +29,14 @@ void thread_register(struct thread *thread, pid_t host_tid)
 {
     thread->host_tid = host_tid;
     thread->memory.copy = copy_memory;
+    list_init(&thread->held_link);
     map_insert(&platform.threads, &thread->node, hash_number((uint64_t)host_tid));
 }
 
 void thread_unregister(struct thread *thread)
 {
     map_remove(&platform.threads, &thread->node);
+    list_remove(&thread->held_link);
 }
 
 void thread_set_cloning(struct thread *thread, bool cloning)
@@ -59,6 +61,9 @@ void thread_enter_call(struct thread *thread, const struct call *call, enum thre
 
 bool thread_ptrace(struct thread *thread, enum __ptrace_request request, uintptr_t address, void *data)
 {
+    /* Any stop uses up an interrupt, so a held thread needs another each time that it is let go. */
+    if (platform.holding && request == PTRACE_CONT && thread->state != THREAD_LOST)
+        ptrace(PTRACE_INTERRUPT, thread->host_tid, 0, NULL);
     if (thread->state != THREAD_LOST && ptrace(request, thread->host_tid, address, data) < 0)
         thread->state = THREAD_LOST;
     return thread->state != THREAD_LOST;
@@ -137,6 +142,17 @@ void thread_redirect(struct thread *thread, const struct call *instead)
 void thread_cut_short(struct thread *thread)
 {
     thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL);
+}
+
+void thread_hold(struct thread *thread)
+{
+    if (thread->state != THREAD_STOPPED)
+        thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL);
+}
+
+bool platform_is_holding(void)
+{
+    return platform.holding;
 }
 
 struct call platform_exec_call(guest_address empty, guest_address argv)

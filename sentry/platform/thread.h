@@ -11,6 +11,7 @@
 #include <sys/user.h>
 
 #include "base/guest_memory.h"
+#include "base/list.h"
 #include "base/map.h"
 
 struct call {
@@ -51,7 +52,10 @@ struct thread {
     bool in_group_stop;
     bool cloning;
     bool rewritten; /* the registers hold a call that is not the guest's own */
+    bool idle;      /* stays at the end of its exec for good */
     struct loans *loans;
+    struct list held_link;
+    int held_status; /* the stop that is left for platform_release() */
 };
 
 struct platform_hooks {
@@ -111,6 +115,11 @@ void thread_condemn(struct thread *thread, bool with_process);
 bool thread_park(struct thread *thread, guest_address signal_mask);
 /* Ends a parked call with a restart code, so that the thread takes its signals. */
 void thread_interrupt(struct thread *thread, long restart_code);
+
+/* After platform_hold(): has it stop before it runs any more of the guest's code. */
+void thread_hold(struct thread *thread);
+/* If so, no call may stay parked while its thread is deaf. */
+bool platform_is_holding(void);
 
 bool thread_is_stopped(const struct thread *thread);
 /* True if a signal would go unnoticed without thread_interrupt(). */

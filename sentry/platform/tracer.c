@@ -8,13 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/fd.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/registers_x86_64.h"
 
-#define TRACE_OPTIONS \
-    (PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | \
-     PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD)
+static struct list held_threads = LIST_INIT(held_threads);
 
 static void resume(struct thread *thread, int signal)
 {
@@ -191,7 +188,10 @@ static void on_exec(struct thread *leader)
         thread_unregister(thread);
         thread_register(thread, tid);
     }
-    thread->state = THREAD_RUNNING;
+    list_remove(&thread->held_link);
+    thread->state = thread->idle ? THREAD_STOPPED : THREAD_RUNNING;
+    if (thread->idle)
+        return;
 
     registers now;
     if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &now))
@@ -203,12 +203,28 @@ static void on_exec(struct thread *leader)
         resume(thread, 0);
 }
 
+/* Every other stop is dealt with as ever, and leads to one of these two before any guest code runs. */
+static bool hold_at_stop(struct thread *thread, int status)
+{
+    if (!platform.holding || (status >> 16 != PTRACE_EVENT_STOP && status >> 16 != PTRACE_EVENT_SECCOMP))
+        return false;
+    thread->held_status = status;
+    list_remove(&thread->held_link);
+    list_append(&held_threads, &thread->held_link);
+    return true;
+}
+
 static void on_event(pid_t host_tid, int status)
 {
     struct thread *thread = thread_find(host_tid);
     struct call call;
     int event = status >> 16, signal = WSTOPSIG(status);
-    if (!thread)
+    if (thread && hold_at_stop(thread, status))
+        return;
+    /* The spawner is left stopped, so this is its end. */
+    if (host_tid == platform.spawner)
+        platform.spawner = 0;
+    else if (!thread)
         events_hold_unclaimed(host_tid, status);
     else if (!WIFSTOPPED(status))
         on_exit_event(thread, status);
@@ -235,30 +251,18 @@ int platform_init(const struct platform_options *options, const struct platform_
     return err ? err : events_start(on_event);
 }
 
-int platform_seize(struct thread *thread, pid_t host_pid, struct error *error)
+void platform_hold(void)
 {
-    if (ptrace(PTRACE_SEIZE, host_pid, 0, TRACE_OPTIONS))
-        return error_system(
-            error, errno,
-            "cannot trace the workload (csbx needs ptrace: set kernel.yama.ptrace_scope to 2 or "
-            "less, and allow ptrace in any seccomp or AppArmor profile that csbx runs under)");
-    thread_register(thread, host_pid);
-    loans_reset(thread);
-    return 0;
+    platform.holding = true;
+    notify_listen(false);
 }
 
-int platform_await_first_call(struct thread *thread, struct error *error)
+void platform_release(void)
 {
-    int status = events_await_stop(thread->host_tid);
-    if (status >> 16 != PTRACE_EVENT_SECCOMP || !read_call(thread, &thread->call))
-        return error_set(error, ESRCH, "the workload's process ended while it was being set up");
-    thread->state = THREAD_STOPPED;
-    if (!platform.options.notify)
-        return 0;
-    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, thread->host_tid, 0);
-    int listener = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, (int)thread->call.arg[3], 0);
-    if (listener < 0)
-        return error_system(error, errno, "cannot take the seccomp listener (try --platform=ptrace)");
-    notify_start(listener);
-    return 0;
+    platform.holding = false;
+    notify_listen(true);
+    for (struct thread *thread; (thread = list_first(&held_threads, struct thread, held_link));) {
+        list_remove(&thread->held_link);
+        on_event(thread->host_tid, thread->held_status);
+    }
 }

@@ -1,5 +1,5 @@
 /*
- * Terminals, as the rest of the sentry sees them. Every terminal is a pty of a devpts. The console is the one
+ * Terminals, as the rest of the sentry sees them. Every terminal is a pty of a devpts. A console is one
  * whose master side is not a guest's file but a bridge to a terminal of the host.
  */
 #pragma once
@@ -22,13 +22,20 @@ int devpts_create(const struct devpts_options *options, struct dentry **root);
 /* Sets up `file` for a device of the two majors above. Returns 0 or -errno (-ENXIO for any other device). */
 int tty_open_device(struct caller *caller, struct file *file);
 
+struct console;
+
 /*
- * Makes the console in the devpts whose root is `devpts`, as the controlling terminal of `task`, which leads
- * its session. `host_terminal` is the non-blocking slave of a host pty in raw mode; it stays open from here
- * on. The caller owns `*slave`, which is open for reading and writing. Returns 0 or -errno.
+ * Makes a console in the devpts whose root is `devpts`, as the controlling terminal of `task`, which leads its
+ * session. `host_terminal` is the non-blocking slave of a host pty in raw mode, of which it takes a copy. The
+ * caller owns `*out` and `*slave`, which is open for reading and writing. Returns 0 or -errno.
  */
-int tty_console_attach(struct task *task, const struct path *devpts, int host_terminal, struct file **slave);
-/* Takes over the host terminal's size. Harmless without a console. */
-void tty_console_resized(void);
-/* True once all output has gone to the host or never can, and without a console. */
-bool tty_console_drained(void);
+int tty_console_attach(struct task *task, const struct path *devpts, int host_terminal, struct console **out,
+                       struct file **slave);
+/* Makes it /dev/console. That one is never closed. */
+void tty_console_set_system(struct console *console);
+/* Each takes over its host terminal's size. */
+void tty_consoles_resized(void);
+/* True once all output has gone to the host or never can, and for NULL. */
+bool tty_console_drained(const struct console *console);
+/* Once the output so far has gone: hangs it up, frees it, and defers `closed` unless that is NULL. */
+void tty_console_close(struct console *console, struct loop_job *closed);

@@ -1,10 +1,11 @@
-#include "sentry/first_process.h"
+#include "sentry/launch.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/host_stream.h"
 #include "sentry/fs/tty/tty.h"
@@ -17,6 +18,18 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 #define MOST_PASSWD_BYTES (16 * MIB)
+#define INIT_NAME "csbx-init"
+
+static struct fs_context *container_fs;
+/* As under runc, limits that a process leaves out are those that the runtime was started with. */
+static struct rlimit default_limits[RLIM_NLIMITS];
+
+void launch_init(struct fs_context *fs)
+{
+    container_fs = fs;
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        getrlimit(resource, &default_limits[resource]);
+}
 
 static struct creds creds_for(const struct oci_process *process)
 {
@@ -33,42 +46,59 @@ static struct creds creds_for(const struct oci_process *process)
     };
 }
 
-int first_process_create(const struct oci_process *process, pid_t host_pid, struct fs_context *fs,
-                         struct task **out, struct error *error)
+static struct task *create_task(const struct newborn *newborn, const struct oci_process *process)
 {
-    /* As under runc, limits that the config leaves out are those that the runtime was started with. */
-    struct rlimit limits[RLIM_NLIMITS];
-    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
-        getrlimit(resource, &limits[resource]);
     struct creds creds = creds_for(process);
-    fs->umask = process->umask;
-    *out = creds_set_groups(&creds, process->groups, process->group_count)
-               ? NULL
-               : task_create_first(host_pid, &creds, fs, limits);
+    struct task *task = NULL;
+    if (!creds_set_groups(&creds, process->groups, process->group_count))
+        task = task_create_parentless(newborn->pid, newborn->host_pid, &creds, container_fs, default_limits);
     creds_release(&creds);
-    if (!*out)
-        return error_system(error, ENOMEM, "cannot create the first process");
+    if (task) {
+        task->caller.fs->umask = process->umask;
+        platform_adopt(&task->thread, newborn);
+    }
+    return task;
+}
 
+static int set_limits(const struct oci_process *process, struct task *task, struct error *error)
+{
     for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
         const struct oci_rlimit *limit = &process->rlimits[resource];
-        int err = limit->given ? process_set_limit((*out)->process, resource,
+        int err = limit->given ? process_set_limit(task->process, resource,
                                                    (struct rlimit){limit->soft, limit->hard})
                                : 0;
         if (err)
             return error_system(error, -err, "config.json: process.rlimits");
     }
     /* This fails only where the runtime's own score is higher still. */
-    host_set_oom_score_adjustment((*out)->process, 0);
+    host_set_oom_score_adjustment(task->process, process->oom_score_adjustment);
     return 0;
 }
 
-static int open_console(const struct sentry_setup *setup, struct task *task, struct error *error)
+/* As under runc, the user needs no permission for it. */
+static int enter_folder(const char *text, struct fs_context *fs, struct error *error)
+{
+    struct caller builder = {.creds.effective = ALL_CAPABILITIES, .fs = fs};
+    AUTO_PATH struct path path = {0};
+    struct file *folder;
+    int err = walk(&builder, &(struct location){NULL, text, WALK_FOLLOW | WALK_NO_MAGIC_LINKS | WALK_DIRECTORY},
+                   &path);
+    if (!err)
+        err = vfs_open_path(&builder, &path, O_PATH, &folder);
+    if (err)
+        return error_system(error, -err, "chdir to cwd (\"%s\") failed", text);
+    file_put(fs->cwd);
+    fs->cwd = folder;
+    return 0;
+}
+
+static int open_console(int terminal, struct task *task, struct console **out, struct error *error)
 {
     AUTO_PATH struct path devpts = {0};
     AUTO_FILE struct file *slave = NULL;
     int err = walk(&task->caller, &(struct location){NULL, "/dev/pts", WALK_FOLLOW}, &devpts);
     if (!err)
-        err = tty_console_attach(task, &devpts, setup->terminal, &slave);
+        err = tty_console_attach(task, &devpts, terminal, out, &slave);
     for (int fd = 0; err >= 0 && fd < 3; fd++)
         if (!(err = fd_table_grow(task->files, fd)))
             fd_table_set(task->files, fd, slave, false);
@@ -77,18 +107,28 @@ static int open_console(const struct sentry_setup *setup, struct task *task, str
                : 0;
 }
 
-static int open_streams(const struct sentry_setup *setup, struct task *task, struct error *error)
+static int open_stream(struct task *task, int fd, int host_fd, int access, struct error *error)
 {
-    for (int fd = 0; fd < 3; fd++) {
-        AUTO_FILE struct file *stream = NULL;
-        int err = fd_table_grow(task->files, fd);
-        if (!err)
-            err = host_stream_open(&task->caller, setup->stdio[fd], fd ? O_WRONLY : O_RDONLY, &stream);
-        if (err)
-            return error_system(error, -err, "cannot pass on standard stream %d", fd);
-        fd_table_set(task->files, fd, stream, false);
-    }
+    AUTO_FILE struct file *stream = NULL;
+    int err = fd_table_grow(task->files, fd);
+    int own = err ? err : (int)errno_result(fcntl(host_fd, F_DUPFD_CLOEXEC, 0));
+    err = own < 0 ? own : host_stream_open(&task->caller, own, access, &stream);
+    if (err)
+        return error_system(error, -err, "cannot pass on descriptor %d", fd);
+    fd_table_set(task->files, fd, stream, false);
     return 0;
+}
+
+static int open_streams(const struct guest_streams *streams, struct task *task, struct console **console,
+                        struct error *error)
+{
+    int err = streams->terminal < 0 ? 0 : open_console(streams->terminal, task, console, error);
+    for (int fd = 0; !err && streams->terminal < 0 && fd < 3; fd++)
+        err = open_stream(task, fd, streams->stdio[fd], fd ? O_WRONLY : O_RDONLY, error);
+    for (size_t i = 0; !err && i < streams->preserved_count; i++)
+        err = open_stream(task, 3 + (int)i, streams->preserved[i],
+                          fcntl(streams->preserved[i], F_GETFL) & O_ACCMODE, error);
+    return err;
 }
 
 /* The last one counts, as under runc. */
@@ -193,8 +233,64 @@ static int prepare_exec(const struct oci_process *process, struct task *task, st
     return err;
 }
 
-int first_process_prepare(const struct sentry_setup *setup, struct task *task, struct error *error)
+/* For the host's process list, as many as there is room for. Without them it shows an empty line. */
+static void show_arguments(struct task *task, char *const *arguments)
 {
-    int err = setup->terminal >= 0 ? open_console(setup, task, error) : open_streams(setup, task, error);
-    return err ? err : prepare_exec(&setup->config->process, task, error);
+    const size_t most = 256;
+    const guest_address room = task->thread.call.arg[NEWBORN_ROOM];
+    AUTO_BUFFER struct buffer bytes = BUFFER_INIT(NEWBORN_ROOM_BYTES);
+    buffer_extend(&bytes, (most + 1) * sizeof(room));
+    for (size_t i = 0; i < most && arguments[i] && !bytes.failed && bytes.size < NEWBORN_ROOM_BYTES; i++) {
+        guest_address at = room + bytes.size;
+        memcpy(bytes.data + i * sizeof(at), &at, sizeof(at));
+        buffer_append(&bytes, arguments[i], strnlen(arguments[i], NEWBORN_ROOM_BYTES - bytes.size - 1));
+        buffer_extend(&bytes, 1);
+    }
+    if (!bytes.failed)
+        guest_write(task->caller.memory, room, bytes.data, bytes.size);
+}
+
+static int prepare(const struct newborn *newborn, const struct oci_process *process,
+                   const struct guest_streams *streams, struct launch *out, struct error *error)
+{
+    struct task *task = create_task(newborn, process);
+    if (!task)
+        return error_system(error, ENOMEM, "cannot start a process");
+    out->process = process_get(task->process);
+    show_arguments(task, process->args.items);
+    int err = set_limits(process, task, error);
+    if (!err)
+        err = enter_folder(process->cwd, task->caller.fs, error);
+    if (!err)
+        err = open_streams(streams, task, &out->console, error);
+    return err ? err : prepare_exec(process, task, error);
+}
+
+int launch_prepare(const struct newborn *newborn, const struct oci_process *process,
+                   const struct guest_streams *streams, struct launch *out, struct error *error)
+{
+    int err = prepare(newborn, process, streams, out, error);
+    if (err)
+        kill(newborn->host_pid, SIGKILL);
+    return err;
+}
+
+void launch_start(const struct launch *launch)
+{
+    struct task *task = process_leader(launch->process);
+    if (task && !launch->process->has_execed && thread_is_stopped(&task->thread))
+        exec_start(task, task->thread.call.arg[NEWBORN_EMPTY], task->thread.call.arg[NEWBORN_ROOM]);
+}
+
+int launch_idle_init(const struct newborn *newborn, struct error *error)
+{
+    struct task *task = create_task(newborn, &(struct oci_process){0});
+    if (!task)
+        return error_system(error, ENOMEM, "cannot start the init");
+    snprintf(task->name, sizeof(task->name), INIT_NAME);
+    /* So /proc shows it asleep. It waits for nothing, and nothing wakes it. */
+    task->state.parked = true;
+    show_arguments(task, (char *[]){task->name, NULL});
+    platform_make_idle(&task->thread);
+    return 0;
 }

@@ -1,3 +1,8 @@
+/*
+ * The spawner lives in the sentry's pid namespace, where no guest can see it, confined exactly as a guest is.
+ * Its children are born in the guests' pid namespace as the broker's, traced and filtered from their first
+ * instruction, and so all share one seccomp listener. sentry/platform/platform.h has the sentry's side.
+ */
 #include <errno.h>
 #include <grp.h>
 #include <linux/filter.h>
@@ -7,7 +12,6 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -21,7 +25,7 @@
 /* Who guests are on the host: nobody, wherever that id exists. */
 #define UNPRIVILEGED_ID 65534
 
-/* From the guest, or from the process that forks it. One with an error code is the last. */
+/* From the spawner. One with an error code is the last. */
 struct report {
     pid_t pid;
     struct error error;
@@ -46,7 +50,7 @@ static void check(int channel, long result, const char *what)
 /* Says that a step is done, and waits until the broker has done its next. */
 static void meet_broker(int channel, int fd)
 {
-    struct report report = {0};
+    struct report report = {.pid = getpid()};
     if (fd_send(channel, &report, sizeof(report), fd) ||
         fd_receive(channel, &report, sizeof(report), NULL) <= 0)
         _exit(1);
@@ -71,27 +75,49 @@ static void arrange_descriptors(const struct sentry_setup *setup, int *channel)
 
 static void reset_process(int channel)
 {
-    /* By the raw call: the C library keeps two signals to itself. */
-    const uint64_t by_default[4] = {0}, none = 0;
+    /* By the raw calls: the C library keeps two signals to itself. The sentry clears each child's mask. */
+    const uint64_t by_default[4] = {0}, all = UINT64_MAX;
     for (long signal = 1; signal <= SIGNAL_MOST; signal++)
-        syscall(SYS_rt_sigaction, signal, by_default, NULL, sizeof(none));
-    check(channel, syscall(SYS_rt_sigprocmask, SIG_SETMASK, &none, NULL, sizeof(none)), "sigprocmask");
+        syscall(SYS_rt_sigaction, signal, by_default, NULL, sizeof(all));
+    check(channel, syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, sizeof(all)), "sigprocmask");
     check(channel, setsid(), "setsid");
+    check(channel, prctl(PR_SET_NAME, "csbx-spawner"), "prctl");
     check(channel, setrlimit(RLIMIT_NOFILE, &(struct rlimit){GUEST_FD_LIMIT, GUEST_FD_LIMIT}),
           "RLIMIT_NOFILE");
     /* A core_pattern that is a pipe ignores every limit but 1. Where the hard limit is 0 that stays. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
 }
 
-static _Noreturn void run_guest(const struct sentry_setup *setup, int channel)
+static _Noreturn void run_child(bool reaps_orphans)
+{
+    static uint64_t room[NEWBORN_ROOM_BYTES / sizeof(uint64_t)];
+    /* The host reaps the children of a process that ignores this, so an init need never run. */
+    if (reaps_orphans)
+        signal(SIGCHLD, SIG_IGN);
+    /* The sentry answers the execve with the program. */
+    if (setsid() > 0)
+        syscall(SYS_execve, "", room, NULL);
+    _exit(1);
+}
+
+static _Noreturn void spawn_for_ever(long note, bool init)
+{
+    for (;; init = false) {
+        if (!syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0, note))
+            run_child(init);
+        note = errno;
+    }
+}
+
+static _Noreturn void run_spawner(const struct sentry_setup *setup, int channel)
 {
     const struct oci_process *process = &setup->config->process;
     struct buffer filter = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
     arrange_descriptors(setup, &channel);
     reset_process(channel);
-    int procfs = mounts_create("proc", (const char *[]){"subset", "pid", NULL},
-                               MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
-    check(channel, procfs, "a procfs of its own");
+    int own_folder = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    check(channel, own_folder, "/proc/self");
+    check(channel, unshare(CLONE_NEWPID), "a pid namespace");
     check(channel, mounts_pivot_to_empty_root(), "an empty root");
     if (setgroups(0, NULL) && errno != EPERM)
         check(channel, -1, "setgroups");
@@ -103,8 +129,8 @@ static _Noreturn void run_guest(const struct sentry_setup *setup, int channel)
         fail(channel, &error);
     }
     check(channel, prctl(PR_SET_DUMPABLE, 1), "prctl");
-    meet_broker(channel, procfs);
-    fd_close(&procfs);
+    meet_broker(channel, own_folder);
+    fd_close(&own_folder);
 
     /* It was never this namespace's root, so changing ids leaves it the capabilities to finish with. */
     check(channel, setresgid(process->gid, process->gid, process->gid), "setresgid");
@@ -112,27 +138,11 @@ static _Noreturn void run_guest(const struct sentry_setup *setup, int channel)
     check(channel, privileges_limit(0), "dropping capabilities");
     check(channel, prctl(PR_SET_DUMPABLE, 1), "prctl");
     check(channel, sentry_compile_guest_filter(&setup->options, &filter), "compiling the seccomp filter");
-    int identity[2];
-    check(channel, socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, identity), "socketpair");
-    meet_broker(channel, identity[0]);
+    meet_broker(channel, -1);
 
     int listener = filter_install(&filter, setup->options.notify);
     check(channel, listener, "installing the seccomp filter");
-    /* The sentry answers this with the workload's program. */
-    syscall(SYS_execve, "", process->args.items, NULL, listener);
-    _exit(1);
-}
-
-/* A pid namespace can be made only inside one's own, so a child in the sentry's makes the guest, as a
- * sibling. */
-static _Noreturn void run_intermediary(const struct sentry_setup *setup, int channel)
-{
-    struct report report = {.pid = fork_with(CLONE_PARENT | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET |
-                                             CLONE_NEWIPC | CLONE_NEWUTS)};
-    if (!report.pid)
-        run_guest(setup, channel);
-    check(channel, report.pid, "fork");
-    _exit(fd_send(channel, &report, sizeof(report), -1) != 0);
+    spawn_for_ever(listener, setup->options.init);
 }
 
 /* The unprivileged id if the broker's user namespace has it, and otherwise the highest that it has. */
@@ -153,84 +163,59 @@ static uint32_t choose_host_id(const char *map_file)
 
 /* The one id inside is the config's, so that what the host itself tells guests of each other is usually
  * right. */
-static int map_ids(const struct oci_process *process, int procfs)
+static int map_ids(const struct oci_process *process, int folder)
 {
     char users[32], groups[32];
     snprintf(users, sizeof(users), "%u %u 1", process->uid, choose_host_id("/proc/self/uid_map"));
     snprintf(groups, sizeof(groups), "%u %u 1", process->gid, choose_host_id("/proc/self/gid_map"));
-    return fd_write_text(procfs, "1/uid_map", users) ?: fd_write_text(procfs, "1/gid_map", groups);
+    return fd_write_text(folder, "uid_map", users) ?: fd_write_text(folder, "gid_map", groups);
 }
 
-/* The guest's pid comes from the intermediary, at any point among the guest's own reports. */
-static int receive_report(struct guest_start *start, struct error *error)
+static int receive_report(struct spawner *spawner, int *fd, struct error *error)
 {
     struct report report;
-    int fd;
-    if (fd_receive(start->channel, &report, sizeof(report), &fd) != sizeof(report))
+    if (fd_receive(spawner->channel, &report, sizeof(report), fd) != sizeof(report))
         return error_set(error, ECHILD, "the workload's process ended while it was being set up");
     if (report.error.code) {
         *error = report.error;
         return -error->code;
     }
-    start->pid_for_sentry = report.pid ? report.pid : start->pid_for_sentry;
-    if (fd >= 0)
-        *(start->procfs < 0 ? &start->procfs : &start->identity) = fd;
+    spawner->pid_for_sentry = report.pid;
     return 0;
 }
 
-/*
- * The guest made the socket that it has just sent, and the host translates a socket's maker for whoever asks.
- */
-static int find_own_pid(struct guest_start *start, struct error *error)
-{
-    struct ucred maker;
-    if (getsockopt(start->identity, SOL_SOCKET, SO_PEERCRED, &maker, &(socklen_t){sizeof(maker)}))
-        return error_system(error, errno, "cannot identify the workload's process");
-    start->pid = maker.pid;
-    return 0;
-}
-
-int spawn_guest(const struct sentry_setup *setup, struct guest_start *start, struct error *error)
+int spawner_fork(const struct sentry_setup *setup, struct spawner *spawner, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return error_system(error, errno, "cannot spawn the workload");
-    start->channel = ends[0];
-    pid_t intermediary = fork_with(0);
-    if (!intermediary)
-        run_intermediary(setup, ends[1]);
+    spawner->channel = ends[0];
+    spawner->pid = fork_with(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS);
+    if (!spawner->pid)
+        run_spawner(setup, ends[1]);
     fd_close(&ends[1]);
-    if (intermediary < 0)
+    if (spawner->pid < 0)
         return error_system(error, errno, "cannot spawn the workload");
-    waitpid(intermediary, NULL, 0);
 
-    int err = 0;
-    while (!err && (start->procfs < 0 || !start->pid_for_sentry))
-        err = receive_report(start, error);
+    AUTO_CLOSE int folder = -1;
+    int err = receive_report(spawner, &folder, error);
     if (err)
         return err;
-    err = map_ids(&setup->config->process, start->procfs);
+    err = map_ids(&setup->config->process, folder);
     if (err)
         return error_system(error, -err, "cannot map the workload's ids");
-    guest_release(start);
-    return receive_report(start, error) ?: find_own_pid(start, error);
+    spawner_release(spawner);
+    return receive_report(spawner, NULL, error);
 }
 
-void guest_release(const struct guest_start *start)
+void spawner_release(const struct spawner *spawner)
 {
-    fd_send(start->channel, &(struct report){0}, sizeof(struct report), -1);
+    fd_send(spawner->channel, &(struct report){0}, sizeof(struct report), -1);
 }
 
-void guest_explain_failure(const struct guest_start *start, struct error *error)
+void spawner_explain_failure(const struct spawner *spawner, struct error *error)
 {
     struct report report;
-    if (recv(start->channel, &report, sizeof(report), MSG_DONTWAIT) == sizeof(report) && report.error.code)
+    if (recv(spawner->channel, &report, sizeof(report), MSG_DONTWAIT) == sizeof(report) && report.error.code)
         *error = report.error;
-}
-
-void guest_start_close(struct guest_start *start)
-{
-    fd_close(&start->procfs);
-    fd_close(&start->identity);
-    fd_close(&start->channel);
 }

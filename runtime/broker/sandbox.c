@@ -1,0 +1,231 @@
+/* The sandbox's creation, its signals and its end. */
+#include "runtime/broker/sandbox.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "runtime/broker/sandbox_internal.h"
+#include "runtime/broker/spawn.h"
+#include "runtime/container.h"
+
+#define LAST_FAULT_SIGNAL SIGSEGV
+/* How long the sentry may outlive sandbox_kill(). */
+#define GRACE SECOND
+
+static struct {
+    /* 0 once reaped. Unless there is an idle init, `init` is `first`. */
+    pid_t sentry, init, first;
+    int sentry_status, first_status;
+    int procfs;
+    bool finished; /* the sentry has said so */
+    int fatal_signal;
+
+    struct timer grace;
+    bool killed, sentry_killed;
+    void (*held)(void);
+    uint64_t hold_id;
+} sandbox = {.procfs = -1};
+
+/* The sentry has read nothing of a guest's yet, and can name no process but its own guests. */
+static int expect_guest(pid_t *pid, struct error *error)
+{
+    AUTO_CLOSE int label = -1;
+    int err = channel_expect(MESSAGE_SPAWNED, &label, error);
+    if (err)
+        return err;
+    *pid = fcntl(label, F_GETOWN);
+    return *pid > 1 ? 0 : error_set(error, ESRCH, "cannot identify the workload's process");
+}
+
+static int create_guests(const struct sentry_setup *setup, const struct spawner *spawner, struct error *error)
+{
+    channel_send(MESSAGE_SPAWNER, spawner->pid_for_sentry, 0);
+    int err = channel_expect(MESSAGE_TRACING, NULL, error);
+    if (err)
+        return err;
+    spawner_release(spawner);
+    err = expect_guest(&sandbox.init, error);
+    sandbox.first = sandbox.init;
+    if (!err && setup->options.init)
+        err = expect_guest(&sandbox.first, error);
+    if (err) {
+        spawner_explain_failure(spawner, error);
+        return err;
+    }
+    sandbox.procfs = spawn_guest_procfs(sandbox.init);
+    err = sandbox.procfs < 0
+              ? sandbox.procfs
+              : channel_send_with(NULL, 0, &(struct sentry_message){.type = MESSAGE_PROCFS}, sandbox.procfs);
+    if (err)
+        return error_system(error, -err, "cannot confine the workload: a procfs of its own");
+    return channel_expect(MESSAGE_CREATED, NULL, error);
+}
+
+int sandbox_create(struct sentry_setup *setup, struct error *error)
+{
+    struct spawner spawner = {.channel = -1};
+    int err = channel_open(setup, error);
+    if (!err)
+        err = spawn_sentry(setup, &sandbox.sentry, error);
+    if (!err)
+        err = spawner_fork(setup, &spawner, error);
+    if (!err)
+        err = create_guests(setup, &spawner, error);
+    fd_close(&spawner.channel);
+    return err;
+}
+
+int sandbox_guest_procfs(void)
+{
+    return sandbox.procfs;
+}
+
+pid_t sandbox_sentry_pid(void)
+{
+    return sandbox.sentry;
+}
+
+static void on_held(uint64_t id)
+{
+    void (*held)(void) = sandbox.held;
+    if (!held || id != sandbox.hold_id)
+        return;
+    sandbox.held = NULL;
+    held();
+}
+
+static void on_message(const struct sentry_message *message)
+{
+    switch (message->type) {
+    case MESSAGE_STARTED:
+    case MESSAGE_FAILED:
+    case MESSAGE_EXITED:
+        sandbox_exec_handle(message);
+        break;
+    case MESSAGE_HELD:
+        on_held(message->id);
+        break;
+    case MESSAGE_FINISHED:
+        sandbox.finished = true;
+        sandbox.fatal_signal = message->number > 0 && message->number <= LAST_FAULT_SIGNAL ? message->number : 0;
+        break;
+    default:
+        break;
+    }
+}
+
+int sandbox_serve(struct error *error)
+{
+    int err = channel_serve(on_message);
+    return err ? error_system(error, -err, "cannot start the broker") : 0;
+}
+
+void sandbox_start(void)
+{
+    channel_send(MESSAGE_START, 0, 0);
+}
+
+void sandbox_signal(int signal)
+{
+    if (signal == SIGKILL)
+        sandbox_kill();
+    else if (sandbox.first && !kill(sandbox.first, signal))
+        channel_send(MESSAGE_SIGNALLED, 0, 0);
+}
+
+void sandbox_signal_all(int signal)
+{
+    if (signal == SIGKILL)
+        sandbox_kill();
+    else
+        channel_send(MESSAGE_SIGNAL_ALL, signal, 0);
+}
+
+/* Guests that have died cannot be reaped until their tracer has seen it, or has gone. */
+static void kill_sentry(struct timer *timer)
+{
+    sandbox.sentry_killed = sandbox.sentry && !kill(sandbox.sentry, SIGKILL);
+}
+
+void sandbox_kill(void)
+{
+    if (sandbox.killed)
+        return;
+    sandbox.killed = true;
+    /* The host kills all in a pid namespace when its pid 1 ends, and lets no more be born there. */
+    if (sandbox.init)
+        kill(sandbox.init, SIGKILL);
+    sandbox.grace.expire = kill_sentry;
+    loop_arm(&sandbox.grace, clock_now() + GRACE);
+}
+
+void sandbox_hold(void (*held)(void))
+{
+    sandbox.held = held;
+    channel_send(MESSAGE_HOLD, 0, ++sandbox.hold_id);
+}
+
+void sandbox_release(void)
+{
+    sandbox.held = NULL;
+    channel_send(MESSAGE_RELEASE, 0, 0);
+}
+
+void sandbox_reap(void)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        if (pid == sandbox.init)
+            sandbox.init = 0;
+        if (pid == sandbox.first) {
+            sandbox.first = 0;
+            sandbox.first_status = status;
+        } else if (pid == sandbox.sentry) {
+            sandbox.sentry = 0;
+            sandbox.sentry_status = status;
+        }
+    }
+    if (sandbox_has_ended()) {
+        channel_drain();
+        sandbox_exec_end_all();
+    }
+}
+
+bool sandbox_is_running(void)
+{
+    return sandbox.first;
+}
+
+/* The pid 1 of a namespace is the last in it to be reaped. */
+bool sandbox_has_ended(void)
+{
+    return !sandbox.sentry;
+}
+
+static bool sentry_failed(void)
+{
+    return !sandbox.sentry_killed && (WIFSIGNALED(sandbox.sentry_status) || !sandbox.finished);
+}
+
+int sandbox_exit_signal(void)
+{
+    if (sentry_failed() || !WIFSIGNALED(sandbox.first_status))
+        return 0;
+    return sandbox.fatal_signal ? sandbox.fatal_signal : WTERMSIG(sandbox.first_status);
+}
+
+int sandbox_exit_status(void)
+{
+    if (!sentry_failed())
+        return sandbox_exit_signal() ? SIGNAL_EXIT_BASE + sandbox_exit_signal()
+                                     : WEXITSTATUS(sandbox.first_status);
+    if (WIFSIGNALED(sandbox.sentry_status))
+        log_error("the sentry was killed by signal %d, and the container with it",
+                  WTERMSIG(sandbox.sentry_status));
+    else
+        log_error("the sentry failed, and the container with it");
+    return EXIT_SANDBOX_FAILED;
+}
