@@ -64,9 +64,9 @@ static int set_limits(const struct oci_process *process, struct task *task, stru
 {
     for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
         const struct oci_rlimit *limit = &process->rlimits[resource];
-        int err = limit->given ? process_set_limit(task->process, resource,
-                                                   (struct rlimit){limit->soft, limit->hard})
-                               : 0;
+        int err = limit->given
+                      ? process_set_limit(task->process, resource, (struct rlimit){limit->soft, limit->hard})
+                      : 0;
         if (err)
             return error_system(error, -err, "config.json: process.rlimits");
     }
@@ -81,8 +81,8 @@ static int enter_folder(const char *text, struct fs_context *fs, struct error *e
     struct caller builder = {.creds.effective = ALL_CAPABILITIES, .fs = fs};
     AUTO_PATH struct path path = {0};
     struct file *folder;
-    int err = walk(&builder, &(struct location){NULL, text, WALK_FOLLOW | WALK_NO_MAGIC_LINKS | WALK_DIRECTORY},
-                   &path);
+    int err = walk(&builder,
+                   &(struct location){NULL, text, WALK_FOLLOW | WALK_NO_MAGIC_LINKS | WALK_DIRECTORY}, &path);
     if (!err)
         err = vfs_open_path(&builder, &path, O_PATH, &folder);
     if (err)

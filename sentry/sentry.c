@@ -14,6 +14,7 @@
 #include "sentry/execs.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/hooks.h"
+#include "sentry/kernel/audit.h"
 #include "sentry/kernel/hold.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/kernel/worker.h"
@@ -205,6 +206,7 @@ static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct
     int err = start_subsystems(setup);
     if (err)
         return error_system(error, -err, "cannot start the sentry");
+    audit_start(&setup->audit, setup->policy);
     err = mount_tree_build(setup, &fs, error);
 
     /*

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "oci/config.h"
+#include "policy/audit_ring.h"
 #include "policy/policy.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/platform/filter.h"
@@ -14,7 +15,8 @@ enum network_mode {
     NETWORK_NONE,
     NETWORK_PACKET,
     NETWORK_RELAY,
-    NETWORK_OUTWARD, /* a relay from the host's own namespace, which lets nothing in and shows nothing of it */
+    NETWORK_OUTWARD, /* a relay from the host's own namespace, which lets nothing in and shows nothing of it
+                      */
 };
 
 struct sentry_options {
@@ -47,6 +49,7 @@ struct sentry_setup {
     const int *preserved;
     size_t preserved_count;
     int strace;
+    struct audit_channel audit;
     int loan_sockets[2];
     int system_files[HOST_SYSTEM_FILES];
 

@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
-#include "base/log.h"
 #include "base/loop.h"
 #include "runtime/broker/sandbox_internal.h"
 #include "runtime/broker/spawn.h"
@@ -110,7 +109,8 @@ static void on_message(const struct sentry_message *message)
         break;
     case MESSAGE_FINISHED:
         sandbox.finished = true;
-        sandbox.fatal_signal = message->number > 0 && message->number <= LAST_FAULT_SIGNAL ? message->number : 0;
+        sandbox.fatal_signal =
+            message->number > 0 && message->number <= LAST_FAULT_SIGNAL ? message->number : 0;
         break;
     default:
         break;
@@ -219,13 +219,20 @@ int sandbox_exit_signal(void)
 
 int sandbox_exit_status(void)
 {
+    if (sentry_failed())
+        return EXIT_SANDBOX_FAILED;
+    return sandbox_exit_signal() ? SIGNAL_EXIT_BASE + sandbox_exit_signal()
+                                 : WEXITSTATUS(sandbox.first_status);
+}
+
+const char *sandbox_failure(void)
+{
+    static struct error failure;
     if (!sentry_failed())
-        return sandbox_exit_signal() ? SIGNAL_EXIT_BASE + sandbox_exit_signal()
-                                     : WEXITSTATUS(sandbox.first_status);
-    if (WIFSIGNALED(sandbox.sentry_status))
-        log_error("the sentry was killed by signal %d, and the container with it",
-                  WTERMSIG(sandbox.sentry_status));
-    else
-        log_error("the sentry failed, and the container with it");
-    return EXIT_SANDBOX_FAILED;
+        return NULL;
+    if (!WIFSIGNALED(sandbox.sentry_status))
+        return "the sentry failed, and the container with it";
+    error_set(&failure, ECHILD, "the sentry was killed by signal %d, and the container with it",
+              WTERMSIG(sandbox.sentry_status));
+    return failure.text;
 }

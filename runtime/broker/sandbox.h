@@ -14,7 +14,8 @@
  * the caller's to close. Returns 0 or -errno.
  */
 int sandbox_create(struct sentry_setup *setup, struct error *error);
-/* These two must stay open afterwards: the channel to the sentry, and a procfs of the guests' pid namespace. */
+/* These two must stay open afterwards: the channel to the sentry, and a procfs of the guests' pid namespace.
+ */
 int sandbox_descriptor(void);
 int sandbox_guest_procfs(void);
 /* In the broker's pid namespace; 0 once it has been reaped. */
@@ -47,8 +48,10 @@ void sandbox_reap(void);
 bool sandbox_is_running(void);
 /* The sentry and all guests have been reaped, and every exec has had its last callback. */
 bool sandbox_has_ended(void);
-/* Once it has: the first process's code, 128 plus its signal, or 125 with a line in the log. */
+/* Once it has: the first process's code, 128 plus its signal, or 125 if the sentry failed. */
 int sandbox_exit_status(void);
+/* A line that says how the sentry failed, or NULL. */
+const char *sandbox_failure(void);
 /* The signal that ended the first process, or 0. */
 int sandbox_exit_signal(void);
 

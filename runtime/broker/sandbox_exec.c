@@ -28,7 +28,8 @@ int sandbox_exec(struct sandbox_exec *exec, const struct oci_process *process,
     if (!sandbox_is_running())
         return error_set(error, ESRCH, "cannot exec in a stopped container");
     if (streams->preserved_count > SANDBOX_MOST_PRESERVED)
-        return error_set(error, EINVAL, "--preserve-fds: at most %d can be passed on", SANDBOX_MOST_PRESERVED);
+        return error_set(error, EINVAL, "--preserve-fds: at most %d can be passed on",
+                         SANDBOX_MOST_PRESERVED);
 
     struct oci_process described = *process;
     described.terminal = streams->terminal >= 0;

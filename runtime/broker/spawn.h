@@ -4,8 +4,8 @@
 #include "sentry/sentry.h"
 
 /*
- * Fills in the setup's loan sockets, and closes the broker's copies of the sentry's ends of the channels. Until
- * spawn_guest_procfs(), the broker's children are born in the sentry's pid namespace.
+ * Fills in the setup's loan sockets, and closes the broker's copies of the sentry's ends of the channels.
+ * Until spawn_guest_procfs(), the broker's children are born in the sentry's pid namespace.
  */
 int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error);
 

@@ -25,8 +25,16 @@
 static int close_all_but_given(const struct sentry_setup *setup, int own_fds)
 {
     const int single[] = {
-        own_fds,       log_fd(),    setup->broker,       setup->network,     setup->terminal,
-        setup->strace, setup->root, setup->root_backing, setup->dev_backing,
+        own_fds,
+        log_fd(),
+        setup->broker,
+        setup->network,
+        setup->terminal,
+        setup->strace,
+        setup->root,
+        setup->root_backing,
+        setup->dev_backing,
+        setup->audit.ring ? setup->audit.doorbell : -1,
     };
     AUTO_BUFFER struct buffer keep = BUFFER_INIT(GIB);
     buffer_append(&keep, single, sizeof(single));

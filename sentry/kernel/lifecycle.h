@@ -4,8 +4,8 @@
 #include "sentry/kernel/task.h"
 
 /*
- * A task without a parent, which leads a session; with `pid` 1 it is `kernel.init`. It takes copies of `creds`,
- * `fs` and `limits`. The caller gives it to the platform. NULL without memory.
+ * A task without a parent, which leads a session; with `pid` 1 it is `kernel.init`. It takes copies of
+ * `creds`, `fs` and `limits`. The caller gives it to the platform. NULL without memory.
  */
 struct task *task_create_parentless(pid_t pid, pid_t host_pid, const struct creds *creds,
                                     const struct fs_context *fs, const struct rlimit limits[RLIM_NLIMITS]);

@@ -50,8 +50,8 @@ static void enter(struct task *task, struct process *process, pid_t tid)
     kernel.last_pid = tid;
 }
 
-struct task *task_create_parentless(pid_t pid, pid_t host_pid, const struct creds *creds, const struct fs_context *fs,
-                               const struct rlimit limits[RLIM_NLIMITS])
+struct task *task_create_parentless(pid_t pid, pid_t host_pid, const struct creds *creds,
+                                    const struct fs_context *fs, const struct rlimit limits[RLIM_NLIMITS])
 {
     process_free_id(pid);
     struct task *task = memory_alloc(sizeof(*task));

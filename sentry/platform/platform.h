@@ -25,9 +25,9 @@ int platform_init(const struct platform_options *options, const struct platform_
                   const int loan_sockets[2]);
 
 /*
- * The spawner is a process with the guests' confinement and filter that calls clone over and over, and is left
- * stopped in that call. The sixth argument is the filter's listener at first, and later the last call's errno.
- * Each child calls execve with these arguments.
+ * The spawner is a process with the guests' confinement and filter that calls clone over and over, and is
+ * left stopped in that call. The sixth argument is the filter's listener at first, and later the last call's
+ * errno. Each child calls execve with these arguments.
  */
 enum newborn_argument {
     NEWBORN_EMPTY, /* the address of a NUL byte */
@@ -44,7 +44,8 @@ int platform_seize_spawner(pid_t host_pid, struct error *error);
 /* Waits for its first clone, and takes the listener. */
 int platform_await_spawner(struct error *error);
 
-/* Makes a process that leads a session and is stopped in its execve. Adopt or kill it before the loop turns. */
+/* Makes a process that leads a session and is stopped in its execve. Adopt or kill it before the loop turns.
+ */
 int platform_spawn(struct newborn *newborn, struct error *error);
 /* The thread is then stopped in that call, and the `call` hook is not told. */
 void platform_adopt(struct thread *thread, const struct newborn *newborn);

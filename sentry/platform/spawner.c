@@ -83,7 +83,8 @@ int platform_spawn(struct newborn *newborn, struct error *error)
     unsigned long child = 0;
     if (!platform.spawner || ptrace(PTRACE_CONT, platform.spawner, 0, 0) ||
         !await_call(platform.spawner, SYS_clone, &clone, &child))
-        return error_set(error, ESRCH, "cannot start a process: the container's csbx-spawner has been killed");
+        return error_set(error, ESRCH,
+                         "cannot start a process: the container's csbx-spawner has been killed");
     if (!child)
         return error_system(error, (int)clone.arg[NOTE], "cannot start a process");
     newborn->host_pid = (pid_t)child;

@@ -25,9 +25,9 @@ int tty_open_device(struct caller *caller, struct file *file);
 struct console;
 
 /*
- * Makes a console in the devpts whose root is `devpts`, as the controlling terminal of `task`, which leads its
- * session. `host_terminal` is the non-blocking slave of a host pty in raw mode, of which it takes a copy. The
- * caller owns `*out` and `*slave`, which is open for reading and writing. Returns 0 or -errno.
+ * Makes a console in the devpts whose root is `devpts`, as the controlling terminal of `task`, which leads
+ * its session. `host_terminal` is the non-blocking slave of a host pty in raw mode, of which it takes a copy.
+ * The caller owns `*out` and `*slave`, which is open for reading and writing. Returns 0 or -errno.
  */
 int tty_console_attach(struct task *task, const struct path *devpts, int host_terminal, struct console **out,
                        struct file **slave);
