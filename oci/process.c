@@ -43,8 +43,7 @@ static void decode_user(struct oci_decoder *decoder, struct json user, struct oc
         out->groups[out->group_count++] = (gid_t)json_unsigned(json_require(group), OCI_MOST_ID);
 }
 
-/* The capability's bit, or 0. */
-static uint64_t capability_bit(const char *name)
+uint64_t oci_capability_bit(const char *name)
 {
     cap_value_t number;
     if (strncmp(name, "CAP_", 4) != 0 || cap_from_name(name, &number) < 0 || number >= 64)
@@ -69,7 +68,7 @@ static uint64_t decode_capability_set(struct oci_decoder *decoder, struct json s
     uint64_t set = 0;
     json_for_each (item, json_member(sets, key), JSON_ARRAY) {
         const char *name = json_string(json_require(item));
-        uint64_t bit = capability_bit(name);
+        uint64_t bit = oci_capability_bit(name);
         if (!bit)
             note_unknown_capability(&decoder->unknown_capabilities, name);
         set |= bit;

@@ -46,3 +46,6 @@ struct oci_process {
     int oom_score_adjustment; /* from -1000 to 1000 */
     struct oci_scheduling scheduling;
 };
+
+/* The bit of a capability with a name like CAP_KILL, or 0. */
+uint64_t oci_capability_bit(const char *name);
