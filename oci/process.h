@@ -30,6 +30,7 @@ struct oci_scheduling {
 
 struct oci_process {
     struct oci_strings args; /* at least one */
+    char *program;           /* what to run if it is not args[0], as for a hook; otherwise NULL */
     struct oci_strings env;
     char *cwd; /* absolute */
     bool terminal;
