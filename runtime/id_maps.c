@@ -1,0 +1,107 @@
+#include "runtime/id_maps.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+
+struct id_kind {
+    const char *field, *file, *helper, *grants;
+};
+
+static const struct id_kind users = {"uidMappings", "uid_map", "newuidmap", "/etc/subuid"};
+static const struct id_kind groups = {"gidMappings", "gid_map", "newgidmap", "/etc/subgid"};
+
+static void append_rows(struct buffer *text, const struct oci_id_mappings *mappings)
+{
+    for (const struct oci_id_mapping *row = mappings->items; row < mappings->items + mappings->count; row++)
+        buffer_printf(text, "%u %u %u\n", row->container_id, row->host_id, row->size);
+}
+
+/* Returns its wait status, or -errno. What it says goes to `said`. */
+static int run_helper(char **arguments, struct buffer *said)
+{
+    int ends[2], status;
+    pid_t helper;
+    posix_spawn_file_actions_t actions;
+    if (pipe2(ends, O_CLOEXEC))
+        return -errno;
+    AUTO_CLOSE int output = ends[0];
+    posix_spawn_file_actions_init(&actions);
+    int err = posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    if (!err)
+        err = posix_spawnp(&helper, arguments[0], &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    fd_close(&ends[1]);
+    if (err)
+        return -err;
+    buffer_read_fd(said, output);
+    fd_close(&output);
+    return waitpid(helper, &status, 0) < 0 ? -errno : status;
+}
+
+static int write_by_helper(const struct id_kind *kind, const struct oci_id_mappings *mappings, pid_t pid,
+                           struct error *error)
+{
+    AUTO_BUFFER struct buffer line = BUFFER_INIT(MIB);
+    AUTO_BUFFER struct buffer said = BUFFER_INIT(PAGE_BYTES);
+    buffer_printf(&line, "%s %d\n", kind->helper, pid);
+    append_rows(&line, mappings);
+    size_t count = 2 + 3 * mappings->count;
+    AUTO_FREE char **arguments = memory_array(count + 1, sizeof(char *));
+    if (!arguments || line.failed)
+        return error_system(error, ENOMEM, "config.json: linux.%s", kind->field);
+    char *rest = line.data;
+    for (size_t i = 0; i < count; i++)
+        arguments[i] = strsep(&rest, " \n");
+
+    int status = run_helper(arguments, &said);
+    if (status < 0)
+        return error_system(
+            error, -status,
+            "config.json: linux.%s: an ordinary user can map more than their own id only with %s "
+            "(package uidmap)",
+            kind->field, kind->helper);
+    if (status)
+        return error_set(error, EPERM, "config.json: linux.%s: %.*s (see %s)", kind->field,
+                         (int)strcspn(buffer_text(&said), "\n"), buffer_text(&said), kind->grants);
+    return 0;
+}
+
+static int write_directly(pid_t pid, const char *file, const char *text)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, file);
+    return fd_write_text(AT_FDCWD, path, text);
+}
+
+static int write_map(const struct id_kind *kind, const struct oci_id_mappings *mappings, uint32_t own_id,
+                     pid_t pid, struct error *error)
+{
+    bool only_own = mappings->count == 1 && mappings->items->size == 1 && mappings->items->host_id == own_id;
+    if (geteuid() && !only_own)
+        return write_by_helper(kind, mappings, pid, error);
+
+    /* The host lets an ordinary user map their group only once nobody can drop the others. */
+    int err = geteuid() && kind == &groups ? write_directly(pid, "setgroups", "deny") : 0;
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(PAGE_BYTES);
+    append_rows(&text, mappings);
+    if (!err)
+        err = text.failed ? -E2BIG : write_directly(pid, kind->file, buffer_text(&text));
+    if (err)
+        return error_system(error, -err, "config.json: linux.%s%s", kind->field,
+                            err == -EINVAL ? " (no two ranges may overlap)" : "");
+    return 0;
+}
+
+int id_maps_write(const struct oci_config *config, pid_t pid, struct error *error)
+{
+    int err = write_map(&users, &config->uid_mappings, geteuid(), pid, error);
+    return err ? err : write_map(&groups, &config->gid_mappings, getegid(), pid, error);
+}

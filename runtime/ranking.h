@@ -1,0 +1,11 @@
+/* How a container ranks against the host's other processes: for the processor, the disk and the OOM killer.
+ */
+#pragma once
+
+#include "oci/process.h"
+
+/*
+ * Applies the process's scheduler, I/O priority and OOM score to the caller, from whom broker, sentry and
+ * guests inherit them: the sentry does much of a guest's work. Needs the host's /proc. Returns 0 or -errno.
+ */
+int ranking_apply(const struct oci_process *process, struct error *error);
