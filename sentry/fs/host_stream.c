@@ -25,10 +25,15 @@ struct host_stream {
     struct ring unread; /* taken from the host, and not yet by a guest */
 };
 
-static uint32_t host_events(const struct host_stream *stream)
+static short events_for(int access)
 {
-    short wanted = stream->access == O_RDONLY ? POLLIN | POLLRDNORM : POLLOUT | POLLWRNORM;
-    struct pollfd question = {.fd = stream->watch.fd, .events = wanted};
+    return (short)((access == O_WRONLY ? 0 : POLLIN | POLLRDNORM) |
+                   (access == O_RDONLY ? 0 : POLLOUT | POLLWRNORM));
+}
+
+static uint32_t host_events(const struct host_stream *stream, int access)
+{
+    struct pollfd question = {.fd = stream->watch.fd, .events = events_for(access)};
     return ppoll(&question, 1, &(struct timespec){0}, NULL) > 0 ? (uint32_t)question.revents : 0;
 }
 
@@ -40,7 +45,7 @@ static ssize_t stream_read(struct caller *caller, struct file *file, struct io *
         size_t wanted = MIN(io->left, sizeof(chunk));
         if (ring_reserve(&stream->unread, wanted))
             return -ENOMEM;
-        if (stream->may_block && !host_events(stream))
+        if (stream->may_block && !host_events(stream, O_RDONLY))
             return -EAGAIN;
         ssize_t size = errno_result(read(stream->watch.fd, chunk, wanted));
         if (size <= 0)
@@ -57,7 +62,7 @@ static ssize_t stream_write(struct caller *caller, struct file *file, struct io 
 {
     static char chunk[CHUNK_BYTES];
     struct host_stream *stream = file->data;
-    if (stream->may_block && !host_events(stream))
+    if (stream->may_block && !host_events(stream, O_WRONLY))
         return -EAGAIN;
     ssize_t taken = io_get(io, chunk, stream->may_block ? PIPE_BUF : sizeof(chunk));
     if (taken <= 0)
@@ -72,7 +77,7 @@ static ssize_t stream_write(struct caller *caller, struct file *file, struct io 
 static uint32_t stream_poll(struct caller *caller, struct file *file)
 {
     const struct host_stream *stream = file->data;
-    return host_events(stream) | (stream->unread.size ? EVENTS_READABLE : 0);
+    return host_events(stream, stream->access) | (stream->unread.size ? EVENTS_READABLE : 0);
 }
 
 static long stream_ioctl(struct caller *caller, struct file *file, unsigned request, guest_address argument)
@@ -96,9 +101,10 @@ static int stream_open(struct caller *caller, struct file *file)
     };
     struct host_stream *stream = container_of(file->inode, struct host_stream, inode);
     /* Opening /dev/stdout for both works, as it does on a pipe, but gives only the one direction. */
-    if ((file->flags & O_ACCMODE) != O_RDWR && (file->flags & O_ACCMODE) != stream->access)
+    if ((file->flags & O_ACCMODE) == O_RDWR)
+        file->flags = (file->flags & ~O_ACCMODE) | stream->access;
+    else if (stream->access != O_RDWR && (file->flags & O_ACCMODE) != stream->access)
         return -EACCES;
-    file->flags = (file->flags & ~O_ACCMODE) | stream->access;
     file->ops = &stream_ops;
     file->data = stream;
     file->queue = &stream->queue;
@@ -153,7 +159,7 @@ int host_stream_open(struct caller *caller, int fd, int access, struct file **ou
     AUTO_PATH struct path path = {0};
     int err = anonymous_path_adopt(caller, "pipe", S_IFIFO | 0600, &stream->inode, &stream_inode_ops, &path);
     if (!err)
-        err = loop_add(&stream->watch, (access == O_RDONLY ? EPOLLIN : EPOLLOUT) | EPOLLET);
+        err = loop_add(&stream->watch, (uint32_t)events_for(access) | EPOLLET);
     /* Epoll refuses files that are always ready. */
     return err && err != -EPERM ? err : vfs_open_path(caller, &path, access, out);
 }

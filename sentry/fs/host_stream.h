@@ -1,10 +1,10 @@
 /*
  * The container's standard streams. Whatever the host's descriptor is (a pipe, a socket, a terminal, a file),
- * the guest sees a pipe, as it does under runc: it can move bytes one way, and do nothing else to the thing.
+ * the guest sees a pipe, as it does under runc: it can move bytes, and do nothing else to the thing.
  */
 #pragma once
 
 #include "sentry/vfs/file.h"
 
-/* Takes over `fd`. `access` is O_RDONLY or O_WRONLY. The caller owns `*out`. Returns 0 or -errno. */
+/* Takes over `fd`. `access` is O_RDONLY, O_WRONLY or O_RDWR. The caller owns `*out`. Returns 0 or -errno. */
 int host_stream_open(struct caller *caller, int fd, int access, struct file **out);
