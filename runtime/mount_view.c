@@ -121,7 +121,8 @@ int mount_view_build(const struct sentry_setup *setup, struct error *error)
     for (size_t i = 0; i < config->device_count; i++)
         if (strncmp(config->devices[i].path, "/dev/", strlen("/dev/")) != 0)
             close(rooted_path_make(view.root, config->devices[i].path, false));
-    close(rooted_path_make(view.root, config->process.cwd, true));
+    if (!setup->policy->workdir)
+        close(rooted_path_make(view.root, config->process.cwd, true));
     err = seal(&view, config);
     return err ? error_system(error, -err, "config.json: root.readonly") : fd_take(&view.root);
 }

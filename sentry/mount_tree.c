@@ -170,15 +170,20 @@ static int add_all_mounts(struct builder *builder, struct error *error)
     return 0;
 }
 
-static int enter_working_folder(struct caller *builder, const char *text, struct error *error)
+/* A config's folder is made if it is missing, as by runc. A policy's has to be there. */
+static int enter_working_folder(struct caller *builder, const struct sentry_setup *setup, struct error *error)
 {
+    const char *text = setup->config->process.cwd;
     AUTO_PATH struct path path = {0};
     struct file *folder;
-    int err = mount_nodes_make_path(builder, text, true, &path);
+    int err = setup->policy->workdir
+                  ? walk(builder, &(struct location){NULL, text, WALK_FOLLOW | WALK_DIRECTORY}, &path)
+                  : mount_nodes_make_path(builder, text, true, &path);
     if (!err)
         err = vfs_open_path(builder, &path, O_PATH, &folder);
     if (err)
-        return error_system(error, -err, "config.json: process.cwd: %s", text);
+        return error_system(error, -err, "%s: %s",
+                            setup->policy->workdir ? "--workdir" : "config.json: process.cwd", text);
     file_put(builder->fs->cwd);
     builder->fs->cwd = folder;
     return 0;
@@ -202,5 +207,5 @@ int mount_tree_build(const struct sentry_setup *setup, struct fs_context **out, 
         err = protect_all(caller, &config->readonly_paths, "readonlyPaths", mount_read_only, error);
     if (!err)
         err = protect_all(caller, &config->masked_paths, "maskedPaths", mount_nodes_mask, error);
-    return err ? err : enter_working_folder(caller, config->process.cwd, error);
+    return err ? err : enter_working_folder(caller, setup, error);
 }
