@@ -10,6 +10,7 @@
 
 #include <sys/types.h>
 
+#include "oci/json_writer.h"
 #include "oci/resources.h"
 #include "policy/policy.h"
 #include "sentry/kernel/allotment.h"
@@ -44,11 +45,12 @@ struct cgroups_request {
     const char *id;   /* NULL for a container that no verb can name, which gets only what its limits need */
     const char *path; /* linux.cgroupsPath; NULL or "" if there is none */
     bool systemd;
+    bool disabled; /* it is to have none */
     const struct oci_resources *resources;
     const struct policy_ceilings *ceilings;
 };
 
-/* Chooses the folders, and makes nothing. Refuses a limit that nothing can enforce. */
+/* Chooses the folders, and makes nothing. */
 int cgroups_plan(struct cgroups *cgroups, const struct cgroups_request *request, struct error *error);
 void cgroups_free(struct cgroups *cgroups);
 
@@ -57,16 +59,19 @@ void cgroups_save(const struct cgroups *cgroups, struct buffer *text);
 int cgroups_load(struct cgroups *cgroups, const char *text, struct error *error);
 
 /*
- * Makes the cgroup, sets its limits, and forks a child inside it. Returns the child's pid, 0 in the child, or
- * -errno. The caller has one thread. After a failure, cgroups_destroy() is still due.
+ * Makes the cgroup, sets its limits or refuses one that nothing can enforce, and forks a child inside it.
+ * Returns the child's pid, 0 in the child, or -errno. The caller has one thread. After a failure,
+ * cgroups_destroy() is still due.
  */
 pid_t cgroups_fork(struct cgroups *cgroups, const struct oci_resources *resources, struct error *error);
 
-/* Changes the limits that `resources` names. */
-int cgroups_update(const struct cgroups *cgroups, const struct oci_resources *resources, struct error *error);
-
-/* What the sentry and the broker are to be told of `resources`, at creation and after an update. */
+/* What the sentry and the broker are to be told of `resources` at creation. */
 struct allotment cgroups_allotment(const struct cgroups *cgroups, const struct oci_resources *resources);
+/* Changes the limits that `resources` names. `change` gets what those two are to be told, also after a
+ * failure. */
+int cgroups_update(const struct cgroups *cgroups, const struct oci_resources *resources,
+                   struct allotment *change, struct error *error);
+
 /* Opens the sentry's meters. The caller owns them. */
 void cgroups_open_meters(const struct cgroups *cgroups, int meters[METER_COUNT]);
 
@@ -79,8 +84,8 @@ int cgroups_freeze(const struct cgroups *cgroups, bool frozen, struct error *err
 /* Appends the pid_t of each process, csbx's own included. Returns -EOPNOTSUPP without a cgroup. */
 int cgroups_list_pids(const struct cgroups *cgroups, struct buffer *pids, struct error *error);
 
-/* Appends the JSON object that runc's `events` has as "data". */
-int cgroups_stats(const struct cgroups *cgroups, struct buffer *json, struct error *error);
+/* Writes the members that runc's `events` has in its "data". */
+void cgroups_write_stats(const struct cgroups *cgroups, struct json_writer *json);
 
 /* Kills what is left inside and removes it. Harmless on a cgroup that is gone, or only planned. */
 int cgroups_destroy(const struct cgroups *cgroups, struct error *error);

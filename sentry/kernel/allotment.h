@@ -7,6 +7,7 @@
 #include "base/macros.h"
 
 #define ALLOTMENT_UNLIMITED UINT64_MAX
+#define ALLOTMENT_USUAL_PERIOD 100000
 
 /* A zero leaves that amount as it is. At first there is no limit. */
 struct allotment {

@@ -1,0 +1,141 @@
+#include "runtime/cgroups/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+const struct cgroup_names cgroup_controller_names[CGROUP_CONTROLLER_COUNT] = {
+    [CGROUP_MEMORY] = {"memory", "memory"},
+    [CGROUP_CPU] = {"cpu", "cpu"},
+    [CGROUP_CPUACCT] = {"cpuacct"},
+    [CGROUP_CPUSET] = {"cpuset", "cpuset"},
+    [CGROUP_PIDS] = {"pids", "pids"},
+    [CGROUP_IO] = {"blkio", "io"},
+    [CGROUP_HUGETLB] = {"hugetlb", "hugetlb"},
+    [CGROUP_NET_CLS] = {"net_cls"},
+    [CGROUP_NET_PRIO] = {"net_prio"},
+    [CGROUP_FREEZER] = {"freezer"},
+    [CGROUP_DEVICES] = {"devices"},
+    [CGROUP_SYSTEMD] = {"name=systemd"},
+    [CGROUP_UNIFIED] = {"unified"},
+};
+
+static bool share_folder(const struct cgroups *cgroups, int one, int other)
+{
+    char *const *folders = cgroups->folders;
+    return folders[one] && folders[other] && !strcmp(folders[one], folders[other]);
+}
+
+bool cgroup_is_v2(const struct cgroups *cgroups, enum cgroup_controller controller)
+{
+    return share_folder(cgroups, controller, CGROUP_UNIFIED);
+}
+
+bool cgroup_is_distinct(const struct cgroups *cgroups, enum cgroup_controller controller)
+{
+    for (int later = (int)controller + 1; later < CGROUP_CONTROLLER_COUNT; later++)
+        if (share_folder(cgroups, controller, later))
+            return false;
+    return cgroups->folders[controller];
+}
+
+bool cgroup_list_has(const char *list, const char *word)
+{
+    for (size_t length; *list; list += length + !!list[length]) {
+        length = strcspn(list, ", \n");
+        if (length == strlen(word) && !strncmp(list, word, length))
+            return true;
+    }
+    return false;
+}
+
+bool cgroup_has(const struct cgroups *cgroups, enum cgroup_controller controller)
+{
+    const char *folder = cgroups->folders[controller], *name = cgroup_controller_names[controller].v2;
+    if (!name || !cgroup_is_v2(cgroups, controller))
+        return folder;
+    AUTO_BUFFER struct buffer present = BUFFER_INIT(PAGE_BYTES);
+    cgroup_read(folder, "cgroup.controllers", &present);
+    return cgroup_list_has(buffer_text(&present), name);
+}
+
+/* Below the root, a cgroup with processes would turn threaded, and its children would then take none. */
+static bool may_hand_down(const char *folder)
+{
+    AUTO_CLOSE int type = cgroup_open(folder, "cgroup.type", O_PATH);
+    AUTO_CLOSE int members = cgroup_open(folder, "cgroup.procs", O_RDONLY);
+    char first;
+    return members >= 0 && (type < 0 || !read(members, &first, 1));
+}
+
+bool cgroup_enable(const struct cgroups *cgroups, enum cgroup_controller controller)
+{
+    if (cgroup_has(cgroups, controller))
+        return true;
+    if (!cgroup_is_v2(cgroups, controller))
+        return false;
+    const char *folder = cgroups->folders[controller];
+    /* What lies above a scope is systemd's. */
+    const char *slash = cgroups->unit ? strrchr(folder, '/') : folder;
+    for (; slash; slash = strchr(slash + 1, '/')) {
+        char ancestor[PATH_MAX];
+        snprintf(ancestor, sizeof(ancestor), "%.*s", (int)(slash - folder), folder);
+        if (may_hand_down(ancestor))
+            cgroup_write(ancestor, "cgroup.subtree_control", "+%s", cgroup_controller_names[controller].v2);
+    }
+    return cgroup_has(cgroups, controller);
+}
+
+int cgroup_open(const char *folder, const char *file, int flags)
+{
+    char path[PATH_MAX];
+    if (!folder)
+        return -ENOENT;
+    if (snprintf(path, sizeof(path), "%s/%s", folder, file) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    return (int)errno_result(open(path, flags | O_CLOEXEC | O_NOFOLLOW));
+}
+
+int cgroup_read(const char *folder, const char *file, struct buffer *text)
+{
+    AUTO_CLOSE int fd = cgroup_open(folder, file, O_RDONLY);
+    return fd < 0 ? fd : buffer_read_fd(text, fd);
+}
+
+int cgroup_write(const char *folder, const char *file, const char *format, ...)
+{
+    char text[PAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    if (length >= (int)sizeof(text))
+        return -E2BIG;
+    AUTO_CLOSE int fd = cgroup_open(folder, file, O_WRONLY);
+    return fd < 0 ? fd : fd_write_all(fd, text, (size_t)length);
+}
+
+uint64_t cgroup_number_at(int fd, const char *key)
+{
+    char text[2 * PAGE_BYTES];
+    ssize_t size = pread(fd, text, sizeof(text) - 1, 0);
+    text[MAX(size, 0)] = '\0';
+    size_t length = key ? strlen(key) : 0;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        if (!key || (!strncmp(line, key, length) && line[length] == ' '))
+            return strstr(line + length, "max") ? UINT64_MAX : strtoull(line + length, NULL, 10);
+    return 0;
+}
+
+uint64_t cgroup_number(const char *folder, const char *file, const char *key)
+{
+    AUTO_CLOSE int fd = cgroup_open(folder, file, O_RDONLY);
+    return cgroup_number_at(fd, key);
+}

@@ -1,0 +1,34 @@
+/* A cgroup's files; for runtime/cgroups/ alone. Functions that return an int return 0 or -errno. */
+#pragma once
+
+#include "runtime/cgroups/cgroups.h"
+
+/* A controller's name in each version. NULL where that version has no such controller to enable. */
+struct cgroup_names {
+    const char *v1, *v2;
+};
+extern const struct cgroup_names cgroup_controller_names[CGROUP_CONTROLLER_COUNT];
+
+bool cgroup_is_v2(const struct cgroups *cgroups, enum cgroup_controller controller);
+/* Whether the controller has a folder that no later controller shares. The v2 hierarchy comes last. */
+bool cgroup_is_distinct(const struct cgroups *cgroups, enum cgroup_controller controller);
+/* Whether the cgroup, once made, has the controller's files. */
+bool cgroup_has(const struct cgroups *cgroups, enum cgroup_controller controller);
+/* The same, after trying to have a v2 controller handed down to it. */
+bool cgroup_enable(const struct cgroups *cgroups, enum cgroup_controller controller);
+
+/* These give -ENOENT for a NULL folder. */
+int cgroup_open(const char *folder, const char *file, int flags);
+int cgroup_read(const char *folder, const char *file, struct buffer *text);
+int cgroup_write(const char *folder, const char *file, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* The number that a file starts with, or the one after `key`. "max" is UINT64_MAX, and none at all is 0. */
+uint64_t cgroup_number(const char *folder, const char *file, const char *key);
+/* The same for an open file. */
+uint64_t cgroup_number_at(int fd, const char *key);
+
+/* Whether `word` is in `list`, whose words are parted by commas or white space. */
+bool cgroup_list_has(const char *list, const char *word);
+
+/* A container without an id has a cgroup of this name, followed by the pid of the process that made it. */
+#define CGROUP_NAMELESS_PREFIX "csbx."

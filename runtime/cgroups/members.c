@@ -1,0 +1,138 @@
+/* A cgroup's processes: listing them, freezing them, and removing the cgroup with them. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "runtime/cgroups/files.h"
+#include "runtime/cgroups/systemd.h"
+
+#define PATIENCE (10 * SECOND)
+
+static int read_pids(const char *folder, struct buffer *pids)
+{
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(64 * MIB);
+    int err = cgroup_read(folder, "cgroup.procs", &text);
+    for (char *rest = text.data; !err && rest;) {
+        /* A process in another pid namespace is listed as 0. */
+        pid_t pid = (pid_t)strtol(strsep(&rest, "\n"), NULL, 10);
+        if (pid > 0)
+            buffer_append(pids, &pid, sizeof(pid));
+    }
+    return !err && pids->failed ? -ENOMEM : err;
+}
+
+int cgroups_list_pids(const struct cgroups *cgroups, struct buffer *pids, struct error *error)
+{
+    for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
+        const char *folder = cgroups->folders[controller];
+        if (!folder)
+            continue;
+        int err = read_pids(folder, pids);
+        return err ? error_system(error, -err, "cannot list the cgroup %s", folder) : 0;
+    }
+    return error_set(error, EOPNOTSUPP, "the container has no cgroup");
+}
+
+/* Sleeps for a moment. False once the deadline has passed. */
+static bool may_retry(int64_t deadline)
+{
+    struct timespec moment = time_to_timespec(MILLISECOND / 2);
+    nanosleep(&moment, NULL);
+    return clock_now() < deadline;
+}
+
+static int ask_freezer(const struct cgroups *cgroups, bool frozen)
+{
+    const char *folder = cgroups->folders[CGROUP_FREEZER];
+    if (cgroup_is_v2(cgroups, CGROUP_FREEZER))
+        return cgroup_write(folder, "cgroup.freeze", "%d", frozen);
+    return cgroup_write(folder, "freezer.state", "%s", frozen ? "FROZEN" : "THAWED");
+}
+
+static bool is_frozen(const struct cgroups *cgroups)
+{
+    const char *folder = cgroups->folders[CGROUP_FREEZER];
+    if (cgroup_is_v2(cgroups, CGROUP_FREEZER))
+        return cgroup_number(folder, "cgroup.events", "frozen");
+    AUTO_BUFFER struct buffer state = BUFFER_INIT(KIB);
+    cgroup_read(folder, "freezer.state", &state);
+    return cgroup_list_has(buffer_text(&state), "FROZEN");
+}
+
+int cgroups_freeze(const struct cgroups *cgroups, bool frozen, struct error *error)
+{
+    if (!cgroups->folders[CGROUP_FREEZER])
+        return error_set(error, EOPNOTSUPP, "the container has no cgroup with a freezer");
+    int err = ask_freezer(cgroups, frozen);
+    for (int64_t deadline = clock_now() + PATIENCE; !err && frozen && !is_frozen(cgroups);) {
+        /* Version 1 tries again only when it is asked again. */
+        err = may_retry(deadline) ? ask_freezer(cgroups, true) : -ETIMEDOUT;
+        if (err)
+            ask_freezer(cgroups, false);
+    }
+    return err ? error_system(error, -err, "cannot %s the cgroup %s", frozen ? "freeze" : "thaw",
+                              cgroups->folders[CGROUP_FREEZER])
+               : 0;
+}
+
+static void kill_members(const struct cgroups *cgroups, const char *folder)
+{
+    AUTO_BUFFER struct buffer pids = BUFFER_INIT(64 * MIB);
+    read_pids(folder, &pids);
+    pid_t pid;
+    for (struct reader rest = READER_INIT(pids.data, pids.size); reader_copy(&rest, &pid, sizeof(pid));)
+        kill(pid, SIGKILL);
+    /* In version 1 a frozen process does not die. */
+    ask_freezer(cgroups, false);
+}
+
+/* A `csbx run` without an id that is killed leaves its cgroup, and no state that names it. */
+static void remove_abandoned(const char *folder)
+{
+    const char *name = strrchr(folder, '/') + 1;
+    size_t prefix = strlen(CGROUP_NAMELESS_PREFIX);
+    if (strncmp(name, CGROUP_NAMELESS_PREFIX, prefix) != 0)
+        return;
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof(parent), "%.*s", (int)(name - folder), folder);
+    DIR *siblings = opendir(parent);
+    if (!siblings)
+        return;
+    for (const struct dirent *entry; (entry = readdir(siblings));) {
+        if (strncmp(entry->d_name, CGROUP_NAMELESS_PREFIX, prefix) != 0)
+            continue;
+        pid_t maker = (pid_t)strtol(entry->d_name + prefix, NULL, 10);
+        if (maker > 0 && kill(maker, 0) && errno == ESRCH)
+            unlinkat(dirfd(siblings), entry->d_name, AT_REMOVEDIR);
+    }
+    closedir(siblings);
+}
+
+int cgroups_destroy(const struct cgroups *cgroups, struct error *error)
+{
+    int64_t deadline = clock_now() + PATIENCE;
+    int err = 0;
+    for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
+        const char *folder = cgroups->folders[controller];
+        if (!cgroup_is_distinct(cgroups, controller))
+            continue;
+        long result;
+        while ((result = errno_result(rmdir(folder))) == -EBUSY && may_retry(deadline))
+            kill_members(cgroups, folder);
+        /* An empty cgroup that somebody else made may be beyond this user's right to remove. */
+        if (result && result != -ENOENT && result != -EACCES)
+            err = error_system(error, (int)-result, "cannot remove the cgroup %s", folder);
+        remove_abandoned(folder);
+    }
+    if (cgroups->unit)
+        systemd_stop(cgroups);
+    return err;
+}

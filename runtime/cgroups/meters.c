@@ -1,0 +1,95 @@
+/* The files of a cgroup that the broker and the sentry keep open. */
+#include "runtime/cgroups/meters.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "runtime/cgroups/files.h"
+
+static int open_meter(const struct cgroups *cgroups, enum cgroup_controller controller, const char *v1,
+                      const char *v2)
+{
+    int fd = cgroup_open(cgroups->folders[controller], cgroup_is_v2(cgroups, controller) ? v2 : v1, O_RDONLY);
+    return MAX(fd, -1);
+}
+
+void cgroups_open_meters(const struct cgroups *cgroups, int meters[METER_COUNT])
+{
+    meters[METER_MEMORY] = open_meter(cgroups, CGROUP_MEMORY, "memory.usage_in_bytes", "memory.current");
+    meters[METER_MEMORY_STAT] = open_meter(cgroups, CGROUP_MEMORY, "memory.stat", "memory.stat");
+    meters[METER_CPU] = open_meter(cgroups, CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat");
+}
+
+/* Version 1 signals an eventfd, and version 2 marks the counter's own file. */
+static int watch_for_oom(struct cgroup_meters *meters, const struct cgroups *cgroups)
+{
+    if (meters->oom_counter < 0)
+        return 0;
+    meters->oom_kills = cgroup_number_at(meters->oom_counter, "oom_kill");
+    if (cgroup_is_v2(cgroups, CGROUP_MEMORY))
+        return 0;
+    meters->oom_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (meters->oom_signal < 0)
+        return -errno;
+    return cgroup_write(cgroups->folders[CGROUP_MEMORY], "cgroup.event_control", "%d %d", meters->oom_signal,
+                        meters->oom_counter);
+}
+
+int cgroup_meters_open(struct cgroup_meters *meters, const struct cgroups *cgroups, struct error *error)
+{
+    *meters = (struct cgroup_meters){
+        .cpu = open_meter(cgroups, CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat"),
+        .peak_memory = open_meter(cgroups, CGROUP_MEMORY, "memory.max_usage_in_bytes", "memory.peak"),
+        .oom_counter = open_meter(cgroups, CGROUP_MEMORY, "memory.oom_control", "memory.events"),
+        .oom_signal = -1,
+        .cpu_is_v2 = cgroup_is_v2(cgroups, CGROUP_CPUACCT),
+        .limits_cpu = cgroup_has(cgroups, CGROUP_CPU),
+    };
+    int err = watch_for_oom(meters, cgroups);
+    if (!err)
+        return 0;
+    cgroup_meters_close(meters);
+    return error_system(error, -err, "cannot watch the cgroup %s", cgroups->folders[CGROUP_MEMORY]);
+}
+
+void cgroup_meters_close(struct cgroup_meters *meters)
+{
+    fd_close(&meters->cpu);
+    fd_close(&meters->peak_memory);
+    fd_close(&meters->oom_counter);
+    fd_close(&meters->oom_signal);
+}
+
+uint64_t cgroup_meters_cpu_time(const struct cgroup_meters *meters)
+{
+    if (meters->cpu_is_v2)
+        return cgroup_number_at(meters->cpu, "usage_usec") * MICROSECOND;
+    return cgroup_number_at(meters->cpu, NULL);
+}
+
+uint64_t cgroup_meters_peak_memory(const struct cgroup_meters *meters)
+{
+    return cgroup_number_at(meters->peak_memory, NULL);
+}
+
+int cgroup_meters_watch_oom(const struct cgroup_meters *meters, struct loop_watch *watch)
+{
+    bool v1 = meters->oom_signal >= 0;
+    watch->fd = v1 ? meters->oom_signal : meters->oom_counter;
+    return watch->fd < 0 ? 0 : loop_add(watch, v1 ? EPOLLIN : EPOLLPRI);
+}
+
+bool cgroup_meters_ran_out(struct cgroup_meters *meters)
+{
+    /* Version 1 signals before it kills and counts, so that one kill is not to be reported again. */
+    eventfd_t signals = 0;
+    eventfd_read(meters->oom_signal, &signals);
+    uint64_t kills = cgroup_number_at(meters->oom_counter, "oom_kill");
+    bool ran_out = signals || kills > meters->oom_kills;
+    meters->oom_kills = MAX(kills, meters->oom_kills + signals);
+    return ran_out;
+}

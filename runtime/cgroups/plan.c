@@ -1,0 +1,225 @@
+/* Where a container's cgroup is to be, and the form in which that is stored. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "runtime/cgroups/files.h"
+#include "runtime/cgroups/hierarchies.h"
+#include "runtime/cgroups/limits.h"
+#include "runtime/cgroups/systemd.h"
+
+#define STORED_VERSION "version=1"
+
+static bool is_plain_path(const char *path)
+{
+    for (const char *at = path; *at; at += strcspn(at, "/"), at += *at == '/')
+        if (strcspn(at, "/") == 2 && !strncmp(at, "..", 2))
+            return false;
+    return !strchr(path, '\n');
+}
+
+/* Drops the empty and "." components of an absolute path. */
+static void tidy_path(char *path)
+{
+    char *out = path;
+    for (const char *at = path; *at;) {
+        size_t length = 1 + strcspn(at + 1, "/");
+        if (length > 2 || (length == 2 && at[1] != '.'))
+            out = (char *)memmove(out, at, length) + length;
+        at += length;
+    }
+    *out = '\0';
+}
+
+/* Whether the folder, or else its nearest ancestor, is a writable cgroup. Another mount may hide it. */
+static bool may_make(const char *folder)
+{
+    char path[PATH_MAX];
+    struct statfs status;
+    snprintf(path, sizeof(path), "%s", folder);
+    while (statfs(path, &status)) {
+        if (errno != ENOENT || !*path)
+            return false;
+        *strrchr(path, '/') = '\0';
+    }
+    return (status.f_type == CGROUP_SUPER_MAGIC || status.f_type == CGROUP2_SUPER_MAGIC) &&
+           !faccessat(AT_FDCWD, path, W_OK, AT_EACCESS);
+}
+
+/* To move a process in version 2 takes a right in the cgroup that both ends lie under. */
+static bool may_move(const struct cgroup_hierarchy *hierarchy, const char *folder)
+{
+    const char *from = hierarchy->own ? hierarchy->own : "", *to = folder + strlen(hierarchy->mount_point);
+    int common = 0;
+    for (int i = 0; !i || (from[i - 1] && from[i - 1] == to[i - 1]); i++)
+        if (strchr("/", from[i]) && strchr("/", to[i]))
+            common = i;
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s%.*s/cgroup.procs", hierarchy->mount_point, common, to);
+    return !faccessat(AT_FDCWD, path, W_OK, AT_EACCESS);
+}
+
+/* Leaves `folder` empty where this process can have none. */
+static int choose_folder(const struct cgroups *cgroups, const struct cgroup_hierarchy *hierarchy, bool v2,
+                         const char *path, char folder[PATH_MAX])
+{
+    const char *base = path[0] == '/' ? "" : hierarchy->own;
+    if (cgroups->unit)
+        path = cgroup_hierarchy_locate(hierarchy, path);
+    *folder = '\0';
+    if (!hierarchy->mount_point || !base || !path)
+        return 0;
+    /* In version 2 a cgroup with processes cannot have limited children, so the new one goes beside it. */
+    size_t length = v2 && *base ? (size_t)(strrchr(base, '/') - base) : strlen(base);
+    if (snprintf(folder, PATH_MAX, "%s%.*s/%s", hierarchy->mount_point, (int)length, base, path) >=
+        PATH_MAX - NAME_MAX)
+        return -ENAMETOOLONG;
+    tidy_path(folder);
+    if (!may_make(folder) || (v2 && !cgroups->unit && !may_move(hierarchy, folder)))
+        *folder = '\0';
+    return 0;
+}
+
+/* Deleting a container empties its cgroup, so it cannot be somebody else's. */
+static int check_unused(const char *folder, struct error *error)
+{
+    AUTO_BUFFER struct buffer members = BUFFER_INIT(PAGE_BYTES);
+    if (cgroup_read(folder, "cgroup.procs", &members) == -EFBIG || members.size)
+        return error_set(error, EEXIST,
+                         "the cgroup %s is not empty: give the container a linux.cgroupsPath "
+                         "of its own",
+                         folder);
+    return 0;
+}
+
+static int choose_folders(struct cgroups *cgroups, const char *path, unsigned wanted, struct error *error)
+{
+    CLEANUP(cgroup_hierarchies_free) struct cgroup_hierarchies hierarchies;
+    cgroup_hierarchies_find(&hierarchies);
+    const struct cgroup_hierarchy *of = hierarchies.of;
+    for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
+        bool is_wanted = false;
+        for (int other = 0; other < CGROUP_CONTROLLER_COUNT; other++)
+            is_wanted |= wanted >> other & 1 && of[other].mount_point == of[controller].mount_point;
+        if (!is_wanted)
+            continue;
+        char folder[PATH_MAX];
+        bool v2 = of[controller].mount_point == of[CGROUP_UNIFIED].mount_point;
+        int err = choose_folder(cgroups, &of[controller], v2, path, folder);
+        if (err)
+            return error_system(error, -err, "config.json: linux.cgroupsPath");
+        if (*folder && check_unused(folder, error))
+            return -error->code;
+        if (*folder && !(cgroups->folders[controller] = memory_string(folder)))
+            return error_system(error, ENOMEM, "cannot plan the cgroup");
+    }
+    return 0;
+}
+
+static int plan(struct cgroups *cgroups, const struct cgroups_request *request, struct error *error)
+{
+    const char *given = request->path ? request->path : "";
+    if (!is_plain_path(given))
+        return error_set(error, EINVAL, "config.json: linux.cgroupsPath: it must hold no \"..\" or newline");
+    unsigned wanted =
+        request->id || *given ? UINT_MAX : cgroup_limits_controllers(request->resources, &cgroups->ceilings);
+    if (!wanted || request->disabled)
+        return 0;
+
+    /* The pid keeps apart containers of one name in different state folders. */
+    char name[NAME_MAX], path[PATH_MAX];
+    if (request->id)
+        snprintf(name, sizeof(name), "csbx-%.128s-%d", request->id, getpid());
+    else
+        snprintf(name, sizeof(name), CGROUP_NAMELESS_PREFIX "%d", getpid());
+    if (!request->systemd)
+        return choose_folders(cgroups, *given ? given : name, wanted, error);
+    int err = systemd_plan(cgroups, given, name, path, error);
+    return err ? err : choose_folders(cgroups, path, UINT_MAX, error);
+}
+
+int cgroups_plan(struct cgroups *cgroups, const struct cgroups_request *request, struct error *error)
+{
+    *cgroups = (struct cgroups){.ceilings = *request->ceilings};
+    int err = plan(cgroups, request, error);
+    if (err)
+        cgroups_free(cgroups);
+    return err;
+}
+
+void cgroups_free(struct cgroups *cgroups)
+{
+    for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++)
+        memory_free(cgroups->folders[controller]);
+    memory_free(cgroups->unit);
+    memory_free(cgroups->slice);
+    *cgroups = (struct cgroups){0};
+}
+
+/* Lines of "key=value". A folder's key is its controller's name. */
+void cgroups_save(const struct cgroups *cgroups, struct buffer *text)
+{
+    const struct policy_ceilings *ceilings = &cgroups->ceilings;
+    buffer_printf(text, STORED_VERSION "\nceilings=%" PRIu64 " %" PRIu64 " %" PRIu64, ceilings->memory,
+                  ceilings->millicpus, ceilings->pids);
+    if (cgroups->unit)
+        buffer_printf(text, "\n%s-unit=%s", cgroups->user_manager ? "user" : "system", cgroups->unit);
+    for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++)
+        if (cgroups->folders[controller])
+            buffer_printf(text, "\n%s=%s", cgroup_controller_names[controller].v1,
+                          cgroups->folders[controller]);
+}
+
+static char *value_of(char *line, const char *key)
+{
+    size_t length = strlen(key);
+    return !strncmp(line, key, length) && line[length] == '=' ? line + length + 1 : NULL;
+}
+
+static bool load_line(struct cgroups *cgroups, char *line)
+{
+    char *value = value_of(line, "ceilings");
+    if (value) {
+        cgroups->ceilings.memory = strtoull(value, &value, 10);
+        cgroups->ceilings.millicpus = strtoull(value, &value, 10);
+        cgroups->ceilings.pids = strtoull(value, &value, 10);
+        return !*value;
+    }
+    if (!cgroups->unit && (value_of(line, "user-unit") || value_of(line, "system-unit"))) {
+        cgroups->user_manager = value_of(line, "user-unit");
+        cgroups->unit = memory_string(strchr(line, '=') + 1);
+        return cgroups->unit;
+    }
+    for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
+        char **folder = &cgroups->folders[controller];
+        value = value_of(line, cgroup_controller_names[controller].v1);
+        if (value && !*folder && !strncmp(value, "/sys/fs/cgroup/", strlen("/sys/fs/cgroup/")) &&
+            is_plain_path(value))
+            return (*folder = memory_string(value));
+    }
+    return false;
+}
+
+int cgroups_load(struct cgroups *cgroups, const char *text, struct error *error)
+{
+    *cgroups = (struct cgroups){0};
+    if (!text || !*text)
+        return 0;
+    AUTO_FREE char *copy = memory_string(text);
+    char *rest = copy;
+    bool good = copy && !strcmp(strsep(&rest, "\n"), STORED_VERSION);
+    while (good && rest)
+        good = load_line(cgroups, strsep(&rest, "\n"));
+    if (good)
+        return 0;
+    cgroups_free(cgroups);
+    return error_set(error, EINVAL, "the state's record of the cgroup is damaged");
+}

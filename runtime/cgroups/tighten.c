@@ -1,0 +1,127 @@
+/* What a config's resources come to under a policy's ceilings. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/cgroups/limits.h"
+
+#define LEAST_QUOTA 1000
+#define MOST_PERIOD 1000000
+
+static int set_amount(struct oci_resources *resources, enum oci_resource resource, int64_t amount)
+{
+    return oci_resources_set(resources, &(struct oci_setting){.resource = resource, .amount = amount});
+}
+
+/* As the kernel reads it: "max", or a number with an optional unit. Zero if it is neither. */
+static int64_t parse_limit(const char *text, char **end)
+{
+    static const char units[] = "kmgt";
+    text += strspn(text, " ");
+    int64_t amount = strtoll(text, end, 0);
+    if (!strncmp(text, "max", strlen("max"))) {
+        *end += strlen("max");
+        return OCI_UNLIMITED;
+    }
+    const char *unit = **end ? strchr(units, **end | ' ') : NULL;
+    int shift = unit ? 10 * (int)(unit - units + 1) : 0;
+    *end += !!unit;
+    return amount > 0 && amount <= INT64_MAX >> shift ? amount << shift : 0;
+}
+
+/* A `unified` file that a ceiling bounds, or that guests are shown, becomes the setting that it stands for.
+ */
+static int add_unified(struct oci_resources *out, const struct oci_setting *setting,
+                       const struct policy_ceilings *ceilings)
+{
+    static const char *const files[OCI_RESOURCE_COUNT] = {
+        [OCI_MEMORY_LIMIT] = "memory.max", [OCI_CPU_QUOTA] = "cpu.max", [OCI_PIDS_LIMIT] = "pids.max"};
+    if (ceilings->memory && !strcmp(setting->subject, "memory.swap.max"))
+        return 0;
+    for (int resource = 0; resource < OCI_RESOURCE_COUNT; resource++) {
+        if (!files[resource] || strcmp(files[resource], setting->subject) != 0)
+            continue;
+        char *end;
+        int64_t amount = parse_limit(setting->text, &end);
+        int64_t period = resource == OCI_CPU_QUOTA ? strtoll(end, &end, 10) : 0;
+        if (!amount || period < 0 || end[strspn(end, " \n")])
+            return -EINVAL;
+        int err = period ? set_amount(out, OCI_CPU_PERIOD, period) : 0;
+        return err ? err : set_amount(out, resource, amount);
+    }
+    return oci_resources_set(out, setting);
+}
+
+static int hold_within(struct oci_resources *resources, enum oci_resource resource, uint64_t ceiling)
+{
+    int64_t amount = oci_resources_amount(resources, resource), most = (int64_t)MIN(ceiling, INT64_MAX);
+    return set_amount(resources, resource, amount > 0 ? MIN(amount, most) : most);
+}
+
+static int tighten_cpu(struct oci_resources *resources, uint64_t millicpus)
+{
+    int64_t period = oci_resources_amount(resources, OCI_CPU_PERIOD);
+    period = period ? MIN(period, MOST_PERIOD) : ALLOTMENT_USUAL_PERIOD;
+    millicpus = MIN(millicpus, UINT32_MAX);
+    if (millicpus * (uint64_t)period / 1000 < LEAST_QUOTA)
+        period = MOST_PERIOD;
+    int err = set_amount(resources, OCI_CPU_PERIOD, period);
+    return err ? err : hold_within(resources, OCI_CPU_QUOTA, millicpus * (uint64_t)period / 1000);
+}
+
+int cgroup_limits_tighten(const struct oci_resources *given, const struct policy_ceilings *ceilings,
+                          bool creating, struct oci_resources *out)
+{
+    int err = 0;
+    *out = (struct oci_resources){0};
+    const struct oci_setting *items = given->items;
+    /* Without the killer, a job at its ceiling would hang and not end. */
+    for (size_t i = 0; !err && i < given->count; i++)
+        if (items[i].resource != OCI_UNIFIED &&
+            !(ceilings->memory && items[i].resource == OCI_MEMORY_DISABLE_OOM_KILLER))
+            err = oci_resources_set(out, &items[i]);
+    for (size_t i = 0; !err && i < given->count; i++)
+        if (items[i].resource == OCI_UNIFIED)
+            err = add_unified(out, &items[i], ceilings);
+
+    bool sets_memory = creating || oci_resources_find(out, OCI_MEMORY_LIMIT);
+    if (!err && ceilings->memory && sets_memory)
+        err = hold_within(out, OCI_MEMORY_LIMIT, ceilings->memory);
+    if (!err && ceilings->memory && (sets_memory || oci_resources_find(out, OCI_MEMORY_SWAP)))
+        err = hold_within(out, OCI_MEMORY_SWAP, ceilings->memory);
+    if (!err && ceilings->pids && (creating || oci_resources_find(out, OCI_PIDS_LIMIT)))
+        err = hold_within(out, OCI_PIDS_LIMIT, ceilings->pids);
+    if (!err && ceilings->millicpus &&
+        (creating || oci_resources_find(out, OCI_CPU_QUOTA) || oci_resources_find(out, OCI_CPU_PERIOD)))
+        err = tighten_cpu(out, ceilings->millicpus);
+    return err;
+}
+
+uint64_t cgroup_weight_of_shares(int64_t shares)
+{
+    shares = MAX(MIN(shares, 262144), 2);
+    return (uint64_t)(1 + (shares - 2) * 9999 / 262142);
+}
+
+void cgroup_allot(struct allotment *allotment, const struct oci_setting *setting)
+{
+    uint64_t *const amounts[OCI_RESOURCE_COUNT] = {
+        [OCI_MEMORY_LIMIT] = &allotment->memory,   [OCI_MEMORY_SWAP] = &allotment->memory_and_swap,
+        [OCI_PIDS_LIMIT] = &allotment->tasks,      [OCI_CPU_QUOTA] = &allotment->cpu_quota,
+        [OCI_CPU_PERIOD] = &allotment->cpu_period,
+    };
+    if (amounts[setting->resource])
+        *amounts[setting->resource] = setting->amount < 0 ? ALLOTMENT_UNLIMITED : (uint64_t)setting->amount;
+    if (setting->resource == OCI_CPU_SHARES)
+        allotment->cpu_weight = cgroup_weight_of_shares(setting->amount);
+}
+
+struct allotment cgroups_allotment(const struct cgroups *cgroups, const struct oci_resources *resources)
+{
+    CLEANUP(oci_resources_free) struct oci_resources limits;
+    struct allotment allotment = {0};
+    cgroup_limits_tighten(resources, &cgroups->ceilings, true, &limits);
+    for (size_t i = 0; i < limits.count; i++)
+        cgroup_allot(&allotment, &limits.items[i]);
+    return allotment;
+}
