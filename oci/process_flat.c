@@ -1,4 +1,4 @@
-/* The structure itself, then the groups, then the strings: the working folder, arguments and environment. */
+/* The structure itself, then the groups, then the strings: the folder, program, arguments and environment. */
 #include "oci/process_flat.h"
 
 #include <errno.h>
@@ -17,15 +17,18 @@ static void append_strings(struct buffer *flat, char *const *items, size_t count
 
 int oci_process_flatten(const struct oci_process *process)
 {
+    if (!process->args.count)
+        return -EINVAL;
     AUTO_BUFFER struct buffer flat = BUFFER_INIT(OCI_PROCESS_FLAT_MOST);
     struct oci_process fixed = *process;
     fixed.args.items = fixed.env.items = NULL;
-    fixed.cwd = NULL;
+    fixed.cwd = fixed.program = NULL;
     fixed.groups = NULL;
     buffer_append(&flat, &fixed, sizeof(fixed));
     if (process->group_count)
         buffer_append(&flat, process->groups, process->group_count * sizeof(gid_t));
     append_strings(&flat, &process->cwd, 1);
+    append_strings(&flat, process->program ? &process->program : process->args.items, 1);
     append_strings(&flat, process->args.items, process->args.count);
     append_strings(&flat, process->env.items, process->env.count);
     if (flat.failed)
@@ -65,6 +68,7 @@ int oci_process_unflatten(int fd, struct oci_process **out)
     reader.data = memcpy(process->args.items + pointers, reader.data, reader.size);
     process->groups = (gid_t *)reader_take(&reader, fixed.group_count * sizeof(gid_t));
     take_strings(&reader, &process->cwd, 1);
+    take_strings(&reader, &process->program, 1);
     take_strings(&reader, process->args.items, fixed.args.count);
     take_strings(&reader, process->env.items, fixed.env.count);
     if (reader.failed || reader.size) {

@@ -184,11 +184,16 @@ static int add_strings(struct task *task, struct string_list *list, const struct
     return err;
 }
 
+static const char *program_of(const struct oci_process *process)
+{
+    return process->program ? process->program : process->args.items[0];
+}
+
 /* Leaves the name by which it was found in `name`, of PATH_MAX bytes. */
 static int find_program(struct caller *caller, const struct oci_process *process, char *name,
                         struct file **out)
 {
-    const char *program = process->args.items[0];
+    const char *program = program_of(process);
     const char *folders = strchr(program, '/') ? NULL : variable(&process->env, "PATH=") ?: "";
     struct location location = {NULL, name, WALK_FOLLOW};
     if (!folders)
@@ -225,9 +230,9 @@ static int prepare_exec(const struct oci_process *process, struct task *task, st
 
     /* Engines look for these words. */
     if (err == -ESRCH)
-        error_set(error, ENOENT, "exec: \"%s\": executable file not found in $PATH", process->args.items[0]);
+        error_set(error, ENOENT, "exec: \"%s\": executable file not found in $PATH", program_of(process));
     else
-        error_system(error, -err, "exec: \"%s\"%s", process->args.items[0],
+        error_system(error, -err, "exec: \"%s\"%s", program_of(process),
                      file && err == -ENOENT ? ": its interpreter" : "");
     error->status = error->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     return err;
@@ -257,13 +262,16 @@ static int prepare(const struct newborn *newborn, const struct oci_process *proc
     if (!task)
         return error_system(error, ENOMEM, "cannot start a process");
     out->process = process_get(task->process);
-    show_arguments(task, process->args.items);
     int err = set_limits(process, task, error);
     if (!err)
         err = enter_folder(process->cwd, task->caller.fs, error);
     if (!err)
         err = open_streams(streams, task, &out->console, error);
-    return err ? err : prepare_exec(process, task, error);
+    /* A config without a process can be created, and never started. */
+    if (err || !process->args.count)
+        return err;
+    show_arguments(task, process->args.items);
+    return prepare_exec(process, task, error);
 }
 
 int launch_prepare(const struct newborn *newborn, const struct oci_process *process,
@@ -278,7 +286,7 @@ int launch_prepare(const struct newborn *newborn, const struct oci_process *proc
 void launch_start(const struct launch *launch)
 {
     struct task *task = process_leader(launch->process);
-    if (task && !launch->process->has_execed && thread_is_stopped(&task->thread))
+    if (task && task->exec && !launch->process->has_execed && thread_is_stopped(&task->thread))
         exec_start(task, task->thread.call.arg[NEWBORN_EMPTY], task->thread.call.arg[NEWBORN_ROOM]);
 }
 
