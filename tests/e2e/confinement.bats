@@ -27,8 +27,9 @@ print("ready", flush=True); time.sleep(60)'
     find_processes
 }
 
-assert_guest_confined() {
-    local set space
+# assert_confined PID: what a guest and the spawner have in common.
+assert_confined() {
+    local set space GUEST=$1
     assert_equal "$(field "$GUEST" Seccomp) $(field "$GUEST" NoNewPrivs) $(field "$GUEST" TracerPid)" "2 1 $SENTRY"
     for set in Inh Prm Eff Bnd Amb; do
         assert_equal "$(field "$GUEST" Cap$set)" 0000000000000000
@@ -36,13 +37,17 @@ assert_guest_confined() {
     assert_equal "$(field "$GUEST" Uid | xargs) $(field "$GUEST" Gid | xargs)" "65534 65534 65534 65534 65534 65534 65534 65534"
     assert_equal "$(ls -A "/proc/$GUEST/root/")" ""
     assert_equal "$(cut -d' ' -f5,6 "/proc/$GUEST/mountinfo")" "/ ro,nosuid,nodev,noexec,relatime"
-    assert_equal "$(readlink "/proc/$GUEST/exe")" "/memfd:csbx-stub (deleted)"
     assert_equal "$(awk '/^Max core/ {print $5, $6}' "/proc/$GUEST/limits")" "1 1"
-    (($(<"/proc/$GUEST/oom_score_adj") > $(<"/proc/$SENTRY/oom_score_adj")))
-    for space in user pid mnt net ipc uts; do
+    for space in user pid_for_children mnt net ipc uts; do
         [[ $(readlink "/proc/$GUEST/ns/$space") != $(readlink "/proc/$SENTRY/ns/$space") ]]
         [[ $(readlink "/proc/$GUEST/ns/$space") != $(readlink "/proc/$BROKER/ns/$space") ]]
     done
+}
+
+assert_guest_confined() {
+    assert_confined "$GUEST"
+    assert_equal "$(readlink "/proc/$GUEST/exe")" "/memfd:csbx-stub (deleted)"
+    (($(<"/proc/$GUEST/oom_score_adj") > $(<"/proc/$SENTRY/oom_score_adj")))
 }
 
 # The guest's host descriptors, but for the inert ones that stand where a loan was.
@@ -60,6 +65,28 @@ host_descriptors() {
     start_holder --platform=ptrace
     assert_guest_confined
     assert_equal "$(host_descriptors)" $'253 socket\n255 /memfd:csbx-stub (deleted)'
+}
+
+@test "the spawner is confined as a guest is, stays stopped, and is out of the guests' sight and reach" {
+    busybox_bundle sh -c 'kill -KILL -1 2>/dev/null; echo /proc/[0-9]*; sh -c "echo \$\$"; echo ready; sleep 60'
+    SECRET=not-for-the-spawner start_bundle
+    find_processes
+    assert_confined "$SPAWNER"
+    assert_equal "$(xargs <"$BUNDLE/output")" "/proc/1 2 ready"
+    assert_equal "$(field "$SPAWNER" State)" "t (tracing stop)"
+    assert_equal "$(readlink "/proc/$SPAWNER/ns/"{pid,pid_for_children})" "$(readlink "/proc/"{$SENTRY,$GUEST}/ns/pid)"
+    assert_equal "$(tr -d '\0' <"/proc/$SPAWNER/environ")" ""
+    assert_equal "$(readlink "/proc/$SPAWNER/fd/"* | grep -Ev '^(socket:|anon_inode:seccomp|/memfd:csbx-stub)')" ""
+}
+
+@test "the idle init reaps orphans and survives its guests, and the command ends the sandbox as any process would" {
+    for flags in "${MODES[@]}"; do
+        # shellcheck disable=SC2016,SC2086 # the guest's shell expands it, and the flags are a list
+        run --separate-stderr csbx $flags "do" -- sh -c 'orphan=$(sleep 0.05 >/dev/null & echo $!)
+            while [ -e /proc/$orphan ]; do sleep 0.02; done
+            kill -KILL 1; cut -d" " -f1-3 /proc/1/stat; echo $$; sleep 600 & kill -TERM $$' </dev/null
+        assert_equal "$status ${lines[*]}" "143 1 (csbx-init) S 2"
+    done
 }
 
 @test "the sentry has a filter, an empty root, namespaces of its own and four file capabilities" {
