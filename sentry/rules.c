@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sentry/fs/hostfs/hidden.h"
 #include "sentry/kernel/programs.h"
 #include "sentry/vfs/denial.h"
 
@@ -134,6 +135,7 @@ static int deny_paths(const struct policy_list *rules, struct caller *builder, s
 int rules_start(const struct sentry_setup *setup, struct fs_context *fs, struct error *error)
 {
     struct caller builder = {.creds.effective = ALL_CAPABILITIES, .fs = fs};
+    hostfs_hide(setup->audit.log_device, setup->audit.log_inode);
     int err = programs_start(&setup->policy->programs, &builder, error);
     return err ? err : deny_paths(&setup->policy->denied_paths, &builder, error);
 }

@@ -22,6 +22,7 @@
 #include "sentry/mount_tree.h"
 #include "sentry/net/net.h"
 #include "sentry/platform/platform.h"
+#include "sentry/rules.h"
 
 /* All that guests can make the sentry allocate, together. */
 #define MEMORY_BUDGET GIB
@@ -208,6 +209,8 @@ static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct
         return error_system(error, -err, "cannot start the sentry");
     audit_start(&setup->audit, setup->policy);
     err = mount_tree_build(setup, &fs, error);
+    if (!err)
+        err = rules_start(setup, fs, error);
 
     /*
      * Even after a failure: an exit now would kill the spawner under the broker's hands, and hide the reason.

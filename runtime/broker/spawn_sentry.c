@@ -14,6 +14,7 @@
 #include "runtime/namespaces.h"
 #include "runtime/privileges.h"
 #include "runtime/sentry_filter.h"
+#include "sentry/rules.h"
 
 /*
  * Enough to act for any guest user on the files of its mounts. Its power over the guests themselves comes
@@ -66,7 +67,7 @@ static int confine(const struct sentry_setup *setup)
 static int run_sentry(const struct sentry_setup *setup)
 {
     struct sentry_message failure = {.type = MESSAGE_FAILED};
-    int err = confine(setup);
+    int err = rules_survey(setup) ?: confine(setup);
     if (!err)
         return sentry_run(setup, sentry_filter_install);
     error_system(&failure.error, -err, "cannot confine the sentry");

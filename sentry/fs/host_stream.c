@@ -11,6 +11,7 @@
 #include "base/loop.h"
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
+#include "sentry/kernel/audit.h"
 #include "sentry/vfs/anonymous.h"
 #include "sentry/vfs/open.h"
 
@@ -67,7 +68,7 @@ static ssize_t stream_write(struct caller *caller, struct file *file, struct io 
     ssize_t taken = io_get(io, chunk, stream->may_block ? PIPE_BUF : sizeof(chunk));
     if (taken <= 0)
         return taken;
-    ssize_t written = errno_result(write(stream->watch.fd, chunk, (size_t)taken));
+    ssize_t written = audit_write_output(stream->watch.fd, chunk, (size_t)taken);
     io_rewind(io, (size_t)(taken - MAX(written, 0)));
     if (written == -EPIPE)
         caller->raise(caller, SIGPIPE);

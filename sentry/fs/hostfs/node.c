@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
+#include "sentry/fs/hostfs/hidden.h"
 
 #define UNMAPPED_ID 65534
 
@@ -68,6 +69,8 @@ int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode 
     int err = fetch(dir, name, &status);
     if (err)
         return err;
+    if (hostfs_is_hidden(device_of(&status), status.stx_ino))
+        return -ENOENT;
     uint64_t hash = hash_number(status.stx_ino ^ (uint64_t)device_of(&status) << 40);
     map_for_each_match (known, &fs->nodes, hash, struct hostfs_node, node) {
         if (describes(&status, &known->inode)) {

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/tty/pty.h"
+#include "sentry/kernel/audit.h"
 
 struct console {
     struct list link;
@@ -59,8 +60,8 @@ static ssize_t move_host(struct io *io, enum guest_direction direction, struct i
 {
     struct console *console = container_of(io, struct host_io, io)->console;
     bool writing = direction == TO_GUEST;
-    ssize_t moved = errno_result(writing ? write(console->host.fd, local.iov_base, local.iov_len)
-                                         : read(console->host.fd, local.iov_base, local.iov_len));
+    ssize_t moved = writing ? audit_write_output(console->host.fd, local.iov_base, local.iov_len)
+                            : errno_result(read(console->host.fd, local.iov_base, local.iov_len));
     if (moved == -EAGAIN)
         *(writing ? &console->host_writable : &console->host_readable) = false;
     return moved ? moved : -EIO;

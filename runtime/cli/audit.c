@@ -1,0 +1,55 @@
+#include <errno.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "policy/audit.h"
+#include "runtime/cli/cli.h"
+#include "runtime/summary/summary.h"
+
+static const char help[] =
+    "Usage: csbx audit [--all] FILE\n"
+    "\n"
+    "Summarises a log that --audit wrote: what was refused, ran, was written, contacted and read.\n"
+    "With - as FILE it reads standard input.\n"
+    "\n"
+    "  --all   list everything, in full\n";
+
+static int read_log(struct summary *summary, const char *path, struct error *error)
+{
+    AUTO_CLOSE int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC) : dup(STDIN_FILENO);
+    int err = fd < 0 ? -errno : summary_read(summary, fd);
+    if (err)
+        return error_system(error, -err, "%s", path);
+    if (summary->records)
+        return 0;
+    if (summary->other_versions)
+        return error_set(error, EINVAL,
+                         "%s: its version is not %d, the one that this csbx reads; use a newer csbx", path,
+                         AUDIT_VERSION);
+    return error_set(error, EINVAL, "%s: no audit record is in it; name a file that --audit wrote", path);
+}
+
+cli_command cli_audit;
+
+int cli_audit(const struct runtime_options *options, int argc, char **argv, struct error *error)
+{
+    bool all = false;
+    const struct cli_flag flags[] = {{"all", 'a', .given = &all}, {0}};
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 1}, error);
+    if (err)
+        return MIN(err, 0);
+
+    /* A guest chose the names. */
+    uint64_t key[2];
+    if (getrandom(key, sizeof(key), 0) == sizeof(key))
+        hash_seed(key);
+    CLEANUP(summary_free) struct summary summary;
+    summary_init(&summary);
+    err = read_log(&summary, argv[optind], error);
+    if (err)
+        return err;
+    summary_print(&summary, all, stdout);
+    return fflush(stdout) || ferror(stdout) ? error_system(error, errno, "standard output") : 0;
+}

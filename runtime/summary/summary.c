@@ -1,0 +1,76 @@
+#include "runtime/summary/summary.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+#define MOST_SECTION_BYTES (64 * MIB)
+#define MOST_LINE_BYTES MIB
+
+void summary_init(struct summary *summary)
+{
+    *summary = (struct summary){0};
+    for (size_t topic = 0; topic < SUMMARY_TOPICS; topic++)
+        list_init(&summary->sections[topic].entries);
+}
+
+void summary_free(struct summary *summary)
+{
+    for (size_t topic = 0; topic < SUMMARY_TOPICS; topic++) {
+        list_for_each_safe (entry, &summary->sections[topic].entries, struct summary_entry, link)
+            memory_free(entry);
+        map_destroy(&summary->sections[topic].by_text);
+    }
+}
+
+struct summary_entry *summary_entry(struct summary_section *section, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    uint64_t hash = hash_bytes(0, text, size);
+    map_for_each_match (known, &section->by_text, hash, struct summary_entry, node)
+        if (!strcmp(known->text, text))
+            return known;
+
+    struct summary_entry *entry =
+        section->bytes < MOST_SECTION_BYTES ? memory_alloc(sizeof(*entry) + size) : NULL;
+    if (!entry) {
+        section->left_out++;
+        return NULL;
+    }
+    memcpy(entry->text, text, size);
+    map_insert(&section->by_text, &entry->node, hash);
+    list_append(&section->entries, &entry->link);
+    section->entry_count++;
+    section->bytes += sizeof(*entry) + size;
+    return entry;
+}
+
+static void end_line(struct summary *summary, struct buffer *line)
+{
+    if (line->failed)
+        summary->damaged++;
+    else if (line->size)
+        summary_add_line(summary, line->data, line->size);
+    buffer_truncate(line, 0);
+}
+
+int summary_read(struct summary *summary, int fd)
+{
+    AUTO_BUFFER struct buffer line = BUFFER_INIT(MOST_LINE_BYTES);
+    char chunk[64 * KIB];
+    for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk))));) {
+        if (size < 0)
+            return -errno;
+        for (struct reader rest = READER_INIT(chunk, size); rest.size;) {
+            const uint8_t *end = memchr(rest.data, '\n', rest.size);
+            size_t length = end ? (size_t)(end - rest.data) : rest.size;
+            buffer_append(&line, reader_take(&rest, length), length);
+            if (reader_u8(&rest))
+                end_line(summary, &line);
+        }
+    }
+    end_line(summary, &line);
+    return 0;
+}
