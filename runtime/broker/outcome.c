@@ -89,26 +89,43 @@ static void explain_stop(struct buffer *line)
         buffer_printf(line, "a larger --%s allows more", audit_rule_name(outcome.stopped_for));
 }
 
-/* A program that gives up mostly does so at once, so the latest refusal is the likeliest cause. */
-static void explain_failure(struct buffer *line, const struct tally *tally)
+static void add_way_out(struct buffer *line, const struct tally_refusal *refusal)
 {
-    const struct tally_refusal *latest = &tally->latest;
-    const char *option = audit_rule_name(latest->rule), *subject = TEXT_SHOW(latest->subject);
-    if (!latest->count) {
-        buffer_printf(line, "the job failed after it reached a ceiling; a larger --%s allows more", option);
-        return;
-    }
-    buffer_printf(line, "the job failed after a refusal: %s %s", audit_action_name(latest->action), subject);
-    if (*latest->detail && latest->rule != AUDIT_DENY_PATH)
-        buffer_printf(line, " (%s)", TEXT_SHOW(latest->detail));
-    if (latest->rule == AUDIT_DENY_PATH)
-        buffer_printf(line, "; leave out --deny-path '%s' to allow it", TEXT_SHOW(latest->detail));
-    else if (latest->rule == AUDIT_DENY_SYSCALL)
-        buffer_printf(line, "; leave out --deny-syscall %s to allow it", subject);
-    else if (latest->rule == AUDIT_ALLOW_EXEC || latest->rule == AUDIT_ALLOW_NET)
+    const char *option = audit_rule_name(refusal->rule), *subject = TEXT_SHOW(refusal->subject);
+    if (refusal->rule == AUDIT_DENY_PATH)
+        buffer_printf(line, "; to allow it, leave out --deny-path '%s'", TEXT_SHOW(refusal->detail));
+    else if (refusal->rule == AUDIT_DENY_SYSCALL)
+        buffer_printf(line, "; to allow it, leave out --deny-syscall %s", subject);
+    else if (refusal->rule == AUDIT_ALLOW_EXEC && *refusal->detail)
+        buffer_printf(line, "; only a job without --allow-exec can run it");
+    else if (refusal->rule == AUDIT_ALLOW_EXEC || refusal->rule == AUDIT_ALLOW_NET)
         buffer_printf(line, "; to allow it, add --%s %s", option, subject);
     else
         buffer_printf(line, "; a larger --%s allows more", option);
+}
+
+/* A program that gives up mostly does so at once, so the latest refusal is the likeliest cause. */
+static void explain_failure(struct buffer *line, const struct tally_refusal *latest)
+{
+    if (latest->count)
+        buffer_printf(line, "the job failed after a refusal: %s %s", audit_action_name(latest->action),
+                      TEXT_SHOW(latest->subject));
+    else
+        buffer_printf(line, "the job failed after it reached a ceiling");
+    if (*latest->detail && latest->rule != AUDIT_DENY_PATH)
+        buffer_printf(line, " (%s)", TEXT_SHOW(latest->detail));
+    add_way_out(line, latest);
+}
+
+void outcome_explain(struct error *error)
+{
+    const struct tally_refusal *latest = &journal_tally()->latest;
+    if (latest->action != AUDIT_RUN)
+        return;
+    AUTO_BUFFER struct buffer line = BUFFER_INIT(4 * KIB);
+    buffer_printf(&line, "%s", error->text);
+    add_way_out(&line, latest);
+    snprintf(error->text, sizeof(error->text), "%s", buffer_text(&line));
 }
 
 static void judge(struct report *report, struct buffer *line, const char *failure)
@@ -124,7 +141,7 @@ static void judge(struct report *report, struct buffer *line, const char *failur
     } else {
         report->reason = report->signal ? "signal" : "exit";
         if (report->exit_code && report->tally->latest.rule)
-            explain_failure(line, report->tally);
+            explain_failure(line, &report->tally->latest);
     }
     report->message = buffer_text(line);
 }

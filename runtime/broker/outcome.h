@@ -25,6 +25,9 @@ void outcome_abort(const char *why);
 /* For the report, in nanoseconds and bytes. Call before outcome_finish(). */
 void outcome_set_usage(uint64_t cpu_time, uint64_t peak_memory);
 
+/* If a rule kept the program from starting, adds to `error` what would allow it. */
+void outcome_explain(struct error *error);
+
 /*
  * The broker's last act, also after a failure to start. `status` is the exit status as it stands, and
  * `signal` the one that ended the first guest, or 0. `failure` says what went wrong if the sandbox itself
