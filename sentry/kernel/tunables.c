@@ -7,20 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sentry/kernel/shared_memory.h"
+
 #define SPACE " \t\n"
-#define MOST_SEGMENT_BYTES (UINT64_C(1) << 46)
 
 struct tunables tunables = {
     .most_backlog = 4096,
-    .default_ttl = 64,
     .local_ports = {32768, 60999},
     /* Linux allows no group, but there ping has raw sockets. */
     .ping_groups = {0, INT_MAX},
     .keepalive_idle = 7200,
     .keepalive_interval = 75,
     .keepalive_count = 9,
-    .most_segment_bytes = MOST_SEGMENT_BYTES,
-    .most_segments = 4096,
+    .most_segment_bytes = SEGMENT_MOST_BYTES,
+    .most_segments = SEGMENTS_MOST,
 };
 
 static const struct tunable {
@@ -30,20 +30,22 @@ static const struct tunable {
     uint64_t least, most;
 } table[] = {
     {"net/core/somaxconn", &tunables.most_backlog, 1, 0, UINT16_MAX},
-    {"net/ipv4/ip_default_ttl", &tunables.default_ttl, 1, 1, UINT8_MAX},
     {"net/ipv4/ip_local_port_range", tunables.local_ports, 2, 1, UINT16_MAX},
     {"net/ipv4/ping_group_range", tunables.ping_groups, 2, 0, UINT32_MAX},
     {"net/ipv4/tcp_keepalive_intvl", &tunables.keepalive_interval, 1, 1, INT16_MAX},
     {"net/ipv4/tcp_keepalive_probes", &tunables.keepalive_count, 1, 1, INT8_MAX},
     {"net/ipv4/tcp_keepalive_time", &tunables.keepalive_idle, 1, 1, INT16_MAX},
     {"net/ipv6/bindv6only", &tunables.v6_only, 1, 0, 1},
-    {"kernel/shmmax", &tunables.most_segment_bytes, 1, 0, MOST_SEGMENT_BYTES},
-    {"kernel/shmmni", &tunables.most_segments, 1, 0, 4096},
+    {"kernel/shmmax", &tunables.most_segment_bytes, 1, 0, SEGMENT_MOST_BYTES},
+    {"kernel/shmmni", &tunables.most_segments, 1, 0, SEGMENTS_MOST},
 };
 
 const char *tunable_path(size_t index)
 {
-    return index < ARRAY_SIZE(table) ? table[index].path : NULL;
+    if (index < ARRAY_SIZE(table))
+        return table[index].path;
+    index -= ARRAY_SIZE(table);
+    return index < tunables.passed_on.count ? tunables.passed_on.items[index].key : NULL;
 }
 
 static const struct tunable *find(const char *path)

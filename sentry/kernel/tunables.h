@@ -9,7 +9,6 @@
 
 struct tunables {
     uint64_t most_backlog;
-    uint64_t default_ttl;
     uint64_t local_ports[2], ping_groups[2]; /* the first and the last */
     uint64_t keepalive_idle, keepalive_interval, keepalive_count;
     uint64_t v6_only;
@@ -19,7 +18,7 @@ struct tunables {
 };
 extern struct tunables tunables;
 
-/* Their paths in turn, and NULL after the last. */
+/* Their paths in turn, then those in `passed_on`, and NULL after the last. */
 const char *tunable_path(size_t index);
 
 /* Takes as much of a value as the sentry can. Returns 0, -EINVAL, or -ENOENT if `path` is none of them. */

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/kernel/mappings.h"
+#include "sentry/kernel/tunables.h"
 #include "sentry/platform/loans.h"
 #include "sentry/syscalls/handlers.h"
 #include "sentry/vfs/open.h"
@@ -24,8 +25,10 @@ long sys_shmget(struct task *task, const struct call *call)
         return -EINVAL;
     if (err || found)
         return err ? err : found->id;
-    if (!size || size > SEGMENT_MOST_BYTES || flags & SHM_HUGETLB)
+    if (!size || size > tunables.most_segment_bytes || flags & SHM_HUGETLB)
         return -EINVAL;
+    if (segments.by_id.count >= tunables.most_segments)
+        return -ENOSPC;
 
     char name[16];
     snprintf(name, sizeof(name), "/SYSV%08x", (unsigned)key);
@@ -103,8 +106,15 @@ static long put_status(struct task *task, const struct segment *segment, guest_a
 /* Returns the highest index that SHM_STAT takes. */
 static long put_overview(struct task *task, int command, guest_address to)
 {
-    struct shminfo limits = {
-        SEGMENT_MOST_BYTES, 1, segments.most, segments.most, SEGMENT_MOST_BYTES / PAGE_BYTES, 0, 0, 0, 0};
+    struct shminfo limits = {tunables.most_segment_bytes,
+                             1,
+                             tunables.most_segments,
+                             tunables.most_segments,
+                             SEGMENT_MOST_BYTES / PAGE_BYTES,
+                             0,
+                             0,
+                             0,
+                             0};
     struct shm_info usage;
     memset(&usage, 0, sizeof(usage));
     list_for_each (segment, &segments.objects, struct segment, object.link) {

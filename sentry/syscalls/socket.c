@@ -1,6 +1,7 @@
 /* Making, naming, connecting and configuring sockets. */
 #include "sentry/syscalls/socket.h"
 
+#include "sentry/kernel/tunables.h"
 #include "sentry/net/options.h"
 #include "sentry/net/unix.h"
 
@@ -120,7 +121,7 @@ long sys_listen(struct task *task, const struct call *call)
     int err = task_socket(task, (int)call->arg[0], &socket);
     if (err)
         return err;
-    int backlog = (int)MIN((unsigned)call->arg[1], SOCKET_MOST_BACKLOG);
+    int backlog = (int)MIN((unsigned)call->arg[1], tunables.most_backlog);
     return socket->ops->listen ? socket->ops->listen(&task->caller, socket, backlog) : -EOPNOTSUPP;
 }
 

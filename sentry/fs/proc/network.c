@@ -2,43 +2,55 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "sentry/fs/proc/files.h"
+#include "sentry/kernel/tunables.h"
 #include "sentry/net/net.h"
 
-enum {
-    NET_FILES,
-    NET_SETTINGS
-};
+#define SETTINGS_PREFIX "net/"
 
-static const struct net_proc_file *const tables[] = {
-    [NET_FILES] = net_proc_files, [NET_SETTINGS] = net_sysctl_files};
-
-static int show_from_table(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+static int show_net_file(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
-    tables[key->entry->variant][key->item].show(out);
+    net_proc_files[key->item].show(out);
     return 0;
-}
-
-static void offer_table(struct synthetic_scan *scan, struct synthetic_key child, int table)
-{
-    static const struct synthetic_entry entries[] = {
-        {.mode = SYNTHETIC_FILE, .variant = NET_FILES, .show = show_from_table},
-        {.mode = SYNTHETIC_FILE, .variant = NET_SETTINGS, .show = show_from_table},
-    };
-    child.entry = &entries[table];
-    for (child.item = 0; tables[table][child.item].name; child.item++)
-        synthetic_offer(scan, tables[table][child.item].name, &child);
 }
 
 void proc_offer_net_files(struct synthetic_scan *scan, struct synthetic_key child)
 {
-    offer_table(scan, child, NET_FILES);
+    static const struct synthetic_entry entry = {.mode = SYNTHETIC_FILE, .show = show_net_file};
+    child.entry = &entry;
+    for (child.item = 0; net_proc_files[child.item].name; child.item++)
+        synthetic_offer(scan, net_proc_files[child.item].name, &child);
+}
+
+static int show_fixed_setting(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    net_sysctl_files[key->item].show(out);
+    return 0;
+}
+
+static int show_tunable(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    tunable_show(tunable_path(key->item), out);
+    return 0;
 }
 
 void proc_offer_net_settings(struct synthetic_scan *scan, struct synthetic_key child)
 {
-    offer_table(scan, child, NET_SETTINGS);
+    static const struct synthetic_entry fixed = {.mode = SYNTHETIC_FILE, .show = show_fixed_setting};
+    static const struct synthetic_entry tunable = {.mode = SYNTHETIC_FILE, .show = show_tunable};
+    child.entry = &fixed;
+    for (child.item = 0; net_sysctl_files[child.item].name; child.item++) {
+        char path[NAME_MAX];
+        snprintf(path, sizeof(path), SETTINGS_PREFIX "%s", net_sysctl_files[child.item].name);
+        if (!tunable_show(path, NULL))
+            synthetic_offer(scan, net_sysctl_files[child.item].name, &child);
+    }
+    child.entry = &tunable;
+    for (child.item = 0; tunable_path(child.item); child.item++)
+        if (!strncmp(tunable_path(child.item), SETTINGS_PREFIX, strlen(SETTINGS_PREFIX)))
+            synthetic_offer(scan, tunable_path(child.item) + strlen(SETTINGS_PREFIX), &child);
 }
 
 static int show_interface_file(struct caller *caller, const struct synthetic_key *key, struct buffer *out)

@@ -11,12 +11,19 @@
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/leases.h"
 #include "sentry/kernel/shared_memory.h"
+#include "sentry/kernel/tunables.h"
 
 #define UUID_BYTES 16
 
 static int show_number(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
     buffer_printf(out, "%ld\n", key->entry->variant);
+    return 0;
+}
+
+static int show_tunable(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    tunable_show(key->entry->name, out);
     return 0;
 }
 
@@ -105,8 +112,8 @@ const struct synthetic_entry proc_setting_entries[] = {
     {"kernel/random/uuid", SYNTHETIC_FILE, .show = show_uuid},
     TEXT("kernel/sem", "32000\t1024000000\t500\t32000"),
     NUMBER("kernel/shmall", SEGMENT_MOST_BYTES / PAGE_BYTES),
-    NUMBER("kernel/shmmax", SEGMENT_MOST_BYTES),
-    NUMBER("kernel/shmmni", SEGMENTS_MOST),
+    {"kernel/shmmax", SYNTHETIC_FILE, .show = show_tunable},
+    {"kernel/shmmni", SYNTHETIC_FILE, .show = show_tunable},
     NUMBER("kernel/tainted", 0),
     NUMBER("kernel/threads-max", KERNEL_MOST_TASKS),
     TEXT("kernel/version", KERNEL_VERSION),
