@@ -7,9 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-
-/* What guests start with on the host, so that the OOM killer takes any of them before the sentry. */
-#define HOST_OOM_SCORE_ADJUSTMENT 500
+#include "sentry/kernel/oom_score.h"
 
 const char *const host_system_paths[HOST_SYSTEM_FILES] = {
     [HOST_CPUINFO] = "/proc/cpuinfo", [HOST_MEMINFO] = "/proc/meminfo", [HOST_STAT] = "/proc/stat",
@@ -89,7 +87,7 @@ int host_set_oom_score_adjustment(struct process *process, int value)
 {
     char path[32], text[16];
     snprintf(path, sizeof(path), "%d/oom_score_adj", process->pid);
-    snprintf(text, sizeof(text), "%d", HOST_OOM_SCORE_ADJUSTMENT + MAX(value, 0) / 2);
+    snprintf(text, sizeof(text), "%d", oom_score_for_guest(value));
     int err = fd_write_text(procfs, path, text);
     if (!err)
         process->oom_score_adjustment = value;
