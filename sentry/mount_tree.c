@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/magic.h>
 
+#include "sentry/fs/disk.h"
 #include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/fs/proc/proc.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
@@ -207,5 +208,8 @@ int mount_tree_build(const struct sentry_setup *setup, struct fs_context **out, 
         err = protect_all(caller, &config->readonly_paths, "readonlyPaths", mount_read_only, error);
     if (!err)
         err = protect_all(caller, &config->masked_paths, "maskedPaths", mount_nodes_mask, error);
-    return err ? err : enter_working_folder(caller, setup, error);
+    if (!err)
+        err = enter_working_folder(caller, setup, error);
+    disk_set_ceiling(setup->policy->ceilings.disk);
+    return err;
 }

@@ -2,6 +2,7 @@
 #include <linux/falloc.h>
 #include <unistd.h>
 
+#include "sentry/fs/disk.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/kernel/leases.h"
 #include "sentry/kernel/worker.h"
@@ -43,7 +44,9 @@ static int check_room(const struct file *file, off_t length)
     struct statfs status;
     int err = vfs_statfs(&file->path, &status);
     uint64_t room = status.f_bavail * (uint64_t)status.f_bsize + file->inode->blocks * 512;
-    return err ? err : status.f_blocks && (uint64_t)length > room ? -ENOSPC : 0;
+    if (err || !status.f_blocks || (uint64_t)length <= room)
+        return err;
+    return disk_check_room(disk_pages_for((uint64_t)length)) ?: -ENOSPC;
 }
 
 /* Memory is allocated a page at a time, so a large request is spread over many runs, and dies with its

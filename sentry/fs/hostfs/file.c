@@ -23,8 +23,10 @@ static ssize_t hostfs_read(struct caller *caller, struct file *file, struct io *
 
 static ssize_t hostfs_write(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
+    ssize_t moved = disk_write(hostfs_account(file->path.dentry), fd_of(file), io, offset, io->left);
     hostfs_touch(file->path.dentry);
-    return host_write(fd_of(file), io, offset, io->left);
+    hostfs_growth_changed(file->inode);
+    return moved;
 }
 
 static off_t hostfs_seek(struct file *file, off_t offset, int whence)
@@ -66,8 +68,10 @@ static int hostfs_list(struct caller *caller, struct file *file, struct dirent_s
 
 static int hostfs_allocate(struct file *file, int mode, off_t offset, off_t length)
 {
+    int err = disk_allocate(hostfs_account(file->path.dentry), fd_of(file), mode, offset, length);
     hostfs_touch(file->path.dentry);
-    return (int)errno_result(fallocate(fd_of(file), mode, offset, length));
+    hostfs_growth_changed(file->inode);
+    return err;
 }
 
 static int hostfs_duplicate(struct file *file)
@@ -75,9 +79,15 @@ static int hostfs_duplicate(struct file *file)
     return (int)errno_result(fcntl(fd_of(file), F_DUPFD_CLOEXEC, 0));
 }
 
+/* Private mappings count too: the guest can use the descriptor that it is lent for a shared one. */
 static int hostfs_map(struct file *file, bool shared)
 {
-    return hostfs_duplicate(file);
+    const struct mount *mount = file->path.mount;
+    int err = file_is_writable(file) ? disk_prepare_mapping(hostfs_account(file->path.dentry), fd_of(file)) : 0;
+    if (!err && disk_has_ceiling() && mount != mount_internal() && !(mount->flags & MS_RDONLY))
+        hostfs_node(file->path.dentry)->growth.ever_mapped = true;
+    hostfs_growth_changed(file->inode);
+    return err ? err : hostfs_duplicate(file);
 }
 
 /* One owner may lock through files of several access modes, so the handle has all that the host will give. */
@@ -93,6 +103,7 @@ static void hostfs_release(struct file *file)
     list_remove(&open->link);
     fd_close(&open->fd);
     memory_free(open);
+    hostfs_growth_review(file->path.dentry);
 }
 
 static const struct file_ops regular_ops = {

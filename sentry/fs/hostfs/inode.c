@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -56,9 +57,11 @@ static int create_unnamed(struct hostfs *fs, int dir, const struct inode_spec *s
     AUTO_CLOSE int fd =
         openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, spec->mode & ~SET_ID_BITS & ALLPERMS);
     int err = fd < 0 ? -errno : finish_node(fs, fd, "", spec, out);
-    if (!err)
-        hostfs_keep_handle(*out, fd_take(&fd));
-    return err;
+    if (err)
+        return err;
+    hostfs_keep_handle(*out, fd_take(&fd));
+    container_of(*out, struct hostfs_node, inode)->growth.nameless = true;
+    return 0;
 }
 
 static int hostfs_create_node(struct dentry *dir, const char *name, const struct inode_spec *spec,
@@ -71,8 +74,14 @@ static int hostfs_create_node(struct dentry *dir, const char *name, const struct
     if (!name)
         return create_unnamed(fs, fd, spec, out);
     hostfs_touch(dir);
-    int err = make_node(fd, name, spec);
-    return err ? err : finish_node(fs, fd, name, spec, out);
+    int err = disk_check_room(1);
+    if (!err)
+        err = make_node(fd, name, spec);
+    if (!err)
+        err = finish_node(fs, fd, name, spec, out);
+    if (!err)
+        hostfs_name_added(*out);
+    return err;
 }
 
 /* Finding a handle can close others, though never one that is a duplicate. */
@@ -93,12 +102,18 @@ static int hostfs_link(struct dentry *from, struct dentry *dir, const char *name
         return fd;
     hostfs_touch(from);
     hostfs_touch(dir);
+    int err = disk_check_room(1);
     /* What is followed is the sentry's own link to the handle, which ends at the inode, symlink or not. */
-    return (int)errno_result(linkat(AT_FDCWD, host_name(source).text, fd, name, AT_SYMLINK_FOLLOW));
+    if (!err)
+        err = (int)errno_result(linkat(AT_FDCWD, host_name(source).text, fd, name, AT_SYMLINK_FOLLOW));
+    if (!err)
+        hostfs_name_added(from->inode);
+    return err;
 }
 
 static void forget_removed(struct dentry *removed)
 {
+    hostfs_name_removed(removed);
     hostfs_touch(removed);
     fd_cache_close(&hostfs_node(removed)->handle);
 }
@@ -127,7 +142,9 @@ static int hostfs_rename(struct dentry *from, struct dentry *dir, const char *na
     hostfs_touch(from);
     hostfs_touch(from->parent);
     hostfs_touch(dir);
-    if (replaced)
+    if (replaced && flags & RENAME_EXCHANGE)
+        hostfs_touch(replaced);
+    else if (replaced)
         forget_removed(replaced);
     return 0;
 }
@@ -148,7 +165,10 @@ static int hostfs_readlink(struct caller *caller, struct dentry *link, char *tar
 static int change_size(struct dentry *dentry, int fd, off_t size)
 {
     int err = hostfs_disarm(dentry, fd);
-    return err ? err : (int)errno_result(truncate(host_name(fd).text, size));
+    if (!err)
+        err = disk_resize(hostfs_account(dentry), fd, size);
+    hostfs_growth_changed(dentry->inode);
+    return err;
 }
 
 static int hostfs_change(struct dentry *dentry, const struct inode_change *change)
@@ -197,13 +217,18 @@ static int hostfs_xattr_list(struct dentry *dentry, struct buffer *out)
 static int hostfs_xattr_set(struct dentry *dentry, const char *name, const void *value, size_t size,
                             int flags)
 {
-    int fd = hostfs_handle(dentry);
+    struct disk_account *account = hostfs_account(dentry);
+    int err = disk_check_room(disk_pages_for(size));
+    int fd = err ? err : hostfs_handle(dentry);
     if (fd < 0)
         return fd;
     hostfs_touch(dentry);
     struct host_name path = host_name(fd);
-    return (int)errno_result(value ? setxattr(path.text, name, value, size, flags)
-                                   : removexattr(path.text, name));
+    err = (int)errno_result(value ? setxattr(path.text, name, value, size, flags)
+                                  : removexattr(path.text, name));
+    disk_settle(account, fd);
+    hostfs_growth_changed(dentry->inode);
+    return err;
 }
 
 const struct inode_ops hostfs_inode_ops = {
@@ -227,7 +252,10 @@ const struct inode_ops hostfs_inode_ops = {
 static int hostfs_statfs(struct dentry *dentry, struct statfs *out)
 {
     int fd = hostfs_handle(dentry);
-    return fd < 0 ? fd : (int)errno_result(fstatfs(fd, out));
+    int err = fd < 0 ? fd : (int)errno_result(fstatfs(fd, out));
+    if (!err && !(out->f_flags & ST_RDONLY))
+        disk_limit_statfs(out);
+    return err;
 }
 
 int hostfs_create(int tree, const struct hostfs_options *options, struct dentry **root)

@@ -1,6 +1,7 @@
 /* hostfs's own view of an inode, and the way from one to a host descriptor. */
 #pragma once
 
+#include "sentry/fs/disk.h"
 #include "sentry/fs/fd_cache.h"
 #include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/vfs/file.h"
@@ -13,12 +14,21 @@ struct hostfs {
     struct map nodes; /* by device and number */
 };
 
+struct hostfs_growth {
+    struct disk_account contents, names;
+    bool counted;  /* `contents` knows what the file took before */
+    bool nameless; /* its last name has gone, or it never had one */
+    bool ever_mapped;
+    bool holds_node;
+};
+
 struct hostfs_node {
     struct inode inode;
     struct map_node node;
     uint64_t fetched; /* the `vfs_epoch` of the attributes */
     struct cached_fd handle;
     struct list open_files;
+    struct hostfs_growth growth;
 };
 
 /* `data` of an open file. */
@@ -65,3 +75,13 @@ int hostfs_open(struct caller *caller, struct file *file);
 int hostfs_open_path(struct file *file);
 /* Takes from a file in a volume whatever would let it run with privileges. Returns 0 or -errno. */
 int hostfs_disarm(struct dentry *dentry, int fd);
+
+/* growth.c */
+/* The account for a change of the file's contents. Call hostfs_growth_changed() after it. */
+struct disk_account *hostfs_account(struct dentry *dentry);
+void hostfs_growth_changed(struct inode *inode);
+void hostfs_name_added(struct inode *inode);
+/* Call while the inode has the link count from before. */
+void hostfs_name_removed(struct dentry *dentry);
+/* Stops counting a file that has no name, and that nothing holds any more. */
+void hostfs_growth_review(struct dentry *dentry);

@@ -23,11 +23,6 @@ struct tmpfs_host_file {
     char name[24]; /* in the backing */
 };
 
-static uint64_t pages_for(uint64_t bytes)
-{
-    return (bytes + PAGE_BYTES - 1) / PAGE_BYTES;
-}
-
 /* Pages that the file system may still take. Guests also fill the backing unseen, through mappings. */
 static uint64_t free_pages(const struct tmpfs *fs)
 {
@@ -60,9 +55,10 @@ static int set_stored(struct tmpfs_node *node, size_t stored)
             return -ENOSPC;
         node->bytes = bytes ? bytes : node->bytes;
     }
-    tmpfs_of(node)->small_pages += pages_for(stored) - pages_for(node->stored);
+    tmpfs_of(node)->small_pages += disk_pages_for(stored) - disk_pages_for(node->stored);
     node->stored = stored;
-    node->inode.blocks = pages_for(stored) * BLOCKS_PER_PAGE;
+    disk_record(&node->account, disk_pages_for(stored));
+    node->inode.blocks = disk_pages_for(stored) * BLOCKS_PER_PAGE;
     return 0;
 }
 
@@ -106,6 +102,7 @@ static int move_to_host(struct tmpfs_node *node)
         return err == -EMFILE ? -ENFILE : err;
     }
     set_stored(node, 0);
+    disk_settle(&node->account, fd);
     fd_cache_put(&node->host->cached, fd_take(&fd));
     return node->host->cached.fd;
 }
@@ -135,14 +132,16 @@ static void note_modified(struct tmpfs_node *node)
 {
     inode_touch_modified(&node->inode);
     tmpfs_drop_capabilities(node);
+    tmpfs_note_change(node);
 }
 
 int tmpfs_resize(struct tmpfs_node *node, off_t size)
 {
     if (node->host) {
         int fd = host_fd(node);
-        if (fd < 0 || ftruncate(fd, size))
-            return fd < 0 ? fd : -errno;
+        int err = fd < 0 ? fd : disk_resize(&node->account, fd, size);
+        if (err)
+            return err;
     } else if ((size_t)size < node->stored) {
         set_stored(node, (size_t)size);
     }
@@ -154,9 +153,13 @@ int tmpfs_resize(struct tmpfs_node *node, off_t size)
 static ssize_t write_small(struct tmpfs_node *node, struct io *io, size_t offset)
 {
     size_t before = node->stored, end = offset + io->left;
-    if (pages_for(end) > pages_for(before)) {
+    if (disk_pages_for(end) > disk_pages_for(before)) {
+        int err = offset / PAGE_BYTES < disk_pages_for(before) ? 0 : disk_check_room(1);
+        if (err)
+            return err;
         uint64_t room = free_pages(tmpfs_of(node));
-        end = MIN(end, (pages_for(before) + room) * PAGE_BYTES);
+        room = MIN(room, disk_room());
+        end = MIN(end, (disk_pages_for(before) + room) * PAGE_BYTES);
     }
     if (end <= offset || (end > before && set_stored(node, end)))
         return -ENOSPC;
@@ -179,14 +182,16 @@ static ssize_t write_on_host(struct tmpfs_node *node, struct io *io, off_t offse
     uint64_t paid_for = ROUND_UP((uint64_t)MAX(node->inode.size, offset), PAGE_BYTES);
     if (end > paid_for && tmpfs_of(node)->small_pages)
         end = MIN(end, paid_for + free_pages(tmpfs_of(node)) * PAGE_BYTES);
-    return end > (uint64_t)offset ? host_write(fd, io, offset, end - (uint64_t)offset) : -ENOSPC;
+    if (end <= (uint64_t)offset)
+        return disk_check_room(1) ?: -ENOSPC;
+    return disk_write(&node->account, fd, io, offset, end - (uint64_t)offset);
 }
 
 ssize_t tmpfs_write(struct tmpfs_node *node, struct io *io, off_t offset)
 {
     if (!io->left)
         return 0;
-    bool leaves_hole = (uint64_t)offset / PAGE_BYTES > pages_for(node->stored);
+    bool leaves_hole = (uint64_t)offset / PAGE_BYTES > disk_pages_for(node->stored);
     bool small = !node->host && !leaves_hole && (uint64_t)offset + io->left <= SMALL_FILE_BYTES &&
                  memory_in_use() < SENTRY_MEMORY_FOR_FILES;
     ssize_t moved = small ? write_small(node, io, (size_t)offset) : write_on_host(node, io, offset);
@@ -255,16 +260,23 @@ static int file_allocate(struct file *file, int mode, off_t offset, off_t length
 {
     struct tmpfs_node *node = node_of(file);
     int fd = move_to_host(node);
-    if (fd < 0 || fallocate(fd, mode, offset, length))
-        return fd < 0 ? fd : -errno;
+    int err = fd < 0 ? fd : disk_allocate(&node->account, fd, mode, offset, length);
+    if (err)
+        return err;
     note_modified(node);
     return tmpfs_refresh(file->path.dentry);
 }
 
 static int file_map(struct file *file, bool shared)
 {
-    int fd = move_to_host(node_of(file));
-    return fd < 0 ? fd : host_reopen(fd, file->flags & O_ACCMODE);
+    struct tmpfs_node *node = node_of(file);
+    int fd = move_to_host(node);
+    int err = fd < 0 ? fd : disk_prepare_mapping(&node->account, fd);
+    if (err)
+        return err;
+    if (file_is_writable(file))
+        tmpfs_note_change(node);
+    return host_reopen(fd, file->flags & O_ACCMODE);
 }
 
 static long file_control(struct caller *caller, struct file *file, int command, uint64_t argument)

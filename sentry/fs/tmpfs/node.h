@@ -1,6 +1,7 @@
 /* tmpfs's insides, which the overlay builds on. */
 #pragma once
 
+#include "sentry/fs/disk.h"
 #include "sentry/fs/fd_cache.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 
@@ -12,12 +13,14 @@ struct tmpfs {
     uint64_t inodes, most_inodes;
     uint64_t small_pages; /* pages of the files whose bytes are in the sentry */
     struct map entries;   /* of all folders, by folder and name */
+    bool notes_changes;
 };
 
 /* A node that has links holds a reference to itself. */
 struct tmpfs_node {
     struct inode inode;
     struct tmpfs_xattr *xattrs;
+    bool changed; /* by a guest: its bytes, attributes or names */
     union {
         struct {
             struct list entries;
@@ -28,6 +31,7 @@ struct tmpfs_node {
             char *bytes; /* the first `stored` bytes; the rest, up to the size, are zeroes */
             size_t stored;
             struct tmpfs_host_file *host; /* once the bytes have moved */
+            struct disk_account account;
         };
     };
 };
@@ -48,6 +52,11 @@ static inline struct tmpfs_node *tmpfs_node(const struct dentry *dentry)
 static inline struct tmpfs *tmpfs_of(const struct tmpfs_node *node)
 {
     return container_of(node->inode.fs, struct tmpfs, fs);
+}
+
+static inline void tmpfs_note_change(struct tmpfs_node *node)
+{
+    node->changed = tmpfs_of(node)->notes_changes;
 }
 
 extern const struct inode_ops tmpfs_inode_ops;

@@ -139,6 +139,7 @@ static int tmpfs_create_node(struct dentry *dir, const char *name, const struct 
         return -ENOSPC;
     } else {
         inode_get(&node->inode);
+        tmpfs_note_change(node);
         note_child(dir->inode, &node->inode, 1);
     }
     *out = &node->inode;
@@ -153,6 +154,7 @@ static int tmpfs_link(struct dentry *from, struct dentry *dir, const char *name)
     if (!from->inode->links++)
         inode_get(from->inode);
     from->inode->changed = inode_now();
+    tmpfs_note_change(tmpfs_node(from));
     note_child(dir->inode, from->inode, 1);
     return 0;
 }
@@ -193,6 +195,7 @@ static void note_move(struct dentry *moved, struct dentry *to)
     note_child(to->inode, moved->inode, 1);
     note_child(moved->parent->inode, moved->inode, -1);
     moved->inode->changed = inode_now();
+    tmpfs_note_change(tmpfs_node(moved));
 }
 
 static int tmpfs_rename(struct dentry *from, struct dentry *dir, const char *name, struct dentry *replaced,
@@ -227,7 +230,10 @@ static int tmpfs_change(struct dentry *dentry, const struct inode_change *change
     int err = change->what & CHANGE_SIZE ? tmpfs_resize(tmpfs_node(dentry), change->size) : 0;
     if (!err && change->what & (CHANGE_UID | CHANGE_GID | CHANGE_SIZE))
         tmpfs_drop_capabilities(tmpfs_node(dentry));
-    return err ? err : inode_change_attributes(dentry, change);
+    if (err)
+        return err;
+    tmpfs_note_change(tmpfs_node(dentry));
+    return inode_change_attributes(dentry, change);
 }
 
 const struct inode_ops tmpfs_inode_ops = {
@@ -255,6 +261,7 @@ static int tmpfs_statfs(struct dentry *dentry, struct statfs *out)
     if (fstatfs(fs->backing, out))
         return -errno;
     out->f_bavail = out->f_bfree -= MIN(out->f_bfree, fs->small_pages);
+    disk_limit_statfs(out);
     out->f_files = fs->most_inodes;
     out->f_ffree = fs->most_inodes - MIN(fs->inodes, fs->most_inodes);
     return 0;

@@ -1,0 +1,181 @@
+#include "sentry/fs/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/falloc.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sentry/fs/host_io.h"
+#include "sentry/kernel/audit.h"
+
+static uint64_t ceiling, used; /* in pages */
+
+/* A host file's, in pages. */
+struct extent {
+    uint64_t length, filled;
+};
+
+void disk_set_ceiling(uint64_t bytes)
+{
+    ceiling = disk_pages_for(bytes);
+}
+
+bool disk_has_ceiling(void)
+{
+    return ceiling;
+}
+
+uint64_t disk_room(void)
+{
+    return ceiling ? ceiling - MIN(used, ceiling) : INT64_MAX / PAGE_BYTES + 1;
+}
+
+static int refuse(void)
+{
+    audit_limit(NULL, AUDIT_DISK);
+    return -ENOSPC;
+}
+
+int disk_check_room(uint64_t pages)
+{
+    return pages > disk_room() ? refuse() : 0;
+}
+
+void disk_record(struct disk_account *account, uint64_t pages)
+{
+    if (!ceiling)
+        return;
+    used += pages - account->pages;
+    account->pages = pages;
+}
+
+static int measure(int fd, struct extent *out)
+{
+    struct statx status;
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_SIZE | STATX_BLOCKS, &status))
+        return -errno;
+    *out = (struct extent){disk_pages_for(status.stx_size), disk_pages_for(status.stx_blocks * 512)};
+    return 0;
+}
+
+static uint64_t pages_taken(const struct disk_account *account, struct extent extent)
+{
+    return account->mapped ? MAX(extent.length, extent.filled) : extent.filled;
+}
+
+static uint64_t pages_owed(const struct disk_account *account, uint64_t taken)
+{
+    return taken - MIN(taken, account->free_pages);
+}
+
+void disk_settle(struct disk_account *account, int fd)
+{
+    struct extent extent;
+    if (ceiling && !measure(fd, &extent))
+        disk_record(account, pages_owed(account, pages_taken(account, extent)));
+}
+
+void disk_limit_statfs(struct statfs *status)
+{
+    if (!ceiling || status->f_bsize <= 0)
+        return;
+    uint64_t unit = (uint64_t)(status->f_frsize ? status->f_frsize : status->f_bsize);
+    status->f_blocks = MIN(status->f_blocks, ceiling * PAGE_BYTES / unit);
+    status->f_bfree = status->f_bavail = MIN(status->f_bavail, disk_room() * PAGE_BYTES / unit);
+}
+
+/* The first page from `first` on that would take more of the disk if it were written. */
+static uint64_t first_unpaid_page(const struct disk_account *account, int fd, struct extent extent,
+                                  uint64_t first)
+{
+    if (account->mapped)
+        return extent.length;
+    if (first >= extent.length)
+        return first;
+    /* What fallocate has set aside looks like a hole. */
+    if (extent.filled >= extent.length && used <= ceiling)
+        return extent.length;
+    off_t hole = lseek(fd, (off_t)(first * PAGE_BYTES), SEEK_HOLE);
+    return hole < 0 ? first : disk_pages_for((uint64_t)hole);
+}
+
+/* How far a write from `offset` to `end` can go. */
+static uint64_t affordable_end(const struct disk_account *account, int fd, uint64_t offset, uint64_t end)
+{
+    uint64_t first = offset / PAGE_BYTES, room = disk_room();
+    struct extent extent;
+    if (!ceiling || (!account->mapped && disk_pages_for(end) - first <= room))
+        return end;
+    if (measure(fd, &extent))
+        return offset;
+    room += account->free_pages - MIN(account->free_pages, pages_taken(account, extent));
+    uint64_t last = first_unpaid_page(account, fd, extent, first) + room;
+    return last < disk_pages_for(end) ? last * PAGE_BYTES : end;
+}
+
+ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t offset, size_t most)
+{
+    uint64_t start = (uint64_t)offset, end = affordable_end(account, fd, start, start + MIN(most, io->left));
+    if (end <= start)
+        return io->left ? refuse() : 0;
+    ssize_t moved = host_write(fd, io, offset, end - start);
+    disk_settle(account, fd);
+    return moved;
+}
+
+/* For a file that is to count for at least `pages`. */
+static int check_growth(const struct disk_account *account, uint64_t pages)
+{
+    uint64_t owed = pages_owed(account, pages);
+    return disk_check_room(owed - MIN(owed, account->pages));
+}
+
+int disk_resize(struct disk_account *account, int fd, off_t size)
+{
+    int err = account->mapped ? check_growth(account, disk_pages_for((uint64_t)size)) : 0;
+    if (!err)
+        err = (int)errno_result(truncate(host_name(fd).text, size));
+    disk_settle(account, fd);
+    return err;
+}
+
+int disk_prepare_mapping(struct disk_account *account, int fd)
+{
+    if (!ceiling || account->mapped)
+        return 0;
+    struct extent extent = {0};
+    int err = measure(fd, &extent);
+    if (!err)
+        err = check_growth(account, extent.length);
+    account->mapped = !err;
+    disk_settle(account, fd);
+    return err;
+}
+
+static int check_allocation(const struct disk_account *account, int fd, int mode, uint64_t offset,
+                            uint64_t end)
+{
+    if (mode & FALLOC_FL_PUNCH_HOLE)
+        return 0;
+    struct extent extent = {0};
+    int err = measure(fd, &extent);
+    if (err)
+        return err;
+    /* Pages beyond a file's end, or moved about in it, would hide its holes from the reckoning. */
+    if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_ZERO_RANGE) ||
+        (mode & FALLOC_FL_KEEP_SIZE && disk_pages_for(end) > extent.length))
+        return -EOPNOTSUPP;
+    return affordable_end(account, fd, offset, end) < end ? refuse() : 0;
+}
+
+int disk_allocate(struct disk_account *account, int fd, int mode, off_t offset, off_t length)
+{
+    int err =
+        ceiling ? check_allocation(account, fd, mode, (uint64_t)offset, (uint64_t)(offset + length)) : 0;
+    if (!err)
+        err = (int)errno_result(fallocate(fd, mode, offset, length));
+    disk_settle(account, fd);
+    return err;
+}

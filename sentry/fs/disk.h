@@ -1,0 +1,48 @@
+/*
+ * The ceiling on what guests store: one budget of pages for every tmpfs, overlay and memfd, and for what they
+ * add to the host's folders. A call that would pass it gives ENOSPC and is audited.
+ *
+ * The sentry sees nothing of what happens through a mapping. So from the time that a file is mapped, its
+ * holes count as if they were filled.
+ *
+ * Without a ceiling nothing is counted, and the functions below are the plain host calls.
+ */
+#pragma once
+
+#include <sys/vfs.h>
+
+#include "sentry/vfs/io.h"
+
+/* What one file counts for. It starts zeroed. */
+struct disk_account {
+    uint64_t pages;
+    uint64_t free_pages; /* what a file of the host took before guests changed it */
+    bool mapped;
+};
+
+/* Zero for none. */
+void disk_set_ceiling(uint64_t bytes);
+bool disk_has_ceiling(void);
+
+static inline uint64_t disk_pages_for(uint64_t bytes)
+{
+    return (bytes + PAGE_BYTES - 1) / PAGE_BYTES;
+}
+
+/* The pages that are left. */
+uint64_t disk_room(void);
+/* Returns 0, or audits the limit and returns -ENOSPC. */
+int disk_check_room(uint64_t pages);
+/* Makes the account count for that many pages, whether or not there is room. */
+void disk_record(struct disk_account *account, uint64_t pages);
+/* The same for as many as the host's file takes now. */
+void disk_settle(struct disk_account *account, int fd);
+/* Lowers a file system's figures to the budget's. */
+void disk_limit_statfs(struct statfs *status);
+
+/* Like host_write(). */
+ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t offset, size_t most);
+/* These return 0 or -errno. Only for the last must `fd` be more than an O_PATH descriptor. */
+int disk_resize(struct disk_account *account, int fd, off_t size);
+int disk_prepare_mapping(struct disk_account *account, int fd);
+int disk_allocate(struct disk_account *account, int fd, int mode, off_t offset, off_t length);
