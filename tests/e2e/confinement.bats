@@ -74,7 +74,7 @@ host_descriptors() {
     assert_confined "$SPAWNER"
     assert_equal "$(xargs <"$BUNDLE/output")" "/proc/1 2 ready"
     assert_equal "$(field "$SPAWNER" State)" "t (tracing stop)"
-    assert_equal "$(readlink "/proc/$SPAWNER/ns/"{pid,pid_for_children})" "$(readlink "/proc/"{$SENTRY,$GUEST}/ns/pid)"
+    assert_equal "$(readlink "/proc/$SPAWNER/ns/"{pid,pid_for_children})" "$(readlink "/proc/$SENTRY/ns/pid" "/proc/$GUEST/ns/pid")"
     assert_equal "$(tr -d '\0' <"/proc/$SPAWNER/environ")" ""
     assert_equal "$(readlink "/proc/$SPAWNER/fd/"* | grep -Ev '^(socket:|anon_inode:seccomp|/memfd:csbx-stub)')" ""
 }
