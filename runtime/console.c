@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@
 #include "base/loop.h"
 #include "base/memory.h"
 #include "runtime/raw_mode.h"
+#include "runtime/unix_socket.h"
 
 #define END_OF_FILE_KEY '\004'
 
@@ -52,10 +54,11 @@ static int make_raw(int terminal)
     return tcsetattr(terminal, TCSANOW, &settings);
 }
 
-int console_open(struct console *console, const struct oci_process *process, struct error *error)
+int console_open(struct console *console, const struct oci_process *process, bool for_user,
+                 struct error *error)
 {
     struct winsize size = {0};
-    if (!read_user_size(&size) || !size.ws_row)
+    if (!for_user || !read_user_size(&size) || !size.ws_row)
         size = (struct winsize){.ws_row = process->console_height, .ws_col = process->console_width};
 
     const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK;
@@ -65,6 +68,19 @@ int console_open(struct console *console, const struct oci_process *process, str
         return error_system(error, errno, "process.terminal: cannot make a pty through /dev/ptmx");
     *console = (struct console){.master = fd_take(&master), .slave = fd_take(&slave)};
     return 0;
+}
+
+int console_hand_over(struct console *console, const char *path, struct error *error)
+{
+    static const char name[] = "/dev/ptmx";
+    AUTO_CLOSE int engine = unix_socket_connect(AT_FDCWD, path, SOCK_STREAM);
+    if (engine == -EPROTOTYPE)
+        engine = unix_socket_connect(AT_FDCWD, path, SOCK_SEQPACKET);
+    int err = engine < 0 ? engine : (int)errno_result(fcntl(console->master, F_SETFL, 0));
+    if (!err)
+        err = fd_send(engine, name, strlen(name), console->master);
+    fd_close(&console->master);
+    return err ? error_system(error, -err, "--console-socket: %s", path) : 0;
 }
 
 void console_resize(struct console *console)

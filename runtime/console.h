@@ -1,6 +1,7 @@
 /*
  * `process.terminal`, outside the sandbox: a host pty, whose slave goes to the sentry and whose master is
- * copied to and from standard input and output. The sentry never holds the user's own terminal.
+ * copied to and from standard input and output, or else handed to an engine. The sentry never holds the
+ * user's own terminal.
  */
 #pragma once
 
@@ -14,8 +15,12 @@ struct console {
 
 #define CONSOLE_INIT ((struct console){.master = -1, .slave = -1})
 
-/* Makes the pty, with the size of the user's terminal or else consoleSize. Returns 0 or -errno. */
-int console_open(struct console *console, const struct oci_process *process, struct error *error);
+/* Makes the pty, with consoleSize or, `for_user`, the size of the user's terminal. Returns 0 or -errno. */
+int console_open(struct console *console, const struct oci_process *process, bool for_user,
+                 struct error *error);
+
+/* Sends the master to whoever listens on the Unix socket at `path`, and closes it. Returns 0 or -errno. */
+int console_hand_over(struct console *console, const char *path, struct error *error);
 
 /*
  * Puts the user's terminal, if standard input is one, in raw mode, and copies both ways as base/loop turns.

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -13,20 +14,101 @@
 #include "runtime/broker/broker.h"
 #include "runtime/host.h"
 #include "runtime/namespaces.h"
-#include "runtime/state.h"
+#include "runtime/unix_socket.h"
 #include "sentry/syscalls/restrictions.h"
 
-static int open_streams(struct container *container, const struct runtime_options *options,
-                        struct broker_setup *setup, struct error *error)
+static int already_exists(const char *id, struct error *error)
 {
-    struct streams *streams = &container->streams;
-    const struct oci_process *process = &container->config->process;
-    if (process->terminal && console_open(&container->console, process, error))
+    return error_set(error, EEXIST, "container with given ID already exists: %s", id);
+}
+
+/* With the folder locked: 0 if it holds no container, or -EAGAIN once it has deleted what a killed run left.
+ */
+static int check_vacant(const struct state *state, struct error *error)
+{
+    if (faccessat(state->folder, STATE_RECORD, F_OK, AT_SYMLINK_NOFOLLOW))
+        return state_clear(state, error);
+    AUTO_CONTAINER struct container old = CONTAINER_INIT;
+    if (container_load(&old, state->root, state->id, CONTAINER_UNLOCKED, error) || !old.record.transient ||
+        host_process_is_alive(old.record.creator))
+        return already_exists(state->id, error);
+    return container_delete(&old, error) ?: -EAGAIN;
+}
+
+static int take_id(struct state *state, const char *root, const char *id, struct error *error)
+{
+    int err = -EAGAIN;
+    while (err == -EAGAIN) {
+        state_close(state);
+        if (state_open(state, root, id, true, error))
+            return -error->code;
+        err = state_lock(state, 0);
+        if (err == -EWOULDBLOCK)
+            return already_exists(id, error);
+        if (err && err != -ENOENT)
+            return error_system(error, -err, "cannot lock %s/%s", root, id);
+        err = err ? -EAGAIN : check_vacant(state, error);
+    }
+    return err;
+}
+
+/* The verbs use this copy, since the bundle's owner may change or remove the original. */
+static int save_config(const struct container *container, struct error *error)
+{
+    char path[PATH_MAX + sizeof("/config.json")];
+    snprintf(path, sizeof(path), "%s/config.json", container->config->bundle);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    return oci_read_file(path, &text, error) ?: state_write(&container->state, STATE_CONFIG, &text, error);
+}
+
+/* Writes down all that `delete` will have to remove, before any of it is made. */
+static int claim(struct container *container, const struct runtime_options *options,
+                 const struct container_request *request, struct error *error)
+{
+    if (request->id && take_id(&container->state, options->state_root, request->id, error))
         return -error->code;
-    setup->sentry.terminal = container->console.slave;
-    for (int fd = 0; fd < 3; fd++)
-        setup->sentry.stdio[fd] = process->terminal ? -1 : streams_add(streams, fd, fd == STDIN_FILENO);
-    setup->log = streams_add(streams, log_fd(), false);
+    container->claimed = true;
+    if (!request->id)
+        return 0;
+    struct state_record *record = &container->record;
+    record->transient = !request->io.detached && !request->keep;
+    record->created = clock_read(CLOCK_REALTIME);
+    record->creator = host_process_find(getpid());
+    snprintf(record->bundle, sizeof(record->bundle), "%s", container->config->bundle);
+    int err = save_config(container, error);
+    if (!err)
+        err = container_save_cgroups(container, error);
+    return err ? err : container_save(container, error);
+}
+
+static int plan_cgroups(struct container *container, const struct runtime_options *options, const char *id,
+                        struct error *error)
+{
+    struct cgroups_request request = {
+        .id = id,
+        .path = container->config->cgroups_path,
+        .systemd = options->cgroup_manager == MANAGER_SYSTEMD,
+        .resources = &container->config->resources,
+        .ceilings = &options->policy.ceilings,
+    };
+    return cgroups_plan(&container->cgroups, &request, error);
+}
+
+static int open_streams(struct container *container, const struct runtime_options *options,
+                        const struct guest_io_request *request, struct broker_setup *setup,
+                        struct error *error)
+{
+    struct guest_io *io = &container->io;
+    if (guest_io_open(io, &container->config->process, request, error))
+        return -error->code;
+    setup->sentry.terminal = io->given.terminal;
+    memcpy(setup->sentry.stdio, io->given.stdio, sizeof(io->given.stdio));
+    setup->sentry.preserved = io->given.preserved;
+    setup->sentry.preserved_count = io->given.preserved_count;
+    setup->relayed = request->detached ? &io->streams : NULL;
+    /* With a console socket, standard error is not the container's, and its reader waits for its end. */
+    setup->log =
+        request->console_socket && !options->log_file ? -1 : streams_add(&io->streams, log_fd(), false);
 
     AUTO_CLOSE int file = options->strace_file
                               ? open(options->strace_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)
@@ -34,23 +116,74 @@ static int open_streams(struct container *container, const struct runtime_option
     if (options->strace_file && file < 0)
         return error_system(error, errno, "--strace: %s", options->strace_file);
     setup->sentry.strace =
-        options->strace ? streams_add(streams, file < 0 ? STDERR_FILENO : file, false) : -1;
-    return streams->error ? error_system(error, streams->error, "cannot pass on the standard streams") : 0;
+        options->strace ? streams_add(&io->streams, file < 0 ? STDERR_FILENO : file, false) : -1;
+    return streams_result(&io->streams, error);
 }
 
-static int await_creation(const struct container *container, struct error *error)
+static int fork_broker(struct container *container, struct broker_setup *setup, struct error *error)
 {
-    if (fd_receive(container->control, error, sizeof(*error), NULL) != sizeof(*error))
+    int folder = container->state.folder, ends[2];
+    AUTO_CLOSE int listener =
+        folder < 0 ? -1 : unix_socket_bind(folder, STATE_CONTROL, SOCK_SEQPACKET | SOCK_NONBLOCK);
+    if (folder >= 0 && listener < 0)
+        return error_system(error, -listener, "cannot make the control socket in %s", container->state.root);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return error_system(error, errno, "socketpair");
+    container->control = ends[0];
+    AUTO_CLOSE int creator = ends[1];
+    setup->creator = creator;
+    setup->listener = listener;
+    setup->hook_state = container_hook_state(container, CONTAINER_CREATING);
+    setup->cgroups = &container->cgroups;
+    setup->network = broker_network_terms(&setup->sentry);
+
+    pid_t broker = namespaces_fork(container->config, error);
+    if (!broker)
+        _exit(broker_run(setup));
+    if (broker < 0)
+        return broker;
+    container->child = broker;
+    container->record.broker = host_process_find(broker);
+    return container_save_cgroups(container, error) ?: container_save(container, error);
+}
+
+static int await_broker(const struct container *container, struct error *error)
+{
+    int err = control_await(container->control, TIME_NEVER, NULL, error);
+    if (err == -ESRCH)
         return error_set(error, ECHILD, "the broker ended while it was setting up the container");
-    return -error->code;
+    return err;
 }
 
-int container_create(struct container *container, const struct runtime_options *options,
-                     const struct container_request *request, struct error *error)
+static int run_runtime_hooks(const struct container *container, struct error *error)
 {
-    struct broker_setup setup = {.sentry.options = options->sentry};
-    const char *id = request->id;
-    container->config = request->config;
+    if (!broker_waits_for_hooks(container->config))
+        return 0;
+    struct hook_state state = container_hook_state(container, CONTAINER_CREATING);
+    int err = await_broker(container, error);
+    if (!err)
+        err = hooks_run(&state, OCI_HOOK_PRESTART, error);
+    if (!err)
+        err = hooks_run(&state, OCI_HOOK_CREATE_RUNTIME, error);
+    return err ? err : control_send(container->control, (struct control_request){0}, -1, error);
+}
+
+static int publish(struct container *container, const struct container_request *request, struct error *error)
+{
+    struct control_request detach = {.type = CONTROL_DETACH};
+    if (request->io.detached && control_ask(container->control, detach, CONTROL_PATIENCE, error))
+        return -error->code;
+    container->record.phase = CONTAINER_CREATED;
+    return container_save(container, error)
+               ?: host_process_write_pid_file(request->pid_file, container->child, error);
+}
+
+static int build(struct container *container, const struct runtime_options *options,
+                 const struct container_request *request, struct error *error)
+{
+    struct broker_setup setup = {
+        .sentry = {.config = container->config, .policy = &options->policy, .options = options->sentry},
+    };
     int err = host_check_config(container->config, error);
     if (!err)
         err = restrictions_compile(&container->config->seccomp, &options->policy.denied_syscalls, error);
@@ -59,46 +192,50 @@ int container_create(struct container *container, const struct runtime_options *
     if (err)
         return err;
 
-    /*
-     * From here on a signal must not end this process before it has cleaned up. They wait for the workload.
+    /* From here on a signal must not end this process before it has cleaned up. They wait for the workload.
      */
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    err = id ? state_create(options->state_root, id, &container->state, error) : 0;
+    err = plan_cgroups(container, options, request->id, error);
     if (!err)
-        err = open_streams(container, options, &setup, error);
-    if (err)
-        return err;
-
-    int control[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control))
-        return error_system(error, errno, "socketpair");
-    container->control = control[0];
-    setup.control = control[1];
-    setup.sentry.config = container->config;
-    setup.sentry.policy = &options->policy;
-    setup.network = broker_network_terms(&setup.sentry);
-    container->broker = namespaces_fork(container->config, error);
-    if (!container->broker)
-        _exit(broker_run(&setup));
-    fd_close(&setup.control);
-    fd_close(&container->console.slave);
-    return container->broker < 0 ? container->broker : await_creation(container, error);
+        err = claim(container, options, request, error);
+    if (!err)
+        err = open_streams(container, options, &request->io, &setup, error);
+    if (!err)
+        err = fork_broker(container, &setup, error);
+    fd_close(&container->io.console.slave);
+    if (request->io.detached)
+        streams_close(&container->io.streams);
+    if (!err)
+        err = run_runtime_hooks(container, error);
+    if (!err)
+        err = await_broker(container, error);
+    return err ? err : publish(container, request, error);
 }
 
-int container_start(struct container *container, struct error *error)
+/* If another csbx has deleted it meanwhile, its cgroup's name may be a new container's by now. */
+static void discard(struct container *container)
 {
-    int err = loop_init();
-    if (err)
-        return error_system(error, -err, "epoll");
-    if (container->config->process.terminal && console_attach(&container->console, error))
-        return -error->code;
-    err = streams_start(&container->streams) ?: fd_send(container->control, "", 1, -1);
-    return err ? error_system(error, -err, "cannot start the container") : 0;
+    struct error error;
+    if (container->claimed && !state_lock(&container->state, TIME_NEVER) &&
+        container_delete(container, &error))
+        log_warning("%s", error.text);
+    if (container->child > 0)
+        kill(container->child, SIGKILL);
 }
 
-struct waiting {
+int container_create(struct container *container, const struct runtime_options *options,
+                     const struct container_request *request, struct error *error)
+{
+    container->config = request->config;
+    int err = build(container, options, request, error);
+    if (err)
+        discard(container);
+    return err;
+}
+
+struct supervision {
     struct loop_watch signals;
     struct container *container;
     int status;
@@ -106,63 +243,57 @@ struct waiting {
 
 static void on_signal(struct loop_watch *watch, uint32_t events)
 {
-    struct waiting *waiting = container_of(watch, struct waiting, signals);
-    struct container *container = waiting->container;
+    struct supervision *supervision = container_of(watch, struct supervision, signals);
+    struct container *container = supervision->container;
     struct signalfd_siginfo info;
     if (read(watch->fd, &info, sizeof(info)) != sizeof(info))
         return;
     if (info.ssi_signo == SIGCHLD) {
-        if (waitpid(container->broker, &waiting->status, WNOHANG) > 0)
-            container->broker = 0;
+        if (waitpid(container->child, &supervision->status, WNOHANG) > 0)
+            container->child = 0;
     } else if (info.ssi_signo == SIGWINCH && container->config->process.terminal) {
-        console_resize(&container->console);
+        console_resize(&container->io.console);
     } else if (info.ssi_pid != (uint32_t)getpid()) {
-        kill(container->broker, (int)info.ssi_signo);
+        kill(container->child, (int)info.ssi_signo);
     }
 }
 
-int container_wait(struct container *container)
+/* Passes signals on until the container ends. Returns its exit status. */
+static int supervise(struct container *container)
 {
     sigset_t all;
     sigfillset(&all);
-    struct waiting waiting = {{signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC), on_signal}, container, 0};
-    int err = waiting.signals.fd < 0 ? -errno : loop_add(&waiting.signals, EPOLLIN);
-    while (!err && container->broker > 0)
+    struct supervision supervision = {
+        {signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC), on_signal}, container, 0};
+    int err = supervision.signals.fd < 0 ? -errno : loop_add(&supervision.signals, EPOLLIN);
+    while (!err && container->child > 0)
         err = loop_turn();
-    loop_remove(&waiting.signals);
-    fd_close(&waiting.signals.fd);
+    loop_remove(&supervision.signals);
+    fd_close(&supervision.signals.fd);
 
-    if (!err && WIFEXITED(waiting.status))
-        return WEXITSTATUS(waiting.status);
+    if (!err && WIFEXITED(supervision.status))
+        return WEXITSTATUS(supervision.status);
     if (err)
         log_error("cannot wait for the container: %s", strerror(-err));
     else
-        log_error("the broker was killed by signal %d, and the container with it", WTERMSIG(waiting.status));
+        log_error("the broker was killed by signal %d, and the container with it",
+                  WTERMSIG(supervision.status));
     return EXIT_SANDBOX_FAILED;
-}
-
-void container_delete(struct container *container)
-{
-    if (container->broker > 0) {
-        kill(container->broker, SIGKILL);
-        waitpid(container->broker, NULL, 0);
-    }
-    fd_close(&container->control);
-    console_close(&container->console);
-    streams_finish(&container->streams);
-    state_delete(container->state);
-    if (container->config)
-        oci_config_free(container->config);
-    *container = CONTAINER_INIT;
 }
 
 int container_run(const struct runtime_options *options, const struct container_request *request,
                   struct error *error)
 {
-    struct container container = CONTAINER_INIT;
-    int status = container_create(&container, options, request, error) ?: container_start(&container, error);
-    if (!status)
-        status = container_wait(&container);
-    container_delete(&container);
+    AUTO_CONTAINER struct container container = CONTAINER_INIT;
+    if (container_create(&container, options, request, error))
+        return -error->code;
+    int err = request->io.detached ? 0 : guest_io_attach(&container.io, error);
+    if (!err)
+        err = container_start(&container, error);
+    if (!err && request->io.detached)
+        return 0;
+    int status = err ? err : supervise(&container);
+    if (err || !request->keep)
+        discard(&container);
     return status;
 }

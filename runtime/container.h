@@ -1,12 +1,15 @@
-/* A container's life, as the command line drives it: create, start, wait, delete. */
+/*
+ * A container, as the command line drives it. One csbx process creates it, and any other may load it by its
+ * id. Unless a comment says otherwise, functions return 0 or -errno.
+ */
 #pragma once
 
-#include "runtime/console.h"
-#include "runtime/streams.h"
-#include "sentry/sentry.h"
-
-/* The exit status when the sandbox itself has died, which ends the workload too. */
-#define EXIT_SANDBOX_FAILED 125
+#include "runtime/broker/control.h"
+#include "runtime/cgroups/cgroups.h"
+#include "runtime/exit_status.h"
+#include "runtime/guest_io.h"
+#include "runtime/hooks.h"
+#include "runtime/state.h"
 
 enum platform_choice {
     PLATFORM_AUTOMATIC,
@@ -41,31 +44,85 @@ struct runtime_options {
 };
 
 struct container {
+    struct state state;
+    struct state_record record;
     struct oci_config *config;
-    struct state *state; /* NULL without an id */
-    pid_t broker;
-    int control; /* to the broker, which ends the container when this closes */
-    struct console console;
-    struct streams streams;
+    struct cgroups cgroups;
+    int control; /* to the broker, or -1 until it is needed */
+
+    /* Only in the process that creates it. */
+    bool claimed; /* the id is ours, and there is something to delete */
+    pid_t child;  /* the broker, until it is reaped */
+    struct guest_io io;
 };
 
-#define CONTAINER_INIT ((struct container){.control = -1, .console = CONSOLE_INIT})
+#define CONTAINER_INIT ((struct container){.state = STATE_INIT, .control = -1, .io = GUEST_IO_INIT})
+
+/* Frees what this process holds. An attached container ends with that. */
+void container_close(struct container *container);
+#define AUTO_CONTAINER CLEANUP(container_close)
+
+/* Creating and running: container.c */
 
 /* What to create. All but `config` may be zero. */
 struct container_request {
     struct oci_config *config; /* passes to the container, even if that cannot be created */
     const char *id;
+    const char *pid_file;
+    struct guest_io_request io;
+    bool keep; /* container_run() does not delete it */
 };
 
-/* Creates, starts, waits and deletes. Returns the exit status, or -errno if the workload never started. */
+/*
+ * Builds the sandbox, up to a first process whose program has been found and checked, and keeps the lock. It
+ * blocks all signals. A failure leaves nothing behind.
+ */
+int container_create(struct container *container, const struct runtime_options *options,
+                     const struct container_request *request, struct error *error);
+
+/*
+ * Creates and starts. Unless it is detached, then passes signals on, waits and deletes. Returns the exit
+ * status, or -errno if the workload never started.
+ */
 int container_run(const struct runtime_options *options, const struct container_request *request,
                   struct error *error);
 
-/* Builds the sandbox, up to a first process whose program has been found and checked. */
-int container_create(struct container *container, const struct runtime_options *options,
-                     const struct container_request *request, struct error *error);
+/* Finding it again: container_state.c */
+
+enum container_access {
+    CONTAINER_UNLOCKED,
+    CONTAINER_LOCKED, /* to change it; waits for whoever else is doing that */
+};
+
+/* Returns -ENOENT for an unknown id. Either way the caller closes the container. */
+int container_load(struct container *container, const char *root, const char *id,
+                   enum container_access access, struct error *error);
+/* Reads whichever files of the open state folder can be read, and returns the first failure. */
+int container_read(struct container *container, struct error *error);
+int container_save(const struct container *container, struct error *error);
+int container_save_cgroups(const struct container *container, struct error *error);
+
+enum container_status container_status(const struct container *container);
+/* For hooks and for `state`. */
+struct hook_state container_hook_state(const struct container *container, enum container_status status);
+/* Writes the object that `state` and `list` print. */
+void container_describe(const struct container *container, struct json_writer *writer);
+/* The name of the user who created it. Valid until the next call. */
+const char *container_owner(const struct container *container);
+
+/* The verbs: container_verbs.c */
+
+/* Opens `control` if need be. Returns -ESRCH if the broker has gone. */
+int container_connect(struct container *container, struct error *error);
+/* Sends the broker a request and takes the reply, unless it is paused: a frozen broker acts on it later. */
+int container_tell(struct container *container, const struct control_request *request, struct error *error);
+
+/* These three need the lock, and the first gives it up. */
 int container_start(struct container *container, struct error *error);
-/* Passes signals on until it ends. Returns its exit status. */
-int container_wait(struct container *container);
-/* Ends it if it still runs, and undoes whatever part of container_create() was done. */
-void container_delete(struct container *container);
+int container_pause(struct container *container, struct error *error);
+int container_resume(struct container *container, struct error *error);
+
+int container_signal(struct container *container, int signal, bool all, struct error *error);
+
+/* Ends it if it still runs, removes all that is left of it, and runs the poststop hooks. Needs the lock. */
+int container_delete(struct container *container, struct error *error);

@@ -10,27 +10,33 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
-#include "base/memory.h"
+#include "runtime/whole_file.h"
 
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
+#define LOCK_RETRY (2 * MILLISECOND)
 
-struct state {
-    int folder;
-    char path[PATH_MAX];
-};
+/* A rootless engine runs csbx as the root of a user namespace, which maps fewer than all ids. */
+static bool is_host_root(void)
+{
+    char map[128];
+    return !geteuid() &&
+           (fd_read_text(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map)) < 0 || strstr(map, "4294967295"));
+}
 
 const char *state_default_root(void)
 {
     static char path[PATH_MAX];
     const char *runtime = getenv("XDG_RUNTIME_DIR");
-    snprintf(path, sizeof(path), "%s/csbx", geteuid() && runtime && *runtime ? runtime : "/run");
+    snprintf(path, sizeof(path), "%s/csbx", runtime && *runtime && !is_host_root() ? runtime : "/run");
     return path;
 }
 
-static bool is_valid_id(const char *id)
+bool state_is_valid_id(const char *id)
 {
-    return *id && !id[strspn(id, ID_CHARACTERS)] && strcmp(id, ".") != 0 && strcmp(id, "..") != 0;
+    return *id && !id[strspn(id, ID_CHARACTERS)] && strlen(id) <= NAME_MAX && strcmp(id, ".") != 0 &&
+           strcmp(id, "..") != 0;
 }
 
 static int make_folders(char *path)
@@ -46,48 +52,94 @@ static int make_folders(char *path)
     }
 }
 
-/* A folder that a killed run has left is not locked, and is simply used again. */
-static int lock_folder(struct state *state)
+static int name_folder(const struct state *state, char path[PATH_MAX])
 {
-    for (struct stat status = {0}; !status.st_nlink;) {
-        fd_close(&state->folder);
-        int err = make_folders(state->path);
-        if (err)
-            return err;
-        state->folder = open(state->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (state->folder < 0 || flock(state->folder, LOCK_EX | LOCK_NB) || fstat(state->folder, &status))
-            return -errno;
-    }
+    return snprintf(path, PATH_MAX, "%s/%s", state->root, state->id) < PATH_MAX ? 0 : -ENAMETOOLONG;
+}
+
+int state_open(struct state *state, const char *root, const char *id, bool make, struct error *error)
+{
+    *state = (struct state){-1, root, id};
+    if (!state_is_valid_id(id))
+        return error_set(error, EINVAL,
+                         "invalid container ID format: \"%.300s\": use up to %d letters, digits and _+-.", id,
+                         NAME_MAX);
+    char path[PATH_MAX];
+    int err = name_folder(state, path);
+    if (!err && make)
+        err = make_folders(path);
+    if (!err && (state->folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0)
+        err = -errno;
+    if (!make && (err == -ENOENT || err == -ENOTDIR))
+        return error_set(error, ENOENT, "container does not exist: %s", id);
+    if (err)
+        return error_system(error, -err, "cannot %s the state folder %s/%s (--root names another place)",
+                            make ? "make" : "open", root, id);
     return 0;
 }
 
-int state_create(const char *root, const char *id, struct state **out, struct error *error)
+void state_close(struct state *state)
 {
-    if (!is_valid_id(id))
-        return error_set(error, EINVAL, "invalid container id \"%s\": use letters, digits and _+-.", id);
-    struct state *state = memory_alloc(sizeof(*state));
-    if (!state)
-        return error_system(error, ENOMEM, "container %s", id);
-    state->folder = -1;
-    int err = snprintf(state->path, sizeof(state->path), "%s/%s", root, id) < PATH_MAX ? lock_folder(state)
-                                                                                       : -ENAMETOOLONG;
-    if (!err) {
-        *out = state;
-        return 0;
-    }
+    /* A child may still have a copy of the descriptor, which would keep the lock. */
+    state_unlock(state);
     fd_close(&state->folder);
-    memory_free(state);
-    if (err == -EWOULDBLOCK)
-        return error_set(error, EEXIST, "container with id %s already exists", id);
-    return error_system(error, -err, "cannot make the state folder %s/%s (--root names another place)", root,
-                        id);
 }
 
-void state_delete(struct state *state)
+int state_lock(const struct state *state, int64_t patience)
 {
-    if (!state)
-        return;
-    rmdir(state->path);
-    fd_close(&state->folder);
-    memory_free(state);
+    if (state->folder < 0)
+        return 0;
+    int64_t deadline = time_add(clock_now(), patience);
+    while (flock(state->folder, patience == TIME_NEVER ? LOCK_EX : LOCK_EX | LOCK_NB)) {
+        if (errno != EWOULDBLOCK || clock_now() >= deadline)
+            return -errno;
+        usleep(LOCK_RETRY / MICROSECOND);
+    }
+    struct stat status;
+    if (fstat(state->folder, &status))
+        return -errno;
+    return status.st_nlink ? 0 : -ENOENT;
+}
+
+void state_unlock(const struct state *state)
+{
+    if (state->folder >= 0)
+        flock(state->folder, LOCK_UN);
+}
+
+static int file_error(const struct state *state, const char *name, int err, struct error *error)
+{
+    return err ? error_system(error, -err, "%s/%s/%s", state->root, state->id, name) : 0;
+}
+
+int state_write(const struct state *state, const char *name, const struct buffer *text, struct error *error)
+{
+    if (state->folder < 0)
+        return 0;
+    int err = text->failed ? -ENOMEM : whole_file_replace(state->folder, name, text->data, text->size, 0600);
+    return file_error(state, name, err, error);
+}
+
+int state_read(const struct state *state, const char *name, struct buffer *text, struct error *error)
+{
+    AUTO_CLOSE int fd = openat(state->folder, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    return file_error(state, name, fd < 0 ? -errno : buffer_read_fd(text, fd), error);
+}
+
+int state_clear(const struct state *state, struct error *error)
+{
+    static const char *const names[] = {STATE_RECORD, STATE_CONTROL, STATE_CGROUP, STATE_CONFIG};
+    int err = 0;
+    for (size_t i = 0; !err && i < ARRAY_SIZE(names); i++)
+        err = file_error(state, names[i], whole_file_remove(state->folder, names[i]), error);
+    return err;
+}
+
+int state_remove(const struct state *state, struct error *error)
+{
+    char path[PATH_MAX];
+    if (state_clear(state, error))
+        return -error->code;
+    name_folder(state, path);
+    return rmdir(path) && errno != ENOENT ? error_system(error, errno, "cannot remove %s", path) : 0;
 }

@@ -1,14 +1,46 @@
-/* A container's folder under the state root. While it is locked, its id is taken. */
+/*
+ * A container's folder under the state root. The id is taken while the folder is locked or holds a record.
+ * Whoever changes the container holds the lock. Readers need none, since each file is replaced as a whole.
+ * Unless a comment says otherwise, functions return 0 or -errno.
+ */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 
-struct state;
+#define STATE_RECORD "state.json"
+#define STATE_CONFIG "saved-config.json"
+#define STATE_CGROUP "cgroup"
+#define STATE_CONTROL "control"
 
-/* /run/csbx for root, and otherwise under XDG_RUNTIME_DIR. Valid until exit. */
+struct state {
+    int folder; /* -1 for a container without an id */
+    const char *root, *id;
+};
+
+#define STATE_INIT ((struct state){.folder = -1})
+
+/* /run/csbx for the host's root, and otherwise under XDG_RUNTIME_DIR. Valid until exit. */
 const char *state_default_root(void);
 
-/* Checks the id and takes it. The caller owns `*out`. Returns 0 or -errno. */
-int state_create(const char *root, const char *id, struct state **out, struct error *error);
-/* Accepts NULL. */
-void state_delete(struct state *state);
+bool state_is_valid_id(const char *id);
+
+/* Opens the folder, which it first makes if `make` is set. Otherwise -ENOENT says that there is none. */
+int state_open(struct state *state, const char *root, const char *id, bool make, struct error *error);
+void state_close(struct state *state);
+
+/*
+ * Waits for at most `patience`, and then returns -EWOULDBLOCK. Returns -ENOENT if the folder has been removed
+ * meanwhile. Harmless without a folder, as are the next two.
+ */
+int state_lock(const struct state *state, int64_t patience);
+void state_unlock(const struct state *state);
+
+int state_write(const struct state *state, const char *name, const struct buffer *text, struct error *error);
+/* Returns -ENOENT if there is no such file. */
+int state_read(const struct state *state, const char *name, struct buffer *text, struct error *error);
+
+/* Removes the files named above, and no others. */
+int state_clear(const struct state *state, struct error *error);
+/* The same, and then the folder. */
+int state_remove(const struct state *state, struct error *error);

@@ -1,35 +1,41 @@
 /*
  * The streams that go into the sandbox. Pipes and sockets go as they are. Anything else (a file, a terminal,
- * /dev/null) is replaced by a pipe that this process copies, as runc does: a broken sentry that held the file
- * itself could open it again with more access, or change its mode.
+ * /dev/null) is replaced by a pipe that csbx copies, as runc does: a broken sentry that held the file itself
+ * could open it again with more access, or change its mode. Call with all signals blocked.
  */
 #pragma once
 
-#include <pthread.h>
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/error.h"
 
-#include "base/macros.h"
-
-/* The three standard ones, the log and the trace. */
-#define MOST_STREAMS 5
-
-struct stream_copy {
-    int outer;     /* our own duplicate of what was given */
-    int near, far; /* the pipe's two ends; the sandbox gets the far one */
-    bool inward;
-    bool running;
-    pthread_t thread;
-};
+/* Time for a relay to write what a process has left, where that process's children may keep it going. */
+#define STREAMS_GRACE SECOND
 
 /* Zeroed, it has none. */
 struct streams {
-    struct stream_copy copies[MOST_STREAMS];
-    size_t count;
-    int error; /* the errno of the first streams_add() that failed */
+    struct buffer copies;
+    int error;     /* the errno of the first streams_add() that failed */
+    bool detached; /* the caller's shell goes on reading its terminal, so the sandbox must not */
+    pid_t relay;   /* 0 unless a process does the copying */
+    int lifeline;  /* a socket to the relay */
 };
 
 /* Returns the descriptor for the sandbox to inherit in place of `fd`, or -1. */
 int streams_add(struct streams *streams, int fd, bool inward);
-/* Call once the sandbox has been forked. Returns 0 or -errno. */
-int streams_start(struct streams *streams);
-/* Call once the sandbox has ended. Waits until its output has been written. */
+/* 0, or the -errno of the first streams_add() that failed. */
+int streams_result(const struct streams *streams, struct error *error);
+
+/*
+ * Two ways to go on once the sandbox has its descriptors. The first copies in threads of this process. The
+ * second leaves that to a relay, and closes this process's descriptors.
+ */
+int streams_start(struct streams *streams, struct error *error);
+void streams_close(struct streams *streams);
+/* Stops the input, and waits until the output has ended and been written. Harmless after streams_close(). */
 void streams_finish(struct streams *streams);
+
+/* Forks a child that copies, if there is anything to copy. Returns 0 or -errno. */
+int streams_fork_relay(struct streams *streams, struct error *error);
+/* Has that child finish, and waits for it for at most `patience`. */
+void streams_finish_relay(struct streams *streams, int64_t patience);

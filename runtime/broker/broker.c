@@ -1,37 +1,83 @@
+/*
+ * The broker's life, and its list of modules. A module is prepared while the host's file systems are in view,
+ * adds to `kept` the descriptors that it needs after the pivot, and is then started on base/loop.
+ */
 #include "runtime/broker/broker.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/log.h"
-
+#include "base/memory.h"
+#include "runtime/broker/control.h"
 #include "runtime/broker/sandbox.h"
-#include "runtime/container.h"
+#include "runtime/exit_status.h"
 #include "runtime/mounts.h"
 
-struct broker {
-    struct loop_watch control, signals;
+static struct {
+    struct buffer kept;
+    struct loop_watch signals;
     int network_channel;
-    bool abandoned;
-};
+} broker = {.kept.limit = MIB};
 
-static struct broker broker;
+static void keep(const int *fds, size_t count)
+{
+    buffer_append(&broker.kept, fds, count * sizeof(*fds));
+}
 
-static int make_channel(int *own, int *other, struct error *error)
+/* Before the mounts are made and the sentry is forked. */
+static int prepare_early_modules(struct broker_setup *setup, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return error_system(error, errno, "socketpair");
-    *own = ends[0];
-    *other = ends[1];
+    broker.network_channel = ends[0];
+    setup->sentry.network = ends[1];
+    keep(&broker.network_channel, 1);
     return 0;
+}
+
+/* Once the sentry is forked, which so has nothing of these. */
+static int prepare_late_modules(struct broker_setup *setup, struct error *error)
+{
+    int err = broker_network_prepare(&setup->network, error);
+    keep(&setup->network.fd_folder, 1);
+    return err;
+}
+
+static int start_modules(struct broker_setup *setup, struct error *error)
+{
+    int err = sandbox_serve(error);
+    if (!err)
+        err = broker_network_start(broker.network_channel, &setup->network, error);
+    if (!err)
+        err = control_serve(setup->creator, setup->listener, error);
+    return err;
+}
+
+int broker_start_workload(struct error *error)
+{
+    sandbox_start();
+    return 0;
+}
+
+void broker_update(const struct allotment *change)
+{
+}
+
+/* `failure` is NULL if the sandbox has ended by itself. Returns the exit status. */
+static int finish_modules(const struct error *failure)
+{
+    if (!failure && sandbox_failure())
+        log_error("%s", sandbox_failure());
+    return failure ? EXIT_SANDBOX_FAILED : sandbox_exit_status();
 }
 
 /* The sentry and the first guest start as copies of this process, and are to know nothing of the host's. */
@@ -42,42 +88,74 @@ static void forget_environment(void)
     clearenv();
 }
 
-static int create(struct broker_setup *setup, struct error *error)
+static int close_all_but_kept(void)
 {
-    struct sentry_setup *sentry = &setup->sentry;
-    int given[] = {setup->control,   setup->log,       sentry->stdio[0], sentry->stdio[1],
-                   sentry->stdio[2], sentry->terminal, sentry->strace};
-    int view;
+    /* A copy, because it gets sorted. */
+    AUTO_FREE int *fds = broker.kept.failed ? NULL : memory_copy(broker.kept.data, broker.kept.size);
+    return fds ? fd_close_others(fds, broker.kept.size / sizeof(*fds)) : -ENOMEM;
+}
+
+/* Lets go of all that is the creator's. */
+static int become_broker(struct broker_setup *setup, struct error *error)
+{
+    const struct sentry_setup *sentry = &setup->sentry;
     forget_environment();
     umask(0);
-    if (fd_close_others(given, ARRAY_SIZE(given)) || setsid() < 0 || prctl(PR_SET_NAME, "csbx-broker"))
+    /* Until it serves its creator's connection, the broker would not notice that one's death. */
+    if (setsid() < 0 || prctl(PR_SET_NAME, "csbx-broker") || prctl(PR_SET_PDEATHSIG, SIGKILL))
         return error_system(error, errno, "cannot set up the broker");
-    int err = mounts_prepare(sentry, &view, error);
+    if (setup->relayed && streams_fork_relay(setup->relayed, error))
+        return -error->code;
+
+    int lifeline = setup->relayed && setup->relayed->relay ? setup->relayed->lifeline : -1;
+    keep((int[]){setup->creator, setup->listener, setup->log, lifeline}, 4);
+    size_t lasting = broker.kept.size;
+    keep((int[]){sentry->terminal, sentry->strace}, 2);
+    keep(sentry->stdio, ARRAY_SIZE(sentry->stdio));
+    keep(sentry->preserved, sentry->preserved_count);
+    int err = close_all_but_kept();
+    buffer_truncate(&broker.kept, lasting);
+    return err ? error_system(error, -err, "cannot set up the broker") : 0;
+}
+
+bool broker_waits_for_hooks(const struct oci_config *config)
+{
+    return config->hooks[OCI_HOOK_PRESTART].count || config->hooks[OCI_HOOK_CREATE_RUNTIME].count;
+}
+
+static int run_hooks(struct broker_setup *setup, struct error *error)
+{
+    struct control_request done;
+    if (broker_waits_for_hooks(setup->sentry.config) &&
+        (control_reply(setup->creator, NULL, 0) ||
+         fd_receive(setup->creator, &done, sizeof(done), NULL) <= 0))
+        return error_set(error, EPIPE, "the container's creator has gone");
+    setup->hook_state.pid = getpid();
+    return hooks_run(&setup->hook_state, OCI_HOOK_CREATE_CONTAINER, error);
+}
+
+static int create(struct broker_setup *setup, struct error *error)
+{
+    int view = -1;
+    int err = become_broker(setup, error);
     if (!err)
-        err = make_channel(&broker.network_channel, &sentry->network, error);
+        err = prepare_early_modules(setup, error);
     if (!err)
-        err = sandbox_create(sentry, error);
+        err = mounts_prepare(&setup->sentry, &view, error);
     if (!err)
-        err = broker_network_prepare(&setup->network, error);
+        err = run_hooks(setup, error);
+    if (!err)
+        err = sandbox_create(&setup->sentry, error);
+    if (!err)
+        err = prepare_late_modules(setup, error);
     if (err)
         return err;
-
-    int kept[] = {setup->control,         setup->log,
-                  sandbox_descriptor(),   sandbox_guest_procfs(),
-                  broker.network_channel, setup->network.fd_folder};
-    err = mounts_pivot(view) ?: fd_close_others(kept, ARRAY_SIZE(kept));
+    keep((int[]){sandbox_descriptor(), sandbox_guest_procfs()}, 2);
+    err = mounts_pivot(view) ?: close_all_but_kept();
     return err ? error_system(error, -err, "cannot enter the root file system") : 0;
 }
 
-static void on_control(struct loop_watch *watch, uint32_t events)
-{
-    char start;
-    if (fd_receive(watch->fd, &start, sizeof(start), NULL) > 0)
-        sandbox_start();
-    else
-        broker.abandoned = true;
-}
-
+/* A sender outside the broker's pid namespace has no pid here. */
 static void on_signal(struct loop_watch *watch, uint32_t events)
 {
     struct signalfd_siginfo info;
@@ -89,33 +167,45 @@ static void on_signal(struct loop_watch *watch, uint32_t events)
         sandbox_signal((int)info.ssi_signo);
 }
 
-static int start_serving(const struct broker_setup *setup, struct error *error)
+static int start_serving(struct broker_setup *setup, struct error *error)
 {
     sigset_t all;
     sigfillset(&all);
-    broker.control = (struct loop_watch){setup->control, on_control};
     broker.signals = (struct loop_watch){signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC), on_signal};
-    int err = broker.signals.fd < 0 ? -errno : loop_init();
-    struct loop_watch *const watches[] = {&broker.control, &broker.signals};
-    for (size_t i = 0; !err && i < ARRAY_SIZE(watches); i++)
-        err = loop_add(watches[i], EPOLLIN);
-    if (err)
-        return error_system(error, -err, "cannot start the broker");
-    return sandbox_serve(error) ?: broker_network_start(broker.network_channel, &setup->network, error);
+    int err = broker.signals.fd < 0 || prctl(PR_SET_PDEATHSIG, 0) ? -errno : loop_init();
+    if (!err)
+        err = loop_add(&broker.signals, EPOLLIN);
+    return err ? error_system(error, -err, "cannot start the broker") : start_modules(setup, error);
+}
+
+static int serve(struct error *error)
+{
+    int err = 0;
+    while (!err && !sandbox_has_ended())
+        err = loop_turn();
+    if (!err)
+        return 0;
+    error_system(error, -err, "the broker failed, and the container with it");
+    log_error("%s", error->text);
+    return err;
 }
 
 int broker_run(struct broker_setup *setup)
 {
     struct error error = {0};
     log_redirect(setup->log);
-    int err = create(setup, &error) ?: start_serving(setup, &error);
-    if (fd_send(setup->control, err ? &error : &(struct error){0}, sizeof(error), -1) || err)
-        return EXIT_SANDBOX_FAILED;
-    while (!err && !broker.abandoned && !sandbox_has_ended())
-        err = loop_turn();
-    if (err || broker.abandoned)
-        return EXIT_SANDBOX_FAILED;
-    if (sandbox_failure())
-        log_error("%s", sandbox_failure());
-    return sandbox_exit_status();
+    if (create(setup, &error) || start_serving(setup, &error)) {
+        /* The creator kills the broker as soon as it knows. */
+        int status = finish_modules(&error);
+        control_reply(setup->creator, &error, 0);
+        return status;
+    }
+    control_reply(setup->creator, NULL, 0);
+    int err = serve(&error);
+    int status = finish_modules(err ? &error : NULL);
+    /* The broker's exit would kill the relay, whose log has not ended while the broker holds it. */
+    fd_close(&setup->log);
+    if (setup->relayed && !err)
+        streams_finish_relay(setup->relayed, TIME_NEVER);
+    return status;
 }

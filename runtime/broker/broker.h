@@ -6,15 +6,31 @@
 #pragma once
 
 #include "runtime/broker/network.h"
+#include "runtime/cgroups/cgroups.h"
+#include "runtime/hooks.h"
+#include "runtime/streams.h"
 
 struct broker_setup {
     /* The config, the options and the streams are given; the broker adds the rest. */
     struct sentry_setup sentry;
     struct network_terms network;
-    /* The broker sends a `struct error`, with code 0 once the container is created. Any message starts it. */
-    int control;
-    int log;
+    const struct cgroups *cgroups;
+    struct hook_state hook_state;
+    /* The streams that the broker is to have copied, or NULL if its creator stays to do that. */
+    struct streams *relayed;
+    /*
+     * See control.h. Unasked, the creator gets a reply when the container has been created or cannot be. If
+     * the broker waits for hooks, an earlier one says that they are due, and any message that they have run.
+     */
+    int creator, listener;
+    int log; /* or -1 */
 };
 
 /* Call in the container's namespaces, with all signals blocked. Returns the container's exit status. */
 int broker_run(struct broker_setup *setup);
+
+bool broker_waits_for_hooks(const struct oci_config *config);
+
+/* For the control socket: what the modules do at the workload's start, and when its limits change. */
+int broker_start_workload(struct error *error);
+void broker_update(const struct allotment *change);

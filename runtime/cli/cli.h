@@ -9,8 +9,8 @@
 typedef int cli_command(const struct runtime_options *options, int argc, char **argv, struct error *error);
 
 cli_command cli_do;
-
-cli_command cli_run;
+cli_command cli_create, cli_start, cli_state, cli_kill, cli_delete, cli_run;
+cli_command cli_exec, cli_list, cli_ps, cli_pause, cli_resume;
 
 cli_command cli_spec;
 
@@ -52,3 +52,6 @@ int cli_next_option(int argc, char **argv, const char *letters, const struct opt
 
 /* Prints help and returns the exit status. */
 int cli_print(const char *text);
+/* These write to standard output, and return 0 or -errno. The second finishes the writer first. */
+int cli_print_buffer(const struct buffer *text, struct error *error);
+int cli_print_json(struct json_writer *writer, struct error *error);

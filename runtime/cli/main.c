@@ -15,6 +15,16 @@ static const struct {
 } commands[] = {
     {"do", cli_do, "run one command that you do not trust, with no bundle"},
     {"run", cli_run, "run a bundle and wait for it"},
+    {"create", cli_create, "build a container from a bundle"},
+    {"start", cli_start, "let a created container run its program"},
+    {"state", cli_state, "print a container's state"},
+    {"kill", cli_kill, "send a container a signal"},
+    {"delete", cli_delete, "remove a container"},
+    {"exec", cli_exec, "run a further process in a container"},
+    {"list", cli_list, "list the containers"},
+    {"ps", cli_ps, "list a container's processes"},
+    {"pause", cli_pause, "suspend a container's processes"},
+    {"resume", cli_resume, "let them go on"},
     {"spec", cli_spec, "write a config.json to start from"},
 };
 

@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/fd.h"
 #include "runtime/cli/cli.h"
 
 #define MOST_FLAGS 48
@@ -107,4 +109,17 @@ int64_t cli_number(const char *flag, const char *word, uint32_t most, struct err
 int cli_print(const char *text)
 {
     return fputs(text, stdout) < 0 || fflush(stdout);
+}
+
+int cli_print_buffer(const struct buffer *text, struct error *error)
+{
+    int err = text->failed ? -ENOMEM : fd_write_all(STDOUT_FILENO, text->data, text->size);
+    return err ? error_system(error, -err, "standard output") : 0;
+}
+
+int cli_print_json(struct json_writer *writer, struct error *error)
+{
+    struct buffer *text = writer->out;
+    text->failed |= json_writer_finish(writer) != 0;
+    return cli_print_buffer(text, error);
 }

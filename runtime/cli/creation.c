@@ -1,0 +1,56 @@
+#include "runtime/cli/creation.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "runtime/policy_config.h"
+
+static bool is_socket_activated(void)
+{
+    const char *pid = getenv("LISTEN_PID"), *count = getenv("LISTEN_FDS");
+    return pid && count && strtol(pid, NULL, 10) == getpid() && strtol(count, NULL, 10) > 0;
+}
+
+static int check_flags(struct creation *creation, struct error *error)
+{
+    if (creation->no_pivot)
+        return error_set(
+            error, EOPNOTSUPP,
+            "--no-pivot: not supported: csbx needs pivot_root to take the host's files out of reach");
+    if (is_socket_activated())
+        return error_set(
+            error, EOPNOTSUPP,
+            "LISTEN_FDS: socket activation is not supported: a sandbox cannot accept on a socket "
+            "of the host's; publish a port instead");
+    int64_t count = cli_number("--preserve-fds", creation->preserve_fds, SANDBOX_MOST_PRESERVED, error);
+    creation->request.io.preserved_count = (size_t)MAX(count, 0);
+    return (int)MIN(count, 0);
+}
+
+int creation_prepare(struct creation *creation, const struct runtime_options *options, struct error *error)
+{
+    creation->options = *options;
+    struct policy *policy = &creation->options.policy;
+    const char *policy_file = creation->policy_file ? creation->policy_file : options->policy_file;
+    if (creation->policy_file && options->policy_file)
+        return error_set(error, EINVAL, "--policy is given both before and after the command; give it once");
+    struct oci_config *config = NULL;
+    int err = check_flags(creation, error);
+    if (!err && policy_file)
+        err = policy_read_file(policy, policy_file, POLICY_FOR_BUNDLE, error);
+    if (!err)
+        err = oci_config_load(creation->bundle ? creation->bundle : ".", &config, error);
+    if (!err)
+        err = policy_config_apply(config, policy, error);
+    if (err)
+        oci_config_free(config);
+    else
+        creation->request.config = config;
+    return err;
+}
+
+void creation_free(struct creation *creation)
+{
+    policy_free(&creation->options.policy);
+}

@@ -1,0 +1,15 @@
+#include "runtime/cli/cli.h"
+
+static const char help[] = "Usage: csbx [FLAG...] resume ID\n"
+                           "\n"
+                           "Lets the processes of a paused container go on.\n";
+
+int cli_resume(const struct runtime_options *options, int argc, char **argv, struct error *error)
+{
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, NULL, .least = 1, .most = 1}, error);
+    if (err)
+        return MIN(err, 0);
+    AUTO_CONTAINER struct container container = CONTAINER_INIT;
+    return container_load(&container, options->state_root, argv[optind], CONTAINER_LOCKED, error)
+               ?: container_resume(&container, error);
+}

@@ -1,0 +1,15 @@
+#include "runtime/cli/cli.h"
+
+static const char help[] = "Usage: csbx [FLAG...] start ID\n"
+                           "\n"
+                           "Lets a created container run its program.\n";
+
+int cli_start(const struct runtime_options *options, int argc, char **argv, struct error *error)
+{
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, NULL, .least = 1, .most = 1}, error);
+    if (err)
+        return MIN(err, 0);
+    AUTO_CONTAINER struct container container = CONTAINER_INIT;
+    return container_load(&container, options->state_root, argv[optind], CONTAINER_LOCKED, error)
+               ?: container_start(&container, error);
+}

@@ -1,0 +1,32 @@
+/* The host's side of a process's descriptors: its terminal or standard streams, and those it inherits. */
+#pragma once
+
+#include "runtime/broker/sandbox.h"
+#include "runtime/console.h"
+#include "runtime/streams.h"
+
+/* As the flags give it. */
+struct guest_io_request {
+    bool detached;
+    const char *console_socket; /* NULL if not given */
+    size_t preserved_count;     /* at most SANDBOX_MOST_PRESERVED */
+};
+
+struct guest_io {
+    struct console console;
+    struct streams streams;
+    struct guest_streams given; /* for the sandbox; valid until the streams are started */
+    int preserved[SANDBOX_MOST_PRESERVED];
+};
+
+#define GUEST_IO_INIT ((struct guest_io){.console = CONSOLE_INIT})
+
+/* A detached terminal's master has gone to the console socket when this returns. Returns 0 or -errno. */
+int guest_io_open(struct guest_io *io, const struct oci_process *process,
+                  const struct guest_io_request *request, struct error *error);
+
+/* Unless it is detached: starts base/loop, and copying in this process. Returns 0 or -errno. */
+int guest_io_attach(struct guest_io *io, struct error *error);
+
+/* Call once the process has ended. Waits until its output has been written. */
+void guest_io_close(struct guest_io *io);

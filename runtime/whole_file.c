@@ -1,0 +1,43 @@
+#include "runtime/whole_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+/* Names the draft of `path`, and makes sure that there is none. */
+static int clear_draft(int folder, const char *path, char draft[PATH_MAX])
+{
+    if (snprintf(draft, PATH_MAX, "%s.new", path) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    return unlinkat(folder, draft, 0) && errno != ENOENT ? -errno : 0;
+}
+
+int whole_file_replace(int folder, const char *path, const void *data, size_t size, mode_t mode)
+{
+    char draft[PATH_MAX];
+    int err = clear_draft(folder, path, draft);
+    if (err)
+        return err;
+    AUTO_CLOSE int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return -errno;
+    err = fd_write_all(fd, data, size);
+    if (!err)
+        err = (int)errno_result(renameat(folder, draft, folder, path));
+    if (err)
+        unlinkat(folder, draft, 0);
+    return err;
+}
+
+int whole_file_remove(int folder, const char *path)
+{
+    char draft[PATH_MAX];
+    int err = clear_draft(folder, path, draft);
+    if (err || !unlinkat(folder, path, 0) || errno == ENOENT)
+        return err;
+    return errno == EISDIR ? (int)errno_result(unlinkat(folder, path, AT_REMOVEDIR)) : -errno;
+}

@@ -1,0 +1,9 @@
+/* Files that another process may read at any moment, and must find whole. */
+#pragma once
+
+#include <sys/types.h>
+
+/* Both return 0 or -errno. Writers of one path must take turns. */
+int whole_file_replace(int folder, const char *path, const void *data, size_t size, mode_t mode);
+/* Also removes what a writer that was killed has left. A missing file is no failure. */
+int whole_file_remove(int folder, const char *path);
