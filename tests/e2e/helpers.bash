@@ -125,6 +125,35 @@ find_processes() {
     GUEST=$(pgrep -P "$BROKER" | grep -vx -e "$SENTRY" -e "$SPAWNER")
 }
 
+# Containers with an id. A file that makes them calls delete_containers in its teardown.
+
+# It names a cgroup too, so no other test may have it.
+ID=csbx-test-$$
+
+# create_container [OPTION...]: creates $ID, whose output goes to $BUNDLE/output and pid to $BUNDLE/pid.
+create_container() {
+    csbx create --bundle "$BUNDLE" --pid-file "$BUNDLE/pid" "$@" "$ID" </dev/null >"$BUNDLE/output" 2>&1 3>&- ||
+        fail "cannot create:" "$(<"$BUNDLE/output")"
+}
+
+# start_container [OPTION...]: the same, and lets it run until it prints "ready".
+start_container() {
+    create_container "$@"
+    csbx start "$ID"
+    eventually grep -qx ready "$BUNDLE/output"
+}
+
+has_status() {
+    [[ $(csbx state "$ID" | jq -r .status) == "$1" ]]
+}
+
+delete_containers() {
+    local folder
+    for folder in "$STATE"/[^@]*/; do
+        [[ ! -d $folder ]] || csbx delete --force "$(basename "$folder")"
+    done
+}
+
 # fingerprint FOLDER: a sum of its names, contents and all attributes but access times.
 fingerprint() {
     tar --sort=name --xattrs --format=posix --pax-option=delete=atime,exthdr.name=header -C "$1" -cf - . | sha256sum
@@ -170,6 +199,7 @@ assert_nothing_left() {
     left=$(
         [[ ! -d $STATE ]] || find "$STATE" -mindepth 1
         grep -F "$BATS_TEST_TMPDIR/" /proc/self/mountinfo
+        find /sys/fs/cgroup -type d -name "$ID" 2>/dev/null
         pgrep --list-full --full -- "--root $STATE"
     ) || true
     [[ -z $left ]] || fail "left behind:" "$left"
