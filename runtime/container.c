@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "runtime/broker/broker.h"
+#include "runtime/broker/outcome.h"
 #include "runtime/host.h"
 #include "runtime/namespaces.h"
 #include "runtime/unix_socket.h"
@@ -88,6 +89,7 @@ static int plan_cgroups(struct container *container, const struct runtime_option
         .id = id,
         .path = container->config->cgroups_path,
         .systemd = options->cgroup_manager == MANAGER_SYSTEMD,
+        .disabled = options->cgroup_manager == MANAGER_DISABLED,
         .resources = &container->config->resources,
         .ceilings = &options->policy.ceilings,
     };
@@ -137,7 +139,7 @@ static int fork_broker(struct container *container, struct broker_setup *setup, 
     setup->cgroups = &container->cgroups;
     setup->network = broker_network_terms(&setup->sentry);
 
-    pid_t broker = namespaces_fork(container->config, error);
+    pid_t broker = namespaces_fork(container->config, &container->cgroups, error);
     if (!broker)
         _exit(broker_run(setup));
     if (broker < 0)
@@ -259,7 +261,7 @@ static void on_signal(struct loop_watch *watch, uint32_t events)
 }
 
 /* Passes signals on until the container ends. Returns its exit status. */
-static int supervise(struct container *container)
+static int supervise(struct container *container, const struct runtime_options *options)
 {
     sigset_t all;
     sigfillset(&all);
@@ -273,11 +275,15 @@ static int supervise(struct container *container)
 
     if (!err && WIFEXITED(supervision.status))
         return WEXITSTATUS(supervision.status);
+    struct error failure;
     if (err)
-        log_error("cannot wait for the container: %s", strerror(-err));
+        error_system(&failure, -err, "cannot wait for the container");
     else
-        log_error("the broker was killed by signal %d, and the container with it",
+        error_set(&failure, ECHILD, "the broker was killed by signal %d, and the container with it",
                   WTERMSIG(supervision.status));
+    log_error("%s", failure.text);
+    struct sentry_setup lost = {container->config, &options->policy, .options = options->sentry};
+    outcome_report_lost_broker(&lost, failure.text);
     return EXIT_SANDBOX_FAILED;
 }
 
@@ -292,7 +298,7 @@ int container_run(const struct runtime_options *options, const struct container_
         err = container_start(&container, error);
     if (!err && request->io.detached)
         return 0;
-    int status = err ? err : supervise(&container);
+    int status = err ? err : supervise(&container, options);
     if (err || !request->keep)
         discard(&container);
     return status;

@@ -23,13 +23,6 @@ enum cgroup_manager {
     MANAGER_DISABLED,
 };
 
-/* Whether the container does without a cgroup that it may not make. */
-enum rootless_choice {
-    ROOTLESS_AUTOMATIC,
-    ROOTLESS_YES,
-    ROOTLESS_NO,
-};
-
 struct runtime_options {
     const char *state_root;
     enum platform_choice platform;
@@ -37,7 +30,6 @@ struct runtime_options {
     struct policy policy;
     const char *policy_file; /* NULL if not given */
     enum cgroup_manager cgroup_manager;
-    enum rootless_choice rootless;
     const char *log_file; /* NULL for standard error */
     bool strace;
     const char *strace_file; /* NULL for standard error */

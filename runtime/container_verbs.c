@@ -85,6 +85,8 @@ int container_start(struct container *container, struct error *error)
     enum container_status status = container_status(container);
     if (status != CONTAINER_CREATED)
         return error_set(error, EINVAL, "cannot start %s", refusals[status]);
+    if (!container->config->process.args.count)
+        return error_set(error, EINVAL, "cannot start a container whose config.json has no process");
     if (container_connect(container, error))
         return -error->code;
 

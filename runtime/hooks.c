@@ -119,6 +119,7 @@ static int run_in_sandbox(const struct hook_run *run, struct error *error)
 {
     struct oci_process process = run->state->config->process;
     process.terminal = false;
+    process.program = run->hook->path;
     process.args = run->args;
     if (run->hook->env.count)
         process.env = run->hook->env;

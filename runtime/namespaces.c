@@ -237,15 +237,14 @@ static pid_t guide_entrant(const struct oci_config *config, pid_t entrant, int s
     return error_set(error, ECHILD, "the process that enters the container's namespaces has died");
 }
 
-pid_t namespaces_fork(struct oci_config *config, struct error *error)
+pid_t namespaces_fork(struct oci_config *config, struct cgroups *cgroups, struct error *error)
 {
     if (check_namespaces(config, error) || sysctls_prepare(config, error))
         return -error->code;
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets))
         return error_system(error, errno, "socketpair");
-    pid_t entrant = fork();
-    int fork_error = errno;
+    pid_t entrant = cgroups_fork(cgroups, &config->resources, error);
     AUTO_CLOSE int own = sockets[!entrant];
     fd_close(&sockets[!!entrant]);
     if (!entrant) {
@@ -253,7 +252,7 @@ pid_t namespaces_fork(struct oci_config *config, struct error *error)
         return 0;
     }
     if (entrant < 0)
-        return error_system(error, fork_error, "fork");
+        return entrant;
     pid_t broker = guide_entrant(config, entrant, own, error);
     fd_close(&own);
     waitpid(entrant, NULL, 0);

@@ -17,6 +17,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "runtime/broker/control.h"
+#include "runtime/broker/journal.h"
+#include "runtime/broker/outcome.h"
 #include "runtime/broker/sandbox.h"
 #include "runtime/exit_status.h"
 #include "runtime/mounts.h"
@@ -41,7 +43,11 @@ static int prepare_early_modules(struct broker_setup *setup, struct error *error
     broker.network_channel = ends[0];
     setup->sentry.network = ends[1];
     keep(&broker.network_channel, 1);
-    return 0;
+
+    int err = outcome_prepare(&setup->sentry, sandbox_kill, &broker.kept, error);
+    if (!err)
+        err = journal_prepare(&setup->sentry, &setup->sentry.audit, &broker.kept, error);
+    return err;
 }
 
 /* Once the sentry is forked, which so has nothing of these. */
@@ -56,6 +62,8 @@ static int start_modules(struct broker_setup *setup, struct error *error)
 {
     int err = sandbox_serve(error);
     if (!err)
+        err = journal_start(error);
+    if (!err)
         err = broker_network_start(broker.network_channel, &setup->network, error);
     if (!err)
         err = control_serve(setup->creator, setup->listener, error);
@@ -64,6 +72,7 @@ static int start_modules(struct broker_setup *setup, struct error *error)
 
 int broker_start_workload(struct error *error)
 {
+    outcome_job_started();
     sandbox_start();
     return 0;
 }
@@ -75,9 +84,11 @@ void broker_update(const struct allotment *change)
 /* `failure` is NULL if the sandbox has ended by itself. Returns the exit status. */
 static int finish_modules(const struct error *failure)
 {
-    if (!failure && sandbox_failure())
+    if (failure)
+        return outcome_finish(failure->status ? failure->status : EXIT_SANDBOX_FAILED, 0, failure->text);
+    if (sandbox_failure())
         log_error("%s", sandbox_failure());
-    return failure ? EXIT_SANDBOX_FAILED : sandbox_exit_status();
+    return outcome_finish(sandbox_exit_status(), sandbox_exit_signal(), sandbox_failure());
 }
 
 /* The sentry and the first guest start as copies of this process, and are to know nothing of the host's. */
@@ -195,6 +206,7 @@ int broker_run(struct broker_setup *setup)
     struct error error = {0};
     log_redirect(setup->log);
     if (create(setup, &error) || start_serving(setup, &error)) {
+        outcome_explain(&error);
         /* The creator kills the broker as soon as it knows. */
         int status = finish_modules(&error);
         control_reply(setup->creator, &error, 0);

@@ -25,6 +25,8 @@ static const struct {
     {"ps", cli_ps, "list a container's processes"},
     {"pause", cli_pause, "suspend a container's processes"},
     {"resume", cli_resume, "let them go on"},
+    {"audit", cli_audit, "summarise a log that --audit wrote"},
+    {"features", cli_features, "print what of the runtime specification is supported"},
     {"spec", cli_spec, "write a config.json to start from"},
 };
 
@@ -42,7 +44,7 @@ static const char flags_help[] =
     "  --root DIR                where containers' state is kept (default: /run/csbx)\n"
     "  --cgroup-manager NAME     cgroupfs (default), systemd or disabled\n"
     "  --systemd-cgroup          the same as --cgroup-manager systemd\n"
-    "  --rootless WHEN           do without a cgroup that may not be made: auto (default), true or false\n"
+    "  --rootless WHEN           auto, true or false; changes nothing, since csbx finds out what it may do\n"
     "  --help, --version\n";
 
 static const char version[] = "csbx version " CSBX_VERSION "\nspec: " OCI_VERSION "\n";
@@ -92,7 +94,6 @@ static int apply_choices(const struct global_flags *given, struct runtime_option
     options->platform = given->platform ? PLATFORM_SECCOMP + platform : PLATFORM_AUTOMATIC;
     options->sentry.network = network;
     options->cgroup_manager = given->systemd_cgroup && !given->cgroup_manager ? MANAGER_SYSTEMD : manager;
-    options->rootless = rootless;
     return *options->state_root ? 0 : error_set(error, EINVAL, "--root needs a value");
 }
 

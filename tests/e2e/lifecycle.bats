@@ -330,8 +330,8 @@ has_stopped_under_runc() {
     create_under_runc
     local script='id -u; id -G; pwd; env | grep -e ^TERM= -e ^NEW= | sort; grep -e CapBnd -e NoNew /proc/self/status'
     local flags
-    for flags in "" "--cap CAP_CHOWN -c CAP_SETUID --no-new-privs --user 0:5" \
-        "-u 7 -g 8 --additional-gids 9 --cwd /etc -e TERM=dumb --env NEW=a=b"; do
+    for flags in "" "-c CAP_CHOWN -c CAP_SETUID --no-new-privs --user 0:5" \
+        "-u 7 -g 8 -g 9 --cwd /etc -e TERM=dumb -e NEW=a=b"; do
         # shellcheck disable=SC2086 # a list of flags
         diff <(csbx exec $flags "$ID" sh -c "$script" 2>&1) \
             <(runc --root "$STATE-runc" exec $flags "$ID" sh -c "$script" 2>&1)
