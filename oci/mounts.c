@@ -11,9 +11,6 @@ static const char *const type_names[] = {
 const struct oci_mount oci_default_dev_mount = {OCI_MOUNT_TMPFS, "/dev",       "tmpfs",
                                                 MS_NOSUID,       .mode = 0755, .size = 64 * MIB};
 
-static const struct oci_undecoded undecoded[] = {
-    {"uidMappings", JSON_ARRAY}, {"gidMappings", JSON_ARRAY}, {0}};
-
 const char *oci_mount_type_name(enum oci_mount_type type)
 {
     return type_names[type];
@@ -80,6 +77,18 @@ static void remount(struct oci_decoder *decoder, struct json item, const struct 
     json_fail(json_member(item, "options"), "\"remount\" needs an earlier mount on %s", change->destination);
 }
 
+static void decode_id_mappings(struct oci_decoder *decoder, struct json item, struct oci_mount *mount)
+{
+    mount->uid_mappings = oci_decode_id_mappings(decoder, json_member(item, "uidMappings"));
+    mount->gid_mappings = oci_decode_id_mappings(decoder, json_member(item, "gidMappings"));
+    if (!mount->uid_mappings.count != !mount->gid_mappings.count)
+        json_fail(item, "uidMappings and gidMappings have to be given together");
+    if (mount->uid_mappings.count && !mount->idmap)
+        mount->idmap = OCI_IDMAP_TOP;
+    if (mount->idmap && mount->type != OCI_MOUNT_BIND)
+        json_fail(item, "only a bind can have its ids mapped");
+}
+
 static void decode_mount(struct oci_decoder *decoder, struct json item)
 {
     struct oci_config *config = decoder->config;
@@ -92,9 +101,7 @@ static void decode_mount(struct oci_decoder *decoder, struct json item)
     mount.mode = type == OCI_MOUNT_DEVPTS ? 0600 : 01777;
     json_for_each (option, json_member(item, "options"), JSON_ARRAY)
         oci_decode_mount_option(decoder, json_require(option), &mount);
-    oci_check_undecoded(decoder, item, "mounts[].", undecoded);
-    if (mount.idmap)
-        oci_note_undecoded(decoder, "mounts[].options.", "idmap");
+    decode_id_mappings(decoder, item, &mount);
     if (json_result(&decoder->document))
         return;
 

@@ -4,7 +4,7 @@
 #include <sys/mount.h>
 #include <sys/types.h>
 
-#include "base/macros.h"
+#include "oci/ids.h"
 
 enum oci_mount_type {
     OCI_MOUNT_BIND,
@@ -52,8 +52,10 @@ struct oci_mount {
     /* Options of a devpts, which also uses `gid` and `mode` (0600 without it) for its terminals. */
     bool gid_given;
     mode_t ptmx_mode;
-    enum oci_idmap idmap; /* of a bind */
-    /* Options of a bind that config.json has no words for. */
+    /* Options of a bind. With `idmap` but no mappings, those of the user namespace apply. */
+    enum oci_idmap idmap;
+    struct oci_id_mappings uid_mappings, gid_mappings;
+    /* And those that config.json has no words for. */
     bool copy_on_write; /* the source, a folder or a file, is never written: changes stay in the sentry */
     bool public_only;   /* only what every user of the host may read can be read */
     struct oci_stand_in stand_in;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "runtime/mount_sources.h"
 #include "runtime/mounts.h"
 #include "runtime/rooted_path.h"
 
@@ -69,17 +70,30 @@ static int add_procfs(int target)
     return procfs < 0 ? procfs : attach(procfs, target);
 }
 
-static int add_mount(struct view *view, const struct oci_mount *mount, int own_tree)
+static int make_point(int root, const struct oci_mount *mount, bool folder)
 {
-    AUTO_CLOSE int target = mounts_make_point(view->root, mount, own_tree);
+    int point = rooted_path_open(root, mount->destination, folder);
+    if (point != -ENOENT)
+        return point;
+    AUTO_CLOSE int made = rooted_path_make(root, mount->destination, folder);
+    /* Such a tmpfs takes the mode of the folder that it covers. */
+    if (made >= 0 && mount->copy_up && fchmodat(made, ".", mount->mode, 0))
+        return -errno;
+    return fd_take(&made);
+}
+
+/* `index` is the mount's place in the config, which matters only for a bind. */
+static int add_mount(struct view *view, const struct sentry_setup *setup, const struct oci_mount *mount,
+                     size_t index)
+{
+    bool binds = mount->type == OCI_MOUNT_BIND;
+    AUTO_CLOSE int target = make_point(view->root, mount, !binds || mounts_is_folder(setup->mounts[index]));
     /* The sentry either makes the place in its own memory, or reports that it cannot. */
     if (target < 0)
         return target == -EROFS || target == -ENOENT ? 0 : target;
-    if (mount->type == OCI_MOUNT_PROC)
-        return add_procfs(target);
-    if (mount->type != OCI_MOUNT_BIND)
-        return add_placeholder(view, target);
-    AUTO_CLOSE int tree = mounts_detach_bind(mount);
+    if (!binds)
+        return mount->type == OCI_MOUNT_PROC ? add_procfs(target) : add_placeholder(view, target);
+    AUTO_CLOSE int tree = mount_sources_take(setup->config, index);
     return tree < 0 ? tree : attach(tree, target);
 }
 
@@ -91,7 +105,7 @@ static int add_root(struct view *view, const struct sentry_setup *setup)
         return -errno;
     view->root = mounts_detach(path, true, MOUNTS_INERT | (setup->options.overlay ? MOUNT_ATTR_RDONLY : 0));
     int err = view->root < 0 ? view->root : attach(view->root, place);
-    return err || setup->dev_backing < 0 ? err : add_mount(view, &oci_default_dev_mount, -1);
+    return err || setup->dev_backing < 0 ? err : add_mount(view, setup, &oci_default_dev_mount, 0);
 }
 
 /* A copy into a placeholder would be lost, so it is better that it fails. */
@@ -112,7 +126,7 @@ int mount_view_build(const struct sentry_setup *setup, struct error *error)
     if (err)
         return error_system(error, -err, "config.json: root.path: %s", config->root);
     for (size_t i = 0; i < config->mount_count; i++) {
-        err = add_mount(&view, &config->mounts[i], setup->mounts[i]);
+        err = add_mount(&view, setup, &config->mounts[i], i);
         if (err)
             return error_system(error, -err, "config.json: mounts[%zu].destination: %s", i,
                                 config->mounts[i].destination);
@@ -125,4 +139,44 @@ int mount_view_build(const struct sentry_setup *setup, struct error *error)
         close(rooted_path_make(view.root, config->process.cwd, true));
     err = seal(&view, config);
     return err ? error_system(error, -err, "config.json: root.readonly") : fd_take(&view.root);
+}
+
+static bool is_under(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return !strncmp(path, folder, length) && (!path[length] || path[length] == '/');
+}
+
+/* Whether the root itself has to have `path` and does not, with the config's first `count` mounts in place.
+ */
+static bool is_missing(const struct sentry_setup *setup, int root, const char *path, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (is_under(path, setup->config->mounts[i].destination))
+            return false;
+    AUTO_CLOSE int found = rooted_path_open(root, is_under(path, "/dev") ? "/dev" : path, false);
+    return found < 0;
+}
+
+static bool lacks_points(const struct sentry_setup *setup)
+{
+    const struct oci_config *config = setup->config;
+    bool lacks = config->device_count || is_missing(setup, setup->root, "/dev", 0) ||
+                 is_missing(setup, setup->root, config->process.cwd, config->mount_count);
+    for (size_t i = 0; !lacks && i < config->mount_count; i++)
+        lacks = is_missing(setup, setup->root, config->mounts[i].destination, i);
+    return lacks;
+}
+
+bool mount_view_is_needed(const struct sentry_setup *setup)
+{
+    const struct oci_config *config = setup->config;
+    const struct oci_namespace *network = &config->namespaces[OCI_NAMESPACE_NETWORK];
+    if (!config->root)
+        return false;
+    /* With a network, the broker reads resolv.conf. */
+    bool looked_at = true || !network->given || network->path;
+    for (size_t stage = 0; stage < OCI_HOOK_STAGE_COUNT; stage++)
+        looked_at |= config->hooks[stage].count != 0;
+    return looked_at || (!setup->options.overlay && lacks_points(setup));
 }

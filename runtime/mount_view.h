@@ -6,6 +6,9 @@
 
 #include "sentry/sentry.h"
 
+/* It is not if nobody can look at it, and the disk has all the mount points. */
+bool mount_view_is_needed(const struct sentry_setup *setup);
+
 /*
  * Assembles it on the config's root, and makes the mount points that the disk lacks. `setup` has the sentry's
  * mounts already. Returns the view's descriptor or -errno.

@@ -11,12 +11,12 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "runtime/mount_sources.h"
 #include "runtime/mount_view.h"
-#include "runtime/rooted_path.h"
 
 int mounts_restrict(int mount, bool recursive, uint64_t attributes)
 {
-    struct mount_attr change = {.attr_set = attributes};
+    struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
     return (int)errno_result(
         mount_setattr(mount, "", AT_EMPTY_PATH | (recursive ? AT_RECURSIVE : 0), &change, sizeof(change)));
 }
@@ -64,51 +64,10 @@ int mounts_pivot(int root)
     return root < 0 ? mounts_pivot_to_empty_root() : pivot(root);
 }
 
-/* A mount that a user namespace has inherited keeps its rule for access times, which does no harm. */
-static void set_access_times(int tree, unsigned long flags)
-{
-    struct mount_attr change = {.attr_set = flags & MS_NODIRATIME ? MOUNT_ATTR_NODIRATIME : 0};
-    if (flags & (MS_NOATIME | MS_STRICTATIME)) {
-        change.attr_set |= flags & MS_NOATIME ? MOUNT_ATTR_NOATIME : MOUNT_ATTR_STRICTATIME;
-        change.attr_clr = MOUNT_ATTR__ATIME;
-    }
-    if (change.attr_set)
-        mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change));
-}
-
-int mounts_detach_bind(const struct oci_mount *bind)
-{
-    struct stat status;
-    if (stat(bind->source, &status))
-        return -errno;
-    /* Only a device's number is used, and a guest has no business changing the host's node. */
-    bool read_only =
-        bind->flags & MS_RDONLY || bind->copy_on_write || S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode);
-    int tree = mounts_detach(bind->source, bind->flags & MS_REC,
-                             MOUNTS_INERT | (read_only ? MOUNT_ATTR_RDONLY : 0) |
-                                 (bind->flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0));
-    if (tree >= 0)
-        set_access_times(tree, bind->flags);
-    return tree;
-}
-
-static bool is_folder(int tree)
+bool mounts_is_folder(int tree)
 {
     struct stat status;
     return !fstat(tree, &status) && S_ISDIR(status.st_mode);
-}
-
-int mounts_make_point(int root, const struct oci_mount *mount, int tree)
-{
-    bool folder = mount->type != OCI_MOUNT_BIND || is_folder(tree);
-    int point = rooted_path_open(root, mount->destination, folder);
-    if (point != -ENOENT)
-        return point;
-    AUTO_CLOSE int made = rooted_path_make(root, mount->destination, folder);
-    /* Such a tmpfs takes the mode of the folder that it covers. */
-    if (made >= 0 && mount->copy_up && fchmodat(made, ".", mount->mode, 0))
-        return -errno;
-    return fd_take(&made);
 }
 
 /* With `size` 0 it gets the host's default, half of the memory. */
@@ -134,10 +93,10 @@ static int prepare_mount(struct sentry_setup *setup, size_t index, struct error 
     int *own = &setup->mounts[index];
     *own = -1;
     if (mount->type == OCI_MOUNT_BIND) {
-        *own = mounts_detach_bind(mount);
+        *own = mount_sources_take(setup->config, index);
         if (*own < 0)
             return error_system(error, -*own, "config.json: mounts[%zu].source: %s", index, mount->source);
-        if (mount->flags & (MS_SLAVE | MS_SHARED) && is_folder(*own))
+        if (mount->flags & (MS_SLAVE | MS_SHARED) && mounts_is_folder(*own))
             log_warning("config.json: mounts[%zu].options: no later mount under %s reaches the sandbox",
                         index, mount->source);
     }
@@ -155,7 +114,7 @@ static int prepare_root(struct sentry_setup *setup, struct error *error)
     bool read_only = config->root_readonly || setup->options.overlay;
     if (config->root) {
         setup->root = mounts_detach(config->root, true, MOUNTS_INERT | (read_only ? MOUNT_ATTR_RDONLY : 0));
-        int err = setup->root < 0 ? setup->root : is_folder(setup->root) ? 0 : -ENOTDIR;
+        int err = setup->root < 0 ? setup->root : mounts_is_folder(setup->root) ? 0 : -ENOTDIR;
         if (err)
             return error_system(error, -err, "config.json: root.path: %s", config->root);
     }
@@ -200,7 +159,7 @@ int mounts_prepare(struct sentry_setup *setup, int *view, struct error *error)
         err = prepare_dev(setup, error);
     for (size_t i = 0; !err && i < config->mount_count; i++)
         err = prepare_mount(setup, i, error);
-    if (err || !config->root)
+    if (err || !mount_view_is_needed(setup))
         return err;
     *view = mount_view_build(setup, error);
     return MIN(*view, 0);

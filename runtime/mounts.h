@@ -17,16 +17,11 @@ int mounts_prepare(struct sentry_setup *setup, int *view, struct error *error);
 
 /* A detached copy of the tree at `path` with these MOUNT_ATTR_ flags added. Returns it or -errno. */
 int mounts_detach(const char *path, bool recursive, uint64_t attributes);
-/* The same for the source of a bind. */
-int mounts_detach_bind(const struct oci_mount *bind);
 /* A detached new file system. `options` are pairs of key and value, ended by NULL. Returns it or -errno. */
 int mounts_create(const char *type, const char *const *options, unsigned attributes);
-/* Adds MOUNT_ATTR_ flags. Returns 0 or -errno. */
+/* Adds MOUNT_ATTR_ flags, and keeps what is mounted on it from spreading. Returns 0 or -errno. */
 int mounts_restrict(int mount, bool recursive, uint64_t attributes);
-
-/* Opens the mount's destination under `root`, making it if need be. `tree` is a bind's. Returns it or -errno.
- */
-int mounts_make_point(int root, const struct oci_mount *mount, int tree);
+bool mounts_is_folder(int tree);
 
 /* Makes an attached mount the root (-1 for an empty one), and lets go of all else. Return 0 or -errno. */
 int mounts_pivot(int root);

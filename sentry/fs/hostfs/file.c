@@ -83,7 +83,8 @@ static int hostfs_duplicate(struct file *file)
 static int hostfs_map(struct file *file, bool shared)
 {
     const struct mount *mount = file->path.mount;
-    int err = file_is_writable(file) ? disk_prepare_mapping(hostfs_account(file->path.dentry), fd_of(file)) : 0;
+    int err =
+        file_is_writable(file) ? disk_prepare_mapping(hostfs_account(file->path.dentry), fd_of(file)) : 0;
     if (!err && disk_has_ceiling() && mount != mount_internal() && !(mount->flags & MS_RDONLY))
         hostfs_node(file->path.dentry)->growth.ever_mapped = true;
     hostfs_growth_changed(file->inode);

@@ -79,6 +79,10 @@ int tmpfs_resize(struct tmpfs_node *node, off_t size);
 int tmpfs_adopt(struct tmpfs_node *node, int fd);
 void tmpfs_free_contents(struct tmpfs_node *node);
 
+/* overlay.c */
+/* The lower file that a node of a tmpfs or an overlay started as, or NULL. */
+struct dentry *overlay_lower(const struct dentry *dentry);
+
 /* xattr.c */
 int tmpfs_xattr_get(struct dentry *dentry, const char *name, struct buffer *out);
 int tmpfs_xattr_list(struct dentry *dentry, struct buffer *out);

@@ -426,6 +426,11 @@ static const struct inode_ops overlay_ops = {
     .release = overlay_release,
 };
 
+struct dentry *overlay_lower(const struct dentry *dentry)
+{
+    return dentry->inode->ops == &overlay_ops ? node_of(dentry)->lower : NULL;
+}
+
 int overlay_create(const struct tmpfs_options *options, struct dentry *lower, struct dentry **root)
 {
     struct overlay *overlay = memory_alloc(sizeof(*overlay));

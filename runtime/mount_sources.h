@@ -1,0 +1,18 @@
+/*
+ * The binds that have to be detached before the container's namespaces are entered: only the host's root can
+ * give a mount an id mapping, and the root of a user namespace may be unable to reach a source.
+ */
+#pragma once
+
+#include "oci/config.h"
+
+struct buffer;
+
+/* Call before the broker is forked, and afterwards mount_sources_close(). Returns 0 or -errno. */
+int mount_sources_open(const struct oci_config *config, struct error *error);
+void mount_sources_close(void);
+/* Appends the descriptors, as ints. */
+void mount_sources_keep(struct buffer *fds);
+
+/* A detached tree for the config's bind, or -errno. It can be had twice: for the sentry and for the view. */
+int mount_sources_take(const struct oci_config *config, size_t index);
