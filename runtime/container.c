@@ -170,14 +170,16 @@ static int run_runtime_hooks(const struct container *container, struct error *er
     return err ? err : control_send(container->control, (struct control_request){0}, -1, error);
 }
 
+/* Detaching is the last step, so that the broker ends with a creator that dies at any other. */
 static int publish(struct container *container, const struct container_request *request, struct error *error)
 {
-    struct control_request detach = {.type = CONTROL_DETACH};
-    if (request->io.detached && control_ask(container->control, detach, CONTROL_PATIENCE, error))
-        return -error->code;
     container->record.phase = CONTAINER_CREATED;
-    return container_save(container, error)
-               ?: host_process_write_pid_file(request->pid_file, container->child, error);
+    int err = container_save(container, error);
+    if (!err)
+        err = host_process_write_pid_file(request->pid_file, container->child, error);
+    if (err || !request->io.detached)
+        return err;
+    return control_ask(container->control, (struct control_request){.type = CONTROL_DETACH}, CONTROL_PATIENCE, error);
 }
 
 static int build(struct container *container, const struct runtime_options *options,

@@ -69,8 +69,7 @@ static int stop(struct container *container, struct error *error)
     struct control_request request = {.type = CONTROL_SIGNAL, .number = SIGKILL};
     bool asked = container->record.phase != CONTAINER_CREATING && !container_connect(container, error) &&
                  !control_send(container->control, request, -1, error);
-    if (container->record.paused)
-        set_frozen(container, false, error);
+    set_frozen(container, false, error);
     return asked && waiting_for_input(broker, ORDERLY_END) ? 0 : kill_broker(container, broker, error);
 }
 

@@ -36,9 +36,9 @@ add_hook() {
     create_container
     [[ $(xargs <"$NOTES/order") == "${STAGES[*]:0:3}" ]]
     pid=$(<"$BUNDLE/pid")
-    [[ $(<"$NOTES/seen.net") == $(readlink "/proc/$pid/ns/net") ]]
+    [[ $(<"$NOTES/seen.net") == "$(readlink "/proc/$pid/ns/net")" ]]
     cmp "$NOTES"/{seen,createContainer}.net
-    [[ $(sort -u "$NOTES"/{prestart,createRuntime}.net) == $(readlink /proc/self/ns/net) ]]
+    [[ $(sort -u "$NOTES"/{prestart,createRuntime}.net) == "$(readlink /proc/self/ns/net)" ]]
     csbx start "$ID"
     [[ $(xargs <"$NOTES/order") == "${STAGES[*]:0:5}" ]]
     csbx delete --force "$ID"
