@@ -1,5 +1,6 @@
 #include "sentry/net/inet.h"
 
+#include "sentry/kernel/tunables.h"
 #include "sentry/net/endpoint.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/link.h"
@@ -32,6 +33,7 @@ void *inet_allocate(size_t size, const struct socket_ops *ops, int family, int t
     if (!inet)
         return NULL;
     inet->local.address = inet->remote.address = ip_address_any(family);
+    inet->settings.v6_only = family == AF_INET6 && tunables.v6_only;
     for (size_t i = 0; i < ARRAY_SIZE(inet->settings.ip); i++) {
         inet->settings.ip[i].ttl = INET_DEFAULT_TTL;
         inet->settings.ip[i].path_discovery = IP_PMTUDISC_WANT;

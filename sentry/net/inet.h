@@ -7,8 +7,6 @@
 #include "sentry/net/options.h"
 #include "sentry/net/tcpip/tcpip.h"
 
-#define EPHEMERAL_FIRST 32768
-#define EPHEMERAL_LAST 60999
 #define INET_DEFAULT_TTL 64
 
 /* What a datagram socket can ask to be told of each datagram, once for each IP version. */

@@ -3,6 +3,7 @@
  */
 #include "base/map.h"
 #include "base/memory.h"
+#include "sentry/kernel/tunables.h"
 #include "sentry/net/inet.h"
 
 struct port {
@@ -68,10 +69,10 @@ uint16_t ports_pick(int protocol)
 {
     /* The hash is keyed, so peers cannot guess the port. */
     static uint64_t picks;
-    const uint64_t count = EPHEMERAL_LAST - EPHEMERAL_FIRST + 1;
+    const uint64_t count = tunables.local_ports[1] - tunables.local_ports[0] + 1;
     uint64_t start = hash_bytes(++picks, "port", 4) % count;
     for (uint64_t i = 0; i < count; i++) {
-        uint16_t number = (uint16_t)(EPHEMERAL_FIRST + (start + i) % count);
+        uint16_t number = (uint16_t)(tunables.local_ports[0] + (start + i) % count);
         if (!find_port(protocol, number))
             return number;
     }

@@ -128,17 +128,13 @@ const struct net_proc_file net_proc_files[] = {
     X(optmem_max, "core/", "%d", SOCKET_MOST_CONTROL) \
     X(rmem_default, "core/", "%d", SOCKET_DEFAULT_BUFFER) \
     X(rmem_max, "core/", "%d", SOCKET_LARGEST_BUFFER) \
-    X(somaxconn, "core/", "%d", SOCKET_MOST_BACKLOG) \
     X(wmem_default, "core/", "%d", SOCKET_DEFAULT_BUFFER) \
     X(wmem_max, "core/", "%d", SOCKET_LARGEST_BUFFER) \
     X(ip_default_ttl, "ipv4/", "%d", INET_DEFAULT_TTL) \
     X(ip_forward, "ipv4/", "%d", false) \
-    X(ip_local_port_range, "ipv4/", "%d\t%d", EPHEMERAL_FIRST, EPHEMERAL_LAST) \
     X(ip_unprivileged_port_start, "ipv4/", "%u", link_first_unprivileged_port()) \
-    X(ping_group_range, "ipv4/", "0\t%d", INT_MAX) \
     X(tcp_fastopen, "ipv4/", "%d", false) \
     X(tcp_max_tw_buckets, "ipv4/", "%d", TCP_MOST_TIME_WAITS) \
-    X(bindv6only, "ipv6/", "%d", false) \
     X(disable_ipv6, "ipv6/conf/all/", "%d", false)
 
 #define X(name, folder, format, ...) \

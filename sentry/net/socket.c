@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "base/memory.h"
+#include "sentry/kernel/tunables.h"
 #include "sentry/net/inet.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/netlink.h"
@@ -22,10 +23,28 @@ static const struct {
     {AF_NETLINK, netlink_create},
 };
 
+static bool is_ping_group(gid_t group)
+{
+    return group >= tunables.ping_groups[0] && group <= tunables.ping_groups[1];
+}
+
+/* CAP_NET_RAW counts too, since the raw socket that it would give on Linux does not exist here. */
+static bool may_ping(const struct creds *creds)
+{
+    bool may = creds_capable(creds, CAP_NET_RAW) || is_ping_group(creds->group.effective);
+    for (size_t i = 0; creds->groups && i < creds->groups->count; i++)
+        may |= is_ping_group(creds->groups->ids[i]);
+    return may;
+}
+
 int socket_create(struct caller *caller, int family, int type, int protocol, struct socket **out)
 {
     if (type > SOCK_PACKET)
         return -EINVAL;
+    bool echo =
+        (family == AF_INET && protocol == IPPROTO_ICMP) || (family == AF_INET6 && protocol == IPPROTO_ICMPV6);
+    if (echo && type == SOCK_DGRAM && !may_ping(&caller->creds))
+        return -EACCES;
     for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
         if (families[i].family != family)
             continue;

@@ -14,7 +14,6 @@
 #include "sentry/net/message.h"
 #include "sentry/vfs/file.h"
 
-#define SOCKET_MOST_BACKLOG 4096
 #define SOCKET_DEFAULT_BUFFER 212992
 /* What may be asked for. Linux grants twice that. */
 #define SOCKET_LARGEST_BUFFER 4194304

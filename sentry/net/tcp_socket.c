@@ -2,6 +2,7 @@
 #include "sentry/net/tcp_socket.h"
 
 #include "base/loop.h"
+#include "sentry/kernel/tunables.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/link.h"
 #include "sentry/net/relay.h"
@@ -19,9 +20,9 @@ static struct tcp_socket *allocate(int family)
     tcp->inet.socket.settings.receive_buffer = TCP_DEFAULT_RECEIVE_BUFFER;
     tcp->settings = (struct tcp_settings){
         .syn_retries = 6,
-        .keepalive_idle = 7200,
-        .keepalive_interval = 75,
-        .keepalive_count = 9,
+        .keepalive_idle = (int)tunables.keepalive_idle,
+        .keepalive_interval = (int)tunables.keepalive_interval,
+        .keepalive_count = (int)tunables.keepalive_count,
         .quick_ack = 1,
         .fin_timeout = 60,
     };

@@ -300,7 +300,7 @@ int udp_socket_create(int family, int protocol, struct socket **out)
     struct udp_socket *udp = inet_allocate(sizeof(*udp), &udp_socket_ops, family, SOCK_DGRAM, protocol);
     if (!udp)
         return -ENOMEM;
-    udp->inet.settings.v6_only = protocol == IPPROTO_ICMPV6;
+    udp->inet.settings.v6_only |= protocol == IPPROTO_ICMPV6;
     datagram_queue_init(&udp->received);
     datagram_queue_init(&udp->errors);
     *out = &udp->inet.socket;
