@@ -29,6 +29,14 @@ static bool is_in_pod(struct json annotations)
            *json_string(json_member(annotations, "io.kubernetes.cri-o.SandboxID"));
 }
 
+/* A container can be created without a process, though not started. */
+static void make_idle_process(struct oci_decoder *decoder)
+{
+    struct oci_process *process = &decoder->config->process;
+    process->args.items = process->env.items = oci_allocate(decoder, 1, sizeof(char *));
+    process->cwd = oci_copy_text(decoder, "/");
+}
+
 static void decode_config(struct oci_decoder *decoder, struct json top, const char *bundle)
 {
     struct oci_config *config = decoder->config;
@@ -39,6 +47,8 @@ static void decode_config(struct oci_decoder *decoder, struct json top, const ch
     oci_decode_hooks(decoder, json_member(top, "hooks"));
     if (json_present(json_member(top, "process")))
         oci_decode_process(decoder, json_member(top, "process"));
+    else
+        make_idle_process(decoder);
 
     struct json root = json_require(json_member(top, "root"));
     config->root = oci_copy_path(decoder, json_member(root, "path"), bundle);

@@ -14,12 +14,7 @@ static const char *const namespace_names[OCI_NAMESPACE_COUNT] = {
     [OCI_NAMESPACE_CGROUP] = "cgroup",   [OCI_NAMESPACE_TIME] = "time",
 };
 
-static const struct oci_undecoded undecoded[] = {
-    {"intelRdt", JSON_OBJECT},
-    {"netDevices", JSON_OBJECT},
-    {"memoryPolicy", JSON_OBJECT},
-    {0},
-};
+static const struct oci_undecoded undecoded[] = {{"memoryPolicy", JSON_OBJECT}, {0}};
 
 const char *oci_namespace_name(enum oci_namespace_type type)
 {
@@ -133,5 +128,12 @@ void oci_decode_linux(struct oci_decoder *decoder, struct json section)
 
     /* It labels the file systems that the runtime makes, and those exist only in the sentry. */
     json_expect(json_member(section, "mountLabel"), JSON_STRING);
+    /* These ask for something even with nothing inside. */
+    if (json_expect(json_member(section, "intelRdt"), JSON_OBJECT))
+        oci_note_undecoded(decoder, "linux.", "intelRdt");
+    json_for_each (device, json_member(section, "netDevices"), JSON_OBJECT) {
+        json_expect(json_member(device, "name"), JSON_STRING);
+        oci_note_undecoded(decoder, "linux.", "netDevices");
+    }
     oci_check_undecoded(decoder, section, "linux.", undecoded);
 }

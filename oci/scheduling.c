@@ -30,7 +30,7 @@ static int decode_io_priority(struct json section)
     static const char *const names[] = {"IOPRIO_CLASS_RT", "IOPRIO_CLASS_BE", "IOPRIO_CLASS_IDLE"};
     int index = json_choice(json_member(section, "class"), "class", names, ARRAY_SIZE(names));
     int level = (int)json_unsigned(json_member(section, "priority"), LOWEST_IO_LEVEL);
-    return (IOPRIO_CLASS_RT + index) << IOPRIO_CLASS_SHIFT | level;
+    return index < 0 ? 0 : (IOPRIO_CLASS_RT + index) << IOPRIO_CLASS_SHIFT | level;
 }
 
 void oci_decode_scheduling(struct oci_decoder *decoder, struct json process)

@@ -13,6 +13,7 @@
 #include "sentry/kernel/exec.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/limits.h"
+#include "sentry/kernel/oom_score.h"
 #include "sentry/vfs/open.h"
 
 #define EXIT_CANNOT_RUN 126
@@ -21,12 +22,14 @@
 #define INIT_NAME "csbx-init"
 
 static struct fs_context *container_fs;
+static unsigned container_personality;
 /* As under runc, limits that a process leaves out are those that the runtime was started with. */
 static struct rlimit default_limits[RLIM_NLIMITS];
 
-void launch_init(struct fs_context *fs)
+void launch_init(struct fs_context *fs, unsigned personality)
 {
     container_fs = fs;
+    container_personality = personality;
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)
         getrlimit(resource, &default_limits[resource]);
 }
@@ -55,6 +58,8 @@ static struct task *create_task(const struct newborn *newborn, const struct oci_
     creds_release(&creds);
     if (task) {
         task->caller.fs->umask = process->umask;
+        task->io_priority = process->scheduling.io_priority;
+        task->personality = container_personality;
         platform_adopt(&task->thread, newborn);
     }
     return task;
@@ -71,7 +76,8 @@ static int set_limits(const struct oci_process *process, struct task *task, stru
             return error_system(error, -err, "config.json: process.rlimits");
     }
     /* This fails only where the runtime's own score is higher still. */
-    host_set_oom_score_adjustment(task->process, process->oom_score_adjustment);
+    host_set_oom_score_adjustment(task->process, process->oom_score_given ? process->oom_score_adjustment
+                                                                          : oom_scores.container);
     return 0;
 }
 

@@ -8,7 +8,7 @@
 struct console;
 
 /* Call before the sentry changes its own limits. `fs` has the container's root, and is kept. */
-void launch_init(struct fs_context *fs);
+void launch_init(struct fs_context *fs, unsigned personality);
 
 struct launch {
     struct process *process; /* a reference, or NULL */

@@ -218,7 +218,7 @@ static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct
     int spawner = 0, procfs = -1;
     if (expect_from_broker(MESSAGE_SPAWNER, &spawner, NULL, error) || err)
         return -error->code;
-    launch_init(fs);
+    launch_init(fs, setup->config->personality);
     execs_init(broker.fd);
     raise_descriptor_limit();
 

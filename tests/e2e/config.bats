@@ -10,6 +10,10 @@ setup() {
     echo from-host >"$DATA/file"
 }
 
+teardown() {
+    stop_bundle
+}
+
 @test "process.args arrive exactly" {
     set_command printf '[%s]\n' 'two words' '' '$HOME' é --strict
     run_bundle
@@ -102,6 +106,85 @@ setup() {
     configure '.process.noNewPrivileges = false'
     run_script "$script"
     assert_output 0
+}
+
+# assert_oom_scores ASKED RUNTIME GUEST: what the guest sees, and what the host has for the others and for it.
+assert_oom_scores() {
+    configure --argjson score "$1" '.process.oomScoreAdj = $score'
+    set_command sh -c 'cat /proc/self/oom_score_adj; echo ready; exec sleep 120'
+    start_bundle
+    find_processes
+    local scores
+    scores=$(cat "$BUNDLE/output" /proc/{"$BROKER","$SENTRY","$GUEST"}/oom_score_adj | xargs)
+    stop_bundle
+    [[ $scores == "$1 ready $2 $2 $3" ]] || fail "for $1 got: $scores"
+}
+
+@test "process.oomScoreAdj is what guests see, and on the host they stay ahead of broker and sentry" {
+    assert_oom_scores 1000 500 1000
+    assert_oom_scores 200 100 600
+    # Lowering it takes CAP_SYS_RESOURCE.
+    if (echo -997 >/proc/self/oom_score_adj) 2>/dev/null; then
+        assert_oom_scores -997 -997 -497
+    else
+        local own
+        own=$(</proc/self/oom_score_adj)
+        assert_oom_scores -997 "$own" $((own + 500))
+    fi
+}
+
+@test "process.scheduler, process.ioPriority and linux.personality are applied" {
+    configure '.process.scheduler = {policy: "SCHED_BATCH", nice: 19} | .linux.personality.domain = "LINUX32"
+        | .process.ioPriority = {class: "IOPRIO_CLASS_BE", priority: 6}'
+    run_script 'cut -d " " -f 19,41 /proc/self/stat; ionice -p $$; uname -m'
+    assert_output "19 3" "best-effort: prio 6" i686
+}
+
+@test "an engine's stock labels pass in silence, and what would restrict more is refused by name" {
+    configure '.process.apparmorProfile = "containers-default-0.50.1"
+        | .process.selinuxLabel = "system_u:system_r:container_t:s0:c1,c2"
+        | .linux.mountLabel = "system_u:object_r:container_file_t:s0:c1,c2"'
+    run_script 'echo ran'
+    assert_output ran
+    [[ -z $stderr ]]
+
+    cp "$BUNDLE/config.json" "$BUNDLE/stock.json"
+    local field value
+    while read -r field value; do
+        jq ".$field = $value" "$BUNDLE/stock.json" >"$BUNDLE/config.json"
+        run_bundle
+        assert_refused "$field: not supported"
+    done <<'END'
+process.apparmorProfile "deny-write"
+process.selinuxLabel "system_u:system_r:tighter_t:s0"
+linux.intelRdt {closID: "slow"}
+linux.netDevices {dummy0: {}}
+END
+}
+
+@test "what is only a matter of speed, and is not supported, gets a warning" {
+    configure '.process.scheduler = {policy: "SCHED_FIFO", priority: 5} | .process.execCPUAffinity.final = "0"
+        | .linux.memoryPolicy.mode = "MPOL_LOCAL"'
+    run_script 'echo ran'
+    assert_output ran
+    assert_contains "$stderr" {SCHED_FIFO,execCPUAffinity,memoryPolicy}": not supported, and ignored"
+}
+
+@test "a config that uses everything that features lists is accepted" {
+    csbx features >"$BUNDLE/features.json"
+    jq -e '.ociVersionMax == "1.2.0" and (.hooks | length) == 6 and (.linux.capabilities | length) > 40
+        and (.linux.seccomp.actions | length == 8 and index("SCMP_ACT_NOTIFY") == null)
+        and .linux.apparmor.enabled == false' "$BUNDLE/features.json"
+    configure --slurpfile all "$BUNDLE/features.json" '$all[0].linux as $has
+        | .process.capabilities.bounding = $has.capabilities
+        | .linux.namespaces = ($has.namespaces - ["user"] | map({type: .}))
+        | .linux.seccomp = {defaultAction: "SCMP_ACT_ALLOW", architectures: $has.seccomp.archs,
+            flags: $has.seccomp.supportedFlags,
+            syscalls: (($has.seccomp.actions | map({names: ["acct"], action: .}))
+                + ($has.seccomp.operators | map({names: ["sync"], action: "SCMP_ACT_LOG", args: [{index: 0, op: .}]})))}'
+    run_script 'echo ran'
+    assert_output ran
+    [[ -z $stderr ]]
 }
 
 @test "root.readonly decides whether writes reach the root" {

@@ -122,3 +122,15 @@ call_each_class() {
     run_bundle
     assert_refused "linux.seccomp.syscalls[1]" umask
 }
+
+@test "--deny-syscall gives EPERM and an audit record, in every class of call" {
+    local log=$BATS_TEST_TMPDIR/audit.jsonl platform
+    jq -n --arg audit "$log" "{version: 1, \"deny-syscall\": $EACH_CLASS, \$audit}" >"$BUNDLE/policy.json"
+    call_each_class handled
+    for platform in seccomp ptrace; do
+        run_bundle --platform=$platform --policy "$BUNDLE/policy.json"
+        assert_output "EPERM 0"{,,,}
+        [[ $(jq -sc 'map(select(.rule == "deny-syscall").call)' "$log") == "${EACH_CLASS// /}" ]] || fail "$(<"$log")"
+        rm "$log"
+    done
+}

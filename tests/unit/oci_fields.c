@@ -3,7 +3,9 @@
 #include <linux/capability.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -11,6 +13,7 @@
 #include "tests/unit/oci_fixture.h"
 
 #define TMPFS(options) WITH_MOUNT("'type': 'tmpfs', 'options': [" options "]")
+#define SECCOMP(members) WITH_LINUX("'seccomp': {'defaultAction': 'SCMP_ACT_ALLOW', " members "}")
 #define RLIMIT(members) WITH_PROCESS("'rlimits': [{'type': 'RLIMIT_CORE', " members "}]")
 
 static const struct oci_config *accept_template(bool rootless)
@@ -154,9 +157,48 @@ TEST(what_engines_add_is_accepted_without_a_word)
 TEST(sections_that_ask_for_nothing_are_not_undecoded)
 {
     const struct oci_config *config =
-        fixture_accept(WITH("'hooks': {'prestart': []}, 'linux': {'intelRdt': {}, 'seccomp': {}}"));
+        fixture_accept(WITH("'hooks': {'prestart': []}, 'linux': {'netDevices': {}, 'seccomp': {}}"));
     CHECK_STR(fixture_join(config->undecoded), "");
     CHECK(!config->seccomp.given);
+}
+
+TEST(hooks_and_annotations_are_decoded)
+{
+    const struct oci_config *config = fixture_accept(
+        WITH("'ociVersion': '1.1.0', 'annotations': {'a': 'b', 'c': ''}, 'hooks': {'startContainer': ["
+             "{'path': '/h'}, {'path': '/i', 'args': ['i', '-v'], 'env': ['A=1'], 'timeout': 3}]}"));
+    const struct oci_hooks *hooks = &config->hooks[OCI_HOOK_START_CONTAINER];
+    CHECK(hooks->count == 2 && !config->hooks[OCI_HOOK_PRESTART].count);
+    CHECK(!hooks->items[0].timeout && !hooks->items[0].args.count && hooks->items[1].timeout == 3);
+    CHECK_STR(fixture_join(hooks->items[1].args), "i|-v");
+    CHECK_STR(fixture_join(hooks->items[1].env), "A=1");
+    CHECK_STR(config->version, "1.1.0");
+    CHECK_STR(oci_pairs_find(&config->annotations, "a"), "b");
+    CHECK(!oci_pairs_find(&config->annotations, "b"));
+}
+
+TEST(devices_and_the_roots_propagation_are_decoded)
+{
+    const struct oci_config *config = fixture_accept(
+        WITH_LINUX("'rootfsPropagation': 'rslave', 'devices': [{'path': '/dev/p', 'type': 'p'},"
+                   "{'path': '/dev/u', 'type': 'u', 'major': 1, 'minor': 3, 'fileMode': 8576, 'gid': 4}]"));
+    CHECK_EQ(config->root_propagation, MS_SLAVE | MS_REC);
+    CHECK_EQ(config->devices[0].mode, S_IFIFO | 0666);
+    CHECK_EQ(config->devices[1].mode, S_IFCHR | 0600);
+    CHECK(config->devices[1].number == makedev(1, 3) && config->devices[1].gid == 4);
+}
+
+TEST(a_process_is_decoded_by_itself)
+{
+    static const char good[] = "{\"args\": [\"id\"], \"cwd\": \"/\", \"apparmorProfile\": \"mine\"}", bad[] = "{}";
+    struct oci_config *config;
+    struct error error;
+    CHECK_EQ(oci_process_parse(good, strlen(good), "exec.json", &config, &error), 0);
+    CHECK_STR(fixture_join(config->process.args), "id");
+    CHECK_STR(fixture_join(config->undecoded), "process.apparmorProfile");
+    oci_config_free(config);
+    CHECK_EQ(oci_process_parse(bad, strlen(bad), "exec.json", &config, &error), -EINVAL);
+    CHECK_STR(error.text, "exec.json: args: a value is required");
 }
 
 static const struct {
@@ -171,6 +213,21 @@ static const struct {
     {"{'process': {'args': ['a'], 'cwd': '/'}, 'root': {'path': ''}}", "root.path: the path is empty"},
     {WITH("'ociVersion': 1.0"), "ociVersion: expected a string, found a number"},
     {WITH("'hooks': []"), "hooks: expected an object, found an array"},
+    {WITH("'hooks': {'poststop': [{'path': 'h'}]}"), "hooks.poststop[0].path: expected an absolute path"},
+    {WITH("'hooks': {'prestart': [{'path': '/h', 'timeout': 0}]}"), "hooks.prestart[0].timeout: expected a whole number from 1"},
+    {WITH("'annotations': {'a': 1}"), "annotations.a: expected a string, found a number"},
+    {WITH_PROCESS("'oomScoreAdj': -1001"), "process.oomScoreAdj: expected a whole number from -1000 to 1000"},
+    {WITH_PROCESS("'scheduler': {'policy': 'FAST'}"), "process.scheduler.policy: unknown policy"},
+    {WITH_PROCESS("'ioPriority': {}"), "process.ioPriority.class: a value is required"},
+    {WITH_LINUX("'devices': [{'path': '/d', 'type': 'c'}]"), "linux.devices[0].major: a value is required"},
+    {WITH_LINUX("'timeOffsets': {'boottime': {}}"), "linux.timeOffsets: this needs a new time namespace"},
+    {WITH_LINUX("'personality': {'domain': 'BSD'}"), "linux.personality.domain: unknown domain"},
+    {SECCOMP("'flags': ['TSYNC']"), "linux.seccomp.flags[0]: unknown flag"},
+    {SECCOMP("'architectures': ['amd64']"), "linux.seccomp.architectures[0]: expected a name such as"},
+    {SECCOMP("'syscalls': [{'name': 'read'}]"), "linux.seccomp.syscalls[0].names: a value is required"},
+    {SECCOMP("'syscalls': [{'names': [], 'action': 'DENY'}]"), "linux.seccomp.syscalls[0].action: unknown action"},
+    {SECCOMP("'syscalls': [{'names': [], 'action': 'SCMP_ACT_LOG', 'args': [{'index': 6}]}]"),
+     "linux.seccomp.syscalls[0].args[0].index: expected a whole number from 0 to 5"},
     {WITH_PROCESS("'terminal': 'false'"), "process.terminal: expected a boolean, found a string"},
     {WITH_PROCESS("'env': ['A']"), "process.env[0]: expected NAME=value, found \"A\""},
     {WITH_PROCESS("'user': 0"), "process.user: expected an object, found a number"},
