@@ -44,8 +44,6 @@ int host_check_undecoded(const struct oci_config *config, const char *source, st
 
 int host_check_config(const struct oci_config *config, struct error *error)
 {
-    if (!config->process.args.count)
-        return error_set(error, EINVAL, "config.json: process: a value is required");
     /* The newest call that csbx cannot do without. */
     if (mount_setattr(-1, "", ~0U, NULL, 0) && errno == ENOSYS)
         return error_set(error, ENOSYS, "this kernel lacks mount_setattr: csbx needs Linux 5.12 or later");

@@ -101,8 +101,6 @@ static void put_annotations(struct json_writer *writer)
     json_close_object(writer);
 }
 
-cli_command cli_features;
-
 int cli_features(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
     int err = cli_parse(argc, argv, &(struct cli_syntax){.help = help}, error);

@@ -130,7 +130,7 @@ call_each_class() {
     for platform in seccomp ptrace; do
         run_bundle --platform=$platform --policy "$BUNDLE/policy.json"
         assert_output "EPERM 0"{,,,}
-        [[ $(jq -sc 'map(select(.rule == "deny-syscall").call)' "$log") == "${EACH_CLASS// /}" ]] || fail "$(<"$log")"
+        [[ $(jq -sc 'map(select(.rule == "deny-syscall").subject)' "$log") == "${EACH_CLASS// /}" ]] || fail "$(<"$log")"
         rm "$log"
     done
 }

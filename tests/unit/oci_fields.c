@@ -190,7 +190,8 @@ TEST(devices_and_the_roots_propagation_are_decoded)
 
 TEST(a_process_is_decoded_by_itself)
 {
-    static const char good[] = "{\"args\": [\"id\"], \"cwd\": \"/\", \"apparmorProfile\": \"mine\"}", bad[] = "{}";
+    static const char good[] = "{\"args\": [\"id\"], \"cwd\": \"/\", \"apparmorProfile\": \"mine\"}",
+                      bad[] = "{}";
     struct oci_config *config;
     struct error error;
     CHECK_EQ(oci_process_parse(good, strlen(good), "exec.json", &config, &error), 0);
@@ -214,7 +215,8 @@ static const struct {
     {WITH("'ociVersion': 1.0"), "ociVersion: expected a string, found a number"},
     {WITH("'hooks': []"), "hooks: expected an object, found an array"},
     {WITH("'hooks': {'poststop': [{'path': 'h'}]}"), "hooks.poststop[0].path: expected an absolute path"},
-    {WITH("'hooks': {'prestart': [{'path': '/h', 'timeout': 0}]}"), "hooks.prestart[0].timeout: expected a whole number from 1"},
+    {WITH("'hooks': {'prestart': [{'path': '/h', 'timeout': 0}]}"),
+     "hooks.prestart[0].timeout: expected a whole number from 1"},
     {WITH("'annotations': {'a': 1}"), "annotations.a: expected a string, found a number"},
     {WITH_PROCESS("'oomScoreAdj': -1001"), "process.oomScoreAdj: expected a whole number from -1000 to 1000"},
     {WITH_PROCESS("'scheduler': {'policy': 'FAST'}"), "process.scheduler.policy: unknown policy"},
@@ -225,7 +227,8 @@ static const struct {
     {SECCOMP("'flags': ['TSYNC']"), "linux.seccomp.flags[0]: unknown flag"},
     {SECCOMP("'architectures': ['amd64']"), "linux.seccomp.architectures[0]: expected a name such as"},
     {SECCOMP("'syscalls': [{'name': 'read'}]"), "linux.seccomp.syscalls[0].names: a value is required"},
-    {SECCOMP("'syscalls': [{'names': [], 'action': 'DENY'}]"), "linux.seccomp.syscalls[0].action: unknown action"},
+    {SECCOMP("'syscalls': [{'names': [], 'action': 'DENY'}]"),
+     "linux.seccomp.syscalls[0].action: unknown action"},
     {SECCOMP("'syscalls': [{'names': [], 'action': 'SCMP_ACT_LOG', 'args': [{'index': 6}]}]"),
      "linux.seccomp.syscalls[0].args[0].index: expected a whole number from 0 to 5"},
     {WITH_PROCESS("'terminal': 'false'"), "process.terminal: expected a boolean, found a string"},

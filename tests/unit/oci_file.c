@@ -146,7 +146,7 @@ TEST(unknown_keys_are_ignored_and_null_is_absent)
     CHECK_EQ(config->mount_count, 0);
     CHECK_STR(fixture_join(config->process.env), "");
     CHECK_STR(fixture_join(config->masked_paths), "");
-    CHECK_STR(fixture_refuse("{'process': null}"), "process: a value is required");
+    CHECK_STR(fixture_refuse("{'root': null}"), "root: a value is required");
 }
 
 TEST(long_lists_and_wide_objects_are_read_whole)

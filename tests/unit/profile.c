@@ -11,8 +11,10 @@
 #include "sentry/syscalls/table.h"
 #include "tests/unit/oci_fixture.h"
 
-#define PROFILE(fallback, rules) WITH_LINUX("'seccomp': {'defaultAction': 'SCMP_ACT_" fallback "', 'syscalls': [" rules "]}")
-#define RULE(name, action, tests) "{'names': ['" name "'], 'action': 'SCMP_ACT_" action "', 'args': [" tests "]},"
+#define PROFILE(fallback, rules) \
+    WITH_LINUX("'seccomp': {'defaultAction': 'SCMP_ACT_" fallback "', 'syscalls': [" rules "]}")
+#define RULE(name, action, tests) \
+    "{'names': ['" name "'], 'action': 'SCMP_ACT_" action "', 'args': [" tests "]},"
 #define IF(index, op, value) "{'index': " #index ", 'op': 'SCMP_CMP_" #op "', 'value': " #value "}"
 #define LAST "{'names': [], 'action': 'SCMP_ACT_ALLOW'}"
 
@@ -23,7 +25,8 @@
 static void compile(const char *text, char *denied)
 {
     struct error error = {0};
-    restrictions_compile(&fixture_accept(text)->seccomp, &(struct policy_list){&denied, denied != NULL}, &error);
+    restrictions_compile(&fixture_accept(text)->seccomp, &(struct policy_list){&denied, denied != NULL},
+                         &error);
     CHECK_STR(error.text, "");
 }
 
@@ -38,9 +41,13 @@ TEST(without_a_profile_every_call_is_always_allowed)
 TEST(each_operator_compares_all_64_bits)
 {
     const uint64_t pivot = (UINT64_C(1) << 32) + 5, values[] = {6, pivot - 1, pivot, pivot + 1, pivot << 1};
-    compile(PROFILE("ALLOW", RULE("read", "TRAP", IF(5, NE, 4294967301)) RULE("write", "TRAP", IF(5, LT, 4294967301))
-                    RULE("open", "TRAP", IF(5, LE, 4294967301)) RULE("close", "TRAP", IF(5, EQ, 4294967301))
-                    RULE("stat", "TRAP", IF(5, GE, 4294967301)) RULE("fstat", "TRAP", IF(5, GT, 4294967301)) LAST), NULL);
+    compile(PROFILE("ALLOW",
+                    RULE("read", "TRAP", IF(5, NE, 4294967301)) RULE("write", "TRAP", IF(5, LT, 4294967301))
+                        RULE("open", "TRAP", IF(5, LE, 4294967301))
+                            RULE("close", "TRAP", IF(5, EQ, 4294967301))
+                                RULE("stat", "TRAP", IF(5, GE, 4294967301))
+                                    RULE("fstat", "TRAP", IF(5, GT, 4294967301)) LAST),
+            NULL);
     for (size_t i = 0; i < ARRAY_SIZE(values); i++) {
         uint64_t value = values[i];
         CHECK_EQ(ACTION(read, [5] = value) == SECCOMP_RET_TRAP, value != pivot);
@@ -56,15 +63,18 @@ TEST(each_operator_compares_all_64_bits)
 TEST(two_tests_of_one_argument_are_alternatives)
 {
     compile(PROFILE("ALLOW", RULE("read", "ERRNO", IF(0, EQ, 1) "," IF(0, EQ, 2))
-                    RULE("write", "ERRNO", IF(0, EQ, 1) "," IF(1, EQ, 2)) LAST), NULL);
+                                 RULE("write", "ERRNO", IF(0, EQ, 1) "," IF(1, EQ, 2)) LAST),
+            NULL);
     CHECK(ACTION(read, 1) == FAILS(EPERM) && ACTION(read, 2) == FAILS(EPERM) && ACTION(read, 3) == ALLOWED);
     CHECK(ACTION(write, 1, 2) == FAILS(EPERM) && ACTION(write, 1, 1) == ALLOWED);
 }
 
 TEST(the_first_rule_without_tests_outranks_the_others)
 {
-    compile(PROFILE("KILL", RULE("read", "TRAP", IF(0, EQ, 1)) RULE("read", "ALLOW", "") RULE("read", "ERRNO", "")
-                    RULE("write", "ERRNO", "") RULE("write", "ALLOW", IF(0, EQ, 1)) LAST), NULL);
+    compile(PROFILE("KILL",
+                    RULE("read", "TRAP", IF(0, EQ, 1)) RULE("read", "ALLOW", "") RULE("read", "ERRNO", "")
+                        RULE("write", "ERRNO", "") RULE("write", "ALLOW", IF(0, EQ, 1)) LAST),
+            NULL);
     CHECK(profile_always_allows(SYS_read));
     CHECK_EQ(ACTION(write, 1), FAILS(EPERM));
 }
@@ -92,8 +102,10 @@ static uint32_t filter_action(long number, uint32_t architecture)
 
 TEST(a_restricted_host_call_stops_and_a_refused_one_can_never_be_continued)
 {
-    compile(PROFILE("ALLOW", RULE("futex", "ERRNO", IF(0, EQ, 1)) RULE("bpf", "LOG", "") RULE("mount", "TRACE", "")
-                    "{'names': ['keyctl'], 'action': 'SCMP_ACT_ERRNO', 'errnoRet': 38}"), "ptrace");
+    compile(PROFILE("ALLOW", RULE("futex", "ERRNO", IF(0, EQ, 1)) RULE("bpf", "LOG", "") RULE(
+                                 "mount", "TRACE",
+                                 "") "{'names': ['keyctl'], 'action': 'SCMP_ACT_ERRNO', 'errnoRet': 38}"),
+            "ptrace");
     const uint32_t reported = SECCOMP_RET_TRAP | FILTER_REFUSAL_MARK;
     CHECK_EQ(filter_action(SYS_futex, MACHINE_AUDIT_ARCH), SECCOMP_RET_TRACE);
     CHECK_EQ(filter_action(SYS_brk, MACHINE_AUDIT_ARCH), ALLOWED);
@@ -114,8 +126,10 @@ TEST(a_program_that_strays_kills)
 {
     const uint32_t last_word = sizeof(struct seccomp_data) - sizeof(uint32_t);
     const struct sock_filter strays[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, last_word + 1), BPF_STMT(BPF_JMP | BPF_JA, UINT32_MAX),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0), BPF_STMT(BPF_ST, 0),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, last_word + 1),
+        BPF_STMT(BPF_JMP | BPF_JA, UINT32_MAX),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0),
+        BPF_STMT(BPF_ST, 0),
     };
     CHECK_EQ(run_before_allow((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, last_word)), ALLOWED);
     for (size_t i = 0; i < ARRAY_SIZE(strays); i++)
