@@ -179,7 +179,8 @@ static int publish(struct container *container, const struct container_request *
         err = host_process_write_pid_file(request->pid_file, container->child, error);
     if (err || !request->io.detached)
         return err;
-    return control_ask(container->control, (struct control_request){.type = CONTROL_DETACH}, CONTROL_PATIENCE, error);
+    return control_ask(container->control, (struct control_request){.type = CONTROL_DETACH}, CONTROL_PATIENCE,
+                       error);
 }
 
 static int build(struct container *container, const struct runtime_options *options,
