@@ -291,6 +291,16 @@ has_stopped_under_runc() {
     [[ $(<out) == given && $(<kinds) == fifo ]]
 }
 
+@test "a detached container writes to the user's terminal, and leaves what is typed there alone" {
+    set_command sh -c 'echo from inside; cat; echo input ended'
+    # shellcheck disable=SC2016 # for the inner shell
+    run "${TIME_LIMIT[@]}" python3 "$BATS_TEST_DIRNAME/terminal/user.py" "see from inside" 'type mine\n' "see got mine" \
+        -- sh -c '"$@"; sleep 0.2; read -r line; echo got $line' - \
+        "$CSBX" --root "$STATE" run --detach --bundle "$BUNDLE" "$ID" 3>&-
+    assert_status 0
+    has_status running
+}
+
 @test "--preserve-fds passes nothing that it was not given, and no folder" {
     preserve() {
         csbx --log "$BUNDLE/log" run --preserve-fds 1 "$BUNDLE"
@@ -304,7 +314,7 @@ has_stopped_under_runc() {
 }
 
 @test "a terminal goes to the console socket, also by a long path, and is resized from there" {
-    local long script='stty size; stty -echo; trap "stty size; exit 5" WINCH; echo resize; while :; do sleep 0.05; done'
+    local long script='stty size; trap "stty size; exit 5" WINCH; echo resize; while :; do sleep 0.05; done'
     long=$BATS_TEST_TMPDIR/$(printf 'x%.0s' {1..120})
     mkdir "$long"
     STATE=$long/state
@@ -349,9 +359,12 @@ has_stopped_under_runc() {
     run csbx exec "$ID" sh -c 'cat; exit 3' <<<piped
     assert_status 3
     [[ $output == piped ]]
+    run csbx exec --tty "$ID" sh -c 'tty; exit 4' </dev/null
+    assert_status 4
+    assert_contains "$output" /dev/pts/0
 }
 
-@test "a detached exec's pid passes signals on, exits as its guest does, and takes it along" {
+@test "a detached exec's pid passes signals on, ends with its guest, and leaves that one's children their output" {
     start_container
     cd "$BATS_TEST_TMPDIR"
     # shellcheck disable=SC2016 # for the inner shell
@@ -366,6 +379,11 @@ has_stopped_under_runc() {
         ! csbx exec "$ID" pidof tail
     }
     eventually is_gone
+
+    run monitor sh -c "$engine" 0 "${exec[@]}" sh -c '(until [ -e /tmp/go ]; do sleep 0.05; done; echo later) & echo ready'
+    assert_status 0
+    csbx exec "$ID" touch /tmp/go
+    eventually grep -qx later said
     has_status running
 }
 

@@ -1,8 +1,8 @@
 """Does what an engine's monitor does: monitor.py PID-FILE [--terminal SOCKET] COMMAND...
 
-It runs the command, which must leave no holder of its standard error behind if there is a terminal. It adopts
-the process in the pid file, and exits with that one's status. With a terminal it copies the master to standard
-output, and resizes it to 33 by 77 and sends a line end when it reads "resize".
+It runs the command, adopts the process in the pid file, and exits with that one's status. With a terminal,
+the command must leave no holder of its output behind; the master is copied to standard output, and resized
+to 33 by 77 when it says "resize".
 """
 import ctypes
 import fcntl
@@ -27,7 +27,6 @@ def copy_terminal(listener):
             break
         if seen.endswith(b"resize\r\n"):
             fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", 33, 77, 0, 0))
-            os.write(master, b"\n")
     print(seen.decode().replace("\r\n", "\n"), end="")
 
 
