@@ -9,6 +9,8 @@
  */
 int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error);
 
+#define SPAWNER_NAME "csbx-spawner"
+
 struct spawner {
     pid_t pid, pid_for_sentry;
     int channel; /* the caller closes it */
@@ -24,5 +26,7 @@ void spawner_explain_failure(const struct spawner *spawner, struct error *error)
 /* Returns a procfs of the pid namespace whose pid 1 is `init`, or -errno. */
 int spawn_guest_procfs(pid_t init);
 
-/* A sealed memfd with the stub in it, or -errno. */
+/* Each returns a sealed memfd that can be executed, or -errno. */
+int sealed_program_open(const char *name, const void *bytes, size_t size);
 int stub_image_open(void);
+int spawner_image_open(const struct buffer *filter, bool notify);

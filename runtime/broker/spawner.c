@@ -12,6 +12,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -81,32 +82,10 @@ static void reset_process(int channel)
         syscall(SYS_rt_sigaction, signal, by_default, NULL, sizeof(all));
     check(channel, syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, sizeof(all)), "sigprocmask");
     check(channel, setsid(), "setsid");
-    check(channel, prctl(PR_SET_NAME, "csbx-spawner"), "prctl");
     check(channel, setrlimit(RLIMIT_NOFILE, &(struct rlimit){GUEST_FD_LIMIT, GUEST_FD_LIMIT}),
           "RLIMIT_NOFILE");
     /* A core_pattern that is a pipe ignores every limit but 1. Where the hard limit is 0 that stays. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
-}
-
-static _Noreturn void run_child(bool reaps_orphans)
-{
-    static uint64_t room[NEWBORN_ROOM_BYTES / sizeof(uint64_t)];
-    /* The host reaps the children of a process that ignores this, so an init need never run. */
-    if (reaps_orphans)
-        signal(SIGCHLD, SIG_IGN);
-    /* The sentry answers the execve with the program. */
-    if (setsid() > 0)
-        syscall(SYS_execve, "", room, NULL);
-    _exit(1);
-}
-
-static _Noreturn void spawn_for_ever(long note, bool init)
-{
-    for (;; init = false) {
-        if (!syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0, note))
-            run_child(init);
-        note = errno;
-    }
 }
 
 static _Noreturn void run_spawner(const struct sentry_setup *setup, int channel)
@@ -138,11 +117,15 @@ static _Noreturn void run_spawner(const struct sentry_setup *setup, int channel)
     check(channel, privileges_limit(0), "dropping capabilities");
     check(channel, prctl(PR_SET_DUMPABLE, 1), "prctl");
     check(channel, sentry_compile_guest_filter(&setup->options, &filter), "compiling the seccomp filter");
+    int image = spawner_image_open(&filter, setup->options.notify);
+    check(channel, image, "the spawner's memfd");
+    /* Pid 1 alone keeps this. The host then reaps its children, so an idle init need never run. */
+    if (setup->options.init)
+        signal(SIGCHLD, SIG_IGN);
     meet_broker(channel, -1);
-
-    int listener = filter_install(&filter, setup->options.notify);
-    check(channel, listener, "installing the seccomp filter");
-    spawn_for_ever(listener, setup->options.init);
+    check(channel, execveat(image, "", (char *[]){SPAWNER_NAME, NULL}, (char *[]){NULL}, AT_EMPTY_PATH),
+          "execveat");
+    _exit(1);
 }
 
 /* The unprivileged id if the broker's user namespace has it, and otherwise the highest that it has. */
@@ -216,6 +199,10 @@ void spawner_release(const struct spawner *spawner)
 void spawner_explain_failure(const struct spawner *spawner, struct error *error)
 {
     struct report report;
+    int status;
     if (recv(spawner->channel, &report, sizeof(report), MSG_DONTWAIT) == sizeof(report) && report.error.code)
         *error = report.error;
+    else if (waitpid(spawner->pid, &status, WNOHANG) > 0 && WIFEXITED(status))
+        error_system(error, WEXITSTATUS(status),
+                     "cannot confine the workload: installing the seccomp filter");
 }

@@ -13,14 +13,18 @@ __asm__(".pushsection .rodata\n"
         "stub_image_end:\n"
         ".popsection\n");
 
-int stub_image_open(void)
+int sealed_program_open(const char *name, const void *bytes, size_t size)
 {
-    AUTO_CLOSE int fd = memfd_create("csbx-stub", MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_EXEC);
+    AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_EXEC);
     if (fd < 0 && errno == EINVAL)
-        fd = memfd_create("csbx-stub", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    int err =
-        fd < 0 ? -errno : fd_write_all(fd, stub_image, (uintptr_t)stub_image_end - (uintptr_t)stub_image);
+        fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int err = fd < 0 ? -errno : fd_write_all(fd, bytes, size);
     if (!err && fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE))
         err = -errno;
     return err ? err : fd_take(&fd);
+}
+
+int stub_image_open(void)
+{
+    return sealed_program_open("csbx-stub", stub_image, (uintptr_t)stub_image_end - (uintptr_t)stub_image);
 }

@@ -183,7 +183,7 @@ void task_exit(struct task *task, int wait_status)
 bool task_may_inspect(const struct task *task, const struct process *target)
 {
     const struct creds *own = &task->caller.creds, *theirs = process_creds(target);
-    /* Until its first exec a process from the spawner has a copy of the broker's memory. */
+    /* Until its first exec a process from the spawner runs csbx's own code. */
     if (!target->zombie && !target->image.executable)
         return false;
     if (task->process == target || creds_capable(own, CAP_SYS_PTRACE))

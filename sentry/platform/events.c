@@ -115,7 +115,8 @@ int events_await_stop(pid_t host_tid)
         if (event->tid != host_tid)
             continue;
         /* An exec under this tid is a sibling's, and has killed the thread. */
-        if (!WIFSTOPPED(event->status) || event->status >> 16 == PTRACE_EVENT_EXEC)
+        bool replaced = event->status >> 16 == PTRACE_EVENT_EXEC && host_tid != platform.spawner;
+        if (!WIFSTOPPED(event->status) || replaced)
             return -1;
         event->tid = 0;
         return event->status;

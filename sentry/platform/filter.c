@@ -150,8 +150,7 @@ int filter_load(const struct buffer *program, unsigned long flags)
     return (int)errno_result(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &loaded));
 }
 
-int filter_install(const struct buffer *program, bool notify)
+unsigned long filter_flags(bool notify)
 {
-    return filter_load(
-        program, notify ? SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV : 0);
+    return notify ? SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV : 0;
 }

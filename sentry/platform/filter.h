@@ -67,8 +67,8 @@ int filter_compile(const struct platform_options *options, struct buffer *progra
 /* Can a call with this number arrive as a notification? */
 bool filter_may_notify(const struct platform_options *options, long number);
 
-/* Installs it on the calling thread. Returns the listener if `notify`, otherwise 0; or -errno. */
-int filter_install(const struct buffer *program, bool notify);
+/* The flags to load it with. With `notify` the load returns the listener. */
+unsigned long filter_flags(bool notify);
 
 /* Appends a finished libseccomp filter as BPF. Returns 0 or -errno. */
 int filter_export(scmp_filter_ctx filter, struct buffer *program);

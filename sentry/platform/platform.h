@@ -27,13 +27,13 @@ int platform_init(const struct platform_options *options, const struct platform_
 /*
  * The spawner is a process with the guests' confinement and filter that calls clone over and over, and is
  * left stopped in that call. The sixth argument is the filter's listener at first, and later the last call's
- * errno. Each child calls execve with these arguments.
+ * result. Each child calls execve with these arguments.
  */
 enum newborn_argument {
     NEWBORN_EMPTY, /* the address of a NUL byte */
     NEWBORN_ROOM,  /* that of NEWBORN_ROOM_BYTES, for the argv that the host is to show */
 };
-#define NEWBORN_ROOM_BYTES (16 * KIB)
+#define NEWBORN_ROOM_BYTES 16384
 
 struct newborn {
     pid_t pid, host_pid;

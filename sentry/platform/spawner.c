@@ -86,7 +86,7 @@ int platform_spawn(struct newborn *newborn, struct error *error)
         return error_set(error, ESRCH,
                          "cannot start a process: the container's csbx-spawner has been killed");
     if (!child)
-        return error_system(error, (int)clone.arg[NOTE], "cannot start a process");
+        return error_system(error, -(int)clone.arg[NOTE], "cannot start a process");
     newborn->host_pid = (pid_t)child;
     return bring_to_exec(newborn) ? 0 : error_set(error, ESRCH, "the process was killed while it was set up");
 }

@@ -73,10 +73,12 @@ host_descriptors() {
     find_processes
     assert_confined "$SPAWNER"
     assert_equal "$(xargs <"$BUNDLE/output")" "/proc/1 2 ready"
+    assert_equal "$(readlink "/proc/$SPAWNER/exe")" "/memfd:csbx-spawner (deleted)"
+    assert_equal "$(awk '$6 ~ /^\// {print $6}' "/proc/$SPAWNER/maps")" /memfd:csbx-spawner
     assert_equal "$(field "$SPAWNER" State)" "t (tracing stop)"
     assert_equal "$(readlink "/proc/$SPAWNER/ns/"{pid,pid_for_children})" "$(readlink "/proc/$SENTRY/ns/pid" "/proc/$GUEST/ns/pid")"
     assert_equal "$(tr -d '\0' <"/proc/$SPAWNER/environ")" ""
-    assert_equal "$(readlink "/proc/$SPAWNER/fd/"* | grep -Ev '^(socket:|anon_inode:seccomp|/memfd:csbx-stub)')" ""
+    assert_equal "$(readlink "/proc/$SPAWNER/fd/"* | grep -Ev '^(anon_inode:seccomp|/memfd:csbx-stub)')" ""
 }
 
 @test "the idle init reaps orphans and survives its guests, and the command ends the sandbox as any process would" {
@@ -84,7 +86,7 @@ host_descriptors() {
         # shellcheck disable=SC2016,SC2086 # the guest's shell expands it, and the flags are a list
         run --separate-stderr csbx $flags "do" -- sh -c 'orphan=$(sleep 0.05 >/dev/null & echo $!)
             while [ -e /proc/$orphan ]; do sleep 0.02; done
-            kill -KILL 1; cut -d" " -f1-3 /proc/1/stat; echo $$; sleep 600 & kill -TERM $$' </dev/null
+            kill -KILL 1; cut -d" " -f1-3 /proc/1/stat; echo $$; sleep 0 & wait $! || echo lost; sleep 600 & kill -TERM $$' </dev/null
         assert_equal "$status ${lines[*]}" "143 1 (csbx-init) S 2"
     done
 }
