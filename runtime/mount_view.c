@@ -175,7 +175,7 @@ bool mount_view_is_needed(const struct sentry_setup *setup)
     if (!config->root)
         return false;
     /* With a network, the broker reads resolv.conf. */
-    bool looked_at = true || !network->given || network->path;
+    bool looked_at = !setup->nameless || !network->given || network->path;
     for (size_t stage = 0; stage < OCI_HOOK_STAGE_COUNT; stage++)
         looked_at |= config->hooks[stage].count != 0;
     return looked_at || (!setup->options.overlay && lacks_points(setup));

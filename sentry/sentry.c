@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/execs.h"
+#include "sentry/fs/tmpfs/changes.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/hooks.h"
 #include "sentry/kernel/audit.h"
@@ -251,6 +252,8 @@ int sentry_run(const struct sentry_setup *setup, int (*restrict_calls)(struct er
     while (!err && !broker_gone &&
            !(kernel.init->zombie && tty_console_drained(first.console) && net_is_drained()))
         err = loop_turn();
+    if (!err && !broker_gone && setup->policy->changes)
+        changes_send(setup->changes);
     return err || broker_gone ||
            tell_broker((struct sentry_message){.type = MESSAGE_FINISHED, .number = kernel.fatal_signal}, -1);
 }

@@ -49,15 +49,17 @@ struct sentry_setup {
     const int *preserved;
     size_t preserved_count;
     int strace;
+    int changes; /* a pipe for the layer, if the policy asks for one */
     struct audit_channel audit;
     int loan_sockets[2];
     int system_files[HOST_SYSTEM_FILES];
 
     /* Detached mounts. A backing is the private host tmpfs behind one of the sentry's. */
     int root;
-    int root_backing; /* of the overlay */
+    int root_backing; /* of the overlays, and of each tmpfs that has no size */
     int dev_backing;  /* if the config mounts nothing on /dev */
     int *mounts;      /* for each of the config's mounts: a bind's tree, or a tmpfs's backing */
+    bool nameless;    /* the container has no id, so no engine can join the broker's mounts */
 };
 
 enum sentry_message_type {

@@ -49,7 +49,9 @@ static int store(const char *bytes, size_t size)
 {
     if (!changes.received) {
         changes.file = result_file_begin(&changes.place);
-        int err = changes.file < 0 ? changes.file : write_comment();
+        /* Readers choke on a comment that no entry follows. */
+        bool empty = !bytes[0];
+        int err = changes.file < 0 || empty ? MIN(changes.file, 0) : write_comment();
         if (err)
             return err;
     }
