@@ -45,9 +45,9 @@ $(BUILD)/fuzz/%.o: %.c
 # The stub runs inside guests with no C library and no relocations. It is embedded in csbx.
 $(BUILD)/stub: $(STUB_SOURCES) $(wildcard sentry/stub/*.h)
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $(WARNINGS) -Os -fPIE -ffreestanding -fno-stack-protector -fno-asynchronous-unwind-tables \
-		-U_FORTIFY_SOURCE -nostdlib -static-pie -s -Wl,-z,noexecstack,-z,noseparate-code,-z,norelro \
-		-o $@ $(STUB_SOURCES)
+	$(CC) $(LANGUAGE) $(WARNINGS) -Os -fPIE -ffreestanding -mgeneral-regs-only -fno-stack-protector \
+		-fno-asynchronous-unwind-tables -U_FORTIFY_SOURCE -nostdlib -static-pie -s \
+		-Wl,-z,noexecstack,-z,noseparate-code,-z,norelro -o $@ $(STUB_SOURCES)
 $(OBJECT_KINDS:%=$(BUILD)/%/runtime/broker/stub_image.o): $(BUILD)/stub
 
 $(BUILD)/sanitized/csbx.a: $(filter-out %/cli/main.o,$(SANITIZED_OBJECTS))
