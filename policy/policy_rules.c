@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "policy/egress.h"
+#include "policy/path_glob.h"
 #include "sentry/syscalls/table.h"
 
 #define MOST_PIDS (4 * MIB)
@@ -55,7 +56,8 @@ const struct policy_rule policy_rules[] = {
     {"ro", MOUNT(POLICY_READ_ONLY, "show a file or folder, read-only")},
     {"rw", MOUNT(POLICY_READ_WRITE, "show it, and let the job change it on the host")},
     {"cow", MOUNT(POLICY_COPY_ON_WRITE, "show it, and keep the job's writes in the sandbox")},
-    {"deny-path", "GLOB", policy_add_denial, FIELD(denied_paths), ANYONE, "refuse access to these paths"},
+    {"deny-path", "GLOB", policy_add_denial, FIELD(denied_paths), ANYONE, "refuse access to these paths",
+     .check = path_glob_check},
     {"workdir", "DIR", policy_set_text, FIELD(workdir), OWNER, "start in this folder of the sandbox",
      .check = check_guest_path},
     {"env", "NAME[=VALUE]", policy_add_variable, FIELD(environment), OWNER,
