@@ -140,15 +140,28 @@ static int run_job(struct runtime_options *options, char **words, struct error *
     return container_run(options, &request, error);
 }
 
-cli_command cli_do;
+/* The lifecycle names the field of config.json that is at fault, which means nothing to a job's caller. */
+static void drop_field_name(struct error *error)
+{
+    const char *start = "config.json: ";
+    char *rest =
+        strncmp(error->text, start, strlen(start)) ? NULL : strstr(error->text + strlen(start), ": ");
+    if (!rest)
+        return;
+    memmove(error->text, rest + 2, strlen(rest + 2) + 1);
+    error_prefix(error, "cannot set up the sandbox");
+}
 
 int cli_do(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
     struct runtime_options own = *options;
     int status = run_job(&own, argv + 1, error);
     policy_free(&own.policy);
+    if (status >= 0)
+        return status;
+    drop_field_name(error);
     /* The usual 1 would pass for the command's own status. */
-    if (status < 0 && !error->status)
+    if (!error->status)
         error->status = EXIT_SANDBOX_FAILED;
     return status;
 }
