@@ -1,0 +1,9 @@
+/* csbx-archive's subcommands, which csbx passes on to it. Each is a file with one of these functions. */
+#pragma once
+
+#include "base/error.h"
+
+/* `argv[0]` is the subcommand. Returns the exit status, or -errno with `error` filled in. */
+typedef int archive_command(int argc, char **argv, struct error *error);
+
+archive_command archive_changes;

@@ -1,0 +1,168 @@
+#include "rootfs-tools/layer_reader.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/tar.h"
+#include "base/text.h"
+#include "policy/changes.h"
+
+int layer_path_clean(const char *path, char *out)
+{
+    size_t used = 0;
+    for (size_t length; *(path += strspn(path, "/")); path += length) {
+        length = strcspn(path, "/");
+        if (length == 2 && !strncmp(path, "..", length))
+            return -EINVAL;
+        if (length > NAME_MAX || used + 1 + length >= PATH_MAX)
+            return -ENAMETOOLONG;
+        if (length != 1 || *path != '.')
+            used +=
+                (size_t)snprintf(out + used, PATH_MAX - used, "%s%.*s", used ? "/" : "", (int)length, path);
+    }
+    out[used] = '\0';
+    return 0;
+}
+
+const char *layer_path_within(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    if (strncmp(path, folder, length) != 0 || (length && path[length] && path[length] != '/'))
+        return NULL;
+    return path + length + (path[length] == '/');
+}
+
+static int fail(const struct layer_reader *reader, struct error *error)
+{
+    const char *why = archive_error_string(reader->archive);
+    return error_set(error, EINVAL, "not a whole tar archive: %s", TEXT_SHOW(why ? why : "it is damaged"));
+}
+
+static la_ssize_t read_source(struct archive *archive, void *context, const void **bytes)
+{
+    struct layer_reader *reader = context;
+    ssize_t size = reader->source(reader->context, bytes);
+    if (size >= 0)
+        return size;
+    archive_set_error(archive, (int)-size, "%s", strerror((int)-size));
+    return ARCHIVE_FATAL;
+}
+
+int layer_reader_open(struct layer_reader *reader, layer_source *source, void *context, struct error *error)
+{
+    *reader = (struct layer_reader){archive_read_new(), source, context};
+    if (!reader->archive)
+        return error_set(error, ENOMEM, "out of memory");
+    /* The compressions that the image specification names. */
+    archive_read_support_filter_gzip(reader->archive);
+    archive_read_support_filter_zstd(reader->archive);
+    archive_read_support_format_tar(reader->archive);
+    return archive_read_open(reader->archive, reader, NULL, read_source, NULL) ? fail(reader, error) : 0;
+}
+
+void layer_reader_close(struct layer_reader *reader)
+{
+    archive_read_free(reader->archive);
+    reader->archive = NULL;
+}
+
+static int take_path(const char *path, char *out, struct error *error)
+{
+    int err = layer_path_clean(path ? path : "", out);
+    if (err == -EINVAL)
+        return error_set(error, EINVAL, "the path %s has \"..\" in it", TEXT_SHOW(path));
+    return err ? error_system(error, -err, "%s", TEXT_SHOW(path)) : 0;
+}
+
+static int take_removal(struct layer_entry *entry, char *name, struct error *error)
+{
+    const char *removed = name + strlen(CHANGES_WHITEOUT);
+    if (!strcmp(name, CHANGES_OPAQUE)) {
+        entry->kind = LAYER_OPAQUE;
+        name[name == entry->path ? 0 : -1] = '\0';
+        return 0;
+    }
+    if (!*removed || !strcmp(removed, ".") || !strcmp(removed, ".."))
+        return error_set(error, EINVAL, "the whiteout %s names no file", TEXT_SHOW(entry->path));
+    entry->kind = LAYER_REMOVAL;
+    memmove(name, removed, strlen(removed) + 1);
+    return 0;
+}
+
+static enum layer_kind kind_of(mode_t type)
+{
+    switch (type) {
+    case AE_IFREG:
+        return LAYER_FILE;
+    case AE_IFDIR:
+        return LAYER_FOLDER;
+    case AE_IFLNK:
+        return LAYER_SYMLINK;
+    case AE_IFIFO:
+        return LAYER_FIFO;
+    default:
+        return LAYER_DEVICE;
+    }
+}
+
+static int describe(struct archive_entry *header, struct layer_entry *entry, struct error *error)
+{
+    const char *linked = archive_entry_hardlink(header), *target = archive_entry_symlink(header);
+    entry->kind = linked ? LAYER_HARD_LINK : kind_of(archive_entry_filetype(header));
+    entry->mode = archive_entry_perm(header) & ALLPERMS;
+    entry->size = (uint64_t)archive_entry_size(header);
+    entry->modified = (struct timespec){archive_entry_mtime(header), archive_entry_mtime_nsec(header)};
+    int err = take_path(archive_entry_pathname(header), entry->path, error);
+    if (err)
+        return err;
+    char *name = basename(entry->path);
+    if (!strncmp(name, CHANGES_WHITEOUT, strlen(CHANGES_WHITEOUT)))
+        return take_removal(entry, name, error);
+    if (!*name && entry->kind != LAYER_FOLDER)
+        return error_set(error, EINVAL, "a file in it has no name");
+    if (linked)
+        return take_path(linked, entry->target, error);
+    if (snprintf(entry->target, PATH_MAX, "%s", target ? target : "") >= PATH_MAX)
+        return error_system(error, ENAMETOOLONG, "the target of %s", TEXT_SHOW(entry->path));
+    return 0;
+}
+
+int layer_reader_next(struct layer_reader *reader, struct layer_entry *entry, struct error *error)
+{
+    struct archive_entry *header;
+    int result = archive_read_next_header(reader->archive, &header);
+    if (result == ARCHIVE_EOF) {
+        /* libarchive takes the end of the input for the end of the archive. */
+        int64_t ending =
+            archive_filter_bytes(reader->archive, 0) - archive_read_header_position(reader->archive);
+        return ending >= (int64_t)TAR_BLOCK_BYTES
+                   ? 0
+                   : error_set(error, EINVAL, "not a whole tar archive: its end is missing");
+    }
+    /* It warns of a name that it cannot convert to the locale's encoding, and then keeps the bytes. */
+    if (result != ARCHIVE_OK && result != ARCHIVE_WARN)
+        return fail(reader, error);
+    int err = describe(header, entry, error);
+    return err ? err : 1;
+}
+
+int layer_reader_copy(struct layer_reader *reader, const struct layer_entry *entry, int fd,
+                      struct error *error)
+{
+    int err = (int)errno_result(ftruncate(fd, (off_t)entry->size));
+    while (!err) {
+        const void *bytes;
+        size_t size;
+        la_int64_t offset;
+        int result = archive_read_data_block(reader->archive, &bytes, &size, &offset);
+        if (result != ARCHIVE_OK)
+            return result == ARCHIVE_EOF ? 0 : fail(reader, error);
+        err = lseek(fd, offset, SEEK_SET) < 0 ? -errno : fd_write_all(fd, bytes, size);
+    }
+    return error_system(error, -err, "%s", TEXT_SHOW(entry->path));
+}

@@ -1,0 +1,56 @@
+/*
+ * Reading an OCI layer: a tar archive, perhaps compressed, in which some names stand for removals. The
+ * archive is hostile. Paths come out relative and without "." or empty components, and one with ".." is
+ * refused.
+ */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+#include <time.h>
+
+#include "base/error.h"
+
+enum layer_kind {
+    LAYER_FILE,
+    LAYER_FOLDER,
+    LAYER_SYMLINK,
+    LAYER_HARD_LINK,
+    LAYER_FIFO,
+    LAYER_DEVICE,
+    LAYER_REMOVAL, /* of what earlier layers have at `path` */
+    LAYER_OPAQUE,  /* the same for all that is in the folder at `path` */
+};
+
+struct layer_entry {
+    enum layer_kind kind;
+    char path[PATH_MAX];   /* empty for the top */
+    char target[PATH_MAX]; /* a symlink's as it stands, or a hard link's as a path */
+    mode_t mode;           /* without the type */
+    uint64_t size;
+    struct timespec modified;
+};
+
+/* Gives the next bytes, which last until the next call. Returns how many, 0 at the end, or -errno. */
+typedef ssize_t layer_source(void *context, const void **bytes);
+
+struct layer_reader {
+    struct archive *archive;
+    layer_source *source;
+    void *context;
+};
+
+/* Returns 0 or -errno. Either way the caller closes `reader`, which must stay where it is. */
+int layer_reader_open(struct layer_reader *reader, layer_source *source, void *context, struct error *error);
+void layer_reader_close(struct layer_reader *reader);
+
+/* Returns 1 with an entry, 0 at the archive's proper end, or -errno. */
+int layer_reader_next(struct layer_reader *reader, struct layer_entry *entry, struct error *error);
+/* Writes the present entry's contents into an empty file. Returns 0 or -errno. */
+int layer_reader_copy(struct layer_reader *reader, const struct layer_entry *entry, int fd,
+                      struct error *error);
+
+/* Cleans a path in that way, into PATH_MAX bytes. Returns 0, or -EINVAL for "..", or -ENAMETOOLONG. */
+int layer_path_clean(const char *path, char *out);
+/* What is left of `path` inside `folder`, both clean; or NULL if it is not in there. */
+const char *layer_path_within(const char *path, const char *folder);
