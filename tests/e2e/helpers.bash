@@ -131,8 +131,10 @@ find_processes() {
 ID=csbx-test-$$
 
 # create_container [OPTION...]: creates $ID, whose output goes to $BUNDLE/output and pid to $BUNDLE/pid.
+# $FLAGS holds global flags.
 create_container() {
-    csbx create --bundle "$BUNDLE" --pid-file "$BUNDLE/pid" "$@" "$ID" </dev/null >"$BUNDLE/output" 2>&1 3>&- ||
+    # shellcheck disable=SC2086 # a list of flags
+    csbx ${FLAGS:-} create --bundle "$BUNDLE" --pid-file "$BUNDLE/pid" "$@" "$ID" </dev/null >"$BUNDLE/output" 2>&1 3>&- ||
         fail "cannot create:" "$(<"$BUNDLE/output")"
 }
 
