@@ -14,6 +14,7 @@
 #include "runtime/broker/broker.h"
 #include "runtime/broker/outcome.h"
 #include "runtime/host.h"
+#include "runtime/mount_sources.h"
 #include "runtime/namespaces.h"
 #include "runtime/unix_socket.h"
 #include "sentry/syscalls/restrictions.h"
@@ -138,10 +139,14 @@ static int fork_broker(struct container *container, struct broker_setup *setup, 
     setup->hook_state = container_hook_state(container, CONTAINER_CREATING);
     setup->cgroups = &container->cgroups;
     setup->network = broker_network_terms(&setup->sentry);
+    setup->sentry.nameless = listener < 0;
+    if (mount_sources_open(container->config, error))
+        return -error->code;
 
     pid_t broker = namespaces_fork(container->config, &container->cgroups, error);
     if (!broker)
         _exit(broker_run(setup));
+    mount_sources_close();
     if (broker < 0)
         return broker;
     container->child = broker;

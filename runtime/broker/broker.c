@@ -16,11 +16,13 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "runtime/broker/changes_file.h"
 #include "runtime/broker/control.h"
 #include "runtime/broker/journal.h"
 #include "runtime/broker/outcome.h"
 #include "runtime/broker/sandbox.h"
 #include "runtime/exit_status.h"
+#include "runtime/mount_sources.h"
 #include "runtime/mounts.h"
 
 static struct {
@@ -47,6 +49,8 @@ static int prepare_early_modules(struct broker_setup *setup, struct error *error
     int err = outcome_prepare(&setup->sentry, sandbox_kill, &broker.kept, error);
     if (!err)
         err = journal_prepare(&setup->sentry, &setup->sentry.audit, &broker.kept, error);
+    if (!err)
+        err = changes_file_prepare(&setup->sentry, &setup->sentry.changes, &broker.kept, error);
     return err;
 }
 
@@ -63,6 +67,8 @@ static int start_modules(struct broker_setup *setup, struct error *error)
     int err = sandbox_serve(error);
     if (!err)
         err = journal_start(error);
+    if (!err)
+        err = changes_file_start(error);
     if (!err)
         err = broker_network_start(broker.network_channel, &setup->network, error);
     if (!err)
@@ -88,6 +94,8 @@ static int finish_modules(const struct error *failure)
         return outcome_finish(failure->status ? failure->status : EXIT_SANDBOX_FAILED, 0, failure->text);
     if (sandbox_failure())
         log_error("%s", sandbox_failure());
+    if (changes_file_finish() && !sandbox_exit_status())
+        return outcome_finish(EXIT_SANDBOX_FAILED, 0, "the changes could not be written");
     return outcome_finish(sandbox_exit_status(), sandbox_exit_signal(), sandbox_failure());
 }
 
@@ -111,7 +119,6 @@ static int become_broker(struct broker_setup *setup, struct error *error)
 {
     const struct sentry_setup *sentry = &setup->sentry;
     forget_environment();
-    umask(0);
     /* Until it serves its creator's connection, the broker would not notice that one's death. */
     if (setsid() < 0 || prctl(PR_SET_NAME, "csbx-broker") || prctl(PR_SET_PDEATHSIG, SIGKILL))
         return error_system(error, errno, "cannot set up the broker");
@@ -124,6 +131,7 @@ static int become_broker(struct broker_setup *setup, struct error *error)
     keep((int[]){sentry->terminal, sentry->strace}, 2);
     keep(sentry->stdio, ARRAY_SIZE(sentry->stdio));
     keep(sentry->preserved, sentry->preserved_count);
+    mount_sources_keep(&broker.kept);
     int err = close_all_but_kept();
     buffer_truncate(&broker.kept, lasting);
     return err ? error_system(error, -err, "cannot set up the broker") : 0;
@@ -151,6 +159,8 @@ static int create(struct broker_setup *setup, struct error *error)
     int err = become_broker(setup, error);
     if (!err)
         err = prepare_early_modules(setup, error);
+    /* Only now, since the modules' files on the host get the user's. */
+    umask(0);
     if (!err)
         err = mounts_prepare(&setup->sentry, &view, error);
     if (!err)
