@@ -26,6 +26,7 @@ static const struct {
     {"pause", cli_pause, "suspend a container's processes"},
     {"resume", cli_resume, "let them go on"},
     {"audit", cli_audit, "summarise a log that --audit wrote"},
+    {"changes", cli_archive, "list or apply the changes that --changes wrote"},
     {"features", cli_features, "print what of the runtime specification is supported"},
     {"spec", cli_spec, "write a config.json to start from"},
 };
