@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/time.h>
+#include <sys/types.h>
 #include <time.h>
 
 #include "base/macros.h"
@@ -49,6 +50,12 @@ static inline int64_t clock_read(clockid_t clock)
     struct timespec now = {0};
     clock_gettime(clock, &now);
     return time_from_timespec(now);
+}
+
+/* The processor time of all its threads. It cannot be read for a thread that leads no process. */
+static inline clockid_t clock_of_process(pid_t pid)
+{
+    return (clockid_t)(~(unsigned)pid << 3 | 2);
 }
 
 /* The monotonic clock, in which all deadlines are given. */

@@ -23,8 +23,9 @@ static const int allowed[] = {
     /* The event loop */
     SYS_ppoll, SYS_epoll_ctl, SYS_epoll_wait, SYS_clock_gettime, SYS_restart_syscall,
     /* Guests, which are all that its pid namespace holds */
-    SYS_wait4, SYS_process_vm_readv, SYS_process_vm_writev, SYS_kill, SYS_tgkill, SYS_rt_sigqueueinfo,
-    SYS_rt_tgsigqueueinfo, SYS_prlimit64, SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_sched_getscheduler,
+    SYS_wait4, SYS_waitid, SYS_process_vm_readv, SYS_process_vm_writev, SYS_kill, SYS_tgkill,
+    SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_prlimit64, SYS_sched_getaffinity, SYS_sched_setaffinity,
+    SYS_sched_getscheduler,
     /* Sockets that the broker has given it */
     SYS_recvmsg, SYS_accept4, SYS_shutdown, SYS_getsockopt, SYS_setsockopt, SYS_getsockname,
     SYS_getpeername,

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/memory.h"
 #include "sentry/execs.h"
 #include "sentry/fs/tmpfs/changes.h"
 #include "sentry/fs/tty/tty.h"
@@ -24,9 +23,6 @@
 #include "sentry/net/net.h"
 #include "sentry/platform/platform.h"
 #include "sentry/rules.h"
-
-/* All that guests can make the sentry allocate, together. */
-#define MEMORY_BUDGET GIB
 
 static struct loop_watch broker, resizes;
 static struct launch first;
@@ -93,6 +89,9 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
         hold_id = message.id;
         hold_begin(announce_held);
         break;
+    case MESSAGE_ALLOT:
+        allotment_update(&message.allotment);
+        break;
     case MESSAGE_RELEASE:
         hold_end();
         break;
@@ -118,7 +117,8 @@ static int start_subsystems(const struct sentry_setup *setup)
     if (resizes.fd < 0 || getrandom(key, sizeof(key), 0) != sizeof(key))
         return -errno;
     hash_seed(key);
-    memory_set_budget(memory_in_use() + MEMORY_BUDGET);
+    allotment_init(&setup->allotment);
+    platform_count_exits(&allotment_ledger()->wants_exits, &allotment_ledger()->exited_cpu_time);
 
     const struct oci_config *config = setup->config;
     kernel.started = clock_read(CLOCK_BOOTTIME);

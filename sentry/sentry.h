@@ -7,6 +7,7 @@
 #include "oci/config.h"
 #include "policy/audit_ring.h"
 #include "policy/policy.h"
+#include "sentry/kernel/allotment.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/platform/filter.h"
 
@@ -53,6 +54,7 @@ struct sentry_setup {
     struct audit_channel audit;
     int loan_sockets[2];
     int system_files[HOST_SYSTEM_FILES];
+    struct allotment_setup allotment;
 
     /* Detached mounts. A backing is the private host tmpfs behind one of the sentry's. */
     int root;
@@ -76,6 +78,7 @@ enum sentry_message_type {
     MESSAGE_RESIZED,
     MESSAGE_HOLD, /* `id` comes back in MESSAGE_HELD */
     MESSAGE_RELEASE,
+    MESSAGE_ALLOT, /* `allotment` is the change */
     /* From the sentry, and so not to be trusted */
     MESSAGE_TRACING,
     MESSAGE_SPAWNED, /* the init if any, then the first process: each is the F_SETOWN of the attached file */
@@ -92,6 +95,7 @@ struct sentry_message {
     int number;
     uint64_t id;
     struct error error;
+    struct allotment allotment;
 };
 
 /* The filter for guests to install. Returns 0 or -errno. */

@@ -26,6 +26,7 @@ static struct {
     bool killed, sentry_killed;
     void (*held)(void);
     uint64_t hold_id;
+    bool paused, throttled; /* the guests are held while either is so */
 } sandbox = {.procfs = -1};
 
 /* The sentry has read nothing of a guest's yet, and can name no process but its own guests. */
@@ -165,13 +166,28 @@ void sandbox_kill(void)
 void sandbox_hold(void (*held)(void))
 {
     sandbox.held = held;
+    sandbox.paused = true;
     channel_send(MESSAGE_HOLD, 0, ++sandbox.hold_id);
 }
 
 void sandbox_release(void)
 {
     sandbox.held = NULL;
-    channel_send(MESSAGE_RELEASE, 0, 0);
+    sandbox.paused = false;
+    if (!sandbox.throttled)
+        channel_send(MESSAGE_RELEASE, 0, 0);
+}
+
+void sandbox_throttle(bool throttled)
+{
+    sandbox.throttled = throttled;
+    if (!sandbox.paused)
+        channel_send(throttled ? MESSAGE_HOLD : MESSAGE_RELEASE, 0, 0);
+}
+
+void sandbox_allot(const struct allotment *change)
+{
+    channel_send_with(NULL, 0, &(struct sentry_message){.type = MESSAGE_ALLOT, .allotment = *change}, -1);
 }
 
 void sandbox_reap(void)

@@ -41,6 +41,10 @@ void sandbox_kill(void);
  */
 void sandbox_hold(void (*held)(void));
 void sandbox_release(void);
+/* The same, for a quota of processor time. Guests run only while neither holds them. */
+void sandbox_throttle(bool throttled);
+/* Tells the sentry of new limits. */
+void sandbox_allot(const struct allotment *change);
 
 /* Call on SIGCHLD. It reaps every child of the broker. */
 void sandbox_reap(void);

@@ -44,6 +44,8 @@ static int close_all_but_given(const struct sentry_setup *setup, int own_fds)
     if (setup->preserved_count)
         buffer_append(&keep, setup->preserved, setup->preserved_count * sizeof(*setup->preserved));
     buffer_append(&keep, setup->loan_sockets, sizeof(setup->loan_sockets));
+    if (setup->allotment.ledger)
+        buffer_append(&keep, setup->allotment.meters, sizeof(setup->allotment.meters));
     buffer_append(&keep, setup->system_files, sizeof(setup->system_files));
     buffer_append(&keep, setup->mounts, setup->config->mount_count * sizeof(*setup->mounts));
     return keep.failed ? -ENOMEM : fd_close_others((int *)(void *)keep.data, keep.size / sizeof(int));

@@ -72,7 +72,7 @@ unsigned cgroup_limits_controllers(const struct oci_resources *resources,
     CLEANUP(oci_resources_free) struct oci_resources limits;
     if (cgroup_limits_tighten(resources, ceilings, true, &limits))
         return UINT32_MAX;
-    unsigned controllers = ceilings->cpu_time ? 1U << CGROUP_CPUACCT : 0;
+    unsigned controllers = ceilings->cpu_time || limits.count ? 1U << CGROUP_CPUACCT : 0;
     for (size_t i = 0; i < limits.count; i++)
         controllers |= 1U << targets[limits.items[i].resource].controller;
     return controllers;

@@ -60,7 +60,10 @@ static int make_folders(const struct cgroups *cgroups, struct error *error)
         const char *folder = cgroups->folders[controller];
         if (!cgroup_is_distinct(cgroups, controller))
             continue;
+        /* The broker reads its files, perhaps as another user. */
+        mode_t mask = umask(0);
         int err = make_folder(folder, cpuset && !strcmp(folder, cpuset));
+        umask(mask);
         if (err)
             return error_system(error, -err, "cannot make the cgroup %s", folder);
     }

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -88,6 +89,10 @@ bool cgroup_meters_ran_out(struct cgroup_meters *meters)
     /* Version 1 signals before it kills and counts, so that one kill is not to be reported again. */
     eventfd_t signals = 0;
     eventfd_read(meters->oom_signal, &signals);
+    /* It also signals the cgroup's removal. */
+    char first;
+    if (pread(meters->oom_counter, &first, sizeof(first), 0) < 0)
+        return false;
     uint64_t kills = cgroup_number_at(meters->oom_counter, "oom_kill");
     bool ran_out = signals || kills > meters->oom_kills;
     meters->oom_kills = MAX(kills, meters->oom_kills + signals);

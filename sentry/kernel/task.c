@@ -5,10 +5,14 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sentry/kernel/allotment.h"
+#include "sentry/kernel/audit.h"
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/exec.h"
 #include "sentry/kernel/process.h"
 #include "sentry/kernel/signals.h"
+#include "sentry/kernel/usage.h"
+#include "sentry/platform/platform.h"
 
 #define DEFAULT_TIMER_SLACK (50 * MICROSECOND)
 
@@ -84,12 +88,24 @@ static size_t count_tasks_of_user(uid_t user)
     return count;
 }
 
+/* The first count is the cheap one, and includes zombies that have been reaped. */
+static bool is_at_task_limit(void)
+{
+    uint64_t limit = allotment_current()->tasks;
+    size_t under_way = platform_clones_under_way();
+    return kernel.task_count + kernel.zombie_count + under_way >= limit && usage_tasks() + under_way >= limit;
+}
+
 int task_check_clone(const struct task *task)
 {
     const struct creds *creds = &task->caller.creds;
     rlim_t limit = task->process->limits[RLIMIT_NPROC].rlim_cur;
     if (kernel.task_count + kernel.zombie_count >= KERNEL_MOST_TASKS)
         return -EAGAIN;
+    if (is_at_task_limit()) {
+        audit_limit(&task->caller, AUDIT_PIDS);
+        return -EAGAIN;
+    }
     if (kernel.task_count + kernel.zombie_count < limit || !creds->user.real ||
         creds_capable(creds, CAP_SYS_RESOURCE) || creds_capable(creds, CAP_SYS_ADMIN))
         return 0;

@@ -26,6 +26,8 @@ static struct event queue[MOST_EVENTS], unclaimed[MOST_UNCLAIMED];
 static size_t queue_start, queue_end, unclaimed_count;
 static void (*handler)(pid_t host_tid, int status);
 static struct loop_watch child_signals;
+static const atomic_bool *wants_exits;
+static _Atomic uint64_t *exited_cpu_time;
 
 static void forget_signal(void)
 {
@@ -34,11 +36,36 @@ static void forget_signal(void)
         return;
 }
 
+size_t platform_clones_under_way(void)
+{
+    return platform.cloning;
+}
+
+void platform_count_exits(const atomic_bool *wanted, _Atomic uint64_t *total)
+{
+    wants_exits = wanted;
+    exited_cpu_time = total;
+}
+
+/* Whose event is next, or 0. Once its exit has been taken a process may be gone, and its time unaccounted. */
+static pid_t look_at_next(void)
+{
+    siginfo_t next = {0};
+    if (waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) || !next.si_pid)
+        return 0;
+    if (next.si_code != CLD_TRAPPED && next.si_code != CLD_STOPPED)
+        *exited_cpu_time += (uint64_t)clock_read(clock_of_process(next.si_pid));
+    return next.si_pid;
+}
+
 /* Returns whether there was an event. */
 static bool collect_one(void)
 {
     int status;
-    pid_t tid = queue_end - queue_start < MOST_EVENTS ? waitpid(-1, &status, __WALL | WNOHANG) : 0;
+    if (queue_end - queue_start >= MOST_EVENTS)
+        return false;
+    pid_t whose = wants_exits && *wants_exits ? look_at_next() : -1;
+    pid_t tid = whose ? waitpid(whose, &status, __WALL | WNOHANG) : 0;
     if (tid > 0)
         queue[queue_end++ % MOST_EVENTS] = (struct event){tid, status};
     return tid > 0;

@@ -1,6 +1,8 @@
 /* Starting the platform, and what a guest process must look like on the host for it to work. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/error.h"
 #include "sentry/platform/filter.h"
 #include "sentry/platform/thread.h"
@@ -51,6 +53,12 @@ int platform_spawn(struct newborn *newborn, struct error *error);
 void platform_adopt(struct thread *thread, const struct newborn *newborn);
 /* Has an adopted thread execute the stub, and leaves it stopped before the first instruction. */
 void platform_make_idle(struct thread *thread);
+
+/* Clones that the host has been allowed to make, and whose children the hooks have not heard of yet. */
+size_t platform_clones_under_way(void);
+
+/* While `*wanted`, the processor time of each process that exits is added to `*total`. */
+void platform_count_exits(const atomic_bool *wanted, _Atomic uint64_t *total);
 
 /* No further call arrives, and a thread that stops stays stopped, until the release. See thread_hold(). */
 void platform_hold(void);

@@ -2,10 +2,12 @@
  * Resource limits, priorities and scheduling. The sentry checks the caller's right and then tells the host.
  */
 #include <sched.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "sentry/kernel/allotment.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/limits.h"
 #include "sentry/syscalls/handlers.h"
@@ -156,6 +158,22 @@ static int find_target(struct task *task, pid_t tid, struct task **out)
     return *out ? 0 : tid < 0 ? -EINVAL : -ESRCH;
 }
 
+long sys_sched_getaffinity(struct task *task, const struct call *call)
+{
+    cpu_set_t cpus = {0};
+    struct task *target;
+    unsigned room = call->arg[1];
+    if (room % sizeof(long))
+        return -EINVAL;
+    bool found = !find_target(task, call->arg[0], &target);
+    long size = errno_result(
+        syscall(SYS_sched_getaffinity, found ? target->thread.host_tid : 0, MIN(room, sizeof(cpus)), &cpus));
+    if (size < 0 || !found)
+        return size < 0 ? size : -ESRCH;
+    allotment_narrow_cpus(&cpus);
+    return task_write(task, call->arg[2], &cpus, (size_t)size) ?: size;
+}
+
 long sys_sched_setaffinity(struct task *task, const struct call *call)
 {
     cpu_set_t cpus = {0};
@@ -164,6 +182,9 @@ long sys_sched_setaffinity(struct task *task, const struct call *call)
         return -EFAULT;
     if (find_target(task, call->arg[0], &target))
         return -ESRCH;
+    /* To ask for all that is shown is to ask for all, or every sandbox with a quota would crowd the first. */
+    if (allotment_has_cpu_quota() && CPU_EQUAL(&cpus, allotment_cpus()))
+        memset(&cpus, 0xff, sizeof(cpus));
     int err = check_may_schedule(task, target);
     return err ? err : errno_result(sched_setaffinity(target->thread.host_tid, sizeof(cpus), &cpus));
 }

@@ -10,6 +10,7 @@
 #include "sentry/fs/devices.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/machine_x86_64.h"
+#include "sentry/kernel/usage.h"
 #include "sentry/syscalls/handlers.h"
 
 #define TICK (10 * MILLISECOND)
@@ -51,7 +52,7 @@ long sys_sysinfo(struct task *task, const struct call *call)
 {
     AUTO_BUFFER struct buffer memory = BUFFER_INIT(64 * KIB);
     AUTO_BUFFER struct buffer loads = BUFFER_INIT(KIB);
-    int err = host_read_system_file(HOST_MEMINFO, &memory) ?: host_read_system_file(HOST_LOADAVG, &loads);
+    int err = usage_describe_memory(&memory) ?: host_read_system_file(HOST_LOADAVG, &loads);
     if (err)
         return err;
     /* Its padding goes to the guest too. */

@@ -64,3 +64,9 @@ extern const struct synthetic_entry proc_setting_entries[];
 /* processors.c */
 extern const struct synthetic_entry proc_processor_entries[];
 void proc_offer_processors(struct synthetic_scan *scan, struct synthetic_key child);
+proc_show proc_show_cpuinfo, proc_show_online_processors;
+/* Whether guests are told of the processor whose number `digits` starts with. */
+bool proc_shows_processor(const char *digits);
+
+/* cgroup.c */
+extern const struct synthetic_entry proc_cgroup_entries[];

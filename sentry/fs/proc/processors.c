@@ -1,13 +1,16 @@
-/* /sys/devices/system/cpu, worked out once from the host's cpuinfo. A key's item is a processor. */
+/*
+ * /sys/devices/system/cpu, worked out once from the host's cpuinfo. A processor outside the allotment is
+ * offline. A key's item is a processor.
+ */
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "sentry/fs/proc/files.h"
+#include "sentry/kernel/allotment.h"
 
 struct processor {
-    bool online;
     int package, core;
 };
 
@@ -45,11 +48,36 @@ static int load_processors(void)
             if (number < 0 || number >= CPU_SETSIZE)
                 break;
             current = &processors[number];
-            *current = (struct processor){.online = true, .core = number};
+            *current = (struct processor){.core = number};
             processor_count = MAX(processor_count, (size_t)number + 1);
         }
         read_field(line, "physical id", &current->package);
         read_field(line, "core id", &current->core);
+    }
+    return err;
+}
+
+static bool is_online(size_t number)
+{
+    return number < CPU_SETSIZE && CPU_ISSET(number, allotment_cpus());
+}
+
+bool proc_shows_processor(const char *digits)
+{
+    return is_online(strtoul(digits, NULL, 10));
+}
+
+int proc_show_cpuinfo(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer text = SYNTHETIC_BUFFER;
+    int err = host_read_system_file(HOST_CPUINFO, &text);
+    bool shown = true;
+    for (char *line = NULL; !err && proc_next_line(&text, &line);) {
+        int number;
+        if (read_field(line, "processor", &number))
+            shown = is_online((size_t)number);
+        if (shown)
+            buffer_printf(out, "%s\n", line);
     }
     return err;
 }
@@ -59,11 +87,11 @@ static bool is_selected(const struct synthetic_key *key, size_t number)
     if (number >= processor_count)
         return false;
     const struct processor *own = &processors[key->item], *other = &processors[number];
-    bool same_package = other->online && other->package == own->package;
+    bool same_package = is_online(number) && other->package == own->package;
     const bool selected[] = {
         [POSSIBLE] = true,
-        [ONLINE] = other->online,
-        [OFFLINE] = !other->online,
+        [ONLINE] = is_online(number),
+        [OFFLINE] = !is_online(number),
         [SAME_PACKAGE] = same_package,
         [SAME_CORE] = same_package && other->core == own->core,
     };
@@ -84,6 +112,12 @@ static int show_list(struct caller *caller, const struct synthetic_key *key, str
     }
     buffer_printf(out, "\n");
     return err;
+}
+
+int proc_show_online_processors(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    static const struct synthetic_entry online = {.variant = ONLINE};
+    return show_list(caller, &(struct synthetic_key){.entry = &online}, out);
 }
 
 /* In hexadecimal, with a comma between words of 32 bits. */
@@ -128,7 +162,7 @@ void proc_offer_processors(struct synthetic_scan *scan, struct synthetic_key chi
     for (child.item = 0; child.item < processor_count; child.item++) {
         char name[32];
         snprintf(name, sizeof(name), "cpu%zu", child.item);
-        if (processors[child.item].online)
+        if (is_online(child.item))
             synthetic_offer(scan, name, &child);
     }
 }

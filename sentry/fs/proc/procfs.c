@@ -1,4 +1,5 @@
-/* The top of /proc. Processors and memory are the host's; times and counts of processes are the sandbox's. */
+/* The top of /proc. Processors and memory are the host's, as far as the limits allow; the rest is the
+ * sandbox's. */
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -8,6 +9,7 @@
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/proc/node.h"
 #include "sentry/fs/proc/proc.h"
+#include "sentry/kernel/usage.h"
 
 #define TICKS_PER_SECOND (SECOND / PROC_TICK)
 
@@ -34,6 +36,11 @@ static int show_thread_self(struct caller *caller, const struct synthetic_key *k
 static int show_host_file(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
     return host_read_system_file((enum host_system_file)key->entry->variant, out);
+}
+
+static int show_meminfo(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    return usage_describe_memory(out);
 }
 
 static int64_t uptime(void)
@@ -78,12 +85,13 @@ static int64_t boot_time(void)
 
 static int show_stat(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
-    static const char *const passed_on[] = {"cpu", "ctxt ", "softirq ", NULL};
+    static const char *const passed_on[] = {"cpu ", "ctxt ", "softirq ", NULL};
     static const char interrupts[] = "intr ";
     AUTO_BUFFER struct buffer text = SYNTHETIC_BUFFER;
     int err = host_read_system_file(HOST_STAT, &text);
     for (char *line = NULL; !err && proc_next_line(&text, &line);) {
-        if (proc_line_is_among(line, passed_on))
+        if (proc_line_is_among(line, passed_on) ||
+            (!strncmp(line, "cpu", 3) && proc_shows_processor(line + 3)))
             buffer_printf(out, "%s\n", line);
         else if (!strncmp(line, interrupts, strlen(interrupts))) /* the total, without the host's devices */
             buffer_printf(out, "%s%llu\n", interrupts, strtoull(line + strlen(interrupts), NULL, 10));
@@ -108,6 +116,15 @@ static int show_loadavg(struct caller *caller, const struct synthetic_key *key, 
     return 0;
 }
 
+/* Hierarchy 0 is how the JVM knows version 2. */
+static const char controllers[] = "#subsys_name\thierarchy\tnum_cgroups\tenabled\n"
+                                  "cpuset\t0\t1\t1\n"
+                                  "cpu\t0\t1\t1\n"
+                                  "cpuacct\t0\t1\t1\n"
+                                  "blkio\t0\t1\t1\n"
+                                  "memory\t0\t1\t1\n"
+                                  "pids\t0\t1\t1\n";
+
 static const char devices[] = "Character devices:\n"
                               "  1 mem\n"
                               "  5 /dev/tty\n"
@@ -125,15 +142,15 @@ static const char terminal_drivers[] = "/dev/tty             /dev/tty        5  
                                        "pty_master           /dev/ptm      128 0-1048575 pty:master\n";
 
 static const struct synthetic_entry top_entries[] = {
-    {"cgroups", SYNTHETIC_FILE, .text = "#subsys_name\thierarchy\tnum_cgroups\tenabled\n"},
+    {"cgroups", SYNTHETIC_FILE, .text = controllers},
     {"cmdline", SYNTHETIC_FILE, .text = "\n"},
-    {"cpuinfo", SYNTHETIC_FILE, .variant = HOST_CPUINFO, .show = show_host_file},
+    {"cpuinfo", SYNTHETIC_FILE, .show = proc_show_cpuinfo},
     {"devices", SYNTHETIC_FILE, .text = devices},
     {"diskstats", SYNTHETIC_FILE, .text = ""},
     {"filesystems", SYNTHETIC_FILE, .show = proc_show_filesystems},
     {"loadavg", SYNTHETIC_FILE, .show = show_loadavg},
     {"locks", SYNTHETIC_FILE, .show = proc_show_locks},
-    {"meminfo", SYNTHETIC_FILE, .variant = HOST_MEMINFO, .show = show_host_file},
+    {"meminfo", SYNTHETIC_FILE, .show = show_meminfo},
     {"modules", SYNTHETIC_FILE, .text = ""},
     {"mounts", SYNTHETIC_LINK, .text = "self/mounts"},
     {"net", SYNTHETIC_LINK, .text = "self/net"},

@@ -1,4 +1,4 @@
-/* /sys and /sys/fs/cgroup. A sandbox has no devices, so most of the folders that programs scan are empty. */
+/* /sys. A sandbox has no devices, so most of the folders that programs scan are empty. */
 #include <linux/magic.h>
 
 #include "sentry/fs/proc/files.h"
@@ -14,7 +14,7 @@ static const struct synthetic_entry top_entries[] = {
     {"devices/system/cpu", SYNTHETIC_FOLDER, .children = proc_processor_entries,
      .offer = proc_offer_processors},
     {"firmware", .mode = SYNTHETIC_FOLDER},
-    {"fs/cgroup", .mode = SYNTHETIC_FOLDER},
+    {"fs/cgroup", SYNTHETIC_FOLDER, .children = proc_cgroup_entries},
     {"kernel/mm/hugepages", .mode = SYNTHETIC_FOLDER},
     {"kernel/mm/transparent_hugepage/hpage_pmd_size", SYNTHETIC_FILE, .text = "2097152\n"},
     {"module", .mode = SYNTHETIC_FOLDER},
@@ -25,10 +25,4 @@ int sysfs_create(struct dentry **root)
 {
     static const struct synthetic_entry top = {.mode = SYNTHETIC_FOLDER, .children = top_entries};
     return synthetic_create("sysfs", SYSFS_MAGIC, &top, root);
-}
-
-int cgroupfs_create(struct dentry **root)
-{
-    static const struct synthetic_entry top = {.mode = SYNTHETIC_FOLDER};
-    return synthetic_create("cgroup2", CGROUP2_SUPER_MAGIC, &top, root);
 }

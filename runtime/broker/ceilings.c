@@ -1,0 +1,150 @@
+#include "runtime/broker/ceilings.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "policy/quantity.h"
+#include "runtime/broker/journal.h"
+#include "runtime/broker/outcome.h"
+#include "runtime/broker/sandbox.h"
+#include "runtime/broker/warden.h"
+#include "runtime/cgroups/meters.h"
+
+#define LEAST_CPU_INTERVAL (5 * MILLISECOND)
+
+static struct {
+    struct policy_ceilings of;
+    struct allotment limits;
+    struct cgroup_meters meters;
+    struct timer deadline, cpu_check;
+    struct loop_watch oom;
+    bool started, ran_out;
+    long processors;
+} ceilings = {.limits = ALLOTMENT_INIT};
+
+static void stop_for_memory(void)
+{
+    outcome_stop(AUDIT_MEMORY, "it needed more than %s of memory",
+                 quantity_format(QUANTITY_SIZE, ceilings.limits.memory).text);
+}
+
+/* A policy's ceiling ends the job. A config's limit costs it only the process that the host has killed. */
+static void on_oom(struct loop_watch *watch, uint32_t events)
+{
+    if (!cgroup_meters_ran_out(&ceilings.meters) || ceilings.limits.memory == ALLOTMENT_UNLIMITED)
+        return;
+    ceilings.ran_out = true;
+    if (ceilings.of.memory)
+        stop_for_memory();
+    else
+        journal_limit(0, AUDIT_MEMORY, "memory ran out");
+}
+
+static void on_excess(pid_t largest)
+{
+    if (ceilings.of.memory || !largest)
+        stop_for_memory();
+    else if (!kill(largest, SIGKILL))
+        journal_limit(0, AUDIT_MEMORY, "memory ran out");
+}
+
+static void on_deadline(struct timer *timer)
+{
+    outcome_stop(AUDIT_TIMEOUT, "it ran for %s",
+                 quantity_format(QUANTITY_DURATION, ceilings.of.timeout).text);
+}
+
+static uint64_t cpu_time(void)
+{
+    return ceilings.meters.cpu < 0 ? warden_cpu_time() : cgroup_meters_cpu_time(&ceilings.meters);
+}
+
+/* Looks again when the rest could be gone at the earliest. */
+static void check_cpu_time(struct timer *timer)
+{
+    uint64_t used = cpu_time();
+    if (used >= ceilings.of.cpu_time) {
+        outcome_stop(AUDIT_CPU_TIME, "it used %s of processor time",
+                     quantity_format(QUANTITY_DURATION, ceilings.of.cpu_time).text);
+        return;
+    }
+    int64_t interval = (int64_t)(ceilings.of.cpu_time - used) / ceilings.processors;
+    loop_arm(timer, clock_now() + MAX(interval, LEAST_CPU_INTERVAL));
+}
+
+int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, bool updatable,
+                     struct buffer *kept, struct error *error)
+{
+    struct allotment_setup *shared = &setup->allotment;
+    struct allotment given = cgroups_allotment(cgroups, &setup->config->resources);
+    ceilings.of = setup->policy->ceilings;
+    allotment_merge(&ceilings.limits, &given);
+    shared->limits = ceilings.limits;
+    cgroups_open_meters(cgroups, shared->meters);
+    void *page = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return error_system(error, errno, "cannot set up the limits");
+    shared->ledger = page;
+
+    const struct cgroup_meters *meters = &ceilings.meters;
+    if (cgroup_meters_open(&ceilings.meters, cgroups, error))
+        return -error->code;
+    buffer_append(kept, (int[]){meters->cpu, meters->peak_memory, meters->oom_counter, meters->oom_signal},
+                  4 * sizeof(int));
+    if (ceilings.of.cpu_time)
+        ceilings.processors = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
+
+    struct warden_duties duties = {
+        .memory = meters->oom_counter < 0,
+        .cpu_quota = !meters->limits_cpu,
+        .cpu_time = meters->cpu < 0 && ceilings.of.cpu_time,
+        .peak = meters->peak_memory < 0 && setup->policy->report,
+        .updatable = updatable,
+        .excess = on_excess,
+    };
+    return warden_prepare(&duties, &ceilings.limits, shared->ledger, kept, error);
+}
+
+int ceilings_start(struct error *error)
+{
+    ceilings.started = true;
+    ceilings.oom.ready = on_oom;
+    ceilings.deadline.expire = on_deadline;
+    ceilings.cpu_check.expire = check_cpu_time;
+    if (ceilings.of.timeout)
+        loop_arm(&ceilings.deadline, time_add(clock_now(), (int64_t)ceilings.of.timeout));
+    if (ceilings.of.cpu_time)
+        check_cpu_time(&ceilings.cpu_check);
+    warden_review();
+    int err = cgroup_meters_watch_oom(&ceilings.meters, &ceilings.oom);
+    return err ? error_system(error, -err, "cannot watch the cgroup") : 0;
+}
+
+void ceilings_update(const struct allotment *change)
+{
+    allotment_merge(&ceilings.limits, change);
+    sandbox_allot(change);
+    if (ceilings.started)
+        warden_review();
+}
+
+void ceilings_finish(void)
+{
+    if (!ceilings.started)
+        return;
+    on_oom(&ceilings.oom, 0);
+    if (ceilings.ran_out && sandbox_failure())
+        stop_for_memory();
+
+    /* Each of these misses something: a child that nobody waited for, or what happened between two looks. */
+    struct rusage reaped = {0};
+    getrusage(RUSAGE_CHILDREN, &reaped);
+    uint64_t time = (uint64_t)(time_from_timeval(reaped.ru_utime) + time_from_timeval(reaped.ru_stime));
+    uint64_t counted = cpu_time(), peak = cgroup_meters_peak_memory(&ceilings.meters);
+    if (!peak)
+        peak = MAX(warden_peak_memory(), (uint64_t)reaped.ru_maxrss * KIB);
+    outcome_set_usage(MAX(time, counted), peak);
+}

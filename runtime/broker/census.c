@@ -1,0 +1,187 @@
+#include "runtime/broker/census.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <linux/kcmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "runtime/mounts.h"
+#include "sentry/kernel/host_view.h"
+
+/* A guest has a pid in the broker's namespace, in the sentry's and in its own. */
+#define GUEST_DEPTH 3
+/* What Linux calls shared anonymous memory. */
+#define SHARED_ANONYMOUS " /dev/zero (deleted)\n"
+
+struct member {
+    pid_t pid, parent;
+    pid_t thread; /* one that has not exited, or 0: an exited leader shows no memory */
+    bool is_guest;
+    uint64_t cpu_time;
+    uint64_t own_pages, shared_pages, page_tables; /* in bytes */
+};
+
+static int procfs = -1;
+static struct buffer members = {.limit = GIB}; /* in the order of their pids */
+
+int census_prepare(void)
+{
+    procfs = mounts_create("proc", (const char *[]){"subset", "pid", NULL},
+                           MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    return procfs;
+}
+
+static void close_folder(DIR **folder)
+{
+    if (*folder)
+        closedir(*folder);
+}
+
+static DIR *open_folder(const char *path)
+{
+    AUTO_CLOSE int fd = openat(procfs, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (folder)
+        fd_take(&fd);
+    return folder;
+}
+
+/* The next entry that is a number, or 0. */
+static pid_t next_id(DIR *folder)
+{
+    pid_t id = 0;
+    for (const struct dirent *entry; !id && folder && (entry = readdir(folder));)
+        id = (pid_t)strtol(entry->d_name, NULL, 10);
+    return id;
+}
+
+static uint64_t size_field(const char *text, const char *key)
+{
+    return host_text_field(text, key, 10) * KIB;
+}
+
+static int count_pids(const char *status)
+{
+    int count = 0;
+    const char *line = strstr(status, "\nNSpid:");
+    for (const char *at = line ? line + 1 : ""; *at && *at != '\n'; at++)
+        count += *at == '\t';
+    return count;
+}
+
+static bool read_thread(struct member *member, pid_t thread)
+{
+    char path[64], status[8 * KIB];
+    snprintf(path, sizeof(path), "%d/task/%d/status", member->pid, thread);
+    if (fd_read_text(procfs, path, status, sizeof(status)) <= 0 || !strstr(status, "\nRssAnon:"))
+        return false;
+    member->thread = thread;
+    member->parent = (pid_t)host_text_field(status, "PPid", 10);
+    member->is_guest = count_pids(status) >= GUEST_DEPTH;
+    member->own_pages = size_field(status, "RssAnon") + size_field(status, "VmSwap");
+    member->shared_pages = size_field(status, "RssShmem");
+    member->page_tables = size_field(status, "VmPTE");
+    return true;
+}
+
+static void read_member(struct member *member)
+{
+    if (read_thread(member, member->pid))
+        return;
+    char path[32];
+    snprintf(path, sizeof(path), "%d/task", member->pid);
+    CLEANUP(close_folder) DIR *threads = open_folder(path);
+    for (pid_t thread; (thread = next_id(threads)) && !read_thread(member, thread);)
+        continue;
+}
+
+static uint64_t resident(const struct member *member)
+{
+    return member->own_pages + member->shared_pages + member->page_tables;
+}
+
+int census_take(struct census *out)
+{
+    CLEANUP(close_folder) DIR *processes = open_folder(".");
+    if (!processes)
+        return -errno;
+    AUTO_BUFFER struct buffer earlier = members;
+    struct reader rest = READER_INIT(earlier.data, earlier.size);
+    struct member known = {0};
+    uint64_t most = 0;
+    members = BUFFER_INIT(earlier.limit);
+    *out = (struct census){0};
+    for (pid_t pid; (pid = next_id(processes));) {
+        if (pid == 1)
+            continue;
+        while (known.pid < pid && reader_copy(&rest, &known, sizeof(known)))
+            continue;
+        struct member member = {.pid = pid, .cpu_time = (uint64_t)clock_read(clock_of_process(pid))};
+        if (known.pid == pid && known.cpu_time == member.cpu_time)
+            member = known;
+        else
+            read_member(&member);
+        buffer_append(&members, &member, sizeof(member));
+        out->cpu_time += member.thread ? member.cpu_time : 0;
+        out->memory += resident(&member);
+        if (member.is_guest && resident(&member) > most) {
+            most = resident(&member);
+            out->largest = pid;
+        }
+    }
+    return members.failed ? -ENOMEM : 0;
+}
+
+/* Its share of the shared memory that is no file of the sentry's. */
+static uint64_t shared_anonymous(const struct member *member)
+{
+    char path[64], line[256];
+    snprintf(path, sizeof(path), "%d/task/%d/smaps", member->pid, member->thread);
+    AUTO_CLOSE int fd = openat(procfs, path, O_RDONLY | O_CLOEXEC);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!file)
+        return member->shared_pages;
+    fd_take(&fd);
+    uint64_t sum = 0;
+    for (bool counts = false; fgets(line, sizeof(line), file);) {
+        counts |= strstr(line, SHARED_ANONYMOUS) != NULL;
+        if (counts && !strncmp(line, "Pss:", strlen("Pss:"))) {
+            sum += size_field(line, "Pss");
+            counts = false;
+        }
+    }
+    fclose(file);
+    return sum;
+}
+
+uint64_t census_exact_memory(uint64_t stored)
+{
+    uint64_t own = 0, mapped = 0, unnamed = 0;
+    struct member member;
+    for (struct reader rest = READER_INIT(members.data, members.size);
+         reader_copy(&rest, &member, sizeof(member));) {
+        /* Between vfork and exec, a child has its parent's very memory. */
+        if (!member.thread || !syscall(SYS_kcmp, member.pid, member.parent, KCMP_VM, 0, 0))
+            continue;
+        char path[64], rollup[4 * KIB];
+        snprintf(path, sizeof(path), "%d/task/%d/smaps_rollup", member.pid, member.thread);
+        if (fd_read_text(procfs, path, rollup, sizeof(rollup)) <= 0) {
+            /* It has gone, or it is the sentry, which lets nobody look. */
+            member = (struct member){.pid = member.pid};
+            read_member(&member);
+            own += resident(&member);
+            continue;
+        }
+        own += size_field(rollup, "Pss_Anon") + size_field(rollup, "SwapPss") + member.page_tables;
+        mapped += size_field(rollup, "Pss_Shmem");
+        unnamed += stored && member.shared_pages > MIB ? shared_anonymous(&member) : 0;
+    }
+    /* The sentry does not see a file's holes being filled through a mapping. */
+    return own + MAX(mapped, stored + unnamed);
+}
