@@ -31,12 +31,13 @@ static const char help[] = "Usage: csbx [FLAG...] exec [OPTION...] ID COMMAND [A
                            "  -u, --user UID[:GID]       its user and group\n"
                            "  -g, --additional-gids GID  add a group\n"
                            "  -c, --cap CAP_NAME         add a capability\n"
-                           "  --no-new-privs             let no program raise its privileges\n";
+                           "  --no-new-privs[=false]     let no program raise its privileges\n";
 
 struct exec_flags {
     const char *process_file, *pid_file, *preserve_fds, *cwd, *user, *cgroup, *label;
+    const char *no_new_privileges;                 /* what follows "=", if `sets_privileges` */
     struct buffer variables, groups, capabilities; /* of `char *` */
-    bool terminal, no_new_privileges, ignore_paused;
+    bool terminal, sets_privileges, ignore_paused;
     struct guest_io_request io;
 };
 
@@ -132,7 +133,12 @@ static int adapt_process(struct oci_config *config, const struct exec_flags *giv
     process->args = command;
     process->cwd = given->cwd ? (char *)given->cwd : process->cwd;
     process->terminal = given->terminal;
-    process->no_new_privileges |= given->no_new_privileges;
+    int allows_new = cli_choice("--no-new-privs", given->no_new_privileges,
+                                (const char *[]){"true", "false", NULL}, error);
+    if (allows_new < 0)
+        return allows_new;
+    if (given->sets_privileges)
+        process->no_new_privileges = !allows_new;
     int err = set_variables(config, words_of(&given->variables), error);
     if (!err)
         err = add_groups(config, words_of(&given->groups), error);
@@ -206,7 +212,7 @@ int cli_exec(const struct runtime_options *options, int argc, char **argv, struc
         {"user", 'u', .value = &given.user},
         {"additional-gids", 'g', .list = &given.groups},
         {"cap", 'c', .list = &given.capabilities},
-        {"no-new-privs", .given = &given.no_new_privileges},
+        {"no-new-privs", .given = &given.sets_privileges, .value = &given.no_new_privileges},
         {"cgroup", .value = &given.cgroup},
         {"apparmor", .value = &given.label},
         {"process-label", .value = &given.label},

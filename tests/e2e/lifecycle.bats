@@ -341,7 +341,7 @@ has_stopped_under_runc() {
     local script='id -u; id -G; pwd; env | grep -e ^TERM= -e ^NEW= | sort; grep -e CapBnd -e NoNew /proc/self/status'
     local flags
     for flags in "" "-c CAP_CHOWN -c CAP_SETUID --no-new-privs --user 0:5" \
-        "-u 7 -g 8 -g 9 --cwd /etc -e TERM=dumb -e NEW=a=b"; do
+        "--no-new-privs=false -u 7 -g 8 -g 9 --cwd /etc -e TERM=dumb -e NEW=a=b"; do
         # shellcheck disable=SC2086 # a list of flags
         diff <(csbx exec $flags "$ID" sh -c "$script" 2>&1) \
             <(runc --root "$STATE-runc" exec $flags "$ID" sh -c "$script" 2>&1)
