@@ -12,6 +12,9 @@ LIBRARIES := -lseccomp -lyajl_s -lcap -pthread
 find_sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c'))
 STUB_SOURCES := $(call find_sources,sentry/stub)
 SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,base oci policy runtime sentry))
+# csbx-archive, which reads archives for csbx. libarchive is linked into nothing else.
+ARCHIVE_SOURCES := $(call find_sources,base rootfs-tools) $(wildcard oci/json*.c) runtime/cli/options.c \
+	runtime/rooted_path.c
 UNIT_SOURCES := $(call find_sources,tests/unit) tests/check.c
 ABI_SOURCES := $(call find_sources,tests/abi) tests/check.c
 
@@ -25,10 +28,13 @@ FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard tests/fuzz/*.c))
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
 .PHONY: all bench clean conformance demo fuzz lint lint-c lint-python lint-shell syscall-docs test
-all: $(BUILD)/csbx
+all: $(BUILD)/csbx $(BUILD)/csbx-archive
 
 $(BUILD)/csbx: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/csbx-archive: $(ARCHIVE_SOURCES:%.c=$(BUILD)/release/%.o)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ -larchive -lyajl_s
 
 $(BUILD)/release/%.o: %.c
 	@mkdir -p $(@D)
