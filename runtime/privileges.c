@@ -1,8 +1,13 @@
 #include "runtime/privileges.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <string.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/fd.h"
 
 int privileges_limit(uint64_t keep)
 {
@@ -24,4 +29,12 @@ int privileges_limit(uint64_t keep)
     cap_free(held);
     cap_free(wanted);
     return err;
+}
+
+/* Only the host's own user namespace maps all ids. */
+bool privileges_are_rootless(void)
+{
+    char map[128];
+    return geteuid() ||
+           (fd_read_text(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map)) > 0 && !strstr(map, "4294967295"));
 }

@@ -12,24 +12,18 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "runtime/privileges.h"
 #include "runtime/whole_file.h"
 
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
 #define LOCK_RETRY (2 * MILLISECOND)
 
-/* A rootless engine runs csbx as the root of a user namespace, which maps fewer than all ids. */
-static bool is_host_root(void)
-{
-    char map[128];
-    return !geteuid() &&
-           (fd_read_text(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map)) < 0 || strstr(map, "4294967295"));
-}
-
 const char *state_default_root(void)
 {
     static char path[PATH_MAX];
     const char *runtime = getenv("XDG_RUNTIME_DIR");
-    snprintf(path, sizeof(path), "%s/csbx", runtime && *runtime && !is_host_root() ? runtime : "/run");
+    snprintf(path, sizeof(path), "%s/csbx",
+             runtime && *runtime && privileges_are_rootless() ? runtime : "/run");
     return path;
 }
 

@@ -43,13 +43,6 @@ int cli_choice(const char *flag, const char *word, const char *const *choices, s
 /* A decimal number, or -errno. No `word` means 0. */
 int64_t cli_number(const char *flag, const char *word, uint32_t most, struct error *error);
 
-/*
- * getopt_long, with errors that name the flag. Returns the option's value, -1 after the last, or '?' with
- * `error` filled in. `letters` starts with "+:" to stop at the first operand, and otherwise with ":".
- */
-int cli_next_option(int argc, char **argv, const char *letters, const struct option *options,
-                    struct error *error);
-
 /* Prints help and returns the exit status. */
 int cli_print(const char *text);
 /* These write to standard output, and return 0 or -errno. The second finishes the writer first. */

@@ -11,8 +11,9 @@
 /* What getopt_long returns for the first flag, if that has no letter. */
 #define FIRST_CODE 256
 
-int cli_next_option(int argc, char **argv, const char *letters, const struct option *options,
-                    struct error *error)
+/* getopt_long, with errors that name the flag. Returns '?' after one. */
+static int next_option(int argc, char **argv, const char *letters, const struct option *options,
+                       struct error *error)
 {
     opterr = 0;
     int option = getopt_long(argc, argv, letters, options, NULL);
@@ -64,8 +65,7 @@ int cli_parse(int argc, char **argv, const struct cli_syntax *syntax, struct err
         if (flag->letter && !flag->given)
             letters[length++] = ':';
     }
-    for (int code;
-         (code = cli_next_option(argc, argv, letters + !syntax->flags_first, options, error)) != -1;) {
+    for (int code; (code = next_option(argc, argv, letters + !syntax->flags_first, options, error)) != -1;) {
         if (code == '?')
             return -error->code;
         if (code == 'h')

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -24,20 +25,13 @@ static int write_template(const char *bundle, bool rootless, struct error *error
 
 int cli_spec(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
-    static const struct option flags[] = {
-        {"bundle", required_argument, NULL, 'b'},
-        {"rootless", no_argument, NULL, 'r'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
     const char *bundle = ".";
     bool rootless = false;
-    for (int flag; (flag = cli_next_option(argc, argv, ":b:h", flags, error)) != -1;) {
-        if (flag == 'h' || flag == '?')
-            return flag == 'h' ? cli_print(help) : -error->code;
-        bundle = flag == 'b' ? optarg : bundle;
-        rootless |= flag == 'r';
-    }
+    const struct cli_flag flags[] = {
+        {"bundle", 'b', .value = &bundle}, {"rootless", .given = &rootless}, {0}};
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .most = INT_MAX}, error);
+    if (err)
+        return MIN(err, 0);
     if (optind < argc)
         return error_set(error, EINVAL, "spec takes no argument, and got \"%s\" (use --bundle DIR)",
                          argv[optind]);
