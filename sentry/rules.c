@@ -134,7 +134,7 @@ static int deny_paths(const struct policy_list *rules, struct caller *builder, s
 
 int rules_start(const struct sentry_setup *setup, struct fs_context *fs, struct error *error)
 {
-    struct caller builder = {.creds.effective = ALL_CAPABILITIES, .fs = fs};
+    struct caller builder = {.creds.effective = ALL_CAPABILITIES, .fs = fs, .counts = &(struct io_counts){0}};
     hostfs_hide(setup->audit.log_device, setup->audit.log_inode);
     int err = programs_start(&setup->policy->programs, &builder, error);
     return err ? err : deny_paths(&setup->policy->denied_paths, &builder, error);

@@ -1,7 +1,6 @@
 #include "runtime/broker/journal.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -10,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/loop.h"
+#include "policy/quantity.h"
 #include "runtime/broker/audit_log.h"
 #include "runtime/broker/outcome.h"
 #include "runtime/result_file.h"
@@ -53,7 +53,9 @@ static bool drain(void)
         reader->ring = NULL;
         outcome_abort("the sentry sent a damaged audit record");
     } else if (output > journal.tally.output) {
-        outcome_stop(AUDIT_MAX_OUTPUT, "it wrote more than %" PRIu64 " bytes of output", journal.most_output);
+        outcome_stop(AUDIT_MAX_OUTPUT, "it wrote more than %s%s of output",
+                     quantity_format(QUANTITY_SIZE, journal.most_output).text,
+                     journal.most_output % KIB ? " bytes" : "");
     }
     return count;
 }

@@ -31,8 +31,6 @@ static int read_log(struct summary *summary, const char *path, struct error *err
     return error_set(error, EINVAL, "%s: no audit record is in it; name a file that --audit wrote", path);
 }
 
-cli_command cli_audit;
-
 int cli_audit(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
     bool all = false;

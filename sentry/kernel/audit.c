@@ -9,13 +9,21 @@
 static struct audit_channel channel;
 static uint64_t most_output;
 
-/* The sentry reads /etc/passwd in the name of a process that has not run anything yet. */
+/*
+ * Until a process has run something, it is the sentry that reads /etc/passwd and searches PATH in its name. One
+ * refusal of that search is enough, and more could fill the ring while the broker still waits for the sentry.
+ */
 static void send_for_vfs(const struct caller *caller, struct audit_record record)
 {
+    static pid_t searcher;
     if (!caller || !caller->raise)
         return;
-    if (container_of(caller, struct task, caller)->process->image.executable || record.action == AUDIT_RUN)
-        audit_send(caller, record);
+    if (!container_of(caller, struct task, caller)->process->image.executable) {
+        if (record.action != AUDIT_RUN || caller->pid == searcher)
+            return;
+        searcher = caller->pid;
+    }
+    audit_send(caller, record);
 }
 
 void audit_start(const struct audit_channel *given, const struct policy *policy)

@@ -24,6 +24,7 @@ struct program {
 
 static struct list programs = LIST_INIT(programs);
 static unsigned all_layers; /* 0 if anything may run */
+static int64_t started;
 
 /* The file may be written through another mount than it is run from, even the one under an overlay. */
 static void note_rewritten(const struct inode *inode)
@@ -77,6 +78,7 @@ static int pin_with_loader(struct caller *caller, const char *text, unsigned rol
 
 int programs_start(const struct policy_allowance *allowance, struct caller *caller, struct error *error)
 {
+    started = clock_read(CLOCK_REALTIME);
     for (size_t layer = 0; layer < allowance->layer_count; layer++) {
         const struct policy_list *paths = &allowance->layers[layer];
         all_layers |= ROLE_IN_LAYER(layer);
@@ -93,14 +95,14 @@ int programs_start(const struct policy_allowance *allowance, struct caller *call
 static bool refuse_unless(const struct caller *caller, const struct file *file, unsigned wanted)
 {
     const struct inode *inode = file->inode;
-    const char *why = NULL;
+    bool changed = false;
     unsigned roles = 0;
     list_for_each (program, &programs, struct program, link) {
         if (!is_same_file(program->file->inode, inode))
             continue;
         if (program->rewritten || program->size != inode->size ||
             program->modified != time_from_timespec(inode->modified))
-            why = "it has been written since the job started";
+            changed = true;
         else
             roles |= program->role;
     }
@@ -108,7 +110,10 @@ static bool refuse_unless(const struct caller *caller, const struct file *file, 
         return false;
     AUTO_BUFFER struct buffer path = BUFFER_INIT(PLACE_MOST_BYTES);
     place_format((struct place){&file->path, NULL}, &path);
-    audit_refusal(caller, AUDIT_ALLOW_EXEC, AUDIT_RUN, path.data, why);
+    /* No further --allow-exec would help with such a file. */
+    changed |= time_from_timespec(inode->changed) > started;
+    audit_refusal(caller, AUDIT_ALLOW_EXEC, AUDIT_RUN, path.data,
+                  changed ? "it was made or changed after the job started" : NULL);
     return true;
 }
 
