@@ -1,5 +1,6 @@
 #include "runtime/broker/outcome.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -28,11 +29,21 @@ static struct {
     const char *aborted_for;
 } outcome;
 
+static bool is_same_path(const char *a, const char *b)
+{
+    return a && b && !strcmp(a, b);
+}
+
 int outcome_prepare(const struct sentry_setup *setup, void (*kill_guests)(void), struct buffer *kept,
                     struct error *error)
 {
-    const char *path = setup->policy->report;
+    const struct policy *policy = setup->policy;
+    const char *path = policy->report;
     outcome.kill_guests = kill_guests;
+    if (is_same_path(path, policy->audit) || is_same_path(path, policy->changes) ||
+        is_same_path(policy->audit, policy->changes))
+        return error_set(error, EINVAL,
+                         "two of --audit, --report and --changes name one file; give each its own");
     if (!path)
         return 0;
     int err =
@@ -120,7 +131,7 @@ static void explain_failure(struct buffer *line, const struct tally_refusal *lat
 void outcome_explain(struct error *error)
 {
     const struct tally_refusal *latest = &journal_tally()->latest;
-    if (latest->action != AUDIT_RUN)
+    if (!latest->count)
         return;
     AUTO_BUFFER struct buffer line = BUFFER_INIT(4 * KIB);
     buffer_printf(&line, "%s", error->text);

@@ -10,8 +10,9 @@ static struct audit_channel channel;
 static uint64_t most_output;
 
 /*
- * Until a process has run something, it is the sentry that reads /etc/passwd and searches PATH in its name. One
- * refusal of that search is enough, and more could fill the ring while the broker still waits for the sentry.
+ * Until a process has run something, it is the sentry that reads /etc/passwd and searches PATH in its name.
+ * One refusal of that search is enough, and more could fill the ring while the broker still waits for the
+ * sentry.
  */
 static void send_for_vfs(const struct caller *caller, struct audit_record record)
 {
@@ -19,7 +20,7 @@ static void send_for_vfs(const struct caller *caller, struct audit_record record
     if (!caller || !caller->raise)
         return;
     if (!container_of(caller, struct task, caller)->process->image.executable) {
-        if (record.action != AUDIT_RUN || caller->pid == searcher)
+        if (!record.rule || record.action == AUDIT_READ || caller->pid == searcher)
             return;
         searcher = caller->pid;
     }

@@ -101,6 +101,8 @@ results_are_out_of_reach() {
         run_do "$option" planted/victim -- true
         assert_do_refused "$option" "leads through a symbolic link"
     done
+    run_do --audit "$AUDIT" --report "$AUDIT" -- true
+    assert_do_refused "name one file"
     run_do --audit "$RESULTS/hard" -- true
     assert_status 0
     [[ $(<"$RESULTS/victim") == precious ]]

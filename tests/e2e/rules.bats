@@ -41,12 +41,14 @@ every_spelling_is_refused() {
     echo secret | tee "$BUNDLE"/rootfs/jail/{key,real/key,note} >/dev/null
     ln -s jail/real "$BUNDLE/rootfs/shortcut"
     echo '{"deny-path": ["/jail/key", "/shortcut/k*", "/tmp"]}' >"$BUNDLE/policy.json"
-    configure '.process.cwd = "/tmp"'
-    run_script 'ls; chroot /jail cat /note /key /real/key' --policy "$BUNDLE/policy.json"
+    run_script 'chroot /jail cat /note /key /real/key' --policy "$BUNDLE/policy.json"
     assert_status 1
     [[ $output == secret ]] || fail "expected one file, got: $output" "$stderr"
-    assert_contains "$stderr" "'.': Permission denied" "'/key': Permission denied" \
+    assert_contains "$stderr" "'/key': Permission denied" \
         "csbx: the job failed after a refusal: read /jail/real/key; to allow it, leave out --deny-path '/shortcut/k*'"
+    configure '.process.cwd = "/tmp"'
+    run_bundle --policy "$BUNDLE/policy.json"
+    assert_refused "permission denied; to allow it, leave out --deny-path '/tmp'"
 }
 
 only_allowed_programs_run() {
