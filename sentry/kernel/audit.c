@@ -17,9 +17,9 @@ static uint64_t most_output;
 static void send_for_vfs(const struct caller *caller, struct audit_record record)
 {
     static pid_t searcher;
-    if (!caller || !caller->raise)
+    if (!caller->raise && !record.rule)
         return;
-    if (!container_of(caller, struct task, caller)->process->image.executable) {
+    if (caller->raise && !container_of(caller, struct task, caller)->process->image.executable) {
         if (!record.rule || record.action == AUDIT_READ || caller->pid == searcher)
             return;
         searcher = caller->pid;

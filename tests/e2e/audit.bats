@@ -136,6 +136,21 @@ results_are_out_of_reach() {
     assert_do_refused "--audit: $RESULTS/log: no space left on device"
 }
 
+@test "a flood stops the job at the log's bound, before the action that it was to hide" {
+    call_as user
+    run_audited -- /usr/bin/python3 -c '
+import os
+for _ in range(100000):
+    try: os.open(b"\xff/" * 2000, 0)
+    except OSError: pass
+print("hidden")'
+    assert_status 137
+    [[ -z $output && $(stat -c %s "$AUDIT") -lt $((260 << 20)) ]]
+    assert_contains "$stderr" "its audit log reached 256 MiB"
+    tail -n 1 "$AUDIT" | jq --exit-status '.event == "end" and .lost == 0 and .records == .seq + 1'
+    rm "$AUDIT"
+}
+
 start_audited_bundle() {
     AUDIT=$BATS_TEST_TMPDIR/log REPORT=$BATS_TEST_TMPDIR/report
     busybox_bundle sh -c ': >/tmp/first; echo ready; exec sleep 100'
