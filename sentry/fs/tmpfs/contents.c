@@ -1,6 +1,7 @@
 /* The bytes of tmpfs's files, in the sentry or on the host. */
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/falloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,17 +11,20 @@
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/tmpfs/node.h"
+#include "sentry/kernel/allotment.h"
+#include "sentry/kernel/audit.h"
 #include "sentry/vfs/listing.h"
 
 #define SMALL_FILE_BYTES (128 * KIB)
-/* Beyond this much memory in use, small files go to the host too, where they are charged to the guests. */
-#define SENTRY_MEMORY_FOR_FILES (256 * MIB)
+/* Beyond this much memory in use, small files go to the host too. */
+#define SENTRY_MEMORY_FOR_FILES (allotment_sentry_budget() / 4)
 #define BLOCKS_PER_PAGE (PAGE_BYTES / 512)
 
 struct tmpfs_host_file {
     struct cached_fd cached;
-    int permanent; /* in place of `cached`, for a memfd */
-    char name[24]; /* in the backing */
+    int permanent;     /* in place of `cached`, for a memfd */
+    uint64_t resident; /* the bytes that the allotment knows it to take */
+    char name[24];     /* in the backing */
 };
 
 /* Pages that the file system may still take. Guests also fill the backing unseen, through mappings. */
@@ -73,9 +77,30 @@ int tmpfs_adopt(struct tmpfs_node *node, int fd)
     return 0;
 }
 
+static void set_resident(struct tmpfs_host_file *host, uint64_t bytes)
+{
+    allotment_ledger()->stored += bytes - host->resident;
+    host->resident = bytes;
+}
+
+static void recount_resident(struct tmpfs_host_file *host, int fd)
+{
+    struct statx status;
+    if (allotment_current()->memory != ALLOTMENT_UNLIMITED &&
+        !statx(fd, "", AT_EMPTY_PATH, STATX_BLOCKS, &status))
+        set_resident(host, status.stx_blocks * 512);
+}
+
+static int refuse_for_memory(void)
+{
+    audit_limit(NULL, AUDIT_MEMORY);
+    return -ENOSPC;
+}
+
 static void free_host_file(struct tmpfs_node *node)
 {
     struct tmpfs_host_file *host = node->host;
+    set_resident(host, 0);
     fd_cache_close(&host->cached);
     fd_close(&host->permanent);
     if (*host->name)
@@ -103,6 +128,7 @@ static int move_to_host(struct tmpfs_node *node)
     }
     set_stored(node, 0);
     disk_settle(&node->account, fd);
+    recount_resident(node->host, fd);
     fd_cache_put(&node->host->cached, fd_take(&fd));
     return node->host->cached.fd;
 }
@@ -125,6 +151,7 @@ int tmpfs_refresh(struct dentry *dentry)
         return fd < 0 ? fd : -errno;
     node->inode.size = (off_t)status.stx_size;
     node->inode.blocks = status.stx_blocks;
+    set_resident(node->host, status.stx_blocks * 512);
     return 0;
 }
 
@@ -142,6 +169,7 @@ int tmpfs_resize(struct tmpfs_node *node, off_t size)
         int err = fd < 0 ? fd : disk_resize(&node->account, fd, size);
         if (err)
             return err;
+        recount_resident(node->host, fd);
     } else if ((size_t)size < node->stored) {
         set_stored(node, (size_t)size);
     }
@@ -184,7 +212,16 @@ static ssize_t write_on_host(struct tmpfs_node *node, struct io *io, off_t offse
         end = MIN(end, paid_for + free_pages(tmpfs_of(node)) * PAGE_BYTES);
     if (end <= (uint64_t)offset)
         return disk_check_room(1) ?: -ENOSPC;
-    return disk_write(&node->account, fd, io, offset, end - (uint64_t)offset);
+    /* To write over pages that are there takes no memory. */
+    uint64_t size = (uint64_t)node->inode.size, room = ROUND_DOWN(allotment_storage_room(), PAGE_BYTES);
+    bool has_holes = node->host->resident < size || (uint64_t)offset > size;
+    uint64_t filled = has_holes ? 0 : paid_for - (uint64_t)offset;
+    uint64_t most = MIN(end - (uint64_t)offset, filled + MIN(room, io->left));
+    if (!most)
+        return refuse_for_memory();
+    ssize_t moved = disk_write(&node->account, fd, io, offset, most);
+    recount_resident(node->host, fd);
+    return moved;
 }
 
 ssize_t tmpfs_write(struct tmpfs_node *node, struct io *io, off_t offset)
@@ -260,6 +297,8 @@ static int file_allocate(struct file *file, int mode, off_t offset, off_t length
 {
     struct tmpfs_node *node = node_of(file);
     int fd = move_to_host(node);
+    if (fd >= 0 && !(mode & FALLOC_FL_PUNCH_HOLE) && (uint64_t)length > allotment_storage_room())
+        return refuse_for_memory();
     int err = fd < 0 ? fd : disk_allocate(&node->account, fd, mode, offset, length);
     if (err)
         return err;
