@@ -37,3 +37,45 @@ bool egress_name_parse(const char *text, size_t length, char out[EGRESS_NAME_BYT
 bool egress_address_parse(const char *text, struct ip_address *out);
 /* A decimal number up to `most`, and nothing else. Returns it or -1. */
 int egress_number_parse(const char *text, size_t length, int most);
+
+/* egress_ranges.c */
+
+/* A range of addresses that only a rule inside it opens. */
+struct egress_range {
+    const char *what; /* as in "a private address"; NULL for an address that is in none */
+    unsigned bits;
+};
+
+/* The narrowest that holds the address. */
+struct egress_range egress_closed_range(const struct ip_address *address);
+bool egress_prefix_holds(const struct ip_address *prefix, unsigned bits, const struct ip_address *address);
+
+/* egress.c */
+
+struct egress_layer {
+    struct egress_rule *rules;
+    size_t count;
+};
+
+/* A policy's `network`, parsed. It borrows that one's strings. */
+struct egress_rules {
+    struct egress_layer layers[POLICY_LAYERS];
+    size_t layer_count;
+};
+
+/* Returns 0 or -errno. Either way the caller frees `out`. */
+int egress_rules_parse(const struct policy_allowance *network, struct egress_rules *out, struct error *error);
+void egress_rules_free(struct egress_rules *rules);
+/* Some layer is empty. */
+bool egress_allows_nothing(const struct egress_rules *rules);
+/* Whether a name, in its plain form, may be looked up. */
+bool egress_resolves(const struct egress_rules *rules, const char *name);
+
+struct egress_destination {
+    struct ip_endpoint endpoint; /* port 0 for a ping */
+    const char *name;            /* that leads there, in its plain form, or NULL */
+    bool own;                    /* it is an address of the broker's network namespace */
+};
+
+/* NULL if every layer allows it. Otherwise why not, as in "a private address". */
+const char *egress_refusal(const struct egress_rules *rules, const struct egress_destination *destination);
