@@ -10,8 +10,8 @@ GUEST_ADDRESS=([4]=192.0.2.2 [6]=2001:db8::2)
 PEER_ADDRESS=([4]=192.0.2.1 [6]=2001:db8::1)
 SERVER_ADDRESS=([4]=198.51.100.1 [6]=2001:db8:1::1)
 
-# Once for a file. The mounts' sources are relative to each test's own bundle.
-prepare_config() {
+# These three are bats's. The mounts' sources are relative to each test's own bundle.
+setup_file() {
     local BUNDLE=$BATS_FILE_TMPDIR/bundle
     debian_bundle
     export DEBIAN_ROOT
@@ -20,7 +20,7 @@ prepare_config() {
     add_mount bind resolv.conf /etc/resolv.conf bind ro
 }
 
-start_testbed() {
+setup() {
     mkdir -p "$SHARED"
     cp "$BATS_FILE_TMPDIR/bundle/config.json" "$BUNDLE"
     : >"$BUNDLE/resolv.conf"
@@ -36,7 +36,7 @@ start_testbed() {
     CSBX=$BUNDLE/csbx
 }
 
-stop_testbed() {
+teardown() {
     stop_bundle
     local holder=${TESTBED_PID:-}
     [[ -n $holder ]] || return 0

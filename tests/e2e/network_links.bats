@@ -5,18 +5,6 @@
 load helpers
 load network
 
-setup_file() {
-    prepare_config
-}
-
-setup() {
-    start_testbed
-}
-
-teardown() {
-    stop_testbed
-}
-
 # Prints the state and the two ends of each socket in the TCP tables of the container's namespace.
 host_sockets() {
     in_container_namespace ss -Htan | awk '{ print $1, $4, $5 }'

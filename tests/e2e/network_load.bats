@@ -5,18 +5,6 @@
 load helpers
 load network
 
-setup_file() {
-    prepare_config
-}
-
-setup() {
-    start_testbed
-}
-
-teardown() {
-    stop_testbed
-}
-
 # Moves the peer's addresses to a bridge that loses frames. Without segmentation offload, a frame is one segment.
 make_wire_lossy() {
     in_peer_namespace ip -batch - <<END

@@ -5,18 +5,6 @@
 load helpers
 load network
 
-setup_file() {
-    prepare_config
-}
-
-setup() {
-    start_testbed
-}
-
-teardown() {
-    stop_testbed
-}
-
 # assert_client_prints SCRIPT LINE...: in the script, $host is the server's name.
 assert_client_prints() {
     run_script "set -e; host=ipv$version.test; $1" --network="$link"
