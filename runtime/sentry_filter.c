@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "sentry/net/host_socket.h"
 #include "sentry/platform/filter.h"
 #include "sentry/platform/seccomp_abi.h"
 
@@ -27,8 +28,7 @@ static const int allowed[] = {
     SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_prlimit64, SYS_sched_getaffinity, SYS_sched_setaffinity,
     SYS_sched_getscheduler,
     /* Sockets that the broker has given it */
-    SYS_recvmsg, SYS_accept4, SYS_shutdown, SYS_getsockopt, SYS_setsockopt, SYS_getsockname,
-    SYS_getpeername,
+    SYS_recvmsg, SYS_accept4, SYS_shutdown, SYS_getsockopt, SYS_getsockname, SYS_getpeername,
     /* Itself */
     SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise, SYS_futex, SYS_getrandom, SYS_exit_group,
 };
@@ -66,6 +66,12 @@ int sentry_filter_compile(struct buffer *program)
     for (size_t i = 0; !err && i < ARRAY_SIZE(allowed_if); i++)
         err = seccomp_rule_add_exact_array(filter, SCMP_ACT_ALLOW, allowed_if[i].number, 1,
                                            &allowed_if[i].test);
+    /* With SO_LINGER, for one, a socket that it sent to the broker would hold that up in close(). */
+    for (size_t i = 0; !err && i < host_options_allowed_count; i++)
+        err = seccomp_rule_add_exact(
+            filter, SCMP_ACT_ALLOW, SYS_setsockopt, 2,
+            SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)host_options_allowed[i].level),
+            SCMP_A2(SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)host_options_allowed[i].name));
     if (!err)
         err = filter_export(filter, program);
     seccomp_release(filter);

@@ -10,7 +10,15 @@
 
 #include "base/fd.h"
 #include "base/loop.h"
+#include "runtime/broker/egress/flow.h"
+#include "runtime/broker/egress/gate.h"
+#include "runtime/broker/egress/resolver.h"
 #include "runtime/mounts.h"
+#include "runtime/privileges.h"
+
+#define LONGEST_DRAIN (3 * SECOND)
+
+static int fd_folder = -1;
 
 static bool is_same_file(const char *one, const char *other)
 {
@@ -18,17 +26,18 @@ static bool is_same_file(const char *one, const char *other)
     return !stat(one, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-/* A rootless engine runs csbx as the root of a user namespace, which maps fewer than all ids. */
-static bool is_rootless(void)
+static bool needs_guard(const struct policy *policy)
 {
-    char map[128];
-    return geteuid() ||
-           (fd_read_text(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map)) > 0 && !strstr(map, "4294967295"));
+    const struct policy_ceilings *ceilings = &policy->ceilings;
+    return policy->network.layer_count || ceilings->net_rate || ceilings->net_quota ||
+           ceilings->net_connections || policy->audit || policy->report;
 }
 
 struct network_terms broker_network_terms(const struct sentry_setup *setup)
 {
-    static const enum link_kind links[] = {[NETWORK_PACKET] = LINK_PACKET, [NETWORK_RELAY] = LINK_RELAY};
+    static const enum link_kind links[] = {
+        [NETWORK_PACKET] = LINK_PACKET, [NETWORK_RELAY] = LINK_RELAY, [NETWORK_OUTWARD] = LINK_OUTWARD};
+    bool outward = setup->options.network == NETWORK_OUTWARD;
     const struct oci_namespace *namespace = &setup->config->namespaces[OCI_NAMESPACE_NETWORK];
     const char *path = namespace->path;
     bool hosts = !namespace->given ||
@@ -37,9 +46,12 @@ struct network_terms broker_network_terms(const struct sentry_setup *setup)
         .automatic = setup->options.network == NETWORK_AUTO,
         .link = links[setup->options.network],
         .host_sockets = setup->options.host_sockets,
+        .guarded = outward || needs_guard(setup->policy),
+        .outward = outward,
+        .policy = setup->policy,
         .new_namespace = namespace->given && !path,
         .hosts_namespace = hosts,
-        .shared = hosts || setup->config->in_pod || is_rootless(),
+        .shared = hosts || setup->config->in_pod || privileges_are_rootless(),
         .fd_folder = -1,
     };
 }
@@ -51,12 +63,50 @@ int broker_network_prepare(struct network_terms *terms, struct error *error)
             error, EINVAL,
             "--network=packet would cut the host off from its own interface: give the container a "
             "network namespace, or use --network=relay");
+    if (terms->link == LINK_PACKET && terms->guarded)
+        return error_set(
+            error, EINVAL,
+            "--network=packet would take traffic past the network rules, ceilings, audit log and "
+            "report: use --network=relay");
     char text[16];
     bool known =
         fd_read_text(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", text, sizeof(text)) > 0;
     terms->first_unprivileged_port = known ? (unsigned)strtoul(text, NULL, 10) : IPPORT_RESERVED;
     terms->fd_folder = mounts_detach("/proc/self/fd", false, 0);
-    return terms->fd_folder < 0 ? error_system(error, -terms->fd_folder, "/proc/self/fd") : 0;
+    if (terms->fd_folder < 0)
+        return error_system(error, -terms->fd_folder, "/proc/self/fd");
+    fd_folder = terms->fd_folder;
+    if (!terms->guarded)
+        return 0;
+    flows_init(terms->outward);
+    int err = gate_init(terms->policy, error);
+    if (!err && terms->outward)
+        resolver_read_files(fd_folder);
+    return err;
+}
+
+void broker_network_settle(void)
+{
+    resolver_read_files(fd_folder);
+}
+
+/* It only has to end the loop's wait. */
+static void drain_expired(struct timer *timer)
+{
+}
+
+void broker_network_finish(bool patient)
+{
+    struct timer patience = {.expire = drain_expired};
+    if (!flows_remain())
+        return;
+    if (patient)
+        flows_release_all();
+    loop_arm(&patience, clock_now() + LONGEST_DRAIN);
+    while (patient && flows_remain() && patience.armed && !loop_turn())
+        continue;
+    loop_disarm(&patience);
+    flows_destroy_all();
 }
 
 static void on_request(struct loop_watch *watch, uint32_t events)

@@ -10,3 +10,11 @@ struct network_terms broker_network_terms(const struct sentry_setup *setup);
 int broker_network_prepare(struct network_terms *terms, struct error *error);
 /* Serves the sentry's requests on `channel` through base/loop. Returns 0 or -errno. */
 int broker_network_start(int channel, const struct network_terms *terms, struct error *error);
+/* Call before any guest runs its program. It reads the container's name servers while no guest can touch
+ * them. */
+void broker_network_settle(void);
+/*
+ * Call once the sentry has ended, outside base/loop and before outcome_finish(). If `patient`, it turns the
+ * loop for up to a few seconds while connections that the broker keeps send what they hold.
+ */
+void broker_network_finish(bool patient);

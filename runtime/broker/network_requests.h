@@ -1,9 +1,10 @@
 /*
  * Answering the sentry's requests, which are sentry/net/broker_protocol.h's. The sentry may be broken, so
- * each is checked in full and passes one decision. Nothing here waits, and nothing is kept but the link.
+ * each is checked in full and passes one decision. Nothing here waits. egress/ has the guarded link's part.
  */
 #pragma once
 
+#include "policy/policy.h"
 #include "sentry/net/broker_protocol.h"
 
 /* What the bundle and the command line allow. */
@@ -11,6 +12,9 @@ struct network_terms {
     bool automatic;
     enum link_kind link; /* unless `automatic` */
     bool host_sockets;
+    bool guarded; /* the broker keeps the IP sockets */
+    bool outward; /* and lets nothing in */
+    const struct policy *policy;
     bool new_namespace; /* made for this container, and so empty unless an engine fills it */
     bool hosts_namespace;
     bool shared; /* the host's, a pod's, or one that a rootless engine forwards ports into */

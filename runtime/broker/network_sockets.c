@@ -1,15 +1,12 @@
 #include "runtime/broker/network_sockets.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "runtime/broker/egress/name_files.h"
 #include "sentry/net/endpoint.h"
 
 bool network_request_is_for_ip(const struct network_request *request)
@@ -19,10 +16,12 @@ bool network_request_is_for_ip(const struct network_request *request)
     bool datagrams =
         request->type == SOCK_DGRAM &&
         (request->protocol == IPPROTO_UDP || request->protocol == (v4 ? IPPROTO_ICMP : IPPROTO_ICMPV6));
-    bool addresses_fit = request->family == AF_INET6 ||
-                         (v4 && ip_address_is_v4(&request->local.address) &&
-                          (request->kind != NETWORK_CONNECT || ip_address_is_v4(&request->remote.address)));
-    return addresses_fit && (tcp || (datagrams && request->kind != NETWORK_LISTEN));
+    bool has_remote = request->kind == NETWORK_CONNECT || request->kind == NETWORK_FIND_SOURCE;
+    bool addresses_fit =
+        request->family == AF_INET6 || (v4 && ip_address_is_v4(&request->local.address) &&
+                                        (!has_remote || ip_address_is_v4(&request->remote.address)));
+    return addresses_fit &&
+           ((tcp && request->kind != NETWORK_FIND_SOURCE) || (datagrams && request->kind != NETWORK_LISTEN));
 }
 
 static int apply_options(int fd, const struct network_request *request)
@@ -52,7 +51,7 @@ int network_open_ip(const struct network_request *request)
 {
     struct socket_address local = endpoint_encode(request->family, &request->local, request->scope);
     struct socket_address remote = endpoint_encode(request->family, &request->remote, request->scope);
-    bool connects = request->kind == NETWORK_CONNECT;
+    bool connects = request->kind == NETWORK_CONNECT || request->kind == NETWORK_FIND_SOURCE;
     AUTO_CLOSE int fd =
         socket(request->family, request->type | SOCK_NONBLOCK | SOCK_CLOEXEC, request->protocol);
     int err = fd < 0 ? -errno : apply_options(fd, request);
@@ -87,27 +86,12 @@ int network_open_unix(int type, int file, int fd_folder)
     return err ? err : fd_take(&fd);
 }
 
-static bool names_server(const char *line, const struct ip_address *address)
-{
-    char text[INET6_ADDRSTRLEN];
-    struct ip_address named = ip_address_any(ip_address_family(address));
-    return sscanf(line, "nameserver %45[0-9a-fA-F.:]", text) == 1 &&
-           inet_pton(ip_address_family(address), text, ip_address_span(&named).iov_base) == 1 &&
-           ip_address_equal(&named, address);
-}
-
 bool network_is_resolver(const struct ip_address *address, int fd_folder)
 {
-    /* A guest may have put anything at that name, and reading a FIFO or /proc/kmsg would block. */
-    AUTO_CLOSE int file = open("/etc/resolv.conf", O_PATH | O_CLOEXEC);
-    char number[12], text[4 * KIB], *rest;
-    snprintf(number, sizeof(number), "%d", file);
-    struct statfs system;
-    if (!has_type(file, S_IFREG) || fstatfs(file, &system) || system.f_type == PROC_SUPER_MAGIC ||
-        fd_read_text(fd_folder, number, text, sizeof(text)) < 0)
-        return false;
-    for (const char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-        if (names_server(line, address))
+    struct name_settings settings;
+    name_files_read_settings(fd_folder, &settings);
+    for (size_t i = 0; i < settings.server_count; i++)
+        if (ip_address_equal(&settings.servers[i].address, address))
             return true;
     return false;
 }

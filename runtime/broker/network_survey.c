@@ -1,9 +1,11 @@
 #include "runtime/broker/network_survey.h"
 
+#include <errno.h>
 #include <linux/inet_diag.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 
+#include "base/fd.h"
 #include "runtime/broker/network_netlink.h"
 #include "sentry/net/endpoint.h"
 
@@ -101,6 +103,29 @@ int network_survey(struct network_survey *out)
     if (!err)
         err = host_netlink_dump(NETLINK_ROUTE, RTM_GETADDR, question, note_address, &out->layout);
     return err ? err : host_netlink_dump(NETLINK_ROUTE, RTM_GETROUTE, question, note_route, &out->layout);
+}
+
+static void note_route_type(struct reader body, void *context)
+{
+    struct rtmsg info;
+    reader_copy(&body, &info, sizeof(info));
+    *(bool *)context = info.rtm_type != RTN_UNICAST;
+}
+
+bool network_is_own_address(const struct ip_address *address)
+{
+    AUTO_BUFFER struct buffer request = BUFFER_INIT(KIB);
+    struct nlmsghdr header = {.nlmsg_type = RTM_GETROUTE, .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK};
+    struct iovec span = ip_address_span(address);
+    struct rtmsg question = {.rtm_family = (uint8_t)ip_address_family(address),
+                             .rtm_dst_len = (uint8_t)(8 * span.iov_len)};
+    size_t start = netlink_begin(&request, header, &question, sizeof(question));
+    netlink_put(&request, RTA_DST, span.iov_base, span.iov_len);
+    netlink_end(&request, start);
+    bool own = true;
+    AUTO_CLOSE int socket = host_netlink_open(NETLINK_ROUTE);
+    int err = socket < 0 ? socket : host_netlink_exchange(socket, &request, note_route_type, &own);
+    return own && err != -ENETUNREACH && err != -EHOSTUNREACH;
 }
 
 static void note_socket(struct reader body, void *context)

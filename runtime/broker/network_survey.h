@@ -13,3 +13,5 @@ struct network_survey {
 int network_survey(struct network_survey *out);
 /* Whether any process has a TCP or UDP socket there that the outside could reach. */
 bool network_has_other_users(void);
+/* Whether what is sent there stays in the namespace, or is broadcast. True if that cannot be found out. */
+bool network_is_own_address(const struct ip_address *address);

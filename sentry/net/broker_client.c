@@ -8,10 +8,16 @@
 #define PATIENCE_SECONDS 10
 
 static int channel = -1;
+static int acting_for;
 
 void broker_client_init(int fd)
 {
     channel = fd;
+}
+
+void broker_client_act_for(int pid)
+{
+    acting_for = pid;
 }
 
 static bool await_reply(void)
@@ -30,6 +36,7 @@ static int ask(struct network_request *request, int attached, struct network_rep
 {
     static uint32_t last_sequence;
     request->sequence = ++last_sequence;
+    request->pid = acting_for;
     if (channel < 0 || fd_send(channel, request, sizeof(*request), attached))
         return -ENETDOWN;
     while (await_reply()) {
@@ -49,11 +56,28 @@ int broker_describe(struct network_description *out)
     return ask(&(struct network_request){.kind = NETWORK_DESCRIBE}, -1, &out->reply, sizeof(*out), &fd);
 }
 
-int broker_open(struct network_request request, int attached)
+int broker_ask(struct network_request request, int attached, struct network_status *out)
 {
-    struct network_reply reply;
     AUTO_CLOSE int fd = -1;
-    int err = ask(&request, attached, &reply, sizeof(reply), &fd);
+    return ask(&request, attached, &out->reply, sizeof(*out), &fd);
+}
+
+int broker_tell(struct network_request request, int attached)
+{
+    struct network_status status;
+    return broker_ask(request, attached, &status);
+}
+
+int broker_open(struct network_request request, int attached, struct network_reply *reply)
+{
+    struct network_status status = {0};
+    AUTO_CLOSE int fd = -1;
+    int err = ask(&request, attached, &status.reply, sizeof(status), &fd);
+    *reply = status.reply;
+    if (err || fd >= 0)
+        return err ? err : fd_take(&fd);
     /* A descriptor is lost on the way when the sentry has no number left for it. */
-    return err ? err : fd < 0 ? -ENFILE : fd_take(&fd);
+    if (reply->handle)
+        broker_tell((struct network_request){.kind = NETWORK_ABORT, .handle = reply->handle}, -1);
+    return -ENFILE;
 }

@@ -9,7 +9,11 @@
 
 /* Keeps the descriptor. Until this is called, every request fails. */
 void broker_client_init(int channel);
+/* Names the guest that the next requests are made for. */
+void broker_client_act_for(int pid);
 
 int broker_describe(struct network_description *out);
-/* Returns a non-blocking descriptor, which the caller owns. `attached` is -1 but for NETWORK_CONNECT_UNIX. */
-int broker_open(struct network_request request, int attached);
+/* `attached` is a descriptor or -1. This one returns a non-blocking descriptor, which the caller owns. */
+int broker_open(struct network_request request, int attached, struct network_reply *reply);
+int broker_ask(struct network_request request, int attached, struct network_status *out);
+int broker_tell(struct network_request request, int attached);

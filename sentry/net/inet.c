@@ -1,6 +1,7 @@
 #include "sentry/net/inet.h"
 
 #include "sentry/kernel/tunables.h"
+#include "sentry/net/broker_client.h"
 #include "sentry/net/endpoint.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/link.h"
@@ -159,6 +160,7 @@ int inet_bind(struct caller *caller, struct socket *socket, const struct socket_
     if (err)
         return err;
 
+    broker_client_act_for(caller->pid);
     inet->local = endpoint;
     inet->scope = scope;
     if (endpoint.port)

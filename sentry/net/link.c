@@ -17,6 +17,7 @@ static const struct {
 } links[LINK_KINDS] = {
     [LINK_PACKET] = {&packet_transport, packet_expose},
     [LINK_RELAY] = {&relay_transport, mirror_expose},
+    [LINK_OUTWARD] = {&relay_transport, NULL},
 };
 
 static enum link_kind current;
@@ -81,7 +82,7 @@ unsigned link_first_unprivileged_port(void)
 
 bool link_is_shared(void)
 {
-    return current == LINK_RELAY;
+    return current == LINK_RELAY || current == LINK_OUTWARD;
 }
 
 const struct transport *link_route(const struct ip_endpoint *destination, bool answered)
@@ -91,6 +92,10 @@ const struct transport *link_route(const struct ip_endpoint *destination, bool a
         return links[current].transport;
     bool resolver = current == LINK_PACKET && destination->port == DNS_PORT &&
                     ip_address_is_loopback(&destination->address);
+    /* An outward link's own addresses are made up, and lead nowhere outside. */
+    if (current == LINK_OUTWARD && !ip_address_is_loopback(&destination->address) &&
+        destination->port != DNS_PORT)
+        return &loopback_transport;
     return !answered && (link_is_shared() || resolver) ? &relay_transport : &loopback_transport;
 }
 

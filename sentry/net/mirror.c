@@ -1,16 +1,9 @@
-/* Host sockets in general, and those that stand for a bound or listening socket. */
-#include <unistd.h>
-
-#include "base/fd.h"
+/* The host sockets that stand for bound or listening ones. */
 #include "base/memory.h"
-#include "sentry/net/broker_client.h"
-#include "sentry/net/endpoint.h"
 #include "sentry/net/link.h"
 #include "sentry/net/relay.h"
 
 #define RETRY_DELAY (100 * MILLISECOND)
-
-static size_t host_sockets;
 
 struct network_request relay_request(struct inet_socket *inet)
 {
@@ -34,61 +27,27 @@ struct network_request relay_request(struct inet_socket *inet)
     };
 }
 
-int relay_adopt(int fd)
-{
-    if (fd < 0)
-        return fd;
-    if (host_sockets == RELAY_MOST_SOCKETS) {
-        close(fd);
-        return -ENOBUFS;
-    }
-    host_sockets++;
-    return fd;
-}
-
-void relay_close(struct loop_watch *watch)
-{
-    if (watch->ready)
-        loop_remove(watch);
-    fd_close(&watch->fd);
-    host_sockets--;
-}
-
-/* The guest's own socket has taken the option already, so a host that refuses it is not reported. */
-void relay_set_option(int fd, int level, int name, int value)
-{
-    setsockopt(fd, level, name, &value, sizeof(value));
-}
-
-int relay_local_endpoint(int fd, struct ip_endpoint *out)
-{
-    struct socket_address address = {.size = sizeof(address.bytes), .bytes = ""};
-    if (getsockname(fd, (struct sockaddr *)address.bytes, &address.size))
-        return -errno;
-    *out = endpoint_decode(address.family, &address);
-    return 0;
-}
-
 static void accept_callers(struct mirror *mirror)
 {
     struct tcp_socket *listener = tcp_from(&mirror->inet->socket);
     while (mirror->callers_wait && tcp_socket_has_room(listener)) {
-        struct socket_address peer = {.size = sizeof(peer.bytes), .bytes = ""};
-        int fd = relay_adopt((int)errno_result(accept4(mirror->watch.fd, (struct sockaddr *)peer.bytes,
-                                                       &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC)));
-        struct ip_endpoint remote = endpoint_decode(peer.family, &peer);
-        if (fd >= 0)
-            relay_stream_accept(listener, fd, &remote);
-        else if (fd == -EAGAIN)
+        struct relay_socket host;
+        struct ip_endpoint remote;
+        int err = relay_socket_accept(&mirror->host, &host, &remote);
+        if (!err)
+            relay_stream_accept(listener, &host, &remote);
+        else if (err == -EAGAIN)
             mirror->callers_wait = false;
-        else if (fd != -ECONNABORTED)
+        else if (err != -ECONNABORTED)
             return loop_arm(&mirror->retry, clock_now() + RETRY_DELAY);
     }
 }
 
 static void listener_ready(struct loop_watch *watch, uint32_t events)
 {
-    struct mirror *mirror = container_of(watch, struct mirror, watch);
+    struct mirror *mirror = container_of(watch, struct mirror, host.watch);
+    if (mirror->host.handle)
+        relay_socket_take_signals(&mirror->host, SIZE_MAX);
     mirror->callers_wait = true;
     accept_callers(mirror);
 }
@@ -111,29 +70,29 @@ void mirror_close(struct inet_socket *inet)
         return;
     inet->mirror = NULL;
     loop_disarm(&mirror->retry);
-    relay_close(&mirror->watch);
+    relay_socket_close(&mirror->host, false);
     memory_free(mirror);
 }
 
 static int watch_listener(struct mirror *mirror)
 {
-    mirror->watch.ready = listener_ready;
-    return loop_add(&mirror->watch, EPOLLIN | EPOLLET);
+    mirror->host.watch.ready = listener_ready;
+    return loop_add(&mirror->host.watch, EPOLLIN | EPOLLET);
 }
 
 int mirror_open(struct inet_socket *inet, struct network_request request)
 {
     mirror_close(inet);
     struct mirror *mirror = memory_alloc(sizeof(*mirror));
-    int fd = mirror ? relay_adopt(broker_open(request, -1)) : -ENOBUFS;
-    if (fd < 0) {
+    int err = mirror ? relay_socket_open(request, -1, &mirror->host) : -ENOBUFS;
+    if (err) {
         memory_free(mirror);
-        return fd;
+        return err;
     }
-    *mirror = (struct mirror){.watch.fd = fd, .inet = inet, .retry.expire = retry_accepting};
+    mirror->inet = inet;
+    mirror->retry.expire = retry_accepting;
     inet->mirror = mirror;
 
-    int err = 0;
     if (inet->socket.type == SOCK_DGRAM)
         err = relay_datagram_watch(mirror);
     else if (inet->socket.listening)
@@ -156,6 +115,9 @@ int mirror_expose(struct inet_socket *inet)
 
 void mirror_follow_peer(struct inet_socket *inet)
 {
+    /* A socket that the broker keeps is never connected, and has its peers to remember. */
+    if (inet->mirror && inet->mirror->host.handle)
+        return;
     bool exposed = inet->mirror && link_is_shared();
     mirror_close(inet);
     /* If the port has been taken meanwhile, the next datagram that is sent gets another. */

@@ -132,7 +132,7 @@ static int create_stack(struct tcpip **out)
 
 static int open_wire(void)
 {
-    int fd = broker_open((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1);
+    int fd = broker_open((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1, &(struct network_reply){0});
     if (fd < 0)
         return fd;
     wire = (struct loop_watch){fd, wire_ready};

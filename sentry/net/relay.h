@@ -5,19 +5,17 @@
  */
 #pragma once
 
-#include "base/loop.h"
-#include "sentry/net/broker_protocol.h"
+#include "sentry/net/host_datagram.h"
+#include "sentry/net/relay_socket.h"
 #include "sentry/net/tcp_socket.h"
 
-#define RELAY_MOST_SOCKETS 32768
-
 struct mirror {
-    struct loop_watch watch;
+    struct relay_socket host;
     struct inet_socket *inet;
     bool callers_wait;           /* a listener's host socket may have connections to accept */
     struct timer retry;          /* of accepting them, after a lack of memory or descriptors */
     struct ip_endpoint resolver; /* what it is connected to, if the namespace is not shared */
-    bool dont_fragment;
+    struct host_datagram_socket datagrams;
 };
 
 extern const struct transport relay_transport;
@@ -26,14 +24,6 @@ extern const struct transport relay_transport;
 
 /* A request for a host socket that is bound, listening or connected as `inet` is. */
 struct network_request relay_request(struct inet_socket *inet);
-/*
- * Counts `fd`, which it passes on if it is an errno, and closes if there are too many. Returns it or -errno.
- */
-int relay_adopt(int fd);
-void relay_close(struct loop_watch *watch);
-void relay_set_option(int fd, int level, int name, int value);
-/* The local endpoint of a host socket. Returns 0 or -errno. */
-int relay_local_endpoint(int fd, struct ip_endpoint *out);
 
 /* Gives `inet` a mirror, in place of any that it has. Returns 0 or -errno. */
 int mirror_open(struct inet_socket *inet, struct network_request request);
@@ -48,8 +38,9 @@ void mirror_resume(struct tcp_socket *listener);
 
 /* relay_stream.c */
 
-/* Takes over `fd`, an adopted connection from `remote`, and queues it at the listener. */
-void relay_stream_accept(struct tcp_socket *listener, int fd, const struct ip_endpoint *remote);
+/* Takes over `host`, a connection from `remote`, and queues it at the listener. */
+void relay_stream_accept(struct tcp_socket *listener, struct relay_socket *host,
+                         const struct ip_endpoint *remote);
 
 /* relay_datagram.c */
 

@@ -3,12 +3,8 @@
  * peeking cost no host call. What is sent goes straight to the host, which delivers it even if the sandbox
  * ends.
  */
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
-
 #include "base/fd.h"
 #include "base/memory.h"
-#include "sentry/net/broker_client.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/relay.h"
 #include "sentry/net/stream_buffer.h"
@@ -17,17 +13,13 @@
 #define READ_AHEAD (256 * KIB)
 #define LARGEST_WRITE (256 * KIB)
 
-struct host_option {
-    int level, name, value;
-};
-
 /* The options that the host socket follows. A value of zero is the host's default. */
 struct host_options {
     struct host_option all[11];
 };
 
 struct connection {
-    struct loop_watch watch;
+    struct relay_socket host;
     struct tcp_socket *tcp;
     struct stream_buffer received;
     struct host_options applied;
@@ -64,16 +56,8 @@ static void stream_configure(struct tcp_socket *tcp)
     struct host_options wanted = options_of(tcp);
     for (size_t i = 0; i < ARRAY_SIZE(wanted.all); i++)
         if (wanted.all[i].value != connection->applied.all[i].value)
-            relay_set_option(connection->watch.fd, wanted.all[i].level, wanted.all[i].name,
-                             wanted.all[i].value);
+            relay_socket_set(&connection->host, wanted.all[i]);
     connection->applied = wanted;
-}
-
-static int take_host_error(const struct connection *connection)
-{
-    int error = 0;
-    getsockopt(connection->watch.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
-    return error;
 }
 
 static void finish(struct connection *connection, int error)
@@ -81,6 +65,17 @@ static void finish(struct connection *connection, int error)
     connection->over = true;
     connection->may_have_more = false;
     tcp_socket_notify(connection->tcp, TCPIP_PEER_CLOSED | TCPIP_CLOSED, error);
+}
+
+/* A pair ends in the same way after a reset. */
+static void take_end(struct connection *connection)
+{
+    int error = connection->host.handle ? relay_socket_take_error(&connection->host) : 0;
+    connection->peer_finished = true;
+    if (error)
+        finish(connection, error);
+    else
+        tcp_socket_notify(connection->tcp, TCPIP_PEER_CLOSED, 0);
 }
 
 static void read_once(struct connection *connection)
@@ -91,16 +86,15 @@ static void read_once(struct connection *connection)
     struct iovec spans[2];
     size_t room = ring->capacity - ring->size;
     ring_spans(ring, ring->size, room, spans);
-    ssize_t size =
-        errno_result(recvmsg(connection->watch.fd, &(struct msghdr){.msg_iov = spans, .msg_iovlen = 2}, 0));
+    ssize_t size = errno_result(
+        recvmsg(connection->host.watch.fd, &(struct msghdr){.msg_iov = spans, .msg_iovlen = 2}, 0));
     connection->may_have_more = size > 0 && ((size_t)size == room || connection->ending);
     if (size > 0) {
         ring_commit(ring, (size_t)size);
         traffic_count(&link_traffic.received, (size_t)size);
         tcp_socket_notify(connection->tcp, TCPIP_READABLE, 0);
     } else if (!size) {
-        connection->peer_finished = true;
-        tcp_socket_notify(connection->tcp, TCPIP_PEER_CLOSED, 0);
+        take_end(connection);
     } else if (size != -EAGAIN) {
         finish(connection, (int)-size);
     }
@@ -111,15 +105,23 @@ static void read_ahead(struct connection *connection)
     while (connection->may_have_more && connection->received.ring.size < READ_AHEAD)
         read_once(connection);
     if (connection->hung_up && connection->peer_finished && !connection->over)
-        finish(connection, take_host_error(connection));
+        finish(connection, relay_socket_take_error(&connection->host));
     stream_buffer_drop(&connection->received, 0);
 }
 
 static void end_handshake(struct connection *connection, uint32_t events)
 {
-    int error = events & EPOLLERR ? take_host_error(connection) : 0;
-    /* These two errors come only to a connection that was established. */
-    connection->connected = !error || error == ECONNRESET || error == EPIPE;
+    const struct relay_socket *host = &connection->host;
+    int error = 0;
+    if (!host->handle) {
+        error = events & EPOLLERR ? relay_socket_take_error(host) : 0;
+        connection->connected = host_socket_was_connected(error);
+    } else if (!(events & EPOLLIN)) {
+        return;
+    } else {
+        connection->connected = relay_socket_take_signals(host, 1);
+        error = connection->connected ? 0 : relay_socket_take_error(host);
+    }
     if (connection->connected)
         tcp_socket_notify(connection->tcp, TCPIP_CONNECTED, error);
     else
@@ -128,10 +130,10 @@ static void end_handshake(struct connection *connection, uint32_t events)
 
 static void host_ready(struct loop_watch *watch, uint32_t events)
 {
-    struct connection *connection = container_of(watch, struct connection, watch);
+    struct connection *connection = container_of(watch, struct connection, host.watch);
     if (!connection->connected && !connection->over)
         end_handshake(connection, events);
-    if (connection->over)
+    if (connection->over || !connection->connected)
         return;
     if (events & EPOLLOUT && !connection->writable) {
         connection->writable = true;
@@ -143,60 +145,65 @@ static void host_ready(struct loop_watch *watch, uint32_t events)
     read_ahead(connection);
 }
 
-static void destroy(struct connection *connection)
+static void destroy(struct connection *connection, bool abort)
 {
-    relay_close(&connection->watch);
+    relay_socket_close(&connection->host, abort);
     stream_buffer_free(&connection->received);
     memory_free(connection);
 }
 
-/* Takes over `fd`, and gives its local endpoint. NULL on failure. */
-static struct connection *create(int fd, struct ip_endpoint *local)
+/* Takes over `host`. NULL on failure. */
+static struct connection *create(struct relay_socket *host)
 {
     struct connection *connection = memory_alloc(sizeof(*connection));
     if (!connection) {
-        relay_close(&(struct loop_watch){.fd = fd});
+        relay_socket_close(host, false);
         return NULL;
     }
-    connection->watch = (struct loop_watch){fd, host_ready};
-    if (!relay_local_endpoint(fd, local) &&
-        !loop_add(&connection->watch, EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET))
+    connection->host = *host;
+    connection->host.watch.ready = host_ready;
+    if (!loop_add(&connection->host.watch, EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET))
         return connection;
-    destroy(connection);
+    destroy(connection, false);
     return NULL;
 }
 
-void relay_stream_accept(struct tcp_socket *listener, int fd, const struct ip_endpoint *remote)
+void relay_stream_accept(struct tcp_socket *listener, struct relay_socket *host,
+                         const struct ip_endpoint *remote)
 {
-    struct ip_endpoint local;
-    struct connection *connection = create(fd, &local);
+    struct connection *connection = create(host);
     if (!connection)
         return;
     connection->connected = connection->writable = true;
-    connection->tcp = tcp_socket_spawn(listener, &relay_transport, connection, &local, remote);
+    connection->tcp = tcp_socket_spawn(listener, &relay_transport, connection, &host->local, remote);
     if (connection->tcp)
         stream_configure(connection->tcp);
     else
-        destroy(connection);
+        destroy(connection, false);
 }
 
 static int stream_connect(struct tcp_socket *tcp)
 {
     struct inet_socket *inet = &tcp->inet;
-    struct ip_endpoint local;
-    int fd = relay_adopt(broker_open(relay_request(inet), -1));
-    if (fd < 0)
-        return fd;
-    struct connection *connection = create(fd, &local);
+    struct relay_socket host;
+    int err = relay_socket_open(relay_request(inet), -1, &host);
+    /* Where the namespace is closed to the guest, the sentry's loopback refuses it. */
+    if (err == -ECONNREFUSED && interfaces_is_local(&inet->remote.address)) {
+        tcp->transport = &loopback_transport;
+        return loopback_transport.connect(tcp);
+    }
+    if (err)
+        return err;
+    struct connection *connection = create(&host);
     if (!connection)
         return -ENOBUFS;
     /* A host socket that has been refused already has forgotten its address. */
-    if (!ip_address_is_any(&local.address))
-        inet->local.address = local.address;
+    if (!ip_address_is_any(&host.local.address) && !inet->address_chosen)
+        inet->local.address = host.local.address;
     if (!inet->port) {
-        inet->local.port = local.port;
-        if (ports_join(inet)) {
-            destroy(connection);
+        inet->local.port = host.local.port;
+        if (host.local.port ? ports_join(inet) : inet_ensure_port(inet)) {
+            destroy(connection, false);
             return -ENOBUFS;
         }
     }
@@ -224,13 +231,16 @@ static ssize_t stream_send(struct tcp_socket *tcp, struct io *io, int flags)
     if (size <= 0)
         return size;
     struct msghdr message = {.msg_iov = &(struct iovec){bytes, (size_t)size}, .msg_iovlen = 1};
-    ssize_t sent =
-        errno_result(sendmsg(connection->watch.fd, &message, MSG_NOSIGNAL | (io->left ? 0 : flags)));
+    /* A pair carries urgent data in line. */
+    if (io->left || connection->host.handle)
+        flags = 0;
+    ssize_t sent = errno_result(sendmsg(connection->host.watch.fd, &message, MSG_NOSIGNAL | flags));
     io_rewind(io, (size_t)(size - MAX(sent, 0)));
     if (sent > 0)
         traffic_count(&link_traffic.sent, (size_t)sent);
     connection->writable = sent == size || (sent < 0 && sent != -EAGAIN);
-    return sent;
+    int error = sent == -EPIPE && connection->host.handle ? relay_socket_take_error(&connection->host) : 0;
+    return error ? -error : sent;
 }
 
 static void stream_peek(struct tcp_socket *tcp, size_t size, struct iovec spans[2])
@@ -250,25 +260,19 @@ static void stream_consume(struct tcp_socket *tcp, size_t size)
 
 static void stream_shutdown(struct tcp_socket *tcp)
 {
-    shutdown(((struct connection *)tcp->connection)->watch.fd, SHUT_WR);
+    shutdown(((struct connection *)tcp->connection)->host.watch.fd, SHUT_WR);
 }
 
 static bool stream_close(struct tcp_socket *tcp, bool abort)
 {
     struct connection *connection = tcp->connection;
-    if (abort || connection->received.ring.size)
-        setsockopt(connection->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
-                   sizeof(struct linger));
-    destroy(connection);
+    destroy(connection, abort || connection->received.ring.size);
     return false;
 }
 
 static size_t stream_describe(const struct tcp_socket *tcp, struct tcp_info *info)
 {
-    int fd = ((const struct connection *)tcp->connection)->watch.fd, unacknowledged = 0;
-    getsockopt(fd, SOL_TCP, TCP_INFO, info, &(socklen_t){sizeof(*info)});
-    ioctl(fd, SIOCOUTQ, &unacknowledged);
-    return (size_t)unacknowledged;
+    return relay_socket_measure(&((const struct connection *)tcp->connection)->host, info);
 }
 
 const struct transport relay_transport = {

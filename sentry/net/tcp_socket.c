@@ -3,6 +3,7 @@
 
 #include "base/loop.h"
 #include "sentry/kernel/tunables.h"
+#include "sentry/net/broker_client.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/link.h"
 #include "sentry/net/relay.h"
@@ -204,6 +205,7 @@ static int tcp_connect(struct caller *caller, struct socket *socket, const struc
         disconnect(tcp);
         return 0;
     }
+    broker_client_act_for(caller->pid);
     if (tcp->connecting)
         return finish_connecting(tcp);
     return tcp->transport || socket->listening ? -EISCONN : start_connecting(tcp, address);
@@ -225,6 +227,7 @@ static int tcp_listen(struct caller *caller, struct socket *socket, int backlog)
         resume_accepting(tcp);
         return 0;
     }
+    broker_client_act_for(caller->pid);
     socket->listening = true;
     int err = inet_publish(&tcp->inet);
     socket->listening = !err;

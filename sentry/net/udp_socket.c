@@ -7,6 +7,7 @@
 #include <netinet/udp.h>
 #include <sys/ioctl.h>
 
+#include "sentry/net/broker_client.h"
 #include "sentry/net/endpoint.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/link.h"
@@ -76,6 +77,7 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
     }
     if (inet_ensure_port(inet))
         return -EADDRNOTAVAIL;
+    broker_client_act_for(caller->pid);
     const struct transport *transport;
     struct ip_endpoint remote;
     struct ip_address source = inet->local.address;
@@ -219,6 +221,7 @@ static ssize_t udp_send(struct caller *caller, struct socket *socket, struct soc
     size_t size = message->io->left;
     if (message->flags & MSG_OOB)
         return -EOPNOTSUPP;
+    broker_client_act_for(caller->pid);
     int err = inet_ensure_port(&udp->inet) ? -ENOBUFS : 0;
     if (!err && !udp->holding)
         err = address_datagram(&udp->inet, message, &udp->held);

@@ -12,7 +12,7 @@
 #define BUSY_DELAY (10 * MILLISECOND)
 
 struct bridge {
-    struct loop_watch watch;
+    struct relay_socket host;
     struct socket *inner;
     struct waiter waiter;
     struct loop_job job;
@@ -51,8 +51,8 @@ static void copy_outward(struct bridge *bridge)
     while (!bridge->sent_all && unix_from(inner)->received.count) {
         struct datagram *first = datagram_queue_first(&unix_from(inner)->received);
         struct iovec span = {datagram_payload(first) + first->consumed, first->size - first->consumed};
-        long sent = errno_result(
-            sendmsg(bridge->watch.fd, &(struct msghdr){.msg_iov = &span, .msg_iovlen = 1}, MSG_NOSIGNAL));
+        long sent = errno_result(sendmsg(bridge->host.watch.fd,
+                                         &(struct msghdr){.msg_iov = &span, .msg_iovlen = 1}, MSG_NOSIGNAL));
         if (sent == -EAGAIN)
             return;
         bridge->sent_all = sent < 0;
@@ -63,7 +63,7 @@ static void copy_outward(struct bridge *bridge)
     }
     if (!bridge->sent_all && inner->shutdown & SHUT_RECEIVE) {
         bridge->sent_all = true;
-        shutdown(bridge->watch.fd, SHUT_WR);
+        shutdown(bridge->host.watch.fd, SHUT_WR);
     }
 }
 
@@ -73,8 +73,8 @@ static void copy_inward(struct bridge *bridge)
     struct socket *inner = bridge->inner;
     while (!bridge->received_all && unix_poll(inner) & EPOLLOUT) {
         struct iovec span = {bytes, inner->type == SOCK_STREAM ? sizeof(bytes) / 2 : sizeof(bytes)};
-        long size =
-            errno_result(recvmsg(bridge->watch.fd, &(struct msghdr){.msg_iov = &span, .msg_iovlen = 1}, 0));
+        long size = errno_result(
+            recvmsg(bridge->host.watch.fd, &(struct msghdr){.msg_iov = &span, .msg_iovlen = 1}, 0));
         if (size == -EAGAIN)
             return;
         struct io io = io_for_local(bytes, (size_t)MAX(size, 0));
@@ -90,7 +90,7 @@ static void destroy(struct bridge *bridge)
     bridge_count--;
     waiter_remove(&bridge->waiter);
     loop_cancel(&bridge->job);
-    relay_close(&bridge->watch);
+    relay_socket_close(&bridge->host, false);
     bridge->inner->ops->release(bridge->inner);
     memory_free(bridge);
 }
@@ -107,7 +107,7 @@ static void pump(struct loop_job *job)
 
 static void host_ready(struct loop_watch *watch, uint32_t events)
 {
-    struct bridge *bridge = container_of(watch, struct bridge, watch);
+    struct bridge *bridge = container_of(watch, struct bridge, host.watch);
     bridge->host_ended |= !!(events & EPOLLRDHUP);
     bridge->host_closed |= !!(events & EPOLLHUP);
     loop_defer(&bridge->job);
@@ -118,21 +118,23 @@ static void inner_ready(struct waiter *waiter, uint32_t events)
     loop_defer(&container_of(waiter, struct bridge, waiter)->job);
 }
 
-/* Takes over `fd`. */
-static int build_bridge(struct unix_socket *own, int fd, const struct socket_address *address)
+/* Takes over `host`. */
+static int build_bridge(struct unix_socket *own, struct relay_socket *host,
+                        const struct socket_address *address)
 {
     struct bridge *bridge = memory_alloc(sizeof(*bridge));
     if (!bridge || unix_create(AF_UNIX, own->socket.type, 0, &bridge->inner)) {
         memory_free(bridge);
-        relay_close(&(struct loop_watch){.fd = fd});
+        relay_socket_close(host, false);
         return -ENOMEM;
     }
-    bridge->watch = (struct loop_watch){fd, host_ready};
+    bridge->host = *host;
+    bridge->host.watch.ready = host_ready;
     bridge_count++;
     bridge->job.run = pump;
     bridge->waiter = (struct waiter){.events = EVENTS_ALL, .wake = inner_ready};
     wait_queue_add(&bridge->inner->queue, &bridge->waiter);
-    int err = loop_add(&bridge->watch, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET);
+    int err = loop_add(&bridge->host.watch, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET);
     if (err) {
         destroy(bridge);
         return err;
@@ -164,9 +166,10 @@ int unix_connect_to_host(struct unix_socket *own, const struct path *path,
         return own->peer ? -EISCONN : -EINVAL;
     int handle = ops->host_handle(path->dentry);
     struct network_request request = {.kind = NETWORK_CONNECT_UNIX, .type = own->socket.type};
-    int fd = handle < 0 ? handle : relay_adopt(broker_open(request, handle));
-    if (fd != -EAGAIN)
-        return fd < 0 ? fd : build_bridge(own, fd, address);
+    struct relay_socket host;
+    int err = handle < 0 ? handle : relay_socket_open(request, handle, &host);
+    if (err != -EAGAIN)
+        return err ? err : build_bridge(own, &host, address);
     if (!retry.armed)
         loop_arm(&retry, clock_now() + BUSY_DELAY);
     return unix_await_room(own, &busy_listener);

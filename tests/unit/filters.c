@@ -136,6 +136,8 @@ TEST(the_sentry_may_make_at_most_80_calls_and_none_that_reaches_out)
         CHECK(!allowed[never[i]]);
     CHECK_EQ(ACTION(&program, SYS_ptrace, PTRACE_SETOPTIONS), SECCOMP_RET_KILL_PROCESS);
     CHECK_EQ(ACTION(&program, SYS_sendmsg, 0, 0, MSG_FASTOPEN), SECCOMP_RET_KILL_PROCESS);
+    CHECK_EQ(ACTION(&program, SYS_setsockopt, 0, SOL_SOCKET, SO_KEEPALIVE), SECCOMP_RET_ALLOW);
+    CHECK_EQ(ACTION(&program, SYS_setsockopt, 0, SOL_SOCKET, SO_LINGER), SECCOMP_RET_KILL_PROCESS);
     CHECK_EQ(ACTION(&program, SYS_ioctl, 0, TIOCSTI), SECCOMP_RET_KILL_PROCESS);
     CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, PROT_READ | PROT_EXEC), SECCOMP_RET_KILL_PROCESS);
 }

@@ -42,12 +42,13 @@ static const struct network_description *describe(void)
 /* Returns the descriptor or -errno. */
 static int ask(struct network_request request, int attached)
 {
-    struct network_reply reply;
+    struct network_status status;
     int fd;
     request.sequence = 7;
     CHECK_EQ(fd_send(sentry_end, &request, sizeof(request), attached), 0);
     CHECK(network_requests_serve(broker_end));
-    CHECK_EQ(fd_receive(sentry_end, &reply, sizeof(reply), &fd), sizeof(reply));
+    CHECK_EQ(fd_receive(sentry_end, &status, sizeof(status), &fd), sizeof(status));
+    struct network_reply reply = status.reply;
     CHECK_EQ(reply.sequence, 7);
     CHECK_EQ(fd < 0, reply.error != 0);
     return reply.error ? reply.error : fd;

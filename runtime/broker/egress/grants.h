@@ -1,0 +1,21 @@
+/* The addresses that allowed names have led to. The table is bounded: the least recently used entry goes. */
+#pragma once
+
+#include "base/list.h"
+#include "base/map.h"
+#include "policy/egress.h"
+
+#define GRANTS_MOST 4096
+
+struct grant {
+    struct map_node node;
+    struct list link;
+    struct ip_address address;
+    char name[EGRESS_NAME_BYTES];
+};
+
+/* `name` is in its plain form. Adding it again counts as a use. Without memory nothing is added. */
+void grants_add(const char *name, const struct ip_address *address);
+/* Visits those of an address. Start with NULL. */
+struct grant *grants_next(const struct ip_address *address, struct grant *previous);
+void grants_note_use(struct grant *grant);
