@@ -16,6 +16,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "runtime/broker/ceilings.h"
 #include "runtime/broker/changes_file.h"
 #include "runtime/broker/control.h"
 #include "runtime/broker/journal.h"
@@ -50,6 +51,8 @@ static int prepare_early_modules(struct broker_setup *setup, struct error *error
     if (!err)
         err = journal_prepare(&setup->sentry, &setup->sentry.audit, &broker.kept, error);
     if (!err)
+        err = ceilings_prepare(&setup->sentry, setup->cgroups, setup->listener >= 0, &broker.kept, error);
+    if (!err)
         err = changes_file_prepare(&setup->sentry, &setup->sentry.changes, &broker.kept, error);
     return err;
 }
@@ -79,17 +82,21 @@ static int start_modules(struct broker_setup *setup, struct error *error)
 int broker_start_workload(struct error *error)
 {
     outcome_job_started();
+    if (ceilings_start(error))
+        return -error->code;
     sandbox_start();
     return 0;
 }
 
 void broker_update(const struct allotment *change)
 {
+    ceilings_update(change);
 }
 
 /* `failure` is NULL if the sandbox has ended by itself. Returns the exit status. */
 static int finish_modules(const struct error *failure)
 {
+    ceilings_finish();
     if (failure)
         return outcome_finish(failure->status ? failure->status : EXIT_SANDBOX_FAILED, 0, failure->text);
     if (sandbox_failure())

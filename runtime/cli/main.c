@@ -25,6 +25,8 @@ static const struct {
     {"ps", cli_ps, "list a container's processes"},
     {"pause", cli_pause, "suspend a container's processes"},
     {"resume", cli_resume, "let them go on"},
+    {"update", cli_update, "change a container's limits"},
+    {"events", cli_events, "report what a container uses, and when it runs out of memory"},
     {"audit", cli_audit, "summarise a log that --audit wrote"},
     {"changes", cli_archive, "list or apply the changes that --changes wrote"},
     {"features", cli_features, "print what of the runtime specification is supported"},
