@@ -54,7 +54,7 @@ struct oci_device {
 
 struct oci_config {
     char *version; /* ociVersion; empty if not given */
-    char *bundle;  /* absolute */
+    char *bundle;  /* absolute; NULL in a config that no file gave */
     char *root;    /* absolute; NULL, in a config that no file gave, for an empty one in the sentry */
     bool root_readonly;
     char *hostname, *domainname; /* NULL if not given; at most 64 bytes */

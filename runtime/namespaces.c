@@ -111,13 +111,13 @@ static int join(const struct oci_config *config, enum oci_namespace_type type, s
     return 0;
 }
 
-/* A pod's members learn its names from the namespace alone. */
+/* A pod's members, and containers in the host's UTS namespace, learn their names from the namespace alone. */
 static void adopt_names(struct oci_config *config)
 {
     static struct utsname names;
-    if (uname(&names))
+    if (config->hostname || uname(&names))
         return;
-    config->hostname = config->hostname ? config->hostname : names.nodename;
+    config->hostname = names.nodename;
     config->domainname = config->domainname ? config->domainname : names.domainname;
 }
 
@@ -130,7 +130,7 @@ static int join_existing(struct oci_config *config, struct error *error)
             err = join(config, type, error);
     if (!err && config->namespaces[OCI_NAMESPACE_NETWORK].path)
         err = sysctls_apply_network(config, error);
-    if (!err && config->namespaces[OCI_NAMESPACE_UTS].path)
+    if (!err && !is_new(config, OCI_NAMESPACE_UTS))
         adopt_names(config);
     return err ? err : join(config, OCI_NAMESPACE_USER, error);
 }

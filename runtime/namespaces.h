@@ -7,7 +7,7 @@
 /*
  * Like fork(), but the child is in the cgroup and the config's namespaces, and always in a new mount
  * namespace and pid 1 of a new pid namespace. In a user namespace it is that namespace's root. It has the
- * config's sysctls and priorities, and its copy of `config` has the names of a UTS namespace that is joined.
+ * config's sysctls and priorities, and its copy of `config` has the names of a UTS namespace that is not new.
  * Returns -errno on failure.
  */
 pid_t namespaces_fork(struct oci_config *config, struct cgroups *cgroups, struct error *error);

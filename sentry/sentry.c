@@ -122,6 +122,11 @@ static int start_subsystems(const struct sentry_setup *setup)
 
     const struct oci_config *config = setup->config;
     kernel.started = clock_read(CLOCK_BOOTTIME);
+    /* A job has no bundle, and its user namespace is not for its guests to know of. */
+    if (config->bundle) {
+        kernel.uid_mappings = config->uid_mappings;
+        kernel.gid_mappings = config->gid_mappings;
+    }
     snprintf(kernel.hostname, sizeof(kernel.hostname), "%s",
              config->hostname ? config->hostname : "localhost");
     snprintf(kernel.domainname, sizeof(kernel.domainname), "%s",

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -51,6 +52,18 @@ static int close_all_but_given(const struct sentry_setup *setup, int own_fds)
     return keep.failed ? -ENOMEM : fd_close_others((int *)(void *)keep.data, keep.size / sizeof(int));
 }
 
+/*
+ * In a user namespace capabilities count only for files whose owner and group are both mapped. With the first
+ * process's ids, where those are mapped, the sentry can still use that user's own files.
+ */
+static void act_as_first_user(const struct oci_config *config)
+{
+    if (!config->namespaces[OCI_NAMESPACE_USER].given)
+        return;
+    setfsgid(config->process.gid);
+    setfsuid(config->process.uid);
+}
+
 static int confine(const struct sentry_setup *setup)
 {
     /* Its working folder is its own fd folder and nothing else of /proc: see sentry/fs/host_io.h. */
@@ -58,6 +71,7 @@ static int confine(const struct sentry_setup *setup)
     int err = own_fds < 0 ? own_fds : close_all_but_given(setup, own_fds) ?: mounts_pivot_to_empty_root();
     if (err)
         return err;
+    act_as_first_user(setup->config);
     /* With the console as its controlling terminal it hears of resizes. */
     if (fchdir(own_fds) || setsid() < 0 || (setup->terminal >= 0 && ioctl(setup->terminal, TIOCSCTTY, 0)) ||
         prctl(PR_SET_NAME, "csbx-sentry") || prctl(PR_SET_DUMPABLE, 0))

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/loop.h"
+#include "oci/ids.h"
 #include "sentry/platform/thread.h"
 #include "sentry/vfs/fd_table.h"
 
@@ -125,6 +126,7 @@ struct kernel {
     int fatal_signal; /* the fault that the first process was killed for */
     int64_t started;  /* on CLOCK_BOOTTIME */
     char hostname[65], domainname[65];
+    struct oci_id_mappings uid_mappings, gid_mappings; /* only to show; empty for the identity */
 };
 extern struct kernel kernel;
 

@@ -46,6 +46,12 @@ set_sysctls() {
     done
 }
 
+@test "without a UTS namespace or a hostname, the sandbox has the host's name" {
+    configure 'del(.hostname) | .linux.namespaces |= map(select(.type != "uts"))'
+    run_script hostname
+    assert_output "$(uname -n)"
+}
+
 @test "a namespace that cannot be shared, or a path to something else, is refused with the reason" {
     cp "$BUNDLE/config.json" "$BUNDLE/stock.json"
     local type path reason
@@ -75,15 +81,16 @@ print(time.monotonic() // 1e8, time.clock_gettime(time.CLOCK_BOOTTIME) // 1e8)'
 
 @test "several ranges of ids are mapped, as for podman's keep-id" {
     chmod o+x "$BATS_RUN_TMPDIR"
-    mkdir -m 777 "$BUNDLE/data"
+    # Its group is not mapped, so only its owner can write there.
+    install -d -o 4321 -g 0 "$BUNDLE/data"
     add_mount bind data /mnt bind
     chown -R 200000:200000 "$BUNDLE/rootfs"
     configure '.linux.namespaces += [{type: "user"}] | .process.user = {uid: 1000, gid: 1000}
         | .linux.uidMappings = [{containerID: 0, hostID: 200000, size: 1000}, {containerID: 1000, hostID: 4321, size: 1},
             {containerID: 1001, hostID: 201000, size: 64536}]
         | .linux.gidMappings = .linux.uidMappings'
-    run_script 'touch /mnt/new; stat -c %u:%g /mnt/new /etc'
-    assert_output 1000:1000 0:0
+    run_script 'touch /mnt/new; stat -c %u:%g /mnt/new /etc; xargs </proc/self/uid_map'
+    assert_output 1000:1000 0:0 "0 200000 1000 1000 4321 1 1001 201000 64536"
     [[ $(stat -c %u:%g "$BUNDLE/data/new") == 4321:4321 ]]
 
     configure '.linux.uidMappings[1].containerID = 999'

@@ -10,8 +10,6 @@
 
 #define OOM_ADJUSTMENT_MOST 1000
 #define NO_AUDIT_ID "4294967295"
-/* The sandbox's ids are its own, whatever the host maps them to. */
-#define IDENTITY_MAP "         0          0 4294967295\n"
 
 int proc_read_host_file(const struct synthetic_key *key, enum host_task_file file, struct buffer *out)
 {
@@ -22,6 +20,22 @@ int proc_read_host_file(const struct synthetic_key *key, enum host_task_file fil
 static int show_host_file(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
     return proc_read_host_file(key, (enum host_task_file)key->entry->variant, out);
+}
+
+static void append_id_mapping(struct buffer *out, struct oci_id_mapping row)
+{
+    buffer_printf(out, "%10u %10u %10u\n", row.container_id, row.host_id, row.size);
+}
+
+/* The variant says whether it is the groups'. */
+static int show_id_map(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    const struct oci_id_mappings *map = key->entry->variant ? &kernel.gid_mappings : &kernel.uid_mappings;
+    for (size_t i = 0; i < map->count; i++)
+        append_id_mapping(out, map->items[i]);
+    if (!map->count)
+        append_id_mapping(out, (struct oci_id_mapping){.size = UINT32_MAX});
+    return 0;
 }
 
 static int store_comm(struct caller *caller, const struct synthetic_key *key, const char *text)
@@ -129,7 +143,7 @@ static const struct synthetic_entry task_entries[] = {
      .offer = proc_offer_descriptors, .find = proc_find_descriptor},
     {"fdinfo", SYNTHETIC_FOLDER, .private = true, .variant = PROC_FD_INFO, .offer = proc_offer_descriptors,
      .find = proc_find_descriptor},
-    {"gid_map", SYNTHETIC_FILE, .text = IDENTITY_MAP},
+    {"gid_map", SYNTHETIC_FILE, .variant = true, .show = show_id_map},
     {"io", S_IFREG | 0400, .private = true, .show = show_io},
     {"limits", SYNTHETIC_FILE, .show = proc_show_limits},
     {"loginuid", SYNTHETIC_FILE, .text = NO_AUDIT_ID},
@@ -153,7 +167,7 @@ static const struct synthetic_entry task_entries[] = {
     {"statm", SYNTHETIC_FILE, .variant = HOST_TASK_STATM, .show = show_host_file},
     {"status", SYNTHETIC_FILE, .show = proc_show_status},
     {"timerslack_ns", SYNTHETIC_FILE, .private = true, .show = show_timer_slack},
-    {"uid_map", SYNTHETIC_FILE, .text = IDENTITY_MAP},
+    {"uid_map", SYNTHETIC_FILE, .show = show_id_map},
     {"wchan", SYNTHETIC_FILE, .text = "0"},
     {0},
 };
