@@ -21,7 +21,7 @@ call_as() {
     # The repository and bats's folders may be closed to other users.
     chmod o+x "$BATS_RUN_TMPDIR"
     DO_CSBX=$BATS_FILE_TMPDIR/csbx
-    [[ -e $DO_CSBX ]] || install -m 755 "$CSBX" "$DO_CSBX"
+    [[ -e $DO_CSBX ]] || install -m 755 "$CSBX" "$CSBX-archive" "$BATS_FILE_TMPDIR"
 
     local top
     top=$(realpath "$(mktemp -d "$BATS_TEST_TMPDIR/$CALLER.XXXX")")
