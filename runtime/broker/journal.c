@@ -108,7 +108,7 @@ static int create_log(const struct sentry_setup *setup, struct audit_channel *ch
     int fd = result_file_begin(&file);
     if (fd < 0)
         return error_system(error, -fd, "--audit: %s", path);
-    struct stat status;
+    struct stat status = {0};
     err = audit_log_begin(&journal.log, fd, AUDIT_LOG_MOST_BYTES);
     if (!err)
         err = (int)errno_result(fstat(fd, &status));

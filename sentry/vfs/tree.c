@@ -332,7 +332,7 @@ static int rename_found(struct caller *caller, struct renaming *renaming, unsign
         err = check_rename_shape(renaming);
     if (err || (renaming->replaced && renaming->replaced->inode == renaming->moved->inode))
         return err;
-    bool moves_folder = is_folder(renaming->moved) || (renaming->exchange && is_folder(renaming->replaced));
+    bool moves_folder = is_folder(renaming->moved) || (renaming->replaced && is_folder(renaming->replaced));
     if (moves_folder && denial_is_active() &&
         denial_refuses_move(caller, place_of(&renaming->from), place_of(&renaming->to)))
         return -EACCES;

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2016 # the guest's shell expands these
 
 load helpers
-load do
+load 'do'
 
 teardown() {
     stop_bundle
@@ -131,6 +131,7 @@ results_are_out_of_reach() {
     [[ $(count_audited '.event == "open" and .access == "write"') -ge ${lines[-1]} ]]
     assert_report '.reason == "audit"' '.audit_records_lost == 0'
 
+    # shellcheck disable=SC2034 # run_do uses it
     DO_LAUNCHER[-1]=64k
     run_do --audit "$RESULTS/log" -- echo ran
     assert_do_refused "--audit: $RESULTS/log: no space left on device"

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2016 # the guest's shell expands these
 
 load helpers
-load do
+load 'do'
 
 every_spelling_is_refused() {
     mkdir vault closed

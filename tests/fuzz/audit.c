@@ -1,7 +1,7 @@
 /*
  * A libFuzzer target for the way from a broken sentry to a person: the ring, the log's lines, the report and
- * the summary. An input is the ring's position, how far the sentry overstates what it wrote, and the ring's
- * bytes. Those are also read as a line of a log.
+ * the summary. An input is the ring's position and a series of steps, each of which appends a record, changes
+ * a byte of the ring, or misstates how much has been written. The input is also read as a line of a log.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -38,15 +38,52 @@ static void require_one_line_of_json(const struct buffer *line)
     json_free(&document);
 }
 
+static void take_string(struct reader *input, char out[UINT8_MAX + 1])
+{
+    size_t size = reader_u8(input);
+    reader_copy(input, out, MIN(size, input->size));
+}
+
+static void append_record(struct audit_ring *ring, struct reader *input)
+{
+    char subject[UINT8_MAX + 1] = "", detail[UINT8_MAX + 1] = "";
+    struct audit_record record = {.subject = subject, .detail = detail};
+    record.event = reader_u8(input) % AUDIT_EVENTS;
+    record.action = reader_u8(input) % AUDIT_ACTIONS;
+    record.rule =
+        record.event == AUDIT_REFUSAL || record.event == AUDIT_LIMIT ? reader_u8(input) % AUDIT_RULES : 0;
+    record.error = reader_u8(input) / 4;
+    record.detail_size = reader_u8(input);
+    take_string(input, subject);
+    take_string(input, detail);
+    audit_ring_append(&(struct audit_channel){ring, .doorbell = -1}, &record);
+}
+
+static void fill(struct audit_ring *ring, struct reader input)
+{
+    uint32_t excess = 0;
+    /* With a full ring it would wait for ever. */
+    while (input.size && ring->written - ring->taken < AUDIT_RING_BYTES / 2) {
+        uint8_t step = reader_u8(&input) % 4;
+        if (step == 3) {
+            excess = reader_be32(&input);
+        } else if (step == 2) {
+            uint32_t position = ring->written - reader_u8(&input);
+            ring->bytes[position % AUDIT_RING_BYTES] = (char)reader_u8(&input);
+        } else {
+            append_record(ring, &input);
+        }
+    }
+    ring->written += excess;
+}
+
 static void drain(struct reader input, struct summary *summary, struct tally *tally)
 {
     static struct audit_ring ring;
     static struct audit_reader reader = {.ring = &ring};
-    reader.taken = reader_be32(&input);
-    uint32_t excess = reader_u8(&input) & 1 ? reader_be32(&input) : 0;
-    for (size_t i = 0; i < input.size; i++)
-        ring.bytes[(reader.taken + i) % AUDIT_RING_BYTES] = (char)input.data[i];
-    ring.written = reader.taken + input.size + excess;
+    memset(ring.bytes, 0, sizeof(ring.bytes));
+    ring.written = ring.taken = reader.taken = -(uint32_t)reader_u8(&input);
+    fill(&ring, input);
 
     struct audit_record record;
     audit_reader_begin(&reader);
