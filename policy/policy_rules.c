@@ -83,7 +83,7 @@ const struct policy_rule policy_rules[] = {
      CEILING(net_connections, QUANTITY_COUNT, 1, INT_MAX, "new connections a second")},
 
     {"allow-exec", "PATH", policy_add_allowance, FIELD(programs), ANYONE,
-     "run only these programs; others get EACCES", .heading = "Operations"},
+     "run only these programs; others get EACCES", .heading = "Operations", .check = check_guest_path},
     {"deny-syscall", "NAME", policy_add_denial, FIELD(denied_syscalls), ANYONE, "refuse this system call",
      .check = check_syscall},
 

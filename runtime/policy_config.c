@@ -67,11 +67,3 @@ int policy_config_apply(struct oci_config *config, struct policy *policy, struct
         return error_set(error, ENOMEM, "out of memory");
     return 0;
 }
-
-int policy_config_load(struct oci_config *config, struct policy *policy, const char *file,
-                       struct error *error)
-{
-    if (file && policy_read_file(policy, file, POLICY_FOR_BUNDLE, error))
-        return -error->code;
-    return policy_config_apply(config, policy, error);
-}

@@ -9,7 +9,3 @@
  * working folder. The config then points into the policy. Call once. Returns 0 or -errno.
  */
 int policy_config_apply(struct oci_config *config, struct policy *policy, struct error *error);
-
-/* For `run` and `create`: the same, after reading the policy from `file` unless that is NULL. */
-int policy_config_load(struct oci_config *config, struct policy *policy, const char *file,
-                       struct error *error);

@@ -1,0 +1,125 @@
+#!/usr/bin/env bats
+# The policy as a file and as annotations.
+# shellcheck disable=SC2016 # the scripts are for the guest's shell
+
+load helpers
+load do
+
+reads_policy_file() {
+    mkdir -p project/data
+    echo text | tee project/data/{open,key.pem,closed} >/dev/null
+    echo '{"version": 1, "ro": ["data:/data"], "deny-path": ["*.pem"], "env": ["A=file", "B=file"],
+        "timeout": "1ms", "audit": "../../results/audit.jsonl"}' >project/policy.json
+    run_do --timeout unlimited --policy project/policy.json --env B=option --deny-path /data/closed -- \
+        sh -c 'echo $A $B; cd /data; cat open key.pem closed; true'
+    assert_output "file option" text
+    assert_audited '.event == "refusal" and .rule == "deny-path" and .path == "/data/key.pem"' \
+        '.event == "refusal" and .rule == "deny-path" and .path == "/data/closed"'
+    run_do --policy project/policy.json -- sleep 20
+    assert_status 124
+}
+
+@test "a policy file's paths start from its folder, and options add to it or replace its values" {
+    for_each_caller reads_policy_file
+}
+
+@test "a policy can come through a pipe, and as Windows saves it" {
+    call_as root
+    echo text >file
+    run_do --policy <(printf '\xef\xbb\xbf{\r\n"ro": ["file:/file"]\r\n}\r\n') -- cat /file
+    assert_output text
+}
+
+refuses_bad_files() {
+    echo '{"timeout": "10s", "allow_net": []}' >policy.json
+    run_do --policy policy.json -- echo ran
+    assert_do_refused 'policy.json: allow_net: no such rule; did you mean "allow-net"?'
+    printf '{"timeout": "10s",\n}' >policy.json
+    run_do --policy policy.json -- echo ran
+    assert_do_refused "policy.json: line 2"
+    run_do --policy missing.json -- echo ran
+    assert_do_refused "--policy: missing.json: no such file or directory"
+    run_do --policy /dev/zero -- echo ran
+    assert_do_refused "--policy: /dev/zero is neither a file nor a pipe"
+    run_do --policy policy.json --policy other.json -- echo ran
+    assert_do_refused "--policy is given twice"
+}
+
+@test "a bad policy file is refused by name before anything runs" {
+    for_each_caller refuses_bad_files
+}
+
+# A bundle for the caller to run, with the same ids as `csbx spec --rootless` gives it.
+caller_bundle() {
+    BUNDLE=$WORK/bundle
+    DO_FLAGS=(--root "$WORK/state")
+    busybox_bundle "$@"
+    [[ $CALLER == root ]] || configure --argjson id "$CALLER_ID" '
+        .linux.namespaces += [{type: "user"}] | del(.linux.resources)
+        | .linux.uidMappings = [{containerID: 0, hostID: $id, size: 1}] | .linux.gidMappings = .linux.uidMappings'
+    give_to_caller .
+}
+
+run_caller_bundle() {
+    run --separate-stderr caller_csbx run "$@" "$BUNDLE" </dev/null
+}
+
+holds_bundle_to_policy() {
+    mkdir data
+    echo text | tee data/{open,key.pem} >/dev/null
+    caller_bundle sh -c 'echo $A; cat open key.pem; echo new >open; cat open'
+    jq -n --arg audit "$AUDIT" --arg report "$REPORT" \
+        '{cow: ["data:/data"], workdir: "/data", env: ["A=b"], "deny-path": ["*.pem"], $audit, $report}' >policy.json
+    run_caller_bundle --policy policy.json
+    assert_output b text new
+    [[ $(<data/open) == text ]]
+    assert_audited '.event == "refusal" and .path == "/data/key.pem"'
+    assert_report '.reason == "exit" and .refusal_count > 0'
+
+    echo '{"user": "nobody"}' >policy.json
+    run_caller_bundle --policy policy.json
+    assert_refused "policy.json: user: this rule is for csbx do"
+}
+
+@test "run takes the same policy, and refuses a rule that is only for do" {
+    for_each_caller holds_bundle_to_policy
+}
+
+@test "create takes it too, and the timeout counts from the start" {
+    call_as root
+    caller_bundle sh -c 'echo started; sleep 20'
+    jq -n --arg report "$REPORT" '{timeout: "500ms", $report}' >policy.json
+    caller_csbx create --policy policy.json --bundle "$BUNDLE" "policy-$$" </dev/null >output 2>&1 3>&-
+    sleep 0.6
+    caller_csbx start "policy-$$"
+    eventually test -e "$REPORT"
+    caller_csbx delete --force "policy-$$"
+    assert_report '.reason == "timeout" and .exit_code == 124'
+}
+
+annotations_tighten() {
+    caller_bundle sh -c 'cat /etc/passwd /etc/group; sleep 20'
+    jq -n --arg audit "$AUDIT" '{timeout: "1h", "max-output": "1k", "deny-path": ["/etc/passwd"], $audit}' >policy.json
+    configure '.annotations = {"csbx.timeout": "1s", "csbx.deny-path": "/etc/group, *.pem", "other": "x"}'
+    run_caller_bundle --policy policy.json
+    assert_status 124
+    [[ -z $output ]]
+    assert_audited '.event == "refusal" and .path == "/etc/passwd"' '.event == "refusal" and .path == "/etc/group"'
+
+    set_command head -c 2048 /bin/busybox
+    configure '.annotations = {"csbx.max-output": "1G"}'
+    run_caller_bundle --policy policy.json
+    assert_audited '.event == "limit" and .rule == "max-output"'
+
+    configure --arg path "$RESULTS/planted" '.annotations = {"csbx.report": $path}'
+    run_caller_bundle
+    assert_refused "annotation csbx.report: an annotation can only tighten"
+    [[ ! -e $RESULTS/planted ]]
+    configure '.annotations = {"csbx.timeuot": "1s"}'
+    run_caller_bundle
+    assert_refused "annotation csbx.timeuot: no such rule"
+}
+
+@test "annotations tighten a policy, and cannot loosen it or name a host path" {
+    for_each_caller annotations_tighten
+}
