@@ -242,8 +242,11 @@ static void check_devices(struct decoding *decoding, struct json section)
         json_boolean(json_member(rule, "allow"));
         note_unknown_keys(decoding, rule, "devices", "allow type major minor access");
     }
-    json_for_each (device, json_member(section, "rdma"), JSON_OBJECT)
+    json_for_each (device, json_member(section, "rdma"), JSON_OBJECT) {
+        json_unsigned(json_member(device, "hcaHandles"), UINT32_MAX);
+        json_unsigned(json_member(device, "hcaObjects"), UINT32_MAX);
         note_unknown_keys(decoding, device, "rdma", "hcaHandles hcaObjects");
+    }
 }
 
 void oci_decode_resources(struct json section, struct oci_resources *out, struct buffer *unknown)
