@@ -36,8 +36,8 @@ static int create_host_tree(const struct builder *builder, int tree, struct host
     AUTO_DENTRY struct dentry *lower = NULL;
     int err = hostfs_create(tree, &options, &lower);
     return err ? err
-               : overlay_create(&(struct tmpfs_options){.backing = builder->setup->root_backing}, lower,
-                                root);
+               : overlay_create(&(struct tmpfs_options){builder->setup->root_backing, .shares_backing = true},
+                                lower, root);
 }
 
 static bool has_files_to_copy(struct dentry *dir)
@@ -53,8 +53,9 @@ static bool has_files_to_copy(struct dentry *dir)
 static int create_tmpfs(struct builder *builder, const struct oci_mount *mount, int backing,
                         struct dentry **root)
 {
-    struct tmpfs_options options = {backing < 0 ? builder->setup->root_backing : backing, mount->inodes,
-                                    mount->mode, mount->uid, mount->gid};
+    struct tmpfs_options options = {backing, mount->inodes, mount->mode, mount->uid, mount->gid, backing < 0};
+    if (options.shares_backing)
+        options.backing = builder->setup->root_backing;
     AUTO_PATH struct path covered = {0};
     const struct location location = {NULL, mount->destination, WALK_FOLLOW | WALK_DIRECTORY};
     if (!mount->copy_up || walk(&builder->caller, &location, &covered))
@@ -145,9 +146,11 @@ static int mount_root(struct builder *builder)
     bool overlaid = setup->options.overlay;
     AUTO_PATH struct path root = {0};
     AUTO_FILE struct file *folder = NULL;
-    int err = setup->config->root
-                  ? create_host_tree(builder, setup->root, (struct hostfs_options){0}, overlaid, &root.dentry)
-                  : tmpfs_create(&(struct tmpfs_options){setup->root_backing, .mode = 0755}, &root.dentry);
+    int err =
+        setup->config->root
+            ? create_host_tree(builder, setup->root, (struct hostfs_options){0}, overlaid, &root.dentry)
+            : tmpfs_create(&(struct tmpfs_options){setup->root_backing, .mode = 0755, .shares_backing = true},
+                           &root.dentry);
     if (!err)
         err = mount_add(NULL, root.dentry, setup->config->root_readonly && !overlaid ? MS_RDONLY : 0,
                         &root.mount);

@@ -32,7 +32,7 @@ uint64_t disk_room(void)
     return ceiling ? ceiling - MIN(used, ceiling) : INT64_MAX / PAGE_BYTES + 1;
 }
 
-static int refuse(void)
+int disk_refuse(void)
 {
     audit_limit(NULL, AUDIT_DISK);
     return -ENOSPC;
@@ -40,7 +40,7 @@ static int refuse(void)
 
 int disk_check_room(uint64_t pages)
 {
-    return pages > disk_room() ? refuse() : 0;
+    return pages > disk_room() ? disk_refuse() : 0;
 }
 
 void disk_record(struct disk_account *account, uint64_t pages)
@@ -119,7 +119,7 @@ ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t of
 {
     uint64_t start = (uint64_t)offset, end = affordable_end(account, fd, start, start + MIN(most, io->left));
     if (end <= start)
-        return io->left ? refuse() : 0;
+        return io->left ? disk_refuse() : 0;
     ssize_t moved = host_write(fd, io, offset, end - start);
     disk_settle(account, fd);
     return moved;
@@ -167,7 +167,7 @@ static int check_allocation(const struct disk_account *account, int fd, int mode
     if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_ZERO_RANGE) ||
         (mode & FALLOC_FL_KEEP_SIZE && disk_pages_for(end) > extent.length))
         return -EOPNOTSUPP;
-    return affordable_end(account, fd, offset, end) < end ? refuse() : 0;
+    return affordable_end(account, fd, offset, end) < end ? disk_refuse() : 0;
 }
 
 int disk_allocate(struct disk_account *account, int fd, int mode, off_t offset, off_t length)

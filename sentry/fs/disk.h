@@ -31,7 +31,9 @@ static inline uint64_t disk_pages_for(uint64_t bytes)
 
 /* The pages that are left. */
 uint64_t disk_room(void);
-/* Returns 0, or audits the limit and returns -ENOSPC. */
+/* Audits the limit, and returns -ENOSPC. */
+int disk_refuse(void);
+/* Returns 0, or does that. */
 int disk_check_room(uint64_t pages);
 /* Makes the account count for that many pages, whether or not there is room. */
 void disk_record(struct disk_account *account, uint64_t pages);

@@ -59,14 +59,17 @@ void changes_begin(const struct oci_files *made_up)
         tmpfs_of(tmpfs_node(tracked->root))->notes_changes = true;
 }
 
-static bool is_made_up(const struct export *export, const struct level *level)
+/* The root's /tmp and made-up files are none of the job's results. */
+static bool is_scratch(const struct export *export, const struct level *level)
 {
     while (level->parent)
         level = level->parent;
-    for (size_t i = 0; !level->length && i < made_up_files->count; i++)
+    if (level->length)
+        return false;
+    for (size_t i = 0; i < made_up_files->count; i++)
         if (!S_ISDIR(made_up_files->items[i].mode) && !strcmp(made_up_files->items[i].path + 1, export->path))
             return true;
-    return false;
+    return !strcmp(export->path, "tmp");
 }
 
 static int set_path(struct export *export, const struct level *dir, const char *prefix, const char *name)
@@ -115,7 +118,7 @@ static int visit(struct export *export, struct level *level);
 static int visit_name(struct export *export, struct level *dir, const char *name)
 {
     int err = set_path(export, dir, "", name);
-    if (err || is_made_up(export, dir))
+    if (err || is_scratch(export, dir))
         return err;
     AUTO_DENTRY struct dentry *child = NULL;
     AUTO_DENTRY struct dentry *before = NULL;

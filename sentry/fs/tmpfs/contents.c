@@ -1,4 +1,9 @@
-/* The bytes of tmpfs's files, in the sentry or on the host. */
+/*
+ * The bytes of tmpfs's files, in the sentry or on the host.
+ *
+ * A tmpfs's size is enforced by its backing, which alone sees what is written through mappings. So bytes stay
+ * in the sentry only while they would fit even if every file on the host were filled.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/falloc.h>
@@ -6,14 +11,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/tmpfs/node.h"
 #include "sentry/kernel/allotment.h"
 #include "sentry/kernel/audit.h"
-#include "sentry/vfs/listing.h"
 
 #define SMALL_FILE_BYTES (128 * KIB)
 /* Beyond this much memory in use, small files go to the host too. */
@@ -25,13 +28,13 @@ struct tmpfs_host_file {
     int permanent;     /* in place of `cached`, for a memfd */
     uint64_t resident; /* the bytes that the allotment knows it to take */
     char name[24];     /* in the backing */
+    uint64_t promised; /* the most pages that it can come to take unseen */
+    bool mapped;
 };
 
-/* Pages that the file system may still take. Guests also fill the backing unseen, through mappings. */
-static uint64_t free_pages(const struct tmpfs *fs)
+static bool surely_fits(const struct tmpfs *fs, uint64_t pages)
 {
-    struct statfs status;
-    return fstatfs(fs->backing, &status) ? 0 : status.f_bfree - MIN(status.f_bfree, fs->small_pages);
+    return !fs->most_pages || fs->small_pages + fs->promised_pages + pages <= fs->most_pages;
 }
 
 static int host_fd(struct tmpfs_node *node)
@@ -59,6 +62,10 @@ static int set_stored(struct tmpfs_node *node, size_t stored)
             return -ENOSPC;
         node->bytes = bytes ? bytes : node->bytes;
     }
+    if (stored && !node->stored)
+        list_append(&tmpfs_of(node)->small_files, &node->small_link);
+    else if (!stored && node->stored)
+        list_remove(&node->small_link);
     tmpfs_of(node)->small_pages += disk_pages_for(stored) - disk_pages_for(node->stored);
     node->stored = stored;
     disk_record(&node->account, disk_pages_for(stored));
@@ -97,10 +104,21 @@ static int refuse_for_memory(void)
     return -ENOSPC;
 }
 
+static void set_promised(struct tmpfs_node *node, uint64_t bytes)
+{
+    struct tmpfs *fs = tmpfs_of(node);
+    uint64_t pages = MIN(disk_pages_for(bytes), fs->most_pages);
+    fs->promised_pages += pages - node->host->promised;
+    node->host->promised = pages;
+}
+
 static void free_host_file(struct tmpfs_node *node)
 {
     struct tmpfs_host_file *host = node->host;
     set_resident(host, 0);
+    /* A mapping can outlast the file, and its end goes unseen. */
+    if (!host->mapped)
+        set_promised(node, 0);
     fd_cache_close(&host->cached);
     fd_close(&host->permanent);
     if (*host->name)
@@ -127,10 +145,25 @@ static int move_to_host(struct tmpfs_node *node)
         return err == -EMFILE ? -ENFILE : err;
     }
     set_stored(node, 0);
+    set_promised(node, (uint64_t)node->inode.size);
     disk_settle(&node->account, fd);
     recount_resident(node->host, fd);
     fd_cache_put(&node->host->cached, fd_take(&fd));
     return node->host->cached.fd;
+}
+
+/* The same for a file that is about to be filled or mapped as far as `end`. */
+static int prepare_on_host(struct tmpfs_node *node, uint64_t end)
+{
+    struct tmpfs *fs = tmpfs_of(node);
+    int fd = move_to_host(node);
+    if (fd < 0)
+        return fd;
+    if (disk_pages_for(end) > node->host->promised)
+        set_promised(node, end);
+    while (fd >= 0 && fs->small_pages && !surely_fits(fs, 0))
+        fd = move_to_host(list_first(&fs->small_files, struct tmpfs_node, small_link));
+    return fd < 0 ? fd : host_fd(node);
 }
 
 void tmpfs_free_contents(struct tmpfs_node *node)
@@ -155,7 +188,7 @@ int tmpfs_refresh(struct dentry *dentry)
     return 0;
 }
 
-static void note_modified(struct tmpfs_node *node)
+void tmpfs_note_modified(struct tmpfs_node *node)
 {
     inode_touch_modified(&node->inode);
     tmpfs_drop_capabilities(node);
@@ -165,31 +198,28 @@ static void note_modified(struct tmpfs_node *node)
 int tmpfs_resize(struct tmpfs_node *node, off_t size)
 {
     if (node->host) {
-        int fd = host_fd(node);
+        int fd = prepare_on_host(node, (uint64_t)size);
         int err = fd < 0 ? fd : disk_resize(&node->account, fd, size);
         if (err)
             return err;
         recount_resident(node->host, fd);
+        if (size < node->inode.size)
+            set_promised(node, (uint64_t)size);
     } else if ((size_t)size < node->stored) {
         set_stored(node, (size_t)size);
     }
     node->inode.size = size;
-    note_modified(node);
+    tmpfs_note_modified(node);
     return 0;
 }
 
 static ssize_t write_small(struct tmpfs_node *node, struct io *io, size_t offset)
 {
     size_t before = node->stored, end = offset + io->left;
-    if (disk_pages_for(end) > disk_pages_for(before)) {
-        int err = offset / PAGE_BYTES < disk_pages_for(before) ? 0 : disk_check_room(1);
-        if (err)
-            return err;
-        uint64_t room = free_pages(tmpfs_of(node));
-        room = MIN(room, disk_room());
-        end = MIN(end, (disk_pages_for(before) + room) * PAGE_BYTES);
-    }
-    if (end <= offset || (end > before && set_stored(node, end)))
+    end = MIN(end, (disk_pages_for(before) + MIN(disk_room(), SMALL_FILE_BYTES)) * PAGE_BYTES);
+    if (end <= offset)
+        return disk_refuse();
+    if (end > before && set_stored(node, end))
         return -ENOSPC;
     if (offset > before)
         memset(node->bytes + before, 0, offset - before);
@@ -202,21 +232,14 @@ static ssize_t write_small(struct tmpfs_node *node, struct io *io, size_t offset
 
 static ssize_t write_on_host(struct tmpfs_node *node, struct io *io, off_t offset)
 {
-    int fd = move_to_host(node);
+    int fd = prepare_on_host(node, (uint64_t)offset + io->left);
     if (fd < 0)
         return fd;
-    /* The backing bounds itself. This is so that it and the small files are bounded together. */
-    uint64_t end = (uint64_t)offset + io->left;
-    uint64_t paid_for = ROUND_UP((uint64_t)MAX(node->inode.size, offset), PAGE_BYTES);
-    if (end > paid_for && tmpfs_of(node)->small_pages)
-        end = MIN(end, paid_for + free_pages(tmpfs_of(node)) * PAGE_BYTES);
-    if (end <= (uint64_t)offset)
-        return disk_check_room(1) ?: -ENOSPC;
     /* To write over pages that are there takes no memory. */
     uint64_t size = (uint64_t)node->inode.size, room = ROUND_DOWN(allotment_storage_room(), PAGE_BYTES);
     bool has_holes = node->host->resident < size || (uint64_t)offset > size;
-    uint64_t filled = has_holes ? 0 : paid_for - (uint64_t)offset;
-    uint64_t most = MIN(end - (uint64_t)offset, filled + MIN(room, io->left));
+    uint64_t filled = has_holes ? 0 : ROUND_UP(size, PAGE_BYTES) - (uint64_t)offset;
+    uint64_t most = MIN(io->left, filled + MIN(room, io->left));
     if (!most)
         return refuse_for_memory();
     ssize_t moved = disk_write(&node->account, fd, io, offset, most);
@@ -229,45 +252,18 @@ ssize_t tmpfs_write(struct tmpfs_node *node, struct io *io, off_t offset)
     if (!io->left)
         return 0;
     bool leaves_hole = (uint64_t)offset / PAGE_BYTES > disk_pages_for(node->stored);
-    bool small = !node->host && !leaves_hole && (uint64_t)offset + io->left <= SMALL_FILE_BYTES &&
-                 memory_in_use() < SENTRY_MEMORY_FOR_FILES;
+    uint64_t end = (uint64_t)offset + io->left;
+    bool small = !node->host && !leaves_hole && end <= SMALL_FILE_BYTES &&
+                 memory_in_use() < SENTRY_MEMORY_FOR_FILES &&
+                 surely_fits(tmpfs_of(node), disk_pages_for(end));
     ssize_t moved = small ? write_small(node, io, (size_t)offset) : write_on_host(node, io, offset);
     if (moved > 0)
         node->inode.size = MAX(node->inode.size, offset + moved);
     return moved;
 }
 
-static struct tmpfs_node *node_of(const struct file *file)
+ssize_t tmpfs_read(struct tmpfs_node *node, struct io *io, off_t offset)
 {
-    return tmpfs_node(file->path.dentry);
-}
-
-static ssize_t file_write_contents(struct caller *caller, struct file *file, struct io *io, off_t offset)
-{
-    ssize_t moved = tmpfs_write(node_of(file), io, offset);
-    if (moved > 0)
-        note_modified(node_of(file));
-    return moved;
-}
-
-/* Linux's "relatime": only the first read after a change, or in a day, is recorded. */
-static void note_accessed(const struct file *file)
-{
-    struct inode *inode = file->inode;
-    unsigned long flags = file->path.mount->flags;
-    if (flags & (MS_RDONLY | MS_NOATIME) || file->flags & O_NOATIME)
-        return;
-    struct timespec now = inode_now();
-    if (flags & MS_STRICTATIME || inode->accessed.tv_sec < now.tv_sec - 24L * 60 * 60 ||
-        inode->accessed.tv_sec <= inode->modified.tv_sec ||
-        time_from_timespec(inode->accessed) <= time_from_timespec(inode->changed))
-        inode->accessed = now;
-}
-
-static ssize_t file_read_contents(struct caller *caller, struct file *file, struct io *io, off_t offset)
-{
-    struct tmpfs_node *node = node_of(file);
-    note_accessed(file);
     if (offset >= node->inode.size)
         return 0;
     if (node->host) {
@@ -283,64 +279,32 @@ static ssize_t file_read_contents(struct caller *caller, struct file *file, stru
     return zeroes < 0 && moved ? moved : moved + zeroes;
 }
 
-static off_t file_seek_contents(struct file *file, off_t offset, int whence)
+off_t tmpfs_seek_data_or_hole(struct tmpfs_node *node, off_t offset, int whence)
 {
-    struct tmpfs_node *node = node_of(file);
-    bool solid = !node->host && (size_t)node->inode.size == node->stored;
-    if (solid || (whence != SEEK_DATA && whence != SEEK_HOLE))
-        return file_seek_plain(file, offset, whence);
-    int fd = move_to_host(node);
+    int fd = prepare_on_host(node, 0);
     return fd < 0 ? fd : errno_result(lseek(fd, offset, whence));
 }
 
-static int file_allocate(struct file *file, int mode, off_t offset, off_t length)
+int tmpfs_allocate(struct tmpfs_node *node, int mode, off_t offset, off_t length)
 {
-    struct tmpfs_node *node = node_of(file);
-    int fd = move_to_host(node);
-    if (fd >= 0 && !(mode & FALLOC_FL_PUNCH_HOLE) && (uint64_t)length > allotment_storage_room())
-        return refuse_for_memory();
-    int err = fd < 0 ? fd : disk_allocate(&node->account, fd, mode, offset, length);
-    if (err)
-        return err;
-    note_modified(node);
-    return tmpfs_refresh(file->path.dentry);
+    bool frees = mode & FALLOC_FL_PUNCH_HOLE;
+    if (!frees && (uint64_t)length > allotment_storage_room())
+        return disk_check_room(disk_pages_for((uint64_t)length)) ?: refuse_for_memory();
+    int fd = prepare_on_host(node, frees ? 0 : (uint64_t)(offset + length));
+    return fd < 0 ? fd : disk_allocate(&node->account, fd, mode, offset, length);
 }
 
-static int file_map(struct file *file, bool shared)
+int tmpfs_prepare_mapping(struct tmpfs_node *node)
 {
-    struct tmpfs_node *node = node_of(file);
-    int fd = move_to_host(node);
+    int fd = prepare_on_host(node, 0);
     int err = fd < 0 ? fd : disk_prepare_mapping(&node->account, fd);
     if (err)
         return err;
-    if (file_is_writable(file))
-        tmpfs_note_change(node);
-    return host_reopen(fd, file->flags & O_ACCMODE);
+    node->host->mapped = true;
+    return fd;
 }
 
-static long file_control(struct caller *caller, struct file *file, int command, uint64_t argument)
+int tmpfs_memfd_of(const struct tmpfs_node *node)
 {
-    const struct tmpfs_host_file *host = node_of(file)->host;
-    if (command != F_GET_SEALS && command != F_ADD_SEALS)
-        return -EBADF;
-    if (command == F_ADD_SEALS && !file_is_writable(file))
-        return -EPERM;
-    if (host && host->permanent >= 0)
-        return errno_result(fcntl(host->permanent, command, (int)argument));
-    return command == F_GET_SEALS ? F_SEAL_SEAL : -EPERM;
-}
-
-const struct file_ops tmpfs_file_ops = {
-    .read = file_read_contents,
-    .write = file_write_contents,
-    .seek = file_seek_contents,
-    .control = file_control,
-    .allocate = file_allocate,
-    .map = file_map,
-};
-
-int tmpfs_open(struct caller *caller, struct file *file)
-{
-    file->ops = S_ISDIR(file->inode->mode) ? &listing_file_ops : &tmpfs_file_ops;
-    return 0;
+    return node->host ? node->host->permanent : -1;
 }

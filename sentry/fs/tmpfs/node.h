@@ -11,8 +11,10 @@ struct tmpfs {
     size_t node_bytes; /* at least sizeof(struct tmpfs_node) */
     int backing;
     uint64_t inodes, most_inodes;
-    uint64_t small_pages; /* pages of the files whose bytes are in the sentry */
-    struct map entries;   /* of all folders, by folder and name */
+    uint64_t most_pages;                  /* zero if it has no size of its own */
+    uint64_t small_pages, promised_pages; /* of the files whose bytes are in the sentry, and of the others */
+    struct list small_files;
+    struct map entries; /* of all folders, by folder and name */
     bool notes_changes;
 };
 
@@ -30,6 +32,7 @@ struct tmpfs_node {
         struct {
             char *bytes; /* the first `stored` bytes; the rest, up to the size, are zeroes */
             size_t stored;
+            struct list small_link;       /* while any are stored */
             struct tmpfs_host_file *host; /* once the bytes have moved */
             struct disk_account account;
         };
@@ -70,11 +73,21 @@ struct tmpfs_entry *tmpfs_entry_find(const struct tmpfs_node *dir, const char *n
 /* Points the name at `child`, and changes no link count. Returns 0 or -ENOSPC. */
 int tmpfs_entry_set(struct tmpfs_node *dir, const char *name, struct tmpfs_node *child);
 
-/* contents.c */
+/* file.c */
 int tmpfs_open(struct caller *caller, struct file *file);
+
+/* contents.c */
 int tmpfs_refresh(struct dentry *dentry);
+void tmpfs_note_modified(struct tmpfs_node *node);
+ssize_t tmpfs_read(struct tmpfs_node *node, struct io *io, off_t offset);
 ssize_t tmpfs_write(struct tmpfs_node *node, struct io *io, off_t offset);
 int tmpfs_resize(struct tmpfs_node *node, off_t size);
+int tmpfs_allocate(struct tmpfs_node *node, int mode, off_t offset, off_t length);
+off_t tmpfs_seek_data_or_hole(struct tmpfs_node *node, off_t offset, int whence);
+/* Returns the host's descriptor, which the caller does not own, or -errno. */
+int tmpfs_prepare_mapping(struct tmpfs_node *node);
+/* The descriptor that the file has adopted, or -1. */
+int tmpfs_memfd_of(const struct tmpfs_node *node);
 /* Gives an empty file a host descriptor that has no name to open it again by. Takes over `fd`. */
 int tmpfs_adopt(struct tmpfs_node *node, int fd);
 void tmpfs_free_contents(struct tmpfs_node *node);

@@ -12,6 +12,7 @@ struct tmpfs_options {
     mode_t mode;
     uid_t uid;
     gid_t gid;
+    bool shares_backing; /* with others, and so has no size of its own */
 };
 
 /* The caller owns `*root`. Both return 0 or -errno. */

@@ -277,6 +277,8 @@ int tmpfs_init(struct tmpfs *fs, const struct tmpfs_options *options)
     fs->ops = &tmpfs_inode_ops;
     fs->node_bytes = sizeof(struct tmpfs_node);
     fs->backing = options->backing;
+    fs->most_pages = options->shares_backing ? 0 : backing.f_blocks;
+    list_init(&fs->small_files);
     fs->most_inodes = options->most_inodes ? options->most_inodes : backing.f_files;
     return 0;
 }

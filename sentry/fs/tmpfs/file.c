@@ -1,0 +1,99 @@
+/* tmpfs's open files. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "sentry/fs/host_io.h"
+#include "sentry/fs/tmpfs/node.h"
+#include "sentry/vfs/listing.h"
+
+static struct tmpfs_node *node_of(const struct file *file)
+{
+    return tmpfs_node(file->path.dentry);
+}
+
+static ssize_t file_write_contents(struct caller *caller, struct file *file, struct io *io, off_t offset)
+{
+    ssize_t moved = tmpfs_write(node_of(file), io, offset);
+    if (moved > 0)
+        tmpfs_note_modified(node_of(file));
+    return moved;
+}
+
+/* Linux's "relatime": only the first read after a change, or in a day, is recorded. */
+static void note_accessed(const struct file *file)
+{
+    struct inode *inode = file->inode;
+    unsigned long flags = file->path.mount->flags;
+    if (flags & (MS_RDONLY | MS_NOATIME) || file->flags & O_NOATIME)
+        return;
+    struct timespec now = inode_now();
+    if (flags & MS_STRICTATIME || inode->accessed.tv_sec < now.tv_sec - 24L * 60 * 60 ||
+        inode->accessed.tv_sec <= inode->modified.tv_sec ||
+        time_from_timespec(inode->accessed) <= time_from_timespec(inode->changed))
+        inode->accessed = now;
+}
+
+static ssize_t file_read_contents(struct caller *caller, struct file *file, struct io *io, off_t offset)
+{
+    note_accessed(file);
+    return tmpfs_read(node_of(file), io, offset);
+}
+
+static off_t file_seek_contents(struct file *file, off_t offset, int whence)
+{
+    struct tmpfs_node *node = node_of(file);
+    bool solid = !node->host && (size_t)node->inode.size == node->stored;
+    if (solid || (whence != SEEK_DATA && whence != SEEK_HOLE))
+        return file_seek_plain(file, offset, whence);
+    return tmpfs_seek_data_or_hole(node, offset, whence);
+}
+
+static int file_allocate(struct file *file, int mode, off_t offset, off_t length)
+{
+    struct tmpfs_node *node = node_of(file);
+    int err = tmpfs_allocate(node, mode, offset, length);
+    if (err)
+        return err;
+    tmpfs_note_modified(node);
+    return tmpfs_refresh(file->path.dentry);
+}
+
+static int file_map(struct file *file, bool shared)
+{
+    struct tmpfs_node *node = node_of(file);
+    int fd = tmpfs_prepare_mapping(node);
+    if (fd < 0)
+        return fd;
+    if (file_is_writable(file))
+        tmpfs_note_change(node);
+    return host_reopen(fd, file->flags & O_ACCMODE);
+}
+
+static long file_control(struct caller *caller, struct file *file, int command, uint64_t argument)
+{
+    int memfd = tmpfs_memfd_of(node_of(file));
+    if (command != F_GET_SEALS && command != F_ADD_SEALS)
+        return -EBADF;
+    if (command == F_ADD_SEALS && !file_is_writable(file))
+        return -EPERM;
+    if (memfd >= 0)
+        return errno_result(fcntl(memfd, command, (int)argument));
+    return command == F_GET_SEALS ? F_SEAL_SEAL : -EPERM;
+}
+
+const struct file_ops tmpfs_file_ops = {
+    .read = file_read_contents,
+    .write = file_write_contents,
+    .seek = file_seek_contents,
+    .control = file_control,
+    .allocate = file_allocate,
+    .map = file_map,
+};
+
+int tmpfs_open(struct caller *caller, struct file *file)
+{
+    file->ops = S_ISDIR(file->inode->mode) ? &listing_file_ops : &tmpfs_file_ops;
+    return 0;
+}
