@@ -30,6 +30,7 @@ static struct {
     struct buffer kept;
     struct loop_watch signals;
     int network_channel;
+    bool is_job; /* of `do`, which stands for a shell's job: a terminal's signals reach all its processes */
 } broker = {.kept.limit = MIB};
 
 static void keep(const int *fds, size_t count)
@@ -189,16 +190,21 @@ static void on_signal(struct loop_watch *watch, uint32_t events)
     struct signalfd_siginfo info;
     if (read(watch->fd, &info, sizeof(info)) != sizeof(info))
         return;
-    if (info.ssi_signo == SIGCHLD)
+    int number = (int)info.ssi_signo;
+    bool of_terminal = number == SIGINT || number == SIGQUIT || number == SIGHUP;
+    if (number == SIGCHLD)
         sandbox_reap();
+    else if (!info.ssi_pid && of_terminal && broker.is_job)
+        sandbox_signal_all(number);
     else if (!info.ssi_pid)
-        sandbox_signal((int)info.ssi_signo);
+        sandbox_signal(number);
 }
 
 static int start_serving(struct broker_setup *setup, struct error *error)
 {
     sigset_t all;
     sigfillset(&all);
+    broker.is_job = setup->sentry.options.init;
     broker.signals = (struct loop_watch){signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC), on_signal};
     int err = broker.signals.fd < 0 || prctl(PR_SET_PDEATHSIG, 0) ? -errno : loop_init();
     if (!err)
