@@ -81,6 +81,15 @@ static void decode_rule(struct policy_setting setting, struct json member)
     }
 }
 
+static void check_version(struct json version)
+{
+    uint64_t number;
+    struct error ignored;
+    if (json_present(version) &&
+        (quantity_parse(QUANTITY_COUNT, json_scalar(version), &number, &ignored) || number != POLICY_VERSION))
+        json_fail(version, "this csbx reads only version %d", POLICY_VERSION);
+}
+
 int policy_parse(struct policy *policy, const char *text, size_t size, const char *folder,
                  enum policy_use use, struct error *error)
 {
@@ -88,9 +97,7 @@ int policy_parse(struct policy *policy, const char *text, size_t size, const cha
     if (json_parse(&document, text, size, error))
         return -error->code;
     struct json top = json_require(json_root(&document));
-    struct json version = json_member(top, "version");
-    if (json_present(version) && json_unsigned(version, UINT32_MAX) != POLICY_VERSION)
-        json_fail(version, "this csbx reads only version %d", POLICY_VERSION);
+    check_version(json_member(top, "version"));
     json_for_each (member, top, JSON_OBJECT)
         if (strcmp(json_key(member), "version") != 0)
             decode_rule((struct policy_setting){.policy = policy, .use = use, .folder = folder}, member);

@@ -1,4 +1,5 @@
 /* How the value of each kind of rule is checked and stored. */
+#include <ctype.h>
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
@@ -48,6 +49,9 @@ static int check_text(const struct policy_setting *setting, const char *text, st
         return error_set(error, EINVAL, "the value is empty");
     if (strlen(text) >= PATH_MAX)
         return error_set(error, ENAMETOOLONG, "the value is longer than %d bytes", PATH_MAX - 1);
+    /* A denial with a stray space would match nothing, and nobody would notice. */
+    if (isspace((unsigned char)text[0]) || isspace((unsigned char)text[strlen(text) - 1]))
+        return error_set(error, EINVAL, "\"%.80s\" starts or ends with white space", text);
     return setting->rule->check ? setting->rule->check(text, error) : 0;
 }
 
@@ -99,11 +103,15 @@ int policy_add_allowance(const struct policy_setting *setting, const char *value
 
 int policy_add_variable(const struct policy_setting *setting, const char *value, struct error *error)
 {
-    if (!value[0] || value[0] == '=')
-        return error_set(error, EINVAL, "expected NAME or NAME=VALUE, found \"%.80s\"", value);
-    if (strchr(value, '='))
+    size_t length = 0;
+    while (isalnum((unsigned char)value[length]) || (value[length] && strchr("_.-", value[length])))
+        length++;
+    if (!length || (value[length] && value[length] != '='))
+        return error_set(
+            error, EINVAL,
+            "expected NAME or NAME=VALUE, with a NAME of letters, digits and _.-, found \"%.80s\"", value);
+    if (value[length])
         return append_string(field_of(setting), value, error);
-    size_t length = strlen(value);
     for (char **variable = environ; variable && *variable; variable++)
         if (!strncmp(*variable, value, length) && (*variable)[length] == '=')
             return append_string(field_of(setting), *variable, error);

@@ -8,7 +8,8 @@
 
 #include "base/clock.h"
 
-#define MOST_DIGITS 19
+/* Times the largest unit, that still fits in 128 bits. */
+#define MOST_DIGITS 24
 
 struct unit {
     const char *name;
@@ -84,6 +85,20 @@ static const struct unit *take_unit(const char **text, const struct unit *units)
     return NULL;
 }
 
+/* Programs that write JSON may spell a million as 1e6 or 1.0E+06. Without an exponent it gives 0. */
+static int take_exponent(const char **text)
+{
+    if (tolower((unsigned char)**text) != 'e')
+        return 0;
+    const char *sign = *text + 1, *digits = sign + (*sign == '+' || *sign == '-');
+    unsigned __int128 exponent = 0;
+    size_t count = take_digits(&digits, &exponent);
+    if (!count || count > 2)
+        return 0;
+    *text = digits;
+    return *sign == '-' ? -(int)exponent : (int)exponent;
+}
+
 /* Consumes a number and its unit. Returns 0, -EINVAL or -ERANGE. */
 static int take_part(enum quantity_kind kind, const char **text, bool first, unsigned __int128 *sum)
 {
@@ -95,10 +110,11 @@ static int take_part(enum quantity_kind kind, const char **text, bool first, uns
         if (!decimals)
             return -EINVAL;
     }
+    int exponent = take_exponent(text);
     if (**text == ' ' && isalpha((unsigned char)(*text)[1]))
         (*text)++;
     const struct unit *unit = take_unit(text, kinds[kind].units);
-    if (!(whole + decimals) || !unit || (decimals && unit->scale == 1))
+    if (!(whole + decimals) || !unit)
         return -EINVAL;
     /* In "1h30" the 30 would be seconds, which its writer hardly meant. */
     if (!unit->name[0] && (!first || **text))
@@ -107,8 +123,11 @@ static int take_part(enum quantity_kind kind, const char **text, bool first, uns
         return -ERANGE;
 
     number *= unit->scale;
-    while (decimals--)
-        number /= 10;
+    for (exponent -= (int)decimals; exponent < 0; exponent++, number /= 10)
+        if (number % 10 && unit->scale == 1)
+            return -EINVAL;
+    for (; exponent && number <= QUANTITY_MOST; exponent--)
+        number *= 10;
     *sum += number;
     return *sum > QUANTITY_MOST ? -ERANGE : 0;
 }

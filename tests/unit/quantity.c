@@ -32,6 +32,15 @@ TEST(a_size_is_the_same_however_it_is_spelled)
     CHECK_EQ(parsed(QUANTITY_SIZE, "010"), 10);
 }
 
+TEST(a_number_may_be_written_as_programs_print_floats)
+{
+    CHECK_EQ(parsed(QUANTITY_COUNT, "2000.0"), 2000);
+    CHECK_EQ(parsed(QUANTITY_SIZE, "1e9"), 1000000000);
+    CHECK_EQ(parsed(QUANTITY_THOUSANDTHS, "1.5E+00"), 1500);
+    CHECK_EQ(parsed(QUANTITY_DURATION, "5e-02"), 50 * MILLISECOND);
+    CHECK_EQ(parsed(QUANTITY_DURATION, "0.30000000000000004"), 300 * MILLISECOND);
+}
+
 TEST(the_parts_of_a_duration_add_up)
 {
     CHECK_EQ(parsed(QUANTITY_DURATION, "10"), 10 * SECOND);
@@ -44,7 +53,7 @@ TEST(the_parts_of_a_duration_add_up)
 TEST(what_is_malformed_or_ambiguous_is_refused_and_quoted)
 {
     check_refused(QUANTITY_SIZE, EINVAL,
-                  (const char *[]){"", "M", "-1M", "+1M", "1.M", "1.5", "1,5G", "1e6", "0x10", "256X", "1M1K",
+                  (const char *[]){"", "M", "-1M", "+1M", "1.M", "1.5", "1,5G", "1e", "0x10", "256X", "1M1K",
                                    "1 000", "10s", NULL});
     check_refused(QUANTITY_DURATION, EINVAL,
                   (const char *[]){"", "s", "-1s", "1h30", "1:30", "10 parsecs", "inf", "1.2.3", "5G", NULL});
@@ -55,7 +64,7 @@ TEST(what_is_malformed_or_ambiguous_is_refused_and_quoted)
 TEST(a_large_number_does_not_wrap_around)
 {
     check_refused(QUANTITY_SIZE, ERANGE,
-                  (const char *[]){"18446744073709551617", "16777217T", "9999999999999999999T",
+                  (const char *[]){"18446744073709551617", "16777217T", "1e99", "9999999999999999999T",
                                    "340282366920938463463374607431768211457", NULL});
     check_refused(QUANTITY_DURATION, ERANGE, (const char *[]){"18446744074s", "10000d10000d", NULL});
 }
