@@ -82,6 +82,7 @@ static int start_modules(struct broker_setup *setup, struct error *error)
 
 int broker_start_workload(struct error *error)
 {
+    broker_network_settle();
     outcome_job_started();
     if (ceilings_start(error))
         return -error->code;
@@ -98,6 +99,7 @@ void broker_update(const struct allotment *change)
 static int finish_modules(const struct error *failure)
 {
     ceilings_finish();
+    broker_network_finish(!failure && !sandbox_exit_signal());
     if (failure)
         return outcome_finish(failure->status ? failure->status : EXIT_SANDBOX_FAILED, 0, failure->text);
     if (sandbox_failure())

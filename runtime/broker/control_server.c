@@ -11,6 +11,7 @@
 #include "oci/process_flat.h"
 #include "runtime/broker/broker.h"
 #include "runtime/broker/control.h"
+#include "runtime/broker/network.h"
 #include "runtime/broker/sandbox.h"
 
 #define STANDARD_STREAMS 3
@@ -145,6 +146,7 @@ static int start_exec(struct client *client, struct error *error)
         client->terminal, {-1, -1, -1}, client->streams + standard, client->stream_count - standard};
     memcpy(streams.stdio, client->streams, standard * sizeof(int));
     client->exec = (struct sandbox_exec){.started = on_exec_started, .exited = on_exec_exited};
+    broker_network_settle();
     err = sandbox_exec(&client->exec, process, &streams, error);
     client->has_exec = !err;
     return err;
