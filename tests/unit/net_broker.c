@@ -6,9 +6,12 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "runtime/broker/egress/flow.h"
+#include "runtime/broker/egress/gate.h"
 #include "runtime/broker/network_requests.h"
 #include "runtime/broker/network_sockets.h"
 #include "sentry/net/endpoint.h"
+#include "sentry/net/host_datagram.h"
 #include "tests/check.h"
 
 static int sentry_end, broker_end;
@@ -176,4 +179,74 @@ TEST(a_resolver_is_one_that_a_regular_resolv_conf_names)
     /* The leak checker reads /proc at exit. */
     CHECK_OK(fchdir(root));
     CHECK_OK(chroot("."));
+}
+
+static void start_guarded(struct network_terms terms, const char *rule)
+{
+    static struct policy policy;
+    struct error error;
+    policy.network = (struct policy_allowance){{{(char **)&rule, 1}}, rule ? 1 : 0};
+    terms.guarded = true;
+    start(terms);
+    CHECK_EQ(loop_init(), 0);
+    flows_init(terms.outward);
+    CHECK_EQ(gate_init(&policy, &error), 0);
+}
+
+static int family_of(int fd)
+{
+    int family;
+    CHECK_OK(getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof(family)}));
+    return family;
+}
+
+TEST(a_guarded_link_gives_only_unix_sockets_and_judges_each_request)
+{
+    start_guarded((struct network_terms){.link = LINK_RELAY}, "127.0.0.1:7");
+    describe();
+    struct network_request request = tcp_request(NETWORK_LISTEN);
+    request.local.port = 7;
+    CHECK_EQ(family_of(ask(request, -1)), AF_UNIX);
+    request = tcp_request(NETWORK_CONNECT);
+    request.remote.port = 7;
+    CHECK_EQ(family_of(ask(request, -1)), AF_UNIX);
+    request.remote.port = 8;
+    CHECK_EQ(ask(request, -1), -ECONNREFUSED);
+    request.type = SOCK_DGRAM;
+    request.protocol = IPPROTO_UDP;
+    int datagrams = ask(request, -1);
+    CHECK_EQ(family_of(datagrams), AF_UNIX);
+
+    /* Handles count from 1. */
+    CHECK_EQ(
+        host_datagram_put(datagrams, &(struct host_datagram){.remote = request.remote}, READER_INIT("", 0)),
+        0);
+    CHECK_EQ(ask((struct network_request){NETWORK_SEND, .handle = 3}, -1), -ECONNREFUSED);
+    CHECK_OK(write(datagrams, "short", 5));
+    CHECK_EQ(ask((struct network_request){NETWORK_SEND, .handle = 3}, -1), -EINVAL);
+    CHECK_EQ(ask((struct network_request){NETWORK_SEND, .handle = 2}, -1), -EINVAL);
+    CHECK_EQ(ask((struct network_request){NETWORK_ACCEPT, .handle = 2}, -1), -EINVAL);
+    CHECK_EQ(ask((struct network_request){NETWORK_RELEASE, .handle = 4}, -1), -EBADF);
+    struct host_option linger = {SOL_SOCKET, SO_LINGER, 1};
+    CHECK_EQ(ask((struct network_request){NETWORK_SET_OPTION, .handle = 2, .option = linger}, -1),
+             -ENOPROTOOPT);
+    CHECK_EQ(ask((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1), -EPERM);
+    flows_destroy_all();
+}
+
+TEST(a_guarded_sentry_gains_nothing_by_not_asking_for_its_link)
+{
+    start_guarded((struct network_terms){.link = LINK_NONE}, NULL);
+    struct network_request request = tcp_request(NETWORK_CONNECT);
+    request.remote.port = 7;
+    CHECK_EQ(ask(request, -1), -ECONNREFUSED);
+    CHECK_EQ(ask(tcp_request(NETWORK_LISTEN), -1), -EADDRNOTAVAIL);
+}
+
+TEST(an_outward_link_takes_no_port_of_the_hosts)
+{
+    start_guarded((struct network_terms){.link = LINK_OUTWARD, .outward = true}, "127.0.0.1");
+    CHECK_EQ(describe()->link, LINK_OUTWARD);
+    CHECK_EQ(ask(tcp_request(NETWORK_BIND), -1), -EADDRNOTAVAIL);
+    CHECK_EQ(ask(tcp_request(NETWORK_LISTEN), -1), -EADDRNOTAVAIL);
 }
