@@ -100,8 +100,7 @@ void broker_network_finish(bool patient)
     struct timer patience = {.expire = drain_expired};
     if (!flows_remain())
         return;
-    if (patient)
-        flows_release_all();
+    flows_release_all();
     loop_arm(&patience, clock_now() + LONGEST_DRAIN);
     while (patient && flows_remain() && patience.armed && !loop_turn())
         continue;
