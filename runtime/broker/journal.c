@@ -125,8 +125,8 @@ static bool needs_ring(const struct policy *policy)
 {
     const struct policy_ceilings *ceilings = &policy->ceilings;
     return policy->audit || policy->report || policy->denied_paths.count || policy->denied_syscalls.count ||
-           policy->programs.layer_count || policy->network.layer_count || ceilings->pids || ceilings->disk ||
-           ceilings->output;
+           policy->programs.layer_count || policy->network.layer_count || ceilings->memory ||
+           ceilings->pids || ceilings->disk || ceilings->output;
 }
 
 int journal_prepare(const struct sentry_setup *setup, struct audit_channel *channel, struct buffer *kept,

@@ -37,7 +37,7 @@ actions_are_logged() {
         '.event == "end" and .reason == "exit" and .exit_code == 3' \
         '(.time | sub("\\.\\d{6}Z"; "Z") | fromdate) - now | fabs < 600'
     assert_report '.version == 1' '.reason == "exit"' '.exit_code == 3' '.output_bytes > 9' '.refusals == []' \
-        '.wall_seconds > 0'
+        '.wall_seconds > 0' '.cpu_seconds > 0' '.peak_memory_bytes > 0'
     [[ $(ls -A "$RESULTS") == $'audit.jsonl\nreport.json' ]]
 }
 
