@@ -13,7 +13,7 @@
 #define MOST_FILLERS 4
 
 #define LEAST_BUSY_INTERVAL (2 * MILLISECOND)
-#define LEAST_IDLE_INTERVAL (25 * MILLISECOND)
+#define LEAST_IDLE_INTERVAL (50 * MILLISECOND)
 #define MOST_BUSY_INTERVAL (50 * MILLISECOND)
 #define MOST_IDLE_INTERVAL (500 * MILLISECOND)
 /* After a census the warden rests this many times as long as that took. */

@@ -1,33 +1,21 @@
 #include "runtime/cgroups/systemd.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "base/memory.h"
 #include "runtime/cgroups/dbus.h"
 #include "runtime/cgroups/files.h"
+#include "runtime/privileges.h"
 
 #define MANAGER "org.freedesktop.systemd1.Manager"
 #define CONTAINER_FOLDER "container"
 #define PATIENCE (30 * SECOND)
 #define MOST_BYTES (64 * KIB)
-
-/* Rootless engines run their runtime as the root of a user namespace. */
-static bool is_ordinary_user(void)
-{
-    char map[PAGE_BYTES];
-    if (geteuid())
-        return true;
-    if (fd_read_text(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map)) < 0)
-        return false;
-    return !strstr(map, " 4294967295\n") && getenv("XDG_RUNTIME_DIR");
-}
 
 /* The bus if there is one, and otherwise the manager's own socket. */
 static int connect_to_manager(struct dbus *bus, bool user_manager, struct error *error)
@@ -114,7 +102,7 @@ int systemd_plan(struct cgroups *cgroups, const char *given, const char *name, c
                  struct error *error)
 {
     AUTO_BUFFER struct buffer whole = BUFFER_INIT(PATH_MAX - 1);
-    cgroups->user_manager = is_ordinary_user();
+    cgroups->user_manager = privileges_are_rootless();
     int err = name_unit(cgroups, given, name);
     if (err)
         return error_set(error, -err,

@@ -6,8 +6,6 @@
 #include "runtime/cgroups/meters.h"
 #include "runtime/cli/cli.h"
 
-cli_command cli_events;
-
 static const char help[] =
     "Usage: csbx [FLAG...] events [--interval DURATION] [--stats] ID\n"
     "\n"

@@ -8,8 +8,6 @@
 #include "policy/quantity.h"
 #include "runtime/cli/cli.h"
 
-cli_command cli_update;
-
 static const char help[] =
     "Usage: csbx [FLAG...] update [OPTION...] ID\n"
     "\n"

@@ -1,0 +1,133 @@
+#!/usr/bin/env bats
+# linux.resources, update and events, on whichever version of cgroups the host has.
+# shellcheck disable=SC2016 # the guest's shell expands these
+
+load helpers
+load cgroups
+
+setup() {
+    busybox_bundle sh -c 'echo ready; exec sleep 600'
+}
+
+teardown() {
+    stop_bundle
+    delete_containers
+}
+
+@test "limits reach the host's files and the guest's view, follow an update, and go with the container" {
+    limit '{memory: {limit: (64 * 1048576), swap: (64 * 1048576)}, pids: {limit: 30},
+        cpu: {shares: 512, quota: 50000, period: 200000, cpus: "0"}, devices: [{allow: true, access: "rwm"}]}'
+    configure --arg path "$ID" '.linux.cgroupsPath = $path'
+    start_container
+    assert_host_file memory memory.limit_in_bytes=67108864 memory.max=67108864
+    assert_host_file memory memory.memsw.limit_in_bytes=67108864 memory.swap.max=0
+    assert_host_file cpu cpu.shares=512 cpu.weight=20
+    assert_host_file cpu cpu.cfs_quota_us=50000 "cpu.max=50000 200000"
+    assert_host_file cpuset cpuset.cpus=0 cpuset.cpus=0
+    assert_host_file pids pids.max=62 pids.max=62
+    assert_guest_sees 65536 1 67108864 0 "50000 200000" 30
+    [[ $(csbx exec "$ID" cat /proc/self/cgroup) == 0::/ ]]
+
+    csbx update --memory 128M --memory-swap 192M --pids-limit -1 --cpu-quota -1 \
+        --cpuset-cpus "$(grep -Po 'Cpus_allowed_list:\s*\K.*' /proc/self/status)" "$ID"
+    assert_host_file memory memory.limit_in_bytes=134217728 memory.max=134217728
+    assert_guest_sees 131072 "$(nproc)" 134217728 67108864 "max 200000" max
+    run --separate-stderr csbx update --resources - "$ID" <<<'{"pids": {"limit": 9, "limt": 1}, "memory": {"limit": 0}}'
+    assert_contains "$stderr" "unknown keys" pids.limt
+    assert_guest_sees 131072 "$(nproc)" 134217728 67108864 "max 200000" 9
+
+    folders=$(for controller in memory cpu cpuset pids; do host_folder $controller; done)
+    csbx delete --force "$ID"
+    for folder in $folders; do [[ ! -e $folder ]]; done
+}
+
+@test "a policy's ceilings tighten the config, and no update passes them" {
+    limit '{memory: {limit: (32 * 1048576)}, pids: {limit: 1000}}'
+    echo '{"version": 1, "memory": "64M", "pids": 20, "cpus": 0.5}' >"$BUNDLE/policy.json"
+    LAUNCHER=(bash -c '"$1" --policy "$0" "${@:2}"' "$BUNDLE/policy.json")
+    start_container
+    LAUNCHER=()
+    assert_guest_sees 32768 1 33554432 33554432 "50000 100000" 20
+    csbx update --resources - "$ID" <<<'{"unified": {"memory.max": "1G"}, "pids": {"limit": -1}, "cpu": {"period": 10000}}'
+    assert_guest_sees 65536 1 67108864 0 "5000 10000" 20
+    assert_host_file memory memory.limit_in_bytes=67108864 memory.max=67108864
+}
+
+@test "out of memory kills the greedy process alone, and events says so" {
+    limit '{memory: {limit: (32 * 1048576), swap: (32 * 1048576)}, pids: {limit: 50}}'
+    start_container
+    csbx events --interval 50ms "$ID" >"$BUNDLE/events" 3>&- &
+    listener=$!
+    eventually grep -q stats "$BUNDLE/events"
+    run csbx exec "$ID" sh -c 'dd if=/dev/zero of=/dev/null bs=100M count=1; echo $?'
+    [[ ${lines[-1]} == 137 ]]
+    eventually grep -qxF "{\"type\":\"oom\",\"id\":\"$ID\"}" "$BUNDLE/events"
+    has_status running
+    csbx events --stats "$ID" | jq --exit-status '.type == "stats" and (.data | .memory.usage.limit == 33554432
+        and .memory.usage.usage > 0 and .memory.usage.failcnt >= 0 and .memory.raw.shmem >= 0
+        and .cpu.usage.total > 0 and .pids.limit == 50 and .pids.current > 1)'
+    csbx kill "$ID" KILL
+    wait $listener
+}
+
+@test "without a cgroup, the broker kills the greedy process and the rest is refused by name" {
+    script='dd if=/dev/zero of=/dev/null bs=300M count=9 2>/dev/null; echo $?'
+    limit '{memory: {limit: (32 * 1048576)}}'
+    run_script "$script" --cgroup-manager disabled
+    assert_output 137
+    limit '{cpu: {cpus: "0"}}'
+    run_bundle --cgroup-manager disabled
+    assert_refused linux.resources.cpu.cpus "cannot be enforced"
+}
+
+@test "bad limits are refused, and leave no cgroup" {
+    configure --arg path "$ID" '.linux.cgroupsPath = $path'
+    limit '{memory: {limit: (64 * 1048576), swap: (32 * 1048576)}}'
+    run_bundle
+    assert_refused memory.swap
+    limit '{cpu: {cpus: "9999"}}'
+    run_bundle
+    assert_refused linux.resources.cpu.cpus
+    [[ -z $(find /sys/fs/cgroup -name "$ID" 2>/dev/null) ]]
+    limit '{}'
+    configure '.linux.cgroupsPath = "a/../../b"'
+    run_bundle
+    assert_refused cgroupsPath
+
+    configure --arg path "$ID" '.linux.cgroupsPath = $path'
+    start_container
+    run --separate-stderr csbx run "$BUNDLE" </dev/null
+    assert_contains "$stderr" "is not empty"
+    has_status running
+    run --separate-stderr csbx update --memory lots "$ID"
+    assert_contains "$stderr" "--memory" lots
+    run --separate-stderr csbx events --interval 0 "$ID"
+    assert_contains "$stderr" "greater than 0"
+}
+
+@test "the cgroup of a killed run goes with the next" {
+    limit '{pids: {limit: 50}}'
+    start_bundle
+    find_processes
+    echo "$BROKER" >"$BUNDLE/pid"
+    folder=$(host_folder pids)
+    [[ -d $folder ]]
+    stop_bundle
+    eventually has_ended "$BROKER"
+    run_script true
+    [[ ! -e $folder ]]
+}
+
+@test "the JVM, Node and Go find their limits" {
+    command -v debootstrap >/dev/null || skip "it needs the Debian root"
+    rm -r "$BUNDLE"
+    debian_bundle
+    limit '{memory: {limit: (400 * 1048576)}, cpu: {quota: 100000, period: 100000}}'
+    run_script 'java -XshowSettings:system -XX:+PrintCommandLineFlags -version 2>&1
+        node -p "os.totalmem() / 2 ** 20 + \" \" + os.cpus().length"
+        GODEBUG=schedtrace=1000 go version 2>&1 | grep -o -m1 "gomaxprocs=[0-9]*"'
+    assert_status 0
+    assert_contains "$output" cgroupv2 "CPU Count: 1" "400 1" gomaxprocs=1
+    [[ $output =~ MaxHeapSize=([0-9]+) ]]
+    ((BASH_REMATCH[1] < 200 * 1048576))
+}
