@@ -138,7 +138,7 @@ static int become_broker(struct broker_setup *setup, struct error *error)
     int lifeline = setup->relayed && setup->relayed->relay ? setup->relayed->lifeline : -1;
     keep((int[]){setup->creator, setup->listener, setup->log, lifeline}, 4);
     size_t lasting = broker.kept.size;
-    keep((int[]){sentry->terminal, sentry->strace}, 2);
+    keep((int[]){sentry->terminal, sentry->strace, setup->cgroups->oom_signal ?: -1}, 3);
     keep(sentry->stdio, ARRAY_SIZE(sentry->stdio));
     keep(sentry->preserved, sentry->preserved_count);
     mount_sources_keep(&broker.kept);

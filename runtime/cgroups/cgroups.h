@@ -39,6 +39,11 @@ struct cgroups {
     char *unit, *slice;                    /* NULL unless systemd manages it */
     bool user_manager;
     struct policy_ceilings ceilings; /* no update passes these */
+    /*
+     * An eventfd that version 1 signals when memory runs out, or 0. cgroups_fork() sets it up for the child,
+     * which has no right to once it is in a user namespace.
+     */
+    int oom_signal;
 };
 
 struct cgroups_request {

@@ -77,6 +77,8 @@ static int set_limits(const struct cgroups *cgroups, const struct oci_resources 
     static const enum cgroup_controller counted[] = {CGROUP_MEMORY, CGROUP_CPU, CGROUP_PIDS, CGROUP_IO};
     for (size_t i = 0; i < ARRAY_SIZE(counted); i++)
         cgroup_enable(cgroups, counted[i]);
+    if (cgroups->oom_signal && cgroup_connect_oom_signal(cgroups, cgroups->oom_signal, error))
+        return -error->code;
     return cgroup_limits_set(cgroups, resources, error);
 }
 
@@ -150,6 +152,8 @@ static int place_in_scope(const struct cgroups *cgroups, const struct oci_resour
 
 pid_t cgroups_fork(struct cgroups *cgroups, const struct oci_resources *resources, struct error *error)
 {
+    if (cgroup_open_oom_signal(cgroups, &cgroups->oom_signal, error))
+        return -error->code;
     if (!cgroups->unit && (make_folders(cgroups, error) || set_limits(cgroups, resources, error)))
         return -error->code;
     int ends[2];

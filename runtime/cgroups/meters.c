@@ -25,19 +25,23 @@ void cgroups_open_meters(const struct cgroups *cgroups, int meters[METER_COUNT])
     meters[METER_CPU] = open_meter(cgroups, CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat");
 }
 
-/* Version 1 signals an eventfd, and version 2 marks the counter's own file. */
-static int watch_for_oom(struct cgroup_meters *meters, const struct cgroups *cgroups)
+int cgroup_open_oom_signal(const struct cgroups *cgroups, int *out, struct error *error)
 {
-    if (meters->oom_counter < 0)
+    if (!cgroups->folders[CGROUP_MEMORY] || cgroup_is_v2(cgroups, CGROUP_MEMORY))
         return 0;
-    meters->oom_kills = cgroup_number_at(meters->oom_counter, "oom_kill");
-    if (cgroup_is_v2(cgroups, CGROUP_MEMORY))
-        return 0;
-    meters->oom_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (meters->oom_signal < 0)
-        return -errno;
-    return cgroup_write(cgroups->folders[CGROUP_MEMORY], "cgroup.event_control", "%d %d", meters->oom_signal,
-                        meters->oom_counter);
+    int signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (signal < 0)
+        return error_system(error, errno, "eventfd");
+    *out = signal;
+    return 0;
+}
+
+int cgroup_connect_oom_signal(const struct cgroups *cgroups, int signal, struct error *error)
+{
+    const char *folder = cgroups->folders[CGROUP_MEMORY];
+    AUTO_CLOSE int counter = cgroup_open(folder, "memory.oom_control", O_RDONLY);
+    int err = counter < 0 ? counter : cgroup_write(folder, "cgroup.event_control", "%d %d", signal, counter);
+    return err ? error_system(error, -err, "cannot watch the cgroup %s", folder) : 0;
 }
 
 int cgroup_meters_open(struct cgroup_meters *meters, const struct cgroups *cgroups, struct error *error)
@@ -50,11 +54,17 @@ int cgroup_meters_open(struct cgroup_meters *meters, const struct cgroups *cgrou
         .cpu_is_v2 = cgroup_is_v2(cgroups, CGROUP_CPUACCT),
         .limits_cpu = cgroup_has(cgroups, CGROUP_CPU),
     };
-    int err = watch_for_oom(meters, cgroups);
-    if (!err)
+    meters->oom_kills = cgroup_number_at(meters->oom_counter, "oom_kill");
+    if (cgroups->oom_signal) {
+        meters->oom_signal = cgroups->oom_signal;
         return 0;
-    cgroup_meters_close(meters);
-    return error_system(error, -err, "cannot watch the cgroup %s", cgroups->folders[CGROUP_MEMORY]);
+    }
+    int err = cgroup_open_oom_signal(cgroups, &meters->oom_signal, error);
+    if (!err && meters->oom_signal >= 0)
+        err = cgroup_connect_oom_signal(cgroups, meters->oom_signal, error);
+    if (err)
+        cgroup_meters_close(meters);
+    return err;
 }
 
 void cgroup_meters_close(struct cgroup_meters *meters)
@@ -77,6 +87,7 @@ uint64_t cgroup_meters_peak_memory(const struct cgroup_meters *meters)
     return cgroup_number_at(meters->peak_memory, NULL);
 }
 
+/* Version 2 marks the counter's own file. */
 int cgroup_meters_watch_oom(const struct cgroup_meters *meters, struct loop_watch *watch)
 {
     bool v1 = meters->oom_signal >= 0;

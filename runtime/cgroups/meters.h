@@ -12,7 +12,7 @@ struct cgroup_meters {
     uint64_t oom_kills;
 };
 
-/* Returns 0 or -errno. */
+/* Takes over the cgroup's `oom_signal`, if that is set. Returns 0 or -errno. */
 int cgroup_meters_open(struct cgroup_meters *meters, const struct cgroups *cgroups, struct error *error);
 void cgroup_meters_close(struct cgroup_meters *meters);
 

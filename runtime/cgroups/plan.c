@@ -10,6 +10,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/memory.h"
 #include "runtime/cgroups/files.h"
 #include "runtime/cgroups/hierarchies.h"
@@ -159,6 +160,8 @@ void cgroups_free(struct cgroups *cgroups)
 {
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++)
         memory_free(cgroups->folders[controller]);
+    if (cgroups->oom_signal)
+        fd_close(&cgroups->oom_signal);
     memory_free(cgroups->unit);
     memory_free(cgroups->slice);
     *cgroups = (struct cgroups){0};

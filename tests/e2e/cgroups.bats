@@ -70,6 +70,16 @@ teardown() {
     wait $listener
 }
 
+@test "the broker hears of an OOM kill from inside a user namespace" {
+    chmod o+x "$BATS_RUN_TMPDIR"
+    configure '.linux.namespaces += [{type: "user"}]
+        | .linux.uidMappings = [{containerID: 0, hostID: 200000, size: 65536}] | .linux.gidMappings = .linux.uidMappings'
+    echo '{"version": 1, "memory": "32M"}' >"$BUNDLE/policy.json"
+    run_script 'dd if=/dev/zero of=/dev/null bs=100M count=1; sleep 30' --policy "$BUNDLE/policy.json"
+    assert_status 137
+    assert_contains "$stderr" --memory
+}
+
 @test "without a cgroup, the broker kills the greedy process and the rest is refused by name" {
     script='dd if=/dev/zero of=/dev/null bs=300M count=9 2>/dev/null; echo $?'
     limit '{memory: {limit: (32 * 1048576)}}'
