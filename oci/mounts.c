@@ -114,10 +114,26 @@ static void decode_mount(struct oci_decoder *decoder, struct json item)
     config->mounts[config->mount_count++] = mount;
 }
 
+/* An engine that binds the host's /dev counts on the host's terminals in it, which a guest cannot use. */
+static bool lacks_devpts(const struct oci_config *config)
+{
+    bool lacks = false;
+    for (const struct oci_mount *mount = config->mounts; mount < config->mounts + config->mount_count;
+         mount++)
+        if (!strcmp(mount->destination, "/dev"))
+            lacks = mount->type == OCI_MOUNT_BIND && !strcmp(mount->source, "/dev");
+        else if (!strcmp(mount->destination, "/dev/pts"))
+            lacks = false;
+    return lacks;
+}
+
 void oci_decode_mounts(struct oci_decoder *decoder, struct json mounts)
 {
     struct oci_config *config = decoder->config;
-    config->mounts = oci_allocate(decoder, json_count(mounts), sizeof(*config->mounts));
+    config->mounts = oci_allocate(decoder, json_count(mounts) + 1, sizeof(*config->mounts));
     json_for_each (item, mounts, JSON_ARRAY)
         decode_mount(decoder, json_require(item));
+    if (!json_result(&decoder->document) && lacks_devpts(config))
+        config->mounts[config->mount_count++] =
+            (struct oci_mount){OCI_MOUNT_DEVPTS, "/dev/pts", "devpts", .mode = 0600, .ptmx_mode = 0666};
 }

@@ -72,7 +72,7 @@ static uint64_t pages_owed(const struct disk_account *account, uint64_t taken)
 
 void disk_settle(struct disk_account *account, int fd)
 {
-    struct extent extent;
+    struct extent extent = {0};
     if (ceiling && !measure(fd, &extent))
         disk_record(account, pages_owed(account, pages_taken(account, extent)));
 }
@@ -105,7 +105,7 @@ static uint64_t first_unpaid_page(const struct disk_account *account, int fd, st
 static uint64_t affordable_end(const struct disk_account *account, int fd, uint64_t offset, uint64_t end)
 {
     uint64_t first = offset / PAGE_BYTES, room = disk_room();
-    struct extent extent;
+    struct extent extent = {0};
     if (!ceiling || (!account->mapped && disk_pages_for(end) - first <= room))
         return end;
     if (measure(fd, &extent))

@@ -188,8 +188,8 @@ void changes_send(int pipe)
         if (!err)
             err = visit_tracked(&export, tracked);
     if (!err && export.left_out)
-        log_warning("--changes: left out %zu names that start with \"" CHANGES_WHITEOUT
-                    "\", which a layer cannot hold",
+        log_warning("--changes: a layer cannot hold names that start with \"" CHANGES_WHITEOUT
+                    "\"; left out %zu",
                     export.left_out);
     err = layer_writer_end(&export.writer, err);
     /* The reader says why it has stopped. */

@@ -157,7 +157,7 @@ static int prepare_on_host(struct tmpfs_node *node, uint64_t end)
 {
     struct tmpfs *fs = tmpfs_of(node);
     int fd = move_to_host(node);
-    if (fd < 0)
+    if (fd < 0 || !node->host)
         return fd;
     if (disk_pages_for(end) > node->host->promised)
         set_promised(node, end);

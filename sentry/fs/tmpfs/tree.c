@@ -260,7 +260,8 @@ static int tmpfs_statfs(struct dentry *dentry, struct statfs *out)
         return 0;
     if (fstatfs(fs->backing, out))
         return -errno;
-    out->f_bavail = out->f_bfree -= MIN(out->f_bfree, fs->small_pages);
+    if (fs->most_pages || !disk_has_ceiling())
+        out->f_bavail = out->f_bfree -= MIN(out->f_bfree, fs->small_pages);
     disk_limit_statfs(out);
     out->f_files = fs->most_inodes;
     out->f_ffree = fs->most_inodes - MIN(fs->inodes, fs->most_inodes);
