@@ -29,12 +29,14 @@ ssize_t guest_read_string(struct guest_memory *memory, guest_address from, char 
         size_t step = MIN(size - done, PAGE_BYTES - (from + done) % PAGE_BYTES);
         if (!done)
             step = MIN(step, 256);
-        if (guest_read(memory, from + done, to + done, step))
+        ssize_t moved = memory->copy(memory, FROM_GUEST, (struct iovec){to + done, step},
+                                     &(struct guest_range){from + done, step}, 1);
+        if (moved <= 0)
             return -EFAULT;
-        const char *end = memchr(to + done, '\0', step);
+        const char *end = memchr(to + done, '\0', (size_t)moved);
         if (end)
             return end - to;
-        done += step;
+        done += (size_t)moved;
     }
     return -ENAMETOOLONG;
 }

@@ -11,6 +11,7 @@
 
 static int epoll_fd = -1;
 static struct loop_watch *urgent;
+static bool (*before_waiting)(void);
 static struct timer_queue timers;
 static struct list jobs = LIST_INIT(jobs);
 
@@ -44,6 +45,11 @@ void loop_set_urgent(struct loop_watch *watch)
     urgent = watch;
 }
 
+void loop_set_idler(bool (*idler)(void))
+{
+    before_waiting = idler;
+}
+
 void loop_arm(struct timer *timer, int64_t deadline)
 {
     timer_arm(&timers, timer, deadline);
@@ -68,7 +74,7 @@ void loop_cancel(struct loop_job *job)
     job->queued = false;
 }
 
-static void run_jobs(void)
+void loop_run_jobs(void)
 {
     for (int done = 0; done < JOBS_PER_TURN && !list_empty(&jobs); done++) {
         struct loop_job *job = container_of(jobs.next, struct loop_job, link);
@@ -90,7 +96,8 @@ static void dispatch_watches(void)
 
 int loop_turn(void)
 {
-    int64_t deadline = list_empty(&jobs) ? timer_queue_next(&timers) : 0;
+    bool busy = before_waiting && before_waiting();
+    int64_t deadline = !busy && list_empty(&jobs) ? timer_queue_next(&timers) : 0;
     struct timespec timeout = {0};
     if (deadline != TIME_NEVER) {
         int64_t left = deadline - clock_now();
@@ -106,6 +113,6 @@ int loop_turn(void)
         timer_queue_run(&timers, clock_now());
     if (sources[0].revents && urgent)
         urgent->ready(urgent, (uint32_t)sources[0].revents);
-    run_jobs();
+    loop_run_jobs();
     return 0;
 }

@@ -30,12 +30,17 @@ void loop_remove(struct loop_watch *watch);
  */
 void loop_set_urgent(struct loop_watch *watch);
 
+/* Is called before each wait, which it can cut to a mere look by returning true. */
+void loop_set_idler(bool (*idler)(void));
+
 void loop_arm(struct timer *timer, int64_t deadline);
 void loop_disarm(struct timer *timer);
 
 /* Queues a job unless it is queued already. */
 void loop_defer(struct loop_job *job);
 void loop_cancel(struct loop_job *job);
+/* For an idler that has queued some. */
+void loop_run_jobs(void);
 
 /* Waits for something to do and does it. Returns 0 or -errno. */
 int loop_turn(void);

@@ -4,6 +4,7 @@
 #include "sentry/fs/pipe.h"
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/exec.h"
+#include "sentry/kernel/fast_path.h"
 #include "sentry/kernel/leases.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/signals.h"
@@ -69,9 +70,15 @@ static void on_exited(struct thread *thread, int status)
     task_exit(task_for(thread), status);
 }
 
+static void keep_program_code(struct thread *thread, guest_address *addresses, size_t count)
+{
+    fast_path_keep_program_code(task_for(thread), addresses, count);
+}
+
 struct platform_options hooks_platform_options(const struct sentry_options *options, bool tracing)
 {
-    return (struct platform_options){options->notify, options->strict, tracing, syscall_policy};
+    return (struct platform_options){options->notify, options->strict, options->fast_path, tracing,
+                                     syscall_policy};
 }
 
 int hooks_install(const struct sentry_setup *setup)
@@ -86,6 +93,8 @@ int hooks_install(const struct sentry_setup *setup)
         .cloned = on_cloned,
         .execed = on_execed,
         .exited = on_exited,
+        .keep_program_code = keep_program_code,
+        .processor_supply = fast_path_processor_supply,
     };
     static const struct special_files special_files = {pipe_open_fifo, device_open, lease_break};
     static const struct dispatcher quiet = {.run = syscall_dispatch};

@@ -23,6 +23,7 @@ enum network_mode {
 struct sentry_options {
     bool notify; /* the seccomp platform, as against the ptrace one */
     bool strict;
+    enum fast_path_mode fast_path;
     bool overlay;
     enum network_mode network;
     bool host_sockets;

@@ -36,6 +36,8 @@ static const struct {
 static const char flags_help[] =
     "  --platform=seccomp|ptrace how calls are intercepted (default: seccomp where the kernel allows)\n"
     "  --strict                  let no call reach the host unseen by the sentry\n"
+    "  --fast-path=on|off|eager  whether busy programs' calls are rewritten to bypass the host (default: "
+    "on)\n"
     "  --overlay                 make the root writable, and keep all writes to it in memory\n"
     "  --network=MODE            auto (default), none, packet or relay\n"
     "  --host-sockets            allow connections to Unix sockets of the host in bind mounts\n"
@@ -54,7 +56,7 @@ static const char version[] = "csbx version " CSBX_VERSION "\nspec: " OCI_VERSIO
 
 /* The global flags that need more than to be stored. */
 struct global_flags {
-    const char *platform, *network, *cgroup_manager, *rootless, *log_format;
+    const char *platform, *fast_path, *network, *cgroup_manager, *rootless, *log_format;
     bool systemd_cgroup, debug, version;
 };
 
@@ -92,10 +94,13 @@ static int apply_choices(const struct global_flags *given, struct runtime_option
                              (const char *[]){"cgroupfs", "systemd", "disabled", NULL}, error);
     int rootless =
         cli_choice("--rootless", given->rootless, (const char *[]){"auto", "true", "false", NULL}, error);
-    if (platform < 0 || network < 0 || manager < 0 || rootless < 0)
+    int fast_path =
+        cli_choice("--fast-path", given->fast_path, (const char *[]){"on", "off", "eager", NULL}, error);
+    if (platform < 0 || fast_path < 0 || network < 0 || manager < 0 || rootless < 0)
         return -error->code;
     options->platform = given->platform ? PLATFORM_SECCOMP + platform : PLATFORM_AUTOMATIC;
     options->sentry.network = network;
+    options->sentry.fast_path = fast_path;
     options->cgroup_manager = given->systemd_cgroup && !given->cgroup_manager ? MANAGER_SYSTEMD : manager;
     return *options->state_root ? 0 : error_set(error, EINVAL, "--root needs a value");
 }
@@ -107,6 +112,7 @@ static int dispatch(int argc, char **argv, struct error *error)
     const struct cli_flag flags[] = {
         {"platform", .value = &given.platform},
         {"strict", .given = &options.sentry.strict},
+        {"fast-path", .value = &given.fast_path},
         {"overlay", .given = &options.sentry.overlay},
         {"network", .value = &given.network},
         {"host-sockets", .given = &options.sentry.host_sockets},

@@ -291,6 +291,8 @@ long exec_finish(struct task *task, guest_address report_address)
     long stack = guest_read(task->caller.memory, report_address, &report, sizeof(report));
     if (!stack)
         stack = exec_stack_write(task->caller.memory, task->exec, &report, &task->process->image);
+    if (stack > 0)
+        thread_note_stub(&task->thread, &report.resident);
     for (int fd = 0; fd < STUB_IMAGES; fd++)
         thread_revoke(&task->thread, fd);
     exec_discard(task);

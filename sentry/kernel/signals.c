@@ -24,6 +24,7 @@ struct wait_queue signal_activity = WAIT_QUEUE_INIT(signal_activity);
 static void mark(struct task *task)
 {
     task->may_have_signal = true;
+    thread_expect_signal(&task->thread);
     if (thread_is_deaf(&task->thread))
         call_wake(task);
 }

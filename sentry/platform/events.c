@@ -127,13 +127,26 @@ static bool take_unclaimed(pid_t tid, int *status)
     return found;
 }
 
-int events_await_stop(pid_t host_tid)
+/* Whatever a wait leaves in the queue, or unreported, is handled at the loop's next turn. */
+static void expect_leftovers(void)
 {
-    /* Whatever this leaves in the queue, or unreported, is handled at the loop's next turn. */
     static struct timer leftovers = {.expire = handle_events};
     loop_arm(&leftovers, 0);
+}
 
+bool events_await_any(pid_t host_tid, int64_t deadline)
+{
+    expect_leftovers();
+    for (size_t at = queue_start; at < queue_end || wait_for_more(deadline); at++)
+        if (queue[at % MOST_EVENTS].tid == host_tid)
+            return true;
+    return false;
+}
+
+int events_await_stop(pid_t host_tid)
+{
     int status;
+    expect_leftovers();
     if (take_unclaimed(host_tid, &status))
         return WIFSTOPPED(status) ? status : -1;
     int64_t deadline = clock_now() + PATIENCE;

@@ -4,6 +4,7 @@
 #include <seccomp.h>
 
 #include "base/buffer.h"
+#include "sentry/stub/slot.h"
 
 /* Every call in the table has a lower number. */
 #define CALL_NUMBERS 512
@@ -51,11 +52,19 @@ struct call_policy {
     const struct filter_rule *rules;
     /* The sentry is to see it, whatever its class. It still cannot let a refused call through. */
     bool watched;
+    struct slot_shape shape; /* for the fast path */
+};
+
+enum fast_path_mode {
+    FAST_PATH_ON,
+    FAST_PATH_OFF,
+    FAST_PATH_EAGER, /* from a thread's first call, which is slow and tests it */
 };
 
 struct platform_options {
     bool notify; /* the seccomp platform, as against the ptrace one */
     bool strict;
+    enum fast_path_mode fast_path;
     bool report_results; /* call the `returned` hook for whatever the host runs, too */
     /* NULL for a number that is not in the table. */
     const struct call_policy *(*policy)(long number);

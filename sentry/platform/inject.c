@@ -86,7 +86,7 @@ static bool enter(struct thread *thread, const struct call *call)
 long thread_inject(struct thread *thread, const struct call *call)
 {
     registers now;
-    if (thread->state == THREAD_SLEEPING)
+    if (thread->state == THREAD_SLEEPING || thread->state == THREAD_POLLED)
         return RESTART_IF_ALLOWED;
     if (!enter(thread, call) || !step(thread, &now))
         return -ESRCH;
@@ -99,6 +99,22 @@ void thread_condemn(struct thread *thread, bool with_process)
     struct call fatal = {.number = with_process ? CALL_KILL_PROCESS : CALL_KILL_THREAD};
     if (enter(thread, &fatal) && thread_ptrace(thread, PTRACE_CONT, 0, NULL))
         thread->state = THREAD_RUNNING;
+}
+
+bool inject_borrow(struct thread *thread)
+{
+    if (thread->state == THREAD_NOTIFIED && stop_notified(thread))
+        thread->state = THREAD_BORROWED;
+    return thread->state == THREAD_BORROWED;
+}
+
+void inject_repeat_call(struct thread *thread, enum thread_state state)
+{
+    registers own = thread->registers;
+    registers_repeat(&own, &thread->call);
+    if (thread_ptrace(thread, PTRACE_SETREGS, 0, &own))
+        thread->state = state;
+    inject_release(thread);
 }
 
 void inject_release(struct thread *thread)

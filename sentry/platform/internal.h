@@ -60,7 +60,33 @@ void events_hold_unclaimed(pid_t host_tid, int status);
 /* Kills those, once no parent is left that could claim them. */
 void events_kill_unclaimed(void);
 
+/* Waits until the thread has some event, and leaves that for later. Returns false at the deadline. */
+bool events_await_any(pid_t host_tid, int64_t deadline);
+
+/* placement.c */
+enum place {
+    PLACE_ANYWHERE,
+    PLACE_HERE,
+    PLACE_ELSEWHERE,
+};
+struct placement {
+    pid_t tid; /* 0 if nothing was changed */
+    cpu_set_t own;
+};
+void placement_init(void);
+/* Call these just before and just after waking a thread. */
+struct placement placement_begin(const struct thread *thread, enum place place);
+void placement_end(const struct placement *placement);
+
+/* tracer.c */
+/* Goes on from the stop for `postponed_signal`, if the thread is at one. */
+void tracer_resume_postponed(struct thread *thread);
+
 /* inject.c */
+/* Brings a notified thread to a stop, as an injected call does. Returns false if it died. */
+bool inject_borrow(struct thread *thread);
+/* Lets a borrowed thread go, in `state`, to make its call again. */
+void inject_repeat_call(struct thread *thread, enum thread_state state);
 /* Gives a borrowed thread its signal mask back and lets it go, with registers that are already set. */
 void inject_release(struct thread *thread);
 
@@ -69,3 +95,5 @@ int loans_init(const int sockets[2]);
 void loans_inherit(struct thread *child, const struct thread *parent, bool shares_table);
 void loans_reset(struct thread *thread);
 void loans_release(struct thread *thread);
+/* Would thread_revoke() have anything to do? */
+bool loans_are_due_back(const struct thread *thread, int number);

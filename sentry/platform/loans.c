@@ -107,6 +107,13 @@ static void revoke_number(struct thread *thread, int number)
         loans->latest_file = 0;
 }
 
+bool loans_are_due_back(const struct thread *thread, int number)
+{
+    const struct loans *loans = thread->loans;
+    return loans && (loans->lent[GUEST_FD_INJECTED] ||
+                     ((unsigned)number < GUEST_FD_LOAN_SOCKET && loans->lent[number]));
+}
+
 void thread_revoke(struct thread *thread, int number)
 {
     if (thread->state != THREAD_NOTIFIED || !thread->loans)

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 
 #include "base/loop.h"
+#include "sentry/platform/fast/fast.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/seccomp_abi.h"
 
@@ -32,21 +33,39 @@ static void receive(struct loop_watch *watch, uint32_t events)
                         .next_instruction = notification.data.instruction_pointer};
     memcpy(call.arg, notification.data.args, sizeof(call.arg));
     thread->notification = notification.id;
-    thread_enter_call(thread, &call, THREAD_NOTIFIED);
+    if (!fast_notified(thread, &call))
+        thread_enter_call(thread, &call, THREAD_NOTIFIED);
+}
+
+/* Halves the round trip where the host has it (Linux 6.6). */
+static void wake_on_same_processor(bool wanted)
+{
+    static bool chosen;
+    if (wanted != chosen)
+        ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_SET_FLAGS, wanted ? SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP : 0);
+    chosen = wanted;
+}
+
+static bool stay_awake(void)
+{
+    bool awake = poller_turn();
+    if (!awake)
+        wake_on_same_processor(true);
+    return awake;
 }
 
 void notify_start(int fd)
 {
     listener = (struct loop_watch){fd, receive};
-    loop_set_urgent(&listener);
-    /* Halves the round trip where the host has it (Linux 6.6). */
-    ioctl(fd, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+    notify_listen(true);
+    wake_on_same_processor(true);
 }
 
 /* A call that has not been received can be interrupted, and starts again by itself. */
 void notify_listen(bool listening)
 {
     loop_set_urgent(listening && listener.fd >= 0 ? &listener : NULL);
+    loop_set_idler(listening && listener.fd >= 0 ? stay_awake : NULL);
 }
 
 /* It can fail only if the thread has been killed, which the tracer reports. */
@@ -57,7 +76,11 @@ static void send_response(struct seccomp_notif_resp response)
 
 void notify_reply(const struct thread *thread, long result)
 {
+    bool elsewhere = poller_wants_processor(thread);
+    wake_on_same_processor(!elsewhere);
+    struct placement placement = placement_begin(thread, elsewhere ? PLACE_ELSEWHERE : PLACE_ANYWHERE);
     send_response((struct seccomp_notif_resp){.id = thread->notification, .val = result});
+    placement_end(&placement);
 }
 
 void notify_continue(const struct thread *thread)

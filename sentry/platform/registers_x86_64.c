@@ -1,5 +1,7 @@
 #include "sentry/platform/registers_x86_64.h"
 
+#include "sentry/stub/slot.h"
+
 #define SYSCALL_INSTRUCTION_BYTES 2
 
 struct call registers_call(const registers *from)
@@ -51,4 +53,48 @@ guest_address registers_stack(const registers *from)
 void registers_set_stack(registers *to, guest_address stack)
 {
     to->rsp = stack;
+}
+
+guest_address registers_instruction(const registers *from)
+{
+    return from->rip;
+}
+
+void registers_set_instruction(registers *to, guest_address instruction)
+{
+    to->rip = instruction;
+}
+
+guest_address registers_slot(const registers *from)
+{
+    return (uint8_t)from->gs_base == SLOT_TAG ? from->gs_base - SLOT_TAG : 0;
+}
+
+void registers_set_slot(registers *to, guest_address slot)
+{
+    to->gs_base = slot ? slot + SLOT_TAG : 0;
+}
+
+bool registers_have_room_for_slot(const registers *from)
+{
+    return !from->gs_base;
+}
+
+void registers_leave_entry(registers *to)
+{
+    to->rip = to->rcx;
+}
+
+void registers_restore_from_slot(registers *to, const struct slot_registers *saved)
+{
+    const uint64_t *arg = saved->arg;
+    registers_set_call(
+        to, &(struct call){(long)saved->number, {arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]}, 0});
+    to->rsp = saved->stack;
+    to->rbx = saved->preserved[0];
+    to->rbp = saved->preserved[1];
+    to->r12 = saved->preserved[2];
+    to->r13 = saved->preserved[3];
+    to->r14 = saved->preserved[4];
+    to->r15 = saved->preserved[5];
 }

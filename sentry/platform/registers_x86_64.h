@@ -16,3 +16,14 @@ void registers_finish_call(registers *to, long result);
 void registers_repeat(registers *to, const struct call *call);
 guest_address registers_stack(const registers *from);
 void registers_set_stack(registers *to, guest_address stack);
+guest_address registers_instruction(const registers *from);
+void registers_set_instruction(registers *to, guest_address instruction);
+
+/* The fast path's. The slot's address is 0 if there is none. */
+guest_address registers_slot(const registers *from);
+void registers_set_slot(registers *to, guest_address slot);
+bool registers_have_room_for_slot(const registers *from);
+/* From the start of the stub's entry, goes to the plain call. */
+void registers_leave_entry(registers *to);
+struct slot_registers;
+void registers_restore_from_slot(registers *to, const struct slot_registers *saved);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "sentry/platform/fast/fast.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/registers_x86_64.h"
 
@@ -12,11 +13,15 @@ struct platform platform;
 static ssize_t copy_memory(struct guest_memory *memory, enum guest_direction direction, struct iovec local,
                            const struct guest_range *ranges, size_t count)
 {
+    struct thread *thread = container_of(memory, struct thread, memory);
+    ssize_t moved;
+    if (fast_copy(thread, direction, local, ranges, count, &moved))
+        return moved;
     /* The tid cannot come to mean another process: it is not free until the sentry has seen the exit. */
-    pid_t tid = container_of(memory, struct thread, memory)->host_tid;
+    pid_t tid = thread->host_tid;
     const struct iovec *remote = (const void *)ranges;
-    ssize_t moved = direction == TO_GUEST ? process_vm_writev(tid, &local, 1, remote, count, 0)
-                                          : process_vm_readv(tid, &local, 1, remote, count, 0);
+    moved = direction == TO_GUEST ? process_vm_writev(tid, &local, 1, remote, count, 0)
+                                  : process_vm_readv(tid, &local, 1, remote, count, 0);
     return moved > 0 ? moved : -EFAULT;
 }
 
@@ -98,9 +103,18 @@ static void wake_sleeper(struct thread *thread, long result)
     thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL);
 }
 
+void thread_expect_signal(struct thread *thread)
+{
+    thread->signal_expected = true;
+}
+
 void thread_return(struct thread *thread, long result)
 {
-    if (thread->state == THREAD_NOTIFIED) {
+    fast_answer(thread, result);
+    if (thread->state == THREAD_POLLED) {
+        thread->state = THREAD_RUNNING;
+        tracer_resume_postponed(thread);
+    } else if (thread->state == THREAD_NOTIFIED) {
         thread->state = THREAD_RUNNING;
         notify_reply(thread, result);
     } else if (thread->state == THREAD_SLEEPING) {
@@ -163,11 +177,12 @@ struct call platform_exec_call(guest_address empty, guest_address argv)
 bool thread_park(struct thread *thread, guest_address signal_mask)
 {
     if (thread->state == THREAD_BORROWED) {
-        registers own = thread->registers;
-        registers_repeat(&own, &thread->call);
-        if (thread_ptrace(thread, PTRACE_SETREGS, 0, &own))
-            thread->state = THREAD_INTERRUPTED;
-        inject_release(thread);
+        inject_repeat_call(thread, THREAD_INTERRUPTED);
+        return false;
+    }
+    if (thread->state == THREAD_POLLED) {
+        fast_ask_to_ring(thread);
+        tracer_resume_postponed(thread);
         return false;
     }
     /* Left at its stop it would be passed over for signals, and could not take a temporary mask. */

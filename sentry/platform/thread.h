@@ -7,12 +7,14 @@
  */
 #pragma once
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/user.h>
 
 #include "base/guest_memory.h"
 #include "base/list.h"
 #include "base/map.h"
+#include "sentry/stub/protocol.h"
 
 struct call {
     long number;
@@ -23,6 +25,7 @@ struct call {
 enum thread_state {
     THREAD_RUNNING,
     THREAD_NOTIFIED,    /* in a call, waiting for the reply to its notification; no signal wakes it */
+    THREAD_POLLED,      /* in a call that was taken from its slot, and still running */
     THREAD_STOPPED,     /* in a call, at its ptrace stop */
     THREAD_BORROWED,    /* in a call, at the end of one that was injected or refused */
     THREAD_SLEEPING,    /* in a call, parked in a host sleep that signals do wake */
@@ -33,6 +36,13 @@ enum thread_state {
 };
 
 #define THREAD_SCRATCH_BYTES 256
+
+struct thread_fast {
+    struct space *space; /* NULL if it cannot have the fast path */
+    struct list link;
+    struct slot_record *slot;
+    int calls; /* that the fast path could have taken, up to when it gets a slot */
+};
 
 /* The kernel embeds one in each task. Outside this folder only the first four fields are for reading. */
 struct thread {
@@ -53,9 +63,19 @@ struct thread {
     bool cloning;
     bool rewritten; /* the registers hold a call that is not the guest's own */
     bool idle;      /* stays at the end of its exec for good */
+    bool signal_expected;
+    bool has_own_affinity;
+    int postponed_signal; /* that it has stopped for while THREAD_POLLED */
     struct loans *loans;
+    struct thread_fast fast;
     struct list held_link;
     int held_status; /* the stop that is left for platform_release() */
+};
+
+enum processor_supply {
+    PROCESSORS_RATIONED, /* there is one, or a limit on their time */
+    PROCESSORS_BUSY,
+    PROCESSORS_SPARE,
 };
 
 struct platform_hooks {
@@ -83,7 +103,15 @@ struct platform_hooks {
     guest_address (*execed)(struct thread *thread, guest_address host_stack, guest_address free_stack);
     /* The thread is gone, with a wait status. The hook frees it. */
     void (*exited)(struct thread *thread, int status);
+    /* Zeroes each address that is not in a file's private, unwritable code. */
+    void (*keep_program_code)(struct thread *thread, guest_address *addresses, size_t count);
+    enum processor_supply (*processor_supply)(void);
 };
+
+/* The stub has loaded the thread's program, and says where it is itself. */
+void thread_note_stub(struct thread *thread, const struct stub_resident *resident);
+/* A signal has been queued for it, which its next call must not overtake. */
+void thread_expect_signal(struct thread *thread);
 
 void thread_return(struct thread *thread, long result);
 
@@ -120,6 +148,9 @@ void thread_interrupt(struct thread *thread, long restart_code);
 void thread_hold(struct thread *thread);
 /* If so, no call may stay parked while its thread is deaf. */
 bool platform_is_holding(void);
+
+/* Returns 0 or -errno. */
+int thread_set_affinity(struct thread *thread, const cpu_set_t *processors);
 
 bool thread_is_stopped(const struct thread *thread);
 /* True if a signal would go unnoticed without thread_interrupt(). */

@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "sentry/platform/fast/fast.h"
+#include "sentry/platform/fast/sites_x86_64.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/registers_x86_64.h"
 
@@ -24,6 +26,7 @@ static bool read_call(struct thread *thread, struct call *call)
     if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &thread->registers))
         return false;
     *call = registers_call(&thread->registers);
+    fast_stopped(thread, call);
     return true;
 }
 
@@ -110,16 +113,29 @@ static bool take_refusal(struct thread *thread, const siginfo_t *info)
 static void on_signal(struct thread *thread, int signal)
 {
     siginfo_t info, edited;
+    /* Its call is one that signals do not interrupt. */
+    if (thread->state == THREAD_POLLED) {
+        thread->postponed_signal = signal;
+        return;
+    }
     leave_sleep(thread);
     if (!thread_ptrace(thread, PTRACE_GETSIGINFO, 0, &info) || take_refusal(thread, &info))
         return;
     edited = info;
-    if (!platform.hooks->signalled(thread, &edited))
+    if (fast_unwind(thread, &info) || !platform.hooks->signalled(thread, &edited))
         signal = 0;
     else if (edited.si_code != info.si_code || edited.si_pid != info.si_pid || edited.si_uid != info.si_uid)
         thread_ptrace(thread, PTRACE_SETSIGINFO, 0, &edited);
     settle_call(thread, signal);
     resume(thread, signal);
+}
+
+void tracer_resume_postponed(struct thread *thread)
+{
+    int signal = thread->postponed_signal;
+    thread->postponed_signal = 0;
+    if (signal)
+        on_signal(thread, signal);
 }
 
 /* A group stop or its end, a thread's first stop, or the sentry's own interrupt. */
@@ -150,7 +166,10 @@ static void adopt_child(struct thread *parent, pid_t host_tid)
     }
     thread_register(child, host_tid);
     child->scratch = parent->scratch;
-    loans_inherit(child, parent, parent->call.number == SYS_clone && parent->call.arg[0] & CLONE_FILES);
+    child->has_own_affinity = parent->has_own_affinity;
+    uint64_t flags = parent->call.number == SYS_clone ? parent->call.arg[0] : 0;
+    loans_inherit(child, parent, flags & CLONE_FILES);
+    fast_inherit(child, parent, flags & CLONE_VM || parent->call.number == SYS_vfork);
     if (parent->rewritten)
         restore_call(child, &parent->call);
     on_event_stop(child, WSTOPSIG(status));
@@ -171,6 +190,7 @@ static void on_exit_event(struct thread *thread, int status)
     thread_set_cloning(thread, false);
     thread_unregister(thread);
     loans_release(thread);
+    fast_release(thread);
     platform.hooks->exited(thread, status);
 }
 
@@ -189,6 +209,7 @@ static void on_exec(struct thread *leader)
         thread_register(thread, tid);
     }
     list_remove(&thread->held_link);
+    fast_release(thread);
     thread->state = thread->idle ? THREAD_STOPPED : THREAD_RUNNING;
     if (thread->idle)
         return;
@@ -247,6 +268,9 @@ int platform_init(const struct platform_options *options, const struct platform_
 {
     platform.options = *options;
     platform.hooks = hooks;
+    if (!options->notify || options->strict || options->report_results || !sites_are_possible())
+        platform.options.fast_path = FAST_PATH_OFF;
+    placement_init();
     int err = loans_init(loan_sockets);
     return err ? err : events_start(on_event);
 }

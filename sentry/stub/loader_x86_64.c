@@ -1,24 +1,22 @@
 /*
- * The stub. It has no C library, no relocations and no data, and trusts the plan: the sentry has checked it.
+ * The stub's loader. Like all of the stub it has no C library, no relocations and no data. It trusts the
+ * plan.
  */
 #include <asm/unistd.h>
 #include <linux/mman.h>
 
 #include "sentry/stub/protocol.h"
+#include "sentry/stub/resident.h"
 
 #define PAGE 4096UL
 
 static long call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f)
 {
-    register uint64_t r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
+    long result = stub_call(number, a, b, c, d, e, f);
     /* The old program is gone, so there is nobody to return an error to. Linux ends this with SIGSEGV too. */
-    if ((unsigned long)number > -PAGE)
+    if ((unsigned long)result > -PAGE)
         __asm__ volatile("hlt");
-    return number;
+    return result;
 }
 
 static uint64_t page_up(uint64_t address)
@@ -74,7 +72,8 @@ static uint64_t map_image(const struct stub_image *image, int fd)
 
 __attribute__((used)) static _Noreturn void load(const struct stub_plan *plan)
 {
-    struct stub_report report = {{0}};
+    struct stub_report report = {.resident = {(uint64_t)stub_start, (uint64_t)stub_end,
+                                              (uint64_t)resident_entry, (uint64_t)resident_saved}};
     uint64_t entry = 0;
     for (int i = 0; i < STUB_IMAGES && plan->images[i].segment_count; i++) {
         report.bias[i] = map_image(&plan->images[i], i);

@@ -41,6 +41,13 @@ struct stub_plan {
     struct stub_image images[STUB_IMAGES];
 };
 
+/* Where the stub is, for the fast path. From `entry` up to `saved` it has changed only the flags and r11. */
+struct stub_resident {
+    uint64_t start, end;
+    uint64_t entry, saved;
+};
+
 struct stub_report {
     uint64_t bias[STUB_IMAGES];
+    struct stub_resident resident;
 };

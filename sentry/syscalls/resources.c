@@ -186,7 +186,7 @@ long sys_sched_setaffinity(struct task *task, const struct call *call)
     if (allotment_has_cpu_quota() && CPU_EQUAL(&cpus, allotment_cpus()))
         memset(&cpus, 0xff, sizeof(cpus));
     int err = check_may_schedule(task, target);
-    return err ? err : errno_result(sched_setaffinity(target->thread.host_tid, sizeof(cpus), &cpus));
+    return err ? err : thread_set_affinity(&target->thread, &cpus);
 }
 
 long sys_sched_getscheduler(struct task *task, const struct call *call)

@@ -2,8 +2,10 @@
 
 #include <asm/prctl.h>
 #include <linux/futex.h>
+#include <poll.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -90,6 +92,14 @@ static const struct filter_rule prctl_rules[] = {
     {VERDICT_INTERCEPT, {{0, SCMP_CMP_NE, PR_SET_CHILD_SUBREAPER, 0}}},
     END,
 };
+
+#define FAST(...) .policy.shape = {{__VA_ARGS__}}
+#define VALUES {SLOT_VALUES, 0, 0, 0}
+#define ABSENT(index) {SLOT_ABSENT, index, 0, 0}
+#define STRING(index) {SLOT_STRING, index, SLOT_NO_COUNT, 0}
+#define ONE(use, index, type) {SLOT_##use, index, SLOT_NO_COUNT, sizeof(type)}
+/* As many as the next argument says. */
+#define SOME(use, index, type) {SLOT_##use, index, (index) + 1, sizeof(type)}
 
 #define ROW(call, kind, ...) [SYS_##call] = {.name = #call, .policy.class = kind, __VA_ARGS__},
 #define SENTRY(call, ...) ROW(call, CALL_SENTRY, .handler = sys_##call, .arguments = __VA_ARGS__)

@@ -1,0 +1,160 @@
+/*
+ * The part of the stub that stays in use: the guest's side of a slot. It runs on the slot's own stack and
+ * touches no vector register. It need not mind signals or faults, since the sentry takes a thread out of this
+ * code before it delivers one.
+ */
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "sentry/stub/resident.h"
+#include "sentry/stub/slot.h"
+
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+
+/* Linux keeps the processor's number in the low bits of what rdtscp gives. */
+#define PROCESSOR_BITS 0xfff
+
+static void copy(void *to, const void *from, size_t size)
+{
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
+{
+    for (uint32_t length = 0; length < room; length++)
+        if (!(to[length] = from[length]))
+            return length + 1;
+    return 0;
+}
+
+/* A bad buffer should fault now, before the sentry has taken anything out of a pipe for it. */
+static void try_writing(uint64_t address)
+{
+    __asm__ volatile("lock orb $0, (%0)" : : "r"(address) : "memory", "cc");
+}
+
+static uint32_t fill_window(struct slot *slot, int index, struct slot_window window)
+{
+    const uint64_t *arg = slot->registers.arg;
+    uint64_t address = arg[window.pointer], room = slot_window_room(index);
+    uint64_t count = window.count == SLOT_NO_COUNT ? 1 : arg[window.count];
+    uint64_t size = count > room ? room + 1 : count * window.bytes;
+    if (window.use < SLOT_STRING || !address)
+        return 0;
+    if (window.use == SLOT_STRING)
+        return copy_string(slot_window_data(slot, index), (const char *)address, room);
+    if (window.use == SLOT_OUT && size > room)
+        size = room;
+    if (!size || size > room)
+        return 0;
+    if (window.use != SLOT_IN) {
+        try_writing(address);
+        try_writing(address + size - 1);
+    }
+    if (window.use != SLOT_OUT)
+        copy(slot_window_data(slot, index), (const void *)address, size);
+    return size;
+}
+
+static uint32_t read_clock(uint32_t *processor)
+{
+    uint32_t low, high;
+    __asm__ volatile("rdtscp" : "=a"(low), "=d"(high), "=c"(*processor));
+    *processor &= PROCESSOR_BITS;
+    return low;
+}
+
+static bool is_answered_at_once(struct slot *slot)
+{
+    uint32_t processor, start = read_clock(&processor), state;
+    slot->processor = processor;
+    __atomic_store_n(&slot->state, SLOT_ASKED, __ATOMIC_RELEASE);
+    while ((state = LOAD(slot->state)) == SLOT_ASKED) {
+        uint32_t listener = LOAD(slot->listener);
+        if (!listener || listener == processor + 1 || read_clock(&processor) - start > slot->patience)
+            break;
+    }
+    return state == SLOT_ANSWERED;
+}
+
+/* Leaves the result in the slot, where the sentry has put it already unless the host gave it. */
+static void ring(struct slot *slot)
+{
+    const uint64_t *arg = slot->registers.arg;
+    slot->result = stub_call((long)slot->registers.number, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
+}
+
+static const struct slot_shape *find_shape(const struct slot *slot)
+{
+    if (slot->registers.number >= SLOT_CALL_NUMBERS)
+        return NULL;
+    const struct slot_shape *shape = &slot->shapes[slot->registers.number];
+    for (int i = 0; i < SLOT_WINDOWS; i++)
+        if (shape->windows[i].use == SLOT_ABSENT && slot->registers.arg[shape->windows[i].pointer])
+            return NULL;
+    return shape->windows[0].use ? shape : NULL;
+}
+
+/* Returns where to go on, with the slot's result in rax: at the plain call, or after it. */
+__attribute__((used)) static uint64_t serve(struct slot *slot)
+{
+    const struct slot_shape *shape = find_shape(slot);
+    if (!shape) {
+        slot->result = (int64_t)slot->registers.number;
+        return slot->registers.plain_call;
+    }
+    for (int i = 0; i < SLOT_WINDOWS; i++) {
+        slot->covered[i] = fill_window(slot, i, shape->windows[i]);
+        slot->written[i] = 0;
+    }
+    if (!is_answered_at_once(slot))
+        ring(slot);
+    for (int i = 0; i < SLOT_WINDOWS; i++)
+        if (slot->written[i])
+            copy((void *)slot->registers.arg[shape->windows[i].pointer], slot_window_data(slot, i),
+                 slot->written[i]);
+    return slot->registers.plain_call + 2;
+}
+
+_Static_assert(SLOT_TAG == 0xa7 && SLOT_FILLING == 0 && offsetof(struct slot, state) == 0 &&
+                   offsetof(struct slot, result) == 8 && offsetof(struct slot, registers) == 64 &&
+                   offsetof(struct slot, small) == 5120,
+               "the numbers below");
+
+/* A rewritten site jumps to the entry with rcx at its plain call. The real call would spoil rcx and r11 too.
+ */
+__asm__(".macro each_register action\n"
+        "    .set .Lat, 64\n"
+        "    .irp name, rax, rdi, rsi, rdx, r10, r8, r9, rcx, rsp, rbx, rbp, r12, r13, r14, r15\n"
+        "        \\action \\name\n"
+        "        .set .Lat, .Lat + 8\n"
+        "    .endr\n"
+        ".endm\n"
+        ".macro save name\n"
+        "    mov %\\name, .Lat(%r11)\n"
+        ".endm\n"
+        ".macro restore name\n"
+        "    .ifnc \\name, rcx\n"
+        "        mov .Lat(%r11), %\\name\n"
+        "    .endif\n"
+        ".endm\n"
+        ".text\n"
+        ".globl resident_entry, resident_saved\n"
+        "resident_entry:\n"
+        "    rdgsbase %r11\n"
+        "    cmp $0xa7, %r11b\n"
+        "    je 1f\n"
+        "    jmp *%rcx\n"
+        "1:  sub $0xa7, %r11\n"
+        "    movl $0, (%r11)\n"
+        "    each_register save\n"
+        "resident_saved:\n"
+        "    lea 5120(%r11), %rsp\n"
+        "    mov %r11, %rbx\n"
+        "    mov %r11, %rdi\n"
+        "    call serve\n"
+        "    mov %rax, %rcx\n"
+        "    mov %rbx, %r11\n"
+        "    each_register restore\n"
+        "    mov 8(%r11), %rax\n"
+        "    jmp *%rcx\n");

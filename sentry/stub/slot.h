@@ -1,0 +1,86 @@
+/*
+ * A slot: memory that one guest thread shares with the sentry, through which it makes calls with no help from
+ * the host. The thread's GS base points at it.
+ *
+ * The stub fills in a call, copies in what the call's shape says that it reads, and asks. If the sentry is
+ * listening on another processor, the stub spins until it answers. Otherwise the stub rings: it makes the
+ * real call, which tells the sentry to look at the slot. Last, it copies out what the sentry wrote.
+ *
+ * The guest can write all of this at any time. The sentry reads each field once, and believes none.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/* The GS base is the slot's address plus this. A program's own would be aligned. */
+#define SLOT_TAG 0xa7
+
+#define SLOT_CALL_NUMBERS 336
+#define SLOT_WINDOWS 2
+#define SLOT_SMALL_BYTES 1024
+#define SLOT_LARGE_BYTES (128 * 1024)
+
+enum slot_state {
+    SLOT_FILLING,
+    SLOT_ASKED,
+    SLOT_ANSWERED,
+    SLOT_ANSWERED_RING, /* but a signal is on its way, which ringing makes sure to meet first */
+    SLOT_RING,          /* the call has to wait, or needs its notification */
+};
+
+enum slot_use {
+    SLOT_UNUSED,
+    SLOT_VALUES, /* marks a call that has no window */
+    SLOT_ABSENT, /* the call can go through the slot only if the argument is zero */
+    SLOT_STRING,
+    SLOT_IN,
+    SLOT_OUT,
+    SLOT_IN_OUT,
+};
+
+#define SLOT_NO_COUNT 7
+
+/* Guest memory that a call uses: `bytes`, times the argument `count`, at the argument `pointer`. */
+struct slot_window {
+    uint32_t use : 4, pointer : 4, count : 4, bytes : 20;
+};
+
+/* A call whose first window is unused never goes through the slot. Only the second can be large. */
+struct slot_shape {
+    struct slot_window windows[SLOT_WINDOWS];
+};
+
+/* In the order in which the stub saves them. */
+struct slot_registers {
+    uint64_t number, arg[6];
+    uint64_t plain_call; /* the address of an instruction that makes the call for real */
+    uint64_t stack, preserved[6];
+};
+
+struct slot {
+    uint32_t state;
+    uint32_t processor; /* that the thread asked on */
+    int64_t result;
+    uint32_t covered[SLOT_WINDOWS]; /* how much of each window's memory the slot stands in for */
+    uint32_t written[SLOT_WINDOWS]; /* how much the stub is to copy out */
+
+    _Alignas(64) struct slot_registers registers;
+    _Alignas(64) uint32_t listener; /* the sentry's processor plus one, while it watches this slot */
+    uint32_t patience;              /* time stamp cycles to spin for */
+    struct slot_shape shapes[SLOT_CALL_NUMBERS];
+
+    _Alignas(4096) char stack[1024];
+    char small[SLOT_SMALL_BYTES];
+    /* In mid-page, since some processors copy slowly between places at nearly the same offset in a page. */
+    char large[SLOT_LARGE_BYTES];
+};
+
+static inline char *slot_window_data(struct slot *slot, int window)
+{
+    return window ? slot->large : slot->small;
+}
+
+static inline uint32_t slot_window_room(int window)
+{
+    return window ? SLOT_LARGE_BYTES : SLOT_SMALL_BYTES;
+}
