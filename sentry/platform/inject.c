@@ -88,7 +88,11 @@ long thread_inject(struct thread *thread, const struct call *call)
     registers now;
     if (thread->state == THREAD_SLEEPING || thread->state == THREAD_POLLED)
         return RESTART_IF_ALLOWED;
-    if (!enter(thread, call) || !step(thread, &now))
+    bool pinned = placement_pin_sentry(true);
+    placement_narrow(thread, PLACE_HERE);
+    bool done = enter(thread, call) && step(thread, &now);
+    placement_pin_sentry(pinned);
+    if (!done)
         return -ESRCH;
     thread->state = THREAD_BORROWED;
     return registers_result(&now);
@@ -125,5 +129,5 @@ void inject_release(struct thread *thread)
     /* It was made to run on through a group stop. This has it report the stop anew, if that still lasts. */
     if (thread->in_group_stop)
         thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL);
-    thread_ptrace(thread, PTRACE_CONT, 0, NULL);
+    thread_resume(thread, PTRACE_CONT, 0);
 }

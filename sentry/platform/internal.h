@@ -38,14 +38,16 @@ void thread_enter_call(struct thread *thread, const struct call *call, enum thre
 /* Returns false, and marks the thread lost, if the request fails: it can only mean that the thread was
  * killed. */
 bool thread_ptrace(struct thread *thread, enum __ptrace_request request, uintptr_t address, void *data);
+/* Lets a stopped thread run, with PTRACE_CONT or PTRACE_SYSCALL. Returns as thread_ptrace() does. */
+bool thread_resume(struct thread *thread, enum __ptrace_request request, int signal);
 /* At a stop: gives the thread its own registers back, with this result or restart code. */
 void thread_set_result(struct thread *thread, long result);
 
 /* notify.c */
 void notify_start(int listener);
 void notify_listen(bool listening);
-void notify_reply(const struct thread *thread, long result);
-void notify_continue(const struct thread *thread);
+void notify_reply(struct thread *thread, long result);
+void notify_continue(struct thread *thread);
 /* Installs `fd` in the thread's host table. Returns whether that worked. */
 bool notify_add_fd(const struct thread *thread, int fd, int number);
 
@@ -69,14 +71,24 @@ enum place {
     PLACE_HERE,
     PLACE_ELSEWHERE,
 };
-struct placement {
-    pid_t tid; /* 0 if nothing was changed */
-    cpu_set_t own;
-};
+
 void placement_init(void);
-/* Call these just before and just after waking a thread. */
-struct placement placement_begin(const struct thread *thread, enum place place);
-void placement_end(const struct placement *placement);
+/* Call these before and after waking a thread. Both are harmless when repeated. */
+void placement_narrow(struct thread *thread, enum place place);
+void placement_restore(struct thread *thread);
+void placement_inherit(struct thread *child, const struct thread *parent);
+/* Keeps the sentry on its present processor, or no longer. Returns whether it was kept before. */
+bool placement_pin_sentry(bool wanted);
+
+/* company.c */
+void company_arrived(struct thread *thread);
+void company_waits(struct thread *thread);
+void company_ended(const struct thread *thread);
+void company_forked(const struct thread *parent, const struct thread *child);
+/* The thread is about to run. Returns where it should. */
+enum place company_release(const struct thread *thread);
+/* A ptrace stop is likely to come next. Returns whether the sentry stays on this processor to wait for it. */
+bool company_follow(void);
 
 /* tracer.c */
 /* Goes on from the stop for `postponed_signal`, if the thread is at one. */

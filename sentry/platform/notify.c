@@ -12,6 +12,12 @@
 
 static struct loop_watch listener = {.fd = -1};
 
+/* It can fail only if the thread has been killed, which the tracer reports. */
+static void send_response(struct seccomp_notif_resp response)
+{
+    ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
 static void receive(struct loop_watch *watch, uint32_t events)
 {
     /* Once the last guest is gone the listener reports a hang-up for ever. */
@@ -26,7 +32,7 @@ static void receive(struct loop_watch *watch, uint32_t events)
 
     struct thread *thread = thread_find((pid_t)notification.pid);
     if (!thread) {
-        notify_reply(&(struct thread){.notification = notification.id}, -ENOSYS);
+        send_response((struct seccomp_notif_resp){.id = notification.id, .val = -ENOSYS});
         return;
     }
     struct call call = {.number = notification.data.nr,
@@ -68,25 +74,27 @@ void notify_listen(bool listening)
     loop_set_idler(listening && listener.fd >= 0 ? stay_awake : NULL);
 }
 
-/* It can fail only if the thread has been killed, which the tracer reports. */
-static void send_response(struct seccomp_notif_resp response)
+static void release(struct thread *thread, struct seccomp_notif_resp response)
 {
-    ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    bool was_narrowed = thread->narrowed;
+    enum place place = poller_wants_processor(thread) ? PLACE_ELSEWHERE : company_release(thread);
+    wake_on_same_processor(place == PLACE_HERE);
+    if (place == PLACE_ELSEWHERE)
+        placement_narrow(thread, place);
+    response.id = thread->notification;
+    send_response(response);
+    if (!was_narrowed)
+        placement_restore(thread);
 }
 
-void notify_reply(const struct thread *thread, long result)
+void notify_reply(struct thread *thread, long result)
 {
-    bool elsewhere = poller_wants_processor(thread);
-    wake_on_same_processor(!elsewhere);
-    struct placement placement = placement_begin(thread, elsewhere ? PLACE_ELSEWHERE : PLACE_ANYWHERE);
-    send_response((struct seccomp_notif_resp){.id = thread->notification, .val = result});
-    placement_end(&placement);
+    release(thread, (struct seccomp_notif_resp){.val = result});
 }
 
-void notify_continue(const struct thread *thread)
+void notify_continue(struct thread *thread)
 {
-    send_response(
-        (struct seccomp_notif_resp){.id = thread->notification, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+    release(thread, (struct seccomp_notif_resp){.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
 }
 
 bool notify_add_fd(const struct thread *thread, int fd, int number)

@@ -26,35 +26,59 @@ void placement_init(void)
         sched_setaffinity(0, sizeof(given), &given);
 }
 
-struct placement placement_begin(const struct thread *thread, enum place place)
+/* Returns whether it changed anything, and then in `own` what to put back. */
+static bool narrow(pid_t tid, enum place place, bool has_own, cpu_set_t *own)
 {
-    struct placement placement = {0};
     int here = sched_getcpu();
-    if (place == PLACE_ANYWHERE || here < 0 || here >= CPU_SETSIZE ||
-        sched_getaffinity(thread->host_tid, sizeof(placement.own), &placement.own) ||
-        !CPU_ISSET(here, &placement.own) || CPU_COUNT(&placement.own) == 1)
-        return placement;
-    cpu_set_t narrow = place == PLACE_HERE ? (cpu_set_t){0} : placement.own;
+    if (here < 0 || here >= CPU_SETSIZE || sched_getaffinity(tid, sizeof(*own), own) ||
+        !CPU_ISSET(here, own) || CPU_COUNT(own) == 1)
+        return false;
+    cpu_set_t chosen = place == PLACE_HERE ? (cpu_set_t){0} : *own;
     if (place == PLACE_HERE)
-        CPU_SET(here, &narrow);
+        CPU_SET(here, &chosen);
     else
-        CPU_CLR(here, &narrow);
-    if (sched_setaffinity(thread->host_tid, sizeof(narrow), &narrow))
-        return placement;
-    placement.tid = thread->host_tid;
-    if (follows_cpuset && !thread->has_own_affinity)
-        placement.own = everywhere;
-    return placement;
+        CPU_CLR(here, &chosen);
+    if (follows_cpuset && !has_own)
+        *own = everywhere;
+    return !sched_setaffinity(tid, sizeof(chosen), &chosen);
 }
 
-void placement_end(const struct placement *placement)
+void placement_narrow(struct thread *thread, enum place place)
 {
-    if (placement->tid)
-        sched_setaffinity(placement->tid, sizeof(placement->own), &placement->own);
+    if (place != PLACE_ANYWHERE && !thread->narrowed)
+        thread->narrowed = narrow(thread->host_tid, place, thread->has_own_affinity, &thread->own_processors);
+}
+
+void placement_restore(struct thread *thread)
+{
+    if (thread->narrowed)
+        sched_setaffinity(thread->host_tid, sizeof(thread->own_processors), &thread->own_processors);
+    thread->narrowed = false;
+}
+
+void placement_inherit(struct thread *child, const struct thread *parent)
+{
+    child->has_own_affinity = parent->has_own_affinity;
+    child->narrowed = parent->narrowed;
+    child->own_processors = parent->own_processors;
+}
+
+bool placement_pin_sentry(bool wanted)
+{
+    static cpu_set_t own;
+    static bool pinned, narrowed;
+    bool before = pinned;
+    if (wanted && !pinned)
+        narrowed = narrow(0, PLACE_HERE, false, &own);
+    else if (pinned && !wanted && narrowed)
+        sched_setaffinity(0, sizeof(own), &own);
+    pinned = wanted;
+    return before;
 }
 
 int thread_set_affinity(struct thread *thread, const cpu_set_t *processors)
 {
+    placement_restore(thread);
     int err = (int)errno_result(sched_setaffinity(thread->host_tid, sizeof(*processors), processors));
     thread->has_own_affinity |= !err;
     return err;

@@ -42,6 +42,7 @@ void thread_unregister(struct thread *thread)
 {
     map_remove(&platform.threads, &thread->node);
     list_remove(&thread->held_link);
+    company_ended(thread);
 }
 
 void thread_set_cloning(struct thread *thread, bool cloning)
@@ -59,6 +60,9 @@ void thread_enter_call(struct thread *thread, const struct call *call, enum thre
 {
     bool again = thread->state == THREAD_INTERRUPTED && !memcmp(call, &thread->call, sizeof(*call));
     thread_set_cloning(thread, false);
+    placement_restore(thread);
+    if (state != THREAD_POLLED)
+        company_arrived(thread);
     thread->call = *call;
     thread->state = state;
     platform.hooks->call(thread, again);
@@ -72,6 +76,22 @@ bool thread_ptrace(struct thread *thread, enum __ptrace_request request, uintptr
     if (thread->state != THREAD_LOST && ptrace(request, thread->host_tid, address, data) < 0)
         thread->state = THREAD_LOST;
     return thread->state != THREAD_LOST;
+}
+
+/* A thread that is about to make a process stays narrowed, so that the child starts here too. */
+static void restore_unless_forking(struct thread *thread)
+{
+    if (!thread->cloning || (thread->call.number == SYS_clone && thread->call.arg[0] & CLONE_THREAD))
+        placement_restore(thread);
+}
+
+bool thread_resume(struct thread *thread, enum __ptrace_request request, int signal)
+{
+    if (company_release(thread) == PLACE_HERE && company_follow())
+        placement_narrow(thread, PLACE_HERE);
+    bool resumed = thread_ptrace(thread, request, 0, (void *)(long)signal);
+    restore_unless_forking(thread);
+    return resumed;
 }
 
 bool thread_is_stopped(const struct thread *thread)
@@ -125,6 +145,11 @@ void thread_return(struct thread *thread, long result)
     }
 }
 
+static bool is_clone(const struct call *call)
+{
+    return call->number == SYS_clone || call->number == SYS_fork || call->number == SYS_vfork;
+}
+
 static void run_on_host(struct thread *thread, const struct call *call, bool watch_end)
 {
     registers changed = thread->registers;
@@ -132,9 +157,8 @@ static void run_on_host(struct thread *thread, const struct call *call, bool wat
     registers_set_call(&changed, call);
     if (thread->rewritten && !thread_ptrace(thread, PTRACE_SETREGS, 0, &changed))
         return;
-    thread_set_cloning(thread,
-                       call->number == SYS_clone || call->number == SYS_fork || call->number == SYS_vfork);
-    if (thread_ptrace(thread, watch_end ? PTRACE_SYSCALL : PTRACE_CONT, 0, NULL))
+    thread_set_cloning(thread, is_clone(call));
+    if (thread_resume(thread, watch_end ? PTRACE_SYSCALL : PTRACE_CONT, 0))
         thread->state = watch_end ? THREAD_REDIRECTED : THREAD_RUNNING;
 }
 
@@ -145,7 +169,12 @@ void thread_continue(struct thread *thread)
         return;
     }
     thread->state = THREAD_RUNNING;
+    thread->rewritten = false;
+    thread_set_cloning(thread, is_clone(&thread->call));
+    if (thread->cloning && company_follow())
+        placement_narrow(thread, PLACE_HERE);
     notify_continue(thread);
+    restore_unless_forking(thread);
 }
 
 void thread_redirect(struct thread *thread, const struct call *instead)
@@ -185,10 +214,12 @@ bool thread_park(struct thread *thread, guest_address signal_mask)
         tracer_resume_postponed(thread);
         return false;
     }
+    company_waits(thread);
     /* Left at its stop it would be passed over for signals, and could not take a temporary mask. */
     if (thread->state == THREAD_STOPPED) {
         struct call sleep = {signal_mask ? SYS_rt_sigsuspend : SYS_pause, {signal_mask, sizeof(uint64_t)}, 0};
         run_on_host(thread, &sleep, false);
+        company_ended(thread);
         if (thread->state != THREAD_LOST)
             thread->state = THREAD_SLEEPING;
     }

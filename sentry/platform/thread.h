@@ -64,8 +64,10 @@ struct thread {
     bool rewritten; /* the registers hold a call that is not the guest's own */
     bool idle;      /* stays at the end of its exec for good */
     bool signal_expected;
-    bool has_own_affinity;
-    int postponed_signal; /* that it has stopped for while THREAD_POLLED */
+    bool has_own_affinity, narrowed, takes_turns;
+    unsigned char calls_in_turn;
+    cpu_set_t own_processors; /* while `narrowed` */
+    int postponed_signal;     /* that it has stopped for while THREAD_POLLED */
     struct loans *loans;
     struct thread_fast fast;
     struct list held_link;

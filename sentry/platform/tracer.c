@@ -17,8 +17,7 @@ static struct list held_threads = LIST_INIT(held_threads);
 
 static void resume(struct thread *thread, int signal)
 {
-    thread_ptrace(thread, thread->state == THREAD_REDIRECTED ? PTRACE_SYSCALL : PTRACE_CONT, 0,
-                  (void *)(long)signal);
+    thread_resume(thread, thread->state == THREAD_REDIRECTED ? PTRACE_SYSCALL : PTRACE_CONT, signal);
 }
 
 static bool read_call(struct thread *thread, struct call *call)
@@ -166,10 +165,12 @@ static void adopt_child(struct thread *parent, pid_t host_tid)
     }
     thread_register(child, host_tid);
     child->scratch = parent->scratch;
-    child->has_own_affinity = parent->has_own_affinity;
+    placement_inherit(child, parent);
     uint64_t flags = parent->call.number == SYS_clone ? parent->call.arg[0] : 0;
     loans_inherit(child, parent, flags & CLONE_FILES);
     fast_inherit(child, parent, flags & CLONE_VM || parent->call.number == SYS_vfork);
+    if (!(flags & CLONE_THREAD))
+        company_forked(parent, child);
     if (parent->rewritten)
         restore_call(child, &parent->call);
     on_event_stop(child, WSTOPSIG(status));

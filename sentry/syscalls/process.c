@@ -36,9 +36,10 @@ long sys_clone(struct task *task, const struct call *call)
         err = MIN(task_reserve_fd(task, 0), 0);
     if (!err)
         err = task_write(task, call->arg[2], &(int){-1}, sizeof(int));
-    /* The pidfd is to be the sentry's. */
+    /* The pidfd is to be the sentry's. The other flag means nothing, but keeps the filter from notifying
+     * anew. */
     struct call plain = *call;
-    plain.arg[0] &= ~(uint64_t)CLONE_PIDFD;
+    plain.arg[0] ^= CLONE_PIDFD | CLONE_DETACHED;
     return err ? err : task_pass_on(task, &plain);
 }
 
