@@ -15,7 +15,7 @@
 #include "oci/json.h"
 #include "policy/policy_rules.h"
 
-#define MOST_FILE_BYTES MIB
+#define MOST_FILE_MIB 1
 #define ANNOTATION_SEPARATORS ", \t\r\n"
 
 static void free_list(struct policy_list *list)
@@ -119,14 +119,14 @@ static int read_file(const char *path, struct buffer *text, char folder[PATH_MAX
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     int err = fd < 0 || !realpath(dirname(copy), folder) ? -errno : buffer_read_fd(text, fd);
     if (err == -EFBIG)
-        return error_set(error, EFBIG, "--policy: %s is larger than %lu MiB", path, MOST_FILE_BYTES / MIB);
+        return error_set(error, EFBIG, "--policy: %s is larger than %d MiB", path, MOST_FILE_MIB);
     return err ? error_system(error, -err, "--policy: %s", path) : 0;
 }
 
 int policy_read_file(struct policy *policy, const char *path, enum policy_use use, struct error *error)
 {
     char folder[PATH_MAX];
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_FILE_BYTES);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_FILE_MIB * MIB);
     if (read_file(path, &text, folder, error))
         return -error->code;
     if (policy_parse(policy, buffer_text(&text), text.size, folder, use, error))

@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # `csbx do`: what a job sees, its files, its user and its status.
-# shellcheck disable=SC2016 # the scripts are for the guest's shell
+# shellcheck disable=SC2034 # do.bash reads DO_LAUNCHER
 
 load helpers
-load do
+load 'do'
 
 teardown() {
     stop_bundle
@@ -60,7 +60,7 @@ shows_files() {
     give_to_caller .
     run_audited --rw data/out:/data/out --ro data:/data --cow project --ro single:/etc/single -- sh -c '
         cat /data/file /etc/single; echo two >/data/out/new; echo two >file; cat file
-        echo two >/data/file; echo two >/etc/single; cat /data/link ../hidden; true' --
+        echo two >/data/file; echo two >/etc/single; cat /data/link ../hidden; true'
     assert_status 0
     assert_contains "$stderr" "/data/file: Read-only" "/etc/single: Read-only" "/data/link: No such file"
     [[ $(cat data/file data/out/new project/file single) == $'one\ntwo\none\none' ]]
@@ -88,7 +88,7 @@ chooses_workdir() {
     run_do --rw project --workdir "$WORK/project/mistyped" -- pwd
     assert_do_refused --workdir mistyped
     [[ ! -e project/mistyped ]]
-    cd project/source
+    cd project/source || return
     run_do --rw ../../data --ro ..:/project -- pwd
     assert_output /project/source
 }

@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # The policy as a file and as annotations.
-# shellcheck disable=SC2016 # the scripts are for the guest's shell
+# shellcheck disable=SC2034 # do.bash reads DO_FLAGS
 
 load helpers
-load do
+load 'do'
 
 reads_policy_file() {
     mkdir -p project/data

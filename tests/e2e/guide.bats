@@ -1,0 +1,41 @@
+#!/usr/bin/env bats
+# docs/guide.md, run as it is written.
+
+load helpers
+load 'do'
+load internet
+
+setup() {
+    internet_start
+}
+
+teardown() {
+    internet_stop
+}
+
+# blocks LANGUAGE
+blocks() {
+    awk -v opening='```'"$1" '/^```/ { inside = $0 == opening; next } inside' "$REPOSITORY/docs/guide.md"
+}
+
+@test "an ordinary user can follow the guide, and sees what it says" {
+    python3 -B "$BATS_TEST_DIRNAME/guide/make_index.py" "$WEB_ROOT"
+    call_as user
+    blocks sh >"$RESULTS/guide.sh"
+    # On this host, the index's certificate is one that the system trusts.
+    run "${TIME_LIMIT[@]}" "${INSIDE[@]}" sh -ec 'mount --bind "$0" /etc/ssl/certs/ca-certificates.crt; exec "$@"' \
+        "$CERTIFICATE" "${AS_CALLER[@]}" env PATH="${DO_CSBX%/*}:/usr/bin:/bin" bash -e "$RESULTS/guide.sh" </dev/null
+    assert_status 0
+
+    # Each line that the guide shows comes, in that order. "..." stands for anything.
+    local line rest=$'\n'$output$'\n'
+    while IFS= read -r line; do
+        [[ $rest == *$'\n'${line//.../*}$'\n'* ]] || fail "the guide shows: $line" "the output is:" "$output"
+        # shellcheck disable=SC2295 # it is a pattern
+        rest=$'\n'${rest#*$'\n'${line//.../*}$'\n'}
+    done < <(blocks text | grep -vxF -e '' -e '...')
+
+    grep -q 'number == 1' project/count.py
+    [[ $output != *not-for-the-model* && $(stat -c %u packages/inflection.py) == "$CALLER_ID" ]]
+    assert_unseen collector
+}
