@@ -108,7 +108,8 @@ TEST(the_filter_judges_the_flags_of_host_calls)
     CHECK_EQ(ACTION(&program, SYS_futex, 0, FUTEX_WAIT_BITSET_PRIVATE | FUTEX_CLOCK_REALTIME),
              SECCOMP_RET_ALLOW);
     CHECK_EQ(ACTION(&program, SYS_futex, 0, FUTEX_CMP_REQUEUE_PI), invalid);
-    CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD), SECCOMP_RET_TRACE);
+    CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD), SECCOMP_RET_USER_NOTIF);
+    CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD | CLONE_PIDFD), SECCOMP_RET_TRACE);
     const int refused[] = {CLONE_NEWNS,   CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC,
                            CLONE_NEWUSER, CLONE_NEWPID,    CLONE_NEWNET, CLONE_UNTRACED};
     for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
