@@ -27,7 +27,7 @@ FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/fuzz/%.o)
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard tests/fuzz/*.c))
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
-.PHONY: all bench clean conformance demo fuzz lint lint-c lint-python lint-shell syscall-docs test
+.PHONY: all bench clean conformance demo fuzz lint lint-c lint-python lint-shell syscall-docs test test-vm
 all: $(BUILD)/csbx $(BUILD)/csbx-archive
 
 $(BUILD)/csbx: $(OBJECTS)
@@ -89,6 +89,12 @@ test:
 	@scripts/install-packages build bundle compare test network
 	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/unit-tests $(BUILD)/abi-tests
 	@scripts/as-root "Testing" scripts/run-tests $(BUILD)
+
+# For example: make test-vm VM_TESTS="tests/vm/systemd.bats --filter podman"
+test-vm:
+	@scripts/install-packages build compare vm
+	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/abi-tests
+	@scripts/as-root "Testing" tests/vm/run $(BUILD) $(VM_TESTS)
 
 # For example: make conformance MODULES="os network" CSBX_FLAGS=--platform=ptrace
 conformance:
