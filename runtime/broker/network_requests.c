@@ -142,10 +142,12 @@ static int find_source(const struct network_request *request, struct network_rep
     if (terms.guarded && gate_is_sealed())
         return gate_admit(
             &(struct contact){request->pid, AUDIT_UDP, .remote.address = request->remote.address});
-    AUTO_CLOSE int fd = terms.guarded ? flow_open_host(*request) : network_open_ip(request);
-    if (fd >= 0)
-        reply->local = flow_local_endpoint(fd);
-    return MIN(fd, 0);
+    if (terms.outward) {
+        reply->local.address = made_up_address(&request->remote.address);
+        return 0;
+    }
+    AUTO_CLOSE int fd = network_open_ip(request);
+    return fd < 0 ? fd : host_socket_local(fd, &reply->local);
 }
 
 /* Returns -errno, or else the descriptor for a kind that asks for one. */
