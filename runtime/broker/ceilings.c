@@ -23,6 +23,7 @@ static struct {
     struct loop_watch oom;
     bool started, ran_out;
     long processors;
+    uint64_t cpu_time_at_start;
 } ceilings = {.limits = ALLOTMENT_INIT};
 
 static void stop_for_memory(void)
@@ -65,7 +66,7 @@ static uint64_t cpu_time(void)
 /* Looks again when the rest could be gone at the earliest. */
 static void check_cpu_time(struct timer *timer)
 {
-    uint64_t used = cpu_time();
+    uint64_t used = cpu_time() - ceilings.cpu_time_at_start;
     if (used >= ceilings.of.cpu_time) {
         outcome_stop(AUDIT_CPU_TIME, "it used %s of processor time",
                      quantity_format(QUANTITY_DURATION, ceilings.of.cpu_time).text);
@@ -116,8 +117,10 @@ int ceilings_start(struct error *error)
     ceilings.cpu_check.expire = check_cpu_time;
     if (ceilings.of.timeout)
         loop_arm(&ceilings.deadline, time_add(clock_now(), (int64_t)ceilings.of.timeout));
-    if (ceilings.of.cpu_time)
+    if (ceilings.of.cpu_time) {
+        ceilings.cpu_time_at_start = cpu_time();
         check_cpu_time(&ceilings.cpu_check);
+    }
     warden_review();
     int err = cgroup_meters_watch_oom(&ceilings.meters, &ceilings.oom);
     return err ? error_system(error, -err, "cannot watch the cgroup") : 0;

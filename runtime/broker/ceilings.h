@@ -14,7 +14,7 @@
 int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, bool updatable,
                      struct buffer *kept, struct error *error);
 
-/* Call at the workload's start, from which the timeout counts. Returns 0 or -errno. */
+/* Call at the workload's start, from which both times count. Returns 0 or -errno. */
 int ceilings_start(struct error *error);
 
 /* Follows an update, and tells the sentry of it. */

@@ -51,7 +51,7 @@ teardown() {
 }
 
 processor_time() {
-    run_audited --cpu-time 500ms -- sleep 0.6
+    run_audited --cpu-time 800ms -- sleep 1
     assert_untroubled
     run_load unwaited --cpu-time 300ms
     assert_stopped 137 cpu-time

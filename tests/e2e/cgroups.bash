@@ -8,7 +8,8 @@ limit() {
 
 # host_folder CONTROLLER: where the broker is, in that controller's hierarchy.
 host_folder() {
-    local memberships=/proc/$(<"$BUNDLE/pid")/cgroup
+    local memberships
+    memberships=/proc/$(<"$BUNDLE/pid")/cgroup
     if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
         echo "/sys/fs/cgroup$(grep -Po '^0::\K.*' "$memberships")"
     else

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # linux.resources, update and events, on whichever version of cgroups the host has.
-# shellcheck disable=SC2016 # the guest's shell expands these
 
 load helpers
 load cgroups
@@ -44,9 +43,7 @@ teardown() {
 @test "a policy's ceilings tighten the config, and no update passes them" {
     limit '{memory: {limit: (32 * 1048576)}, pids: {limit: 1000}}'
     echo '{"version": 1, "memory": "64M", "pids": 20, "cpus": 0.5}' >"$BUNDLE/policy.json"
-    LAUNCHER=(bash -c '"$1" --policy "$0" "${@:2}"' "$BUNDLE/policy.json")
-    start_container
-    LAUNCHER=()
+    FLAGS="--policy $BUNDLE/policy.json" start_container
     assert_guest_sees 32768 1 33554432 33554432 "50000 100000" 20
     csbx update --resources - "$ID" <<<'{"unified": {"memory.max": "1G"}, "pids": {"limit": -1}, "cpu": {"period": 10000}}'
     assert_guest_sees 65536 1 67108864 0 "5000 10000" 20

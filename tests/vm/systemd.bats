@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # What takes cgroup v2 or a running systemd: both of its managers, and a rootless podman.
-# shellcheck disable=SC2016 # the guest's shell expands these
 
 load ../e2e/helpers
 load ../e2e/cgroups
@@ -32,9 +31,7 @@ is_gone() {
 @test "the system manager gives a scope, whose limits outlast a reload" {
     limit '{memory: {limit: (64 * 1048576)}, pids: {limit: 30}, unified: {"memory.high": "50M"}}'
     configure '.linux.cgroupsPath = "machine-test.slice:csbx:one"'
-    LAUNCHER=(bash -c '"$0" --systemd-cgroup "$@"')
-    start_container
-    LAUNCHER=()
+    FLAGS=--systemd-cgroup start_container
     scope=/sys/fs/cgroup/machine.slice/machine-test.slice/csbx-one.scope
     [[ $(host_folder memory) == "$scope/container" ]]
     systemctl is-active csbx-one.scope
@@ -77,7 +74,7 @@ is_gone() {
     [[ $(<"$BUNDLE/seen") == 67108864 ]]
 }
 
-@test "a rootless podman publishes a port, has its limits enforced and hears of an OOM kill" {
+@test "a rootless podman publishes a port and has its limit enforced" {
     cp -a "$BUNDLE/rootfs" /home/tester/rootfs
     echo hello >/home/tester/rootfs/index.html
     chown -hR tester: /home/tester/rootfs
@@ -91,7 +88,7 @@ is_gone() {
     assert_host_file memory - memory.max=67108864
     run "${podman[@]}" exec web dd if=/dev/zero of=/dev/null bs=200M count=1
     assert_status 137
-    "${podman[@]}" kill web
-    [[ $("${podman[@]}" inspect --format '{{.State.OOMKilled}}' web) == true ]]
-    "${podman[@]}" rm --force web
+    # This is what engines read. Debian 12's podman leaves OOMKilled false all the same, under runc too.
+    grep -qx "oom_kill 1" "$(host_folder memory)/memory.events"
+    "${podman[@]}" rm --force --time 0 web
 }
