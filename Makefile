@@ -1,5 +1,7 @@
 VERSION := 0.1.0
 BUILD ?= build
+PREFIX ?= /usr/local
+SYSCONFDIR ?= /etc
 
 CFLAGS ?= -O2 -g
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -DCSBX_VERSION='"$(VERSION)"' -DSTUB_IMAGE='"$(BUILD)/stub"'
@@ -27,7 +29,8 @@ FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/fuzz/%.o)
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard tests/fuzz/*.c))
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
-.PHONY: all bench clean conformance demo fuzz lint lint-c lint-python lint-shell syscall-docs test test-vm
+.PHONY: all bench clean conformance demo fuzz install lint lint-c lint-python lint-shell syscall-docs test \
+	test-engines test-vm uninstall
 all: $(BUILD)/csbx $(BUILD)/csbx-archive
 
 $(BUILD)/csbx: $(OBJECTS)
@@ -77,6 +80,17 @@ $(BUILD)/syscall-docs: $(DOCS_OBJECTS)
 syscall-docs: $(BUILD)/syscall-docs
 	$< > docs/syscalls.md
 
+PODMAN_DROP_IN = $(DESTDIR)$(SYSCONFDIR)/containers/containers.conf.d/50-csbx.conf
+
+install: all
+	install -D -m 755 $(BUILD)/csbx "$(DESTDIR)$(PREFIX)/bin/csbx"
+	install -D -m 755 $(BUILD)/csbx-archive "$(DESTDIR)$(PREFIX)/libexec/csbx/csbx-archive"
+	sed 's|/usr/local/|$(PREFIX)/|' contrib/containers.conf | install -D -m 644 /dev/stdin "$(PODMAN_DROP_IN)"
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/csbx" "$(PODMAN_DROP_IN)"
+	rm -rf "$(DESTDIR)$(PREFIX)/libexec/csbx"
+
 # The targets below install packages first and only then build, in a second make that uses every core.
 PARALLEL = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
@@ -86,9 +100,16 @@ demo:
 	@scripts/as-root "The demo" scripts/demo $(BUILD)
 
 test:
-	@scripts/install-packages build bundle compare test network
+	@scripts/install-packages build bundle compare test network engines
 	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/unit-tests $(BUILD)/abi-tests
 	@scripts/as-root "Testing" scripts/run-tests $(BUILD)
+
+# Kubernetes and Docker, which are fetched into the cache. RUNTIME=runc checks the tests themselves.
+RUNTIME ?= csbx
+test-engines:
+	@scripts/install-packages build bundle compare test network engines
+	@echo "Building"; $(MAKE) $(PARALLEL) all
+	@scripts/as-root "Testing" env CSBX=$(abspath $(BUILD))/csbx RUNTIME=$(RUNTIME) bats --tap tests/engines
 
 # For example: make test-vm VM_TESTS="tests/vm/systemd.bats --filter podman"
 test-vm:
@@ -130,7 +151,7 @@ CODE := $(shell find $(wildcard .ci base oci policy rootfs-tools runtime scripts
 
 lint-shell:
 	shellcheck --external-sources $(sort $(filter %.sh %.bash %.bats,$(CODE)) \
-		$(shell grep -lIE '^.!/bin/(ba)?sh$$' $(filter .ci/% rootfs-tools/% scripts/%,$(CODE))))
+		$(shell grep -lIE '^.!/bin/(ba)?sh$$' $(filter .ci/% rootfs-tools/% scripts/% tests/engines/%,$(CODE))))
 
 lint-python:
 	flake8 $(filter %.py,$(CODE))
