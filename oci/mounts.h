@@ -74,7 +74,8 @@ struct oci_file {
     mode_t mode; /* with the type */
     uid_t uid;
     gid_t gid;
-    char *text; /* a regular file's contents, or a symlink's target; otherwise NULL */
+    char *text;               /* a regular file's contents, or a symlink's target; otherwise NULL */
+    struct timespec modified; /* zero for now */
 };
 
 struct oci_files {

@@ -109,7 +109,10 @@ static int add_file(struct caller *builder, const struct oci_file *file)
     struct inode_spec spec = {file->mode, file->uid, file->gid, 0, S_ISLNK(file->mode) ? file->text : NULL};
     AUTO_PATH struct path made = {last.dir.mount, NULL};
     err = make_in(last.dir.dentry, last.name, &spec, &made.dentry);
-    return !err && S_ISREG(file->mode) && file->text ? write_text(builder, &made, file->text) : err;
+    if (!err && S_ISREG(file->mode) && file->text)
+        err = write_text(builder, &made, file->text);
+    const struct inode_change times = {CHANGE_TIMES, .times = {file->modified, file->modified}};
+    return !err && file->modified.tv_sec ? made.dentry->inode->ops->change(made.dentry, &times) : err;
 }
 
 int mount_nodes_add_files(struct caller *builder, const struct oci_files *files, struct error *error)
