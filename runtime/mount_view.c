@@ -62,12 +62,13 @@ static int add_placeholder(struct view *view, int target)
  * A guest can put a symlink to it wherever the broker or an engine is going to look. So nothing in it can be
  * written, and its links, which lead to the broker's and the sentry's descriptors, are not followed.
  */
-static int add_procfs(int target)
+static int add_procfs(struct view *view, int target)
 {
     AUTO_CLOSE int procfs =
         mounts_create("proc", (const char *[]){NULL},
                       MOUNTS_INERT | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSYMFOLLOW);
-    return procfs < 0 ? procfs : attach(procfs, target);
+    /* Linux before 5.14 lacks the last of those, and a user namespace cannot uncover what its /proc hides. */
+    return procfs < 0 ? add_placeholder(view, target) : attach(procfs, target);
 }
 
 static int make_point(int root, const struct oci_mount *mount, bool folder)
@@ -92,7 +93,7 @@ static int add_mount(struct view *view, const struct sentry_setup *setup, const 
     if (target < 0)
         return target == -EROFS || target == -ENOENT ? 0 : target;
     if (!binds)
-        return mount->type == OCI_MOUNT_PROC ? add_procfs(target) : add_placeholder(view, target);
+        return mount->type == OCI_MOUNT_PROC ? add_procfs(view, target) : add_placeholder(view, target);
     AUTO_CLOSE int tree = mount_sources_take(setup->config, index);
     return tree < 0 ? tree : attach(tree, target);
 }

@@ -17,6 +17,9 @@
 #include "sentry/fs/tmpfs/node.h"
 #include "sentry/vfs/names.h"
 
+/* The files may have used up the budget, and there are no guests left to need the memory. */
+#define MEMORY_FOR_EXPORT (256 * MIB)
+
 struct tracked {
     struct list link;
     struct dentry *root;
@@ -183,6 +186,7 @@ void changes_send(int pipe)
     struct export export = {0};
     layer_writer_init(&export.writer, pipe);
     int err = 0;
+    memory_set_budget(memory_in_use() + MEMORY_FOR_EXPORT);
     vfs_epoch++;
     list_for_each (tracked, &all_tracked, struct tracked, link)
         if (!err)
