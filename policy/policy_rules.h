@@ -48,8 +48,8 @@ bool policy_rule_is_list(const struct policy_rule *rule);
 /* Says that a list rule is given, even with no values: an allow-list then allows nothing. */
 void policy_rule_open(const struct policy_setting *setting);
 
-policy_setter policy_set_ceiling, policy_set_text, policy_set_root, policy_set_output, policy_add_mount,
-    policy_add_variable, policy_add_denial, policy_add_allowance;
+policy_setter policy_set_ceiling, policy_set_text, policy_set_root, policy_set_workdir, policy_set_output,
+    policy_add_mount, policy_add_variable, policy_add_denial, policy_add_allowance;
 
 /* Appends a line for each rule, with the ceilings that `defaults` has. */
 struct buffer;

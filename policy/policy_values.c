@@ -1,6 +1,7 @@
 /* How the value of each kind of rule is checked and stored. */
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/memory.h"
 #include "policy/policy_rules.h"
 
@@ -163,7 +165,17 @@ int policy_set_root(const struct policy_setting *setting, const char *value, str
         return error_system(error, errno, "%s", path);
     if (!S_ISDIR(status.st_mode))
         return error_set(error, ENOTDIR, "%s is not a folder (csbx rootfs unpacks an archive)", path);
+    AUTO_CLOSE int root = open(real, O_PATH | O_CLOEXEC);
+    if (!faccessat(root, "config.json", F_OK, 0) && !faccessat(root, "rootfs/", F_OK, 0))
+        return error_set(error, EINVAL, "%s is a bundle; name the folder rootfs in it", path);
     return replace_string(field_of(setting), real, error);
+}
+
+/* A relative one is where a mount without a destination shows that path. */
+int policy_set_workdir(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    char path[PATH_MAX];
+    return make_absolute(setting, value, path, error) ?: replace_string(field_of(setting), path, error);
 }
 
 int policy_set_output(const struct policy_setting *setting, const char *value, struct error *error)

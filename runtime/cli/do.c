@@ -1,5 +1,7 @@
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,7 +16,7 @@ static const char help_head[] =
     "\n"
     "Runs a command that you do not trust. It sees the host's programs and libraries, and nothing else\n"
     "unless an option says so: no home folders, environment, network or processes. What it writes is\n"
-    "thrown away. Options marked + can be repeated.\n"
+    "thrown away. Options marked + can be repeated; csbx --help lists the flags.\n"
     "\n"
     "  csbx do --cow . --timeout 10s --allow-net example.org -- python3 job.py\n";
 
@@ -119,6 +121,27 @@ static bool is_interactive(void)
     return foreground < 0 || foreground == getpgrp();
 }
 
+/* A newcomer's first surprise is a program that the shell finds and the job does not. */
+static void explain_missing_program(const char *program, struct error *error)
+{
+    char path[PATH_MAX];
+    const char *folders = strchr(program, '/') ? "" : getenv("PATH") ?: "";
+    bool found = strchr(program, '/') && realpath(program, path);
+    while (!found && *folders && *program) {
+        int length = (int)strcspn(folders, ":");
+        snprintf(path, sizeof(path), "%.*s/%s", length, folders, program);
+        found = !access(path, X_OK);
+        folders += length + (folders[length] == ':');
+    }
+    struct error plain = *error;
+    if (found && !strstr(plain.text, "interpreter"))
+        error_set(error, plain.code, "%s; the host has %s, which a job sees only by --ro, --rw or --cow",
+                  plain.text, path);
+    else if (strchr(program, ' '))
+        error_set(error, plain.code, "%s; for a shell's command line, put sh -c before it", plain.text);
+    error->status = plain.status;
+}
+
 static int run_job(struct runtime_options *options, char **words, struct error *error)
 {
     CLEANUP(free_command_line)
@@ -137,7 +160,10 @@ static int run_job(struct runtime_options *options, char **words, struct error *
     if (read_policy(&line, &options->policy, error) ||
         job_config(&options->policy, line.command, is_interactive(), &request.config, error))
         return -error->code;
-    return container_run(options, &request, error);
+    int status = container_run(options, &request, error);
+    if (status < 0 && error->status && error->code == ENOENT && !options->policy.rootfs)
+        explain_missing_program(line.command[0], error);
+    return status;
 }
 
 /* The lifecycle names the field of config.json that is at fault, which means nothing to a job's caller. */

@@ -104,26 +104,41 @@ static const char *path_within(const char *path, const char *folder)
     return !strncmp(path, folder, length) && (!path[length] || path[length] == '/') ? path + length : NULL;
 }
 
-/* The caller's own working folder if the job sees it, or else the first folder that it was given to write. */
+/* Where the job sees the host's `folder`, by the nearest mount around it. NULL if there is none. */
+static char *find_in_mounts(struct job_draft *draft, const struct policy *policy, const char *folder)
+{
+    const struct policy_mount *nearest = NULL;
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        const struct policy_mount *mount = &policy->mounts[i];
+        if (path_within(folder, mount->source) && (!nearest || path_within(mount->source, nearest->source)))
+            nearest = mount;
+    }
+    return nearest ? draft_text(draft, "%s%s", nearest->destination, path_within(folder, nearest->source))
+                   : NULL;
+}
+
+/*
+ * The caller's working folder if the job sees it or anything in it, so that relative paths in the command
+ * mean what they did in the options. Otherwise the first folder that the job may write, or NULL.
+ */
 static char *choose_workdir(struct job_draft *draft, const struct policy *policy)
 {
     char working[PATH_MAX];
-    if (!policy->mount_count || !getcwd(working, sizeof(working)))
-        working[0] = '\0';
-    const struct policy_mount *nearest = NULL, *writable = NULL;
+    if (policy->mount_count && getcwd(working, sizeof(working))) {
+        char *shown = find_in_mounts(draft, policy, working);
+        for (size_t i = 0; !shown && working[1] && i < policy->mount_count; i++)
+            if (path_within(policy->mounts[i].destination, working))
+                shown = draft_text(draft, "%s", working);
+        if (shown)
+            return shown;
+    }
     for (size_t i = 0; i < policy->mount_count; i++) {
         const struct policy_mount *mount = &policy->mounts[i];
         struct stat status;
-        if (path_within(working, mount->source) &&
-            (!nearest || strlen(mount->source) > strlen(nearest->source)))
-            nearest = mount;
-        if (!writable && mount->kind != POLICY_READ_ONLY && !stat(mount->source, &status) &&
-            S_ISDIR(status.st_mode))
-            writable = mount;
+        if (mount->kind != POLICY_READ_ONLY && !stat(mount->source, &status) && S_ISDIR(status.st_mode))
+            return mount->destination;
     }
-    if (nearest)
-        return draft_text(draft, "%s%s", nearest->destination, path_within(working, nearest->source));
-    return writable ? writable->destination : NULL;
+    return NULL;
 }
 
 /* With `home` NULL, the sentry takes it from the root's /etc/passwd. */

@@ -59,9 +59,9 @@ shows_files() {
     ln -s "$WORK/hidden" data/link
     give_to_caller .
     run_audited --rw data/out:/data/out --ro data:/data --cow project --ro single:/etc/single -- sh -c '
-        cat /data/file /etc/single; echo two >/data/out/new; echo two >file; cat file
-        echo two >/data/file; echo two >/etc/single; cat /data/link ../hidden; true'
-    assert_status 0
+        cat /data/file /etc/single; echo two >/data/out/new; echo two >project/file; cat project/file
+        echo two >/data/file; echo two >/etc/single; cat /data/link hidden; true'
+    assert_output one one two
     assert_contains "$stderr" "/data/file: Read-only" "/etc/single: Read-only" "/data/link: No such file"
     [[ $(cat data/file data/out/new project/file single) == $'one\ntwo\none\none' ]]
     assert_audited '.event == "open" and .path == "/data/file" and .access == "read" and .result == "ok"' \
@@ -69,9 +69,6 @@ shows_files() {
         '.event == "open" and .path == "/data/file" and .access == "write" and .result == "EROFS"' \
         '.event == "open" and .result == "ENOENT" and (.path | test("/(link|hidden)$"))'
 
-    run_do --cow project -- sh -c 'echo two >file; cat file'
-    assert_output two
-    [[ $(<project/file) == one ]]
 }
 
 @test "--ro, --rw and --cow show what they name, and only --rw reaches the host" {
@@ -81,8 +78,12 @@ shows_files() {
 chooses_workdir() {
     mkdir -p project/source data
     give_to_caller .
-    run_do --ro data --cow project:/project -- pwd
+    run_do --ro data:/data --cow project:/project -- pwd
     assert_output /project
+    run_do --ro data --cow project -- ls -d data project/source
+    assert_output data project/source
+    run_do --cow project --workdir project/source -- pwd
+    assert_output "$WORK/project/source"
     run_do --cow project --workdir /usr/share -- pwd
     assert_output /usr/share
     run_do --rw project --workdir "$WORK/project/mistyped" -- pwd
@@ -137,10 +138,26 @@ uses_other_root() {
     run_do --rootfs bundle/rootfs --user app -- sh -c 'echo "$(id -u):$(id -g) $HOME"; touch /tmp/file'
     assert_output "70:71 /srv"
     [[ $(fingerprint bundle/rootfs) == "$before" ]]
+    run_do --rootfs bundle -- true
+    assert_do_refused "is a bundle; name the folder rootfs in it"
 }
 
 @test "--rootfs replaces the host's programs, has its own users, and stays as it was" {
     for_each_caller uses_other_root
+}
+
+limits_operations() {
+    run_audited --deny-syscall mkdir --allow-exec /bin/sh --allow-exec /bin/mkdir --allow-exec /bin/cat -- \
+        sh -c 'cat /etc/hostname; mkdir new; ls'
+    assert_status 126
+    [[ $output == csbx ]]
+    assert_contains "$stderr" "Operation not permitted" "ls: Permission denied" "add --allow-exec"
+    assert_audited '.event == "refusal" and .rule == "deny-syscall" and .subject == "mkdir"' \
+        '.event == "refusal" and .rule == "allow-exec" and (.path | endswith("/ls"))'
+}
+
+@test "--deny-syscall and --allow-exec refuse what they should, and only that" {
+    for_each_caller limits_operations
 }
 
 ends_with_status() {
@@ -150,6 +167,9 @@ ends_with_status() {
     assert_status 137
     run -127 --separate-stderr caller_csbx 'do' -- no-such-program
     assert_refused no-such-program
+    install /bin/true program
+    run -127 --separate-stderr caller_csbx 'do' -- ./program
+    assert_refused "the host has $WORK/program, which a job sees only by --ro"
     run_do -- /etc/passwd
     assert_status 126
     assert_refused /etc/passwd
@@ -219,7 +239,8 @@ refuses_bad_options() {
     refused '--cow: expected SRC or SRC:DEST' --cow file:/data:ro
     refused '--ro: nothing can be shown at /' --ro /
     refused "--rootfs: $WORK/file is not a folder" --rootfs file
-    refused '--workdir: expected an absolute path' --workdir relative
+    refused '--workdir: /etc/passwd: not a directory' --workdir /etc/passwd
+    refused 'cannot set up the sandbox: /usr: is a directory' --ro file:/usr
     refused '--env: expected NAME or NAME=VALUE' --env =value
     refused '--user: no user "no-such-user"' --user no-such-user
     refused '--user: no user "4294967295"' --user 4294967295
