@@ -31,7 +31,7 @@ make_archive() {
 
 EVERY_CHANGE='mv moved elsewhere; rm -r gone redone becomes-*; mkdir redone becomes-folder; echo new >redone/new
     echo text >becomes-file; echo more >>file; ln file link; chmod 640 file; ln -s /etc/passwd symlink; mkfifo fifo
-    : <>opened; seq 100000 >large; truncate -s 1M sparse; long=$(printf %0200d 0); mkdir -p $long/$long
+    ln -P symlink second-symlink; : <>opened; seq 100000 >large; truncate -s 1M sparse; long=$(printf %0200d 0); mkdir -p $long/$long
     ln -s $long/$long $long/link; echo text >$long/$long/$(printf "\377"); chmod 555 $long/$long'
 
 round_trip() {
@@ -47,7 +47,7 @@ round_trip() {
 
     "${AS_CALLER[@]}" cp -a project copy
     run_changes "$CHANGES" --apply project
-    assert_output "applied 15 changes to project, and left 1 outside the sandbox's /work"
+    assert_output "applied 16 changes to project, and left 1 outside the sandbox's /work"
     diff <(describe expected) <(describe project)
     run_changes "$CHANGES" --from /work --apply copy
     diff <(describe expected) <(describe copy)

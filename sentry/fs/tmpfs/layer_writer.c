@@ -98,16 +98,20 @@ int layer_writer_add(struct layer_writer *writer, const char *path, struct dentr
                               inode->uid,           inode->gid, 0,    inode->modified.tv_sec,
                               inode->special_device};
     char text[PATH_MAX + 1];
-    if (S_ISDIR(inode->mode)) {
+    if (!err && !S_ISDIR(inode->mode) && inode->links > 1)
+        err = find_first_name(writer, inode, path, &entry.link);
+    if (err)
+        return err;
+    if (entry.link) {
+        entry.type = LNKTYPE;
+    } else if (S_ISDIR(inode->mode)) {
         memcpy(stpcpy(text, path), "/", 2);
         entry.path = text;
-    } else if (!err && S_ISLNK(inode->mode)) {
+    } else if (S_ISLNK(inode->mode)) {
         err = inode->ops->readlink(NULL, dentry, text);
         entry.link = text;
-    } else if (!err && S_ISREG(inode->mode)) {
-        err = inode->links > 1 ? find_first_name(writer, inode, path, &entry.link) : 0;
-        entry.type = entry.link ? LNKTYPE : REGTYPE;
-        entry.size = entry.link ? 0 : (uint64_t)inode->size;
+    } else if (S_ISREG(inode->mode)) {
+        entry.size = (uint64_t)inode->size;
     }
     if (!err)
         err = add_header(writer, &entry);
