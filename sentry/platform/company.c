@@ -14,17 +14,21 @@
 #define FOLLOW_FOR (3 * MILLISECOND)
 /* A thread that waits again within so many calls is taking turns with another. */
 #define CALLS_IN_A_TURN 2
+/* While threads overlap, the host chooses this often, in case two have come to share a processor unseen. */
+#define LET_HOST_CHOOSE_EVERY 16
 
 static struct {
     const struct thread *thread; /* the last to be let go, unless it has waited or ended since */
     const struct thread *parent; /* that has just made it, and is expected to wait for it */
-    int processor;
+    int processor;               /* -1 if the host chose */
+    unsigned releases;
     int64_t overlap_until, follow_until;
 } latest;
 
 void company_arrived(struct thread *thread)
 {
-    bool overlaps = latest.thread && thread != latest.thread && thread != latest.parent;
+    bool overlaps =
+        latest.thread && thread != latest.thread && thread != latest.parent && !latest.thread->takes_turns;
     if (thread->calls_in_turn <= CALLS_IN_A_TURN + 1)
         thread->calls_in_turn++;
     if (!overlaps && !latest.follow_until)
@@ -68,7 +72,11 @@ enum place company_release(const struct thread *thread)
         latest.parent = NULL;
     latest.thread = thread;
     latest.processor = here;
-    return PLACE_HERE;
+    if (++latest.releases % LET_HOST_CHOOSE_EVERY || thread->takes_turns ||
+        clock_now() > latest.overlap_until)
+        return PLACE_HERE;
+    latest.processor = -1;
+    return PLACE_ANYWHERE;
 }
 
 bool company_follow(void)
