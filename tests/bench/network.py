@@ -1,18 +1,19 @@
 """The network's groups. They run in the namespaces that the end-to-end tests use; see testbed.sh there."""
 
 import json
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from bundle import DESCRIPTORS, Bundle, output_of
-from model import REPOSITORY, Failure, Figure, Runtime, Settings, Trial
+from bundle import DESCRIPTORS, Bundle, debian_root, output_of
+from model import COMPARED, CSBX, REPOSITORY, RUNC, RUNSC, Failure, Figure, Runtime, Settings, Trial
 
 FIXTURES = REPOSITORY / "tests/e2e/network"
 LOOPBACK, PEER = "127.0.0.1", "192.0.2.1"
 
-IPERF3_SERVER = "iperf3 --server --daemon; until ss -Hltn | grep -q :5201; do sleep 0.02; done"
+IPERF3_SERVER = "iperf3 --server --daemon; until grep -q :1451 /proc/net/tcp*; do sleep 0.02; done"
 ECHO_SERVER = "python3 /mnt/echo.py serve </dev/null >/dev/null 2>&1"
 
 FEW, MANY = 10, 10_000
@@ -46,7 +47,8 @@ def iperf3(settings: Settings) -> Iterator[Sequence[Trial]]:
                 raise Failure(result["error"])
             return [result["end"]["sum_received"]["bits_per_second"] / 1e9]
 
-        return Trial([Figure(f"iperf3, {name}", "Gbit/s", least_ratio=least_ratio)], run)
+        return Trial([Figure(f"iperf3, {name}", "Gbit/s", least_ratio=least_ratio)], run,
+                     (RUNC, CSBX, RUNSC) if link == "none" else (RUNC, CSBX))
 
     with testbed(settings, IPERF3_SERVER) as bundle:
         yield [
@@ -55,6 +57,21 @@ def iperf3(settings: Settings) -> Iterator[Sequence[Trial]]:
               for link in ("packet", "relay")
               for verb, flag in (("sends", ""), ("receives", "--reverse"))),
         ]
+
+
+@contextmanager
+def nginx(settings: Settings) -> Iterator[Sequence[Trial]]:
+    def run(runtime: Runtime) -> list[float]:
+        script = ("nginx -e stderr -c /opt/nginx.conf; "
+                  f"wrk --threads 1 --connections 32 --duration {settings.seconds} http://{LOOPBACK}:80/")
+        output = bundle.run(runtime, script, settings.seconds + 15)
+        rate = re.search(r"Requests/sec: *([\d.]+)", output)
+        if not rate or not float(rate[1]) or "Non-2xx" in output or "Socket errors" in output:
+            raise Failure(f"requests failed: {output}")
+        return [float(rate[1]) / 1000]
+
+    bundle = Bundle(debian_root(REPOSITORY / "tests/bench/web-packages"))
+    yield [Trial([Figure("nginx under wrk, loopback", "k/s")], run, COMPARED)]
 
 
 @contextmanager

@@ -1,0 +1,47 @@
+"""The groups that guest/calls.c times from inside: single calls, and two busy processes against one."""
+
+import base64
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from bundle import Bundle
+from model import COMPARED, CSBX, NO_FAST_PATH, RUNC, RUNSC, Figure, Runtime, Settings, Trial
+
+CALLS = {"stat": Figure("stat", "µs"), "open": Figure("open and close", "µs"),
+         "read": Figure("a 4 KiB read", "µs"), "pipe": Figure("a pipe round trip", "µs"),
+         "fork": Figure("fork", "µs"), "exec": Figure("fork and exec", "µs")}
+SCALING = Figure("two busy processes over one", "×")
+
+
+@contextmanager
+def with_program(settings: Settings) -> Iterator[Bundle]:
+    """The root's own compiler builds /mnt/calls, so that it uses the C library that the jobs use."""
+    script = "gcc -O2 -o calls /opt/calls.c; base64 calls"
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        program = Path(folder, "calls")
+        program.write_bytes(base64.b64decode(Bundle(settings.rootfs).run(settings.baseline, script, 60)))
+        program.chmod(0o755)
+        yield Bundle(settings.rootfs, {"/mnt": Path(folder)})
+
+
+@contextmanager
+def single(settings: Settings) -> Iterator[Sequence[Trial]]:
+    def run(runtime: Runtime) -> list[float]:
+        return [float(word) for word in bundle.run(runtime, f"/mnt/calls {' '.join(CALLS)}", 60).split()]
+
+    with with_program(settings) as bundle:
+        yield [Trial(list(CALLS.values()), run, COMPARED)]
+
+
+@contextmanager
+def busy(settings: Settings) -> Iterator[Sequence[Trial]]:
+    def run(runtime: Runtime) -> list[float]:
+        script = f"for processes in 1 2; do /mnt/calls busy $processes {settings.seconds / 2}; done"
+        one, two = map(float, bundle.run(runtime, script, settings.seconds + 15).split())
+        return [one / 1000, two / 1000, two / one]
+
+    with with_program(settings) as bundle:
+        yield [Trial([Figure("steps of one busy process", "k/s"), Figure("steps of two", "k/s"), SCALING],
+                     run, (RUNC, CSBX, RUNSC, NO_FAST_PATH))]

@@ -1,0 +1,77 @@
+"""Whole containers, timed from outside: the jobs of jobs.json, and the shortest run there is."""
+
+import functools
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import host
+from bundle import Bundle, output_of
+from model import (COMPARED, CRUN, CSBX, NO_FAST_PATH, PTRACE, REPOSITORY, RUNC, RUNSC, STRICT, Failure,
+                   Figure, Runtime, Settings, Trial)
+
+JOBS: dict[str, str] = json.loads((REPOSITORY / "tests/bench/jobs.json").read_text())
+WALL = {name: Figure(f"{name}, wall", "ms") for name in JOBS}
+CPU = {name: Figure(f"{name}, CPU", "ms") for name in JOBS}
+START = Figure("start to exit of true", "ms")
+
+# These print what a job has done, where its status and output do not show it. Each runtime has one run
+# that is not timed, with the check after the job. The tar job removes its tree, so its check makes another.
+CHECKS = {
+    "shell": "echo $i",
+    "make": "cksum *.o",
+    "tar": "ls -A && tar cf - -C /usr include | tar xf - && diff -r --no-dereference include /usr/include",
+    "git": "git rev-parse 'HEAD^{tree}'",
+    "redis": "wait $!",
+}
+LONG_JOBS = {"read"}
+SLOW_RUNTIMES = (RUNSC, NO_FAST_PATH, PTRACE, STRICT)
+MOST_SECONDS = 300
+
+
+def timed(settings: Settings, runtime: Runtime, command: Sequence[str]) -> tuple[str, float, float]:
+    """The output, and the milliseconds of wall and CPU time."""
+    with Bundle(settings.rootfs).container(runtime, command) as container:
+        cpu, wall = settings.meter(), time.perf_counter()
+        output = output_of(container.command(), MOST_SECONDS)
+        wall, cpu = time.perf_counter() - wall, settings.meter() - cpu
+    return output, wall * 1000, cpu * 1000
+
+
+def job_trial(settings: Settings, name: str) -> Trial:
+    checked: set[str] = set()
+
+    @functools.cache
+    def expected(script: str) -> str:
+        """This first run also fills the page cache."""
+        return timed(settings, settings.baseline, ["sh", "-c", script])[0]
+
+    def compared(runtime: Runtime, script: str) -> list[float]:
+        right = expected(script)
+        output, wall, cpu = timed(settings, runtime, ["sh", "-c", script])
+        if output != right:
+            raise Failure(f"the output is {output[:200]!r}, and should be {right[:200]!r}")
+        return [wall, cpu]
+
+    def run(runtime: Runtime) -> list[float]:
+        if name in CHECKS and runtime.name not in checked:
+            compared(runtime, f"{JOBS[name]} && {CHECKS[name]}")
+            checked.add(runtime.name)
+        return compared(runtime, JOBS[name])
+
+    return Trial([WALL[name], CPU[name]], run, COMPARED, once=SLOW_RUNTIMES if name in LONG_JOBS else ())
+
+
+@contextmanager
+def jobs(settings: Settings) -> Iterator[Sequence[Trial]]:
+    yield [job_trial(settings, name) for name in JOBS]
+
+
+@contextmanager
+def start(settings: Settings) -> Iterator[Sequence[Trial]]:
+    def run(runtime: Runtime) -> list[float]:
+        return [timed(settings, runtime, ["true"])[1]]
+
+    with host.one_cgroup_version():
+        yield [Trial([START], run, (RUNC, CSBX, RUNSC, CRUN), repeats=10)]

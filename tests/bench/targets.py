@@ -1,0 +1,69 @@
+"""What csbx aims for. A target whose figures were not all measured is left out."""
+
+import operator
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import calls
+import idle
+import jobs
+from model import AUDIT, CRUN, CSBX, RUNC, RUNSC, Figure, Result
+
+RELATIONS = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}
+GEOMETRIC_MEAN = Figure("geometric mean, wall", "ms")
+# A thousandth of a core.
+UNMEASURABLE_MS_A_SECOND = 1
+
+
+@dataclass(frozen=True)
+class Verdict:
+    measure: str
+    value: float
+    relation: str
+    bound: float
+
+    @property
+    def met(self) -> bool:
+        return bool(RELATIONS[self.relation](self.value, self.bound))
+
+
+def summarise(results: Sequence[Result]) -> list[Result]:
+    """The jobs' geometric mean, for each runtime that ran them all."""
+    walls = [result.medians for result in results if result.figure in jobs.WALL.values()]
+    if len(walls) < len(jobs.WALL):
+        return []
+    return [Result(GEOMETRIC_MEAN, {runtime: [statistics.geometric_mean(wall[runtime] for wall in walls)]
+                                    for runtime in walls[0] if all(runtime in wall for wall in walls)})]
+
+
+def judge(results: Sequence[Result]) -> Iterator[Verdict]:
+    medians: Mapping[Figure, Mapping[str, float]] = {result.figure: result.medians for result in results}
+
+    def ratio(figure: Figure, over: str, under: str, relation: str, bound: float) -> Iterator[Verdict]:
+        row = medians.get(figure, {})
+        if over in row and under in row:
+            yield Verdict(f"{figure.name}: {over} / {under}", row[over] / row[under], relation, bound)
+
+    def value(figure: Figure, relation: str, bound: float) -> Iterator[Verdict]:
+        if CSBX in medians.get(figure, {}):
+            yield Verdict(f"{figure.name} ({figure.unit})", medians[figure][CSBX], relation, bound)
+
+    yield from ratio(GEOMETRIC_MEAN, CSBX, RUNC, "≤", 1.5)
+    yield from ratio(GEOMETRIC_MEAN, RUNSC, CSBX, "≥", 3)
+    for name in jobs.JOBS:
+        yield from ratio(jobs.WALL[name], RUNSC, CSBX, "≥", 1.5)
+        yield from ratio(jobs.CPU[name], CSBX, RUNSC, "<", 1)
+    for name in ("stat", "open", "read", "pipe"):
+        yield from ratio(calls.CALLS[name], CSBX, RUNSC, "<", 1)
+    yield from ratio(calls.CALLS["exec"], CSBX, RUNC, "≤", 2)
+    yield from ratio(jobs.START, CSBX, CRUN, "≤", 1)
+    yield from value(idle.MEMORY, "≤", 4)
+    yield from value(idle.CPU, "≤", UNMEASURABLE_MS_A_SECOND)
+    yield from value(calls.SCALING, "≥", 1.7)
+    yield from ratio(GEOMETRIC_MEAN, AUDIT, CSBX, "≤", 1.1)
+    for figure in medians:
+        if figure.least_ratio:
+            yield from ratio(figure, CSBX, RUNC, "≥", figure.least_ratio)
+        if figure.most:
+            yield from value(figure, "≤", figure.most)
