@@ -144,8 +144,8 @@ static void explain_missing_program(const char *program, struct error *error)
 
 static int run_job(struct runtime_options *options, char **words, struct error *error)
 {
-    CLEANUP(free_command_line)
-    struct command_line line = {.options = BUFFER_INIT(MIB), .policy_file = options->policy_file};
+    CLEANUP(free_command_line) struct command_line line = {.options = BUFFER_INIT(MIB), .command = words};
+    line.policy_file = options->policy_file;
     if (split_command_line(words, &line, error))
         return -error->code;
     if (line.wants_help)

@@ -85,14 +85,21 @@ static void add_bind(struct job_draft *draft, const char *source, const char *de
     buffer_append(&draft->mounts, &mount, sizeof(mount));
 }
 
-/* Returns whether it was text, and has been copied. */
-static bool add_copy(struct job_draft *draft, const char *source, const char *destination)
+/* Returns whether it was text, and has been copied. Without its time, caches of it in /usr would be stale. */
+static bool add_copy(struct job_draft *draft, const char *source, const char *destination,
+                     struct timespec modified)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_COPIED_BYTES);
     AUTO_CLOSE int fd = open(source, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0 || buffer_read_fd(&text, fd) || strlen(buffer_text(&text)) != text.size)
         return false;
-    draft_add_file(draft, destination, S_IFREG | 0644, buffer_text(&text));
+    struct oci_file file = {
+        .path = draft_text(draft, "%s", destination),
+        .mode = S_IFREG | 0644,
+        .text = draft_copy(draft, buffer_text(&text), text.size + 1),
+        .modified = modified,
+    };
+    buffer_append(&draft->files, &file, sizeof(file));
     return true;
 }
 
@@ -112,7 +119,8 @@ static void add_path(struct job_draft *draft, const char *path)
         return;
     }
     bool is_file = S_ISREG(status.st_mode);
-    if (is_file && (size_t)status.st_size < MOST_COPIED_BYTES && add_copy(draft, source, path))
+    if (is_file && (size_t)status.st_size < MOST_COPIED_BYTES &&
+        add_copy(draft, source, path, status.st_mtim))
         return;
     if (is_file || S_ISDIR(status.st_mode))
         add_bind(draft, source, path);

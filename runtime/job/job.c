@@ -17,7 +17,7 @@
 
 #define TEXT(...) #__VA_ARGS__
 
-/* What all jobs have in common. The capabilities count only in the sentry, and only root keeps them. */
+/* What all jobs have in common. The capabilities count only in the sentry, and only root has them. */
 static const char common_config[] = TEXT({
     "process" : {
         "args" : ["sh"],
@@ -35,11 +35,8 @@ static const char common_config[] = TEXT({
         {"destination" : "/proc", "type" : "proc"},
         {"destination" : "/sys", "type" : "sysfs", "options" : ["ro"]},
         {"destination" : "/sys/fs/cgroup", "type" : "cgroup", "options" : ["ro"]},
-        {"destination" : "/dev", "type" : "tmpfs", "options" : [ "nosuid", "mode=755" ]}, {
-            "destination" : "/dev/pts",
-            "type" : "devpts",
-            "options" : [ "ptmxmode=0666", "mode=0620", "gid=5" ]
-        },
+        {"destination" : "/dev", "type" : "tmpfs", "options" : [ "nosuid", "mode=755" ]},
+        {"destination" : "/dev/pts", "type" : "devpts", "options" : [ "ptmxmode=666", "gid=5" ]},
         {"destination" : "/dev/shm", "type" : "tmpfs", "options" : [ "nosuid", "nodev" ]}
     ],
     "linux" : {"namespaces" : [ {"type" : "pid"}, {"type" : "mount"} ]}

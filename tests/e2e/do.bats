@@ -205,6 +205,9 @@ on_terminal() {
         python3 -c "import socket, ssl; print(socket.getservbyname(\"https\"), socket.gethostbyname(\"localhost\"),
             ssl.create_default_context().cert_store_stats()[\"x509_ca\"] > 0)"'
     assert_output 42 first 2 root "443 127.0.0.1 True"
+    # With another time, a copied file would make caches in /usr stale.
+    run_do -- stat -L -c %y /etc/debian_version /etc/os-release
+    [[ $output == "$(stat -L -c %y /etc/debian_version /etc/os-release)" ]]
 }
 
 @test "--help states the default ceilings, and the reference has every option" {
