@@ -117,10 +117,9 @@ int ceilings_start(struct error *error)
     ceilings.cpu_check.expire = check_cpu_time;
     if (ceilings.of.timeout)
         loop_arm(&ceilings.deadline, time_add(clock_now(), (int64_t)ceilings.of.timeout));
-    if (ceilings.of.cpu_time) {
-        ceilings.cpu_time_at_start = cpu_time();
+    ceilings.cpu_time_at_start = cpu_time();
+    if (ceilings.of.cpu_time)
         check_cpu_time(&ceilings.cpu_check);
-    }
     warden_review();
     int err = cgroup_meters_watch_oom(&ceilings.meters, &ceilings.oom);
     return err ? error_system(error, -err, "cannot watch the cgroup") : 0;
@@ -149,5 +148,5 @@ void ceilings_finish(void)
     uint64_t counted = cpu_time(), peak = cgroup_meters_peak_memory(&ceilings.meters);
     if (!peak)
         peak = MAX(warden_peak_memory(), (uint64_t)reaped.ru_maxrss * KIB);
-    outcome_set_usage(MAX(time, counted), peak);
+    outcome_set_usage(MAX(time, counted) - ceilings.cpu_time_at_start, peak);
 }
