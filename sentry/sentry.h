@@ -85,6 +85,7 @@ enum sentry_message_type {
     MESSAGE_SPAWNED, /* the init if any, then the first process: each is the F_SETOWN of the attached file */
     MESSAGE_CREATED,
     MESSAGE_FAILED, /* with `error`: the creation, or the exec `id` */
+    MESSAGE_LOADED, /* the first process, after MESSAGE_START */
     MESSAGE_STARTED,
     MESSAGE_EXITED, /* the exec `id`, with the wait status `number` */
     MESSAGE_HELD,

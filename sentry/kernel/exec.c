@@ -48,6 +48,8 @@ void exec_discard(struct task *task)
     struct exec_plan *plan = task->exec;
     if (!plan)
         return;
+    if (plan->ended)
+        plan->ended();
     buffer_free(&plan->arguments.bytes);
     buffer_free(&plan->environment.bytes);
     stop_running(plan->files[STUB_PROGRAM]);
