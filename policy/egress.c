@@ -80,7 +80,7 @@ static bool leads_to(const struct egress_rule *rule, const struct egress_destina
                ip_address_equal(address, &(struct ip_address){{[15] = 1}});
     if (rule->kind == EGRESS_ADDRESSES)
         return ip_address_is_v4(address) == ip_address_is_v4(&rule->address) &&
-               egress_prefix_holds(&rule->address, rule->bits, address);
+               ip_address_starts_alike(&rule->address, address, rule->bits);
     return destination->name && matches_name(rule, destination->name);
 }
 

@@ -48,7 +48,6 @@ struct egress_range {
 
 /* The narrowest that holds the address. */
 struct egress_range egress_closed_range(const struct ip_address *address);
-bool egress_prefix_holds(const struct ip_address *prefix, unsigned bits, const struct ip_address *address);
 
 /* egress.c */
 

@@ -51,17 +51,10 @@ static const struct {
     {V6(8, 0xff), MULTICAST},
 };
 
-bool egress_prefix_holds(const struct ip_address *prefix, unsigned bits, const struct ip_address *address)
-{
-    size_t whole = bits / 8;
-    return !memcmp(prefix, address, whole) &&
-           (!(bits % 8) || !((prefix->bytes[whole] ^ address->bytes[whole]) >> (8 - bits % 8)));
-}
-
 static struct egress_range find_range(const struct ip_address *address)
 {
     for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
-        if (egress_prefix_holds(&ranges[i].prefix, ranges[i].bits, address))
+        if (ip_address_starts_alike(&ranges[i].prefix, address, ranges[i].bits))
             return (struct egress_range){ranges[i].what, ranges[i].bits};
     return (struct egress_range){0};
 }

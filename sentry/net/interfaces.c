@@ -79,9 +79,9 @@ const struct net_address *interfaces_find_address(const struct ip_address *addre
 static bool prefix_contains(const struct tcpip_prefix *prefix, const struct ip_address *address)
 {
     bool v4 = ip_address_is_v4(address);
-    size_t bits = prefix->length + (v4 ? 8U * IP_V4_OFFSET : 0), whole = bits / 8;
-    return v4 == ip_address_is_v4(&prefix->address) && !memcmp(&prefix->address, address, whole) &&
-           (!(bits % 8) || !((prefix->address.bytes[whole] ^ address->bytes[whole]) >> (8 - bits % 8)));
+    size_t bits = prefix->length + (v4 ? 8U * IP_V4_OFFSET : 0);
+    return v4 == ip_address_is_v4(&prefix->address) &&
+           ip_address_starts_alike(&prefix->address, address, bits);
 }
 
 static bool is_better(const struct tcpip_route *route, const struct tcpip_route *than)

@@ -36,6 +36,14 @@ static inline bool ip_address_is_v4(const struct ip_address *address)
     return memcmp(address, &IP_ADDRESS_V4(0, 0, 0, 0), IP_V4_OFFSET) == 0;
 }
 
+/* Whether the first `bits` of the 128 are equal. */
+static inline bool ip_address_starts_alike(const struct ip_address *a, const struct ip_address *b,
+                                           size_t bits)
+{
+    size_t whole = bits / 8;
+    return !memcmp(a, b, whole) && (!(bits % 8) || !((a->bytes[whole] ^ b->bytes[whole]) >> (8 - bits % 8)));
+}
+
 /* :: or 0.0.0.0. */
 static inline bool ip_address_is_any(const struct ip_address *address)
 {

@@ -10,10 +10,8 @@ static bool prefix_contains(const struct tcpip_prefix *prefix, const struct ip_a
     bool v4 = ip_address_is_v4(address);
     if (v4 != ip_address_is_v4(&prefix->address))
         return false;
-    size_t bits = prefix->length + (v4 ? IP_V4_OFFSET * 8U : 0), bytes = bits / 8;
-    if (memcmp(prefix->address.bytes, address->bytes, bytes) != 0)
-        return false;
-    return bits % 8 == 0 || (prefix->address.bytes[bytes] ^ address->bytes[bytes]) >> (8 - bits % 8) == 0;
+    size_t bits = prefix->length + (v4 ? IP_V4_OFFSET * 8U : 0);
+    return ip_address_starts_alike(&prefix->address, address, bits);
 }
 
 bool tcpip_is_local(const struct tcpip *stack, const struct ip_address *address)
