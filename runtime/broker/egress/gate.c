@@ -127,7 +127,8 @@ bool gate_admit_finding(const struct contact *contact, const struct finding *fin
     struct contact asked = *contact;
     if (finding->port)
         asked.remote.port = finding->port;
-    if (!finding->name[0] || !judge(&asked.remote, finding->name))
+    struct egress_destination destination = {asked.remote, .name = finding->name};
+    if (!finding->name[0] || !egress_refusal(&rules, &destination))
         return true;
     AUTO_BUFFER struct buffer why = BUFFER_INIT(TEXT_BYTES);
     buffer_printf(&why, "named in a request to an address of %s", contact->name);
