@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Network rules and ceilings, against the servers of internet.bash.
-# shellcheck disable=SC2016,SC2154 # for the guest's shell; bats sets stderr
+# shellcheck disable=SC2016,SC2034,SC2154 # for the guest's shell; the helpers use and set variables
 
 load helpers
 load 'do'
@@ -232,4 +232,11 @@ container() {
     assert_audited '.event == "lookup" and .name == "www.example.test" and .addresses == ["203.0.113.1"]' \
         '.event == "disconnect" and .address == "203.0.113.1:9" and .name == "www.example.test"'
     assert_not_audited '.event == "refusal"'
+}
+
+@test "a relay that is not guarded passes on resets too" {
+    container python3 /mnt/guest.py streams
+    run_bundle --network=relay
+    assert_output
+    assert_seen "discarded 0 reset"
 }

@@ -106,7 +106,8 @@ def datagrams():
 
 def query(name, kind=1, tail=b""):
     labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
-    return struct.pack("!6H", 0x1234, 0x100, 1, 0, 0, bool(tail)) + labels + struct.pack("!BHH", 0, kind, 1) + tail
+    header = struct.pack("!6H", 0x1234, 0x100, 1, 0, 0, bool(tail))
+    return header + labels + struct.pack("!BHH", 0, kind, 1) + tail
 
 
 def lookups():
@@ -162,7 +163,8 @@ def in_records(record, size):
 
 
 def disguises():
-    good, bad = (f"GET /hello HTTP/1.1\r\nHost: {host}\r\n\r\n".encode() for host in (WWW, "secret.other.test"))
+    good = f"GET /hello HTTP/1.1\r\nHost: {WWW}\r\n\r\n".encode()
+    bad = good.replace(WWW.encode(), b"secret.other.test")
     expect(exchange(7, good, good), "answered")
     expect(exchange(7, good, bad), "refused")
     expect(exchange(7, good.replace(b"/hello", b"http://secret.other.test/")), "refused")

@@ -5,12 +5,12 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define CALLS 100000
 #define CALLS_PER_CONNECTION 200
+#define FLIPS_PER_REST 50001
 #define ALLOWED 0xcb007101   /* 203.0.113.1 */
 #define FORBIDDEN 0xcb007102 /* 203.0.113.2 */
 
@@ -20,8 +20,9 @@ static void *flip(void *unused)
 {
     for (unsigned turn = 0;; turn++) {
         __atomic_store_n(&target.sin_addr.s_addr, htonl(turn % 2 ? ALLOWED : FORBIDDEN), __ATOMIC_RELAXED);
-        if (turn % 1001 == 0)
-            sched_yield();
+        /* The sentry and the broker need the processor too. */
+        if (turn % FLIPS_PER_REST == 0)
+            usleep(50);
     }
     return NULL;
 }

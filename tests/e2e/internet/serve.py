@@ -186,11 +186,12 @@ def serve_datagrams(server, handler):
 
 
 def main():
-    commands = ["link set lo up"] + [f"address add {each} dev lo" + " nodad" * (":" in each) for each in ADDRESSES]
+    commands = ["link set lo up"]
+    commands += [f"address add {each} dev lo" + " nodad" * (":" in each) for each in ADDRESSES]
     subprocess.run(["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
     streams = {80: web, 8080: web, 443: secure_web, 7: echo, 22: greet, 9: discard, 13: reset, 53: dns_stream}
     for port, handler in streams.items():
-        listener = socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=4096)
+        listener = socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
         spawn(serve_streams, listener, handler)
     for address in ADDRESSES + ["127.0.0.1"]:
         for port, handler in {7: echo_datagram, 53: dns_datagram}.items():
