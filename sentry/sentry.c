@@ -15,6 +15,7 @@
 #include "sentry/fs/tty/tty.h"
 #include "sentry/hooks.h"
 #include "sentry/kernel/audit.h"
+#include "sentry/kernel/exec.h"
 #include "sentry/kernel/hold.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/kernel/worker.h"
@@ -45,6 +46,19 @@ static void announce_held(void)
     tell_broker((struct sentry_message){.type = MESSAGE_HELD, .id = hold_id}, -1);
 }
 
+static void announce_loaded(void)
+{
+    tell_broker((struct sentry_message){.type = MESSAGE_LOADED}, -1);
+}
+
+static void start_first(void)
+{
+    struct task *task = process_leader(first.process);
+    if (task && task->exec)
+        task->exec->ended = announce_loaded;
+    launch_start(&first);
+}
+
 /* As from a process outside the guests' pid namespace, which even pid 1 is not spared. */
 static void send_signal(struct process *process, int signal)
 {
@@ -64,7 +78,7 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
     }
     switch (message.type) {
     case MESSAGE_START:
-        launch_start(&first);
+        start_first();
         break;
     case MESSAGE_SIGNALLED:
         signal_notify(first.process);

@@ -34,8 +34,9 @@ struct client {
 static struct {
     struct loop_watch listener;
     struct timer accept_again;
-    struct client *owner;  /* the creator, until it detaches */
-    struct client *holder; /* waits for the guests to be held */
+    struct client *owner;   /* the creator, until it detaches */
+    struct client *holder;  /* waits for the guests to be held */
+    struct client *starter; /* waits for the program to be loaded */
     bool started;
 } server;
 
@@ -64,6 +65,14 @@ static int on_detach(struct client *client, const struct control_request *reques
     return 0;
 }
 
+static void on_loaded(void)
+{
+    if (server.starter)
+        control_reply(server.starter->watch.fd, NULL, 0);
+    server.starter = NULL;
+}
+
+/* Whoever calls `start` may signal the program next. The creator does not wait: it has streams to copy. */
 static int on_start(struct client *client, const struct control_request *request, struct error *error)
 {
     if (server.started)
@@ -71,7 +80,12 @@ static int on_start(struct client *client, const struct control_request *request
     if (!sandbox_is_running())
         return error_set(error, ESRCH, "cannot start a container that has stopped");
     server.started = true;
-    return broker_start_workload(error);
+    int err = broker_start_workload(error);
+    if (err || client == server.owner)
+        return err;
+    server.starter = client;
+    sandbox_await_loading(on_loaded);
+    return NO_REPLY;
 }
 
 static int on_signal(struct client *client, const struct control_request *request, struct error *error)
@@ -206,6 +220,8 @@ static void remove_client(struct client *client)
 {
     if (client->has_exec)
         sandbox_exec_forget(&client->exec);
+    if (client == server.starter)
+        server.starter = NULL;
     if (client == server.holder)
         server.holder = NULL;
     if (client == server.owner) {

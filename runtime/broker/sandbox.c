@@ -24,6 +24,8 @@ static struct {
 
     struct timer grace;
     bool killed, sentry_killed;
+    struct timer loading;
+    void (*loaded)(void);
     void (*held)(void);
     uint64_t hold_id;
     bool paused, throttled; /* the guests are held while either is so */
@@ -97,6 +99,15 @@ static void on_held(uint64_t id)
     held();
 }
 
+static void end_loading(struct timer *unused)
+{
+    void (*loaded)(void) = sandbox.loaded;
+    sandbox.loaded = NULL;
+    loop_disarm(&sandbox.loading);
+    if (loaded)
+        loaded();
+}
+
 static void on_message(const struct sentry_message *message)
 {
     switch (message->type) {
@@ -104,6 +115,9 @@ static void on_message(const struct sentry_message *message)
     case MESSAGE_FAILED:
     case MESSAGE_EXITED:
         sandbox_exec_handle(message);
+        break;
+    case MESSAGE_LOADED:
+        end_loading(NULL);
         break;
     case MESSAGE_HELD:
         on_held(message->id);
@@ -127,6 +141,13 @@ int sandbox_serve(struct error *error)
 void sandbox_start(void)
 {
     channel_send(MESSAGE_START, 0, 0);
+}
+
+void sandbox_await_loading(void (*loaded)(void))
+{
+    sandbox.loaded = loaded;
+    sandbox.loading.expire = end_loading;
+    loop_arm(&sandbox.loading, clock_now() + SECOND);
 }
 
 void sandbox_signal(int signal)
@@ -198,6 +219,7 @@ void sandbox_reap(void)
             sandbox.init = 0;
         if (pid == sandbox.first) {
             sandbox.first = 0;
+            end_loading(NULL);
             sandbox.first_status = status;
         } else if (pid == sandbox.sentry) {
             sandbox.sentry = 0;

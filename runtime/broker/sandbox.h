@@ -25,6 +25,9 @@ int sandbox_serve(struct error *error);
 
 /* Lets the first process run its program. */
 void sandbox_start(void);
+/* After that: calls `loaded` when the program has been loaded or has ended, and within a second at any rate.
+ */
+void sandbox_await_loading(void (*loaded)(void));
 
 /* To the first process (with `options.init`, the command), or to every guest. SIGKILL is sandbox_kill(). */
 void sandbox_signal(int signal);

@@ -426,3 +426,15 @@ has_stopped_under_runc() {
     assert_refused --log-format xml
     csbx --systemd-cgroup=false --rootless=true --cgroup-manager disabled --debug list
 }
+
+@test "start returns once the program has been loaded, and succeeds even if it ends at once" {
+    set_command sleep 60
+    create_container
+    csbx start "$ID"
+    # shellcheck disable=SC2046 # a word for each child
+    grep -qs /bin/sleep $(pgrep -P "$(<"$BUNDLE/pid")" | sed 's|.*|/proc/&/maps|')
+    csbx delete --force "$ID"
+    set_command true
+    create_container
+    csbx start "$ID"
+}
