@@ -126,7 +126,7 @@ conformance:
 
 # For example: make bench BENCH_FLAGS="--rounds=1 --seconds=1 iperf3"
 bench:
-	@scripts/install-packages build compare network
+	@scripts/install-packages build compare network bench
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@scripts/as-root "Measuring" python3 -B tests/bench/bench.py --csbx $(BUILD)/csbx $(BENCH_FLAGS)
 
@@ -151,7 +151,7 @@ CODE := $(shell find $(wildcard .ci base oci policy rootfs-tools runtime scripts
 
 lint-shell:
 	shellcheck --external-sources $(sort $(filter %.sh %.bash %.bats,$(CODE)) \
-		$(shell grep -lIE '^.!/bin/(ba)?sh$$' $(filter .ci/% rootfs-tools/% scripts/% tests/engines/%,$(CODE))))
+		$(shell grep -lIE '^.!/bin/(ba)?sh$$' $(filter .ci/% rootfs-tools/% scripts/% tests/bench/% tests/engines/%,$(CODE))))
 
 lint-python:
 	flake8 $(filter %.py,$(CODE))
