@@ -10,6 +10,9 @@
 /* (uid_t)-1 means "no change" to the kernel. */
 #define OCI_MOST_ID (UINT32_MAX - 1)
 
+/* mount(2) would cut off what is longer. */
+#define OCI_OVERLAY_OPTIONS_SIZE 4096
+
 struct oci_decoder {
     struct oci_config *config;
     struct json_document document;

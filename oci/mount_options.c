@@ -1,10 +1,12 @@
 /*
  * An option that is in none of the tables here is refused: a misspelt "ro" must not leave a mount writable.
  * Only a bind's unknown KEY=VALUE is let pass, since Linux ignores what is meant for the file system there.
+ * An overlay's go to the host, which refuses those that it does not know.
  */
 #include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sysinfo.h>
@@ -195,6 +197,17 @@ static bool apply_word(const char *text, struct oci_mount *mount)
     return matches_any(text, word_options);
 }
 
+static void add_overlay_option(struct oci_decoder *decoder, struct json option, const char *text,
+                               struct oci_mount *mount)
+{
+    static const char upper[] = "upperdir=";
+    size_t used = strlen(mount->overlay_options), left = OCI_OVERLAY_OPTIONS_SIZE - used;
+    if ((size_t)snprintf(mount->overlay_options + used, left, "%s%s", used ? "," : "", text) >= left)
+        json_fail(option, "an overlay's options must be shorter than %d bytes", OCI_OVERLAY_OPTIONS_SIZE);
+    if (!strncmp(text, upper, strlen(upper)))
+        mount->source = oci_copy_text(decoder, text + strlen(upper));
+}
+
 static void apply(struct oci_decoder *decoder, struct json option, const char *text, struct oci_mount *mount)
 {
     if (apply_flag(text, mount) || apply_word(text, mount) || apply_value(option, text, mount) ||
@@ -202,6 +215,8 @@ static void apply(struct oci_decoder *decoder, struct json option, const char *t
         return;
     if (!fnmatch("*idmap=*", text, 0))
         json_fail(option, "\"%.80s\" is not supported: give the mount uidMappings and gidMappings", text);
+    else if (mount->overlay_options)
+        add_overlay_option(decoder, option, text, mount);
     else if (mount->type == OCI_MOUNT_BIND && strchr(text, '='))
         oci_note_undecoded(decoder, "mounts[].options", ": KEY=VALUE on a bind");
     else if (mount->type != OCI_MOUNT_CGROUP) /* whose options are the names of controllers */

@@ -16,14 +16,27 @@ const char *oci_mount_type_name(enum oci_mount_type type)
     return type_names[type];
 }
 
-/* Returns an oci_mount_type, or -1 after a failure. A bind option overrides any type, as in mount(2). */
+/* A bind option overrides any type, as in mount(2). */
+static bool has_bind_option(struct json item)
+{
+    json_for_each (option, json_member(item, "options"), JSON_ARRAY)
+        if (!strcmp(json_string(option), "bind") || !strcmp(json_string(option), "rbind"))
+            return true;
+    return false;
+}
+
+static bool is_overlay(struct json item)
+{
+    return !strcmp(json_string(json_member(item, "type")), "overlay") && !has_bind_option(item);
+}
+
+/* Returns an oci_mount_type, or -1 after a failure. */
 static int decode_type(struct json item)
 {
     struct json type = json_member(item, "type");
     const char *name = json_string(type);
-    json_for_each (option, json_member(item, "options"), JSON_ARRAY)
-        if (!strcmp(json_string(option), "bind") || !strcmp(json_string(option), "rbind"))
-            return OCI_MOUNT_BIND;
+    if (has_bind_option(item) || is_overlay(item))
+        return OCI_MOUNT_BIND;
     if (!strcmp(name, "cgroup2"))
         return OCI_MOUNT_CGROUP;
     return json_choice(type, "mount type", type_names, ARRAY_SIZE(type_names));
@@ -85,7 +98,7 @@ static void decode_id_mappings(struct oci_decoder *decoder, struct json item, st
         json_fail(item, "uidMappings and gidMappings have to be given together");
     if (mount->uid_mappings.count && !mount->idmap)
         mount->idmap = OCI_IDMAP_TOP;
-    if (mount->idmap && mount->type != OCI_MOUNT_BIND)
+    if (mount->idmap && (mount->type != OCI_MOUNT_BIND || mount->overlay_options))
         json_fail(item, "only a bind can have its ids mapped");
 }
 
@@ -97,7 +110,12 @@ static void decode_mount(struct oci_decoder *decoder, struct json item)
     if (type < 0)
         return;
     mount.type = type;
-    mount.source = decode_source(decoder, json_member(item, "source"), type);
+    if (is_overlay(item)) {
+        mount.overlay_options = oci_allocate(decoder, OCI_OVERLAY_OPTIONS_SIZE, 1);
+        mount.source = oci_copy_text(decoder, "");
+    } else {
+        mount.source = decode_source(decoder, json_member(item, "source"), type);
+    }
     mount.mode = type == OCI_MOUNT_DEVPTS ? 0600 : 01777;
     json_for_each (option, json_member(item, "options"), JSON_ARRAY)
         oci_decode_mount_option(decoder, json_require(option), &mount);
@@ -109,7 +127,9 @@ static void decode_mount(struct oci_decoder *decoder, struct json item)
         remount(decoder, item, &mount);
         return;
     }
-    if (type == OCI_MOUNT_BIND)
+    if (mount.overlay_options && !*mount.source)
+        mount.flags |= MS_RDONLY;
+    else if (type == OCI_MOUNT_BIND)
         replace_kernel_bind(decoder, &mount);
     config->mounts[config->mount_count++] = mount;
 }

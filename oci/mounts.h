@@ -55,6 +55,11 @@ struct oci_mount {
     /* Options of a bind. With `idmap` but no mappings, those of the user namespace apply. */
     enum oci_idmap idmap;
     struct oci_id_mappings uid_mappings, gid_mappings;
+    /*
+     * A mount of type "overlay" is a bind of an overlayfs that the host makes with these options. Its
+     * `source` is the upper folder, if it has one. NULL for other mounts.
+     */
+    char *overlay_options;
     /* And those that config.json has no words for. */
     bool copy_on_write; /* the source, a folder or a file, is never written: changes stay in the sentry */
     bool public_only;   /* only what every user of the host may read can be read */

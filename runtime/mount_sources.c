@@ -32,15 +32,15 @@ static void set_access_times(int tree, unsigned long flags)
         mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change));
 }
 
-static int detach(const struct oci_mount *bind)
+static int detach(const struct oci_mount *bind, const char *source)
 {
     struct stat status;
-    if (stat(bind->source, &status))
+    if (stat(source, &status))
         return -errno;
     /* Only a device's number is used, and a guest has no business changing the host's node. */
     bool read_only =
         bind->flags & MS_RDONLY || bind->copy_on_write || S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode);
-    int tree = mounts_detach(bind->source, bind->flags & MS_REC,
+    int tree = mounts_detach(source, bind->flags & MS_REC,
                              MOUNTS_INERT | (read_only ? MOUNT_ATTR_RDONLY : 0) |
                                  (bind->flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0));
     if (tree >= 0)
@@ -97,7 +97,7 @@ static int open_source(const struct oci_config *config, size_t index, struct err
     const struct oci_mount *bind = &config->mounts[index];
     int *copies = &trees[index * COPIES];
     for (int i = 0; i < COPIES; i++) {
-        copies[i] = detach(bind);
+        copies[i] = detach(bind, bind->source);
         /* Without an id mapping, the broker can try for itself. */
         if (copies[i] < 0 && bind->idmap)
             return error_system(error, -copies[i], "config.json: mounts[%zu].source: %s%s", index,
@@ -109,17 +109,25 @@ static int open_source(const struct oci_config *config, size_t index, struct err
     return 0;
 }
 
+static bool make_table(const struct oci_config *config)
+{
+    if (!trees)
+        trees = memory_array(config->mount_count, COPIES * sizeof(*trees));
+    while (trees && tree_count < config->mount_count * COPIES)
+        trees[tree_count++] = -1;
+    return trees != NULL;
+}
+
 int mount_sources_open(const struct oci_config *config, struct error *error)
 {
     bool gives_up_root = config->namespaces[OCI_NAMESPACE_USER].given && !geteuid();
     int err = 0;
     for (size_t i = 0; !err && i < config->mount_count; i++) {
-        if (config->mounts[i].type != OCI_MOUNT_BIND || !(config->mounts[i].idmap || gives_up_root))
+        const struct oci_mount *bind = &config->mounts[i];
+        if (bind->type != OCI_MOUNT_BIND || bind->overlay_options || !(bind->idmap || gives_up_root))
             continue;
-        if (!trees && !(trees = memory_array(config->mount_count, COPIES * sizeof(*trees))))
+        if (!make_table(config))
             return error_set(error, ENOMEM, "out of memory");
-        while (tree_count < config->mount_count * COPIES)
-            trees[tree_count++] = -1;
         err = open_source(config, i, error);
     }
     if (err)
@@ -141,10 +149,28 @@ void mount_sources_keep(struct buffer *fds)
         buffer_append(fds, trees, tree_count * sizeof(*trees));
 }
 
+int mount_sources_make_overlay(const struct oci_config *config, size_t index)
+{
+    /* Only an attached mount can be copied. For that moment it covers a folder that every host has. */
+    static const char place[] = "/proc";
+    const struct oci_mount *overlay = &config->mounts[index];
+    if (!make_table(config))
+        return -ENOMEM;
+    if (mount("overlay", place, "overlay", 0, overlay->overlay_options))
+        return -errno;
+    int err = 0;
+    for (size_t i = index * COPIES; !err && i < (index + 1) * COPIES; i++) {
+        trees[i] = detach(overlay, place);
+        err = MIN(trees[i], 0);
+    }
+    return umount2(place, MNT_DETACH) ? -errno : err;
+}
+
 int mount_sources_take(const struct oci_config *config, size_t index)
 {
+    const struct oci_mount *bind = &config->mounts[index];
     for (size_t i = index * COPIES; trees && i < (index + 1) * COPIES; i++)
         if (trees[i] >= 0)
             return fd_take(&trees[i]);
-    return config->mounts[index].idmap ? -EOPNOTSUPP : detach(&config->mounts[index]);
+    return bind->idmap || bind->overlay_options ? -EOPNOTSUPP : detach(bind, bind->source);
 }

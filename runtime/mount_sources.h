@@ -14,5 +14,8 @@ void mount_sources_close(void);
 /* Appends the descriptors, as ints. */
 void mount_sources_keep(struct buffer *fds);
 
+/* In the broker's own mount namespace, before such a mount of the config's is taken. Returns 0 or -errno. */
+int mount_sources_make_overlay(const struct oci_config *config, size_t index);
+
 /* A detached tree for the config's bind, or -errno. It can be had twice: for the sentry and for the view. */
 int mount_sources_take(const struct oci_config *config, size_t index);

@@ -92,6 +92,11 @@ static int prepare_mount(struct sentry_setup *setup, size_t index, struct error 
     const struct oci_mount *mount = &setup->config->mounts[index];
     int *own = &setup->mounts[index];
     *own = -1;
+    int err = mount->overlay_options ? mount_sources_make_overlay(setup->config, index) : 0;
+    if (err)
+        return error_system(error, -err,
+                            "config.json: mounts[%zu]: the host cannot mount an overlay with \"%.300s\"",
+                            index, mount->overlay_options);
     if (mount->type == OCI_MOUNT_BIND) {
         *own = mount_sources_take(setup->config, index);
         if (*own < 0)
@@ -100,7 +105,6 @@ static int prepare_mount(struct sentry_setup *setup, size_t index, struct error 
             log_warning("config.json: mounts[%zu].options: no later mount under %s reaches the sandbox",
                         index, mount->source);
     }
-    int err = 0;
     if (mount->type == OCI_MOUNT_TMPFS && mount->size)
         err = *own = create_backing(mount->size, mount->flags);
     else if (mount->type == OCI_MOUNT_TMPFS || mount->copy_on_write)

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <linux/magic.h>
+#include <string.h>
 
+#include "base/log.h"
 #include "sentry/fs/disk.h"
 #include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/fs/proc/proc.h"
@@ -171,10 +173,13 @@ static int add_all_mounts(struct builder *builder, struct error *error)
     if (err)
         return error_system(error, -err, "cannot set up /dev");
     for (size_t i = 0; i < config->mount_count; i++) {
+        const char *destination = config->mounts[i].destination;
         err = add_mount(builder, &config->mounts[i], setup->mounts[i]);
-        if (err)
-            return error_system(error, -err, "config.json: mounts[%zu].destination: %s", i,
-                                config->mounts[i].destination);
+        /* Engines count on places in the host's /sys, most of which the sentry's lacks. */
+        if (err == -EPERM && !strncmp(destination, "/sys/", strlen("/sys/")))
+            log_warning("config.json: mounts[%zu] is left out: the sandbox's /sys has no %s", i, destination);
+        else if (err)
+            return error_system(error, -err, "config.json: mounts[%zu].destination: %s", i, destination);
     }
     return 0;
 }

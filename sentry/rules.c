@@ -62,7 +62,7 @@ int rules_survey(const struct sentry_setup *setup)
         return 0;
     int err = config->root ? add_source(config->root, "/") : 0;
     for (size_t i = 0; !err && i < config->mount_count; i++)
-        if (config->mounts[i].type == OCI_MOUNT_BIND)
+        if (config->mounts[i].type == OCI_MOUNT_BIND && !config->mounts[i].overlay_options)
             err = add_source(config->mounts[i].source, config->mounts[i].destination);
     const struct source *all = (const void *)sources.data;
     size_t count = sources.size / sizeof(*all);

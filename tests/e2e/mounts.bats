@@ -53,6 +53,34 @@ in_view() {
     assert_contains "$stderr" "Read-only file system"
 }
 
+@test "an overlay keeps writes in its upper folder, and is read-only without one" {
+    local layers=$BUNDLE/layers
+    mkdir "$layers"
+    # The bundle's own file system may be an overlay, which cannot be an upper layer.
+    LAUNCHER=(unshare --mount sh -c 'mount -t tmpfs tmpfs "$0" && mkdir "$0/upper" "$0/work" &&
+        "$@" && cat "$0/upper/file"' "$layers")
+    add_mount overlay "" /rw "lowerdir=$DATA" "upperdir=$layers/upper,workdir=$layers/work" private
+    add_mount overlay overlay /ro "lowerdir=$DATA:$BUNDLE/rootfs/etc"
+    run_script 'echo more >>/rw/file; cat /ro/file; ls /ro/passwd; ! touch /ro/new'
+    assert_output from-host /ro/passwd from-host more
+    assert_contains "$stderr" "Read-only file system"
+
+    add_mount overlay overlay /typo "lowerdir=$DATA:$layers" r0
+    run_bundle
+    assert_refused "cannot mount an overlay" ",r0"
+    add_mount overlay overlay /long "lowerdir=$(printf %05000d 0)"
+    run_bundle
+    assert_refused "shorter than 4096 bytes"
+}
+
+@test "a mount on a place that the sentry's /sys lacks is left out" {
+    add_mount bind data /sys/fs/cgroup/systemd bind
+    add_mount tmpfs tmpfs /sys/fs/selinux
+    run_script 'ls /sys/fs'
+    assert_output cgroup
+    assert_contains "$stderr" "has no /sys/fs/cgroup/systemd" "has no /sys/fs/selinux"
+}
+
 @test "nosymfollow lets a link be read but not followed" {
     ln -s file "$DATA/link"
     add_mount bind data /follows bind
