@@ -49,6 +49,12 @@ task_is() {
     assert_contains "$stderr" "executable file not found"
 }
 
+@test "containerd passes csbx its own flags by a wrapper" {
+    only_for_csbx
+    make_wrapper
+    assert_guarded ctr run --runc-binary csbx-guarded --rm "$IMAGE" guarded
+}
+
 @test "ctr run --tty gives a terminal that follows a resize" {
     capture on_host python3 "$BATS_TEST_DIRNAME/engine/resize.py" \
         ctr run --runc-binary "$RUNTIME" --rm --tty "$IMAGE" terminal sh

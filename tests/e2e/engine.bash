@@ -80,6 +80,32 @@ import_image() {
     podman import --quiet --change ENV=PATH=/bin "${@:2}" /run/busybox.tar "$1" >/dev/null
 }
 
+# link_programs FOLDER: puts them on the host's PATH.
+link_programs() {
+    [[ -d $1 ]] && on_host ln -sf "$1"/* /usr/local/bin
+}
+
+# Copies a file of contrib's, which names csbx's path, so that it names $RUNTIME's.
+for_runtime() {
+    sed "s|/usr/local/bin/csbx|$(on_host sh -c "command -v $RUNTIME" </dev/null)|"
+}
+
+# Makes /usr/local/bin/csbx-guarded, a wrapper as the docs describe. Its policy denies /etc/group.
+make_wrapper() {
+    echo '{"version": 1, "deny-path": ["/etc/group"]}' | write_on_host /etc/csbx/policy.json
+    write_on_host /usr/local/bin/csbx-guarded <<'END'
+#!/bin/sh
+exec /usr/local/bin/csbx --platform=ptrace --policy /etc/csbx/policy.json "$@"
+END
+    on_host chmod +x /usr/local/bin/csbx-guarded
+}
+
+# assert_guarded COMMAND...: the command runs its arguments in a container, which must have that policy.
+assert_guarded() {
+    capture "$@" sh -c 'head -c 5 /etc/passwd; ! cat /etc/group 2>&1'
+    assert_output "root:cat: can't open '/etc/group': Permission denied"
+}
+
 start_containerd() {
     start_daemon containerd containerd
     eventually on_host test -S /run/containerd/containerd.sock

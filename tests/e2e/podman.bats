@@ -53,6 +53,17 @@ assert_inspected() {
     [[ -z $(find "$stage" -type f) ]]
 }
 
+@test "podman passes csbx its own flags, by --runtime-flag or by a wrapper" {
+    only_for_csbx
+    make_wrapper
+    assert_guarded podman --runtime-flag policy=/etc/csbx/policy.json run --rm --network none "$IMAGE"
+    printf '[engine.runtimes]\ncsbx-guarded = ["/usr/local/bin/csbx-guarded"]\n' |
+        write_on_host /etc/containers/containers.conf.d/60-guarded.conf
+    start_idle --runtime csbx-guarded
+    podman restart idle
+    assert_guarded podman exec idle
+}
+
 @test "podman run exits with the workload's status, or with 126 or 127 if it cannot start" {
     capture once "$IMAGE" sh -c 'echo out; echo err >&2; exit 42'
     assert_status 42
@@ -92,6 +103,16 @@ assert_inspected() {
         "1234:5678 1 podman-init"
     [[ $(<"$shared/out") == from-guest && $(stat -c %u:%g "$shared/out") == 1234:5678 ]]
     on_host test -e /var/lib/containers/storage/volumes/named/_data/kept
+}
+
+@test "podman's overlay volumes and image mounts work" {
+    echo from-host >"$BATS_TEST_TMPDIR/file"
+    start_idle -v "$BATS_TEST_TMPDIR:/overlaid:O" --mount "type=image,src=$IMAGE,dst=/image"
+    capture podman exec idle sh -c 'echo more >>/overlaid/file; ls /image/bin/sh; ! touch /image/new'
+    assert_output /image/bin/sh
+    capture podman exec idle cat /overlaid/file
+    assert_output from-host more
+    [[ $(<"$BATS_TEST_TMPDIR/file") == from-host ]]
 }
 
 @test "podman publishes a port of the default bridge, over the packet link" {
