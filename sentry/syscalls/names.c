@@ -146,7 +146,7 @@ static long readlink_at(struct task *task, int dirfd, guest_address text, guest_
     struct guest_path path;
     AUTO_PATH struct path link = {0};
     char target[PATH_MAX];
-    int err = size <= 0 ? -EINVAL : guest_path_read(task, dirfd, text, WALK_EMPTY, &path);
+    int err = size <= 0 ? -EINVAL : guest_path_read(task, dirfd, text, WALK_EMPTY | WALK_TYPE_ONLY, &path);
     if (!err)
         err = walk(&task->caller, &path.location, &link);
     if (err)

@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "sentry/vfs/file.h"
+#include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/permission.h"
 #include "sentry/vfs/trail.h"
 #include "sentry/vfs/watch.h"
@@ -87,8 +88,7 @@ int vfs_statfs(const struct path *path, struct statfs *out)
 
 int vfs_readlink(struct caller *caller, const struct path *path, char *target)
 {
-    const struct inode *inode = path->dentry->inode;
-    return S_ISLNK(inode->mode) ? inode->ops->readlink(caller, path->dentry, target) : -EINVAL;
+    return S_ISLNK(path->dentry->inode->mode) ? name_cache_readlink(caller, path->dentry, target) : -EINVAL;
 }
 
 static int prepare_change(const struct path *path)

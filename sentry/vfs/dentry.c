@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/watch.h"
 
 uint64_t vfs_epoch = 1;
@@ -11,7 +12,7 @@ uint64_t vfs_epoch = 1;
 /* Every dentry that has a parent and is not unlinked, by parent and name. */
 static struct map names;
 
-static uint64_t name_hash(const struct dentry *dir, const char *name)
+uint64_t dentry_name_hash(const struct dentry *dir, const char *name)
 {
     return hash_bytes((uintptr_t)dir, name, strlen(name));
 }
@@ -26,8 +27,17 @@ static struct dentry *find_child(const struct dentry *dir, const char *name, uin
 
 static void link_name(struct dentry *dentry, uint64_t hash)
 {
+    name_cache_forget(dentry->parent, dentry->name);
     map_insert(&names, &dentry->node, hash);
     dentry->unlinked = false;
+}
+
+static void unlink_name(struct dentry *dentry)
+{
+    if (dentry->parent && !dentry->unlinked) {
+        map_remove(&names, &dentry->node);
+        dentry->unlinked = true;
+    }
 }
 
 struct dentry *dentry_create(struct dentry *parent, const char *name, struct inode *inode)
@@ -41,6 +51,7 @@ struct dentry *dentry_create(struct dentry *parent, const char *name, struct ino
         return NULL;
     }
     *dentry = (struct dentry){.inode = inode, .name = copy, .references = 1};
+    list_init(&dentry->cached_names);
     if (parent) {
         dentry->parent = dentry_get(parent);
         dentry->unlinked = true;
@@ -60,7 +71,7 @@ void dentry_put(struct dentry *dentry)
 {
     while (dentry && !--dentry->references) {
         struct dentry *parent = dentry->parent;
-        dentry_unlink(dentry);
+        unlink_name(dentry);
         if (dentry->inode->dentry == dentry)
             dentry->inode->dentry = NULL;
         watch_report_released(dentry->inode);
@@ -73,10 +84,12 @@ void dentry_put(struct dentry *dentry)
 
 void dentry_unlink(struct dentry *dentry)
 {
-    if (dentry->parent && !dentry->unlinked) {
-        map_remove(&names, &dentry->node);
-        dentry->unlinked = true;
-    }
+    if (!dentry->parent || dentry->unlinked)
+        return;
+    AUTO_DENTRY struct dentry *held = dentry_get(dentry);
+    name_cache_forget(held->parent, held->name);
+    name_cache_forget_all_in(held);
+    unlink_name(held);
 }
 
 void dentry_move(struct dentry *dentry, struct dentry *dir, char *name)
@@ -86,7 +99,7 @@ void dentry_move(struct dentry *dentry, struct dentry *dir, char *name)
     memory_free(dentry->name);
     dentry->name = name;
     dentry->parent = dentry_get(dir);
-    link_name(dentry, name_hash(dir, name));
+    link_name(dentry, dentry_name_hash(dir, name));
     dentry_put(old_parent);
 }
 
@@ -130,13 +143,13 @@ static int adopt(struct dentry *dir, const char *name, uint64_t hash, struct den
 
 int dentry_for_child(struct dentry *dir, const char *name, struct inode *inode, struct dentry **out)
 {
-    uint64_t hash = name_hash(dir, name);
+    uint64_t hash = dentry_name_hash(dir, name);
     return adopt(dir, name, hash, find_child(dir, name, hash), inode, out);
 }
 
 int dentry_lookup(struct caller *caller, struct dentry *dir, const char *name, struct dentry **out)
 {
-    uint64_t hash = name_hash(dir, name);
+    uint64_t hash = dentry_name_hash(dir, name);
     struct dentry *known = find_child(dir, name, hash);
     /* A mount, above all one that hides something, stays whatever happens to the file under it. */
     if (known && known->mounted_on) {
@@ -155,4 +168,9 @@ int dentry_lookup(struct caller *caller, struct dentry *dir, const char *name, s
 int dentry_refresh(struct dentry *dentry)
 {
     return dentry->inode->ops->refresh ? dentry->inode->ops->refresh(dentry) : 0;
+}
+
+uint64_t dentry_version(struct dentry *dir)
+{
+    return dir->inode->ops->version ? dir->inode->ops->version(dir) : 0;
 }

@@ -1,7 +1,7 @@
 /*
- * Dentries: names that are in use. They are no cache. One lives only while something refers to it (a walk, an
- * open file, a mount, a child), and every lookup asks the file system, so outside changes are seen at once.
- * They exist to give "..", the path of an open file across renames, and a place to mount on.
+ * Dentries: names that are in use. One lives only while something refers to it (a walk, an open file, a
+ * mount, a child, the name cache), and a lookup here always asks the file system. They exist to give "..",
+ * the path of an open file across renames, and a place to mount on.
  */
 #pragma once
 
@@ -13,6 +13,7 @@ struct dentry {
     struct dentry *parent; /* NULL for a root and for an anonymous file */
     char *name;
     struct map_node node;
+    struct list cached_names; /* the name cache's entries in this folder */
     unsigned references;
     bool unlinked; /* the name is gone, or leads elsewhere now */
     bool mounted_on;
@@ -31,6 +32,7 @@ static inline void dentry_put_variable(struct dentry **dentry)
 }
 #define AUTO_DENTRY CLEANUP(dentry_put_variable)
 
+uint64_t dentry_name_hash(const struct dentry *dir, const char *name);
 /* Finds a child, without checking permissions or crossing mounts. The caller owns `*out`. */
 int dentry_lookup(struct caller *caller, struct dentry *dir, const char *name, struct dentry **out);
 /* The dentry for `inode`, which has just been found or made at this name. Takes over the reference. */
@@ -44,6 +46,8 @@ bool dentry_is_under(const struct dentry *dentry, const struct dentry *ancestor)
 
 /* Brings the inode's attributes up to date. */
 int dentry_refresh(struct dentry *dentry);
+/* The folder's `version`, or zero. */
+uint64_t dentry_version(struct dentry *dir);
 
-/* Counts system calls. Attributes fetched during the present one are still fresh. */
+/* Counts system calls and walks. Attributes fetched during the present one are still fresh. */
 extern uint64_t vfs_epoch;

@@ -88,6 +88,11 @@ struct inode_ops {
 
     /* Brings the inode's attributes up to date, where they can change unseen. */
     int (*refresh)(struct dentry *dentry);
+    /*
+     * A number that changes whenever a folder's names, mode or owner are changed from outside, or zero if
+     * that could go unnoticed. With any other, the inode's mode and owner are up to date.
+     */
+    uint64_t (*version)(struct dentry *dir);
     /* Replaces the check of the mode bits; `access` is R_OK, W_OK and X_OK. */
     int (*permit)(struct caller *caller, struct dentry *dentry, int access);
     int (*change)(struct dentry *dentry, const struct inode_change *change);

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "sentry/vfs/name_cache.h"
+
 int permission_check_mode(const struct creds *creds, const struct inode *inode, int access)
 {
     int shift = creds->user.filesystem == inode->uid ? 6 : creds_in_group(creds, inode->gid) ? 3 : 0;
@@ -25,7 +27,7 @@ int permission_check(struct caller *caller, struct dentry *dentry, int access)
     /* This answer does not depend on the attributes, which saves asking the host for them. */
     if (S_ISDIR(inode->mode) && creds_capable(&caller->creds, CAP_DAC_OVERRIDE))
         return 0;
-    int err = dentry_refresh(dentry);
+    int err = name_cache_knows_mode(dentry) ? 0 : dentry_refresh(dentry);
     return err ? err : permission_check_mode(&caller->creds, inode, access);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "sentry/vfs/denial.h"
+#include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/permission.h"
 #include "sentry/vfs/watch.h"
 
@@ -146,6 +147,7 @@ static int add_name(struct caller *caller, const struct path *from, const struct
     err = folder->ops->link(from->dentry, last->dir.dentry, last->name);
     if (err)
         return err;
+    name_cache_forget(last->dir.dentry, last->name);
     from->dentry->may_be_named = false;
     watch_report_inode(inode, IN_ATTRIB, 0, NULL);
     watch_report_entry(folder, last->name, inode, IN_CREATE, 0);

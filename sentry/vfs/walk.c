@@ -5,6 +5,7 @@
 
 #include "sentry/vfs/denial.h"
 #include "sentry/vfs/file.h"
+#include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/permission.h"
 
 /* Also bounds the recursion below. */
@@ -73,7 +74,7 @@ static int follow_link(struct walker *walker, struct dentry *link, bool final)
         return err ? err : walker_move(walker, target);
     }
     char target[PATH_MAX];
-    int err = ops->readlink(walker->caller, link, target);
+    int err = name_cache_readlink(walker->caller, link, target);
     return err ? err : resolve(walker, target, true, final);
 }
 
@@ -97,7 +98,10 @@ static int step(struct walker *walker, const struct last_step *next, bool follow
         return -EISDIR;
 
     AUTO_PATH struct path child = {walker->here.mount, NULL};
-    int err = dentry_lookup(walker->caller, walker->here.dentry, next->name, &child.dentry);
+    enum name_cache_use use = NAME_CACHE_ANY;
+    if (final && !(walker->flags & WALK_TYPE_ONLY))
+        use = follow ? NAME_CACHE_SYMLINKS : NAME_CACHE_NONE;
+    int err = name_cache_lookup(walker->caller, walker->here.dentry, next->name, use, &child.dentry);
     if (err && is_refused(walker, next->name))
         return -EACCES;
     if (err == -ENOENT && walker->missing) {
@@ -161,6 +165,8 @@ static int resolve(struct walker *walker, const char *text, bool follow, bool fi
 
 static struct walker walker_start(struct caller *caller, const struct location *location)
 {
+    /* Not every walk is part of a system call. */
+    vfs_epoch++;
     const struct path *start = location->start ? location->start : &caller->fs->cwd->path;
     bool scoped = location->flags & (WALK_BENEATH | WALK_IN_ROOT);
     struct walker walker = {caller, location->flags, .root = scoped ? start : &caller->fs->root->path};

@@ -18,6 +18,7 @@ enum {
     WALK_IN_ROOT = 1 << 7,
 
     WALK_CREATES_FILE = 1 << 8, /* O_CREAT, for which a final slash is an error */
+    WALK_TYPE_ONLY = 1 << 9,    /* the result's other attributes may be out of date */
 };
 
 /* Also for the flags: the `enum audit_action` that a refusal is to name. */

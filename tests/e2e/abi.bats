@@ -49,9 +49,14 @@ assert_all_pass() {
     assert_all_pass
 }
 
+# Enough lookups to start the sentry's name cache, which then works for two seconds at least.
+WARM_UP='for i in $(seq 3000); do [ -e /data/../data/../data/../data/missing ]; done'
+
 # replay SEED FOLDER [GLOBAL-FLAG...]: the sandbox's transcript of random operations is the host's.
+# Even seeds have the name cache.
 replay() {
-    run_script "ABI_SEED=$1 ABI_START=$2 ABI_TRANSCRIPT=/out/sandbox /abi-tests random_operations" "${@:3}"
+    run_script "[ $(($1 % 2)) = 1 ] || $WARM_UP
+        ABI_SEED=$1 ABI_START=$2 ABI_TRANSCRIPT=/out/sandbox /abi-tests random_operations" "${@:3}"
     assert_all_pass
     diff "$BUNDLE/out/host" "$BUNDLE/out/sandbox"
 }

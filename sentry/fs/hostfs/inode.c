@@ -17,7 +17,11 @@ static int hostfs_lookup(struct caller *caller, struct dentry *dir, const char *
 {
     int err = hostfs_check_public(dir, S_IXOTH);
     int fd = err ? err : hostfs_handle(dir);
-    return fd < 0 ? fd : hostfs_node_find(hostfs_of(dir->inode), fd, name, out);
+    if (fd >= 0)
+        return hostfs_node_find(hostfs_of(dir->inode), fd, name, out);
+    /* The folder may be out of reach only for now, which says nothing of the name. */
+    hostfs_node(dir)->watch.version = 0;
+    return fd;
 }
 
 static int make_node(int dir, const char *name, const struct inode_spec *spec)
@@ -241,6 +245,7 @@ const struct inode_ops hostfs_inode_ops = {
     .open = hostfs_open,
     .open_path = hostfs_open_path,
     .refresh = hostfs_refresh,
+    .version = hostfs_version,
     .change = hostfs_change,
     .xattr_get = hostfs_xattr_get,
     .xattr_list = hostfs_xattr_list,

@@ -191,5 +191,10 @@ int hostfs_refresh(struct dentry *dentry)
 
 int hostfs_check_public(struct dentry *dentry, mode_t access)
 {
-    return hostfs_of(dentry->inode)->options.public_only && !(dentry->inode->mode & access) ? -EACCES : 0;
+    if (!hostfs_of(dentry->inode)->options.public_only)
+        return 0;
+    int err = hostfs_node(dentry)->watch.number && hostfs_version(dentry) ? 0 : hostfs_refresh(dentry);
+    if (err)
+        return err;
+    return dentry->inode->mode & access ? 0 : -EACCES;
 }

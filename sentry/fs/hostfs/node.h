@@ -22,6 +22,13 @@ struct hostfs_growth {
     bool holds_node;
 };
 
+struct hostfs_watch {
+    struct list link;
+    struct map_node node;
+    int number;       /* the host's; zero while there is no watch, and negative if there can be none */
+    uint64_t version; /* zero after a change */
+};
+
 struct hostfs_node {
     struct inode inode;
     struct map_node node;
@@ -29,6 +36,7 @@ struct hostfs_node {
     struct cached_fd handle;
     struct list open_files;
     struct hostfs_growth growth;
+    struct hostfs_watch watch;
 };
 
 /* `data` of an open file. */
@@ -75,6 +83,9 @@ int hostfs_open(struct caller *caller, struct file *file);
 int hostfs_open_path(struct file *file);
 /* Takes from a file in a volume whatever would let it run with privileges. Returns 0 or -errno. */
 int hostfs_disarm(struct dentry *dentry, int fd);
+
+/* version.c */
+uint64_t hostfs_version(struct dentry *dir);
 
 /* growth.c */
 /* The account for a change of the file's contents. Call hostfs_growth_changed() after it. */

@@ -111,6 +111,15 @@ static int overlay_refresh(struct dentry *dentry)
     return err;
 }
 
+static uint64_t overlay_version(struct dentry *dir)
+{
+    struct overlay_node *node = node_of(dir);
+    uint64_t version = node->lower ? dentry_version(node->lower) : 0;
+    if (version)
+        mirror_attributes(node);
+    return version;
+}
+
 static int overlay_lookup(struct caller *caller, struct dentry *dir, const char *name, struct inode **out)
 {
     struct overlay_node *node = node_of(dir);
@@ -419,6 +428,7 @@ static const struct inode_ops overlay_ops = {
     .readlink = overlay_readlink,
     .open = overlay_open,
     .refresh = overlay_refresh,
+    .version = overlay_version,
     .change = overlay_change,
     .xattr_get = overlay_xattr_get,
     .xattr_list = overlay_xattr_list,
