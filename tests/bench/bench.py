@@ -19,8 +19,8 @@ import network
 import report
 import targets
 from bundle import debian_root
-from model import (AUDIT, COMPARED, CRUN, NO_FAST_PATH, PTRACE, REPOSITORY, RUNC, RUNSC, STRICT,
-                   Failure, Group, Result, Runtime, Settings, Trial)
+from model import (AUDIT, COMPARED, CRUN, NO_FAST_PATH, PLAIN_MODES, PTRACE, REPOSITORY, RUNC, RUNSC,
+                   STRICT, Failure, Group, Result, Runtime, Settings, Trial)
 
 GROUPS: dict[str, Group] = {
     "jobs": jobs.jobs, "calls": calls.single, "start": jobs.start, "idle": idle.idle, "busy": calls.busy,
@@ -33,15 +33,17 @@ def make_runtime(name: str, arguments: argparse.Namespace) -> Runtime:
     if name == RUNSC:
         path = subprocess.check_output([REPOSITORY / "tests/bench/get-runsc"], text=True).strip()
         # Without a cgroup of its own, all of it stays in the meter's.
-        return Runtime(name, [path, "--network=none", "--overlay2=root:memory", "--ignore-cgroups"])
+        return Runtime(name, [path, "--network=none", "--overlay2=root:memory", "--ignore-cgroups"],
+                       rounds=arguments.rounds)
     program = shutil.which(name if name in (RUNC, CRUN) else arguments.csbx)
     if not program:
         raise Failure(f"the program for {name} is missing: run make bench")
     if name in (RUNC, CRUN):
-        return Runtime(name, [program])
+        return Runtime(name, [program], rounds=arguments.rounds)
     return Runtime(name, [program, *shlex.split(arguments.csbx_flags), *MODE_FLAGS.get(name, [])],
                    {link: [f"--network={link}"] for link in ("none", "packet", "relay")},
-                   {"audit": "audit.log"} if name == AUDIT else {})
+                   {"audit": "audit.log"} if name == AUDIT else {},
+                   arguments.mode_rounds if name in PLAIN_MODES else arguments.rounds)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -51,7 +53,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--runtimes", type=lambda text: text.split(","), default=RUNTIMES, metavar="NAME,...",
                         help=f"any of {', '.join(RUNTIMES)} (default: all)")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each measurement (default: 3)")
-    parser.add_argument("--seconds", type=int, default=2, help="the length of a timed run (default: 2)")
+    parser.add_argument("--mode-rounds", type=int, default=1,
+                        help=f"the same for {', '.join(PLAIN_MODES)} (default: 1)")
+    parser.add_argument("--seconds", type=int, default=1, help="the length of a timed run (default: 1)")
     parser.add_argument("--only", default="", metavar="TEXT", help="run what has TEXT in its name")
     parser.add_argument("--csbx", default=str(REPOSITORY / "build/csbx"), help="the program to measure")
     parser.add_argument("--csbx-flags", default="", help="more global flags for it")
@@ -63,8 +67,8 @@ def parse_arguments() -> argparse.Namespace:
     for kind, given, known in choices:
         if unknown := set(given) - set(known):
             parser.error(f"unknown {kind} {min(unknown)} (known: {', '.join(known)})")
-    if min(arguments.rounds, arguments.seconds) < 1:
-        parser.error("--rounds and --seconds must be at least 1")
+    if min(arguments.rounds, arguments.mode_rounds, arguments.seconds) < 1:
+        parser.error("--rounds, --mode-rounds and --seconds must be at least 1")
     for path in (arguments.json, arguments.chart):
         if path and not path.parent.is_dir():
             parser.error(f"the folder of {path} does not exist")
@@ -73,13 +77,14 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def measure(trial: Trial, runtimes: Sequence[Runtime], rounds: int, failures: list[str]) -> list[Result]:
+def measure(trial: Trial, runtimes: Sequence[Runtime], failures: list[str]) -> list[Result]:
     """The runtimes take turns, so that a change in the machine's load falls on all alike."""
     runs: dict[str, list[Sequence[float]]] = {
         runtime.name: [] for runtime in runtimes if runtime.name in trial.runtimes}
-    for _ in range(rounds * trial.repeats):
+    for turn in range(max(runtime.rounds for runtime in runtimes) * trial.repeats):
         for runtime in runtimes:
-            if runtime.name not in runs or (runtime.name in trial.once and runs[runtime.name]):
+            turns = 1 if runtime.name in trial.once else runtime.rounds * trial.repeats
+            if runtime.name not in runs or turn >= turns:
                 continue
             try:
                 runs[runtime.name].append(trial.run(runtime))
@@ -100,7 +105,7 @@ def measure_group(name: str, settings: Settings, runtimes: Sequence[Runtime], ar
         if columns:
             report.print_heading(name, columns)
         for trial in trials:
-            measured = measure(trial, runtimes, arguments.rounds, failures)
+            measured = measure(trial, runtimes, failures)
             for result in measured + targets.summarise(results + measured):
                 report.print_result(result, columns)
                 results.append(result)
@@ -113,7 +118,8 @@ def main() -> int:
     rootfs = debian_root()
     machine = (f"{len(os.sched_getaffinity(0))} cores with Linux {os.uname().release} and a load of "
                f"{os.getloadavg()[0]:.1f}")
-    print(f"Medians of {arguments.rounds} (and their ratios to runc's), on {machine}")
+    print(f"Medians (and their ratios to runc's) of {arguments.rounds}, or of {arguments.mode_rounds} for "
+          f"{', '.join(PLAIN_MODES)}, on {machine}")
     results: list[Result] = []
     failures: list[str] = []
     with host.meter() as meter:

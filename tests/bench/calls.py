@@ -38,8 +38,8 @@ def single(settings: Settings) -> Iterator[Sequence[Trial]]:
 @contextmanager
 def busy(settings: Settings) -> Iterator[Sequence[Trial]]:
     def run(runtime: Runtime) -> list[float]:
-        script = f"for processes in 1 2; do /mnt/calls busy $processes {settings.seconds / 2}; done"
-        one, two = map(float, bundle.run(runtime, script, settings.seconds + 15).split())
+        script = f"for processes in 1 2; do /mnt/calls busy $processes {settings.seconds}; done"
+        one, two = map(float, bundle.run(runtime, script, 2 * settings.seconds + 15).split())
         return [one / 1000, two / 1000, two / one]
 
     with with_program(settings) as bundle:

@@ -8,25 +8,21 @@ from contextlib import contextmanager
 
 import host
 from bundle import Bundle, output_of
-from model import (COMPARED, CRUN, CSBX, NO_FAST_PATH, PTRACE, REPOSITORY, RUNC, RUNSC, STRICT, Failure,
-                   Figure, Runtime, Settings, Trial)
+from model import (COMPARED, CRUN, CSBX, PLAIN_MODES, REPOSITORY, RUNC, RUNSC, Failure, Figure, Runtime,
+                   Settings, Trial)
 
 JOBS: dict[str, str] = json.loads((REPOSITORY / "tests/bench/jobs.json").read_text())
 WALL = {name: Figure(f"{name}, wall", "ms") for name in JOBS}
 CPU = {name: Figure(f"{name}, CPU", "ms") for name in JOBS}
 START = Figure("start to exit of true", "ms")
 
-# These print what a job has done, where its status and output do not show it. Each runtime has one run
-# that is not timed, with the check after the job. The tar job removes its tree, so its check makes another.
-CHECKS = {
-    "shell": "echo $i",
-    "make": "cksum *.o",
-    "tar": "ls -A && tar cf - -C /usr include | tar xf - && diff -r --no-dereference include /usr/include",
-    "git": "git rev-parse 'HEAD^{tree}'",
-    "redis": "wait $!",
-}
+# Every run's status and output must be runc's. Where those do not show what a job has done, one cheap
+# command follows it.
+SUFFIXES = {"shell": "echo $i", "make": "cksum *.o", "git": "git rev-parse 'HEAD^{tree}'", "redis": "wait $!"}
+# This job removes what it made, so each runtime also has a run that is not timed.
+CHECKS = {"tar": "tar cf - -C /usr include/linux | tar xf - && find . -type f -exec cksum {} + | sort"}
 LONG_JOBS = {"read"}
-SLOW_RUNTIMES = (RUNSC, NO_FAST_PATH, PTRACE, STRICT)
+SLOW_RUNTIMES = (RUNSC, *PLAIN_MODES)
 MOST_SECONDS = 300
 
 
@@ -56,9 +52,9 @@ def job_trial(settings: Settings, name: str) -> Trial:
 
     def run(runtime: Runtime) -> list[float]:
         if name in CHECKS and runtime.name not in checked:
-            compared(runtime, f"{JOBS[name]} && {CHECKS[name]}")
+            compared(runtime, CHECKS[name])
             checked.add(runtime.name)
-        return compared(runtime, JOBS[name])
+        return compared(runtime, f"{JOBS[name]} && {SUFFIXES[name]}" if name in SUFFIXES else JOBS[name])
 
     return Trial([WALL[name], CPU[name]], run, COMPARED, once=SLOW_RUNTIMES if name in LONG_JOBS else ())
 

@@ -10,8 +10,9 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 # The runtimes, by the names that --runtimes takes. The modes are csbx with one more flag each.
 RUNC, CSBX, RUNSC, CRUN = "runc", "csbx", "runsc", "crun"
-MODES = NO_FAST_PATH, PTRACE, STRICT, AUDIT = "no-fast-path", "ptrace", "strict", "audit"
-COMPARED = (RUNC, CSBX, RUNSC, *MODES)
+AUDIT = "audit"
+PLAIN_MODES = NO_FAST_PATH, PTRACE, STRICT = "no-fast-path", "ptrace", "strict"  # these have no target
+COMPARED = (RUNC, CSBX, RUNSC, AUDIT, *PLAIN_MODES)
 
 
 class Failure(Exception):
@@ -24,6 +25,7 @@ class Runtime:
     command: Sequence[str]  # with its global flags
     variants: Mapping[str, Sequence[str]] = field(default_factory=dict)  # more flags, where a trial asks
     policy: Mapping[str, str] = field(default_factory=dict)  # for csbx's --policy
+    rounds: int = 1
 
 
 @dataclass(frozen=True)
