@@ -16,7 +16,7 @@ STUB_SOURCES := $(call find_sources,sentry/stub)
 SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,base oci policy runtime sentry))
 # csbx-archive, which reads archives for csbx. libarchive is linked into nothing else.
 ARCHIVE_SOURCES := $(call find_sources,base rootfs-tools) $(wildcard oci/json*.c) runtime/cli/options.c \
-	runtime/rooted_path.c
+	oci/template.c runtime/job/user.c runtime/rooted_path.c
 UNIT_SOURCES := $(call find_sources,tests/unit) tests/check.c
 ABI_SOURCES := $(call find_sources,tests/abi) tests/check.c
 
@@ -37,7 +37,7 @@ $(BUILD)/csbx: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ $(LIBRARIES)
 
 $(BUILD)/csbx-archive: $(ARCHIVE_SOURCES:%.c=$(BUILD)/release/%.o)
-	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ -larchive -lyajl_s
+	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ -larchive -lnettle -lz -lyajl_s
 
 $(BUILD)/release/%.o: %.c
 	@mkdir -p $(@D)

@@ -146,7 +146,8 @@ static int make_hard_link(const struct layer_applier *applier, const char *targe
     struct stat status;
     if (from < 0 || fstatat(from, basename(target), &status, AT_SYMLINK_NOFOLLOW))
         return from < 0 ? from : -errno;
-    if (status.st_mode & (S_ISUID | S_ISGID) || S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
+    if ((status.st_mode & (S_ISUID | S_ISGID) && !applier->links_set_id) || S_ISCHR(status.st_mode) ||
+        S_ISBLK(status.st_mode))
         return -EPERM;
     return (int)errno_result(linkat(from, basename(target), dir, name, 0));
 }

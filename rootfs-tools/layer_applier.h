@@ -18,6 +18,7 @@ struct layer_applier {
     struct map made;      /* the files that this layer has put there, which its removals leave alone */
     struct list all_made; /* the latest first */
     size_t devices;       /* passed over */
+    bool links_set_id;    /* set by a caller that made every set-id file there, to allow hard links to them */
 };
 
 /* Borrows `root`. */

@@ -55,7 +55,7 @@ static la_ssize_t read_source(struct archive *archive, void *context, const void
 
 int layer_reader_open(struct layer_reader *reader, layer_source *source, void *context, struct error *error)
 {
-    *reader = (struct layer_reader){archive_read_new(), source, context};
+    *reader = (struct layer_reader){.archive = archive_read_new(), .source = source, .context = context};
     if (!reader->archive)
         return error_set(error, ENOMEM, "out of memory");
     /* The compressions that the image specification names. */
@@ -134,20 +134,19 @@ static int describe(struct archive_entry *header, struct layer_entry *entry, str
 
 int layer_reader_next(struct layer_reader *reader, struct layer_entry *entry, struct error *error)
 {
-    struct archive_entry *header;
-    int result = archive_read_next_header(reader->archive, &header);
+    int result = archive_read_next_header(reader->archive, &reader->header);
     if (result == ARCHIVE_EOF) {
         /* libarchive takes the end of the input for the end of the archive. */
         int64_t ending =
             archive_filter_bytes(reader->archive, 0) - archive_read_header_position(reader->archive);
-        return ending >= (int64_t)TAR_BLOCK_BYTES
+        return reader->end_optional || ending >= (int64_t)TAR_BLOCK_BYTES
                    ? 0
                    : error_set(error, EINVAL, "not a whole tar archive: its end is missing");
     }
     /* It warns of a name that it cannot convert to the locale's encoding, and then keeps the bytes. */
     if (result != ARCHIVE_OK && result != ARCHIVE_WARN)
         return fail(reader, error);
-    int err = describe(header, entry, error);
+    int err = describe(reader->header, entry, error);
     return err ? err : 1;
 }
 

@@ -38,6 +38,8 @@ struct layer_reader {
     struct archive *archive;
     layer_source *source;
     void *context;
+    struct archive_entry *header; /* of the present entry, for what a layer_entry leaves out */
+    bool end_optional; /* set where a digest shows that it is whole: some tools write no end marker */
 };
 
 /* Returns 0 or -errno. Either way the caller closes `reader`, which must stay where it is. */

@@ -11,6 +11,7 @@ static const struct {
     archive_command *run;
 } commands[] = {
     {"changes", archive_changes},
+    {"rootfs", archive_rootfs},
 };
 
 static int dispatch(int argc, char **argv, struct error *error)

@@ -29,6 +29,7 @@ static const struct {
     {"events", cli_events, "report what a container uses, and when it runs out of memory"},
     {"audit", cli_audit, "summarise a log that --audit wrote"},
     {"changes", cli_archive, "list or apply the changes that --changes wrote"},
+    {"rootfs", cli_archive, "make a root and a bundle from an image or a tar"},
     {"features", cli_features, "print what of the runtime specification is supported"},
     {"spec", cli_spec, "write a config.json to start from"},
 };

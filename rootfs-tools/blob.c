@@ -1,0 +1,61 @@
+#include "rootfs-tools/blob.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "runtime/rooted_path.h"
+
+bool blob_exists(int folder, const char *path)
+{
+    AUTO_CLOSE int place = rooted_path_open(folder, path, false);
+    return place >= 0;
+}
+
+/* It is looked at first, since opening a device or a FIFO does something. */
+int blob_open(int folder, const char *path, struct error *error)
+{
+    AUTO_CLOSE int place = rooted_path_open(folder, path, false);
+    struct stat status;
+    if (place < 0)
+        return error_system(error, -place, "%s", TEXT_SHOW(path));
+    if (fstat(place, &status) || !S_ISREG(status.st_mode))
+        return error_set(error, EINVAL, "%s is not a regular file", TEXT_SHOW(path));
+    char name[32];
+    snprintf(name, sizeof(name), "/proc/self/fd/%d", place);
+    int fd = open(name, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? error_system(error, errno, "%s", TEXT_SHOW(path)) : fd;
+}
+
+int blob_mismatch(const struct blob *blob, struct error *error)
+{
+    return error_set(error, EBADMSG, "%s does not match its digest; save or copy the image again",
+                     TEXT_SHOW(blob->path));
+}
+
+int blob_read(int folder, const struct blob *blob, struct buffer *text, struct error *error)
+{
+    AUTO_CLOSE int fd = blob_open(folder, blob->path, error);
+    if (fd < 0)
+        return fd;
+    int err = buffer_read_fd(text, fd);
+    if (err)
+        return error_system(error, -err, "%s", TEXT_SHOW(blob->path));
+    struct digest_check check;
+    digest_start(&check, blob->digest);
+    digest_add(&check, text->data, text->size);
+    return digest_matches(&check) ? 0 : blob_mismatch(blob, error);
+}
+
+int blob_parse(int folder, const struct blob *blob, struct json_document *document, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    *document = (struct json_document){0};
+    int err = blob_read(folder, blob, &text, error);
+    if (!err && json_parse(document, buffer_text(&text), text.size, error))
+        return error_prefix(error, "%s", TEXT_SHOW(blob->path));
+    return err;
+}

@@ -1,0 +1,144 @@
+#include "rootfs-tools/unpack.h"
+
+#include <archive_entry.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "rootfs-tools/layer_applier.h"
+#include "rootfs-tools/progress.h"
+#include "rootfs-tools/tar_stream.h"
+#include "runtime/rooted_path.h"
+
+/* The others are for the host's security modules and its overlay file system, which trust them. */
+static bool is_kept_attribute(const char *name, bool privileged)
+{
+    if (!strncmp(name, "user.", strlen("user.")))
+        return strncmp(name, "user.overlay.", strlen("user.overlay.")) != 0;
+    return privileged && !strcmp(name, "security.capability");
+}
+
+static int set_attributes(int dir, const char *name, struct archive_entry *header, bool privileged,
+                          struct unpack_omissions *omissions)
+{
+    char path[32 + NAME_MAX];
+    const char *key;
+    const void *value;
+    size_t size;
+    snprintf(path, sizeof(path), "/proc/self/fd/%d/%s", dir, name);
+    archive_entry_xattr_reset(header);
+    while (!archive_entry_xattr_next(header, &key, &value, &size)) {
+        bool kept = is_kept_attribute(key, privileged);
+        if (kept && !lsetxattr(path, key, value, size, 0))
+            continue;
+        /* The file system has none, or this kind of file cannot. */
+        if (kept && errno != EOPNOTSUPP && errno != EPERM)
+            return -errno;
+        omissions->attributes++;
+    }
+    return 0;
+}
+
+/* In this order, since a new owner clears set-id bits and capabilities, and attributes need a writable file.
+ */
+static int complete(int root, const struct layer_entry *entry, struct archive_entry *header, mode_t mode,
+                    bool privileged, struct unpack_omissions *omissions, struct error *error)
+{
+    char folder[PATH_MAX + 1];
+    const char *name = basename(entry->path);
+    snprintf(folder, sizeof(folder), "/%.*s", (int)(name - entry->path), entry->path);
+    AUTO_CLOSE int dir = rooted_path_open(root, folder, true);
+    if (dir < 0)
+        return error_system(error, -dir, "%s", TEXT_SHOW(entry->path));
+
+    uint64_t uid = (uint64_t)archive_entry_uid(header), gid = (uint64_t)archive_entry_gid(header);
+    if (MAX(uid, gid) >= UINT32_MAX)
+        return error_set(error, EINVAL, "the owner of %s is out of range", TEXT_SHOW(entry->path));
+    if (privileged && fchownat(dir, name, (uid_t)uid, (gid_t)gid, AT_SYMLINK_NOFOLLOW))
+        return error_system(error, errno, "cannot give %s to %u:%u", TEXT_SHOW(entry->path), (uid_t)uid,
+                            (gid_t)gid);
+    int err = set_attributes(dir, name, header, privileged, omissions);
+    if (err)
+        return error_system(error, -err, "an extended attribute of %s", TEXT_SHOW(entry->path));
+    if (entry->kind != LAYER_SYMLINK && fchmodat(dir, name, mode, AT_SYMLINK_NOFOLLOW))
+        return error_system(error, errno, "%s", TEXT_SHOW(entry->path));
+    return 0;
+}
+
+static int add_entry(struct layer_applier *applier, struct layer_reader *reader, struct layer_entry *entry,
+                     struct unpack_omissions *omissions, struct error *error)
+{
+    bool privileged = applier->links_set_id, folder = entry->kind == LAYER_FOLDER;
+    /* An ordinary user's set-id file would run as them. Their folders stay open for the next layer and for
+     * rm. */
+    if (!privileged)
+        entry->mode = (entry->mode & ~(mode_t)(S_ISUID | S_ISGID)) | (folder ? S_IRWXU : 0);
+    mode_t mode = entry->mode;
+    if (!folder)
+        entry->mode |= S_IWUSR;
+    int err = layer_applier_add(applier, reader, entry, error);
+    bool is_new =
+        folder || entry->kind == LAYER_FILE || entry->kind == LAYER_SYMLINK || entry->kind == LAYER_FIFO;
+    if (err || !is_new || !*entry->path)
+        return err;
+    return complete(applier->root, entry, reader->header, mode, privileged, omissions, error);
+}
+
+static int apply(int root, struct tar_stream *stream, struct unpack_omissions *omissions, struct error *error)
+{
+    CLEANUP(layer_reader_close) struct layer_reader reader = {0};
+    CLEANUP(layer_applier_free) struct layer_applier applier;
+    struct layer_entry entry;
+    layer_applier_init(&applier, root);
+    applier.links_set_id = !geteuid();
+    int err = layer_reader_open(&reader, tar_stream_read, stream, error);
+    reader.end_optional = stream->plain.hash;
+    while (!err && (err = layer_reader_next(&reader, &entry, error)) > 0)
+        err = add_entry(&applier, &reader, &entry, omissions, error);
+    if (err)
+        return tar_stream_result(stream, error) ?: err;
+    omissions->devices += applier.devices;
+    return tar_stream_finish(stream, error) ?: layer_applier_finish(&applier, error);
+}
+
+static void start_progress(const char *step, int fd)
+{
+    struct stat status;
+    progress_start(step, !fstat(fd, &status) && S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0);
+}
+
+int unpack_archive(int root, int fd, struct unpack_omissions *omissions, struct error *error)
+{
+    CLEANUP(tar_stream_close) struct tar_stream stream;
+    start_progress("archive", fd);
+    int err = tar_stream_open(&stream, fd, "", "", error);
+    if (!err && stream.empty)
+        return error_set(error, EINVAL, "it is empty");
+    return err ? err : apply(root, &stream, omissions, error);
+}
+
+int unpack_layer(int root, int folder, const struct blob *layer, const char *diff_id, const char *step,
+                 struct unpack_omissions *omissions, struct error *error)
+{
+    AUTO_CLOSE int fd = blob_open(folder, layer->path, error);
+    if (fd < 0)
+        return fd;
+    CLEANUP(tar_stream_close) struct tar_stream stream;
+    start_progress(step, fd);
+    int err = tar_stream_open(&stream, fd, layer->digest, diff_id, error);
+    if (!err && !stream.empty)
+        err = apply(root, &stream, omissions, error);
+    /* Damage explains any other failure. */
+    if (!tar_stream_stored_matches(&stream))
+        return blob_mismatch(layer, error);
+    if (!err && !digest_matches(&stream.plain))
+        return error_set(error, EBADMSG, "%s does not match its diff id; save or copy the image again",
+                         TEXT_SHOW(layer->path));
+    return err;
+}
