@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "sentry/platform/fast/fast.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/registers_x86_64.h"
 
@@ -86,6 +87,8 @@ static bool enter(struct thread *thread, const struct call *call)
 long thread_inject(struct thread *thread, const struct call *call)
 {
     registers now;
+    if (thread->state == THREAD_POLLED)
+        fast_withdraw(thread);
     if (thread->state == THREAD_SLEEPING || thread->state == THREAD_POLLED)
         return RESTART_IF_ALLOWED;
     bool pinned = placement_pin_sentry(true);

@@ -45,6 +45,13 @@ void registers_repeat(registers *to, const struct call *call)
     to->rip -= SYSCALL_INSTRUCTION_BYTES;
 }
 
+void registers_enter_call(registers *to, long result)
+{
+    to->orig_rax = to->rax;
+    to->rax = (uint64_t)result;
+    to->rip += SYSCALL_INSTRUCTION_BYTES;
+}
+
 guest_address registers_stack(const registers *from)
 {
     return from->rsp;

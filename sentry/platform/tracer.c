@@ -69,6 +69,13 @@ static bool is_unreceived(const registers *now)
            filter_may_notify(&platform.options, registers_call(now).number);
 }
 
+static bool is_in_interrupted_call(const struct thread *thread, const registers *now)
+{
+    struct call call = registers_call(now);
+    return thread->state == THREAD_INTERRUPTED && !memcmp(&call, &thread->call, sizeof(call)) &&
+           is_restart_code(registers_result(now));
+}
+
 /*
  * Decides what becomes of the call that the thread is in, if any, now that it is to take `signal` (or none).
  */
@@ -77,19 +84,21 @@ static void settle_call(struct thread *thread, int signal)
     registers now = {0};
     if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &now))
         return;
-    struct call call = registers_call(&now);
+    /* On its way back into an interrupted call it is still in it, or a handler would lose the progress. */
+    registers found = now, entered = now;
+    registers_enter_call(&entered, RESTART_ALWAYS);
+    if (signal && is_in_interrupted_call(thread, &entered))
+        now = entered;
     long result = registers_result(&now);
-    bool interrupted = thread->state == THREAD_INTERRUPTED && !memcmp(&call, &thread->call, sizeof(call));
-    if (interrupted && is_restart_code(result)) {
+    if (is_in_interrupted_call(thread, &now)) {
         if (signal && platform.hooks->interrupted(thread, signal, &result))
             thread->state = THREAD_RUNNING;
     } else if (is_unreceived(&now)) {
         result = RESTART_ALWAYS;
     }
-    if (result != registers_result(&now)) {
-        registers_set_result(&now, result);
+    registers_set_result(&now, result);
+    if (memcmp(&now, &found, sizeof(now)) != 0)
         thread_ptrace(thread, PTRACE_SETREGS, 0, &now);
-    }
 }
 
 /*

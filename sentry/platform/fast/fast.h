@@ -24,6 +24,8 @@ void fast_stopped(struct thread *thread, struct call *call);
 
 /* The call is over. Harmless if it did not come through a slot. */
 void fast_answer(struct thread *thread, long result);
+/* A THREAD_POLLED call has done nothing and needs its notification: to a signal it has not begun. */
+void fast_withdraw(struct thread *thread);
 /* Has a THREAD_POLLED thread come back with a notification. */
 void fast_ask_to_ring(struct thread *thread);
 
@@ -33,7 +35,7 @@ bool fast_copy(struct thread *thread, enum guest_direction direction, struct iov
 
 /*
  * At the stop for a signal: makes the registers what they would be in the program's own code. Returns true if
- * the signal is the stub's own fault, and is to be discarded.
+ * the added code has caused the signal, which is to be discarded.
  */
 bool fast_unwind(struct thread *thread, const siginfo_t *info);
 

@@ -30,6 +30,22 @@ static int threshold(int calls)
     return platform.options.fast_path == FAST_PATH_EAGER ? 1 : calls;
 }
 
+/* Returns whether there are enough. */
+static bool count_up_to(int *calls, int enough)
+{
+    *calls = MIN(*calls + 1, enough);
+    return *calls >= threshold(enough);
+}
+
+/* Its child would get a slot that is not yet kept from forks, or a record of pages that it does not have. */
+static bool is_sibling_cloning(const struct thread *thread)
+{
+    list_for_each (other, &thread->fast.space->threads, struct thread, fast.link)
+        if (other != thread && other->cloning)
+            return true;
+    return false;
+}
+
 static bool count_at_site(struct space *space, guest_address site, long number)
 {
     size_t first = site * 0x9e3779b97f4a7c15 >> 32;
@@ -39,7 +55,7 @@ static bool count_at_site(struct space *space, guest_address site, long number)
             continue;
         candidate->site = site;
         candidate->number = number;
-        return candidate->calls != SETTLED && ++candidate->calls >= threshold(BUSY_SITE_CALLS);
+        return candidate->calls != SETTLED && count_up_to(&candidate->calls, BUSY_SITE_CALLS);
     }
     return false;
 }
@@ -52,7 +68,7 @@ bool prepare_is_due(struct thread *thread, const struct call *call)
         return false;
     bool wanted =
         sites_find(fast->space->sites, site) ? !fast->slot : count_at_site(fast->space, site, call->number);
-    return ++fast->calls >= threshold(BUSY_THREAD_CALLS) && wanted;
+    return count_up_to(&fast->calls, BUSY_THREAD_CALLS) && wanted && !is_sibling_cloning(thread);
 }
 
 /* A slot is not inherited by a fork, so no other process can speak for this one. */

@@ -40,7 +40,8 @@ struct slot_record *slot_create(int *fd)
     for (long number = 0; number < SLOT_CALL_NUMBERS; number++)
         if (slot_shape_of(number))
             shared->shapes[number] = *slot_shape_of(number);
-    shared->patience = STUB_PATIENCE_MICROSECONDS * SITES_CYCLES_PER_MICROSECOND;
+    if (platform.hooks->processor_supply() != PROCESSORS_RATIONED)
+        shared->patience = STUB_PATIENCE_MICROSECONDS * SITES_CYCLES_PER_MICROSECOND;
     slot->shared = shared;
     list_init(&slot->link);
     slot_count++;
@@ -135,8 +136,13 @@ void fast_answer(struct thread *thread, long result)
     thread->signal_expected = false;
 }
 
+void fast_withdraw(struct thread *thread)
+{
+    windows_close(thread->fast.slot);
+}
+
 void fast_ask_to_ring(struct thread *thread)
 {
-    thread->state = THREAD_INTERRUPTED;
+    thread->state = thread->fast.slot->in_call ? THREAD_INTERRUPTED : THREAD_RUNNING;
     set_state(thread->fast.slot, SLOT_RING);
 }

@@ -46,6 +46,10 @@ bool fast_unwind(struct thread *thread, const siginfo_t *info)
         return false;
     const struct stub_resident *stub = &space->resident;
     guest_address at = registers_instruction(&now);
+    /* A program that steps through itself would never get past a site if it were put back at each step. */
+    if (info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE &&
+        (is_in(at, stub->start, stub->end) || sites_find(space->sites, at)))
+        return true;
     bool faulted = (info->si_signo == SIGSEGV || info->si_signo == SIGBUS) && info->si_code > 0;
     bool in_stub = true, before_call = true;
     if (is_in(at, stub->entry, stub->saved))
