@@ -1,3 +1,8 @@
+/*
+ * The filter has two parts. The first settles every call whose number is enough. libseccomp compiles the
+ * second, which tests arguments and answers EINVAL if no rule accepts them. It is given no more than that
+ * because its time grows with the square of the number of calls, and is spent at every start.
+ */
 #include "sentry/platform/filter.h"
 
 #include <errno.h>
@@ -8,6 +13,16 @@
 
 #include "base/fd.h"
 #include "sentry/platform/seccomp_abi.h"
+
+/* No action of seccomp's. */
+#define BY_ARGUMENTS UINT32_MAX
+/* A conditional jump skips at most 255 instructions. */
+#define MOST_SPANS_SKIPPED 128
+
+/* Numbers that are treated alike, up to the next span's first. */
+struct span {
+    uint32_t first, action;
+};
 
 static uint32_t action_for(const struct platform_options *options, const struct call_policy *policy,
                            enum verdict verdict)
@@ -23,16 +38,16 @@ static uint32_t action_for(const struct platform_options *options, const struct 
     return verdict == VERDICT_INTERCEPT && options->notify ? SCMP_ACT_NOTIFY : SCMP_ACT_TRACE(0);
 }
 
-static int add_call(scmp_filter_ctx filter, const struct platform_options *options, int number,
-                    const struct call_policy *policy)
+static bool has_tests(const struct call_policy *policy)
 {
-    if (policy->class == CALL_REFUSED)
-        return seccomp_rule_add_exact(filter, SCMP_ACT_ERRNO(policy->error), number, 0);
-    const struct filter_rule plain[2] = {
-        {.verdict = policy->class == CALL_HOST ? VERDICT_HOST : VERDICT_INTERCEPT}};
+    return policy && policy->class != CALL_REFUSED && policy->rules;
+}
+
+static int add_rules(scmp_filter_ctx filter, const struct platform_options *options, int number)
+{
+    const struct call_policy *policy = options->policy(number);
     int err = 0;
-    for (const struct filter_rule *rule = policy->rules ? policy->rules : plain; !err && rule->verdict;
-         rule++) {
+    for (const struct filter_rule *rule = policy->rules; !err && rule->verdict; rule++) {
         unsigned count = !rule->tests[0].op ? 0 : !rule->tests[1].op ? 1 : 2;
         err = seccomp_rule_add_exact_array(filter, action_for(options, policy, rule->verdict), number, count,
                                            rule->tests);
@@ -72,44 +87,60 @@ static void append_answer(struct buffer *program, uint32_t number, uint32_t acti
     buffer_append(program, answer, sizeof(answer));
 }
 
-/* What libseccomp cannot say: a trap that carries data, and numbers that are no calls. */
-static void append_watched(const struct platform_options *options, struct buffer *program)
+static void append_kills(const struct platform_options *options, struct buffer *program)
 {
-    bool any = false;
-    for (uint32_t number = 0; number < CALL_NUMBERS; number++) {
-        const struct call_policy *policy = options->policy(number);
-        if (!policy || !policy->watched)
-            continue;
-        any = true;
-        if (policy->class == CALL_REFUSED)
-            append_answer(program, number, SECCOMP_RET_TRAP | FILTER_REFUSAL_MARK);
-    }
-    if (any) {
+    bool any_watched = false;
+    for (int number = 0; number < CALL_NUMBERS; number++)
+        any_watched |= options->policy(number) && options->policy(number)->watched;
+    if (any_watched) {
         append_answer(program, CALL_KILL_THREAD, SECCOMP_RET_KILL_THREAD);
         append_answer(program, CALL_KILL_PROCESS, SECCOMP_RET_KILL_PROCESS);
     }
 }
 
-/*
- * libseccomp has one answer both for arguments that no rule accepts and for calls that no rule names. The
- * first must be EINVAL, so the second, x32 numbers included, gets its ENOSYS from these instructions ahead of
- * it.
- */
-static void append_unlisted(const struct platform_options *options, struct buffer *program)
+static uint32_t action_by_number(const struct platform_options *options, uint32_t number)
 {
-    for (uint32_t first = 0, last; first <= CALL_NUMBERS; first = last + 1) {
-        last = first;
-        if (options->policy(first))
-            continue;
-        while (last < CALL_NUMBERS && !options->policy(last + 1))
-            last++;
-        const struct sock_filter gap[] = {
-            BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, first, 0, 2),
-            BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, last == CALL_NUMBERS ? UINT32_MAX : last, 1, 0),
-            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
-        };
-        buffer_append(program, gap, sizeof(gap));
+    const struct call_policy *policy = options->policy(number);
+    if (!policy)
+        return SCMP_ACT_ERRNO(ENOSYS);
+    if (has_tests(policy))
+        return BY_ARGUMENTS;
+    if (policy->class == CALL_REFUSED)
+        return policy->watched ? SECCOMP_RET_TRAP | FILTER_REFUSAL_MARK : SCMP_ACT_ERRNO(policy->error);
+    return action_for(options, policy, policy->class == CALL_HOST ? VERDICT_HOST : VERDICT_INTERCEPT);
+}
+
+/* The last one takes in all numbers above the table's, those of x32 included. */
+static size_t find_spans(const struct platform_options *options, struct span *spans)
+{
+    size_t count = 0;
+    for (uint32_t number = 0; number <= CALL_NUMBERS; number++) {
+        uint32_t action = action_by_number(options, number);
+        if (!count || spans[count - 1].action != action)
+            spans[count++] = (struct span){number, action};
     }
+    return count;
+}
+
+/*
+ * A binary search, of 2 * count - 1 instructions. Where arguments matter it jumps over the `following`
+ * instructions that come after it.
+ */
+/* NOLINTNEXTLINE(misc-no-recursion): at most ten deep */
+static void append_search(struct buffer *program, const struct span *spans, size_t count, size_t following)
+{
+    if (count == 1) {
+        const struct sock_filter answer = BPF_STMT(BPF_RET | BPF_K, spans->action),
+                                 onward = BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)following);
+        buffer_append(program, spans->action == BY_ARGUMENTS ? &onward : &answer, sizeof(answer));
+        return;
+    }
+    size_t lower = MIN(count / 2, MOST_SPANS_SKIPPED), upper = count - lower;
+    const struct sock_filter test =
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, spans[lower].first, (uint8_t)(2 * lower - 1), 0);
+    buffer_append(program, &test, sizeof(test));
+    append_search(program, spans, lower, following + 2 * upper - 1);
+    append_search(program, spans + lower, upper, following);
 }
 
 int filter_export(scmp_filter_ctx filter, struct buffer *program)
@@ -132,11 +163,12 @@ int filter_compile(const struct platform_options *options, struct buffer *progra
         return -ENOMEM;
     int err = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
     for (int number = 0; !err && number < CALL_NUMBERS; number++)
-        if (options->policy(number))
-            err = add_call(filter, options, number, options->policy(number));
+        if (has_tests(options->policy(number)))
+            err = add_rules(filter, options, number);
+    struct span spans[CALL_NUMBERS + 1];
     append_start(program);
-    append_watched(options, program);
-    append_unlisted(options, program);
+    append_kills(options, program);
+    append_search(program, spans, find_spans(options, spans), 0);
     if (!err)
         err = filter_export(filter, program);
     seccomp_release(filter);

@@ -116,6 +116,16 @@ TEST(a_restricted_host_call_stops_and_a_refused_one_can_never_be_continued)
     CHECK_EQ(filter_action(SYS_ptrace, AUDIT_ARCH_I386), FAILS(ENOSYS));
 }
 
+TEST(the_filter_gives_every_refused_call_its_own_errno_however_many_there_are)
+{
+    for (int number = 0; number < CALL_NUMBERS; number++)
+        if (syscall_find(number))
+            syscall_set_policy(number, &(struct call_policy){.class = CALL_REFUSED, .error = number + 1});
+    for (int number = 0; number <= CALL_NUMBERS; number++)
+        CHECK_EQ(filter_action(number, MACHINE_AUDIT_ARCH),
+                 FAILS(syscall_find(number) ? number + 1 : ENOSYS));
+}
+
 static uint32_t run_before_allow(struct sock_filter first)
 {
     struct sock_filter code[] = {first, BPF_STMT(BPF_RET | BPF_K, ALLOWED)};
