@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -14,6 +15,16 @@ static int clear_draft(int folder, const char *path, char draft[PATH_MAX])
     if (snprintf(draft, PATH_MAX, "%s.new", path) >= PATH_MAX)
         return -ENAMETOOLONG;
     return unlinkat(folder, draft, 0) && errno != ENOENT ? -errno : 0;
+}
+
+/* ext4 writes a file out at once if it is renamed over another, and must then free its blocks again. */
+static int put_in_place(int folder, const char *draft, const char *path)
+{
+    struct stat old;
+    if (!fstatat(folder, path, &old, AT_SYMLINK_NOFOLLOW) && S_ISREG(old.st_mode) &&
+        !renameat2(folder, draft, folder, path, RENAME_EXCHANGE))
+        return (int)errno_result(unlinkat(folder, draft, 0));
+    return (int)errno_result(renameat(folder, draft, folder, path));
 }
 
 int whole_file_replace(int folder, const char *path, const void *data, size_t size, mode_t mode)
@@ -27,7 +38,7 @@ int whole_file_replace(int folder, const char *path, const void *data, size_t si
         return -errno;
     err = fd_write_all(fd, data, size);
     if (!err)
-        err = (int)errno_result(renameat(folder, draft, folder, path));
+        err = put_in_place(folder, draft, path);
     if (err)
         unlinkat(folder, draft, 0);
     return err;

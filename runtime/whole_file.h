@@ -1,4 +1,4 @@
-/* Files that another process may read at any moment, and must find whole. */
+/* Files that another process may read at any moment, and must find whole. They need not survive a crash. */
 #pragma once
 
 #include <sys/types.h>
