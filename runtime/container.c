@@ -151,7 +151,7 @@ static int fork_broker(struct container *container, struct broker_setup *setup, 
         return broker;
     container->child = broker;
     container->record.broker = host_process_find(broker);
-    return container_save_cgroups(container, error) ?: container_save(container, error);
+    return container_save(container, error);
 }
 
 static int await_broker(const struct container *container, struct error *error)
@@ -217,6 +217,8 @@ static int build(struct container *container, const struct runtime_options *opti
     fd_close(&container->io.console.slave);
     if (request->io.detached)
         streams_close(&container->io.streams);
+    else if (!err)
+        err = streams_start_output(&container->io.streams, error);
     if (!err)
         err = run_runtime_hooks(container, error);
     if (!err)

@@ -106,12 +106,12 @@ static void *copy_stream(void *argument)
     return NULL;
 }
 
-int streams_start(struct streams *streams, struct error *error)
+static int start_copies(struct streams *streams, bool with_input, struct error *error)
 {
     for_each_copy(copy, streams)
     {
         fd_close(&copy->far);
-        if (copy->outer < 0)
+        if (copy->outer < 0 || copy->running || (copy->inward && !with_input))
             continue;
         int err = pthread_create(&copy->thread, NULL, copy_stream, copy);
         if (err)
@@ -119,6 +119,16 @@ int streams_start(struct streams *streams, struct error *error)
         copy->running = true;
     }
     return 0;
+}
+
+int streams_start(struct streams *streams, struct error *error)
+{
+    return start_copies(streams, true, error);
+}
+
+int streams_start_output(struct streams *streams, struct error *error)
+{
+    return start_copies(streams, false, error);
 }
 
 void streams_close(struct streams *streams)

@@ -32,6 +32,8 @@ int streams_result(const struct streams *streams, struct error *error);
  */
 int streams_start(struct streams *streams, struct error *error);
 void streams_close(struct streams *streams);
+/* The part of streams_start() that need not wait for the creation to succeed, since it takes no input. */
+int streams_start_output(struct streams *streams, struct error *error);
 /* Stops the input, and waits until the output has ended and been written. Harmless after streams_close(). */
 void streams_finish(struct streams *streams);
 

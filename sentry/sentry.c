@@ -248,6 +248,7 @@ static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct
         err = spawn_and_announce(&init, error);
     if (!err)
         err = spawn_and_announce(&command, error);
+    workers_await_start();
     if (!err)
         err = restrict_calls(error);
     if (!err)

@@ -1,7 +1,12 @@
 /* How the broker makes the sentry and the spawner, each confined before it does anything else. */
 #pragma once
 
+#include <sched.h>
+
 #include "sentry/sentry.h"
+
+/* Each unshares these itself. They are slow to make, and the broker would wait for one after the other. */
+#define SPAWN_NAMESPACES (CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
 
 /*
  * Fills in the setup's loan sockets, and closes the broker's copies of the sentry's ends of the channels.

@@ -1,7 +1,12 @@
-/* A procfs shows the pid namespace of the process that makes it, so a child visits the guests' to do that. */
+/*
+ * Before Linux 6.18 a procfs can only show the pid namespace of the process that makes it, so there a child
+ * visits the guests' to do that.
+ */
 #include <errno.h>
 #include <linux/sched.h>
 #include <sched.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -14,6 +19,11 @@
 
 /* Free while no guest has run, and below every pid_max. */
 #define VISITOR_PID 300
+#define ATTRIBUTES (MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC)
+
+#ifndef PIDFD_GET_PID_NAMESPACE
+#define PIDFD_GET_PID_NAMESPACE _IO(0xff, 5)
+#endif
 
 static int bear_children_beside(pid_t pid)
 {
@@ -32,12 +42,11 @@ static pid_t fork_visitor(void)
 
 static _Noreturn void visit(int channel)
 {
-    int procfs = mounts_create("proc", (const char *[]){"subset", "pid", NULL},
-                               MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    int procfs = mounts_create("proc", (const char *[]){"subset", "pid", NULL}, ATTRIBUTES);
     _exit(fd_send(channel, &procfs, sizeof(procfs), procfs) != 0);
 }
 
-int spawn_guest_procfs(pid_t init)
+static int create_by_visit(pid_t init)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends))
@@ -57,6 +66,25 @@ int spawn_guest_procfs(pid_t init)
         return -ECHILD;
     if (procfs < 0)
         return result < 0 ? result : -EMFILE;
-    err = bear_children_beside(getpid());
+    return fd_take(&procfs);
+}
+
+static int create_from_outside(pid_t init)
+{
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, init, 0);
+    AUTO_CLOSE int space = process < 0 ? -1 : ioctl(process, PIDFD_GET_PID_NAMESPACE, 0);
+    if (space < 0)
+        return -errno;
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", space);
+    return mounts_create("proc", (const char *[]){"pidns", path, "subset", "pid", NULL}, ATTRIBUTES);
+}
+
+int spawn_guest_procfs(pid_t init)
+{
+    AUTO_CLOSE int procfs = create_from_outside(init);
+    if (procfs < 0)
+        procfs = create_by_visit(init);
+    int err = procfs < 0 ? procfs : bear_children_beside(getpid());
     return err ? err : fd_take(&procfs);
 }

@@ -66,6 +66,8 @@ static void act_as_first_user(const struct oci_config *config)
 
 static int confine(const struct sentry_setup *setup)
 {
+    if (unshare(SPAWN_NAMESPACES))
+        return -errno;
     /* Its working folder is its own fd folder and nothing else of /proc: see sentry/fs/host_io.h. */
     int own_fds = mounts_detach("/proc/self/fd", false, 0);
     int err = own_fds < 0 ? own_fds : close_all_but_given(setup, own_fds) ?: mounts_pivot_to_empty_root();
@@ -89,6 +91,9 @@ static int run_sentry(const struct sentry_setup *setup)
         return sentry_run(setup, sentry_filter_install);
     error_system(&failure.error, -err, "cannot confine the sentry");
     fd_send(setup->broker, &failure, sizeof(failure), -1);
+    /* An exit before the broker's first message would kill the spawner under its hands, and hide the reason.
+     */
+    fd_receive(setup->broker, &failure, sizeof(failure), NULL);
     return 1;
 }
 
@@ -98,7 +103,7 @@ int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error)
     if (!setup->options.notify &&
         socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, setup->loan_sockets))
         return error_system(error, errno, "socketpair");
-    *pid = unshare(CLONE_NEWPID) ? -1 : fork_with(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS);
+    *pid = unshare(CLONE_NEWPID) ? -1 : fork_with(0);
     if (*pid < 0)
         return error_system(error, errno, "cannot fork the sentry");
     if (!*pid)

@@ -96,7 +96,7 @@ static _Noreturn void run_spawner(const struct sentry_setup *setup, int channel)
     reset_process(channel);
     int own_folder = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
     check(channel, own_folder, "/proc/self");
-    check(channel, unshare(CLONE_NEWPID), "a pid namespace");
+    check(channel, unshare(SPAWN_NAMESPACES | CLONE_NEWPID), "namespaces of its own");
     check(channel, mounts_pivot_to_empty_root(), "an empty root");
     if (setgroups(0, NULL) && errno != EPERM)
         check(channel, -1, "setgroups");
@@ -173,7 +173,7 @@ int spawner_fork(const struct sentry_setup *setup, struct spawner *spawner, stru
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return error_system(error, errno, "cannot spawn the workload");
     spawner->channel = ends[0];
-    spawner->pid = fork_with(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS);
+    spawner->pid = fork_with(0);
     if (!spawner->pid)
         run_spawner(setup, ends[1]);
     fd_close(&ends[1]);

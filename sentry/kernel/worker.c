@@ -61,15 +61,17 @@ int workers_start(void)
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     int err = 0;
     sem_init(&started, 0, 0);
-    for (int i = 0; !err && i < WORKERS; i++) {
+    for (int i = 0; !err && i < WORKERS; i++)
         err = -pthread_create(&(pthread_t){0}, &attributes, work, NULL);
-        /* A thread starts with calls, such as rseq, that the sentry's filter is about to forbid. */
-        if (!err)
-            TEMP_FAILURE_RETRY(sem_wait(&started));
-    }
     pthread_attr_destroy(&attributes);
     completion_watch = (struct loop_watch){completions[0], on_completion};
     return err ? err : loop_add(&completion_watch, EPOLLIN);
+}
+
+void workers_await_start(void)
+{
+    for (int i = 0; i < WORKERS; i++)
+        TEMP_FAILURE_RETRY(sem_wait(&started));
 }
 
 static void release_job(void *data)

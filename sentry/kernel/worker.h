@@ -5,6 +5,9 @@
 
 /* Starts them. Call before the sentry's filter is installed, which forbids clone. Returns 0 or -errno. */
 int workers_start(void);
+/* A thread starts with calls, such as rseq, that the sentry's filter forbids. This waits until they are made.
+ */
+void workers_await_start(void);
 
 /*
  * Has a helper call `flush` (fsync or the like) on `fd`, which it takes over. Returns CALL_UNINTERRUPTIBLE or
