@@ -9,9 +9,33 @@
 
 #define MOST_STRING_BYTES (128 * KIB)
 
-static int read_strings(struct task *task, guest_address array, struct string_list *list)
+/* The strings mostly lie side by side, so one copy serves many. */
+struct page_copy {
+    bool filled;
+    guest_address start;
+    char bytes[PAGE_BYTES];
+};
+
+static int add_string(struct task *task, guest_address string, struct page_copy *page,
+                      struct string_list *list)
 {
     static char text[MOST_STRING_BYTES];
+    size_t offset = string % PAGE_BYTES;
+    if (!page->filled || page->start != string - offset) {
+        page->start = string - offset;
+        page->filled = !task_read(task, page->start, page->bytes, PAGE_BYTES);
+    }
+    if (page->filled && memchr(page->bytes + offset, '\0', PAGE_BYTES - offset))
+        return exec_add_string(task, list, page->bytes + offset, PAGE_BYTES - offset);
+    ssize_t length = guest_read_string(task->caller.memory, string, text, sizeof(text));
+    if (length < 0)
+        return length == -ENAMETOOLONG ? -E2BIG : (int)length;
+    return exec_add_string(task, list, text, (size_t)length);
+}
+
+static int read_strings(struct task *task, guest_address array, struct string_list *list)
+{
+    struct page_copy page = {0};
     guest_address pointers[PAGE_BYTES / sizeof(guest_address)];
     while (array) {
         /* No further than the page's end, since the array may end before an unmapped one. */
@@ -21,10 +45,9 @@ static int read_strings(struct task *task, guest_address array, struct string_li
         for (size_t i = 0; i < count; i++) {
             if (!pointers[i])
                 return 0;
-            ssize_t length = guest_read_string(task->caller.memory, pointers[i], text, sizeof(text));
-            int err = length < 0 ? (int)length : exec_add_string(task, list, text, (size_t)length);
+            int err = add_string(task, pointers[i], &page, list);
             if (err)
-                return err == -ENAMETOOLONG ? -E2BIG : err;
+                return err;
         }
         array += count * sizeof(*pointers);
     }
