@@ -128,6 +128,12 @@ static int write_config(const struct order *order, int draft, const char *draft_
     return err ? error_system(error, -err, "config.json") : 0;
 }
 
+static void warn_of(const struct order *order, size_t count, const char *thing)
+{
+    if (count)
+        log_warning("%s: passed over %zu %s%s", order->source_name, count, thing, count == 1 ? "" : "s");
+}
+
 static int fill_bundle(int draft, const char *draft_path, void *context, struct error *error)
 {
     const struct order *order = context;
@@ -138,10 +144,8 @@ static int fill_bundle(int draft, const char *draft_path, void *context, struct 
     progress_clear();
     if (err || write_config(order, draft, draft_path, json_root(&config), error))
         return error_prefix(error, "%s", order->source_name);
-    if (omissions.devices || omissions.attributes)
-        log_warning("%s: passed over %zu device node%s and %zu extended attribute%s", order->source_name,
-                    omissions.devices, omissions.devices == 1 ? "" : "s", omissions.attributes,
-                    omissions.attributes == 1 ? "" : "s");
+    warn_of(order, omissions.devices, "device node");
+    warn_of(order, omissions.attributes, "extended attribute");
     return 0;
 }
 

@@ -156,7 +156,7 @@ attributes_of() {
     call_as root
     image tar root.tar "${entries[@]}"
     run_rootfs root.tar out
-    assert_contains "$stderr" 'passed over 1 device node and 1 extended attribute'
+    assert_contains "$stderr" 'passed over 1 device node' 'passed over 1 extended attribute'
     list out/rootfs ' %m %U:%G'
     assert_output 'fifo 640 0:0' 'folder 2550 7:7' 'folder/su 6555 8:8' 'link 777 9:9' 'ping 444 0:0' 'twin 6555 8:8'
     [[ $(attributes_of out/rootfs/ping) == 'security.capability user.note' && $(stat -c %a out) == 700 ]]
