@@ -29,6 +29,8 @@ static uint32_t action_for(const struct platform_options *options, const struct 
 {
     if (verdict == VERDICT_FORBID)
         return SCMP_ACT_ERRNO(EPERM);
+    if (verdict == VERDICT_NO_FAMILY)
+        return SCMP_ACT_ERRNO(EAFNOSUPPORT);
     if (verdict == VERDICT_HOST && !options->strict && !policy->watched)
         return SCMP_ACT_ALLOW;
     /*

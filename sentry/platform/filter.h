@@ -35,6 +35,7 @@ enum verdict {
     VERDICT_INTERCEPT, /* a notification, or on the ptrace platform a stop */
     VERDICT_STOP,      /* a ptrace stop on both platforms */
     VERDICT_FORBID,    /* EPERM */
+    VERDICT_NO_FAMILY, /* EAFNOSUPPORT */
 };
 
 /* Applies when all its tests hold. Unused tests are zeroed. */

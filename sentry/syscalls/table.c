@@ -8,6 +8,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "base/log.h"
@@ -90,6 +91,12 @@ static const struct filter_rule clone_rules[] = {
     END,
 };
 
+/* An empty network namespace does not hold the later families, such as vsock, if a broken sentry lets one through. */
+static const struct filter_rule family_rules[] = {
+    {VERDICT_INTERCEPT, {{0, SCMP_CMP_LE, AF_PACKET, 0}}},
+    {VERDICT_NO_FAMILY, {{0, SCMP_CMP_GT, AF_PACKET, 0}}},
+    END,
+};
 
 static const struct filter_rule prctl_rules[] = {
     {VERDICT_STOP, {{0, SCMP_CMP_EQ, PR_SET_CHILD_SUBREAPER, 0}}},
