@@ -51,6 +51,13 @@ static int name_folder(const struct state *state, char path[PATH_MAX])
     return snprintf(path, PATH_MAX, "%s/%s", state->root, state->id) < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
+/* Whoever can write in it chooses the hooks that `delete` runs and the cgroup that it kills. */
+static bool is_private(int folder)
+{
+    struct stat status;
+    return !fstat(folder, &status) && status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
 int state_open(struct state *state, const char *root, const char *id, bool make, struct error *error)
 {
     *state = (struct state){-1, root, id};
@@ -69,7 +76,13 @@ int state_open(struct state *state, const char *root, const char *id, bool make,
     if (err)
         return error_system(error, -err, "cannot %s the state folder %s/%s (--root names another place)",
                             make ? "make" : "open", root, id);
-    return 0;
+    if (is_private(state->folder))
+        return 0;
+    fd_close(&state->folder);
+    return error_set(
+        error, EPERM,
+        "the state folder %s/%s is another user's, or others can write in it (--root names another place)",
+        root, id);
 }
 
 void state_close(struct state *state)
