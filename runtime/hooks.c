@@ -22,6 +22,8 @@
 
 /* How much of the end of its output goes into the message about a hook that has failed. */
 #define QUOTED_BYTES 600
+/* What a hook in the sandbox may write. It takes csbx's memory, which no limit of the container's covers. */
+#define MOST_GUEST_OUTPUT (16 * MIB)
 
 /* One run of one hook. Its input and output are files in memory, so it never waits for csbx. */
 struct hook_run {
@@ -124,6 +126,8 @@ static int run_in_sandbox(const struct hook_run *run, struct error *error)
     if (run->hook->env.count)
         process.env = run->hook->env;
 
+    if (ftruncate(run->output, MOST_GUEST_OUTPUT) || fcntl(run->output, F_ADD_SEALS, F_SEAL_GROW))
+        return error_system(error, errno, "cannot make its streams");
     struct streams streams = {0};
     struct guest_streams given = {.terminal = -1};
     for (int fd = 0; fd < 3; fd++)
@@ -137,6 +141,8 @@ static int run_in_sandbox(const struct hook_run *run, struct error *error)
     if (!err)
         err = control_await(run->connection, run->patience, &status, error);
     streams_finish_relay(&streams, STREAMS_GRACE);
+    if (!err && ftruncate(run->output, lseek(run->output, 0, SEEK_CUR)))
+        err = error_system(error, errno, "cannot read its output");
     if (err == -ETIMEDOUT)
         return timed_out(run, error);
     return err ? err : status;
@@ -159,7 +165,7 @@ static int explain_exit(const struct hook_run *run, int status, struct error *er
 static int run_one(struct hook_run run, struct error *error)
 {
     AUTO_CLOSE int input = open_input(run.state);
-    AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
+    AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (input < 0 || output < 0)
         return error_system(error, input < 0 ? -input : errno, "cannot make its streams");
     char *path_alone[] = {run.hook->path, NULL};
