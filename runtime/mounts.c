@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -27,6 +28,21 @@ int mounts_detach(const char *path, bool recursive, uint64_t attributes)
         open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (recursive ? AT_RECURSIVE : 0));
     int err = tree < 0 ? -errno : mounts_restrict(tree, true, attributes);
     return err ? err : fd_take(&tree);
+}
+
+int mounts_seal_around(const char *folder)
+{
+    char path[PATH_MAX];
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
+    snprintf(path, sizeof(path), "%s", folder);
+    /* EINVAL is the answer for any folder but a mount's top. */
+    while (mount_setattr(AT_FDCWD, path, 0, &change, sizeof(change))) {
+        char *slash = strrchr(path, '/');
+        if (errno != EINVAL || !slash)
+            return -errno;
+        *slash = '\0';
+    }
+    return 0;
 }
 
 int mounts_create(const char *type, const char *const *options, unsigned attributes)

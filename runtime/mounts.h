@@ -26,3 +26,7 @@ bool mounts_is_folder(int tree);
 /* Makes an attached mount the root (-1 for an empty one), and lets go of all else. Return 0 or -errno. */
 int mounts_pivot(int root);
 int mounts_pivot_to_empty_root(void);
+
+/* Makes the mount that an absolute `folder` is on read-only, also for files that are open. Returns 0 or
+ * -errno. */
+int mounts_seal_around(const char *folder);

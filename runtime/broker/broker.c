@@ -18,10 +18,12 @@
 #include "base/memory.h"
 #include "runtime/broker/ceilings.h"
 #include "runtime/broker/changes_file.h"
+#include "runtime/broker/confinement.h"
 #include "runtime/broker/control.h"
 #include "runtime/broker/journal.h"
 #include "runtime/broker/outcome.h"
 #include "runtime/broker/sandbox.h"
+#include "runtime/broker/watchdog.h"
 #include "runtime/exit_status.h"
 #include "runtime/mount_sources.h"
 #include "runtime/mounts.h"
@@ -77,13 +79,14 @@ static int start_modules(struct broker_setup *setup, struct error *error)
         err = broker_network_start(broker.network_channel, &setup->network, error);
     if (!err)
         err = control_serve(setup->creator, setup->listener, error);
-    return err;
+    return err ? err : confinement_enter(&setup->network, error);
 }
 
 int broker_start_workload(struct error *error)
 {
     broker_network_settle();
     outcome_job_started();
+    watchdog_start();
     if (ceilings_start(error))
         return -error->code;
     sandbox_start();
@@ -100,6 +103,7 @@ static int finish_modules(const struct error *failure)
 {
     ceilings_finish();
     broker_network_finish(!failure && !sandbox_exit_signal());
+    watchdog_stop();
     if (failure)
         return outcome_finish(failure->status ? failure->status : EXIT_SANDBOX_FAILED, 0, failure->text);
     if (sandbox_failure())
@@ -163,6 +167,33 @@ static int run_hooks(struct broker_setup *setup, struct error *error)
     return hooks_run(&setup->hook_state, OCI_HOOK_CREATE_CONTAINER, error);
 }
 
+/* The sentry holds files of the cgroup, and could open them anew for writing: that resets the processor time.
+ */
+static int seal_cgroups(const struct cgroups *cgroups, struct error *error)
+{
+    const char *metered[] = {cgroups->folders[CGROUP_MEMORY], cgroups->folders[CGROUP_CPUACCT]};
+    for (size_t i = 0; i < ARRAY_SIZE(metered); i++) {
+        int err = metered[i] ? mounts_seal_around(metered[i]) : 0;
+        if (err)
+            return error_system(error, -err, "cannot make %s read-only for the sandbox", metered[i]);
+    }
+    return 0;
+}
+
+static int create_sandbox(struct broker_setup *setup, struct error *error)
+{
+    int err = watchdog_prepare(setup->sentry.policy->ceilings.timeout, error);
+    if (!err)
+        err = sandbox_create(&setup->sentry, error);
+    if (watchdog_has_fired())
+        return error_set(error, ETIMEDOUT,
+                         "the sandbox was not ready in time; a larger --timeout allows more");
+    /* A detached container may wait for its start as long as its engine likes. */
+    if (setup->relayed)
+        watchdog_stop();
+    return err;
+}
+
 static int create(struct broker_setup *setup, struct error *error)
 {
     int view = -1;
@@ -176,7 +207,9 @@ static int create(struct broker_setup *setup, struct error *error)
     if (!err)
         err = run_hooks(setup, error);
     if (!err)
-        err = sandbox_create(&setup->sentry, error);
+        err = seal_cgroups(setup->cgroups, error);
+    if (!err)
+        err = create_sandbox(setup, error);
     if (!err)
         err = prepare_late_modules(setup, error);
     if (err)
@@ -206,6 +239,8 @@ static int start_serving(struct broker_setup *setup, struct error *error)
 {
     sigset_t all;
     sigfillset(&all);
+    if (setup->sentry.policy->ceilings.timeout)
+        sigdelset(&all, WATCHDOG_SIGNAL);
     broker.is_job = setup->sentry.options.init;
     broker.signals = (struct loop_watch){signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC), on_signal};
     int err = broker.signals.fd < 0 || prctl(PR_SET_PDEATHSIG, 0) ? -errno : loop_init();

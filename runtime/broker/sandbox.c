@@ -166,10 +166,17 @@ void sandbox_signal_all(int signal)
         channel_send(MESSAGE_SIGNAL_ALL, signal, 0);
 }
 
+void sandbox_kill_sentry(void)
+{
+    pid_t sentry = sandbox.sentry;
+    if (sentry > 0 && !kill(sentry, SIGKILL))
+        sandbox.sentry_killed = true;
+}
+
 /* Guests that have died cannot be reaped until their tracer has seen it, or has gone. */
 static void kill_sentry(struct timer *timer)
 {
-    sandbox.sentry_killed = sandbox.sentry && !kill(sandbox.sentry, SIGKILL);
+    sandbox_kill_sentry();
 }
 
 void sandbox_kill(void)

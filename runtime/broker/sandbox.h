@@ -37,6 +37,8 @@ void sandbox_signal_all(int signal);
  * output, and is then killed too.
  */
 void sandbox_kill(void);
+/* At once, and every guest with it. A signal's handler may call this. */
+void sandbox_kill_sentry(void);
 
 /*
  * Stops every guest thread where a cgroup's freezer can freeze it, and then calls `held`, unless

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/fsuid.h>
 #include <sys/ioctl.h>
@@ -86,6 +87,9 @@ static int confine(const struct sentry_setup *setup)
 static int run_sentry(const struct sentry_setup *setup)
 {
     struct sentry_message failure = {.type = MESSAGE_FAILED};
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
     int err = rules_survey(setup) ?: confine(setup);
     if (!err)
         return sentry_run(setup, sentry_filter_install);
@@ -100,8 +104,9 @@ static int run_sentry(const struct sentry_setup *setup)
 int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error)
 {
     setup->loan_sockets[0] = setup->loan_sockets[1] = -1;
+    /* Not datagram sockets, which can send to any abstract address of the broker's network namespace. */
     if (!setup->options.notify &&
-        socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, setup->loan_sockets))
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, setup->loan_sockets))
         return error_system(error, errno, "socketpair");
     *pid = unshare(CLONE_NEWPID) ? -1 : fork_with(0);
     if (*pid < 0)

@@ -20,7 +20,7 @@
 #define INJECTED_MMAP_FD (UINT64_C(1) << 32 | GUEST_FD_INJECTED)
 
 /*
- * `loan_sockets` are both ends of the datagram pair whose second end guests have, or -1 on the seccomp
+ * `loan_sockets` are both ends of the socket pair whose second end guests have, or -1 on the seccomp
  * platform. SIGCHLD must be blocked. Returns 0 or -errno.
  */
 int platform_init(const struct platform_options *options, const struct platform_hooks *hooks,

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "runtime/broker/confinement.h"
 #include "runtime/sentry_filter.h"
 #include "sentry/kernel/bpf.h"
 #include "sentry/platform/platform.h"
@@ -114,6 +115,39 @@ TEST(the_filter_judges_the_flags_of_host_calls)
                            CLONE_NEWUSER, CLONE_NEWPID,    CLONE_NEWNET, CLONE_UNTRACED};
     for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
         CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD | refused[i]), forbidden);
+}
+
+TEST(no_sentry_can_let_through_a_socket_that_a_network_namespace_does_not_hold)
+{
+    AUTO_BUFFER struct buffer program = guest_filter(true, false);
+    const uint32_t unsupported = SECCOMP_RET_ERRNO | EAFNOSUPPORT;
+    CHECK_EQ(ACTION(&program, SYS_socket, AF_INET6), SECCOMP_RET_USER_NOTIF);
+    CHECK_EQ(ACTION(&program, SYS_socket, AF_VSOCK), unsupported);
+    CHECK_EQ(ACTION(&program, SYS_socket, 1ULL << 32 | AF_VSOCK), unsupported);
+    CHECK_EQ(ACTION(&program, SYS_socketpair, AF_TIPC), unsupported);
+}
+
+TEST(the_broker_can_start_no_program_and_change_no_namespace)
+{
+    AUTO_BUFFER struct buffer program = BUFFER_INIT(MIB);
+    const uint32_t refused = SECCOMP_RET_ERRNO | EPERM;
+    CHECK_EQ(confinement_compile(&program), 0);
+    const int never[] = {SYS_execve,        SYS_execveat,    SYS_clone,        SYS_clone3,
+                         SYS_fork,          SYS_mount,       SYS_open_tree,    SYS_chroot,
+                         SYS_setns,         SYS_unshare,     SYS_ptrace,       SYS_process_vm_writev,
+                         SYS_bpf,           SYS_init_module, SYS_finit_module, SYS_open_by_handle_at,
+                         SYS_mprotect,      SYS_fchmodat,    SYS_mknodat,      SYS_io_uring_setup,
+                         SYS_read | X32_BIT};
+    for (size_t i = 0; i < ARRAY_SIZE(never); i++)
+        CHECK_EQ(ACTION(&program, never[i], 0), refused);
+    CHECK_EQ(bpf_run(&program, &(struct seccomp_data){.nr = SYS_read, .arch = AUDIT_ARCH_I386}), refused);
+    CHECK_EQ(ACTION(&program, SYS_ppoll, 0), SECCOMP_RET_ALLOW);
+    CHECK_EQ(ACTION(&program, SYS_exit_group, 0), SECCOMP_RET_ALLOW);
+    CHECK_EQ(ACTION(&program, SYS_socket, AF_PACKET), SECCOMP_RET_ALLOW);
+    CHECK_EQ(ACTION(&program, SYS_socket, AF_VSOCK), refused);
+    CHECK_EQ(ACTION(&program, SYS_ioctl, 0, TIOCSTI), refused);
+    CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, PROT_READ), SECCOMP_RET_ALLOW);
+    CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, PROT_READ | PROT_EXEC), refused);
 }
 
 TEST(the_sentry_may_make_at_most_80_calls_and_none_that_reaches_out)

@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/openat2.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 
@@ -72,8 +75,10 @@ void name_files_parse_hosts(char *text, void (*visit)(const char *name, const st
 
 bool name_files_read(const char *path, int fd_folder, struct buffer *out)
 {
-    /* Anything may be at that name, and reading a FIFO or /proc/kmsg would block. */
-    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+    /* Anything may be at that name, and reading a FIFO or /proc/kmsg would block. A bound procfs has links
+     * out of the root. */
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
+    AUTO_CLOSE int handle = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
     struct stat status;
     struct statfs system;
     if (fstat(handle, &status) || !S_ISREG(status.st_mode) || fstatfs(handle, &system) ||
