@@ -392,7 +392,7 @@ TEST(arguments_may_overlap_and_be_long)
     for (int length = 250; length < 2100; length += length % 256 == 2 ? 248 : 1) {
         memset(both.text, '/', sizeof(both.text));
         both.text[0] = '.';
-        strcpy(both.text + length - 4, "file");
+        memcpy(both.text + length - 4, "file", sizeof("file"));
         CHECK_OK(stat(both.text, &(struct stat){0}));
     }
     for (size_t size = 128 * KIB - 1; size <= LONGEST_PIECE; size += size > 128 * KIB ? 64 * KIB : 1) {

@@ -49,7 +49,7 @@ give_to_caller() {
 
 # caller_csbx ARGUMENT...: any subcommand, as the caller.
 caller_csbx() {
-    "${TIME_LIMIT[@]}" "${DO_LAUNCHER[@]}" "${AS_CALLER[@]}" "$DO_CSBX" "${DO_FLAGS[@]}" "$@"
+    "${TIME_LIMIT[@]}" "${DO_LAUNCHER[@]}" "${AS_CALLER[@]}" "$DO_CSBX" "${EXTRA_FLAGS[@]}" "${DO_FLAGS[@]}" "$@"
 }
 
 # run_do [OPTION...] -- COMMAND...: sets status, output and stderr, as bats's `run` does.

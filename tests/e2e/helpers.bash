@@ -12,6 +12,9 @@ STATE=${BATS_TEST_TMPDIR:-}/state
 # Each item is a list of global flags.
 MODES=("--platform=seccomp" "--platform=ptrace" "--platform=seccomp --strict" "--platform=ptrace --strict")
 
+# Global flags for a whole run, as in `make test CSBX_FLAGS=--fast-path=off`. A test's own come later, and win.
+read -ra EXTRA_FLAGS <<<"${CSBX_FLAGS:-}"
+
 # The limit on time is there so that a hang fails one test instead of stopping the suite.
 TIME_LIMIT=(timeout --foreground --kill-after=5 120)
 
@@ -19,7 +22,7 @@ TIME_LIMIT=(timeout --foreground --kill-after=5 120)
 LAUNCHER=()
 
 csbx() {
-    "${TIME_LIMIT[@]}" "${LAUNCHER[@]}" "$CSBX" --root "$STATE" "$@"
+    "${TIME_LIMIT[@]}" "${LAUNCHER[@]}" "$CSBX" --root "$STATE" "${EXTRA_FLAGS[@]}" "$@"
 }
 
 fail() {
@@ -96,7 +99,8 @@ run_bundle_under_runc() {
 # and its output goes to $BUNDLE/output. A file that uses this calls stop_bundle in its teardown.
 start_bundle() {
     # A shell starts background commands with SIGINT and SIGQUIT ignored. Descriptor 3 is bats's own.
-    env --default-signal "$CSBX" --root "$STATE" "$@" run "$BUNDLE" </dev/null >"$BUNDLE/output" 2>&1 3>&- &
+    env --default-signal "$CSBX" --root "$STATE" "${EXTRA_FLAGS[@]}" "$@" run "$BUNDLE" \
+        </dev/null >"$BUNDLE/output" 2>&1 3>&- &
     CSBX_PID=$!
     eventually grep -qx ready "$BUNDLE/output"
 }
