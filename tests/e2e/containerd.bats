@@ -25,7 +25,7 @@ ctr() {
 
 # ctr_run OPTION... IMAGE ID COMMAND...
 ctr_run() {
-    ctr run --runc-binary "$RUNTIME" "$@"
+    ctr run --runc-binary "$RUNTIME" --runc-root /run/containerd/csbx "$@"
 }
 
 # start_idle ID [OPTION...]

@@ -142,6 +142,18 @@ assert_inspected() {
     assert_output lo "wget: can't connect to remote host (127.0.0.1): Connection refused"
 }
 
+@test "with --network=relay, a container can join another's network, and a network can be connected late" {
+    local flags=()
+    ! is_csbx || flags=(--runtime-flag network=relay)
+    podman network create late
+    start web "${flags[@]}" "$IMAGE" sh -c "$(serve_script 80 relayed)"
+    capture podman run --rm --network container:web "${flags[@]}" "$IMAGE" wget -q -O - http://127.0.0.1/
+    assert_output relayed
+    podman network connect late web
+    capture podman run --rm --network late "$IMAGE" wget -q -O - http://web/
+    assert_output relayed
+}
+
 @test "podman exec takes input, a user, variables and a folder, and reports statuses" {
     start_idle
     run --separate-stderr podman exec -i -u nobody -e NAME=value -w /etc idle \
@@ -167,6 +179,30 @@ assert_inspected() {
     assert_output 137
     capture podman logs idle
     assert_output ready ready ready
+}
+
+@test "podman's health checks, attach and restart policies work" {
+    start worker --network none -i --health-cmd 'test -e /healthy' --health-interval disable --restart on-failure:1 \
+        "$IMAGE" sh -c 'test -e /healthy && echo again && exit; echo ready; read -r line; echo got $line; exit 4'
+    run -1 podman healthcheck run worker
+    podman exec worker touch /healthy
+    podman healthcheck run worker
+    run podman attach worker <<<line
+    assert_contains "$output" "got line"
+    eventually prints again podman logs worker
+}
+
+@test "podman runs Debian's programs, with --sysctl, --cap-add and --privileged" {
+    local root
+    root=$("$REPOSITORY/rootfs-tools/debian-rootfs")
+    capture once --sysctl net.core.somaxconn=77 --cap-add SYS_ADMIN --rootfs "$root:O" bash -ec '
+        python3 -c "import multiprocessing; print(multiprocessing.Pool(2).map(abs, [-1, -2]))"
+        useradd somebody && su somebody -c "id -un"
+        hostname renamed && hostname
+        cat /proc/sys/net/core/somaxconn'
+    assert_output "[1, 2]" somebody renamed 77
+    capture once --privileged --systemd always "$IMAGE" grep CapEff /proc/self/status
+    assert_output "$(grep CapEff /proc/self/status)"
 }
 
 @test "podman pause stops the workload until unpause" {
@@ -256,6 +292,7 @@ assert_inspected() {
     cat >"$BATS_TEST_TMPDIR/Containerfile" <<END
 FROM $IMAGE
 RUN mkdir /made && ls /proc/net/ >/made/net && chown nobody /made && rm /bin/vi
+RUN --mount=type=bind,target=/context --mount=type=cache,target=/cache cp /context/Containerfile /cache
 USER nobody
 RUN id -un >/made/user
 END

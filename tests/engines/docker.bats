@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Docker, set up with the file in contrib.
-# shellcheck disable=SC2016 # the scripts are for the guest's shell
+# shellcheck disable=SC2016,SC2154 # the scripts are for the guest's shell; bats sets stderr
 
 load ../e2e/helpers
 load ../e2e/engine

@@ -94,6 +94,7 @@ has_no_pod_left() {
 @test "deleting the pods leaves no process, state or cgroup" {
     kubectl delete pods --all --timeout 100s
     eventually has_no_pod_left
-    [[ -z $(on_host find /run/containerd/runc/k8s.io -mindepth 1) ]]
+    capture on_host find /run/containerd/csbx/k8s.io -mindepth 1
+    assert_output ""
     run -1 on_host pgrep 'csbx|httpd|sleep'
 }
