@@ -9,8 +9,11 @@
 
 /*
  * Some signals start in the host unseen. Parked tasks are checked for them this often, this many at a time.
+ * Most of those signals follow from something that a guest did, so the checks thin out while none does
+ * anything.
  */
 #define SWEEP_INTERVAL (500 * MILLISECOND)
+#define IDLE_SWEEP_INTERVAL (4 * SECOND)
 #define SWEEP_BATCH 128
 
 struct task_wait {
@@ -22,6 +25,8 @@ struct task_wait {
 
 static const struct dispatcher *dispatcher;
 static struct list parked_tasks = LIST_INIT(parked_tasks);
+static struct timer sweeper;
+static int64_t sweep_interval = SWEEP_INTERVAL;
 
 void call_set_dispatcher(const struct dispatcher *chosen)
 {
@@ -92,8 +97,18 @@ static void unpark(struct task *task)
     list_init(&task->waits);
 }
 
+static void note_activity(void)
+{
+    if (sweep_interval == SWEEP_INTERVAL)
+        return;
+    sweep_interval = SWEEP_INTERVAL;
+    if (sweeper.armed)
+        loop_arm(&sweeper, MIN(sweeper.deadline, clock_now() + sweep_interval));
+}
+
 void call_abandon(struct task *task)
 {
+    note_activity();
     unpark(task);
     struct call_state state = task->state;
     task->state = (struct call_state){0};
@@ -119,21 +134,23 @@ static void sweep(struct timer *timer)
         list_append(&parked_tasks, &task->parked_link);
         if (thread_is_deaf(&task->thread) && signal_is_due(task))
             signal_notify_task(task);
-        if (&task->parked_link == last)
+        if (&task->parked_link == last) {
+            sweep_interval = MIN(2 * sweep_interval, IDLE_SWEEP_INTERVAL);
             break;
+        }
     }
     if (!list_empty(&parked_tasks))
-        loop_arm(timer, clock_now() + SWEEP_INTERVAL);
+        loop_arm(timer, clock_now() + sweep_interval);
 }
 
 static void stay_parked(struct task *task)
 {
-    static struct timer sweeper = {.expire = sweep};
     const struct call_state *state = &task->state;
     task->state.parked = true;
     list_append(&parked_tasks, &task->parked_link);
     if (state->deadline || state->retry_at)
         loop_arm(&task->timer, MIN(state->deadline ?: TIME_NEVER, state->retry_at ?: TIME_NEVER));
+    sweeper.expire = sweep;
     if (!sweeper.armed)
         loop_arm(&sweeper, clock_now() + SWEEP_INTERVAL);
 }
