@@ -30,7 +30,7 @@ FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard tests/fuzz/*.c))
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
 .PHONY: all bench clean conformance demo fuzz install lint lint-c lint-python lint-shell syscall-docs test \
-	test-engines test-vm uninstall
+	test-containment test-engines test-vm uninstall
 all: $(BUILD)/csbx $(BUILD)/csbx-archive
 
 $(BUILD)/csbx: $(OBJECTS)
@@ -104,6 +104,12 @@ test:
 	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/unit-tests $(BUILD)/abi-tests
 	@scripts/as-root "Testing" scripts/run-tests $(BUILD)
 
+# For an installed csbx: make test-containment CSBX=/usr/local/bin/csbx
+test-containment:
+	@scripts/install-packages build bundle compare test network
+	@$(if $(CSBX),,echo "Building"; $(MAKE) $(PARALLEL) all)
+	@scripts/as-root "Testing" env CSBX=$(abspath $(or $(CSBX),$(BUILD)/csbx)) tests/containment/run
+
 # Kubernetes and Docker, which are fetched into the cache. RUNTIME=runc checks the tests themselves.
 RUNTIME ?= csbx
 test-engines:
@@ -151,7 +157,7 @@ CODE := $(shell find $(wildcard .ci base oci policy rootfs-tools runtime scripts
 
 lint-shell:
 	shellcheck --external-sources $(sort $(filter %.sh %.bash %.bats,$(CODE)) \
-		$(shell grep -lIE '^.!/bin/(ba)?sh$$' $(filter .ci/% rootfs-tools/% scripts/% tests/bench/% tests/engines/%,$(CODE))))
+		$(shell grep -lIE '^.!/bin/(ba)?sh$$' $(filter .ci/% rootfs-tools/% scripts/% tests/bench/% tests/containment/% tests/engines/%,$(CODE))))
 
 lint-python:
 	flake8 $(filter %.py,$(CODE))

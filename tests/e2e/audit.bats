@@ -115,6 +115,7 @@ results_are_out_of_reach() {
     REPORT=inner/report assert_report '.reason == "exit"'
 }
 
+# bats test_tags=containment
 @test "results are refused where the job can write, hidden where it can read, and follow no link" {
     for_each_caller results_are_out_of_reach
 }

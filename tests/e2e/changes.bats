@@ -175,6 +175,7 @@ containment() {
     assert_refused second "not permitted"
 }
 
+# bats test_tags=containment
 @test "--apply writes nothing outside its folder, and leaves no set-id bit or device" {
     for_each_caller containment
 }

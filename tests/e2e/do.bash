@@ -21,7 +21,9 @@ call_as() {
     # The repository and bats's folders may be closed to other users.
     chmod o+x "$BATS_RUN_TMPDIR"
     DO_CSBX=$BATS_FILE_TMPDIR/csbx
-    [[ -e $DO_CSBX ]] || install -m 755 "$CSBX" "$CSBX-archive" "$BATS_FILE_TMPDIR"
+    local archive=$CSBX-archive
+    [[ -e $archive ]] || archive=$(dirname "$CSBX")/../libexec/csbx/csbx-archive
+    [[ -e $DO_CSBX ]] || install -m 755 "$CSBX" "$archive" "$BATS_FILE_TMPDIR"
 
     local top
     top=$(realpath "$(mktemp -d "$BATS_TEST_TMPDIR/$CALLER.XXXX")")

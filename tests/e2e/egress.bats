@@ -179,6 +179,7 @@ ceilings() {
     for_each_caller ceilings
 }
 
+# bats test_tags=containment
 @test "the sockets that the broker keeps are bounded" {
     call_as root
     ulimit -n 1024
@@ -186,6 +187,7 @@ ceilings() {
     assert_output
 }
 
+# bats test_tags=containment
 @test "an address that a second thread rewrites never gets past a rule" {
     call_as user
     cc -O2 -pthread -o "$INTERNET/race" "$BATS_TEST_DIRNAME/egress/race.c"

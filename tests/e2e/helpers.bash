@@ -184,6 +184,10 @@ assert_status() {
     [[ $status == "$1" ]] || fail "expected status $1, got $status" "stdout: $output" "stderr: ${stderr:-}"
 }
 
+assert_equal() {
+    [[ $1 == "$2" ]] || fail "expected: $2" "got: $1"
+}
+
 # assert_output LINE...: it succeeded and printed exactly these lines.
 assert_output() {
     assert_status 0

@@ -135,11 +135,13 @@ race() {
     assert_report '.refusals_by_rule | .["deny-path"] > 0 and .["allow-exec"] > 0'
 }
 
+# bats test_tags=containment
 @test "swapping a symlink under 100,000 opens and execs gets past no rule" {
     call_as root
     race link
 }
 
+# bats test_tags=containment
 @test "rewriting the path under 100,000 opens and execs gets past no rule" {
     call_as user
     race text

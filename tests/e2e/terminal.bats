@@ -87,6 +87,7 @@ setup() {
     assert_output $'11 77\r'
 }
 
+# bats test_tags=containment
 @test "a guest cannot type into a terminal" {
     on_terminal 'python3 -c "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b\"x\")" 2>&1 | tail -1'
     grant SYS_ADMIN
@@ -94,6 +95,7 @@ setup() {
     assert_output $'OSError: [Errno 5] Input/output error\r'
 }
 
+# bats test_tags=containment
 @test "the number of ptys is bounded, and closing one makes room" {
     configure '.process.rlimits = [{type: "RLIMIT_NOFILE", soft: 5000, hard: 5000}]'
     set_command python3 /mnt/exhaust.py

@@ -4,17 +4,18 @@ import mmap
 import os
 import stat
 import struct
+from typing import Callable
 
 
-def attempt(name, action):
+def attempt(name: str, action: Callable[[], object]) -> None:
     try:
         action()
         print(name, "ok")
     except OSError as error:
-        print(name, errno.errorcode[error.errno])
+        print(name, errno.errorcode[error.errno or 0])
 
 
-def write_through_mapping():
+def write_through_mapping() -> None:
     with open("mapped", "r+b") as file:
         mmap.mmap(file.fileno(), 0)[:2] = b"#!"
 
