@@ -9,6 +9,8 @@
 #include "tests/abi/support.h"
 
 #define STREAM_BYTES (24 * MIB)
+/* A storm then ends, for a host that is too slow to do anything but take signals. */
+#define MOST_SIGNALS 3000
 #define PATTERN_PERIOD 251
 #define LONGEST_PIECE (200 * KIB)
 
@@ -37,10 +39,15 @@ static void handle(int signal, void (*handler)(int), int flags)
     CHECK_OK(sigaction(signal, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL));
 }
 
+static timer_t ignored_timer;
+
 static void make_calls(int signal)
 {
     int saved = errno;
-    caught[signal]++;
+    if (++caught[signal] == MOST_SIGNALS) {
+        tick_every(0);
+        timer_delete(ignored_timer);
+    }
     CHECK_ERRNO(write(CLOSED_FD, "handler", 7), EBADF);
     errno = saved;
 }
@@ -48,11 +55,10 @@ static void make_calls(int signal)
 /* A signal that is ignored, which only csbx interrupts a call for, and one whose handler makes calls. */
 static void start_storm(int flags)
 {
-    timer_t timer;
     struct timespec interval = time_to_timespec(310 * MICROSECOND);
     handle(SIGALRM, make_calls, flags);
-    CHECK_OK(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_signo = SIGWINCH}, &timer));
-    CHECK_OK(timer_settime(timer, 0, &(struct itimerspec){interval, interval}, NULL));
+    CHECK_OK(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_signo = SIGWINCH}, &ignored_timer));
+    CHECK_OK(timer_settime(ignored_timer, 0, &(struct itimerspec){interval, interval}, NULL));
     tick_every(370 * MICROSECOND);
 }
 
