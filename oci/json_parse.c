@@ -1,5 +1,6 @@
 #include <ctype.h>
 #include <errno.h>
+#include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <yajl/yajl_parse.h>
@@ -132,18 +133,37 @@ static void refuse_repeated_keys(struct json object)
             json_fail((struct json){.document = document, .node = members[i]}, "the key is given twice");
 }
 
-static void *library_alloc(void *context, size_t size)
+/* yajl uses what it allocates unchecked. So a failure jumps out of it, and its blocks are freed for it. */
+struct library_heap {
+    jmp_buf escape;
+    void *blocks[16]; /* more than it ever holds */
+};
+
+static void **find_block(struct library_heap *heap, const void *block)
 {
-    return memory_alloc_raw(size);
+    for (size_t i = 0; i < ARRAY_SIZE(heap->blocks); i++)
+        if (heap->blocks[i] == block)
+            return &heap->blocks[i];
+    longjmp(heap->escape, 1);
 }
 
 static void *library_resize(void *context, void *block, size_t size)
 {
-    return memory_resize(block, size);
+    struct library_heap *heap = context;
+    void **place = find_block(heap, block), *resized = memory_resize(block, size);
+    if (!resized)
+        longjmp(heap->escape, 1);
+    return *place = resized;
+}
+
+static void *library_alloc(void *context, size_t size)
+{
+    return library_resize(context, NULL, size);
 }
 
 static void library_free(void *context, void *block)
 {
+    *find_block(context, block) = NULL;
     memory_free(block);
 }
 
@@ -170,7 +190,8 @@ static void fail_syntax(struct parser *parser, yajl_handle handle, const char *t
     yajl_free_error(handle, message);
 }
 
-static void read_values(struct json_document *document, const char *text, size_t size)
+static void run_library(struct json_document *document, struct library_heap *heap, const char *text,
+                        size_t size)
 {
     static const yajl_callbacks callbacks = {
         .yajl_null = on_null,
@@ -183,18 +204,27 @@ static void read_values(struct json_document *document, const char *text, size_t
         .yajl_start_array = on_array,
         .yajl_end_array = on_close,
     };
-    yajl_alloc_funcs allocator = {.malloc = library_alloc, .realloc = library_resize, .free = library_free};
+    yajl_alloc_funcs allocator = {
+        .malloc = library_alloc, .realloc = library_resize, .free = library_free, .ctx = heap};
     struct parser parser = {.document = document};
-    yajl_handle handle = yajl_alloc(&callbacks, &allocator, &parser);
-    if (!handle) {
+    if (setjmp(heap->escape)) {
         json_fail_memory(document);
         return;
     }
+    yajl_handle handle = yajl_alloc(&callbacks, &allocator, &parser);
     if (yajl_parse(handle, (const unsigned char *)text, size) != yajl_status_ok)
         fail_syntax(&parser, handle, text);
     else if (yajl_complete_parse(handle) != yajl_status_ok)
         fail_at(document, text, size, "the file ends before the JSON is complete");
     yajl_free(handle);
+}
+
+static void read_values(struct json_document *document, const char *text, size_t size)
+{
+    struct library_heap heap = {0};
+    run_library(document, &heap, text, size);
+    for (size_t i = 0; i < ARRAY_SIZE(heap.blocks); i++)
+        memory_free(heap.blocks[i]);
 }
 
 static bool is_only_space(const char *text, size_t size)

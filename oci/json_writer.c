@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <yajl/yajl_gen.h>
 
@@ -14,9 +15,33 @@ static void append_output(void *out, const char *text, size_t size)
     buffer_append(out, text, size);
 }
 
+/*
+ * yajl does not check the allocation of its own small buffer, which it frees again as soon as it is given
+ * append_output. This stands in for that one.
+ */
+static uint64_t spare_block[8];
+
+static void *library_alloc(void *context, size_t size)
+{
+    void *block = malloc(size);
+    return block || size > sizeof(spare_block) ? block : spare_block;
+}
+
+static void *library_resize(void *context, void *block, size_t size)
+{
+    return realloc(block, size);
+}
+
+static void library_free(void *context, void *block)
+{
+    if (block != spare_block)
+        free(block);
+}
+
 struct json_writer json_writer_start(struct buffer *out, bool indented)
 {
-    yajl_gen generator = yajl_gen_alloc(NULL);
+    yajl_alloc_funcs allocator = {.malloc = library_alloc, .realloc = library_resize, .free = library_free};
+    yajl_gen generator = yajl_gen_alloc(&allocator);
     if (generator) {
         yajl_gen_config(generator, yajl_gen_print_callback, append_output, out);
         yajl_gen_config(generator, yajl_gen_beautify, indented);

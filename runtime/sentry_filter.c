@@ -56,8 +56,7 @@ static const struct {
 
 int sentry_filter_compile(struct buffer *program)
 {
-    seccomp_api_set(5);
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+    scmp_filter_ctx filter = filter_create(SCMP_ACT_KILL_PROCESS);
     if (!filter)
         return -ENOMEM;
     int err = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);

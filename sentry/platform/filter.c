@@ -24,6 +24,8 @@ struct span {
     uint32_t first, action;
 };
 
+#define LIBRARY_ROOM (8 * MIB)
+
 static uint32_t action_for(const struct platform_options *options, const struct call_policy *policy,
                            enum verdict verdict)
 {
@@ -145,6 +147,18 @@ static void append_search(struct buffer *program, const struct span *spans, size
     append_search(program, spans + lower, upper, following);
 }
 
+scmp_filter_ctx filter_create(uint32_t default_action)
+{
+    /* When an allocation fails, libseccomp can loop for ever or crash. So it starts only with ample room. */
+    void *room = mmap(NULL, LIBRARY_ROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return NULL;
+    munmap(room, LIBRARY_ROOM);
+    /* Told, so that it does not probe the kernel: whether notifications work is found out elsewhere. */
+    seccomp_api_set(5);
+    return seccomp_init(default_action);
+}
+
 int filter_export(scmp_filter_ctx filter, struct buffer *program)
 {
     /* A binary search over the call numbers, in place of a comparison with each. */
@@ -158,9 +172,7 @@ int filter_export(scmp_filter_ctx filter, struct buffer *program)
 
 int filter_compile(const struct platform_options *options, struct buffer *program)
 {
-    /* Told, so that it does not probe the kernel: whether notifications work is found out elsewhere. */
-    seccomp_api_set(5);
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EINVAL));
+    scmp_filter_ctx filter = filter_create(SCMP_ACT_ERRNO(EINVAL));
     if (!filter)
         return -ENOMEM;
     int err = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));

@@ -80,6 +80,8 @@ bool filter_may_notify(const struct platform_options *options, long number);
 /* The flags to load it with. With `notify` the load returns the listener. */
 unsigned long filter_flags(bool notify);
 
+/* In place of seccomp_init. NULL if memory is short. */
+scmp_filter_ctx filter_create(uint32_t default_action);
 /* Appends a finished libseccomp filter as BPF. Returns 0 or -errno. */
 int filter_export(scmp_filter_ctx filter, struct buffer *program);
 /* Loads BPF with these SECCOMP_FILTER_FLAG_ values, some of which libseccomp does not know. */

@@ -122,9 +122,7 @@ static int add_rule(struct compiler *compiler, const struct oci_seccomp_rule *ru
 static int compile_tests(struct compiler *compiler, struct error *error)
 {
     const struct oci_seccomp *seccomp = compiler->seccomp;
-    /* Told, so that it does not ask the kernel what it supports: the kernel never sees this program. */
-    seccomp_api_set(5);
-    compiler->filter = seccomp_init(usable_action(seccomp->default_action));
+    compiler->filter = filter_create(usable_action(seccomp->default_action));
     if (!compiler->filter)
         return error_system(error, ENOMEM, "config.json: linux.seccomp");
     int err = 0;
