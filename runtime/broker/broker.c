@@ -269,6 +269,8 @@ int broker_run(struct broker_setup *setup)
         outcome_explain(&error);
         /* The creator kills the broker as soon as it knows. */
         int status = finish_modules(&error);
+        /* To the creator, ESRCH means that the broker itself has gone. */
+        error.code = error.code == ESRCH ? ECHILD : error.code;
         control_reply(setup->creator, &error, 0);
         return status;
     }

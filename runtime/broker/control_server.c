@@ -43,7 +43,11 @@ static struct {
 int control_reply(int connection, const struct error *failure, int status)
 {
     struct control_reply reply = {failure ? *failure : (struct error){0}, status};
-    return fd_send(connection, &reply, sizeof(reply), -1);
+    int err = fd_send(connection, &reply, sizeof(reply), -1);
+    /* The other side would wait for it for ever. */
+    if (err)
+        shutdown(connection, SHUT_RDWR);
+    return err;
 }
 
 static void drop_streams(struct client *client)

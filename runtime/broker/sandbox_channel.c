@@ -89,9 +89,11 @@ static void flush(void)
 
 static int append(struct list *batch, const struct sentry_message *message, int fd)
 {
-    struct outgoing *item = queued < MOST_QUEUED ? memory_alloc(sizeof(*item)) : NULL;
-    if (!item)
+    if (queued >= MOST_QUEUED)
         return -ENOBUFS;
+    struct outgoing *item = memory_alloc(sizeof(*item));
+    if (!item)
+        return -ENOMEM;
     *item = (struct outgoing){.message = *message, .fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0)};
     list_append(batch, &item->link);
     queued++;
@@ -117,7 +119,12 @@ int channel_send_with(const int *streams, size_t count, const struct sentry_mess
 
 int channel_send(enum sentry_message_type type, int number, uint64_t id)
 {
-    return channel_send_with(NULL, 0, &(struct sentry_message){.type = type, .number = number, .id = id}, -1);
+    int err =
+        channel_send_with(NULL, 0, &(struct sentry_message){.type = type, .number = number, .id = id}, -1);
+    /* As in flush(): the sentry may be waiting for just this message. */
+    if (err == -ENOMEM)
+        shutdown(channel.fd, SHUT_WR);
+    return err;
 }
 
 /* Returns whether there may be more. After anything but a whole message it is not listened to again. */

@@ -193,7 +193,9 @@ int spawner_fork(const struct sentry_setup *setup, struct spawner *spawner, stru
 
 void spawner_release(const struct spawner *spawner)
 {
-    fd_send(spawner->channel, &(struct report){0}, sizeof(struct report), -1);
+    /* The sentry, which waits for the spawner, sees its end. */
+    if (fd_send(spawner->channel, &(struct report){0}, sizeof(struct report), -1))
+        kill(spawner->pid, SIGKILL);
 }
 
 void spawner_explain_failure(const struct spawner *spawner, struct error *error)

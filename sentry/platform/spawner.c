@@ -3,6 +3,7 @@
  * wait, so the sentry steps them from stop to stop there and then. No hook hears of that.
  */
 #include <errno.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,17 +19,27 @@
 /* The argument of the spawner's clone that the host has no use for. */
 #define NOTE 5
 
+/* A process that missed a step must neither run on nor be waited for in vain. */
+static bool trace_or_kill(enum __ptrace_request request, pid_t pid, void *data)
+{
+    if (!ptrace(request, pid, 0, data))
+        return true;
+    if (errno != ESRCH)
+        kill(pid, SIGKILL);
+    return false;
+}
+
 /*
  * Waits until `pid` stops at the call with this number, and lets it pass every other stop. Notes a child that
  * it makes on the way. Returns false if it died.
  */
 static bool await_call(pid_t pid, long number, struct call *call, unsigned long *child)
 {
-    for (int status; (status = events_await_stop(pid)) >= 0; ptrace(PTRACE_CONT, pid, 0, 0)) {
+    for (int status; (status = events_await_stop(pid)) >= 0; trace_or_kill(PTRACE_CONT, pid, NULL)) {
         registers now;
         if (status >> 16 == PTRACE_EVENT_FORK)
-            ptrace(PTRACE_GETEVENTMSG, pid, 0, child);
-        if (status >> 16 != PTRACE_EVENT_SECCOMP || ptrace(PTRACE_GETREGS, pid, 0, &now))
+            trace_or_kill(PTRACE_GETEVENTMSG, pid, child);
+        if (status >> 16 != PTRACE_EVENT_SECCOMP || !trace_or_kill(PTRACE_GETREGS, pid, &now))
             continue;
         *call = registers_call(&now);
         if (call->number == number)
