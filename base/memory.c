@@ -71,3 +71,16 @@ void memory_free(void *block)
     in_use -= malloc_usable_size(block);
     free(block);
 }
+
+bool memory_reserve(size_t size)
+{
+    if (!fits(size))
+        return false;
+    in_use += size;
+    return true;
+}
+
+void memory_release(size_t size)
+{
+    in_use -= size;
+}

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/memory.h"
+#include "sentry/kernel/allotment.h"
 
 struct segment_attachment {
     struct list link;
@@ -12,12 +13,19 @@ struct segment_attachment {
 
 struct ipc_table segments = IPC_TABLE_INIT(segments, SEGMENTS_MOST);
 
+/* What all segments take once they are filled, which the sentry does not see. */
+static uint64_t promised_bytes;
+
 int segment_create(struct task *task, key_t key, int flags, struct file *file, size_t size)
 {
+    /* Killing a process frees no segment, so they have to stop short of the memory limit. */
+    if (promised_bytes + ROUND_UP(size, PAGE_BYTES) > allotment_storage_room())
+        return -ENOSPC;
     struct segment *segment = memory_alloc(sizeof(*segment));
     if (!segment)
         return -ENOMEM;
     *segment = (struct segment){.file = file_get(file), .size = size, .creator = task->process->pid};
+    promised_bytes += ROUND_UP(size, PAGE_BYTES);
     return ipc_add(&segments, &segment->object, &task->caller.creds, key, flags);
 }
 
@@ -32,6 +40,7 @@ static void destroy_if_unused(struct segment *segment)
     if (segment->attachments || !(segment->object.permissions.mode & SHM_DEST))
         return;
     ipc_remove(&segments, &segment->object);
+    promised_bytes -= ROUND_UP(segment->size, PAGE_BYTES);
     file_put(segment->file);
     memory_free(segment);
 }

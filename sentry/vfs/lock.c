@@ -61,7 +61,7 @@ static struct holder *find_holder(const struct inode *inode, const void *owner, 
 
 static struct range *range_create(void)
 {
-    struct range *range = range_count < MOST_RANGES ? memory_alloc(sizeof(*range)) : NULL;
+    struct range *range = memory_alloc(sizeof(*range));
     if (range) {
         list_init(&range->link);
         range_count++;
@@ -195,6 +195,9 @@ static int set_on_host(struct file *file, struct holder *holder, const struct lo
 
 static int change_holder(struct file *file, struct holder *holder, const struct lock_request *request)
 {
+    /* At the bound an unlock still works, though it may split a range. */
+    if (range_count >= MOST_RANGES + (request->type == F_UNLCK ? 2 : 0))
+        return -ENOLCK;
     struct range *added = range_create(), *spare = range_create();
     int err = added && spare ? set_on_host(file, holder, request) : -ENOLCK;
     if (!err) {

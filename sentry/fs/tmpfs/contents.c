@@ -21,6 +21,8 @@
 #define SMALL_FILE_BYTES (128 * KIB)
 /* Beyond this much memory in use, small files go to the host too. */
 #define SENTRY_MEMORY_FOR_FILES (allotment_sentry_budget() / 4)
+/* About what the host kernel takes for a file of a tmpfs, and charges to the container. */
+#define HOST_INODE_BYTES 1280
 #define BLOCKS_PER_PAGE (PAGE_BYTES / 512)
 
 struct tmpfs_host_file {
@@ -76,7 +78,9 @@ static int set_stored(struct tmpfs_node *node, size_t stored)
 int tmpfs_adopt(struct tmpfs_node *node, int fd)
 {
     node->host = memory_alloc(sizeof(*node->host));
-    if (!node->host) {
+    if (!node->host || !memory_reserve(HOST_INODE_BYTES)) {
+        memory_free(node->host);
+        node->host = NULL;
         fd_close(&fd);
         return -ENOMEM;
     }
@@ -124,6 +128,7 @@ static void free_host_file(struct tmpfs_node *node)
     if (*host->name)
         unlinkat(tmpfs_of(node)->backing, host->name, 0);
     memory_free(host);
+    memory_release(HOST_INODE_BYTES);
     node->host = NULL;
 }
 
