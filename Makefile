@@ -30,11 +30,16 @@ FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard tests/fuzz/*.c))
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
 .PHONY: all bench clean conformance demo fuzz install lint lint-c lint-python lint-shell syscall-docs test \
-	test-containment test-engines test-vm uninstall
+	soak test-containment test-engines test-faults test-vm uninstall
 all: $(BUILD)/csbx $(BUILD)/csbx-archive
 
 $(BUILD)/csbx: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ $(LIBRARIES)
+
+# The same objects, with each function of calls.def going through the injector.
+$(BUILD)/csbx-faulty: $(OBJECTS) $(BUILD)/release/tests/faults/injector.o
+	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -o $@ $^ $(LIBRARIES) -Wl,--wrap=seccomp_init,--wrap=seccomp_release \
+		$$(sed -n 's/^FAIL(\(\w*\),.*/-Wl,--wrap=\1/p' tests/faults/calls.def)
 
 $(BUILD)/csbx-archive: $(ARCHIVE_SOURCES:%.c=$(BUILD)/release/%.o)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ -larchive -lnettle -lz -lyajl_s
@@ -100,8 +105,8 @@ demo:
 	@scripts/as-root "The demo" scripts/demo $(BUILD)
 
 test:
-	@scripts/install-packages build bundle compare test network engines
-	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/unit-tests $(BUILD)/abi-tests
+	@scripts/install-packages build bundle compare test network engines faults
+	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/unit-tests $(BUILD)/abi-tests $(BUILD)/csbx-faulty
 	@scripts/as-root "Testing" scripts/run-tests $(BUILD)
 
 # For an installed csbx: make test-containment CSBX=/usr/local/bin/csbx
@@ -122,6 +127,18 @@ test-vm:
 	@scripts/install-packages build compare vm
 	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/abi-tests
 	@scripts/as-root "Testing" tests/vm/run $(BUILD) $(VM_TESTS)
+
+# For example: make test-faults FAULTS_FLAGS="--seed=7 kills"
+test-faults:
+	@scripts/install-packages build bundle compare faults
+	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/csbx-faulty
+	@scripts/as-root "Testing" python3 -B tests/faults/faults.py --build $(BUILD) $(FAULTS_FLAGS)
+
+# For example: make soak SOAK_FLAGS="--in-turn=100 --at-once=20 --processes=5000"
+soak:
+	@scripts/install-packages build bundle compare
+	@echo "Building"; $(MAKE) $(PARALLEL) all
+	@scripts/as-root "Testing" env PYTHONPATH=tests/faults python3 -B tests/soak/soak.py --build $(BUILD) $(SOAK_FLAGS)
 
 # For example: make conformance MODULES="os network" CSBX_FLAGS=--platform=ptrace
 conformance:
