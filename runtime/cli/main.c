@@ -30,6 +30,7 @@ static const struct {
     {"audit", cli_audit, "summarise a log that --audit wrote"},
     {"changes", cli_archive, "list or apply the changes that --changes wrote"},
     {"rootfs", cli_archive, "make a root and a bundle from an image or a tar"},
+    {"check", cli_check, "test whether this host can run csbx"},
     {"features", cli_features, "print what of the runtime specification is supported"},
     {"spec", cli_spec, "write a config.json to start from"},
 };

@@ -1,0 +1,155 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "runtime/cli/cli.h"
+#include "runtime/trials/trials.h"
+#include "sentry/platform/fast/sites_x86_64.h"
+
+static const char help[] =
+    "Usage: csbx [FLAG...] check\n"
+    "\n"
+    "Tries out what csbx needs of this host, as this user, and says how to get what is missing. The exit\n"
+    "status is 1 if csbx cannot run, and 0 if it can, even with limitations.\n";
+
+static int trial_archive_helper(const struct runtime_options *options, struct error *error)
+{
+    return cli_archive(options, 2, (char *[]){"rootfs", "--help", NULL}, error);
+}
+
+static int run_job(struct runtime_options options, enum fast_path_mode fast_path, struct error *error)
+{
+    char *words[] = {"do", "--timeout=60s", "--", "/bin/sh", "-c", "x=$(echo 42) && echo >/tmp/x && exit $x",
+                     NULL};
+    options.sentry.fast_path = fast_path;
+    options.sentry.network = NETWORK_AUTO;
+    int status = cli_do(&options, ARRAY_SIZE(words) - 1, words, error);
+    if (status < 0)
+        return status;
+    return status == 42 ? 0 : error_set(error, EIO, "a shell's `exit 42` ended with status %d", status);
+}
+
+static int trial_fast_path(const struct runtime_options *options, struct error *error)
+{
+    if (!sites_are_possible())
+        return error_set(error, EOPNOTSUPP, "the processor or the kernel offers no FSGSBASE or RDTSCP");
+    if (trial_notification(options, error))
+        return error_set(error, EOPNOTSUPP, "it needs seccomp notification");
+    struct runtime_options plain = *options;
+    plain.platform = PLATFORM_AUTOMATIC;
+    plain.sentry.strict = plain.strace = false;
+    return run_job(plain, FAST_PATH_EAGER, error);
+}
+
+static int trial_sandbox(const struct runtime_options *options, struct error *error)
+{
+    return run_job(*options, options->sentry.fast_path, error);
+}
+
+static const struct trial {
+    const char *name;
+    trial_function *run;
+    const char *remedy;
+    const char *loss; /* how csbx gets by without it; NULL if it cannot */
+    bool sandboxed;   /* pointless once something indispensable is missing */
+} trials[] = {
+    {"kernel", trial_mount_calls, .remedy = "use Linux 5.12 or later"},
+    {"user namespaces", trial_user_namespaces,
+     .remedy = "raise the sysctl user.max_user_namespaces; where they exist, set "
+               "kernel.unprivileged_userns_clone to 1 and kernel.apparmor_restrict_unprivileged_userns to 0"},
+    {"ptrace", trial_ptrace,
+     .remedy = "set the sysctl kernel.yama.ptrace_scope to 2 or less; in a container, allow ptrace"},
+    {"seccomp filters", trial_seccomp_filters, .remedy = "use a kernel with CONFIG_SECCOMP_FILTER"},
+    {"executable memfds", trial_memfd, .remedy = "set the sysctl vm.memfd_noexec to 1 or less"},
+    {"seccomp notification", trial_notification,
+     .remedy = "use Linux 6.18, or 5.19 or later with commit cce436aafc2a, outside other seccomp listeners",
+     .loss = "csbx uses the slower ptrace platform"},
+    {"fast wake-ups", trial_fast_wake_up, .remedy = "use Linux 6.6 or later",
+     .loss = "an intercepted call takes about twice as long"},
+    {"fast path", trial_fast_path,
+     .remedy =
+         "have seccomp notification, FSGSBASE and RDTSCP; if a job fails here alone, use --fast-path=off",
+     .loss = "programs that make many calls are slower", .sandboxed = true},
+    {"cgroups", trial_cgroups,
+     .remedy = "run as root, or in a delegated cgroup v2: `csbx --systemd-cgroup` asks systemd for one",
+     .loss = "csbx enforces ceilings itself, less exactly, and refuses limits on cpusets and I/O"},
+    {"id ranges", trial_id_ranges,
+     .remedy = "install newuidmap (package uidmap), and see --add-subuids and --add-subgids of usermod",
+     .loss = "a bundle can map only this user's own id"},
+    {"nftables and packet sockets", trial_packet_link,
+     .remedy = "use a kernel with CONFIG_PACKET, CONFIG_NF_TABLES_NETDEV and CONFIG_NETFILTER_INGRESS",
+     .loss = "containers reach the network by the relay link only"},
+    {"archive helper", trial_archive_helper, .remedy = "install csbx again, with libarchive, nettle and zlib",
+     .loss = "`csbx rootfs` and `csbx changes` do not work"},
+    {"sandbox", trial_sandbox, .remedy = "see what `csbx --debug do -- true` says", .sandboxed = true},
+};
+
+/* Runs in the child, whose findings go to `shared`. */
+static _Noreturn void attempt(const struct trial *trial, const struct runtime_options *options,
+                              struct error *shared)
+{
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (nothing < 0 || dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0) {
+        error_system(shared, errno, "/dev/null");
+        _exit(1);
+    }
+    struct error error = {0};
+    int err = trial->run(options, &error);
+    *shared = error;
+    _exit(!!err);
+}
+
+static int run_apart(const struct trial *trial, const struct runtime_options *options, struct error *finding)
+{
+    struct error *shared =
+        mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return error_system(finding, errno, "mmap");
+    int status = 0, err = 0;
+    pid_t child = fork();
+    if (!child)
+        attempt(trial, options, shared);
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        err = error_system(finding, errno, "fork");
+    else if (WIFSIGNALED(status))
+        err = error_set(finding, EINTR, "the trial was killed by signal %d", WTERMSIG(status));
+    else if (status && shared->code)
+        err = error_set(finding, shared->code, "%s", shared->text);
+    else if (status)
+        err = error_set(finding, EIO, "the trial ended with status %d", WEXITSTATUS(status));
+    munmap(shared, sizeof(*shared));
+    return err;
+}
+
+int cli_check(const struct runtime_options *options, int argc, char **argv, struct error *error)
+{
+    int err = cli_parse(argc, argv, &(struct cli_syntax){.help = help}, error);
+    if (err)
+        return MIN(err, 0);
+
+    bool usable = true, limited = false;
+    for (const struct trial *trial = trials; trial < trials + ARRAY_SIZE(trials); trial++) {
+        AUTO_BUFFER struct buffer text = BUFFER_INIT(PAGE_BYTES);
+        struct error finding = {0};
+        if (trial->sandboxed && !usable) {
+            buffer_printf(&text, "untried  %s\n", trial->name);
+        } else if (!run_apart(trial, options, &finding)) {
+            buffer_printf(&text, "ok       %s\n", trial->name);
+        } else {
+            buffer_printf(&text, "%s  %s: %s\n", trial->loss ? "limited" : "missing", trial->name,
+                          finding.text);
+            if (trial->loss)
+                buffer_printf(&text, "         so: %s\n", trial->loss);
+            buffer_printf(&text, "         fix: %s\n", trial->remedy);
+            usable &= !!trial->loss;
+            limited = true;
+        }
+        if (cli_print_buffer(&text, error))
+            return -error->code;
+    }
+    if (!usable)
+        return error_set(error, EOPNOTSUPP, "cannot run on this host; mend what is marked as missing");
+    return cli_print(limited ? "csbx can run, with limitations.\n" : "csbx can run.\n");
+}
