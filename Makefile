@@ -29,8 +29,8 @@ FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/fuzz/%.o)
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard tests/fuzz/*.c))
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
-.PHONY: all bench clean conformance demo fuzz install lint lint-c lint-python lint-shell syscall-docs test \
-	soak test-containment test-engines test-faults test-vm uninstall
+.PHONY: all bench clean conformance deb demo fuzz install lint lint-c lint-python lint-shell soak \
+	syscall-docs test test-containment test-engines test-faults test-install test-vm uninstall
 all: $(BUILD)/csbx $(BUILD)/csbx-archive
 
 $(BUILD)/csbx: $(OBJECTS)
@@ -86,18 +86,32 @@ syscall-docs: $(BUILD)/syscall-docs
 	$< > docs/syscalls.md
 
 PODMAN_DROP_IN = $(DESTDIR)$(SYSCONFDIR)/containers/containers.conf.d/50-csbx.conf
+MAN_PAGE = $(DESTDIR)$(PREFIX)/share/man/man1/csbx.1
+COMPLETION = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/csbx
+MANUAL = $(DESTDIR)$(PREFIX)/share/doc/csbx
 
 install: all
 	install -D -m 755 $(BUILD)/csbx "$(DESTDIR)$(PREFIX)/bin/csbx"
 	install -D -m 755 $(BUILD)/csbx-archive "$(DESTDIR)$(PREFIX)/libexec/csbx/csbx-archive"
 	sed 's|/usr/local/|$(PREFIX)/|' contrib/containers.conf | install -D -m 644 /dev/stdin "$(PODMAN_DROP_IN)"
+	install -D -m 644 docs/csbx.1 "$(MAN_PAGE)"
+	install -D -m 644 contrib/csbx.bash "$(COMPLETION)"
+	install -D -m 644 -t "$(MANUAL)" LICENSE config.json.example $(wildcard *.md)
+	install -D -m 644 -t "$(MANUAL)/docs" docs/*.md
+	install -D -m 644 -t "$(MANUAL)/contrib" $(filter-out %.bash,$(wildcard contrib/*))
 
 uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)/bin/csbx" "$(PODMAN_DROP_IN)"
-	rm -rf "$(DESTDIR)$(PREFIX)/libexec/csbx"
+	rm -f "$(DESTDIR)$(PREFIX)/bin/csbx" "$(PODMAN_DROP_IN)" "$(MAN_PAGE)" "$(COMPLETION)"
+	rm -rf "$(DESTDIR)$(PREFIX)/libexec/csbx" "$(MANUAL)"
 
 # The targets below install packages first and only then build, in a second make that uses every core.
 PARALLEL = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+deb:
+	@scripts/install-packages build deb
+	@rm -rf $(BUILD)/deb
+	@echo "Building"; $(MAKE) $(PARALLEL) install DESTDIR=$(BUILD)/deb PREFIX=/usr SYSCONFDIR=/etc
+	@scripts/make-deb $(BUILD)/deb $(VERSION) $(BUILD)/csbx_$(VERSION)_amd64.deb
 
 demo:
 	@scripts/install-packages build bundle
@@ -121,6 +135,11 @@ test-engines:
 	@scripts/install-packages build bundle compare test network engines
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@scripts/as-root "Testing" env CSBX=$(abspath $(BUILD))/csbx RUNTIME=$(RUNTIME) bats --tap tests/engines
+
+# Installs the package, and a clone of the last commit, on throwaway hosts.
+test-install: deb
+	@scripts/install-packages bundle compare test network engines
+	@scripts/as-root "Testing" env CSBX=$(abspath $(BUILD))/csbx VERSION=$(VERSION) bats --tap tests/install
 
 # For example: make test-vm VM_TESTS="tests/vm/systemd.bats --filter podman"
 test-vm:
@@ -170,7 +189,7 @@ lint:
 		lint-shell lint-python lint-c
 	@echo "No findings"
 
-CODE := $(shell find $(wildcard .ci base oci policy rootfs-tools runtime scripts sentry tests) -type f)
+CODE := $(shell find $(wildcard .ci base contrib oci policy rootfs-tools runtime scripts sentry tests) -type f)
 
 lint-shell:
 	shellcheck --external-sources $(sort $(filter %.sh %.bash %.bats,$(CODE)) \
