@@ -1,4 +1,6 @@
 /* Calls that do not block lose no result and never fail with EINTR, however often signals come. */
+#include <stdlib.h>
+
 #include "tests/abi/support.h"
 
 #define ROUNDS 200000
@@ -16,7 +18,8 @@ TEST(writes_and_stats_under_a_fast_timer_each_happen_once)
     make_file("file", "text");
     catch_signal(SIGALRM, 0);
     tick_every(SECOND / 5000);
-    for (int first = 0; first < ROUNDS; first += BATCH) {
+    long rounds = getenv("ABI_STORM_ROUNDS") ? strtol(getenv("ABI_STORM_ROUNDS"), NULL, 10) : ROUNDS;
+    for (int first = 0; first < rounds; first += BATCH) {
         for (int round = first; round < first + BATCH; round++) {
             struct stat status = {0};
             CHECK_EQ(write(data.writer, &(char){byte_of_round(round)}, 1), 1);

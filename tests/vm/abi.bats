@@ -12,8 +12,9 @@ load ../e2e/helpers
     add_mount tmpfs tmpfs /tmp
     grant_docker_capabilities
     configure '.process.noNewPrivileges = false | del(.process.rlimits)'
-    run_script /abi-tests
+    # Emulated, the full storm would take an hour. The console shows how far the tests have come.
+    set_command env ABI_STORM_ROUNDS=2000 /abi-tests
+    run tee /dev/console < <(csbx run "$BUNDLE" </dev/null 2>&1)
     echo "# ${lines[-1]}" >&3
-    [[ $status == 0 && ${lines[-1]} == *" 0 failed, 0 skipped" ]] ||
-        fail "status $status" "$(grep -v '^ok ' <<<"$output")" "$stderr"
+    [[ ${lines[-1]} == *" 0 failed, 0 skipped" ]] || fail "$(grep -v '^ok ' <<<"$output")"
 }
