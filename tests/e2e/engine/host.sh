@@ -10,7 +10,7 @@
 set -euo pipefail
 shopt -s nullglob
 
-LAYERED=(/etc /opt /usr/libexec /usr/local /var/lib /var/log)
+read -ra LAYERED <<<"${LAYERED_FOLDERS:-/etc /opt /usr/libexec /usr/local /var/lib /var/log}"
 EMPTY=(/dev/shm /etc/{cni,containerd,docker} /etc/containers/{containers.conf.d,networks}
     /var/lib/{cni,containerd,containers,docker,kubelet})
 
