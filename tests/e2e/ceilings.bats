@@ -102,6 +102,7 @@ sentry_memory() {
     assert_output "Cannot allocate memory"
 }
 
+# bats test_tags=containment
 @test "under --memory, a job that fills files or pipes gets an errno" {
     for_each_caller sentry_memory
 }
