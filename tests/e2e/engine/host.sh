@@ -11,6 +11,10 @@ set -euo pipefail
 shopt -s nullglob
 
 read -ra LAYERED <<<"${LAYERED_FOLDERS:-/etc /opt /usr/libexec /usr/local /var/lib /var/log}"
+if [[ " ${LAYERED[*]} " != *" /etc "* ]]; then
+    echo "host.sh: LAYERED_FOLDERS must have /etc, where the host's own files are written" >&2
+    exit 1
+fi
 EMPTY=(/dev/shm /etc/{cni,containerd,docker} /etc/containers/{containers.conf.d,networks}
     /var/lib/{cni,containerd,containers,docker,kubelet})
 
