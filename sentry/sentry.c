@@ -11,6 +11,7 @@
 
 #include "base/fd.h"
 #include "sentry/execs.h"
+#include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/fs/tmpfs/changes.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/hooks.h"
@@ -131,6 +132,7 @@ static int start_subsystems(const struct sentry_setup *setup)
     if (resizes.fd < 0 || getrandom(key, sizeof(key), 0) != sizeof(key))
         return -errno;
     hash_seed(key);
+    hostfs_start_versions();
     allotment_init(&setup->allotment);
     platform_count_exits(&allotment_ledger()->wants_exits, &allotment_ledger()->exited_cpu_time);
 

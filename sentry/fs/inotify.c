@@ -11,6 +11,7 @@
 #include "base/loop.h"
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
+#include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/vfs/anonymous.h"
 #include "sentry/vfs/watch.h"
 
@@ -158,6 +159,8 @@ static int watch_on_host(struct dentry *dentry, uint32_t mask)
             return -ENOSPC;
         }
     }
+    if (mask & (IN_OPEN | IN_CLOSE_NOWRITE))
+        hostfs_stop_versions();
     /* What happened before the watch must not be reported to it. */
     drain_host();
     int fd = dentry->inode->ops->host_handle(dentry);

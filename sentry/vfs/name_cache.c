@@ -7,12 +7,9 @@
 #include "base/memory.h"
 
 #define MOST_ENTRIES 2048
-#define PERIOD (2 * SECOND)
-/*
- * A process that exits while it watches host folders waits some milliseconds for the host. This many
- * remembered answers in one period save about as much.
- */
-#define WORTHWHILE_USES 8192
+#define PERIOD SECOND
+/* With fewer remembered answers in a period, watching folders costs more than it saves. */
+#define WORTHWHILE_USES 256
 
 struct entry {
     struct map_node node;

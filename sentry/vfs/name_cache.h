@@ -2,7 +2,7 @@
  * What names led to, or that they were missing, in folders whose `version` operation vouches that nothing has
  * changed from outside. It holds no attributes, which hard links and mappings change unseen.
  *
- * It works only while a sandbox looks up a lot, is bounded, and is emptied every two seconds.
+ * It works only while a sandbox looks up a lot, is bounded, and is emptied every second.
  */
 #pragma once
 

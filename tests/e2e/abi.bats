@@ -49,8 +49,8 @@ assert_all_pass() {
     assert_all_pass
 }
 
-# Enough lookups to start the sentry's name cache, which then works for two seconds at least.
-WARM_UP='for i in $(seq 3000); do [ -e /data/../data/../data/../data/missing ]; done'
+# Enough lookups to start the sentry's name cache, which then works for a second at least.
+WARM_UP='for i in $(seq 300); do [ -e /data/../data/../data/../data/missing ]; done'
 
 # replay SEED FOLDER [GLOBAL-FLAG...]: the sandbox's transcript of random operations is the host's.
 # Even seeds have the name cache.

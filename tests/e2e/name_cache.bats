@@ -7,9 +7,17 @@ teardown() {
     stop_bundle
 }
 
-# True once the sentry watches the host's folder.
+# The sentry's other descriptors for a folder are O_PATH, which has no reading bit in /proc.
 is_watched() {
-    grep -qs "^inotify .* ino:$(printf %x "$(stat -c %i "$1")") " "/proc/$SENTRY/fdinfo/"*
+    local fd
+    for fd in "/proc/$SENTRY/fd/"*; do
+        [[ $fd -ef $1 && $(stat -c %A "$fd" 2>/dev/null) == lr* ]] && return
+    done
+    return 1
+}
+
+is_not_watched() {
+    ! is_watched "$1"
 }
 
 @test "outside changes are seen by the very next call, on hostfs, on a bind mount and on the overlay" {
@@ -21,22 +29,25 @@ is_watched() {
             done
         }
         look $0; echo $seen; echo ready
-        until [ -e $0/signal/go ]; do seen=; look $0; done
+        until [ -s $0/go ]; do seen=; look $0; done
         seen=; look $0; echo $seen'
     configure '.process.user = {uid: 1000, gid: 1000} | .process.capabilities = {} | .process.args += [""]'
     mkdir "$BUNDLE/shared"
     add_mount bind "$BUNDLE/shared" /srv bind
-    for way in "/data rootfs/data" "/srv shared" "/data rootfs/data --overlay"; do
-        read -r inside outside flags <<<"$way"
+    for way in "/data rootfs/data 1000" "/srv shared 1000" "/srv shared 0" "/data rootfs/data 1000 --overlay"; do
+        read -r inside outside most_signals flags <<<"$way"
         configure ".process.args[-1] = \"$inside\""
         top=$BUNDLE/$outside
-        mkdir -p "$top/signal" "$top/a/b/c/d/e/f"
+        mkdir -p "$top/a/b/c/d/e/f"
+        touch "$top/go"
         cd "$top/a/b/c/d/e/f"
         mkdir -p created linked removed/folder renamed/old swapped/{1,2} replaced/{folder,next} closed
         touch removed/folder/file renamed/old/file swapped/{1/one,2/two} replaced/{folder/one,next/two} closed/file
         ln -s 1 swapped/link
         start_bundle ${flags:+"$flags"}
         find_processes
+        # Changes reach the sentry as signals, for which the host may have no room.
+        prlimit --pid "$SENTRY" --sigpending="$most_signals"
         eventually is_watched closed
 
         touch created/file
@@ -47,7 +58,7 @@ is_watched() {
         mv replaced/folder replaced/last
         mv replaced/next replaced/folder
         chmod 700 closed
-        touch "$top/signal/go"
+        echo >"$top/go" # a size is never cached
         wait_for_bundle
         assert_output "removed/folder/file renamed/old/file swapped/link/one replaced/folder/one closed/file" ready \
             "created/file linked/file renamed/new/file swapped/link/two replaced/folder/two"
@@ -56,21 +67,13 @@ is_watched() {
     done
 }
 
-@test "a change is seen after the host's queue of events has overflowed, and an idle sentry stops watching" {
-    busybox_bundle sh -c 'echo ready; until [ -e /srv/a/b/c/d/e/f/quiet/go ] || [ -e /srv/busy/stop ]; do :; done
-        echo seen; sleep 60'
-    mkdir -p "$BUNDLE/shared/busy" "$BUNDLE/shared/a/b/c/d/e/f/quiet"
+@test "an idle sentry lets go of the folders that it watched" {
+    busybox_bundle sh -c 'echo ready; until [ -e /srv/a/b/go ]; do :; done; sleep 60'
+    mkdir -p "$BUNDLE/shared/a/b"
     add_mount bind "$BUNDLE/shared" /srv bind
     start_bundle
     find_processes
-    eventually is_watched "$BUNDLE/shared/busy"
-    kill -STOP "$SENTRY"
-    touch "$BUNDLE/shared/busy/"{0,1}
-    python3 -c 'import os, sys
-for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 1):
-    os.utime(f"{sys.argv[1]}/{i % 2}")' "$BUNDLE/shared/busy"
-    touch "$BUNDLE/shared/a/b/c/d/e/f/quiet/go"
-    kill -CONT "$SENTRY"
-    eventually grep -qx seen "$BUNDLE/output"
-    eventually bash -c "! ls -l /proc/$SENTRY/fd | grep -q inotify"
+    eventually is_watched "$BUNDLE/shared/a/b"
+    touch "$BUNDLE/shared/a/b/go"
+    eventually is_not_watched "$BUNDLE/shared/a/b"
 }

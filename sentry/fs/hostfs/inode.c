@@ -119,6 +119,7 @@ static void forget_removed(struct dentry *removed)
 {
     hostfs_name_removed(removed);
     hostfs_touch(removed);
+    hostfs_unwatch(hostfs_node(removed));
     fd_cache_close(&hostfs_node(removed)->handle);
 }
 

@@ -193,7 +193,7 @@ int hostfs_check_public(struct dentry *dentry, mode_t access)
 {
     if (!hostfs_of(dentry->inode)->options.public_only)
         return 0;
-    int err = hostfs_node(dentry)->watch.number && hostfs_version(dentry) ? 0 : hostfs_refresh(dentry);
+    int err = hostfs_node(dentry)->watch.version && hostfs_version(dentry) ? 0 : hostfs_refresh(dentry);
     if (err)
         return err;
     return dentry->inode->mode & access ? 0 : -EACCES;

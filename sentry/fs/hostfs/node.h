@@ -25,7 +25,9 @@ struct hostfs_growth {
 struct hostfs_watch {
     struct list link;
     struct map_node node;
-    int number;       /* the host's; zero while there is no watch, and negative if there can be none */
+    bool listed;
+    int fd; /* -1 if the folder cannot be watched */
+    unsigned requests;
     uint64_t version; /* zero after a change */
 };
 
@@ -86,6 +88,7 @@ int hostfs_disarm(struct dentry *dentry, int fd);
 
 /* version.c */
 uint64_t hostfs_version(struct dentry *dir);
+void hostfs_unwatch(struct hostfs_node *node);
 
 /* growth.c */
 /* The account for a change of the file's contents. Call hostfs_growth_changed() after it. */

@@ -1,30 +1,40 @@
 /*
- * Versions of host folders, kept by an inotify instance that guests' own watches have no part in. The host
- * queues an event before the call that caused it returns, so a walk that starts later finds it.
+ * Versions of host folders, kept with F_NOTIFY. The host queues its signal before the call that changed the
+ * folder returns, so a walk that starts later finds it.
+ *
+ * Not with inotify: a user has few instances, and closing one adds milliseconds to the container's exit.
  */
 #include <linux/magic.h>
-#include <sys/inotify.h>
-#include <sys/ioctl.h>
+#include <signal.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/loop.h"
-#include "sentry/fs/host_io.h"
 #include "sentry/fs/hostfs/node.h"
 
-/* Instances and watches are rationed among all the programs of a host's user. */
-#define MOST_WATCHES 512
-#define SPARE_INSTANCES 32
-#define LIFETIME (2 * SECOND)
+#define MOST_WATCHES 256
+/* A watch holds its folder open, so none lasts long. */
+#define LIFETIME SECOND
+/* Each request yields one signal. A folder that needs more than this in a lifetime is not worth them. */
+#define MOST_REQUESTS 8
+/* SIGIO comes in its place when the host can queue no more. */
+#define CHANGE_SIGNAL SIGRTMAX
 
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
 
-static int instance = -1;
+static int signals = -1;
 static struct list watched = LIST_INIT(watched);
-static struct map by_number;
+static struct map by_fd;
 
-static void expire(struct timer *timer);
-static struct timer expiry = {.expire = expire};
+void hostfs_start_versions(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, CHANGE_SIGNAL);
+    sigaddset(&set, SIGIO);
+    signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
 
 /* Where every change passes through this kernel. */
 static bool is_local(int fd)
@@ -40,24 +50,12 @@ static bool is_local(int fd)
     return false;
 }
 
-/* Returns -1 rather than take one of the last. */
-static int open_instance(void)
+void hostfs_unwatch(struct hostfs_node *node)
 {
-    int fds[1 + SPARE_INSTANCES];
-    size_t count = 0;
-    while (count < ARRAY_SIZE(fds) && (fds[count] = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) >= 0)
-        count++;
-    int kept = count == ARRAY_SIZE(fds) ? fds[--count] : -1;
-    while (count)
-        fd_close(&fds[--count]);
-    return kept;
-}
-
-static void unwatch(struct hostfs_node *node)
-{
-    if (node->watch.number > 0)
-        inotify_rm_watch(instance, node->watch.number);
-    map_remove(&by_number, &node->watch.node);
+    if (!node->watch.listed)
+        return;
+    fd_close(&node->watch.fd);
+    map_remove(&by_fd, &node->watch.node);
     list_remove(&node->watch.link);
     node->watch = (struct hostfs_watch){0};
     inode_put(&node->inode);
@@ -66,85 +64,71 @@ static void unwatch(struct hostfs_node *node)
 static void unwatch_all(void)
 {
     list_for_each_safe (node, &watched, struct hostfs_node, watch.link)
-        unwatch(node);
+        hostfs_unwatch(node);
 }
 
-/* Closing an instance waits for the host, unless its watches went a while before. */
+void hostfs_stop_versions(void)
+{
+    unwatch_all();
+    fd_close(&signals);
+}
+
+static void take_signals(void)
+{
+    struct signalfd_siginfo info;
+    while (read(signals, &info, sizeof(info)) > 0) {
+        if (info.ssi_signo == SIGIO)
+            unwatch_all();
+        map_for_each_match (node, &by_fd, hash_number((uint64_t)info.ssi_fd), struct hostfs_node, watch.node)
+            node->watch.version = 0;
+    }
+}
+
 static void expire(struct timer *timer)
 {
-    if (by_number.count && instance >= 0)
-        loop_arm(timer, clock_now() + LIFETIME);
-    else
-        fd_close(&instance);
     unwatch_all();
+    take_signals();
 }
 
 /* A folder that cannot be watched is listed too, so that it is not tried again and again. */
 static void watch(struct dentry *dir)
 {
-    if (!expiry.armed) {
-        instance = open_instance();
+    static struct timer expiry = {.expire = expire};
+    if (!expiry.armed)
         loop_arm(&expiry, clock_now() + LIFETIME);
-    }
+    int handle = hostfs_handle(dir);
+    int fd = handle >= 0 && is_local(handle) ? openat(handle, ".", O_RDONLY | O_CLOEXEC) : -1;
+    if (fd >= 0 && fcntl(fd, F_SETSIG, CHANGE_SIGNAL))
+        fd_close(&fd);
+
     struct hostfs_node *node = hostfs_node(dir);
-    int fd = instance < 0 ? -1 : hostfs_handle(dir);
-    uint32_t mask = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR;
-    node->watch.number = fd >= 0 && is_local(fd) ? inotify_add_watch(instance, host_name(fd).text, mask) : -1;
+    node->watch = (struct hostfs_watch){.listed = true, .fd = fd};
     inode_get(&node->inode);
     list_append(&watched, &node->watch.link);
-    map_insert(&by_number, &node->watch.node, hash_number((uint64_t)node->watch.number));
+    map_insert(&by_fd, &node->watch.node, hash_number((uint64_t)fd));
 }
 
-static void on_event(const struct inotify_event *event)
+static bool may_request(const struct hostfs_watch *state)
 {
-    if (event->mask & IN_Q_OVERFLOW)
-        unwatch_all();
-    if (event->mask & IN_ATTRIB && event->len)
-        return;
-    /* Two mounts of one folder get the same number. */
-    uint64_t hash = hash_number((uint64_t)event->wd);
-    map_for_each_match (node, &by_number, hash, struct hostfs_node, watch.node)
-        node->watch.version = 0;
-    for (struct hostfs_node *node;
-         event->mask & IN_IGNORED && (node = map_first(&by_number, hash, struct hostfs_node, watch.node));)
-        unwatch(node);
-}
-
-static void take_events(void)
-{
-    static _Alignas(struct inotify_event) char records[4 * KIB];
-    static uint64_t taken_at;
-    if (taken_at == vfs_epoch || instance < 0)
-        return;
-    taken_at = vfs_epoch;
-    int queued = 0;
-    bool failed = ioctl(instance, FIONREAD, &queued);
-    while (!failed && queued > 0) {
-        ssize_t size = read(instance, records, sizeof(records));
-        failed = size <= 0;
-        for (ssize_t at = 0; at < size;) {
-            const struct inotify_event *event = (const void *)(records + at);
-            at += (ssize_t)(sizeof(*event) + event->len);
-            on_event(event);
-        }
-        queued -= (int)size;
-    }
-    if (failed)
-        unwatch_all();
+    return state->listed && state->fd >= 0 && state->requests < MOST_REQUESTS;
 }
 
 uint64_t hostfs_version(struct dentry *dir)
 {
-    static uint64_t last_version;
+    static uint64_t last_version, checked_at;
     struct hostfs_watch *state = &hostfs_node(dir)->watch;
-    if (state->number < 0)
-        return 0;
-    take_events();
-    if (!state->number && by_number.count < MOST_WATCHES)
-        watch(dir);
-    if (state->number > 0 && !state->version) {
-        hostfs_touch(dir);
-        state->version = hostfs_refresh(dir) ? 0 : ++last_version;
+    if (state->version && checked_at != vfs_epoch) {
+        checked_at = vfs_epoch;
+        take_signals();
     }
+    if (!state->listed && signals >= 0 && by_fd.count < MOST_WATCHES)
+        watch(dir);
+    if (state->version || !may_request(state))
+        return state->version;
+
+    state->requests++;
+    hostfs_touch(dir);
+    if (!fcntl(state->fd, F_NOTIFY, DN_CREATE | DN_DELETE | DN_ATTRIB) && !hostfs_refresh(dir))
+        state->version = ++last_version;
     return state->version;
 }
