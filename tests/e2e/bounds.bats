@@ -26,7 +26,7 @@ assert_stopped() {
     for row; do
         read -r kind code count <<<"$row"
         run csbx run "$BUNDLE" <<<"$kind"
-        [[ $status == 0 && $output =~ ^$code\ ${count:-[0-9][0-9]+}$'\n'alive$ ]] ||
+        [[ $status == 0 && ${lines[*]} =~ ^$code\ ${count:-[0-9][0-9]+}\ alive$ ]] ||
             wrong+=("expected $row, got status $status and: $output")
     done
     ((!${#wrong[@]})) || fail "${wrong[@]}"
@@ -56,4 +56,10 @@ assert_stopped() {
         "path_depth (ENOSPC|ENOMEM)" "epoll_entries ENOMEM" "pipe_buffers ENOMEM" "unix_buffers (ENOMEM|ENOBUFS)" \
         "tcp_buffers (ENOMEM|ENOBUFS) [0-9]+" "memfds (ENOMEM|ENFILE)" "memfd_bytes ENOSPC" \
         "segment_bytes ENOSPC [0-9]+" "semaphores ENOMEM" "terminals ENOMEM" "host_files (ENOMEM|ENFILE)"
+}
+
+@test "busy threads beyond the fast path's slots make ordinary calls" {
+    limit '{memory: {limit: (256 * 1048576)}}'
+    # Their parent may have taken one.
+    assert_stopped "slots ENOSPC 25[56]"
 }

@@ -14,8 +14,6 @@ from rig import Failure, Rig, eventually, expect, expect_clear_error
 
 PLAN = struct.Struct("qq32sQ")  # as in injector.c
 NEVER = 1 << 40
-# What csbx says of a process that ended without a word.
-CRASHES = ("killed by signal", "the broker ended while")
 
 
 class Injector:
@@ -61,7 +59,9 @@ class Injector:
             else:
                 self.expect_working_container()
             output = self.output.read_text()
-            expect(not any(crash in output for crash in CRASHES), output)
+            expect("killed by signal" not in output, output)
+            # Only a broker whose very answer was lost may end without a word.
+            expect("the broker ended while" not in output or self.failed_call().startswith("sendmsg"), output)
             self.rig.delete()
         except Failure as failure:
             raise Failure(f"{self.failed_call()}: {failure}") from None

@@ -61,7 +61,7 @@ def fill_volume(rig: Rig) -> None:
         subprocess.run(["sync", "--file-system", rig.volume], check=True)
         output = rig.succeed("run", "--bundle", rig.bundle, rig.id)
         copy.write_bytes(image.read_bytes())
-    expect(NO_SPACE in output.lower() and output.endswith("alive\n"), f"expected ENOSPC and no more, got: {output}")
+    expect(NO_SPACE in output.lower() and output.endswith("alive\n"), f"expected just ENOSPC, got: {output}")
     with rig.mounted(rig.volume, "-o", "loop", copy):
         expect(expect_synced_files(rig, output), "nothing was written")
     rig.delete()
@@ -70,21 +70,23 @@ def fill_volume(rig: Rig) -> None:
 def fill_audit_log(rig: Rig, size: str, from_outside: bool) -> None:
     folder, output = rig.folder / "audit", rig.folder / "output"
     folder.mkdir(exist_ok=True)
-    log = folder / "log"
+    log, policy = folder / "log", rig.folder / "policy.json"
+    policy.write_text(json.dumps({"version": 1, "audit": str(log)}))
     rig.set_command("sh", "-c", "echo ready; n=$(printf %0200d 0); while :; do : >/tmp/$n; done")
     with rig.mounted(folder, "-t", "tmpfs", "-o", f"size={size}", "tmpfs"):
-        command = rig.spawn("--audit", log, "run", "--bundle", rig.bundle, rig.id, output=output)
+        command = rig.spawn("--policy", policy, "run", "--bundle", rig.bundle, rig.id, output=output)
         if from_outside:
             eventually(lambda: output.read_text(), "the guest")
             fill(folder / "filler")
         status = rig.finish(command)
-        complaint = output.read_text().replace("ready\n", "")
-        expect(status and complaint.startswith("csbx: ") and "audit" in complaint,
+        ran, complaint = output.read_text().startswith("ready\n"), output.read_text().replace("ready\n", "")
+        expect(ran == (size != "4k"), f"it must run if, and only if, the log has room at first: {complaint}")
+        expect(status and complaint.startswith("csbx: ") and NO_SPACE in complaint.lower(),
                f"expected the job to stop for its log, got status {status} and {complaint!r}")
-        # Whole records only, and the last says how the job ended.
-        records = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
-        expect("ready" not in output.read_text() or records[-1].get("reason") == "audit",
-               f"the log ends with {records[-1:]}")
+        if ran:
+            # Whole records only, and the last says how the job ended.
+            last = [json.loads(line) for line in log.read_text().splitlines()][-1]
+            expect(last.get("reason") == "audit", f"the log ends with {last}")
     rig.delete()
 
 

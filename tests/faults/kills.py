@@ -12,7 +12,7 @@ from typing import Callable, Iterator
 from rig import Rig, descendants, eventually, expect, expect_clear_error, has_ended
 
 # Prints each number once its file is synced.
-WRITER = """i=0; while echo $i | dd of=/mnt/$i conv=fsync 2>/dev/null; do echo synced $i; i=$((i + 1)); done"""
+WRITER = "i=0; while echo $i | dd of=/mnt/$i conv=fsync 2>/dev/null; do echo synced $i; i=$((i + 1)); done"
 
 
 def expect_synced_files(rig: Rig, output: str) -> int:

@@ -257,6 +257,38 @@ static int tasks(int step)
     return child;
 }
 
+static int count_shared_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    int count = 0;
+    for (char line[512]; fgets(line, sizeof(line), maps);)
+        count += strstr(line, " rw-s ") != NULL;
+    fclose(maps);
+    return count;
+}
+
+/* A busy process shows its slot as a shared mapping. One that gets none is served all the same,
+ * and ENOSPC stands for that. */
+static int slots(int step)
+{
+    int ends[2];
+    char byte = 0;
+    if (pipe(ends))
+        return -1;
+    if (!fork()) {
+        int zeroes = open("/dev/zero", O_RDONLY);
+        for (int i = 0; i < 20000 && !byte; i++) {
+            if (read(zeroes, &byte, 1) != 1)
+                _exit(1);
+            byte = (char)(i % 256 == 255 && count_shared_mappings());
+        }
+        _exit(write(ends[1], &byte, 1) != 1 || pause());
+    }
+    close(ends[1]);
+    errno = read(ends[0], &byte, 1) == 1 ? ENOSPC : EIO;
+    return byte ? 0 : -1;
+}
+
 #define KIND(name) \
     { \
 #name, name \
@@ -293,7 +325,7 @@ static const struct {
     KIND(semaphore_sets),
     KIND(semaphores),
     KIND(terminals),
-    KIND(tasks),
+    KIND(tasks), KIND(slots),
 };
 
 int main(int argc, char **argv)
