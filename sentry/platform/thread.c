@@ -73,8 +73,12 @@ bool thread_ptrace(struct thread *thread, enum __ptrace_request request, uintptr
     /* Any stop uses up an interrupt, so a held thread needs another each time that it is let go. */
     if (platform.holding && request == PTRACE_CONT && thread->state != THREAD_LOST)
         ptrace(PTRACE_INTERRUPT, thread->host_tid, 0, NULL);
-    if (thread->state != THREAD_LOST && ptrace(request, thread->host_tid, address, data) < 0)
+    if (thread->state != THREAD_LOST && ptrace(request, thread->host_tid, address, data) < 0) {
+        /* A lost thread is expected to die, which one that met a shortage would not do by itself. */
+        if (errno == ENOMEM)
+            kill(thread->host_tid, SIGKILL);
         thread->state = THREAD_LOST;
+    }
     return thread->state != THREAD_LOST;
 }
 
