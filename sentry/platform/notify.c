@@ -20,9 +20,13 @@ static void send_response(struct seccomp_notif_resp response)
 
 static void receive(struct loop_watch *watch, uint32_t events)
 {
-    /* Once the last guest is gone the listener reports a hang-up for ever. */
+    /*
+     * Once the last guest is gone the listener reports a hang-up for ever. An error only means that a stop or
+     * the freezer interrupted the poll while a guest held the listener's lock.
+     */
     if (!(events & EPOLLIN)) {
-        loop_set_urgent(NULL);
+        if (events & EPOLLHUP)
+            loop_set_urgent(NULL);
         return;
     }
     /* This fails if a signal has taken the caller away since the poll. */
