@@ -91,6 +91,11 @@ static const struct filter_rule clone_rules[] = {
     END,
 };
 
+/* Only in a user namespace of its making would a guest have the right to make the others. */
+static const struct filter_rule unshare_rules[] = {
+    {VERDICT_INTERCEPT, {MASKED(0, CLONE_NEWUSER, 0)}}, FORBID_CLONE(CLONE_NEWUSER), END,
+};
+
 /* An empty network namespace does not hold the later families, such as vsock, if a broken sentry lets one through. */
 static const struct filter_rule family_rules[] = {
     {VERDICT_INTERCEPT, {{0, SCMP_CMP_LE, AF_PACKET, 0}}},

@@ -117,10 +117,12 @@ TEST(the_filter_judges_the_flags_of_host_calls)
         CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD | refused[i]), forbidden);
 }
 
-TEST(no_sentry_can_let_through_a_socket_that_a_network_namespace_does_not_hold)
+TEST(no_sentry_can_let_through_a_user_namespace_or_a_socket_that_is_in_no_namespace)
 {
     AUTO_BUFFER struct buffer program = guest_filter(true, false);
     const uint32_t unsupported = SECCOMP_RET_ERRNO | EAFNOSUPPORT;
+    CHECK_EQ(ACTION(&program, SYS_unshare, CLONE_FS), SECCOMP_RET_USER_NOTIF);
+    CHECK_EQ(ACTION(&program, SYS_unshare, CLONE_FS | CLONE_NEWUSER), SECCOMP_RET_ERRNO | EPERM);
     CHECK_EQ(ACTION(&program, SYS_socket, AF_INET6), SECCOMP_RET_USER_NOTIF);
     CHECK_EQ(ACTION(&program, SYS_socket, AF_VSOCK), unsupported);
     CHECK_EQ(ACTION(&program, SYS_socket, 1ULL << 32 | AF_VSOCK), unsupported);
