@@ -9,7 +9,7 @@
 
 #include "base/fd.h"
 
-int privileges_limit(uint64_t keep)
+int privileges_keep(uint64_t keep)
 {
     cap_t held = cap_get_proc(), wanted = cap_init();
     int err = held && wanted ? 0 : -ENOMEM;
@@ -21,14 +21,20 @@ int privileges_limit(uint64_t keep)
                           cap_set_flag(wanted, CAP_EFFECTIVE, 1, &number, CAP_SET)
                       ? -errno
                       : 0;
-        else
-            err = cap_drop_bound(number) ? -errno : 0;
     }
     if (!err && (cap_set_proc(wanted) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
         err = -errno;
     cap_free(held);
     cap_free(wanted);
     return err;
+}
+
+int privileges_limit(uint64_t keep)
+{
+    for (cap_value_t number = 0; number < cap_max_bits(); number++)
+        if (!(keep >> number & 1) && cap_drop_bound(number))
+            return -errno;
+    return privileges_keep(keep);
 }
 
 /* Only the host's own user namespace maps all ids. */

@@ -3,7 +3,9 @@
 
 #include "base/macros.h"
 
-/* Keeps only those in `keep` (bit N for capability N), with no way to gain any. Returns 0 or -errno. */
+/* Keeps only those in `keep` (bit N for capability N), and sets no_new_privs. Returns 0 or -errno. */
+int privileges_keep(uint64_t keep);
+/* The same for the bounding set too, which takes a call for each capability. */
 int privileges_limit(uint64_t keep);
 
 /* Is this process an ordinary user's, or the root of a user namespace, as a rootless engine runs it? */

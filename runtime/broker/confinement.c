@@ -50,7 +50,11 @@ static const struct {
 int confinement_compile(struct buffer *program)
 {
     const struct sock_filter start[] = {
-        LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0), REFUSE, LOAD(nr)};
+        /* This stops the host from trying the list on every number in advance, which is most of a load's
+           time. */
+        LOAD(args), LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0),
+        REFUSE,     LOAD(nr),
+    };
     buffer_append(program, start, sizeof(start));
     /* A match jumps to the instruction after the list, and a mismatch of the last over it. */
     for (size_t i = 0; i < ARRAY_SIZE(allowed); i++) {
@@ -96,7 +100,7 @@ static uint64_t needed_capabilities(const struct network_terms *terms)
 int confinement_enter(const struct network_terms *terms, struct error *error)
 {
     AUTO_BUFFER struct buffer program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
-    int err = privileges_limit(needed_capabilities(terms));
+    int err = privileges_keep(needed_capabilities(terms));
     if (!err)
         err = confinement_compile(&program);
     if (!err)

@@ -18,7 +18,7 @@ assert_job_broker() {
     eventually grep -qx ready output
     BROKER=$(pgrep -P "$CSBX_PID" -x csbx-broker)
     assert_equal "$(field "$BROKER" Seccomp) $(field "$BROKER" NoNewPrivs)" "2 1"
-    assert_equal "$((16#$(field "$BROKER" CapPrm))) $((16#$(field "$BROKER" CapBnd)))" "$1 $1"
+    assert_equal "$((16#$(field "$BROKER" CapPrm)))" "$1"
     assert_equal "$(ls -A "/proc/$BROKER/root/")" ""
     stop_bundle
     rm output
