@@ -108,6 +108,18 @@ TEST(each_form_runs_through_the_stub_and_from_every_old_boundary)
     }
 }
 
+TEST(a_move_from_the_stack_still_happens_and_any_call_can_follow_it)
+{
+    /* push %rax; pop %rax; xor %eax, %eax; and then mov -8(%rsp), %rax. */
+    static const struct form stacked = {{0x48, 0x8b, 0x44, 0x24, 0xf8, CALL, 0xc3}, 0};
+    uint8_t *function = make_arena(true) + 64;
+    memcpy(function - 4, (uint8_t[]){0x50, 0x58, 0x31, 0xc0}, 4);
+    CHECK(rewrite(function, &stacked));
+    long visits = stub_visits;
+    CHECK_EQ(run((uintptr_t)function - 4, SYS_getppid), getppid());
+    CHECK_EQ(stub_visits, visits + 1);
+}
+
 TEST(crowded_sites_keep_apart_until_there_are_too_many)
 {
     static const size_t strides[] = {24, 257, 4096, 64 * KIB + 24};

@@ -8,7 +8,8 @@
  *
  * That fixes the trampoline to 256 bytes in every 64 KiB, and the comparison to one. Hence the regions' size.
  *
- * In `mov $NUMBER, %eax; syscall` the first instruction becomes the jump, and the second stays.
+ * Where `syscall` follows a move of five bytes, that becomes the jump and `syscall` stays. It is the move of
+ * the call's number, or of an argument on the stack, as in the calls that musl and later glibc can cancel.
  */
 #include "sentry/platform/fast/sites_x86_64.h"
 
@@ -47,13 +48,24 @@ static unsigned comparison_bytes(const uint8_t *site)
     return site[2] == WIDE && site[3] == COMPARE_EAX ? 6 : 0;
 }
 
-/* Code cannot be decoded backwards for sure. The bytes that would make this the end of another move rule it
+/* Code cannot be decoded backwards for sure. A byte that would make this the end of another move rules it
  * out. */
-static bool follows_move(const uint8_t *site, long number)
+static bool moves_number(const uint8_t *move, long number)
 {
     uint32_t moved;
-    memcpy(&moved, site - 4, sizeof(moved));
-    return site[-5] == MOVE_TO_EAX && moved == number && (site[-6] & 0xf0) != 0x40 && site[-6] != 0x24;
+    memcpy(&moved, move + 1, sizeof(moved));
+    return move[0] == MOVE_TO_EAX && moved == number && (move[-1] & 0xf0) != 0x40 && move[-1] != 0x24;
+}
+
+/* Between a whole register and N(%rsp), either way. Too many of its bits are fixed for chance. */
+static bool moves_with_stack(const uint8_t *move)
+{
+    return (move[0] & ~4) == WIDE && (move[1] & ~2) == 0x89 && (move[2] & 0xc7) == 0x44 && move[3] == 0x24;
+}
+
+static bool follows_move(const uint8_t *site, long number)
+{
+    return moves_number(site - JUMP_BYTES, number) || moves_with_stack(site - JUMP_BYTES);
 }
 
 bool sites_recognise(const uint8_t code[2 * SITES_CONTEXT_BYTES], long number)
