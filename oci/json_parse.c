@@ -227,6 +227,23 @@ static void read_values(struct json_document *document, const char *text, size_t
         memory_free(heap.blocks[i]);
 }
 
+/* Whether this is the escape of a UTF-16 surrogate whose second digit is one of `digits`. */
+static bool is_surrogate(const char *text, size_t size, const char *digits)
+{
+    return size >= 4 && !strncmp(text, "\\u", 2) && tolower((unsigned char)text[2]) == 'd' &&
+           strchr(digits, tolower((unsigned char)text[3]));
+}
+
+/* yajl makes a "?" of a high surrogate that stands alone, or joins it with whichever escape follows. */
+static void refuse_lone_surrogates(struct json_document *document, const char *text, size_t size)
+{
+    const size_t escape = strlen("\\ud800");
+    for (size_t at = 0; at + escape <= size && !document->failed; at += text[at] == '\\' ? 2 : 1)
+        if (is_surrogate(text + at, escape, "89ab") &&
+            !is_surrogate(text + at + escape, size - at - escape, "cdef"))
+            fail_at(document, text, at + 1, "a \\u escape is only the first half of a character");
+}
+
 static bool is_only_space(const char *text, size_t size)
 {
     while (size && isspace((unsigned char)text[size - 1]))
@@ -255,6 +272,7 @@ int json_parse(struct json_document *document, const char *text, size_t size, st
         json_fail(root, "the file is in UTF-16 or UTF-32; save it as UTF-8");
     else
         read_values(document, text + mark, size - mark);
+    refuse_lone_surrogates(document, text + mark, size - mark);
 
     for (uint32_t i = 0; i < node_count(document) && !document->failed; i++)
         if (json_node_at(document, i)->kind == JSON_OBJECT)

@@ -143,8 +143,11 @@ int layer_reader_next(struct layer_reader *reader, struct layer_entry *entry, st
                    ? 0
                    : error_set(error, EINVAL, "not a whole tar archive: its end is missing");
     }
-    /* It warns of a name that it cannot convert to the locale's encoding, and then keeps the bytes. */
-    if (result != ARCHIVE_OK && result != ARCHIVE_WARN)
+    /*
+     * It warns of a name that it cannot convert to the locale's encoding, and then keeps the bytes. It also
+     * only warns of a damaged pax header, and then gives the name cut short.
+     */
+    if (result != ARCHIVE_OK && (result != ARCHIVE_WARN || archive_errno(reader->archive) != EILSEQ))
         return fail(reader, error);
     int err = describe(reader->header, entry, error);
     return err ? err : 1;

@@ -206,6 +206,9 @@ stays_inside() {
     assert_not_made hard twin 'no such file'
     image tar whiteout 0:.wh...
     assert_not_made whiteout 'names no file'
+    image tar long "0:$(printf %0120d 0)"
+    LC_ALL=C sed -i 's/130 path=/13x path=/' long
+    assert_not_made long 'malformed pax'
 
     image tar one "0:$WORK/outside/absolute" "2:out,to=$WORK/outside" 2:up,to=../../outside \
         "2:file,to=$WORK/outside/file,owner=5,@user.note=61" "2:folder,to=$WORK/outside" "2:etc,to=$WORK/outside"

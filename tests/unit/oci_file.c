@@ -138,6 +138,15 @@ TEST(a_nul_character_is_refused)
     CHECK_STR(fixture_refuse("{'root\\u0000x': 1}"), "line 1, column 14: a key contains a NUL character");
 }
 
+TEST(half_of_a_surrogate_pair_is_refused)
+{
+    const char *refusal = "line 1, column 8: a \\u escape is only the first half of a character";
+    CHECK_STR(fixture_refuse("{'y': '\\ud800'}"), refusal);
+    CHECK_STR(fixture_refuse("{'y': '\\uDBFF\\u0041'}"), refusal);
+    CHECK_STR(fixture_accept(WITH("'hostname': '\\ud83d\\uDE00\\\\ud800'"))->hostname,
+              "\xf0\x9f\x98\x80\\ud800");
+}
+
 TEST(unknown_keys_are_ignored_and_null_is_absent)
 {
     const struct oci_config *config = fixture_accept(WITH_PROCESS_AND(
