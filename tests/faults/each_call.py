@@ -48,7 +48,8 @@ class Injector:
         eventually(lambda: json.loads(self.rig.succeed("state", self.rig.id))["status"] == "stopped",
                    "the container's end")
         output = self.output.read_text()
-        if status or "it ran\n" not in output:
+        # A stream that cannot be copied is closed, and it is the guest that is told, by EPIPE.
+        if status or ("it ran\n" not in output and "copy_stream" not in self.failed_call()):
             expect_clear_error(status or 125, complaint + output)
 
     def check(self, failing: int) -> None:
