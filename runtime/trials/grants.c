@@ -1,23 +1,15 @@
 #include <errno.h>
 #include <pwd.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "runtime/cgroups/files.h"
 #include "runtime/id_maps.h"
 #include "runtime/namespaces.h"
 #include "runtime/trials/trials.h"
-
-static void end_child(pid_t child)
-{
-    kill(child, SIGKILL);
-    waitpid(child, NULL, 0);
-}
 
 static int check_controllers(const struct cgroups *cgroups, struct error *error)
 {
@@ -45,11 +37,11 @@ int trial_cgroups(const struct runtime_options *options, struct error *error)
     if (err)
         return err;
     pid_t child = cgroups_fork(&cgroups, &none, error);
-    while (!child)
-        pause();
+    if (!child)
+        trial_await_end();
     err = child < 0 ? child : check_controllers(&cgroups, error);
     if (child > 0)
-        end_child(child);
+        trial_end_child(child);
     struct error later;
     int left = cgroups_destroy(&cgroups, err ? &later : error);
     return err ? err : left;
@@ -96,11 +88,11 @@ int trial_id_ranges(const struct runtime_options *options, struct error *error)
     pid_t child = fork_with(CLONE_NEWUSER);
     if (child < 0)
         return error_system(error, errno, "cannot create a user namespace");
-    while (!child)
-        pause();
+    if (!child)
+        trial_await_end();
     const struct oci_config config = {.uid_mappings = {users, ARRAY_SIZE(users)},
                                       .gid_mappings = {groups, ARRAY_SIZE(groups)}};
     int err = id_maps_write(&config, child, error);
-    end_child(child);
+    trial_end_child(child);
     return err ? error_prefix(error, "a bundle with two ids would be refused") : 0;
 }

@@ -2,11 +2,9 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -44,13 +42,12 @@ int trial_ptrace(const struct runtime_options *options, struct error *error)
     pid_t child = fork();
     if (child < 0)
         return error_system(error, errno, "fork");
-    while (!child)
-        pause();
+    if (!child)
+        trial_await_end();
     int err = 0;
     if (ptrace(PTRACE_SEIZE, child, 0, PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP))
         err = error_system(error, errno, "cannot trace a child");
-    kill(child, SIGKILL);
-    waitpid(child, NULL, 0);
+    trial_end_child(child);
     return err;
 }
 

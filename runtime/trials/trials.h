@@ -14,3 +14,7 @@ trial_function trial_notification, trial_fast_wake_up, trial_packet_link;
 
 /* Of what this user has been granted: grants.c */
 trial_function trial_cgroups, trial_id_ranges;
+
+/* For a child that only has to exist: it waits in the first until its parent calls the second. child.c */
+_Noreturn void trial_await_end(void);
+void trial_end_child(pid_t child);

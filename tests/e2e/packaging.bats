@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # `csbx check`, the man page, the completion and `make install`. tests/install has the slower tests.
+# shellcheck disable=SC2153 # helpers sets CSBX
 
 load helpers
 load 'do'

@@ -59,7 +59,8 @@ assert_works() {
 @test "make install from a clone works once the clone is gone, and make uninstall undoes it" {
     on_host git config --global --add safe.directory '*'
     on_host git clone --quiet "file://$REPOSITORY" clone
-    TIME_LIMIT=(timeout --foreground 1200)
+    # shellcheck disable=SC2034 # for on_host
+    local TIME_LIMIT=(timeout --foreground 1200)
     on_host env MAKEFLAGS="${MAKEFLAGS:-}" make --silent -C clone -j"$(nproc)" install </dev/null
     on_host rm -r clone
     assert_works /usr/local
