@@ -132,6 +132,25 @@ static int write_period(const struct change *change)
     return cgroup_write(change->folder, change->file, "%" PRId64 " %" PRId64, quota, period);
 }
 
+/* The host refuses a quota below the burst, so a new burst goes first if it can. */
+static void lower_burst(const struct change *change)
+{
+    const struct oci_setting *burst = oci_resources_find(change->all, OCI_CPU_BURST);
+    const struct target *target = &targets[OCI_CPU_BURST];
+    if (burst)
+        cgroup_write(change->folder, change->v2 ? target->v2 : target->v1, "%" PRId64, burst->amount);
+}
+
+/* An idle cgroup takes no weight, and gets the default one when it stops being idle. */
+static int write_shares(const struct change *change)
+{
+    const struct oci_setting *idle = oci_resources_find(change->all, OCI_CPU_IDLE);
+    int64_t shares = change->setting->amount;
+    if (idle && !idle->amount)
+        cgroup_write(change->folder, targets[OCI_CPU_IDLE].v1, "0");
+    return write_amount(change, "", change->v2 ? (int64_t)cgroup_weight_of_shares(shares) : shares);
+}
+
 /* BFQ has version 1's range of weights. */
 static int write_io_weight(const struct change *change, const char *device)
 {
@@ -160,9 +179,13 @@ static int write_setting(const struct change *change)
     case OCI_MEMORY_SWAP:
         return write_swap(change);
     case OCI_CPU_SHARES:
-        return write_amount(change, "", change->v2 ? (int64_t)cgroup_weight_of_shares(amount) : amount);
+        return write_shares(change);
     case OCI_CPU_PERIOD:
+        lower_burst(change);
         return write_period(change);
+    case OCI_CPU_QUOTA:
+        lower_burst(change);
+        return write_amount(change, "", amount);
     case OCI_PIDS_LIMIT:
         amount =
             amount < 0 || amount > MOST_PIDS - CGROUP_OWN_TASKS ? OCI_UNLIMITED : amount + CGROUP_OWN_TASKS;

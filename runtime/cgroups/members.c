@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -94,6 +95,19 @@ static void kill_members(const struct cgroups *cgroups, const char *folder)
     ask_freezer(cgroups, false);
 }
 
+static int remove_if_cgroup(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    if (type == FTW_DP && place->level)
+        rmdir(path);
+    return 0;
+}
+
+/* The host keeps a cgroup that has children. Those with processes may be another container's, and stay. */
+static void remove_empty_children(const char *folder)
+{
+    nftw(folder, remove_if_cgroup, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
 /* A `csbx run` without an id that is killed leaves its cgroup, and no state that names it. */
 static void remove_abandoned(const char *folder)
 {
@@ -125,8 +139,10 @@ int cgroups_destroy(const struct cgroups *cgroups, struct error *error)
         if (!cgroup_is_distinct(cgroups, controller))
             continue;
         long result;
-        while ((result = errno_result(rmdir(folder))) == -EBUSY && may_retry(deadline))
+        while ((result = errno_result(rmdir(folder))) == -EBUSY && may_retry(deadline)) {
             kill_members(cgroups, folder);
+            remove_empty_children(folder);
+        }
         /* An empty cgroup that somebody else made may be beyond this user's right to remove. */
         if (result && result != -ENOENT && result != -EACCES)
             err = error_system(error, (int)-result, "cannot remove the cgroup %s", folder);

@@ -138,3 +138,17 @@ teardown() {
     [[ $output =~ MaxHeapSize=([0-9]+) ]]
     ((BASH_REMATCH[1] < 200 * 1048576))
 }
+
+@test "an update orders settings that depend on each other, and delete removes cgroups made inside" {
+    start_container
+    cpu=$(host_folder cpu)
+    [[ -e $cpu/cpu.idle ]] || skip "the kernel is older than Linux 5.15"
+    csbx update --cpu-quota 50000 --cpu-burst 40000 --cpu-idle 1 "$ID"
+    csbx update --cpu-quota 20000 --cpu-burst 10000 --cpu-idle 0 --cpu-share 512 "$ID"
+    assert_host_file cpu cpu.cfs_quota_us=20000 "cpu.max=20000 100000"
+    assert_host_file cpu cpu.cfs_burst_us=10000 cpu.max.burst=10000
+    assert_host_file cpu cpu.shares=512 cpu.weight=20
+    mkdir -p "$cpu/child/grandchild"
+    csbx delete --force "$ID"
+    [[ ! -e $cpu ]]
+}
