@@ -5,6 +5,7 @@
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/exec.h"
 #include "sentry/kernel/fast_path.h"
+#include "sentry/kernel/headroom.h"
 #include "sentry/kernel/leases.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/signals.h"
@@ -93,6 +94,7 @@ int hooks_install(const struct sentry_setup *setup)
         .cloned = on_cloned,
         .execed = on_execed,
         .exited = on_exited,
+        .before_copy = headroom_make,
         .keep_program_code = keep_program_code,
         .processor_supply = fast_path_processor_supply,
     };

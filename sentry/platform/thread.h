@@ -108,6 +108,8 @@ struct platform_hooks {
     /* Zeroes each address that is not in a file's private, unwritable code. */
     void (*keep_program_code)(struct thread *thread, guest_address *addresses, size_t count);
     enum processor_supply (*processor_supply)(void);
+    /* The host is about to copy this many bytes to a guest. */
+    void (*before_copy)(size_t bytes);
 };
 
 /* The stub has loaded the thread's program, and says where it is itself. */

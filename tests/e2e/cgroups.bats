@@ -67,6 +67,12 @@ teardown() {
     wait $listener
 }
 
+@test "a process that runs out in the middle of a read takes no other with it" {
+    limit '{memory: {limit: (16 * 1048576), swap: (16 * 1048576)}}'
+    run_script 'for i in $(seq 12); do dd if=/dev/zero of=/dev/null bs=50M count=1; echo -n "$? "; done'
+    assert_output "$(printf '137 %.0s' {1..12})"
+}
+
 @test "the broker hears of an OOM kill from inside a user namespace" {
     chmod o+x "$BATS_RUN_TMPDIR"
     configure '.linux.namespaces += [{type: "user"}]
