@@ -25,7 +25,8 @@ share() {
         rm -r "$BUNDLE/shared/folder"
         mkdir "$BUNDLE/shared/folder"
         echo remade >"$BUNDLE/shared/folder/file"
-        echo added | tee "$BUNDLE/shared/new" >"$BUNDLE/shared/go"
+        echo added >"$BUNDLE/shared/new"
+        touch "$BUNDLE/shared/go"
         wait_for_bundle
         assert_output old old 644 ready replaced remade added 600
         rm -r "${BUNDLE:?}/shared/"*
