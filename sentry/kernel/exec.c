@@ -295,8 +295,8 @@ long exec_finish(struct task *task, guest_address report_address)
         stack = exec_stack_write(task->caller.memory, task->exec, &report, &task->process->image);
     if (stack > 0)
         thread_note_stub(&task->thread, &report.resident);
-    for (int fd = 0; fd < STUB_IMAGES; fd++)
-        thread_revoke(&task->thread, fd);
+    /* The loans of the images last, but one for an injected mmap does not. */
+    thread_revoke(&task->thread, STUB_PROGRAM);
     exec_discard(task);
     return stack;
 }

@@ -33,15 +33,15 @@ void fast_path_keep_program_code(const struct task *task, guest_address *address
             addresses[i] = 0;
 }
 
-enum processor_supply fast_path_processor_supply(void)
+enum processor_supply fast_path_processor_supply(bool overlapping)
 {
     if (allotment_cpu_count() < 2 || allotment_has_cpu_quota())
         return PROCESSORS_RATIONED;
-    /* The sentry is one of those that the host counts as running, and the guest that waits for it is not. */
+    /* The host counts the sentry as running, and often the guest that has only just begun to wait for it. */
     AUTO_BUFFER struct buffer load = BUFFER_INIT(PAGE_BYTES);
     unsigned running;
     host_read_system_file(HOST_LOADAVG, &load);
-    bool spare =
-        sscanf(buffer_text(&load), "%*s %*s %*s %u", &running) == 1 && running < allotment_cpu_count();
+    bool spare = sscanf(buffer_text(&load), "%*s %*s %*s %u", &running) == 1 &&
+                 running + overlapping <= allotment_cpu_count();
     return spare ? PROCESSORS_SPARE : PROCESSORS_BUSY;
 }

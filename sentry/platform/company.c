@@ -6,6 +6,7 @@
  * the host, so these are guesses, and a wrong one costs one wake-up.
  */
 #include "base/clock.h"
+#include "sentry/platform/fast/fast.h"
 #include "sentry/platform/internal.h"
 
 /* For this long after two threads were seen to run at once, they are expected to again. */
@@ -14,15 +15,14 @@
 #define FOLLOW_FOR (3 * MILLISECOND)
 /* A thread that waits again within so many calls is taking turns with another. */
 #define CALLS_IN_A_TURN 2
-/* While threads overlap, the host chooses this often, in case two have come to share a processor unseen. */
-#define LET_HOST_CHOOSE_EVERY 16
+/* Threads that share a processor may have no other to go to, so they are not parted more often than this. */
+#define PART_EVERY MILLISECOND
 
 static struct {
     const struct thread *thread; /* the last to be let go, unless it has waited or ended since */
     const struct thread *parent; /* that has just made it, and is expected to wait for it */
-    int processor;               /* -1 if the host chose */
-    unsigned releases;
-    int64_t overlap_until, follow_until;
+    int processor;
+    int64_t overlap_until, follow_until, parted;
 } latest;
 
 void company_arrived(struct thread *thread)
@@ -40,6 +40,17 @@ void company_arrived(struct thread *thread)
         latest.follow_until = 0;
         placement_pin_sentry(false);
     }
+}
+
+void company_polled(const struct thread *thread)
+{
+    if (thread != latest.thread)
+        latest.overlap_until = clock_now() + OVERLAP_LASTS;
+}
+
+bool company_overlaps(void)
+{
+    return clock_now() < latest.overlap_until;
 }
 
 void company_waits(struct thread *thread)
@@ -61,22 +72,30 @@ void company_ended(const struct thread *thread)
     placement_pin_sentry(false);
 }
 
+/* The host would often leave it here, behind the other, though its own processor has just become idle. */
+static enum place make_way(const struct thread *thread, int here)
+{
+    int64_t now = clock_now();
+    if (fast_called_from_elsewhere(thread, here))
+        return PLACE_ELSEWHERE;
+    if (now - latest.parted < PART_EVERY)
+        return PLACE_ANYWHERE;
+    latest.parted = now;
+    return PLACE_ELSEWHERE;
+}
+
 enum place company_release(const struct thread *thread)
 {
     int here = sched_getcpu();
     if (thread == latest.parent)
         return PLACE_HERE;
     if (latest.thread && latest.thread != thread && latest.processor == here && !latest.thread->takes_turns)
-        return PLACE_ANYWHERE;
+        return make_way(thread, here);
     if (latest.thread != thread)
         latest.parent = NULL;
     latest.thread = thread;
     latest.processor = here;
-    if (++latest.releases % LET_HOST_CHOOSE_EVERY || thread->takes_turns ||
-        clock_now() > latest.overlap_until)
-        return PLACE_HERE;
-    latest.processor = -1;
-    return PLACE_ANYWHERE;
+    return PLACE_HERE;
 }
 
 bool company_follow(void)

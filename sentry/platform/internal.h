@@ -49,7 +49,7 @@ void notify_listen(bool listening);
 void notify_reply(struct thread *thread, long result);
 void notify_continue(struct thread *thread);
 /* Installs `fd` in the thread's host table. Returns whether that worked. */
-bool notify_add_fd(const struct thread *thread, int fd, int number);
+bool notify_add_fd(struct thread *thread, int fd, int number);
 
 /* events.c */
 int events_start(void (*handle)(pid_t host_tid, int status));
@@ -87,6 +87,10 @@ void company_ended(const struct thread *thread);
 void company_forked(const struct thread *parent, const struct thread *child);
 /* The thread is about to run. Returns where it should. */
 enum place company_release(const struct thread *thread);
+/* A call has been taken from a slot. */
+void company_polled(const struct thread *thread);
+/* Have threads lately run side by side? */
+bool company_overlaps(void);
 /* A ptrace stop is likely to come next. Returns whether the sentry stays on this processor to wait for it. */
 bool company_follow(void);
 

@@ -86,12 +86,12 @@ bool thread_has_loan(const struct thread *thread, uint64_t file_id)
     return number >= 0 && thread->loans->latest_number == number && thread->loans->latest_file == file_id;
 }
 
-bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id)
+bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id, bool lasting)
 {
     int number = lendable_number(thread);
     if (number < 0 || !notify_add_fd(thread, host_fd, number))
         return false;
-    thread->loans->lent[number] = true;
+    thread->loans->lent[number] = !lasting;
     thread->loans->latest_number = number;
     thread->loans->latest_file = file_id;
     return true;

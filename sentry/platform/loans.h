@@ -10,8 +10,11 @@
 /* Is the file with this id still lent at the number that the thread's mmap names? Then it can continue. */
 bool thread_has_loan(const struct thread *thread, uint64_t file_id);
 
-/* Lends `host_fd` at that number, so that the call can continue. If it returns false, use thread_map(). */
-bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id);
+/*
+ * Lends `host_fd` at that number, so that the call can continue. If it returns false, use thread_map(). A
+ * `lasting` loan is not taken back on close, but stays until the number is lent again or the process execs.
+ */
+bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id, bool lasting);
 
 /* Maps `host_fd` by an injected `mmap`, whose descriptor argument is ignored. Returns its result. */
 long thread_map(struct thread *thread, int host_fd, struct call mmap);

@@ -101,7 +101,7 @@ void notify_continue(struct thread *thread)
     release(thread, (struct seccomp_notif_resp){.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
 }
 
-bool notify_add_fd(const struct thread *thread, int fd, int number)
+bool notify_add_fd(struct thread *thread, int fd, int number)
 {
     struct seccomp_notif_addfd request = {
         .id = thread->notification,
@@ -110,5 +110,11 @@ bool notify_add_fd(const struct thread *thread, int fd, int number)
         .newfd = (uint32_t)number,
         .newfd_flags = O_CLOEXEC,
     };
-    return ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_ADDFD, &request) >= 0;
+    /* The thread wakes up to install it, and then wakes the sentry. */
+    bool pinned = placement_pin_sentry(true);
+    placement_narrow(thread, PLACE_HERE);
+    bool added = ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_ADDFD, &request) >= 0;
+    placement_restore(thread);
+    placement_pin_sentry(pinned);
+    return added;
 }

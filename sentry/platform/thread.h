@@ -107,7 +107,8 @@ struct platform_hooks {
     void (*exited)(struct thread *thread, int status);
     /* Zeroes each address that is not in a file's private, unwritable code. */
     void (*keep_program_code)(struct thread *thread, guest_address *addresses, size_t count);
-    enum processor_supply (*processor_supply)(void);
+    /* `overlapping` if guests have lately run side by side. */
+    enum processor_supply (*processor_supply)(bool overlapping);
     /* The host is about to copy this many bytes to a guest. */
     void (*before_copy)(size_t bytes);
 };

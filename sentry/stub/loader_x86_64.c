@@ -30,14 +30,29 @@ static void unmap(uint64_t start, uint64_t end)
         call(__NR_munmap, start, end - start, 0, 0, 0, 0);
 }
 
-static void map_segment(const struct stub_segment *segment, uint64_t bias, int fd)
+/* Can one mapping of the file hold both? Each is a round trip to the sentry, and mprotect is not. */
+static int is_continued_by(const struct stub_segment *segment, const struct stub_segment *next)
+{
+    return segment->file_bytes && segment->file_bytes == segment->memory_bytes && next->file_bytes &&
+           next->address >= segment->address + segment->file_bytes &&
+           next->address - segment->address == next->offset - segment->offset;
+}
+
+static void map_segment(const struct stub_image *image, const struct stub_segment *segment, uint64_t bias,
+                        int fd)
 {
     const int fixed = MAP_PRIVATE | MAP_FIXED;
     uint64_t address = bias + segment->address, start = address & -PAGE;
     uint64_t file_end = address + segment->file_bytes, end = page_up(address + segment->memory_bytes);
     if (segment->file_bytes) {
-        call(__NR_mmap, start, file_end - start, segment->protection, fixed, (uint64_t)fd,
-             segment->offset & -PAGE);
+        const struct stub_segment *last = segment;
+        while (last + 1 < image->segments + image->segment_count && is_continued_by(last, last + 1))
+            last++;
+        if (segment > image->segments && is_continued_by(segment - 1, segment))
+            call(__NR_mprotect, start, file_end - start, segment->protection, 0, 0, 0);
+        else
+            call(__NR_mmap, start, bias + last->address + last->file_bytes - start, segment->protection,
+                 fixed, (uint64_t)fd, segment->offset & -PAGE);
         start = page_up(file_end);
         if (segment->memory_bytes > segment->file_bytes && segment->protection & PROT_WRITE)
             for (volatile char *byte = (char *)file_end; byte < (char *)start; byte++)
@@ -63,7 +78,7 @@ static uint64_t map_image(const struct stub_image *image, int fd)
          segment < image->segments + image->segment_count; segment++) {
         uint64_t end = page_up(bias + segment->address + segment->memory_bytes);
         unmap(used, (bias + segment->address) & -PAGE);
-        map_segment(segment, bias, fd);
+        map_segment(image, segment, bias, fd);
         used = end > used ? end : used;
     }
     unmap(used, claimed + size);

@@ -56,23 +56,26 @@ static uint32_t fill_window(struct slot *slot, int index, struct slot_window win
     return size;
 }
 
-static uint32_t read_clock(uint32_t *processor)
+static uint64_t read_clock(uint32_t *processor)
 {
     uint32_t low, high;
     __asm__ volatile("rdtscp" : "=a"(low), "=d"(high), "=c"(*processor));
     *processor &= PROCESSOR_BITS;
-    return low;
+    return (uint64_t)high << 32 | low;
 }
 
 static bool is_answered_at_once(struct slot *slot)
 {
-    uint32_t processor, start = read_clock(&processor), state;
+    uint32_t processor, state;
+    uint64_t start = read_clock(&processor), now = start;
     slot->processor = processor;
     __atomic_store_n(&slot->state, SLOT_ASKED, __ATOMIC_RELEASE);
     while ((state = LOAD(slot->state)) == SLOT_ASKED) {
         uint32_t listener = LOAD(slot->listener);
-        if (!listener || listener == processor + 1 || read_clock(&processor) - start > slot->patience)
+        if (!listener || listener == processor + 1 || now - start >= slot->patience ||
+            now > LOAD(slot->listens_until))
             break;
+        now = read_clock(&processor);
     }
     return state == SLOT_ANSWERED;
 }

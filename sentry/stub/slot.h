@@ -65,8 +65,9 @@ struct slot {
     uint32_t written[SLOT_WINDOWS]; /* how much the stub is to copy out */
 
     _Alignas(64) struct slot_registers registers;
-    _Alignas(64) uint32_t listener; /* the sentry's processor plus one, while it watches this slot */
+    _Alignas(64) uint32_t listener; /* the sentry's processor plus one, if it watches this slot */
     uint32_t patience;              /* time stamp cycles to spin for */
+    uint64_t listens_until;         /* the time stamp after which it will not look unless rung */
     struct slot_shape shapes[SLOT_CALL_NUMBERS];
 
     _Alignas(4096) char stack[1024];

@@ -46,8 +46,12 @@ long sys_mmap(struct task *task, const struct call *call)
     if (host_fd < 0)
         return host_fd == -EMFILE ? -ENFILE : host_fd;
     mappings_remember(&task->caller, file, host_fd);
-    return thread_lend(&task->thread, host_fd, file->id) ? task_pass_on(task, NULL)
-                                                         : thread_map(&task->thread, host_fd, *call);
+    /* The mapping of a program or a library keeps the file open anyway. */
+    bool lasting =
+        !file_is_writable(file) && (exec_loading_file(task, call->arg[4]) || call->arg[3] & MAP_DENYWRITE);
+    if (thread_lend(&task->thread, host_fd, file->id, lasting))
+        return task_pass_on(task, NULL);
+    return thread_map(&task->thread, host_fd, *call);
 }
 
 /* These touch only the caller's own memory, within the RLIMIT_MEMLOCK that the host enforces. */

@@ -135,7 +135,7 @@ static void on_call(struct thread *caller, bool again)
     run_handler();
 }
 
-static enum processor_supply one_processor(void)
+static enum processor_supply one_processor(bool overlapping)
 {
     return PROCESSORS_RATIONED;
 }

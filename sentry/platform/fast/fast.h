@@ -39,6 +39,9 @@ bool fast_copy(struct thread *thread, enum guest_direction direction, struct iov
  */
 bool fast_unwind(struct thread *thread, const siginfo_t *info);
 
+/* Does its slot say that it last ran on another processor than this? */
+bool fast_called_from_elsewhere(const struct thread *thread, int processor);
+
 /* The loop's idler: serves slots, and returns whether the sentry is to stay awake for more. */
 bool poller_turn(void);
 /* Before a reply: should the thread wake up elsewhere, and leave the sentry its processor? */

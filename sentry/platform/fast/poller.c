@@ -26,33 +26,51 @@
 #define LOOK_AROUND_AFTER (3 * MICROSECOND)
 #define LOOK_AROUND_AT_LEAST (30 * MICROSECOND)
 
-/* Dense calls in a row before spinning is tried. A try that serves fewer than it is worth doubles the number.
- */
+/* For the next call of a thread elsewhere, while the one that woke the sentry waits. */
+#define LINGER (3 * MICROSECOND)
+/* While threads overlap, one that finds the sentry asleep waits this long for the other to wake it. */
+#define BACK_WITHIN_MICROSECONDS 15
+#define AWAKE UINT64_MAX
+
+/* Dense calls in a row before spinning is tried. A try that is not worthwhile doubles the number. */
 #define LEAST_STREAK 16
 #define MOST_STREAK 4096
 #define WORTHWHILE_CALLS 32
+#define MOST_INTRUDERS 4
 
 static struct slot_record *watched[MOST_WATCHED];
 
 static struct {
-    uint32_t listener;  /* what the watched slots say */
+    /* What the watched slots say. */
+    uint32_t listener;
+    uint64_t listens_until;
+
+    bool rung;          /* since the last turn */
     int64_t idle_since; /* the end of the latest call */
     int64_t usual_gap;
     int streak, streak_needed;
 
     bool spinning;
     int64_t patience, give_up_at;
-    int served;
+    int served, intruders;
 } poller = {.streak_needed = LEAST_STREAK};
 
-static void announce(uint32_t listener)
+static void tell(struct slot_record *slot)
 {
-    if (listener == poller.listener)
+    __atomic_store_n(&slot->shared->listener, poller.listener, __ATOMIC_RELAXED);
+    __atomic_store_n(&slot->shared->listens_until, poller.listens_until, __ATOMIC_RELAXED);
+}
+
+static void announce(uint64_t until)
+{
+    uint32_t listener = (uint32_t)sched_getcpu() + 1;
+    if (listener == poller.listener && until == poller.listens_until)
         return;
     poller.listener = listener;
+    poller.listens_until = until;
     for (size_t i = 0; i < MOST_WATCHED; i++)
         if (watched[i])
-            __atomic_store_n(&watched[i]->shared->listener, listener, __ATOMIC_RELAXED);
+            tell(watched[i]);
 }
 
 void poller_forget(struct slot_record *slot)
@@ -77,7 +95,7 @@ static void add_watched(struct slot_record *slot)
     if (*place)
         poller_forget(*place);
     *place = slot;
-    slot->shared->listener = poller.listener;
+    tell(slot);
 }
 
 static void stop_spinning(void)
@@ -90,64 +108,90 @@ static void stop_spinning(void)
     poller.streak = 0;
 }
 
-void poller_watch(struct slot_record *slot)
-{
-    slot->last_used = clock_now();
-    add_watched(slot);
-    int64_t gap = MIN(slot->last_used - poller.idle_since, 4 * SPARE_PATIENCE);
-    poller.usual_gap += (gap - poller.usual_gap) / 8;
-    poller.streak = gap < SPARE_PATIENCE ? poller.streak + 1 : 0;
-    announce((uint32_t)sched_getcpu() + 1);
-    if (poller.spinning && slot->shared->processor + 1 == poller.listener)
-        stop_spinning();
-}
-
-static void consider_spinning(void)
-{
-    if (poller.spinning || poller.streak < poller.streak_needed)
-        return;
-    enum processor_supply supply = platform.hooks->processor_supply();
-    poller.streak = 0;
-    if (supply == PROCESSORS_RATIONED || (supply == PROCESSORS_BUSY && poller.usual_gap > SHORT_PATIENCE / 2))
-        return;
-    poller.spinning = true;
-    poller.served = 0;
-    poller.patience = supply == PROCESSORS_SPARE ? SPARE_PATIENCE : SHORT_PATIENCE;
-    poller.give_up_at = clock_now() + START_PATIENCE;
-}
-
-bool poller_wants_processor(const struct thread *thread)
-{
-    if (thread->fast.slot)
-        consider_spinning();
-    return poller.spinning;
-}
-
-static bool serve_watched(void)
+static bool serve_watched(const struct slot_record *except)
 {
     bool any = false;
     for (size_t i = 0; i < MOST_WATCHED; i++) {
         struct slot_record *slot = watched[i];
-        if (!slot || !slot_serve(slot))
+        if (!slot || slot == except || !slot_serve(slot))
             continue;
         slot->last_used = poller.idle_since;
         poller.served++;
+        company_polled(slot->thread);
         any = true;
         loop_run_jobs();
     }
     return any;
 }
 
+/* Threads elsewhere come first: the reply to this one may cost the sentry its processor. */
+static void serve_others(const struct slot_record *slot)
+{
+    int64_t start = clock_now(), now = start, latest = 0;
+    do {
+        bool served = serve_watched(slot);
+        now = clock_now();
+        latest = served ? now : latest;
+    } while (now - latest < LINGER && now - start < LOOK_AROUND_AT_LEAST);
+}
+
+void poller_watch(struct slot_record *slot)
+{
+    slot->last_used = clock_now();
+    add_watched(slot);
+    poller.rung = true;
+    int64_t gap = MIN(slot->last_used - poller.idle_since, 4 * SPARE_PATIENCE);
+    poller.usual_gap += (gap - poller.usual_gap) / 8;
+    poller.streak = gap < SPARE_PATIENCE ? poller.streak + 1 : 0;
+    announce(AWAKE);
+    /* Each such thread is sent elsewhere. If they keep coming back, they have nowhere else to run. */
+    if (poller.spinning && slot->shared->processor + 1 == poller.listener &&
+        ++poller.intruders > MOST_INTRUDERS + poller.served / WORTHWHILE_CALLS)
+        stop_spinning();
+    if (!poller.spinning)
+        serve_others(slot);
+}
+
+static void consider_spinning(void)
+{
+    if (poller.spinning || poller.streak < poller.streak_needed)
+        return;
+    enum processor_supply supply = platform.hooks->processor_supply(company_overlaps());
+    poller.streak = 0;
+    if (supply == PROCESSORS_RATIONED || (supply == PROCESSORS_BUSY && poller.usual_gap > SHORT_PATIENCE / 2))
+        return;
+    poller.spinning = true;
+    poller.served = poller.intruders = 0;
+    poller.patience = supply == PROCESSORS_SPARE ? SPARE_PATIENCE : SHORT_PATIENCE;
+    poller.give_up_at = clock_now() + START_PATIENCE;
+}
+
+static void announce_leaving(void)
+{
+    const uint64_t delay = (uint64_t)BACK_WITHIN_MICROSECONDS * SITES_CYCLES_PER_MICROSECOND;
+    announce(company_overlaps() ? sites_time_stamp() + delay : 0);
+}
+
+bool poller_wants_processor(const struct thread *thread)
+{
+    if (thread->fast.slot)
+        consider_spinning();
+    if (!poller.spinning && poller.listens_until == AWAKE)
+        announce_leaving();
+    return poller.spinning;
+}
+
 bool poller_turn(void)
 {
-    if (!poller.listener)
+    if (!poller.rung && !poller.spinning)
         return false;
+    poller.rung = false;
     int64_t start = clock_now(), now = start;
     poller.idle_since = now;
     if (poller.spinning)
-        announce((uint32_t)sched_getcpu() + 1);
+        announce(AWAKE);
     while (poller.spinning && now < poller.give_up_at) {
-        bool served = serve_watched();
+        bool served = serve_watched(NULL);
         now = clock_now();
         if (served) {
             poller.idle_since = now;
@@ -157,7 +201,7 @@ bool poller_turn(void)
             return true;
     }
     stop_spinning();
-    announce(0);
-    serve_watched();
-    return false;
+    announce_leaving();
+    serve_watched(NULL);
+    return poller.spinning;
 }

@@ -40,6 +40,11 @@ bool sites_are_possible(void)
            edx & HAS_RDTSCP;
 }
 
+uint64_t sites_time_stamp(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+
 /* The length of the comparison that follows the site, or 0. */
 static unsigned comparison_bytes(const uint8_t *site)
 {

@@ -42,6 +42,7 @@ struct site_patch {
 
 /* Does the processor, and the host, have what the stub needs? */
 bool sites_are_possible(void);
+uint64_t sites_time_stamp(void);
 /* Time stamp cycles in a microsecond, roughly. */
 #define SITES_CYCLES_PER_MICROSECOND 3000
 

@@ -40,7 +40,7 @@ struct slot_record *slot_create(int *fd)
     for (long number = 0; number < SLOT_CALL_NUMBERS; number++)
         if (slot_shape_of(number))
             shared->shapes[number] = *slot_shape_of(number);
-    if (platform.hooks->processor_supply() != PROCESSORS_RATIONED)
+    if (platform.hooks->processor_supply(false) != PROCESSORS_RATIONED)
         shared->patience = STUB_PATIENCE_MICROSECONDS * SITES_CYCLES_PER_MICROSECOND;
     slot->shared = shared;
     list_init(&slot->link);
@@ -104,8 +104,8 @@ bool slot_serve(struct slot_record *slot)
 void slot_rung(struct slot_record *slot, struct call *call)
 {
     struct thread *thread = slot->thread;
-    enum slot_state state = state_of(slot);
     poller_watch(slot);
+    enum slot_state state = state_of(slot);
     if (thread->state == THREAD_POLLED) {
         thread->state = THREAD_NOTIFIED;
         return;

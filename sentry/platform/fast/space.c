@@ -105,3 +105,8 @@ bool fast_notified(struct thread *thread, struct call *call)
     fast_stopped(thread, call);
     return false;
 }
+
+bool fast_called_from_elsewhere(const struct thread *thread, int processor)
+{
+    return thread->fast.slot && thread->fast.slot->shared->processor != (uint32_t)processor;
+}
