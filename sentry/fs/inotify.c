@@ -297,6 +297,7 @@ static const struct file_ops inotify_ops = {
     .ioctl = inotify_ioctl,
     .describe = inotify_describe,
     .release = inotify_release,
+    .signals_owner = true,
 };
 
 bool file_is_inotify(const struct file *file)

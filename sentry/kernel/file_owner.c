@@ -39,6 +39,12 @@ void file_owner_signal(const struct file_owner *owner, uint32_t events)
                 signal_target(owner, process, NULL, events);
 }
 
+bool file_owner_hears_events(const struct file *file)
+{
+    mode_t mode = file->inode->mode;
+    return file->queue && (S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode) || file->ops->signals_owner);
+}
+
 static void on_file_event(struct waiter *waiter, uint32_t events)
 {
     const struct file_owner *owner = container_of(waiter, struct file_owner, waiter);
@@ -73,7 +79,7 @@ struct file_owner *file_owner_get(struct file *file)
                                     EVENTS_READABLE | EVENTS_WRITABLE | EPOLLPRI, .wake = on_file_event};
     owner->dependent.file_closed = on_file_closed;
     list_append(&file->dependents, &owner->dependent.link);
-    if (file->queue)
+    if (file_owner_hears_events(file))
         wait_queue_add(file->queue, &owner->waiter);
     return owner;
 }

@@ -13,6 +13,12 @@ struct file_owner {
     struct file_dependent dependent;
 };
 
+/*
+ * Whether O_ASYNC works on it. As in Linux, not on a signalfd or an epoll set, where the signal would be the
+ * next event.
+ */
+bool file_owner_hears_events(const struct file *file);
+
 /* NULL if the file has never had one. */
 struct file_owner *file_owner_find(const struct file *file);
 /* Makes it if need be. NULL without memory. */

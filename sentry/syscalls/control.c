@@ -12,7 +12,8 @@
 
 static int set_status_flags(struct task *task, struct file *file, int fd, int flags)
 {
-    const int changeable = O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME | (file->queue ? O_ASYNC : 0);
+    const int changeable =
+        O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME | (file_owner_hears_events(file) ? O_ASYNC : 0);
     if (flags & ~file->flags & O_NOATIME && !permission_is_owner(&task->caller.creds, file->inode))
         return -EPERM;
     if (flags & O_DIRECT && !S_ISREG(file->inode->mode) && !S_ISFIFO(file->inode->mode))

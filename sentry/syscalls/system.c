@@ -59,15 +59,15 @@ long sys_sysinfo(struct task *task, const struct call *call)
     struct sysinfo info;
     memset(&info, 0, sizeof(info));
     info.uptime = (clock_read(CLOCK_BOOTTIME) - kernel.started + SECOND - 1) / SECOND;
-    info.totalram = host_text_field(memory.data, "MemTotal", 10) * KIB;
-    info.freeram = host_text_field(memory.data, "MemFree", 10) * KIB;
-    info.sharedram = host_text_field(memory.data, "Shmem", 10) * KIB;
-    info.bufferram = host_text_field(memory.data, "Buffers", 10) * KIB;
-    info.totalswap = host_text_field(memory.data, "SwapTotal", 10) * KIB;
-    info.freeswap = host_text_field(memory.data, "SwapFree", 10) * KIB;
+    info.totalram = host_text_field(buffer_text(&memory), "MemTotal", 10) * KIB;
+    info.freeram = host_text_field(buffer_text(&memory), "MemFree", 10) * KIB;
+    info.sharedram = host_text_field(buffer_text(&memory), "Shmem", 10) * KIB;
+    info.bufferram = host_text_field(buffer_text(&memory), "Buffers", 10) * KIB;
+    info.totalswap = host_text_field(buffer_text(&memory), "SwapTotal", 10) * KIB;
+    info.freeswap = host_text_field(buffer_text(&memory), "SwapFree", 10) * KIB;
     info.procs = (unsigned short)kernel.task_count;
     info.mem_unit = 1;
-    char *next = loads.data;
+    char *next = (char *)buffer_text(&loads);
     for (size_t i = 0; i < ARRAY_SIZE(info.loads); i++)
         info.loads[i] = (unsigned long)(strtod(next, &next) * (1 << SI_LOAD_SHIFT));
     return task_write(task, call->arg[0], &info, sizeof(info));

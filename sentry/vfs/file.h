@@ -59,6 +59,7 @@ struct file_ops {
     /* Adds lines to /proc/PID/fdinfo/N. */
     void (*describe)(struct file *file, struct buffer *out);
     void (*release)(struct file *file);
+    bool signals_owner; /* O_ASYNC works, though it is no FIFO, socket or device */
 };
 
 /* Something that refers to a file without keeping it open, and has to go when it does. */

@@ -1,6 +1,10 @@
-/* Signals about files: F_NOTIFY and leases. */
+/* Signals about files: F_NOTIFY, leases and O_ASYNC. */
 
 #include "tests/abi/support.h"
+
+#include <sys/epoll.h>
+#include <sys/inotify.h>
+#include <sys/signalfd.h>
 
 TEST(a_watched_folder_signals_once_unless_it_is_asked_for_more)
 {
@@ -57,4 +61,28 @@ TEST(a_lease_holds_an_opener_back_until_its_holder_gives_way)
     CHECK_EQ(waitpid(opener, NULL, WNOHANG), 0);
     CHECK_OK(fcntl(reader, F_SETLEASE, F_UNLCK));
     CHECK_EQ(outcome(opener), 0);
+}
+
+static int ask_for_signals(long fd)
+{
+    CHECK_OK(fcntl((int)fd, F_SETOWN, getpid()));
+    CHECK_OK(fcntl((int)fd, F_SETFL, O_ASYNC));
+    return (int)fd;
+}
+
+TEST(inotify_signals_its_owner_and_a_signalfd_or_epoll_set_does_not)
+{
+    sigset_t all;
+    sigfillset(&all);
+    block_signal(SIGIO);
+    block_signal(SIGUSR1);
+    int signals = ask_for_signals(signalfd(-1, &all, 0)), set = ask_for_signals(epoll_create1(0));
+    CHECK_OK(epoll_ctl(set, EPOLL_CTL_ADD, signals, &(struct epoll_event){.events = EPOLLIN}));
+    CHECK_OK(raise(SIGUSR1));
+    linger();
+    CHECK(!is_pending(SIGIO));
+
+    CHECK_OK(inotify_add_watch(ask_for_signals(inotify_init()), ".", IN_CREATE));
+    make_file("file", "");
+    take_signal(SIGIO);
 }
