@@ -20,13 +20,12 @@ ARCHIVE_SOURCES := $(call find_sources,base rootfs-tools) $(wildcard oci/json*.c
 UNIT_SOURCES := $(call find_sources,tests/unit) tests/check.c
 ABI_SOURCES := $(call find_sources,tests/abi) tests/check.c
 
-OBJECT_KINDS := release sanitized fuzz
+OBJECT_KINDS := release sanitized fuzz counted
 OBJECTS := $(SOURCES:%.c=$(BUILD)/release/%.o)
 ABI_OBJECTS := $(ABI_SOURCES:%.c=$(BUILD)/release/%.o)
 SANITIZED_OBJECTS := $(SOURCES:%.c=$(BUILD)/sanitized/%.o)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/fuzz/%.o)
-FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard tests/fuzz/*.c))
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
 .PHONY: all bench clean conformance deb demo fuzz install lint lint-c lint-python lint-shell soak \
@@ -71,9 +70,6 @@ $(BUILD)/sanitized/csbx.a $(BUILD)/fuzz/csbx.a:
 
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/sanitized/csbx.a
 	$(CC) $(SANITIZERS) -o $@ $^ $(LIBRARIES)
-
-$(FUZZERS): $(BUILD)/fuzz-%: $(BUILD)/fuzz/tests/fuzz/%.o $(BUILD)/fuzz/csbx.a
-	clang $(SANITIZERS) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
 
 # Static, so that the same file runs on the host and in any root file system.
 $(BUILD)/abi-tests: $(ABI_OBJECTS)
@@ -172,15 +168,7 @@ bench:
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@scripts/as-root "Measuring" python3 -B tests/bench/bench.py --csbx $(BUILD)/csbx $(BENCH_FLAGS)
 
-# Each target runs for FUZZ_SECONDS. With a FUZZ_SEED of 0, libFuzzer chooses one and prints it.
-# clang is installed first: on older systems it brings libFuzzer, which has no package of its own there.
-FUZZ_SECONDS ?= 60
-FUZZ_SEED ?= 1
-fuzz:
-	@scripts/install-packages build clang
-	@scripts/install-packages fuzz
-	@echo "Building"; $(MAKE) $(PARALLEL) $(FUZZERS)
-	@scripts/run-fuzzers $(FUZZ_SECONDS) $(FUZZ_SEED) $(FUZZERS)
+include tests/fuzz/rules.mk tests/instrumented/rules.mk
 
 # In a build folder of its own, so that no object compiled without -Werror can hide a warning.
 lint:

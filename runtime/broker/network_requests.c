@@ -21,6 +21,7 @@ static uint32_t wire;
 void network_requests_init(const struct network_terms *given)
 {
     terms = *given;
+    link_in_use = LINK_NONE;
 }
 
 static enum link_kind choose_automatically(void)

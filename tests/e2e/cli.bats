@@ -20,6 +20,7 @@ teardown() {
 }
 
 @test "csbx needs no shared library" {
+    [[ -z ${CSBX_SANITIZED:-} ]] || skip "the sanitizers are shared libraries"
     run readelf --dynamic "$CSBX"
     assert_status 0
     [[ $output != *NEEDED* ]]

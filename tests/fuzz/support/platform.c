@@ -1,0 +1,304 @@
+#include "tests/fuzz/support/platform.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "sentry/kernel/call.h"
+#include "sentry/kernel/exec.h"
+#include "sentry/kernel/lifecycle.h"
+#include "sentry/kernel/mappings.h"
+#include "sentry/kernel/process.h"
+#include "sentry/platform/loans.h"
+#include "sentry/platform/platform.h"
+#include "tests/fuzz/support/target.h"
+
+/* Linux has no pid this high, so a host call that names one reaches no process. */
+#define HOST_ID_BASE 0x7000000
+#define MEMORY_END (FAKE_MEMORY_START + FAKE_MEMORY_BYTES)
+
+char fake_memory[FAKE_MEMORY_BYTES];
+
+static const struct platform_hooks *hooks;
+static pid_t last_id, last_reaped;
+static long last_result;
+/* What the host is to run for each task once the handler has returned. */
+static struct call passed_on[FAKE_LAST_ID + 1];
+
+static struct task *task_for(const struct thread *thread)
+{
+    return container_of(thread, struct task, thread);
+}
+
+static ssize_t copy(struct guest_memory *unused, enum guest_direction direction, struct iovec local,
+                    const struct guest_range *ranges, size_t count)
+{
+    size_t done = 0;
+    for (size_t i = 0; i < count && done < local.iov_len; i++) {
+        size_t wanted = MIN(ranges[i].size, local.iov_len - done);
+        uint64_t offset = MIN(ranges[i].start - FAKE_MEMORY_START, FAKE_MEMORY_BYTES);
+        size_t size = MIN(wanted, FAKE_MEMORY_BYTES - offset);
+        char *own = (char *)local.iov_base + done, *theirs = fake_memory + offset;
+        memcpy(direction == TO_GUEST ? theirs : own, direction == TO_GUEST ? own : theirs, size);
+        done += size;
+        if (size < wanted)
+            return done ? (ssize_t)done : -EFAULT;
+    }
+    return (ssize_t)done;
+}
+
+static void adopt(struct thread *thread, pid_t id)
+{
+    *thread =
+        (struct thread){HOST_ID_BASE + id, .memory.copy = copy, .scratch = MEMORY_END - THREAD_SCRATCH_BYTES};
+}
+
+struct task *fake_spawn(const struct fs_context *fs)
+{
+    struct rlimit limits[RLIM_NLIMITS];
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        limits[resource] = (struct rlimit){RLIM_INFINITY, RLIM_INFINITY};
+    limits[RLIMIT_NOFILE] = (struct rlimit){64, 1024};
+    const struct creds creds = {
+        .effective = ALL_CAPABILITIES, .permitted = ALL_CAPABILITIES, .bounding = ALL_CAPABILITIES};
+    last_id++;
+    struct task *task = task_create_parentless(last_id, HOST_ID_BASE + last_id, &creds, fs, limits);
+    REQUIRE(task);
+    adopt(&task->thread, last_id);
+    return task;
+}
+
+/* The host reports a leader's exit last. */
+static void end_threads(struct process *process, const struct task *spared)
+{
+    pid_t pid = process->pid;
+    for (pid_t id = last_id; id >= pid; id--) {
+        struct task *task = task_find(id);
+        if (task && task != spared && task->process == process)
+            hooks->exited(&task->thread, 0);
+    }
+}
+
+static long host_clone(struct thread *parent)
+{
+    if (last_id == FAKE_LAST_ID)
+        return -EAGAIN;
+    last_id++;
+    struct thread *child = hooks->cloned(parent, last_id, HOST_ID_BASE + last_id);
+    if (child)
+        adopt(child, last_id);
+    return last_id;
+}
+
+/* What the stub takes on trust. */
+static void check_image(const struct stub_image *image)
+{
+    REQUIRE(image->segment_count <= STUB_MOST_SEGMENTS);
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const struct stub_segment *segment = &image->segments[i];
+        REQUIRE(!(image->start % PAGE_BYTES) && !(image->end % PAGE_BYTES) &&
+                image->end <= UINT64_C(1) << 47);
+        REQUIRE(image->alignment >= PAGE_BYTES && !(image->alignment & (image->alignment - 1)));
+        REQUIRE(segment->address >= (i ? segment[-1].address : image->start) &&
+                segment->address < image->end);
+        REQUIRE(segment->memory_bytes <= image->end - segment->address);
+        REQUIRE(segment->file_bytes <= segment->memory_bytes);
+        REQUIRE(!segment->file_bytes || segment->offset % PAGE_BYTES == segment->address % PAGE_BYTES);
+    }
+}
+
+static void host_exec(struct thread *thread)
+{
+    const guest_address host_stack = MEMORY_END - PAGE_BYTES;
+    struct stub_plan plan;
+    end_threads(task_for(thread)->process, task_for(thread));
+    memset(fake_memory, 0, sizeof(fake_memory));
+    thread->state = THREAD_RUNNING;
+    REQUIRE(!guest_read(&thread->memory, hooks->execed(thread, host_stack, host_stack), &plan, sizeof(plan)));
+    REQUIRE(plan.images[STUB_PROGRAM].segment_count && !(plan.stack_bytes % 16));
+    check_image(&plan.images[STUB_PROGRAM]);
+    check_image(&plan.images[STUB_INTERPRETER]);
+    fake_call(task_for(thread), &(struct call){SYS_uselib, {host_stack}, 0});
+    REQUIRE(last_result > 0 ? !(last_result % 16) : last_result == -EFAULT || last_result == -ENOMEM);
+}
+
+static void run_on_host(struct task *task)
+{
+    struct thread *thread = &task->thread;
+    long number = passed_on[task->tid].number, result = 0;
+    if (number == SYS_execveat)
+        return host_exec(thread);
+    if (number == SYS_exit && task->tid != task->process->pid)
+        return hooks->exited(thread, 0);
+    if (number == SYS_exit || number == SYS_exit_group)
+        return end_threads(task->process, NULL);
+    if (number == SYS_clone || number == SYS_fork || number == SYS_vfork)
+        result = host_clone(thread);
+    if (number == SYS_wait4 || number == SYS_waitid)
+        last_reaped = last_id;
+    last_result = hooks->returned(thread, result);
+    thread->state = THREAD_RUNNING;
+}
+
+/* Any task's handler may have run again meanwhile. */
+static void settle(void)
+{
+    loop_run_jobs();
+    for (pid_t id = 2; id <= last_id; id++) {
+        struct task *task = task_find(id);
+        if (task && task->thread.state == THREAD_REDIRECTED)
+            run_on_host(task);
+    }
+}
+
+static void arrive(struct thread *thread, bool again)
+{
+    thread->state = THREAD_STOPPED;
+    hooks->call(thread, again);
+    REQUIRE(thread->state != THREAD_STOPPED || task_for(thread)->state.parked);
+    settle();
+}
+
+/* Returns whether the call is to be made again. */
+static bool leave_call(struct thread *thread, int signal)
+{
+    long result = hooks->woken(thread);
+    bool restarts = result == -ERESTARTSYS || result == -ERESTARTNOHAND;
+    thread->state = THREAD_RUNNING;
+    return restarts && !hooks->interrupted(thread, signal, &result);
+}
+
+void fake_interrupt(struct task *task, int signal)
+{
+    if (task->thread.state == THREAD_SLEEPING && leave_call(&task->thread, signal))
+        arrive(&task->thread, true);
+}
+
+void fake_call(struct task *task, const struct call *call)
+{
+    if (task->thread.state == THREAD_SLEEPING)
+        leave_call(&task->thread, SIGINT);
+    /* Nothing takes a task out of a wait for a helper thread. */
+    while (task->thread.state == THREAD_STOPPED)
+        loop_turn();
+    task->thread.call = *call;
+    arrive(&task->thread, false);
+}
+
+long fake_result(void)
+{
+    return last_result;
+}
+
+void fake_end_all(void)
+{
+    for (pid_t id = last_id; id > 1; id--) {
+        struct task *task = task_find(id);
+        while (task && task->thread.state == THREAD_STOPPED)
+            loop_turn();
+        if (task)
+            hooks->exited(&task->thread, 0);
+    }
+    for (; last_id > 1; last_id--)
+        process_free_id(last_id);
+    last_reaped = 0;
+    memset(fake_memory, 0, sizeof(fake_memory));
+}
+
+/* What the sentry calls */
+
+int platform_init(const struct platform_options *options, const struct platform_hooks *given,
+                  const int loan_sockets[2])
+{
+    hooks = given;
+    return 0;
+}
+
+void thread_return(struct thread *thread, long result)
+{
+    REQUIRE(thread->state == THREAD_STOPPED || thread->state == THREAD_SLEEPING);
+    thread->state = THREAD_RUNNING;
+    last_result = result;
+}
+
+void thread_interrupt(struct thread *thread, long restart_code)
+{
+    thread_return(thread, restart_code);
+}
+
+void thread_redirect(struct thread *thread, const struct call *instead)
+{
+    REQUIRE(thread->state == THREAD_STOPPED);
+    thread->state = THREAD_REDIRECTED;
+    passed_on[task_for(thread)->tid] = *instead;
+}
+
+void thread_continue(struct thread *thread)
+{
+    thread_redirect(thread, &thread->call);
+}
+
+bool thread_park(struct thread *thread, guest_address signal_mask)
+{
+    thread->state = THREAD_SLEEPING;
+    return true;
+}
+
+/* The sentry follows the host in groups and sessions, so those keep Linux's rules. */
+long thread_inject(struct thread *thread, const struct call *call)
+{
+    const struct process *own = task_for(thread)->process;
+    if (call->number == SYS_setsid)
+        return process_group_member(own->pid) ? -EPERM : own->pid;
+    if (call->number != SYS_setpgid)
+        return call->number == SYS_rt_sigtimedwait ? SIGUSR1 : 0;
+    pid_t group = (pid_t)call->arg[1] ?: own->pid;
+    const struct process *member = group == own->pid ? own : process_group_member(group);
+    return !call->arg[0] && own->session->id != own->pid && member && member->session == own->session
+               ? 0
+               : -EPERM;
+}
+
+struct call platform_exec_call(guest_address empty, guest_address argv)
+{
+    return (struct call){.number = SYS_execveat};
+}
+
+long thread_map(struct thread *thread, int host_fd, struct call mmap)
+{
+    return FAKE_MEMORY_START;
+}
+
+/* A zombie is there until some guest waits. */
+int kill(pid_t pid, int signal)
+{
+    REQUIRE(pid > HOST_ID_BASE);
+    errno = ESRCH;
+    return pid - HOST_ID_BASE > last_reaped ? 0 : -1;
+}
+
+int prlimit(pid_t pid, enum __rlimit_resource resource, const struct rlimit *wanted, struct rlimit *old)
+{
+    REQUIRE(pid > HOST_ID_BASE);
+    if (old)
+        *old = (struct rlimit){RLIM_INFINITY, RLIM_INFINITY};
+    return 0;
+}
+
+/* clang-format off */
+void thread_note_stub(struct thread *thread, const struct stub_resident *resident) {}
+void thread_expect_signal(struct thread *thread) {}
+void thread_cut_short(struct thread *thread) {}
+void thread_condemn(struct thread *thread, bool with_process) {}
+void thread_revoke(struct thread *thread, int number) {}
+void thread_leave_shared_numbers(struct thread *thread) {}
+int thread_set_affinity(struct thread *thread, const cpu_set_t *processors) { return 0; }
+bool thread_is_deaf(const struct thread *thread) { return false; }
+bool thread_has_loan(const struct thread *thread, uint64_t file_id) { return false; }
+bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id) { return false; }
+bool platform_is_holding(void) { return false; }
+size_t platform_clones_under_way(void) { return 0; }
+/* The real ones remember mappings for good, which would look like a leak. */
+void mappings_remember(struct caller *caller, const struct file *file, int host_fd) {}
+const struct mapped_file *mappings_find(dev_t host_device, uint64_t host_inode) { return NULL; }
+/* clang-format on */

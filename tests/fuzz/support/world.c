@@ -1,0 +1,167 @@
+#include "tests/fuzz/support/world.h"
+
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "runtime/mounts.h"
+#include "sentry/hooks.h"
+#include "sentry/kernel/exec.h"
+#include "sentry/kernel/semaphores.h"
+#include "sentry/kernel/shared_memory.h"
+#include "sentry/kernel/worker.h"
+#include "sentry/mount_tree.h"
+#include "sentry/net/net.h"
+#include "sentry/vfs/names.h"
+#include "sentry/vfs/open.h"
+#include "sentry/vfs/tree.h"
+#include "tests/fuzz/support/target.h"
+
+#define START_TIME (1000 * SECOND)
+
+static const char config_text[] = "{\"root\": {\"path\": \"/\"}, \"mounts\": ["
+                                  "{\"destination\": \"/proc\", \"type\": \"proc\"},"
+                                  "{\"destination\": \"/sys\", \"type\": \"sysfs\"},"
+                                  "{\"destination\": \"/sys/fs/cgroup\", \"type\": \"cgroup\"},"
+                                  "{\"destination\": \"/dev\", \"type\": \"tmpfs\"},"
+                                  "{\"destination\": \"/dev/pts\", \"type\": \"devpts\"},"
+                                  "{\"destination\": \"/tmp\", \"type\": \"tmpfs\"}],"
+                                  "\"linux\": {\"readonlyPaths\": [\"/\", \"/dev\"]}}";
+
+/* What the host says of every guest. SIGINT has a handler, and SIGHUP has none. */
+static const char *const host_files[][2] = {
+    {"status", "State:\tS (sleeping)\nVmRSS:\t4 kB\nSigPnd:\t200\nSigBlk:\t200\nSigCgt:\t2\nThreads:\t1\n"},
+    {"stat", "2 (a) S 1 2 2 0 -1 0 1 2 3 4 5 6 7 8 20 0 1 0 9 4096 1 1 1 1 1 0 0 0 0 0 0 0 0 0 17 0\n"},
+    {"statm", "1 1 1 1 0 1 0\n"},
+    {"maps", "100000-140000 rw-p 00000000 00:00 0 \n200000-201000 r-xp 00000000 00:01 7  /a\n"},
+};
+
+static struct caller keeper = {.creds.effective = ALL_CAPABILITIES};
+static struct file *program;
+static int64_t now = START_TIME;
+static int own_descriptors, first_folder;
+
+static int make_host_tmpfs(void)
+{
+    int fd = mounts_create("tmpfs", (const char *[]){"size", "2m", NULL}, 0);
+    REQUIRE(fd >= 0);
+    return fd;
+}
+
+static void fake_host_view(void)
+{
+    int procfs = make_host_tmpfs(), system_files[HOST_SYSTEM_FILES];
+    for (size_t i = 0; i < ARRAY_SIZE(host_files); i++) {
+        AUTO_CLOSE int fd = openat(procfs, host_files[i][0], O_WRONLY | O_CREAT, 0600);
+        REQUIRE(!fd_write_all(fd, host_files[i][1], strlen(host_files[i][1])));
+    }
+    for (char id = '1'; id <= '0' + FAKE_LAST_ID; id++)
+        REQUIRE(!symlinkat(".", procfs, (char[]){id, '\0'}));
+    REQUIRE(!symlinkat(".", procfs, "task"));
+    for (size_t i = 0; i < HOST_SYSTEM_FILES; i++)
+        system_files[i] = openat(procfs, "status", O_RDONLY);
+    host_view_init(procfs, system_files);
+}
+
+void world_create(void)
+{
+    static const struct policy policy = {.workdir = "/tmp"};
+    static struct oci_file program_file = {"/program", S_IFREG | 0755, .text = "text"};
+    static struct oci_config *config;
+    struct error error;
+    target_isolate();
+    log_redirect(-1);
+    REQUIRE(!oci_config_parse(config_text, strlen(config_text), "/", &config, &error));
+    config->root = NULL;
+    config->files = (struct oci_files){&program_file, 1};
+    config->process.cwd = policy.workdir;
+    int mounts[] = {-1, -1, -1, -1, -1, make_host_tmpfs()};
+    const struct sentry_setup setup = {
+        config,          &policy, .strace = -1, .root_backing = make_host_tmpfs(), .dev_backing = -1,
+        .mounts = mounts};
+    own_descriptors = open("/proc/self/fd", O_PATH);
+    first_folder = open(".", O_PATH);
+    allotment_update(&(struct allotment){.memory = 64 * MIB});
+    REQUIRE(!loop_init() && !hooks_install(&setup) && !workers_start() && !net_init(-1, false));
+    REQUIRE(!mount_tree_build(&setup, &keeper.fs, &error));
+    fake_host_view();
+    REQUIRE(!vfs_open(&keeper, &(struct location){.text = program_file.path}, O_RDONLY, 0, &program));
+    fake_spawn(keeper.fs);
+}
+
+struct task *world_enter(void)
+{
+    /* See sentry/fs/host_io.h. */
+    REQUIRE(!fchdir(own_descriptors));
+    struct task *task = fake_spawn(keeper.fs);
+    image_copy(&task->process->image, &(struct image){.executable = program});
+    return task;
+}
+
+void world_write(struct task *task, const char *path, struct reader contents)
+{
+    AUTO_FILE struct file *file = NULL;
+    struct io io = io_for_local((void *)contents.data, contents.size);
+    REQUIRE(!vfs_open(&task->caller, &(struct location){.text = path}, O_WRONLY | O_CREAT, 0755, &file));
+    file_write(&task->caller, file, &io, NULL);
+}
+
+static bool is_busy(void)
+{
+    return true;
+}
+
+/* libFuzzer goes by the time of day, which stays the host's. */
+int clock_gettime(clockid_t clock, struct timespec *out)
+{
+    if (clock != CLOCK_MONOTONIC && clock != CLOCK_BOOTTIME)
+        return (int)syscall(SYS_clock_gettime, clock, out);
+    *out = time_to_timespec(now += MICROSECOND);
+    return 0;
+}
+
+void world_turn(int64_t later)
+{
+    now += later;
+    loop_set_idler(is_busy);
+    loop_turn();
+    loop_set_idler(NULL);
+}
+
+static void empty_folder(const struct path *folder)
+{
+    AUTO_BUFFER struct buffer names = BUFFER_INIT(16 * MIB);
+    REQUIRE(!names_list(folder->dentry, &names));
+    names_for_each (name, &names) {
+        const struct location location = {folder, name, 0};
+        AUTO_PATH struct path inner = {0};
+        if (!vfs_unlink(&keeper, &location))
+            continue;
+        REQUIRE(!walk(&keeper, &location, &inner));
+        empty_folder(&inner);
+        REQUIRE(!vfs_rmdir(&keeper, &location));
+    }
+}
+
+void world_leave(void)
+{
+    const struct path *top = &keeper.fs->cwd->path;
+    allotment_update(&(struct allotment){0});
+    fake_end_all();
+    while (ipc_at(&segments, 0))
+        segment_remove(segment_of(ipc_at(&segments, 0)));
+    while (ipc_at(&semaphore_sets, 0))
+        semaphore_set_remove(semaphore_set_of(ipc_at(&semaphore_sets, 0)));
+    segments.next_id = semaphore_sets.next_id = 0;
+    empty_folder(top);
+    const struct inode_change as_it_was = {CHANGE_MODE | CHANGE_UID | CHANGE_GID, .mode = 01777};
+    REQUIRE(!top->dentry->inode->ops->change(top->dentry, &as_it_was));
+    /* Sockets in flight are collected by a timer, and closed connections rest for a minute. */
+    world_turn(100 * SECOND);
+    now = START_TIME;
+    REQUIRE(kernel.task_count == 1 && !kernel.zombie_count && !allotment_ledger()->stored);
+    REQUIRE(!fchdir(first_folder));
+}
