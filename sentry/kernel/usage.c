@@ -101,7 +101,7 @@ int usage_describe_memory(struct buffer *out)
     uint64_t total = limits->memory;
     if (err || total >= host_text_field(host, "MemTotal", 10) * KIB) {
         buffer_append(out, host, text.size);
-        return err;
+        return !err && out->failed ? -ENOMEM : err;
     }
 
     struct memory_usage usage = usage_memory();
