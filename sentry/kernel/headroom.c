@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "sentry/kernel/allotment.h"
 #include "sentry/kernel/usage.h"
 
@@ -10,9 +11,12 @@
 #define MOST_MARGIN MIB
 /* Guests fill memory too, so only this part of what is left is copied before the next look. */
 #define SHARE 8
+/* How fast they may do so, without any call. */
+#define FILLED_PER_MICROSECOND (8 * KIB)
 
-/* What may be copied before the next look. */
+/* What may be copied before the next look, and until when. */
 static uint64_t credit;
+static int64_t expiry;
 
 /* Cached files do not count: the host takes them back before it kills. */
 static uint64_t room_left(uint64_t limit)
@@ -28,13 +32,15 @@ void headroom_make(size_t bytes)
     if (limit == ALLOTMENT_UNLIMITED || allotment_meter(METER_MEMORY) < 0)
         return;
     bytes = ROUND_UP(bytes, PAGE_BYTES);
-    if (bytes <= credit) {
+    int64_t now = clock_now();
+    if (bytes <= credit && now < expiry) {
         credit -= bytes;
         return;
     }
     uint64_t margin = MIN(limit / 16, MOST_MARGIN), wanted = MIN(bytes, limit / 8) + margin;
-    uint64_t room = room_left(limit);
-    credit = MIN(MAX(room - MIN(room, wanted), margin) / SHARE, MOST_BETWEEN_LOOKS);
+    uint64_t room = room_left(limit), spare = MAX(room - MIN(room, wanted), margin);
+    credit = MIN(spare / SHARE, MOST_BETWEEN_LOOKS);
+    expiry = now + (int64_t)(spare / FILLED_PER_MICROSECOND) * MICROSECOND;
     if (room >= wanted)
         return;
     void *pages =
