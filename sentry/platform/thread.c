@@ -17,8 +17,7 @@ static ssize_t copy_memory(struct guest_memory *memory, enum guest_direction dir
     ssize_t moved;
     if (fast_copy(thread, direction, local, ranges, count, &moved))
         return moved;
-    if (direction == TO_GUEST)
-        platform.hooks->before_copy(local.iov_len);
+    platform.hooks->before_copy(local.iov_len);
     /* The tid cannot come to mean another process: it is not free until the sentry has seen the exit. */
     pid_t tid = thread->host_tid;
     const struct iovec *remote = (const void *)ranges;

@@ -109,7 +109,7 @@ struct platform_hooks {
     void (*keep_program_code)(struct thread *thread, guest_address *addresses, size_t count);
     /* `overlapping` if guests have lately run side by side. */
     enum processor_supply (*processor_supply)(bool overlapping);
-    /* The host is about to copy this many bytes to a guest. */
+    /* The host is about to copy this many bytes to or from a guest. */
     void (*before_copy)(size_t bytes);
 };
 
