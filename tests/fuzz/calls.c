@@ -8,8 +8,8 @@
  *   [ 1 4:2 "text ]  the address of a structure: a word, a number of 4 bytes, and bytes in place
  *
  * A few names are no calls. `task ID` chooses who makes the next, `interrupt SIGNAL` takes that task out of
- * its wait, `turn MILLISECONDS` lets time pass, and `budget BYTES` says how much more the sentry may allocate.
- * With FUZZ_TRACE in the environment, each line's result is printed.
+ * its wait, `turn MILLISECONDS` lets time pass, and `budget BYTES` says how much more the sentry may
+ * allocate. With FUZZ_TRACE in the environment, each line's result is printed.
  */
 #include <string.h>
 

@@ -67,7 +67,7 @@ static void put_argument(struct buffer *out, char kind)
 static void put_line(struct buffer *out)
 {
     static const char *const steps[] = {"task 2",      "task 3",        "task 4",      "interrupt 1",
-                                        "interrupt 2", "turn 1000",          "fork",        "budget 0",
+                                        "interrupt 2", "turn 1000",     "fork",        "budget 0",
                                         "budget 300",  "budget 999999", "exit_group 0"};
     if (!below(6))
         return buffer_printf(out, "%s\n", PICK(steps));

@@ -58,8 +58,8 @@ static void fake_host_view(void)
         AUTO_CLOSE int fd = openat(procfs, host_files[i][0], O_WRONLY | O_CREAT, 0600);
         REQUIRE(!fd_write_all(fd, host_files[i][1], strlen(host_files[i][1])));
     }
-    for (char id = '1'; id <= '0' + FAKE_LAST_ID; id++)
-        REQUIRE(!symlinkat(".", procfs, (char[]){id, '\0'}));
+    for (int id = 1; id <= FAKE_LAST_ID; id++)
+        REQUIRE(!symlinkat(".", procfs, (char[]){(char)('0' + id), '\0'}));
     REQUIRE(!symlinkat(".", procfs, "task"));
     for (size_t i = 0; i < HOST_SYSTEM_FILES; i++)
         system_files[i] = openat(procfs, "status", O_RDONLY);
