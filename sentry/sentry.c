@@ -105,6 +105,7 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
         hold_begin(announce_held);
         break;
     case MESSAGE_ALLOT:
+        platform_regain_processors();
         allotment_update(&message.allotment);
         break;
     case MESSAGE_RELEASE:

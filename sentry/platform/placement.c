@@ -83,3 +83,8 @@ int thread_set_affinity(struct thread *thread, const cpu_set_t *processors)
     thread->has_own_affinity |= !err;
     return err;
 }
+
+void platform_regain_processors(void)
+{
+    placement_pin_sentry(false);
+}

@@ -60,6 +60,9 @@ size_t platform_clones_under_way(void);
 /* While `*wanted`, the processor time of each process that exits is added to `*total`. */
 void platform_count_exits(const atomic_bool *wanted, _Atomic uint64_t *total);
 
+/* The sentry may be keeping itself on one processor. After this, its affinity is the sandbox's again. */
+void platform_regain_processors(void);
+
 /* No further call arrives, and a thread that stops stays stopped, until the release. See thread_hold(). */
 void platform_hold(void);
 void platform_release(void);

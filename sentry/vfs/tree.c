@@ -284,7 +284,7 @@ static int check_rename_permissions(struct caller *caller, const struct renaming
     /* A folder that changes parents has its ".." rewritten. */
     if (is_folder(moved))
         err = permission_check(caller, moved, W_OK);
-    if (!err && renaming->exchange && is_folder(replaced))
+    if (!err && replaced && renaming->exchange && is_folder(replaced))
         err = permission_check(caller, replaced, W_OK);
     return err;
 }

@@ -18,7 +18,8 @@ TEST(writes_and_stats_under_a_fast_timer_each_happen_once)
     make_file("file", "text");
     catch_signal(SIGALRM, 0);
     tick_every(SECOND / 5000);
-    long rounds = getenv("ABI_STORM_ROUNDS") ? strtol(getenv("ABI_STORM_ROUNDS"), NULL, 10) : ROUNDS;
+    const char *asked = getenv("ABI_STORM_ROUNDS");
+    long rounds = asked ? strtol(asked, NULL, 10) : ROUNDS;
     for (int first = 0; first < rounds; first += BATCH) {
         for (int round = first; round < first + BATCH; round++) {
             struct stat status = {0};

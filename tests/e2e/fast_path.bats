@@ -107,3 +107,11 @@ assert_abi_passes() {
     touch "$BUNDLE/data/stop"
     eventually grep -qx 'done' "$BUNDLE/output"
 }
+
+@test "an update that finds the sentry kept on one processor still counts them all" {
+    set_command sleep 600
+    start_container
+    csbx update --pids-limit 100 "$ID"
+    run csbx exec "$ID" grep -c ^processor /proc/cpuinfo
+    assert_output "$(nproc)"
+}

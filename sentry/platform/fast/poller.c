@@ -127,7 +127,7 @@ static bool serve_watched(const struct slot_record *except)
 /* Threads elsewhere come first: the reply to this one may cost the sentry its processor. */
 static void serve_others(const struct slot_record *slot)
 {
-    int64_t start = clock_now(), now = start, latest = 0;
+    int64_t start = clock_now(), now, latest = 0;
     do {
         bool served = serve_watched(slot);
         now = clock_now();
