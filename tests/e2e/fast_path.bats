@@ -109,7 +109,7 @@ assert_abi_passes() {
 }
 
 @test "an update that finds the sentry kept on one processor still counts them all" {
-    set_command sleep 600
+    set_command sh -c 'echo ready; exec sleep 600'
     start_container
     csbx update --pids-limit 100 "$ID"
     run csbx exec "$ID" grep -c ^processor /proc/cpuinfo
