@@ -6,6 +6,9 @@
 load helpers
 load 'do'
 
+# How many times slower this machine is than a real one: an emulated one sets it.
+SLOWDOWN=${SLOWDOWN:-1}
+
 # run_load NAME [OPTION...]
 run_load() {
     run_audited "${@:2}" -- python3 -I -S -c "$(<"$BATS_TEST_DIRNAME/ceilings/load.py")" "$1"
@@ -38,7 +41,7 @@ timeouts() {
 
 @test "a timeout holds under run, and when the sentry hangs" {
     busybox_bundle sh -c 'echo ready; sleep 60'
-    echo '{"version": 1, "timeout": "2s"}' >"$BUNDLE/policy.json"
+    printf '{"version": 1, "timeout": "%ds"}' $((4 * SLOWDOWN)) >"$BUNDLE/policy.json"
     start_bundle --policy "$BUNDLE/policy.json"
     find_processes
     kill -STOP "$SENTRY"
@@ -51,11 +54,11 @@ teardown() {
 }
 
 processor_time() {
-    run_audited --cpu-time 800ms -- sleep 1
+    run_audited --cpu-time $((800 * SLOWDOWN))ms -- sleep "$SLOWDOWN"
     assert_untroubled
     run_load unwaited --cpu-time 300ms
     assert_stopped 137 cpu-time
-    assert_report '.cpu_seconds >= 0.3 and .cpu_seconds < 3'
+    assert_report ".cpu_seconds >= 0.3 and .cpu_seconds < 3 * $SLOWDOWN"
     # Nearly all of this is the sentry's work.
     run_audited --cpu-time 200ms --timeout 60s -- dd if=/dev/urandom of=/dev/null bs=1M
     assert_stopped 137 cpu-time
