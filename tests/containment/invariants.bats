@@ -51,10 +51,18 @@ host_descriptors() {
     assert_output
 }
 
-@test "2: a guest on the seccomp platform is confined, and holds nothing of the host's but the stub" {
+@test "2: a guest on the seccomp platform is confined, and holds only the stub and, read-only, code that it runs" {
     start_holder --platform=seccomp
     assert_guest_confined
-    assert_equal "$(host_descriptors)" "255 /memfd:csbx-stub (deleted)"
+    local number file others=()
+    while read -r number file; do
+        if grep -q " r-xp .* $file\$" "/proc/$GUEST/maps" && [[ $file == /usr/* ]]; then
+            assert_equal "$(stat -c %A "/proc/$GUEST/fd/$number")" lr-x------
+        else
+            others+=("$number $file")
+        fi
+    done < <(host_descriptors)
+    assert_equal "${others[*]}" "255 /memfd:csbx-stub (deleted)"
 }
 
 @test "2: a guest on the ptrace platform is confined, and holds only the stub and the socket for loans" {
