@@ -325,7 +325,8 @@ static const struct {
     KIND(semaphore_sets),
     KIND(semaphores),
     KIND(terminals),
-    KIND(tasks), KIND(slots),
+    KIND(tasks),
+    KIND(slots),
 };
 
 int main(int argc, char **argv)
