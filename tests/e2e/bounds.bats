@@ -60,6 +60,8 @@ assert_stopped() {
 
 @test "busy threads beyond the fast path's slots make ordinary calls" {
     limit '{memory: {limit: (256 * 1048576)}}'
+    # shellcheck disable=SC2034 # for csbx()
+    EXTRA_FLAGS+=(--fast-path=on)
     # Their parent may have taken one.
     assert_stopped "slots ENOSPC 25[56]"
 }

@@ -10,6 +10,7 @@ setup_file() {
 
 setup() {
     grep -qw fsgsbase /proc/cpuinfo || skip "the fast path needs FSGSBASE"
+    EXTRA_FLAGS+=(--fast-path=on)
     busybox_bundle
     cp "$BATS_FILE_TMPDIR/guest" "$BUNDLE/rootfs/bin"
     mkdir "$BUNDLE/data"
