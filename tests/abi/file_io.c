@@ -154,6 +154,14 @@ TEST(syncing_and_advice_accept_files_but_not_pipes)
     CHECK_STR(contents("file"), "text");
 }
 
+TEST(readahead_needs_a_readable_regular_file)
+{
+    CHECK_OK(readahead(make_file("file", "text"), 0, 4));
+    CHECK_ERRNO(readahead(CHECK_OK(open("file", O_WRONLY)), 0, 4), EBADF);
+    CHECK_ERRNO(readahead(make_pipe(0).reader, 0, 4), EINVAL);
+    CHECK_ERRNO(readahead(-1, 0, 4), EBADF);
+}
+
 TEST(the_size_limit_shortens_a_write_and_then_signals)
 {
     int fd = make_file("file", "");
