@@ -93,7 +93,7 @@ install: all
 	install -D -m 644 docs/csbx.1 "$(MAN_PAGE)"
 	install -D -m 644 contrib/csbx.bash "$(COMPLETION)"
 	install -D -m 644 -t "$(MANUAL)" LICENSE config.json.example $(wildcard *.md)
-	install -D -m 644 -t "$(MANUAL)/docs" docs/*.md
+	install -D -m 644 -t "$(MANUAL)/docs" docs/*.md docs/*.svg
 	install -D -m 644 -t "$(MANUAL)/contrib" $(filter-out %.bash,$(wildcard contrib/*))
 
 uninstall:
