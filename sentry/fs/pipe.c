@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "sentry/vfs/anonymous.h"
+#include "sentry/vfs/open.h"
 
 #define DEFAULT_CAPACITY (64 * KIB)
 #define LEAST_CAPACITY (2 * PAGE_BYTES)
@@ -19,6 +20,7 @@ struct packet {
 
 struct pipe {
     struct attachment attachment;
+    struct file *anchor; /* a FIFO, open with O_PATH, so that the host keeps it and its number */
     struct ring bytes, packets;
     uint64_t consumed;
     size_t capacity;
@@ -176,6 +178,7 @@ static void pipe_release(struct file *file)
     if (pipe->readers || pipe->writers)
         return;
     inode_detach(file->inode, &pipe->attachment);
+    file_put(pipe->anchor);
     set_capacity(pipe, 0);
     ring_free(&pipe->bytes);
     ring_free(&pipe->packets);
@@ -210,6 +213,11 @@ int pipe_open_fifo(struct caller *caller, struct file *file)
         pipe = memory_alloc(sizeof(*pipe));
         if (!pipe)
             return -ENOMEM;
+        int err = named ? vfs_open_path(caller, &file->path, O_PATH, &pipe->anchor) : 0;
+        if (err) {
+            memory_free(pipe);
+            return err;
+        }
         set_capacity(pipe, may_grow_by(DEFAULT_CAPACITY) ? DEFAULT_CAPACITY : LEAST_CAPACITY);
         wait_queue_init(&pipe->queue);
         inode_attach(file->inode, &pipe->attachment, ATTACHED_PIPE);

@@ -14,7 +14,7 @@ struct unix_socket {
     struct unix_socket *peer; /* a reference */
 
     struct socket_address name; /* only the family until it is bound */
-    struct path path;           /* of a name in the file system */
+    struct file *anchor;        /* its file, open with O_PATH, so that the host keeps its number */
     struct attachment attachment;
     struct map_node abstract_node;
     bool owns_abstract_name;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "sentry/net/unix.h"
+#include "sentry/vfs/open.h"
 #include "sentry/vfs/permission.h"
 #include "sentry/vfs/tree.h"
 
@@ -73,10 +74,13 @@ static int bind_path(struct caller *caller, struct unix_socket *own, const struc
 {
     struct location location = {.text = path_text(address)};
     struct inode_spec spec = {.mode = own->socket.file->inode->mode};
-    int err = vfs_make(caller, &location, spec, &own->path);
+    AUTO_PATH struct path path = {0};
+    int err = vfs_make(caller, &location, spec, &path);
+    if (!err)
+        err = vfs_open_path(caller, &path, O_PATH, &own->anchor);
     if (err)
         return err == -EEXIST ? -EADDRINUSE : err;
-    inode_attach(own->path.dentry->inode, &own->attachment, ATTACHED_SOCKET);
+    inode_attach(own->anchor->inode, &own->attachment, ATTACHED_SOCKET);
     size_t length = strlen(location.text);
     memcpy(own->name.bytes + PATH_OFFSET, location.text, length);
     own->name.size = (socklen_t)(PATH_OFFSET + length + 1);
@@ -97,9 +101,9 @@ void unix_unbind(struct unix_socket *own)
 {
     if (own->owns_abstract_name)
         map_remove(&abstract_names, &own->abstract_node);
-    if (own->path.dentry)
-        inode_detach(own->path.dentry->inode, &own->attachment);
-    path_put(&own->path);
+    if (own->anchor)
+        inode_detach(own->anchor->inode, &own->attachment);
+    file_put(own->anchor);
 }
 
 int unix_find(struct caller *caller, const struct socket_address *address, int type, struct unix_socket **out,

@@ -51,3 +51,17 @@ TEST(an_interrupted_open_leaves_no_reader)
     CHECK_ERRNO(open("fifo", O_RDONLY), EINTR);
     CHECK_ERRNO(open("fifo", O_WRONLY | O_NONBLOCK), ENXIO);
 }
+
+TEST(an_open_fifo_outlives_its_name_and_is_no_later_fifo)
+{
+    CHECK_OK(mkfifo("fifo", 0644));
+    int first = open_path("fifo", O_RDWR);
+    write_text(first, "kept");
+    CHECK_OK(unlink("fifo"));
+    /* A disk may give a new file the number of one that has gone. */
+    CHECK_OK(mkfifo("later", 0644));
+    CHECK_EQ(bytes_waiting(open_path("later", O_RDWR)), 0);
+    CHECK_EQ(fd_status(first).st_nlink, 0);
+    CHECK_OK(fchmod(first, 0600));
+    CHECK_STR(read_text(first, 9), "kept");
+}

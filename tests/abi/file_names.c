@@ -1,5 +1,5 @@
 /* Hard links, symlinks, unlink and rename. */
-#include "tests/abi/support.h"
+#include "tests/abi/socket_support.h"
 
 static int rename_with(const char *from, const char *to, unsigned flags)
 {
@@ -165,4 +165,12 @@ TEST(mknod_makes_files_and_sockets_but_no_folders)
     CHECK_ERRNO(mknod("plain", S_IFIFO | 0600, 0), EEXIST);
     CHECK_ERRNO(mknod("new", S_IFDIR | 0700, 0), EPERM);
     CHECK_ERRNO(mknod("new", S_IFLNK | 0700, 0), EINVAL);
+}
+
+TEST(a_later_file_does_not_lead_to_a_socket_whose_name_was_removed)
+{
+    listening_socket(unix_name("socket"), 1);
+    CHECK_OK(unlink("socket"));
+    CHECK_OK(mknod("later", S_IFSOCK | 0600, 0));
+    CHECK_ERRNO(connect_to(make_socket(AF_UNIX, SOCK_STREAM), unix_name("later")), ECONNREFUSED);
 }
