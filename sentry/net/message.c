@@ -106,11 +106,18 @@ ssize_t datagram_queue_receive(struct datagram_queue *queue, struct socket_messa
 {
     struct datagram *first = datagram_queue_first(queue);
     size_t size = first->size, wanted = MIN(size, message->io->left);
-    int err = io_put_all(message->io, datagram_payload(first), wanted);
+    ssize_t step = 0;
+    size_t moved = 0;
+    while (moved < wanted &&
+           (step = io_put(message->io, datagram_payload(first) + moved, wanted - moved)) > 0)
+        moved += (size_t)step;
+    /* Only the pipe of a splice can be full. */
+    if (step == -EAGAIN && !moved)
+        return step;
     message->address = first->source;
-    if (wanted < size)
+    if (moved < size)
         message->result_flags |= MSG_TRUNC;
     if (!(message->flags & MSG_PEEK))
         datagram_queue_consume(queue, size);
-    return err ? err : (ssize_t)(message->flags & MSG_TRUNC ? size : wanted);
+    return step < 0 && step != -EAGAIN ? step : (ssize_t)(message->flags & MSG_TRUNC ? size : moved);
 }

@@ -1,5 +1,5 @@
 /* Copies that never pass through the caller's memory. */
-#include "tests/abi/support.h"
+#include "tests/abi/socket_support.h"
 
 #include <sys/sendfile.h>
 
@@ -94,4 +94,18 @@ TEST(a_long_copy_is_not_cut_short)
     CHECK_EQ(copy_file_range(from, NULL, to, NULL, 2 * size, 0), size);
     CHECK_OK(lseek(to, -3, SEEK_END));
     CHECK_STR(read_text(to, 9), "end");
+}
+
+TEST(a_datagram_waits_for_room_in_the_pipe_and_is_cut_to_it)
+{
+    struct connection pair = unix_connection(SOCK_DGRAM);
+    struct pipe pipe = make_pipe(O_NONBLOCK);
+    CHECK_EQ(fcntl(pipe.writer, F_SETPIPE_SZ, PAGE_BYTES), PAGE_BYTES);
+    fill_pipe(pipe.writer);
+    CHECK_EQ(write(pair.client, scratch, 2 * PAGE_BYTES), 2 * PAGE_BYTES);
+    CHECK_ERRNO(splice(pair.server, NULL, pipe.writer, NULL, MIB, SPLICE_F_NONBLOCK), EAGAIN);
+    CHECK_EQ(bytes_waiting(pair.server), 2 * PAGE_BYTES);
+    CHECK_EQ(read(pipe.reader, scratch, MIB), PAGE_BYTES);
+    CHECK_EQ(splice(pair.server, NULL, pipe.writer, NULL, MIB, SPLICE_F_NONBLOCK), PAGE_BYTES);
+    CHECK_EQ(bytes_waiting(pair.server), 0);
 }
