@@ -24,6 +24,19 @@ static int set_ip_options(struct caller *caller, struct socket *socket, struct r
     return value.size ? -EINVAL : 0;
 }
 
+static int set_ttl(struct caller *caller, struct socket *socket, struct reader value)
+{
+    int ttl;
+    if (value.size < sizeof(ttl))
+        ttl = reader_u8(&value);
+    else
+        reader_copy(&value, &ttl, sizeof(ttl));
+    if (!ttl || ttl < -1 || ttl > UINT8_MAX)
+        return -EINVAL;
+    inet_from(socket)->settings.ip[0].ttl = ttl < 0 ? INET_DEFAULT_TTL : ttl;
+    return 0;
+}
+
 static int set_v6_only(struct caller *caller, struct socket *socket, struct reader value)
 {
     struct inet_socket *inet = inet_from(socket);
@@ -91,7 +104,7 @@ static int leave_v6(struct caller *caller, struct socket *socket, struct reader 
 #define BYTE_OR(otherwise) .least = -1, .most = UINT8_MAX, .initial = (otherwise)
 
 const struct socket_option ip_options[] = {
-    {V4(IP_TTL, ip[0].ttl), BYTE_OR(INET_DEFAULT_TTL)},
+    {V4(IP_TTL, ip[0].ttl), .set = set_ttl},
     {V4(IP_TOS, ip[0].tos), BYTE_OR(UINT8_MAX)},
     {V4(IP_MTU_DISCOVER, ip[0].path_discovery), .most = IP_PMTUDISC_OMIT},
     {V4(IP_MULTICAST_TTL, ip[0].multicast_ttl), BYTE_OR(1)},

@@ -105,6 +105,7 @@ TEST(control_messages_carry_the_addresses_and_the_ttl)
     struct received received;
     set_option(pair.server, SOL_IP, IP_PKTINFO, 1);
     set_option(pair.server, SOL_IP, IP_RECVTTL, 1);
+    CHECK_ERRNO(setsockopt(pair.client, SOL_IP, IP_TTL, &(int){0}, sizeof(int)), EINVAL);
     set_option(pair.client, SOL_IP, IP_TTL, 9);
     CHECK_OK(send_control(pair.client, "x", SOL_IP, IP_PKTINFO, &from, sizeof(from)));
     receive_message(pair.server, sizeof(received.control), 0, &received);
