@@ -200,8 +200,9 @@ long sys_recvmsg(struct task *task, const struct call *call)
     return err ? err : receive_to_header(&transfer, call->arg[1]);
 }
 
-/* What a call of several messages keeps between runs. Its `progress` counts messages. */
+/* What a call of several messages keeps between runs. Its `progress` counts messages, even a partial one. */
 struct batch {
+    size_t done;
     size_t bytes; /* of the message under way */
     int64_t ends_at;
 };
@@ -233,23 +234,25 @@ static long run_batch(struct transfer *transfer, const struct call *call,
 {
     struct task *task = transfer->task;
     struct batch *batch = task->state.data;
-    size_t *done = &task->state.progress;
-    while (*done < MIN((unsigned)call->arg[2], IOV_MAX)) {
-        if (*done && transfer->flags & MSG_WAITFORONE)
+    while (batch->done < MIN((unsigned)call->arg[2], IOV_MAX)) {
+        if (batch->done && transfer->flags & MSG_WAITFORONE)
             transfer->flags |= MSG_DONTWAIT;
-        guest_address entry = call->arg[1] + *done * sizeof(struct mmsghdr);
+        guest_address entry = call->arg[1] + batch->done * sizeof(struct mmsghdr);
         long result = move(transfer, entry);
-        unsigned size = (unsigned)result;
-        if (result >= 0)
-            result = task_write(task, entry + offsetof(struct mmsghdr, msg_len), &size, sizeof(size));
+        bool partial = is_parked(result) && batch->bytes;
+        unsigned size = (unsigned)(partial ? batch->bytes : (size_t)result);
+        if (result >= 0 || partial)
+            result =
+                task_write(task, entry + offsetof(struct mmsghdr, msg_len), &size, sizeof(size)) ?: result;
+        task->state.progress = batch->done + partial;
         if (result < 0)
-            return *done && !is_parked(result) ? (long)*done : result;
-        ++*done;
+            return batch->done && !is_parked(result) ? (long)batch->done : result;
+        batch->done++;
         batch->bytes = 0;
         if (transfer->cut_short || clock_now() >= batch->ends_at)
             break;
     }
-    return (long)*done;
+    return (long)batch->done;
 }
 
 long sys_sendmmsg(struct task *task, const struct call *call)

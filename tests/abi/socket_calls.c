@@ -213,6 +213,20 @@ TEST(batches_move_as_many_messages_as_they_can)
     CHECK_EQ(outcome(child), 0);
 }
 
+TEST(an_interrupted_batch_counts_the_message_that_it_has_partly_moved)
+{
+    struct connection pair = unix_connection(SOCK_STREAM);
+    set_option(pair.client, SOL_SOCKET, SO_SNDBUF, 64 * KIB);
+    struct mmsghdr sent = {.msg_hdr = {.msg_iov = &(struct iovec){scratch, MIB}, .msg_iovlen = 1}};
+    struct mmsghdr received = sent;
+    catch_signal(SIGALRM, 0);
+    tick_every(5 * MILLISECOND);
+    CHECK_EQ(sendmmsg(pair.client, &sent, 1, 0), 1);
+    CHECK_EQ(sent.msg_len, bytes_waiting(pair.server));
+    CHECK_EQ(recvmmsg(pair.server, &received, 1, MSG_WAITALL, NULL), 1);
+    CHECK_EQ(received.msg_len, sent.msg_len);
+}
+
 static uint32_t next_edge(int epoll, int timeout)
 {
     struct epoll_event event = {0};
