@@ -163,7 +163,8 @@ static void apply_set_id_bits(struct creds *creds, const struct path *program)
         creds->group.effective = inode->gid;
 }
 
-int creds_for_exec(struct caller *caller, const struct path *program, struct creds *out, bool *secure)
+int creds_for_exec(struct caller *caller, const struct path *program, bool shares_fs, struct creds *out,
+                   bool *secure)
 {
     const struct creds *before = &caller->creds;
     struct file_capabilities file = read_file_capabilities(caller, program);
@@ -181,9 +182,11 @@ int creds_for_exec(struct caller *caller, const struct path *program, struct cre
         raise_all |= !out->user.effective;
     }
     bool set_id = out->user.effective != before->user.real || out->group.effective != before->group.real;
-    if (before->no_new_privileges && (set_id || permitted & ~before->permitted)) {
-        out->user.effective = out->user.real;
-        out->group.effective = out->group.real;
+    if ((before->no_new_privileges || shares_fs) && (set_id || permitted & ~before->permitted)) {
+        if (before->no_new_privileges || !creds_capable(before, CAP_SETUID)) {
+            out->user.effective = out->user.real;
+            out->group.effective = out->group.real;
+        }
         permitted &= before->permitted;
     }
     out->user.saved = out->user.filesystem = out->user.effective;

@@ -21,5 +21,9 @@ uint32_t task_set_filesystem_id(struct task *task, enum id_kind kind, uint32_t i
 /* capset. Returns 0 or -EPERM. */
 int creds_set_capabilities(struct creds *creds, uint64_t effective, uint64_t permitted, uint64_t inheritable);
 
-/* What the caller becomes by running `program`; `*secure` is for AT_SECURE. Returns 0 or -EPERM. */
-int creds_for_exec(struct caller *caller, const struct path *program, struct creds *out, bool *secure);
+/*
+ * What the caller becomes by running `program`. It gains nothing if it `shares_fs` with another process,
+ * which could change its working folder or umask. `*secure` is for AT_SECURE. Returns 0 or -EPERM.
+ */
+int creds_for_exec(struct caller *caller, const struct path *program, bool shares_fs, struct creds *out,
+                   bool *secure);

@@ -197,6 +197,14 @@ static int prepare_interpreter(struct caller *caller, struct exec_plan *plan)
     return err == -ENOEXEC ? -ELIBBAD : err;
 }
 
+static bool shares_fs_with_other_process(const struct task *task)
+{
+    unsigned own = 0;
+    list_for_each (thread, &task->process->tasks, struct task, link)
+        own += thread->caller.fs == task->caller.fs;
+    return task->caller.fs->references > own;
+}
+
 int exec_prepare(struct task *task, struct file *file, bool name_lasts)
 {
     struct exec_plan *plan = task->exec;
@@ -211,7 +219,8 @@ int exec_prepare(struct task *task, struct file *file, bool name_lasts)
     if (!err)
         err = prepare_interpreter(&task->caller, plan);
     if (!err)
-        err = creds_for_exec(&task->caller, &program->path, &plan->creds, &plan->secure);
+        err = creds_for_exec(&task->caller, &program->path, shares_fs_with_other_process(task), &plan->creds,
+                             &plan->secure);
     if (err)
         return err;
     plan->files[STUB_PROGRAM] = file_get(program);
@@ -246,6 +255,15 @@ static void close_on_exec(struct task *task)
                 fd_table_close(task->files, fd);
 }
 
+/* Otherwise the process's memory would give away what the files' modes hide. */
+static bool may_read_images(const struct creds *creds, const struct exec_plan *plan)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(plan->files); i++)
+        if (plan->files[i] && permission_check_mode(creds, plan->files[i]->inode, R_OK))
+            return false;
+    return true;
+}
+
 guest_address exec_commit(struct task *task, guest_address host_stack, guest_address free_stack)
 {
     struct process *process = task->process;
@@ -259,10 +277,11 @@ guest_address exec_commit(struct task *task, guest_address host_stack, guest_add
     shared_memory_detach_all(process);
     memcpy(task->name, plan->task_name, sizeof(task->name));
 
+    process->dumpable = plan->creds.user.effective == plan->creds.user.real &&
+                        plan->creds.group.effective == plan->creds.group.real &&
+                        may_read_images(&task->caller.creds, plan);
     creds_release(&task->caller.creds);
     creds_copy(&task->caller.creds, &plan->creds);
-    process->dumpable = plan->creds.user.effective == plan->creds.user.real &&
-                        plan->creds.group.effective == plan->creds.group.real;
     if (plan->secure)
         task->parent_death_signal = 0;
     image_release(&process->image);

@@ -3,6 +3,7 @@
 
 #include <grp.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/fsuid.h>
 #include <sys/statvfs.h>
@@ -212,6 +213,31 @@ TEST(a_set_uid_root_program_gains_privilege_unless_that_is_renounced)
     IN_CHILD(EXEC("program", runs_as_root));
     CHECK_OK(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L));
     EXEC("program", has_no_capabilities);
+}
+
+TEST(a_program_gains_no_privilege_while_another_process_can_change_its_working_folder)
+{
+    make_privileged_program(0, 04755);
+    become(1);
+    pid_t child = (pid_t)CHECK_OK(syscall(SYS_clone, CLONE_FS | SIGCHLD, 0L, 0L, 0L, 0L));
+    if (!child)
+        EXEC("program", has_no_capabilities);
+    CHECK_EQ(outcome(child), 0);
+    /* Its own threads share that too, but end with the exec. */
+    start_thread(idle);
+    EXEC("program", runs_as_root);
+}
+
+PROGRAM(is_not_dumpable)
+{
+    CHECK(prctl(PR_GET_DUMPABLE) != 1);
+}
+
+TEST(a_program_that_may_be_run_but_not_read_cannot_be_looked_into)
+{
+    make_privileged_program(0, 0711);
+    become(USER);
+    EXEC("program", is_not_dumpable);
 }
 
 PROGRAM(runs_as_its_owner)
