@@ -19,20 +19,25 @@ struct program {
     bool rewritten;
     /* These show a change from outside. */
     off_t size;
-    int64_t modified;
+    struct timespec modified;
 };
 
 static struct list programs = LIST_INIT(programs);
 static unsigned all_layers; /* 0 if anything may run */
 static int64_t started;
 
+static bool is_same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
 /* The file may be written through another mount than it is run from, even the one under an overlay. */
 static void note_rewritten(const struct inode *inode)
 {
     list_for_each (program, &programs, struct program, link) {
         const struct inode *own = program->file->inode;
-        if (own == inode || (inode->fs->host_backed && own->number == inode->number &&
-                             time_from_timespec(own->born) == time_from_timespec(inode->born)))
+        if (own == inode ||
+            (inode->fs->host_backed && own->number == inode->number && is_same_time(own->born, inode->born)))
             program->rewritten = true;
     }
 }
@@ -58,8 +63,7 @@ static int pin(struct caller *caller, const char *text, unsigned role, struct fi
     struct program *program = memory_alloc(sizeof(*program));
     if (!program)
         return -ENOMEM;
-    *program = (struct program){
-        .file = *out, .role = role, .size = inode->size, .modified = time_from_timespec(inode->modified)};
+    *program = (struct program){.file = *out, .role = role, .size = inode->size, .modified = inode->modified};
     list_append(&programs, &program->link);
     return 0;
 }
@@ -101,7 +105,7 @@ static bool refuse_unless(const struct caller *caller, const struct file *file, 
         if (!is_same_file(program->file->inode, inode))
             continue;
         if (program->rewritten || program->size != inode->size ||
-            program->modified != time_from_timespec(inode->modified))
+            !is_same_time(program->modified, inode->modified))
             changed = true;
         else
             roles |= program->role;
