@@ -58,6 +58,23 @@ share() {
     [[ $(<"$BUNDLE/host-output") == "busy busy got" ]]
 }
 
+@test "an open waits until a program of the host has given up its lease" {
+    busybox_bundle cat /srv/file
+    share
+    echo text >"$BUNDLE/shared/file"
+    python3 -c '
+import fcntl, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+with open(sys.argv[1]) as file:
+    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    print("leased", flush=True)
+    sys.exit(not signal.sigtimedwait([signal.SIGIO], 60))' "$BUNDLE/shared/file" >"$BUNDLE/host-output" 3>&- &
+    eventually grep -qx leased "$BUNDLE/host-output"
+    run_bundle
+    wait $!
+    assert_output text
+}
+
 @test "fsync, O_SYNC and sync reach the host" {
     debian_bundle python3 -c '
 import os
@@ -75,6 +92,21 @@ os.write(os.open("/srv/file", os.O_WRONLY | os.O_DSYNC), b"b"); os.sync()'
     wait $!
     assert_status 0
     [[ $(grep -oE '[a-z]*sync[a-z]*\([0-9]+\) += 0' "$flushes" | cut -d'(' -f1 | xargs) == "fsync fdatasync syncfs" ]]
+}
+
+@test "names that the host gives to a file that a guest has changed on the overlay leave the change alone" {
+    busybox_bundle sh -c 'echo upper | tee /moved /linked >/dev/null; echo ready
+        until [ -e /go ]; do usleep 10000; done; cat /new; rm /new /twin /third; cat /moved /linked'
+    grant_docker_capabilities
+    cd "$BUNDLE/rootfs"
+    echo lower | tee moved linked
+    ln linked twin
+    start_bundle --overlay
+    mv moved new
+    ln linked third
+    touch go
+    wait_for_bundle
+    assert_output ready lower upper upper
 }
 
 @test "--overlay keeps every kind of change from the disk" {

@@ -18,7 +18,10 @@ struct tmpfs {
     bool notes_changes;
 };
 
-/* A node that has links holds a reference to itself. */
+/*
+ * A node that has links holds a reference to itself, since in an overlay some of them have no entry. Each
+ * entry holds one too, since names that come from outside can use up the links.
+ */
 struct tmpfs_node {
     struct inode inode;
     struct tmpfs_xattr *xattrs;

@@ -32,6 +32,7 @@ struct overlay_node {
     struct tmpfs_node upper;
     struct dentry *lower; /* NULL for a file made here */
     struct map_node node;
+    bool in_mirrors;
     bool mirrors_attributes, mirrors_bytes;
 };
 
@@ -82,6 +83,7 @@ static int node_for_lower(struct overlay *overlay, struct dentry *lower, struct 
         node->mirrors_bytes = S_ISREG(lower->inode->mode);
         if (S_ISDIR(lower->inode->mode))
             upper->keeps_whiteouts = true;
+        node->in_mirrors = true;
         map_insert(&overlay->mirrors, &node->node, hash);
     }
     dentry_get(lower);
@@ -92,11 +94,17 @@ static int node_for_lower(struct overlay *overlay, struct dentry *lower, struct 
     return 0;
 }
 
+static void leave_mirrors(struct overlay_node *node)
+{
+    if (node->in_mirrors)
+        map_remove(&overlay_of(node)->mirrors, &node->node);
+    node->in_mirrors = false;
+}
+
 static void overlay_release(struct inode *inode)
 {
     struct overlay_node *node = container_of(inode, struct overlay_node, upper.inode);
-    if (node->lower)
-        map_remove(&overlay_of(node)->mirrors, &node->node);
+    leave_mirrors(node);
     dentry_put(node->lower);
     tmpfs_inode_ops.release(inode);
 }
@@ -230,6 +238,9 @@ static int copy_up(struct dentry *dentry)
             err = tmpfs_entry_set(tmpfs_node(highest->parent), highest->name, tmpfs_node(highest));
         if (err)
             return err;
+        /* Its only name is entered. If the lower inode turns up again, the host has renamed or reused it. */
+        if (S_ISDIR(highest->inode->mode) || highest->inode->links == 1)
+            leave_mirrors(node_of(highest));
     }
 }
 

@@ -24,6 +24,16 @@ struct tmpfs_entry *tmpfs_entry_find(const struct tmpfs_node *dir, const char *n
     return NULL;
 }
 
+static void entry_point_at(struct tmpfs_entry *entry, struct tmpfs_node *child)
+{
+    struct tmpfs_node *before = entry->child;
+    entry->child = child;
+    if (child)
+        inode_get(&child->inode);
+    if (before)
+        inode_put(&before->inode);
+}
+
 int tmpfs_entry_set(struct tmpfs_node *dir, const char *name, struct tmpfs_node *child)
 {
     struct tmpfs_entry *entry = tmpfs_entry_find(dir, name);
@@ -38,7 +48,7 @@ int tmpfs_entry_set(struct tmpfs_node *dir, const char *name, struct tmpfs_node 
         list_append(&dir->entries, &entry->link);
         dir->inode.size += ENTRY_SIZE;
     }
-    entry->child = child;
+    entry_point_at(entry, child);
     return 0;
 }
 
@@ -57,9 +67,8 @@ static struct tmpfs_entry *entry_of(const struct dentry *dentry)
 
 static void entry_remove(struct tmpfs_entry *entry)
 {
-    if (entry->dir->keeps_whiteouts)
-        entry->child = NULL;
-    else
+    entry_point_at(entry, NULL);
+    if (!entry->dir->keeps_whiteouts)
         entry_destroy(entry);
 }
 
@@ -209,7 +218,7 @@ static int tmpfs_rename(struct dentry *from, struct dentry *dir, const char *nam
         return err;
     note_move(from, dir);
     if (replaced && exchange) {
-        entry_of(from)->child = tmpfs_node(replaced);
+        entry_point_at(entry_of(from), tmpfs_node(replaced));
         note_move(replaced, from->parent);
         return 0;
     }
