@@ -3,36 +3,30 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/utf8.h"
+
 #define ELLIPSIS "..."
 
-/* Characters beyond ASCII that control, reorder, show as a space or as nothing, or are none. */
+/* Characters from DEL on that control, reorder, show as a space or as nothing, or are none. */
 static const struct {
     uint32_t first, last;
 } unsafe[] = {
-    {0x80, 0xa0},       {0xad, 0xad},       {0x34f, 0x34f},      {0x61c, 0x61c},   {0x115f, 0x1160},
+    {0x7f, 0xa0},       {0xad, 0xad},       {0x34f, 0x34f},      {0x61c, 0x61c},   {0x115f, 0x1160},
     {0x1680, 0x1680},   {0x17b4, 0x17b5},   {0x180b, 0x180f},    {0x2000, 0x200f}, {0x2028, 0x202f},
-    {0x205f, 0x206f},   {0x3000, 0x3000},   {0x3164, 0x3164},    {0xd800, 0xf8ff}, {0xfdd0, 0xfdef},
+    {0x205f, 0x206f},   {0x3000, 0x3000},   {0x3164, 0x3164},    {0xe000, 0xf8ff}, {0xfdd0, 0xfdef},
     {0xfe00, 0xfe0f},   {0xfeff, 0xfeff},   {0xffa0, 0xffa0},    {0xfff0, 0xffff}, {0x1bca0, 0x1bca3},
-    {0x1d173, 0x1d17a}, {0x1fffe, 0x1ffff}, {0x40000, 0x1fffff},
+    {0x1d173, 0x1d17a}, {0x1fffe, 0x1ffff}, {0x40000, 0x10ffff},
 };
 
-/* The length of the safe character beyond ASCII that `bytes` starts with, or 0. */
+/* The length of the safe character from DEL on that `bytes` starts with, or 0. */
 static size_t wide_length(const uint8_t *bytes, size_t size)
 {
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8 || length > size)
-        return 0;
-    uint32_t code = bytes[0] & 0x7f >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3f);
-    }
+    uint32_t code;
+    size_t length = utf8_decode(bytes, size, &code);
     for (size_t i = 0; i < ARRAY_SIZE(unsafe); i++)
         if (code >= unsafe[i].first && code <= unsafe[i].last)
             return 0;
-    return code >= least[length] ? length : 0;
+    return length;
 }
 
 enum form {

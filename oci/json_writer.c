@@ -8,6 +8,8 @@
 #include <string.h>
 #include <yajl/yajl_gen.h>
 
+#include "base/utf8.h"
+
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 
 static void append_output(void *out, const char *text, size_t size)
@@ -73,34 +75,15 @@ static void check(struct json_writer *writer, yajl_gen_status status)
         stop(writer);
 }
 
-/* The length of the UTF-8 character that starts a string, or 0. yajl would pass overlong forms and
- * surrogates. */
-static size_t character_length(const unsigned char *text)
-{
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    size_t length = 0;
-    while (text[0] & 0x80 >> length)
-        length++;
-    if (!length)
-        return 1;
-    if (length < 2 || length > 4)
-        return 0;
-    uint32_t code = text[0] & 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3fU);
-    }
-    return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
-}
-
+/* yajl's own check would pass overlong forms and surrogates. */
 static void write_text(struct json_writer *writer, const char *text)
 {
     AUTO_BUFFER struct buffer valid = BUFFER_INIT(writer->out->limit);
-    for (size_t length; *text; text += MAX(length, 1)) {
-        length = character_length((const unsigned char *)text);
+    for (struct reader rest = READER_INIT(text, strlen(text)); rest.size;) {
+        size_t length = utf8_decode(rest.data, rest.size, &(uint32_t){0});
+        const void *character = reader_take(&rest, MAX(length, 1));
         if (length)
-            buffer_append(&valid, text, length);
+            buffer_append(&valid, character, length);
         else
             buffer_append(&valid, REPLACEMENT_CHARACTER, strlen(REPLACEMENT_CHARACTER));
     }

@@ -12,6 +12,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "policy/policy_rules.h"
 
 #define MOST_ITEMS 1024
@@ -120,25 +121,6 @@ int policy_add_variable(const struct policy_setting *setting, const char *value,
     return 0;
 }
 
-/* Drops the "." and empty names of an absolute path. Returns whether it is free of "..". */
-static bool tidy_path(char *path)
-{
-    bool plain = true;
-    char *end = path;
-    for (const char *name = path + strspn(path, "/"); *name; name += strspn(name, "/")) {
-        size_t length = strcspn(name, "/");
-        plain &= length != 2 || strncmp(name, "..", 2) != 0;
-        if (length != 1 || name[0] != '.') {
-            *end++ = '/';
-            memmove(end, name, length);
-            end += length;
-        }
-        name += length;
-    }
-    end[end == path] = '\0';
-    return plain;
-}
-
 /* Follows no link: whether one may be followed is for the path's user to say. */
 static int make_absolute(const struct policy_setting *setting, const char *path, char out[PATH_MAX],
                          struct error *error)
@@ -151,7 +133,7 @@ static int make_absolute(const struct policy_setting *setting, const char *path,
         return error_system(error, errno, "the working folder");
     if (snprintf(out, PATH_MAX, "%s/%s", folder, path) >= PATH_MAX)
         return error_system(error, ENAMETOOLONG, "%.80s", path);
-    tidy_path(out);
+    path_tidy(out);
     return 0;
 }
 
@@ -226,16 +208,17 @@ int policy_add_mount(const struct policy_setting *setting, const char *value, st
     char *destination = strrchr(given, ':');
     if (destination) {
         *destination++ = '\0';
-        if (!given[0] || destination[0] != '/' || !tidy_path(destination))
+        if (!given[0] || destination[0] != '/' || path_climbs(destination))
             return error_set(
                 error, EINVAL,
                 "expected SRC or SRC:DEST, with DEST absolute and free of \"..\", found \"%.80s\"", value);
+        path_tidy(destination);
     }
     if (make_absolute(setting, given, path, error))
         return -error->code;
     if (!realpath(path, source))
         return error_system(error, errno, "%s", path);
     if (!destination)
-        destination = tidy_path(path) ? path : source;
+        destination = path_climbs(path) ? source : path;
     return append_mount(setting, source, destination, error);
 }

@@ -1,9 +1,6 @@
 #include "rootfs-tools/blob.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/text.h"
@@ -15,19 +12,12 @@ bool blob_exists(int folder, const char *path)
     return place >= 0;
 }
 
-/* It is looked at first, since opening a device or a FIFO does something. */
 int blob_open(int folder, const char *path, struct error *error)
 {
-    AUTO_CLOSE int place = rooted_path_open(folder, path, false);
-    struct stat status;
-    if (place < 0)
-        return error_system(error, -place, "%s", TEXT_SHOW(path));
-    if (fstat(place, &status) || !S_ISREG(status.st_mode))
+    int fd = rooted_path_open_regular(folder, path);
+    if (fd == -EINVAL)
         return error_set(error, EINVAL, "%s is not a regular file", TEXT_SHOW(path));
-    char name[32];
-    snprintf(name, sizeof(name), "/proc/self/fd/%d", place);
-    int fd = open(name, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? error_system(error, errno, "%s", TEXT_SHOW(path)) : fd;
+    return fd < 0 ? error_system(error, -fd, "%s", TEXT_SHOW(path)) : fd;
 }
 
 int blob_mismatch(const struct blob *blob, struct error *error)

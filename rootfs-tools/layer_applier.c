@@ -111,8 +111,7 @@ static int remove_tree(int dir, const char *name, const struct map *spared)
     return spared && errno == ENOTEMPTY ? 0 : -errno;
 }
 
-/* The folder that holds `path`, or -errno. */
-static int open_parent(const struct layer_applier *applier, const char *path, bool make)
+int layer_applier_open_parent(const struct layer_applier *applier, const char *path, bool make)
 {
     char folder[PATH_MAX + 1];
     snprintf(folder, sizeof(folder), "/%.*s", (int)(basename(path) - path), path);
@@ -121,7 +120,7 @@ static int open_parent(const struct layer_applier *applier, const char *path, bo
 
 static int apply_removal(struct layer_applier *applier, const struct layer_entry *entry)
 {
-    AUTO_CLOSE int dir = open_parent(applier, entry->path, false);
+    AUTO_CLOSE int dir = layer_applier_open_parent(applier, entry->path, false);
     const char *name = *entry->path ? basename(entry->path) : ".";
     int err = dir;
     if (dir >= 0)
@@ -142,7 +141,7 @@ static int make_folder(int dir, const char *name)
 
 static int make_hard_link(const struct layer_applier *applier, const char *target, int dir, const char *name)
 {
-    AUTO_CLOSE int from = open_parent(applier, target, false);
+    AUTO_CLOSE int from = layer_applier_open_parent(applier, target, false);
     struct stat status;
     if (from < 0 || fstatat(from, basename(target), &status, AT_SYMLINK_NOFOLLOW))
         return from < 0 ? from : -errno;
@@ -184,7 +183,7 @@ static int put_in_place(int dir, const char *draft, const char *name)
 static int apply_addition(struct layer_applier *applier, struct layer_reader *reader,
                           const struct layer_entry *entry, struct error *error)
 {
-    AUTO_CLOSE int dir = open_parent(applier, entry->path, true);
+    AUTO_CLOSE int dir = layer_applier_open_parent(applier, entry->path, true);
     if (dir < 0)
         return dir;
     if (entry->kind == LAYER_FOLDER)
@@ -222,7 +221,7 @@ int layer_applier_add(struct layer_applier *applier, struct layer_reader *reader
 
 static int finish_folder(const struct layer_applier *applier, const struct made_file *folder)
 {
-    AUTO_CLOSE int dir = open_parent(applier, folder->path, false);
+    AUTO_CLOSE int dir = layer_applier_open_parent(applier, folder->path, false);
     const char *name = basename(folder->path);
     struct stat status;
     /* A later entry may have taken its place. */

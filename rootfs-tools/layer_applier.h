@@ -25,6 +25,9 @@ struct layer_applier {
 void layer_applier_init(struct layer_applier *applier, int root);
 void layer_applier_free(struct layer_applier *applier);
 
+/* The folder that holds an entry's `path`, which `make` makes if it is missing; or -errno. */
+int layer_applier_open_parent(const struct layer_applier *applier, const char *path, bool make);
+
 /* `entry` is the reader's present one; its paths may have been rewritten. These return 0 or -errno. */
 int layer_applier_add(struct layer_applier *applier, struct layer_reader *reader,
                       const struct layer_entry *entry, struct error *error);

@@ -14,7 +14,6 @@
 #include "rootfs-tools/layer_applier.h"
 #include "rootfs-tools/progress.h"
 #include "rootfs-tools/tar_stream.h"
-#include "runtime/rooted_path.h"
 
 /* The others are for the host's security modules and its overlay file system, which trust them. */
 static bool is_kept_attribute(const char *name, bool privileged)
@@ -47,13 +46,13 @@ static int set_attributes(int dir, const char *name, struct archive_entry *heade
 
 /* In this order, since a new owner clears set-id bits and capabilities, and attributes need a writable file.
  */
-static int complete(int root, const struct layer_entry *entry, struct archive_entry *header, mode_t mode,
-                    bool privileged, struct unpack_omissions *omissions, struct error *error)
+static int complete(const struct layer_applier *applier, const struct layer_entry *entry,
+                    struct archive_entry *header, mode_t mode, struct unpack_omissions *omissions,
+                    struct error *error)
 {
-    char folder[PATH_MAX + 1];
+    bool privileged = applier->links_set_id;
     const char *name = basename(entry->path);
-    snprintf(folder, sizeof(folder), "/%.*s", (int)(name - entry->path), entry->path);
-    AUTO_CLOSE int dir = rooted_path_open(root, folder, true);
+    AUTO_CLOSE int dir = layer_applier_open_parent(applier, entry->path, false);
     if (dir < 0)
         return error_system(error, -dir, "%s", TEXT_SHOW(entry->path));
 
@@ -87,7 +86,7 @@ static int add_entry(struct layer_applier *applier, struct layer_reader *reader,
         folder || entry->kind == LAYER_FILE || entry->kind == LAYER_SYMLINK || entry->kind == LAYER_FIFO;
     if (err || !is_new || !*entry->path)
         return err;
-    return complete(applier->root, entry, reader->header, mode, privileged, omissions, error);
+    return complete(applier, entry, reader->header, mode, omissions, error);
 }
 
 static int apply(int root, struct tar_stream *stream, struct unpack_omissions *omissions, struct error *error)

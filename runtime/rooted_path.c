@@ -25,6 +25,20 @@ int rooted_path_open(int root, const char *path, bool folder)
     return fd;
 }
 
+/* It is looked at first, since opening a device or a FIFO does something. */
+int rooted_path_open_regular(int root, const char *path)
+{
+    AUTO_CLOSE int place = rooted_path_open(root, path, false);
+    struct stat status;
+    if (place < 0)
+        return place;
+    if (fstat(place, &status) || !S_ISREG(status.st_mode))
+        return -EINVAL;
+    char name[32];
+    snprintf(name, sizeof(name), "/proc/self/fd/%d", place);
+    return (int)errno_result(open(name, O_RDONLY | O_CLOEXEC));
+}
+
 /* Where the first name that does not exist starts. `*dir` is the folder before it. */
 static size_t find_missing(int root, char *path, int *dir)
 {

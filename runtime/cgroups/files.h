@@ -3,6 +3,9 @@
 
 #include "runtime/cgroups/cgroups.h"
 
+/* Only the hierarchies that are mounted here, or below, are used. */
+#define CGROUP_TOP "/sys/fs/cgroup"
+
 /* A controller's name in each version. NULL where that version has no such controller to enable. */
 struct cgroup_names {
     const char *v1, *v2;

@@ -2,26 +2,19 @@
 
 #include <string.h>
 
+#include "base/path.h"
 #include "runtime/cgroups/files.h"
-
-#define USUAL_PLACE "/sys/fs/cgroup"
 
 static bool is_named(const char *list, enum cgroup_controller controller)
 {
     return controller != CGROUP_UNIFIED && cgroup_list_has(list, cgroup_controller_names[controller].v1);
 }
 
-static const char *below(const char *path, const char *folder)
-{
-    size_t length = strlen(folder);
-    return !strncmp(path, folder, length) && (!path[length] || path[length] == '/') ? path + length : NULL;
-}
-
 const char *cgroup_hierarchy_locate(const struct cgroup_hierarchy *hierarchy, const char *path)
 {
-    if (!hierarchy->root || strstr(path, "/.."))
+    if (!hierarchy->root || path_climbs(path))
         return NULL;
-    return below(strcmp(path, "/") ? path : "", hierarchy->root);
+    return path_within(strcmp(path, "/") ? path : "", hierarchy->root);
 }
 
 /* "id parent device root point options... - type source options". A later mount hides an earlier one. */
@@ -35,7 +28,7 @@ static void parse_mount(struct cgroup_hierarchies *hierarchies, char *line)
     *tail = '\0';
     for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
         fields[i] = strsep(&line, " ");
-    if (!fields[4] || !below(fields[4], USUAL_PLACE))
+    if (!fields[4] || !path_within(fields[4], CGROUP_TOP))
         return;
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++)
         if (v2 ? controller == CGROUP_UNIFIED : is_named(options, controller))

@@ -42,7 +42,7 @@ static int make_folder(const char *folder, bool is_cpuset)
     if (!is_cpuset && !mkdir(folder, 0755))
         return 0;
     int err = 0;
-    for (const char *end = folder + strlen("/sys/fs/cgroup"); !err && *end;) {
+    for (const char *end = folder + strlen(CGROUP_TOP); !err && *end;) {
         char path[PATH_MAX];
         end = strchrnul(end + 1, '/');
         snprintf(path, sizeof(path), "%.*s", (int)(end - folder), folder);

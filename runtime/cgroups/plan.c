@@ -12,6 +12,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "runtime/cgroups/files.h"
 #include "runtime/cgroups/hierarchies.h"
 #include "runtime/cgroups/limits.h"
@@ -21,23 +22,7 @@
 
 static bool is_plain_path(const char *path)
 {
-    for (const char *at = path; *at; at += strcspn(at, "/"), at += *at == '/')
-        if (strcspn(at, "/") == 2 && !strncmp(at, "..", 2))
-            return false;
-    return !strchr(path, '\n');
-}
-
-/* Drops the empty and "." components of an absolute path. */
-static void tidy_path(char *path)
-{
-    char *out = path;
-    for (const char *at = path; *at;) {
-        size_t length = 1 + strcspn(at + 1, "/");
-        if (length > 2 || (length == 2 && at[1] != '.'))
-            out = (char *)memmove(out, at, length) + length;
-        at += length;
-    }
-    *out = '\0';
+    return !path_climbs(path) && !strchr(path, '\n');
 }
 
 /* Whether the folder, or else its nearest ancestor, is a writable cgroup. Another mount may hide it. */
@@ -83,7 +68,7 @@ static int choose_folder(const struct cgroups *cgroups, const struct cgroup_hier
     if (snprintf(folder, PATH_MAX, "%s%.*s/%s", hierarchy->mount_point, (int)length, base, path) >=
         PATH_MAX - NAME_MAX)
         return -ENAMETOOLONG;
-    tidy_path(folder);
+    path_tidy(folder);
     if (!may_make(folder) || (v2 && !cgroups->unit && !may_move(hierarchy, folder)))
         *folder = '\0';
     return 0;
@@ -204,7 +189,7 @@ static bool load_line(struct cgroups *cgroups, char *line)
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
         char **folder = &cgroups->folders[controller];
         value = value_of(line, cgroup_controller_names[controller].v1);
-        if (value && !*folder && !strncmp(value, "/sys/fs/cgroup/", strlen("/sys/fs/cgroup/")) &&
+        if (value && !*folder && !strncmp(value, CGROUP_TOP "/", strlen(CGROUP_TOP "/")) &&
             is_plain_path(value))
             return (*folder = memory_string(value));
     }

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "runtime/job/draft.h"
 #include "runtime/job/user.h"
 #include "runtime/policy_config.h"
@@ -92,13 +93,6 @@ static void add_skeleton(struct job_draft *draft)
     draft_add_file(draft, "/etc/mtab", S_IFLNK | 0777, "/proc/self/mounts");
     draft_add_file(draft, "/etc/nsswitch.conf", S_IFREG | 0644,
                    "passwd: files\ngroup: files\nhosts: files dns\nprotocols: files\nservices: files\n");
-}
-
-/* What follows `folder` in `path`, or NULL if it is not inside. */
-static const char *path_within(const char *path, const char *folder)
-{
-    size_t length = strcmp(folder, "/") != 0 ? strlen(folder) : 0;
-    return !strncmp(path, folder, length) && (!path[length] || path[length] == '/') ? path + length : NULL;
 }
 
 /* Where the job sees the host's `folder`, by the nearest mount around it. NULL if there is none. */

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/buffer.h"
 #include "base/fd.h"
@@ -32,18 +31,13 @@ static bool parse_id(const char *text, uint32_t *out)
     return id < UINT32_MAX;
 }
 
-/* A table that is missing or is no regular file counts as empty. It is looked at before it is opened. */
+/* A table that is missing or is no regular file counts as empty. */
 static void read_table(const char *root, const char *path, struct buffer *text)
 {
-    char name[32];
-    struct stat status;
     AUTO_CLOSE int top = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSE int place = rooted_path_open(top, path, false);
-    if (place < 0 || fstat(place, &status) || !S_ISREG(status.st_mode))
-        return;
-    snprintf(name, sizeof(name), "/proc/self/fd/%d", place);
-    AUTO_CLOSE int fd = open(name, O_RDONLY | O_CLOEXEC);
-    buffer_read_fd(text, fd);
+    AUTO_CLOSE int fd = rooted_path_open_regular(top, path);
+    if (fd >= 0)
+        buffer_read_fd(text, fd);
 }
 
 /* Finds the line whose field `key` is `word`, and gives its id and, if it has one, its group's. */
