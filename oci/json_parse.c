@@ -190,6 +190,14 @@ static void fail_syntax(struct parser *parser, yajl_handle handle, const char *t
     yajl_free_error(handle, message);
 }
 
+static void refuse_trailing_text(struct json_document *document, const char *text, size_t size, size_t end)
+{
+    while (end < size && isspace((unsigned char)text[end]))
+        end++;
+    if (end < size)
+        fail_at(document, text, end + 1, "parse error: trailing garbage");
+}
+
 static void run_library(struct json_document *document, struct library_heap *heap, const char *text,
                         size_t size)
 {
@@ -212,9 +220,13 @@ static void run_library(struct json_document *document, struct library_heap *hea
         return;
     }
     yajl_handle handle = yajl_alloc(&callbacks, &allocator, &parser);
+    /* Its own check of what follows the value passes a string that has no end. */
+    yajl_config(handle, yajl_allow_trailing_garbage, 1);
     if (yajl_parse(handle, (const unsigned char *)text, size) != yajl_status_ok)
         fail_syntax(&parser, handle, text);
-    else if (yajl_complete_parse(handle) != yajl_status_ok)
+    else
+        refuse_trailing_text(document, text, size, yajl_get_bytes_consumed(handle));
+    if (!document->failed && yajl_complete_parse(handle) != yajl_status_ok)
         fail_at(document, text, size, "the file ends before the JSON is complete");
     yajl_free(handle);
 }
@@ -234,14 +246,22 @@ static bool is_surrogate(const char *text, size_t size, const char *digits)
            strchr(digits, tolower((unsigned char)text[3]));
 }
 
-/* yajl makes a "?" of a high surrogate that stands alone, or joins it with whichever escape follows. */
+/*
+ * yajl makes a "?" of a high surrogate that stands alone, or joins it with whichever escape follows. Of a low
+ * one it makes three bytes that are not UTF-8.
+ */
 static void refuse_lone_surrogates(struct json_document *document, const char *text, size_t size)
 {
     const size_t escape = strlen("\\ud800");
-    for (size_t at = 0; at + escape <= size && !document->failed; at += text[at] == '\\' ? 2 : 1)
-        if (is_surrogate(text + at, escape, "89ab") &&
-            !is_surrogate(text + at + escape, size - at - escape, "cdef"))
+    for (size_t at = 0; at + escape <= size && !document->failed; at += text[at] == '\\' ? 2 : 1) {
+        if (is_surrogate(text + at, escape, "cdef"))
+            fail_at(document, text, at + 1, "a \\u escape is only the second half of a character");
+        if (!is_surrogate(text + at, escape, "89ab"))
+            continue;
+        if (!is_surrogate(text + at + escape, size - at - escape, "cdef"))
             fail_at(document, text, at + 1, "a \\u escape is only the first half of a character");
+        at += escape;
+    }
 }
 
 static bool is_only_space(const char *text, size_t size)

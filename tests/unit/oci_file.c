@@ -103,6 +103,8 @@ TEST(a_syntax_error_gives_line_and_column)
               "line 2, column 10: the file ends before the JSON is complete");
     CHECK_STR(fixture_refuse("{\n\n'é': ?}"), "line 3, column 6: lexical error: invalid char in json text.");
     CHECK_STR(fixture_refuse("{}\n{}"), "line 2, column 1: parse error: trailing garbage");
+    CHECK_STR(fixture_refuse("{} 'never closed"), "line 1, column 4: parse error: trailing garbage");
+    CHECK_STR(fixture_refuse("{}1"), "line 1, column 3: parse error: trailing garbage");
 }
 
 TEST(every_truncation_is_refused_and_frees_its_memory)
@@ -143,6 +145,8 @@ TEST(half_of_a_surrogate_pair_is_refused)
     const char *refusal = "line 1, column 8: a \\u escape is only the first half of a character";
     CHECK_STR(fixture_refuse("{'y': '\\ud800'}"), refusal);
     CHECK_STR(fixture_refuse("{'y': '\\uDBFF\\u0041'}"), refusal);
+    CHECK_STR(fixture_refuse("{'y': '\\ud83d\\ude00\\udcff'}"),
+              "line 1, column 20: a \\u escape is only the second half of a character");
     CHECK_STR(fixture_accept(WITH("'hostname': '\\ud83d\\uDE00\\\\ud800'"))->hostname,
               "\xf0\x9f\x98\x80\\ud800");
 }
