@@ -12,6 +12,7 @@
 #include "policy/changes.h"
 #include "rootfs-tools/commands.h"
 #include "rootfs-tools/layer_applier.h"
+#include "rootfs-tools/tar_stream.h"
 #include "runtime/cli/cli.h"
 
 static const char help[] =
@@ -27,11 +28,13 @@ static const char help[] =
     "  csbx do --cow project --workdir project --changes changes.tar -- make\n"
     "  csbx changes changes.tar --apply project\n";
 
+#define MOST_COMMENT_BYTES (128 * KIB)
+
 struct changes {
     const char *path;
     int fd;
+    int folder; /* of --apply, if the comment is to say what it stands for; or else -1 */
     char from[PATH_MAX];
-    char chunk[128 * KIB];
     struct layer_applier applier;
     size_t count, outside;
 };
@@ -40,26 +43,85 @@ struct changes {
 typedef int entry_action(struct changes *changes, struct layer_reader *reader, struct layer_entry *entry,
                          struct error *error);
 
-static ssize_t read_chunk(void *context, const void **bytes)
+static bool is_same_file(const char *path, int fd)
 {
-    struct changes *changes = context;
-    *bytes = changes->chunk;
-    return errno_result(read(changes->fd, changes->chunk, sizeof(changes->chunk)));
+    struct stat named, opened;
+    return !stat(path, &named) && !fstat(fd, &opened) && named.st_dev == opened.st_dev &&
+           named.st_ino == opened.st_ino;
+}
+
+/* Checks the version. If the job had `folder` by --cow, sets `from` to its place in the job. */
+static int read_comment(struct changes *changes, const struct buffer *head, struct error *error)
+{
+    struct reader found = tar_find_comment(READER_INIT(head->data, head->size));
+    AUTO_BUFFER struct buffer comment = BUFFER_INIT(head->size);
+    if (found.size)
+        buffer_append(&comment, found.data, found.size);
+    char *rest = comment.data;
+    const char *version = strsep(&rest, "\n");
+    if (!version || strncmp(version, CHANGES_FORMAT, strlen(CHANGES_FORMAT)) != 0)
+        return 0;
+    if (strcmp(version, CHANGES_VERSION) != 0)
+        return error_set(error, EINVAL, "its version is not the one that this csbx reads; use a newer csbx");
+    for (char *line; changes->folder >= 0 && (line = strsep(&rest, "\n"));)
+        if (is_same_file(strsep(&line, "\t"), changes->folder) && line)
+            return layer_path_clean(line, changes->from) ? error_set(error, EINVAL, "its comment is damaged")
+                                                         : 0;
+    return 0;
+}
+
+/* libarchive passes over the comment, so the first bytes are read ahead of it. */
+struct input {
+    struct tar_stream stream;
+    struct buffer head;
+    bool head_given;
+};
+
+static int open_input(struct input *input, int fd, struct error *error)
+{
+    input->head = BUFFER_INIT(GIB);
+    input->head_given = false;
+    if (tar_stream_open(&input->stream, fd, "", "", error))
+        return -error->code;
+    const void *bytes = NULL;
+    for (ssize_t size;
+         input->head.size < MOST_COMMENT_BYTES && (size = tar_stream_read(&input->stream, &bytes)) > 0;)
+        buffer_append(&input->head, bytes, (size_t)size);
+    return input->head.failed ? error_set(error, ENOMEM, "out of memory") : 0;
+}
+
+static void close_input(struct input *input)
+{
+    tar_stream_close(&input->stream);
+    buffer_free(&input->head);
+}
+
+static ssize_t read_input(void *context, const void **bytes)
+{
+    struct input *input = context;
+    if (input->head_given)
+        return tar_stream_read(&input->stream, bytes);
+    input->head_given = true;
+    *bytes = input->head.data;
+    return (ssize_t)input->head.size;
 }
 
 static int for_each_entry(struct changes *changes, entry_action *act, struct error *error)
 {
+    CLEANUP(close_input) struct input input;
     CLEANUP(layer_reader_close) struct layer_reader reader = {0};
     struct layer_entry entry;
     changes->count = changes->outside = 0;
-    int err = layer_reader_open(&reader, read_chunk, changes, error);
+    if (open_input(&input, changes->fd, error) || read_comment(changes, &input.head, error))
+        return -error->code;
+    int err = layer_reader_open(&reader, read_input, &input, error);
     while (!err && (err = layer_reader_next(&reader, &entry, error)) > 0) {
         bool inside = layer_path_within(entry.path, changes->from);
         if (entry.kind != LAYER_FOLDER)
             ++*(inside ? &changes->count : &changes->outside);
         err = inside ? act(changes, &reader, &entry, error) : 0;
     }
-    return err;
+    return err ? tar_stream_result(&input.stream, error) ?: err : tar_stream_finish(&input.stream, error);
 }
 
 static int list_entry(struct changes *changes, struct layer_reader *reader, struct layer_entry *entry,
@@ -116,35 +178,6 @@ static int apply_entry(struct changes *changes, struct layer_reader *reader, str
     return layer_applier_add(&changes->applier, reader, entry, error);
 }
 
-static bool is_same_file(const char *path, int fd)
-{
-    struct stat named, opened;
-    return !stat(path, &named) && !fstat(fd, &opened) && named.st_dev == opened.st_dev &&
-           named.st_ino == opened.st_ino;
-}
-
-/* Checks the version. If `folder` is not -1 and the job had it by --cow, sets `from` to its place in the job.
- */
-static int read_comment(struct changes *changes, int folder, struct error *error)
-{
-    ssize_t size = pread(changes->fd, changes->chunk, sizeof(changes->chunk), 0);
-    struct reader found = tar_find_comment(READER_INIT(changes->chunk, (size_t)MAX(size, 0)));
-    AUTO_BUFFER struct buffer comment = BUFFER_INIT(sizeof(changes->chunk));
-    if (found.size)
-        buffer_append(&comment, found.data, found.size);
-    char *rest = comment.data;
-    const char *version = strsep(&rest, "\n");
-    if (!version || strncmp(version, CHANGES_FORMAT, strlen(CHANGES_FORMAT)) != 0)
-        return 0;
-    if (strcmp(version, CHANGES_VERSION) != 0)
-        return error_set(error, EINVAL, "its version is not the one that this csbx reads; use a newer csbx");
-    for (char *line; folder >= 0 && (line = strsep(&rest, "\n"));)
-        if (is_same_file(strsep(&line, "\t"), folder) && line)
-            return layer_path_clean(line, changes->from) ? error_set(error, EINVAL, "its comment is damaged")
-                                                         : 0;
-    return 0;
-}
-
 static void report(const struct changes *changes, const char *folder)
 {
     size_t devices = changes->applier.devices, count = changes->count - devices;
@@ -164,7 +197,8 @@ static int apply(struct changes *changes, const char *folder, bool from_given, s
         return error_system(error, errno, "--apply: %s", folder);
     if (lseek(changes->fd, 0, SEEK_SET))
         return error_set(error, ESPIPE, "%s: --apply cannot read a pipe; save it to a file", changes->path);
-    if (read_comment(changes, from_given ? -1 : root, error) || for_each_entry(changes, check_entry, error))
+    changes->folder = from_given ? -1 : root;
+    if (for_each_entry(changes, check_entry, error))
         return error_prefix(error, "%s", changes->path);
 
     lseek(changes->fd, 0, SEEK_SET);
@@ -181,7 +215,7 @@ static int apply(struct changes *changes, const char *folder, bool from_given, s
 
 int archive_changes(int argc, char **argv, struct error *error)
 {
-    static struct changes changes;
+    struct changes changes = {.folder = -1};
     const char *folder = NULL, *from = NULL;
     const struct cli_flag flags[] = {{"apply", .value = &folder}, {"from", .value = &from}, {0}};
     int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 1}, error);
@@ -197,7 +231,7 @@ int archive_changes(int argc, char **argv, struct error *error)
         return error_system(error, errno, "%s", changes.path);
     if (folder)
         err = apply(&changes, folder, from, error);
-    else if (read_comment(&changes, -1, error) || for_each_entry(&changes, list_entry, error))
+    else if (for_each_entry(&changes, list_entry, error))
         err = error_prefix(error, "%s", changes.path);
     if ((fflush(stdout) || ferror(stdout)) && !err)
         return error_system(error, errno, "standard output");

@@ -47,10 +47,11 @@ static la_ssize_t read_source(struct archive *archive, void *context, const void
 {
     struct layer_reader *reader = context;
     ssize_t size = reader->source(reader->context, bytes);
+    reader->exhausted |= !size;
     if (size >= 0)
         return size;
     archive_set_error(archive, (int)-size, "%s", strerror((int)-size));
-    return ARCHIVE_FATAL;
+    return -1;
 }
 
 int layer_reader_open(struct layer_reader *reader, layer_source *source, void *context, struct error *error)
@@ -58,9 +59,6 @@ int layer_reader_open(struct layer_reader *reader, layer_source *source, void *c
     *reader = (struct layer_reader){.archive = archive_read_new(), .source = source, .context = context};
     if (!reader->archive)
         return error_set(error, ENOMEM, "out of memory");
-    /* The compressions that the image specification names. */
-    archive_read_support_filter_gzip(reader->archive);
-    archive_read_support_filter_zstd(reader->archive);
     archive_read_support_format_tar(reader->archive);
     return archive_read_open(reader->archive, reader, NULL, read_source, NULL) ? fail(reader, error) : 0;
 }
@@ -94,26 +92,35 @@ static int take_removal(struct layer_entry *entry, char *name, struct error *err
     return 0;
 }
 
-static enum layer_kind kind_of(mode_t type)
+/* Returns a layer_kind, or -1 for a hard link to nothing, which has no type either. */
+static int kind_of(struct archive_entry *header)
 {
-    switch (type) {
+    if (archive_entry_hardlink(header))
+        return LAYER_HARD_LINK;
+    const char *path = archive_entry_pathname(header), *slash = path ? strrchr(path, '/') : NULL;
+    switch (archive_entry_filetype(header)) {
     case AE_IFREG:
-        return LAYER_FILE;
+        /* The old way to write a folder, which libarchive misses if it has warned of the name. */
+        return slash && !slash[1] ? LAYER_FOLDER : LAYER_FILE;
     case AE_IFDIR:
         return LAYER_FOLDER;
     case AE_IFLNK:
         return LAYER_SYMLINK;
     case AE_IFIFO:
         return LAYER_FIFO;
-    default:
+    case AE_IFCHR:
+    case AE_IFBLK:
         return LAYER_DEVICE;
+    default:
+        return -1;
     }
 }
 
 static int describe(struct archive_entry *header, struct layer_entry *entry, struct error *error)
 {
     const char *linked = archive_entry_hardlink(header), *target = archive_entry_symlink(header);
-    entry->kind = linked ? LAYER_HARD_LINK : kind_of(archive_entry_filetype(header));
+    int kind = kind_of(header);
+    entry->kind = kind < 0 ? LAYER_DEVICE : (enum layer_kind)kind;
     entry->mode = archive_entry_perm(header) & ALLPERMS;
     entry->size = (uint64_t)archive_entry_size(header);
     entry->modified = (struct timespec){archive_entry_mtime(header), archive_entry_mtime_nsec(header)};
@@ -123,6 +130,8 @@ static int describe(struct archive_entry *header, struct layer_entry *entry, str
     char *name = basename(entry->path);
     if (!strncmp(name, CHANGES_WHITEOUT, strlen(CHANGES_WHITEOUT)))
         return take_removal(entry, name, error);
+    if (kind < 0)
+        return error_set(error, EINVAL, "the link %s has no target", TEXT_SHOW(entry->path));
     if (!*name && entry->kind != LAYER_FOLDER)
         return error_set(error, EINVAL, "a file in it has no name");
     if (linked)
@@ -132,17 +141,23 @@ static int describe(struct archive_entry *header, struct layer_entry *entry, str
     return 0;
 }
 
+/*
+ * libarchive takes the end of the input for the end of the archive, even right after a global header. It has
+ * then consumed no block, or that header's. After a block of zeros it looks for one more, and no further.
+ */
+static bool has_end_marker(const struct layer_reader *reader)
+{
+    int64_t ending = archive_filter_bytes(reader->archive, 0) - archive_read_header_position(reader->archive);
+    return !reader->exhausted || ending == (int64_t)TAR_BLOCK_BYTES;
+}
+
 int layer_reader_next(struct layer_reader *reader, struct layer_entry *entry, struct error *error)
 {
     int result = archive_read_next_header(reader->archive, &reader->header);
-    if (result == ARCHIVE_EOF) {
-        /* libarchive takes the end of the input for the end of the archive. */
-        int64_t ending =
-            archive_filter_bytes(reader->archive, 0) - archive_read_header_position(reader->archive);
-        return reader->end_optional || ending >= (int64_t)TAR_BLOCK_BYTES
+    if (result == ARCHIVE_EOF)
+        return reader->end_optional || has_end_marker(reader)
                    ? 0
                    : error_set(error, EINVAL, "not a whole tar archive: its end is missing");
-    }
     /*
      * It warns of a name that it cannot convert to the locale's encoding, and then keeps the bytes. It also
      * only warns of a damaged pax header, and then gives the name cut short.
@@ -164,6 +179,9 @@ int layer_reader_copy(struct layer_reader *reader, const struct layer_entry *ent
         int result = archive_read_data_block(reader->archive, &bytes, &size, &offset);
         if (result != ARCHIVE_OK)
             return result == ARCHIVE_EOF ? 0 : fail(reader, error);
+        /* libarchive takes a sparse file's map on trust. */
+        if (size > entry->size || (uint64_t)offset > entry->size - size)
+            return error_set(error, EINVAL, "%s has data beyond its size", TEXT_SHOW(entry->path));
         err = lseek(fd, offset, SEEK_SET) < 0 ? -errno : fd_write_all(fd, bytes, size);
     }
     return error_system(error, -err, "%s", TEXT_SHOW(entry->path));

@@ -1,5 +1,5 @@
 /*
- * Reading an OCI layer: a tar archive, perhaps compressed, in which some names stand for removals. The
+ * Reading an OCI layer: a tar archive in which some names stand for removals. The
  * archive is hostile. Paths come out relative and without "." or empty components, and one with ".." is
  * refused.
  */
@@ -39,6 +39,7 @@ struct layer_reader {
     layer_source *source;
     void *context;
     struct archive_entry *header; /* of the present entry, for what a layer_entry leaves out */
+    bool exhausted;               /* the source has said that it has no more */
     bool end_optional; /* set where a digest shows that it is whole: some tools write no end marker */
 };
 

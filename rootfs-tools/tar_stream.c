@@ -15,7 +15,7 @@ static ssize_t read_file(struct tar_stream *stream)
     ssize_t size = read(stream->fd, stream->chunk, sizeof(stream->chunk));
     if (size < 0) {
         archive_set_error(stream->decompressor, errno, "%s", strerror(errno));
-        return ARCHIVE_FATAL;
+        return -1;
     }
     digest_add(&stream->stored, stream->chunk, (size_t)size);
     progress_update(stream->bytes_read += (uint64_t)size);
@@ -35,7 +35,7 @@ static ssize_t read_gzip(struct tar_stream *stream)
     }
     const char *why = code == Z_BUF_ERROR ? "its end is missing" : "its compressed data is damaged";
     archive_set_error(stream->decompressor, EINVAL, "%s", code == Z_ERRNO ? strerror(errno) : why);
-    return ARCHIVE_FATAL;
+    return -1;
 }
 
 static la_ssize_t read_stored(struct archive *archive, void *context, const void **bytes)
@@ -43,7 +43,7 @@ static la_ssize_t read_stored(struct archive *archive, void *context, const void
     struct tar_stream *stream = context;
     *bytes = stream->chunk;
     if (stream->failed)
-        return ARCHIVE_FATAL;
+        return -1;
     ssize_t size = stream->gzip ? read_gzip(stream) : read_file(stream);
     stream->failed = size < 0;
     return size;

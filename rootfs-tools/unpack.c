@@ -27,12 +27,16 @@ static int set_attributes(int dir, const char *name, struct archive_entry *heade
                           struct unpack_omissions *omissions)
 {
     char path[32 + NAME_MAX];
-    const char *key;
+    const char *key, *previous = "";
     const void *value;
     size_t size;
     snprintf(path, sizeof(path), "/proc/self/fd/%d/%s", dir, name);
     archive_entry_xattr_reset(header);
     while (!archive_entry_xattr_next(header, &key, &value, &size)) {
+        /* bsdtar writes each in two spellings, and both are given. */
+        if (!strcmp(key, previous))
+            continue;
+        previous = key;
         bool kept = is_kept_attribute(key, privileged);
         if (kept && !lsetxattr(path, key, value, size, 0))
             continue;

@@ -184,7 +184,7 @@ containment() {
     call_as root
     mkdir target
     local entry size
-    for entry in 0:../escaped 0:a/../../escaped 1:link:../file 0:.wh... 0:.wh..; do
+    for entry in 0:../escaped 0:a/../../escaped 1:link:../file 0:.wh... 0:.wh.. 1:link; do
         make_archive 0:first "$entry"
         run_changes "$CHANGES" --apply target
         assert_refused "$CHANGES"
@@ -196,8 +196,39 @@ containment() {
         assert_refused "not a whole tar archive"
     done
     run_do --changes "$CHANGES" -- touch /file
+    head -c 1024 "$CHANGES" >only-comment
+    run_changes only-comment --apply target
+    assert_refused "its end is missing"
+    gzip <"$CHANGES" | head -c -8 >cut.gz
+    run_changes cut.gz --apply target
+    assert_refused "its end is missing"
     sed -i 's/csbx changes 1/csbx changes 2/' "$CHANGES"
     run_changes "$CHANGES" --apply target
     assert_refused "use a newer csbx"
+    run_changes /dev/stdin < <(cat "$CHANGES")
+    assert_refused "use a newer csbx"
     [[ -z $(ls -A target) && ! -e escaped ]]
+}
+
+@test "compressed changes still say which folder they are for" {
+    call_as root
+    mkdir project
+    run_do --cow project:/work --changes "$CHANGES" -- touch /work/new
+    gzip <"$CHANGES" >changes.gz
+    run_changes changes.gz --apply project
+    assert_output "applied 1 change to project"
+    [[ $(ls project) == new ]]
+}
+
+@test "old folders and sparse files are read as tar means them, and no file outgrows its size" {
+    call_as root
+    mkdir target
+    make_archive 0:é/ 0:é/sparse:8,8
+    run_changes "$CHANGES" --apply target
+    assert_status 0
+    cmp target/é/sparse <(printf '\0\0\0\0\0\0\0\0archive\n')
+    make_archive 0:large:1000000,8
+    run_changes "$CHANGES" --apply target
+    assert_refused "large has data beyond its size"
+    [[ $(ls -A target) == é ]]
 }

@@ -1,4 +1,7 @@
-"""archive.py FILE ENTRY...: writes a tar archive. An entry is TYPE:PATH[:TARGET], with tarfile's letter."""
+"""
+archive.py FILE ENTRY...: writes a tar archive. An entry is TYPE:PATH[:TARGET], with tarfile's letter.
+A regular file's TARGET is its sparse map.
+"""
 import io
 import sys
 import tarfile
@@ -8,5 +11,7 @@ with tarfile.open(sys.argv[1], "w") as archive:
         kind, path, *target = entry.split(":")
         member = tarfile.TarInfo(path)
         member.type, member.mode, member.linkname = kind.encode(), 0o6755, "".join(target)
-        member.size = 8 if member.isreg() else 0
+        member.size = 8 if member.isreg() and not path.endswith("/") else 0
+        if member.isreg() and target:
+            member.pax_headers = {"GNU.sparse.size": "16", "GNU.sparse.map": target[0]}
         archive.addfile(member, io.BytesIO(b"archive\n"))

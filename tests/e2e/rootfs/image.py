@@ -5,6 +5,7 @@ image.py tar FILE ENTRY...
 image.py add LAYOUT NAME ARCHITECTURE SETTINGS LAYER...
     Adds an image to an OCI layout, behind an index of its own as Docker writes it. SETTINGS is JSON.
 """
+import base64
 import gzip
 import hashlib
 import io
@@ -27,8 +28,11 @@ def write_tar(file, *entries):
             member.mode = int(options.get("mode", "755"), 8)
             member.uid = member.gid = int(options.get("owner", "0"))
             member.size = len(contents) if member.isreg() else 0
-            member.pax_headers = {f"SCHILY.xattr.{key[1:]}": bytes.fromhex(value).decode()
-                                  for key, value in options.items() if key[0] == "@"}
+            for key, value in options.items():
+                if key[0] == "@":  # in both spellings, as bsdtar writes them
+                    data = bytes.fromhex(value)
+                    member.pax_headers[f"LIBARCHIVE.xattr.{key[1:]}"] = base64.b64encode(data).decode()
+                    member.pax_headers[f"SCHILY.xattr.{key[1:]}"] = data.decode()
             archive.addfile(member, io.BytesIO(contents))
 
 
