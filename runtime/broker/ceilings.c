@@ -32,10 +32,15 @@ static void stop_for_memory(void)
                  quantity_format(QUANTITY_SIZE, ceilings.limits.memory).text);
 }
 
-/* A policy's ceiling ends the job. A config's limit costs it only the process that the host has killed. */
+/*
+ * A policy's ceiling ends the job, if it was the ceiling that the job ran into. A config's limit costs it
+ * only the process that the host has killed.
+ */
 static void on_oom(struct loop_watch *watch, uint32_t events)
 {
     if (!cgroup_meters_ran_out(&ceilings.meters) || ceilings.limits.memory == ALLOTMENT_UNLIMITED)
+        return;
+    if (ceilings.of.memory && !cgroup_meters_reached_limit(&ceilings.meters, ceilings.limits.memory))
         return;
     ceilings.ran_out = true;
     if (ceilings.of.memory)
@@ -93,8 +98,9 @@ int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, 
     const struct cgroup_meters *meters = &ceilings.meters;
     if (cgroup_meters_open(&ceilings.meters, cgroups, error))
         return -error->code;
-    buffer_append(kept, (int[]){meters->cpu, meters->peak_memory, meters->oom_counter, meters->oom_signal},
-                  4 * sizeof(int));
+    const int descriptors[] = {meters->cpu, meters->peak_memory, meters->peak_with_swap, meters->oom_counter,
+                               meters->oom_signal};
+    buffer_append(kept, descriptors, sizeof(descriptors));
     if (ceilings.of.cpu_time)
         ceilings.processors = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
 
@@ -135,6 +141,10 @@ void ceilings_update(const struct allotment *change)
 
 void ceilings_finish(void)
 {
+    if (ceilings.limits.memory != ceilings.of.memory)
+        outcome_set_source(AUDIT_MEMORY, OCI_MEMORY_LIMIT);
+    if (ceilings.limits.tasks != ceilings.of.pids)
+        outcome_set_source(AUDIT_PIDS, OCI_PIDS_LIMIT);
     if (!ceilings.started)
         return;
     on_oom(&ceilings.oom, 0);

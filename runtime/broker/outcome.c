@@ -27,6 +27,7 @@ static struct {
     enum audit_rule stopped_for;
     char stop_text[256];
     const char *aborted_for;
+    const char *resources[AUDIT_RULES]; /* NULL where the option has set the limit */
 } outcome;
 
 static bool is_same_path(const char *a, const char *b)
@@ -91,13 +92,25 @@ void outcome_set_usage(uint64_t cpu_time, uint64_t peak_memory)
     outcome.peak_memory = peak_memory;
 }
 
+void outcome_set_source(enum audit_rule rule, enum oci_resource resource)
+{
+    outcome.resources[rule] = oci_resource_name(resource);
+}
+
+static void advise_larger(struct buffer *line, enum audit_rule rule)
+{
+    const char *resource = outcome.resources[rule];
+    buffer_printf(line, "; a larger %s%s allows more", resource ? "linux.resources." : "--",
+                  resource ?: audit_rule_name(rule));
+}
+
 static void explain_stop(struct buffer *line)
 {
-    buffer_printf(line, "the job was stopped: %s; ", outcome.stop_text);
+    buffer_printf(line, "the job was stopped: %s", outcome.stop_text);
     if (outcome.stopped_for == AUDIT_LOG)
-        buffer_printf(line, "it cannot go on under --audit");
+        buffer_printf(line, "; it cannot go on under --audit");
     else
-        buffer_printf(line, "a larger --%s allows more", audit_rule_name(outcome.stopped_for));
+        advise_larger(line, outcome.stopped_for);
 }
 
 static void add_way_out(struct buffer *line, const struct tally_refusal *refusal)
@@ -112,7 +125,7 @@ static void add_way_out(struct buffer *line, const struct tally_refusal *refusal
     else if (refusal->rule == AUDIT_ALLOW_EXEC || refusal->rule == AUDIT_ALLOW_NET)
         buffer_printf(line, "; to allow it, add --%s %s", option, subject);
     else
-        buffer_printf(line, "; a larger --%s allows more", option);
+        advise_larger(line, refusal->rule);
 }
 
 /* A program that gives up mostly does so at once, so the latest refusal is the likeliest cause. */
@@ -122,7 +135,8 @@ static void explain_failure(struct buffer *line, const struct tally_refusal *lat
         buffer_printf(line, "the job failed after a refusal: %s %s", audit_action_name(latest->action),
                       TEXT_SHOW(latest->subject));
     else
-        buffer_printf(line, "the job failed after it reached a ceiling");
+        buffer_printf(line, "the job failed after it reached a %s",
+                      outcome.resources[latest->rule] ? "limit" : "ceiling");
     if (*latest->detail && latest->rule != AUDIT_DENY_PATH)
         buffer_printf(line, " (%s)", TEXT_SHOW(latest->detail));
     add_way_out(line, latest);

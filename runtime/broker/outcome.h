@@ -25,6 +25,10 @@ void outcome_abort(const char *why);
 /* For the report, in nanoseconds and bytes. Call before outcome_finish(). */
 void outcome_set_usage(uint64_t cpu_time, uint64_t peak_memory);
 
+/* Says that the limit behind `rule` is this one of linux.resources, which messages then name for the option.
+ */
+void outcome_set_source(enum audit_rule rule, enum oci_resource resource);
+
 /* If a rule kept the program from starting, adds to `error` what would allow it. */
 void outcome_explain(struct error *error);
 

@@ -86,7 +86,7 @@ void cgroups_open_meters(const struct cgroups *cgroups, int meters[METER_COUNT])
  */
 int cgroups_freeze(const struct cgroups *cgroups, bool frozen, struct error *error);
 
-/* Appends the pid_t of each process, csbx's own included. Returns -EOPNOTSUPP without a cgroup. */
+/* Fills `pids` with the pid_t of each process, csbx's own included. Returns -EOPNOTSUPP without a cgroup. */
 int cgroups_list_pids(const struct cgroups *cgroups, struct buffer *pids, struct error *error);
 
 /* Writes the members that runc's `events` has in its "data". */

@@ -30,10 +30,8 @@ uint64_t cgroup_number(const char *folder, const char *file, const char *key);
 /* The same for an open file. */
 uint64_t cgroup_number_at(int fd, const char *key);
 
-/* Leaves `*out` alone unless the memory controller is version 1's. It can be connected once the cgroup is
- * made. */
-int cgroup_open_oom_signal(const struct cgroups *cgroups, int *out, struct error *error);
-int cgroup_connect_oom_signal(const struct cgroups *cgroups, int signal, struct error *error);
+/* Also true if an ancestor is the one that was frozen. */
+bool cgroup_is_frozen(const struct cgroups *cgroups);
 
 /* Whether `word` is in `list`, whose words are parted by commas or white space. */
 bool cgroup_list_has(const char *list, const char *word);

@@ -17,6 +17,18 @@ const char *cgroup_hierarchy_locate(const struct cgroup_hierarchy *hierarchy, co
     return path_within(strcmp(path, "/") ? path : "", hierarchy->root);
 }
 
+/* In mountinfo, white space and a backslash, as in systemd's names, are a backslash and three octal digits.
+ */
+static void unescape(char *text)
+{
+    for (const char *at = text; (*text = *at); text++, at++) {
+        if (*at == '\\' && strspn(at + 1, "01234567") >= 3) {
+            *text = (char)((at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0'));
+            at += 3;
+        }
+    }
+}
+
 /* "id parent device root point options... - type source options". A later mount hides an earlier one. */
 static void parse_mount(struct cgroup_hierarchies *hierarchies, char *line)
 {
@@ -28,8 +40,11 @@ static void parse_mount(struct cgroup_hierarchies *hierarchies, char *line)
     *tail = '\0';
     for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
         fields[i] = strsep(&line, " ");
-    if (!fields[4] || !path_within(fields[4], CGROUP_TOP))
+    /* With "noprefix", which `mount -t cpuset` gives, the files have other names. */
+    if (!fields[4] || !path_within(fields[4], CGROUP_TOP) || cgroup_list_has(options, "noprefix"))
         return;
+    unescape(fields[3]);
+    unescape(fields[4]);
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++)
         if (v2 ? controller == CGROUP_UNIFIED : is_named(options, controller))
             hierarchies->of[controller] =

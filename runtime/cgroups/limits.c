@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysinfo.h>
@@ -115,13 +116,40 @@ static int write_swap(const struct change *change)
     return err == -ENOENT && is_moot ? 0 : err;
 }
 
-/* A longer period alone, or a larger quota alone, may be more than the parent allows. */
+/*
+ * Version 1 refuses a larger share of time than an ancestor has, where version 2 takes it and keeps the
+ * smaller. `period` is the one that the quota is for.
+ */
+static int write_v1_quota(const char *folder, int64_t quota, uint64_t period)
+{
+    const char *file = targets[OCI_CPU_QUOTA].v1;
+    for (const char *slash = folder; quota > 0 && (slash = strchr(slash + 1, '/'));) {
+        char ancestor[PATH_MAX];
+        snprintf(ancestor, sizeof(ancestor), "%.*s", (int)(slash - folder), folder);
+        int64_t their_quota = (int64_t)cgroup_number(ancestor, file, NULL);
+        uint64_t their_period =
+            their_quota > 0 ? cgroup_number(ancestor, targets[OCI_CPU_PERIOD].v1, NULL) : 0;
+        if (their_period)
+            quota = (int64_t)MIN((__int128)quota, (__int128)their_quota * period / their_period);
+    }
+    return cgroup_write(folder, file, "%" PRId64, quota);
+}
+
+static int write_quota(const struct change *change)
+{
+    if (change->v2)
+        return write_amount(change, "", change->setting->amount);
+    uint64_t period = cgroup_number(change->folder, targets[OCI_CPU_PERIOD].v1, NULL);
+    return write_v1_quota(change->folder, change->setting->amount, period);
+}
+
+/* In version 1, a shorter period with the old quota may be more than the parent allows. */
 static int write_period(const struct change *change)
 {
     int64_t quota = oci_resources_amount(change->all, OCI_CPU_QUOTA), period = change->setting->amount;
     if (!change->v2) {
         int err = write_amount(change, "", period);
-        if (err == -EINVAL && quota && !cgroup_write(change->folder, "cpu.cfs_quota_us", "%" PRId64, quota))
+        if (err == -EINVAL && quota && !write_v1_quota(change->folder, quota, (uint64_t)period))
             err = write_amount(change, "", period);
         return err;
     }
@@ -164,6 +192,26 @@ static int write_io_weight(const struct change *change, const char *device)
     return write_amount(change, device, 1 + (weight - 10) * 9999 / 990);
 }
 
+/* No limit is "max" in version 2, and zero in version 1. */
+static int write_io_rate(const struct change *change, const char *device)
+{
+    int64_t rate = change->setting->amount;
+    return write_amount(change, device, rate > 0 ? rate : change->v2 ? OCI_UNLIMITED : 0);
+}
+
+/* A file takes one key in a write. An empty line empties a list, which no bytes at all would leave alone. */
+static int write_lines(const struct change *change)
+{
+    const char *line = change->setting->text;
+    int err;
+    do {
+        int length = (int)strcspn(line, "\n");
+        err = cgroup_write(change->folder, change->file, "%.*s\n", length, line);
+        line += length + strspn(line + length, "\n");
+    } while (!err && *line);
+    return err;
+}
+
 static int write_setting(const struct change *change)
 {
     const struct oci_setting *setting = change->setting;
@@ -185,7 +233,7 @@ static int write_setting(const struct change *change)
         return write_period(change);
     case OCI_CPU_QUOTA:
         lower_burst(change);
-        return write_amount(change, "", amount);
+        return write_quota(change);
     case OCI_PIDS_LIMIT:
         amount =
             amount < 0 || amount > MOST_PIDS - CGROUP_OWN_TASKS ? OCI_UNLIMITED : amount + CGROUP_OWN_TASKS;
@@ -193,15 +241,19 @@ static int write_setting(const struct change *change)
     case OCI_IO_WEIGHT:
     case OCI_IO_DEVICE_WEIGHT:
         return write_io_weight(change, prefix);
+    case OCI_IO_READ_BYTES:
+    case OCI_IO_WRITE_BYTES:
+    case OCI_IO_READ_OPERATIONS:
+    case OCI_IO_WRITE_OPERATIONS:
+        return write_io_rate(change, prefix);
     case OCI_HUGE_PAGES:
         return write_amount(change, "", amount);
     case OCI_CPUSET_CPUS:
     case OCI_CPUSET_MEMS:
     case OCI_UNIFIED:
-        return cgroup_write(change->folder, change->file, "%s", setting->text);
+        return write_lines(change);
     default:
-        /* A rate of zero lifts the limit. */
-        return write_amount(change, prefix, key && !amount ? OCI_UNLIMITED : amount);
+        return write_amount(change, prefix, amount);
     }
 }
 
@@ -257,7 +309,10 @@ static int apply(const struct cgroups *cgroups, const struct oci_resources *all,
                          "needs a memory.limit that is no larger");
     if (err == -EBUSY && target->controller == CGROUP_MEMORY)
         return error_set(error, EBUSY, "linux.resources.%s: the container already uses more", name);
-    if (err == -ENOENT && target->fallback == WARN)
+    /* A kernel can be built without these, and a real-time one refuses a reservation. */
+    bool is_optional =
+        target->fallback == WARN || (target->fallback == SANDBOX && target->controller == CGROUP_CPU);
+    if (is_optional && (err == -ENOENT || err == -EOPNOTSUPP))
         return do_without(setting, true, error);
     return err ? error_system(error, -err, "linux.resources.%s: %s/%s", name, change.folder, change.file) : 0;
 }

@@ -15,6 +15,7 @@
 #include "base/fd.h"
 #include "runtime/cgroups/files.h"
 #include "runtime/cgroups/limits.h"
+#include "runtime/cgroups/meters.h"
 #include "runtime/cgroups/systemd.h"
 
 /* A new v1 cpuset is empty, and takes no process until it has been given its parent's. */
@@ -67,13 +68,17 @@ static int make_folders(const struct cgroups *cgroups, struct error *error)
         if (err)
             return error_system(error, -err, "cannot make the cgroup %s", folder);
     }
+    /* The first process would stop as it entered, and its parent would wait for it. */
+    if (cgroup_is_frozen(cgroups))
+        return error_set(error, EBUSY, "the cgroup %s is frozen: thaw it, or the one above it that is frozen",
+                         cgroups->folders[CGROUP_FREEZER]);
     return 0;
 }
 
-/* Engines read statistics from these, whether or not there is a limit. */
 static int set_limits(const struct cgroups *cgroups, const struct oci_resources *resources,
                       struct error *error)
 {
+    /* Engines read statistics from these, whether or not there is a limit. */
     static const enum cgroup_controller counted[] = {CGROUP_MEMORY, CGROUP_CPU, CGROUP_PIDS, CGROUP_IO};
     for (size_t i = 0; i < ARRAY_SIZE(counted); i++)
         cgroup_enable(cgroups, counted[i]);

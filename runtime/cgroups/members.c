@@ -30,6 +30,24 @@ static int read_pids(const char *folder, struct buffer *pids)
     return !err && pids->failed ? -ENOMEM : err;
 }
 
+static int compare_pids(const void *left, const void *right)
+{
+    return *(const pid_t *)left - *(const pid_t *)right;
+}
+
+/* The host lists a pid twice if it is used again during the reading. */
+static void drop_repeats(struct buffer *list)
+{
+    pid_t *pids = (pid_t *)list->data;
+    size_t count = list->size / sizeof(*pids), kept = 0;
+    if (count)
+        qsort(pids, count, sizeof(*pids), compare_pids);
+    for (size_t i = 0; i < count; i++)
+        if (!kept || pids[i] != pids[kept - 1])
+            pids[kept++] = pids[i];
+    buffer_truncate(list, kept * sizeof(*pids));
+}
+
 int cgroups_list_pids(const struct cgroups *cgroups, struct buffer *pids, struct error *error)
 {
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
@@ -37,6 +55,7 @@ int cgroups_list_pids(const struct cgroups *cgroups, struct buffer *pids, struct
         if (!folder)
             continue;
         int err = read_pids(folder, pids);
+        drop_repeats(pids);
         return err ? error_system(error, -err, "cannot list the cgroup %s", folder) : 0;
     }
     return error_set(error, EOPNOTSUPP, "the container has no cgroup");
@@ -58,7 +77,7 @@ static int ask_freezer(const struct cgroups *cgroups, bool frozen)
     return cgroup_write(folder, "freezer.state", "%s", frozen ? "FROZEN" : "THAWED");
 }
 
-static bool is_frozen(const struct cgroups *cgroups)
+bool cgroup_is_frozen(const struct cgroups *cgroups)
 {
     const char *folder = cgroups->folders[CGROUP_FREEZER];
     if (cgroup_is_v2(cgroups, CGROUP_FREEZER))
@@ -73,7 +92,7 @@ int cgroups_freeze(const struct cgroups *cgroups, bool frozen, struct error *err
     if (!cgroups->folders[CGROUP_FREEZER])
         return error_set(error, EOPNOTSUPP, "the container has no cgroup with a freezer");
     int err = ask_freezer(cgroups, frozen);
-    for (int64_t deadline = clock_now() + PATIENCE; !err && frozen && !is_frozen(cgroups);) {
+    for (int64_t deadline = clock_now() + PATIENCE; !err && frozen && !cgroup_is_frozen(cgroups);) {
         /* Version 1 tries again only when it is asked again. */
         err = may_retry(deadline) ? ask_freezer(cgroups, true) : -ETIMEDOUT;
         if (err)

@@ -11,6 +11,9 @@
 #include "base/fd.h"
 #include "runtime/cgroups/files.h"
 
+/* How far below its limit a cgroup's peak can stay although a charge has failed. */
+#define PEAK_SLACK MIB
+
 static int open_meter(const struct cgroups *cgroups, enum cgroup_controller controller, const char *v1,
                       const char *v2)
 {
@@ -41,18 +44,26 @@ int cgroup_connect_oom_signal(const struct cgroups *cgroups, int signal, struct 
     const char *folder = cgroups->folders[CGROUP_MEMORY];
     AUTO_CLOSE int counter = cgroup_open(folder, "memory.oom_control", O_RDONLY);
     int err = counter < 0 ? counter : cgroup_write(folder, "cgroup.event_control", "%d %d", signal, counter);
+    /* A real-time kernel gives no such signal. Its count of kills is still read at the end. */
+    if (err == -EOPNOTSUPP)
+        return 0;
     return err ? error_system(error, -err, "cannot watch the cgroup %s", folder) : 0;
 }
 
 int cgroup_meters_open(struct cgroup_meters *meters, const struct cgroups *cgroups, struct error *error)
 {
+    int with_swap = cgroup_open(cgroups->folders[CGROUP_MEMORY], "memory.memsw.max_usage_in_bytes", O_RDONLY);
+    /* A kernel without CONFIG_CFS_BANDWIDTH has the controller, and not this file. */
+    AUTO_CLOSE int quota = open_meter(cgroups, CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max");
     *meters = (struct cgroup_meters){
         .cpu = open_meter(cgroups, CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat"),
         .peak_memory = open_meter(cgroups, CGROUP_MEMORY, "memory.max_usage_in_bytes", "memory.peak"),
+        .peak_with_swap = MAX(with_swap, -1),
         .oom_counter = open_meter(cgroups, CGROUP_MEMORY, "memory.oom_control", "memory.events"),
         .oom_signal = -1,
         .cpu_is_v2 = cgroup_is_v2(cgroups, CGROUP_CPUACCT),
-        .limits_cpu = cgroup_has(cgroups, CGROUP_CPU),
+        .memory_is_v2 = cgroup_is_v2(cgroups, CGROUP_MEMORY),
+        .limits_cpu = quota >= 0,
     };
     meters->oom_kills = cgroup_number_at(meters->oom_counter, "oom_kill");
     if (cgroups->oom_signal) {
@@ -71,6 +82,7 @@ void cgroup_meters_close(struct cgroup_meters *meters)
 {
     fd_close(&meters->cpu);
     fd_close(&meters->peak_memory);
+    fd_close(&meters->peak_with_swap);
     fd_close(&meters->oom_counter);
     fd_close(&meters->oom_signal);
 }
@@ -108,4 +120,13 @@ bool cgroup_meters_ran_out(struct cgroup_meters *meters)
     bool ran_out = signals || kills > meters->oom_kills;
     meters->oom_kills = MAX(kills, meters->oom_kills + signals);
     return ran_out;
+}
+
+bool cgroup_meters_reached_limit(const struct cgroup_meters *meters, uint64_t limit)
+{
+    if (meters->memory_is_v2)
+        return cgroup_number_at(meters->oom_counter, "oom");
+    uint64_t peak = cgroup_meters_peak_memory(meters),
+             with_swap = cgroup_number_at(meters->peak_with_swap, NULL);
+    return MAX(peak, with_swap) + PEAK_SLACK >= limit;
 }

@@ -11,6 +11,20 @@ setup() {
 teardown() {
     stop_bundle
     delete_containers
+    [[ -z ${PARENT-} ]] || find /sys/fs/cgroup -name "$PARENT" -prune -exec rmdir {} + 2>/dev/null || true
+}
+
+# Has the container's cgroup made below one of its own, which stays when the container is deleted.
+use_parent() {
+    PARENT=$ID-parent
+    configure --arg path "$PARENT/inner" '.linux.cgroupsPath = $path'
+}
+
+# set_host_file FOLDER V1-FILE=TEXT V2-FILE=TEXT
+set_host_file() {
+    local setting=$2
+    [[ ! -e /sys/fs/cgroup/cgroup.controllers ]] || setting=$3
+    echo "${setting#*=}" >"$1/${setting%%=*}"
 }
 
 @test "limits reach the host's files and the guest's view, follow an update, and go with the container" {
@@ -157,4 +171,48 @@ teardown() {
     mkdir -p "$cpu/child/grandchild"
     csbx delete --force "$ID"
     [[ ! -e $cpu ]]
+}
+
+@test "a job that fails at a limit is told where that limit was set" {
+    greedy='dd if=/dev/zero of=/dev/null bs=100M count=1; exit 1'
+    limit '{memory: {limit: (32 * 1048576), swap: (32 * 1048576)}, pids: {limit: 3}}'
+    run_script "$greedy"
+    assert_contains "$stderr" "a larger linux.resources.memory.limit allows more"
+    echo '{"version": 1, "memory": "64M"}' >"$BUNDLE/policy.json"
+    run_script 'for i in 1 2 3 4; do sleep 30 & done' --policy "$BUNDLE/policy.json"
+    assert_contains "$stderr" "a larger linux.resources.pids.limit allows more"
+    run_script "$greedy" --policy "$BUNDLE/policy.json"
+    assert_contains "$stderr" "more than 32M of memory; a larger linux.resources.memory.limit allows more"
+    echo '{"version": 1, "memory": "16M"}' >"$BUNDLE/policy.json"
+    run_script "$greedy" --policy "$BUNDLE/policy.json"
+    assert_contains "$stderr" "more than 16M of memory; a larger --memory allows more"
+}
+
+@test "a parent's smaller limits hold, and are not taken for the job's ceilings" {
+    use_parent
+    echo '{"version": 1, "memory": "256M"}' >"$BUNDLE/policy.json"
+    FLAGS="--policy $BUNDLE/policy.json" start_container
+    set_host_file "$(host_folder cpu)/.." cpu.cfs_quota_us=50000 cpu.max=50000
+    csbx update --cpu-quota 200000 "$ID"
+    assert_host_file cpu cpu.cfs_quota_us=50000 "cpu.max=200000 100000"
+    csbx update --cpu-quota 40000 --cpu-period 20000 "$ID"
+    assert_host_file cpu cpu.cfs_quota_us=10000 "cpu.max=40000 20000"
+
+    set_host_file "$(host_folder memory)/.." memory.limit_in_bytes=32M memory.max=32M
+    set_host_file "$(host_folder memory)/.." memory.memsw.limit_in_bytes=32M memory.swap.max=0
+    run csbx exec "$ID" sh -c 'awk "BEGIN { for (s = 1; ; ) s = s s }"; echo $?'
+    [[ ${lines[-1]} == 137 ]]
+    csbx exec "$ID" true
+    has_status running
+}
+
+@test "a frozen cgroup is refused" {
+    use_parent
+    start_container
+    parent=$(dirname "$(host_folder freezer)")
+    csbx delete --force "$ID"
+    set_host_file "$parent" freezer.state=FROZEN cgroup.freeze=1
+    run_script true
+    set_host_file "$parent" freezer.state=THAWED cgroup.freeze=0
+    assert_refused "is frozen"
 }

@@ -1,8 +1,12 @@
-/* linux.resources, what it comes to under ceilings, and finding and storing a cgroup's folders. */
+/* linux.resources, what it comes to under ceilings, and a cgroup's folders and files. */
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
+#include "base/fd.h"
 #include "runtime/cgroups/hierarchies.h"
 #include "runtime/cgroups/limits.h"
+#include "runtime/cgroups/meters.h"
 #include "tests/unit/oci_fixture.h"
 
 #define RESOURCES(members) WITH_LINUX("'resources': {" members "}")
@@ -113,6 +117,19 @@ TEST(hierarchies_are_found_on_a_mixed_host_and_below_a_mounted_subtree)
     CHECK_STR(found.of[CGROUP_CPUSET].own, "/x");
 }
 
+TEST(a_mounted_subtree_may_have_any_name_and_a_cpuset_without_prefixes_is_left_out)
+{
+    CLEANUP(cgroup_hierarchies_free)
+    struct cgroup_hierarchies found = {.mounts = BUFFER_INIT(MIB), .memberships = BUFFER_INIT(MIB)};
+    buffer_printf(&found.mounts,
+                  "1 0 0:1 /a\\134x2db\\040c /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n"
+                  "2 0 0:2 / /sys/fs/cgroup/cpuset rw - cgroup cpuset rw,cpuset,noprefix\n");
+    buffer_printf(&found.memberships, "2:cpuset:/\n1:memory:/a\\x2db c/..d\n");
+    cgroup_hierarchies_parse(&found);
+    CHECK_STR(found.of[CGROUP_MEMORY].own ?: "", "/..d");
+    CHECK(!found.of[CGROUP_CPUSET].mount_point);
+}
+
 TEST(the_stored_form_comes_back_and_names_nothing_but_cgroups)
 {
     static const char stored[] = "version=1\nceilings=1 2 3\nuser-unit=a.scope\nmemory=/sys/fs/cgroup/a b";
@@ -131,4 +148,77 @@ TEST(the_stored_form_comes_back_and_names_nothing_but_cgroups)
     CHECK_EQ(cgroups_load(&cgroups, stored, &error), 0);
     cgroups_save(&cgroups, &again);
     CHECK_STR(buffer_text(&again), stored);
+}
+
+/* From here on, the working folder stands in for a cgroup. */
+static void make_file(const char *name, const char *text)
+{
+    AUTO_CLOSE int fd = (int)CHECK_OK(creat(name, 0644));
+    CHECK_EQ(fd_write_all(fd, text, strlen(text)), 0);
+}
+
+static const char *contents(const char *name)
+{
+    static char text[64];
+    CHECK(fd_read_text(AT_FDCWD, name, text, sizeof(text)) >= 0);
+    return text;
+}
+
+static int set_limits(const struct cgroups *cgroups, const char *config)
+{
+    return cgroup_limits_set(cgroups, &fixture_accept(config)->resources, &(struct error){0});
+}
+
+TEST(a_unified_value_is_written_a_line_at_a_time)
+{
+    const struct cgroups cgroups = {.folders[CGROUP_UNIFIED] = "."};
+    make_file("io.max", "");
+    make_file("cpuset.cpus", "");
+    CHECK_EQ(set_limits(&cgroups,
+                        RESOURCES("'unified': {'io.max': '8:0 rbps=5\\n8:1 rbps=6\\n', 'cpuset.cpus': ''}")),
+             0);
+    /* Each write starts at the file's beginning. */
+    CHECK_STR(contents("io.max"), "8:1 rbps=6\n");
+    CHECK_STR(contents("cpuset.cpus"), "\n");
+}
+
+TEST(version_1_lifts_a_throttle_with_zero)
+{
+    const struct cgroups cgroups = {.folders[CGROUP_IO] = "."};
+    make_file("blkio.throttle.read_bps_device", "");
+    CHECK_EQ(set_limits(&cgroups, RESOURCES("'blockIO': {'throttleReadBpsDevice': "
+                                            "[{'major': 8, 'minor': 0, 'rate': 18446744073709551615}]}")),
+             0);
+    CHECK_STR(contents("blkio.throttle.read_bps_device"), "8:0 0");
+}
+
+TEST(a_quota_is_left_to_the_broker_if_the_kernel_has_no_bandwidth_control)
+{
+    const struct cgroups cgroups = {.folders[CGROUP_CPU] = "."};
+    CLEANUP(cgroup_meters_close) struct cgroup_meters meters;
+    CHECK_EQ(cgroup_meters_open(&meters, &cgroups, &(struct error){0}), 0);
+    CHECK(!meters.limits_cpu);
+    CHECK_EQ(set_limits(&cgroups, RESOURCES("'cpu': {'quota': 5000, 'period': 10000}")), 0);
+}
+
+TEST(a_kill_in_version_2_is_for_the_cgroups_own_limit_only_if_it_counts_an_oom)
+{
+    const struct cgroups cgroups = {.folders = {[CGROUP_MEMORY] = ".", [CGROUP_UNIFIED] = "."}};
+    CLEANUP(cgroup_meters_close) struct cgroup_meters meters;
+    make_file("memory.events", "max 0\noom 0\noom_kill 0\n");
+    CHECK_EQ(cgroup_meters_open(&meters, &cgroups, &(struct error){0}), 0);
+    make_file("memory.events", "max 9\noom 0\noom_kill 1\n");
+    CHECK(cgroup_meters_ran_out(&meters) && !cgroup_meters_reached_limit(&meters, GIB));
+    make_file("memory.events", "max 9\noom 1\noom_kill 2\n");
+    CHECK(cgroup_meters_ran_out(&meters) && cgroup_meters_reached_limit(&meters, GIB));
+}
+
+TEST(each_process_is_listed_once)
+{
+    const struct cgroups cgroups = {.folders[CGROUP_PIDS] = "."};
+    AUTO_BUFFER struct buffer pids = BUFFER_INIT(KIB);
+    const pid_t expected[] = {3, 7};
+    make_file("cgroup.procs", "7\n0\n3\n7\n");
+    CHECK_EQ(cgroups_list_pids(&cgroups, &pids, &(struct error){0}), 0);
+    CHECK(pids.size == sizeof(expected) && !memcmp(pids.data, expected, sizeof(expected)));
 }
