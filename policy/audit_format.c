@@ -1,13 +1,10 @@
 /* Every open passes through here, so the common lines are put together without printf. */
 #include "policy/audit_format.h"
 
-#include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/text.h"
-
-#define SECONDS_A_DAY 86400
+#include "base/timestamp.h"
 
 static void add(struct buffer *out, const char *literal)
 {
@@ -42,26 +39,17 @@ void audit_format_text(struct buffer *out, const char *key, const char *bytes)
     text_append_json(out, bytes, bytes ? strlen(bytes) : 0);
 }
 
-static int days_in_month(int year, int month)
-{
-    static const int days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
-    return days[month] + (month == 1 && year % 4 == 0 && (year % 100 || year % 400 == 0));
-}
-
-/* Not by gmtime(), which would have the broker parse the guest's /etc/localtime. */
+/* Up to the point before the fraction. */
 static const char *format_second(int64_t second)
 {
     static int64_t known = -1;
-    static char text[80];
-    if (second == known)
-        return text;
-    int day = (int)(second / SECONDS_A_DAY), of_day = (int)(second % SECONDS_A_DAY), months = 0;
-    for (int length; day >= (length = days_in_month(1970 + months / 12, months % 12)); months++)
-        day -= length;
-    snprintf(text, sizeof(text), "%d-%02d-%02dT%02d:%02d:%02d.", 1970 + months / 12, months % 12 + 1, day + 1,
-             of_day / 3600, of_day / 60 % 60, of_day % 60);
-    known = second;
-    return text;
+    static struct timestamp stamp;
+    if (second != known) {
+        stamp = timestamp_format(second * SECOND, false);
+        *strchr(stamp.text, 'Z') = '.';
+        known = second;
+    }
+    return stamp.text;
 }
 
 void audit_format_head(struct buffer *out, uint64_t sequence, int64_t time, const char *event, int pid)
