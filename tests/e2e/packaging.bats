@@ -108,3 +108,13 @@ END
     run find "$stage" -type f
     assert_output
 }
+
+@test "the settings of make test get through sudo" {
+    call_as user
+    # Like sudo, this one clears the environment.
+    install -m 755 <(printf '#!/bin/sh\nexec env -i "$@"\n') sudo
+    install -m 755 "$REPOSITORY/scripts/as-root" .
+    run --separate-stderr "${AS_CALLER[@]}" env PATH="$WORK:/usr/bin:/bin" CSBX_CACHE='a b' CSBX_FLAGS=--strict \
+        TEST_JOBS=3 ./as-root Testing printenv CSBX_CACHE CSBX_FLAGS TEST_JOBS
+    assert_output 'a b' --strict 3
+}
