@@ -27,11 +27,7 @@ act() {
 
 # assert_job_ends STATUS
 assert_job_ends() {
-    eventually has_ended "$CSBX_PID"
-    status=0
-    wait "$CSBX_PID" || status=$?
-    CSBX_PID=
-    output=$(<"$RESULTS/output")
+    wait_for_bundle "$RESULTS/output"
     rm "$RESULTS/output"
     assert_status "$1"
 }

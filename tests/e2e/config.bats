@@ -5,9 +5,7 @@ load helpers
 
 setup() {
     busybox_bundle
-    DATA=$BUNDLE/data
-    mkdir "$DATA"
-    echo from-host >"$DATA/file"
+    make_data_folder
 }
 
 teardown() {

@@ -78,6 +78,13 @@ debian_bundle() {
     [[ ! -d $fixtures ]] || add_mount bind "$fixtures" /mnt bind ro
 }
 
+# Makes $DATA, a folder of the host's to bind, whose `file` holds "from-host".
+make_data_folder() {
+    DATA=$BUNDLE/data
+    mkdir "$DATA"
+    echo from-host >"$DATA/file"
+}
+
 # Running them
 
 # run_bundle [GLOBAL-FLAG...]: sets status, output and stderr, as bats's `run` does.
@@ -105,13 +112,13 @@ start_bundle() {
     eventually grep -qx ready "$BUNDLE/output"
 }
 
-# Sets status and output once the bundle that start_bundle started has ended.
+# wait_for_bundle [OUTPUT-FILE]: sets status and output once $CSBX_PID has ended.
 wait_for_bundle() {
     eventually has_ended "$CSBX_PID"
     status=0
     wait "$CSBX_PID" || status=$?
     CSBX_PID=
-    output=$(<"$BUNDLE/output")
+    output=$(<"${1:-$BUNDLE/output}")
 }
 
 stop_bundle() {

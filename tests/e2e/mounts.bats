@@ -6,9 +6,7 @@ load helpers
 
 setup() {
     busybox_bundle
-    DATA=$BUNDLE/data
-    mkdir "$DATA"
-    echo from-host >"$DATA/file"
+    make_data_folder
 }
 
 teardown() {
