@@ -1,7 +1,15 @@
 /* Exit statuses that are not a workload's own. */
 #pragma once
 
+#include <sys/wait.h>
+
 /* The sandbox itself has died, which ends the workload too. */
 #define EXIT_SANDBOX_FAILED 125
 /* Plus the number of the signal that ended a process. */
 #define EXIT_SIGNAL_BASE 128
+
+/* What a shell would report for this result of wait(). */
+static inline int exit_status_of(int wait_status)
+{
+    return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : EXIT_SIGNAL_BASE + WTERMSIG(wait_status);
+}

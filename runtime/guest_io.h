@@ -1,22 +1,22 @@
 /* The host's side of a process's descriptors: its terminal or standard streams, and those it inherits. */
 #pragma once
 
-#include "runtime/broker/sandbox.h"
 #include "runtime/console.h"
 #include "runtime/streams.h"
+#include "sentry/sentry.h"
 
 /* As the flags give it. */
 struct guest_io_request {
     bool detached;
     const char *console_socket; /* NULL if not given */
-    size_t preserved_count;     /* at most SANDBOX_MOST_PRESERVED */
+    size_t preserved_count;     /* at most GUEST_MOST_PRESERVED */
 };
 
 struct guest_io {
     struct console console;
     struct streams streams;
     struct guest_streams given; /* for the sandbox; valid until the streams are started */
-    int preserved[SANDBOX_MOST_PRESERVED];
+    int preserved[GUEST_MOST_PRESERVED];
 };
 
 #define GUEST_IO_INIT ((struct guest_io){.console = CONSOLE_INIT})

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
@@ -112,9 +111,7 @@ static int run_on_host(const struct hook_run *run, struct error *error)
         kill(pid, SIGKILL);
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-    if (err)
-        return err;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+    return err ? err : exit_status_of(status);
 }
 
 static int run_in_sandbox(const struct hook_run *run, struct error *error)

@@ -3,10 +3,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/fd.h"
@@ -80,6 +83,26 @@ int host_process_list_family(struct host_process process, struct buffer *pids)
     }
     closedir(listing);
     return pids->failed ? -ENOMEM : 0;
+}
+
+int host_process_capture(char **arguments, int fd, struct buffer *output)
+{
+    int ends[2], status;
+    if (pipe2(ends, O_CLOEXEC))
+        return -errno;
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    pid_t child = 0;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int code = posix_spawn_file_actions_adddup2(&actions, theirs, fd)
+                   ?: posix_spawnp(&child, arguments[0], &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (code)
+        return -code;
+    fd_close(&theirs);
+    int err = buffer_read_fd(output, ours);
+    fd_close(&ours);
+    return waitpid(child, &status, 0) < 0 ? -errno : err ? err : status;
 }
 
 int host_process_write_pid_file(const char *path, pid_t pid, struct error *error)

@@ -1,4 +1,4 @@
-/* Processes of the host that need not be our children, and whose pids may be used again. */
+/* Processes of the host. Most are not our children, so their pids may be used again. */
 #pragma once
 
 #include <sys/types.h>
@@ -20,6 +20,9 @@ bool host_process_is_alive(struct host_process process);
 
 /* Appends the pid_t of the process and of its descendants. Returns 0 or -errno. */
 int host_process_list_family(struct host_process process, struct buffer *pids);
+
+/* Runs a program from the PATH, and appends what it writes to its `fd`. Returns its wait status or -errno. */
+int host_process_capture(char **arguments, int fd, struct buffer *output);
 
 /* Replaces the file at once with the digits of `pid`. Harmless without a `path`. Returns 0 or -errno. */
 struct error;

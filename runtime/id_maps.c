@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "runtime/host_process.h"
 
 struct id_kind {
     const char *field, *file, *helper, *grants;
@@ -24,33 +23,11 @@ static void append_rows(struct buffer *text, const struct oci_id_mappings *mappi
         buffer_printf(text, "%u %u %u\n", row->container_id, row->host_id, row->size);
 }
 
-/* Returns its wait status, or -errno. What it says goes to `said`. */
-static int run_helper(char **arguments, struct buffer *said)
-{
-    int ends[2], status;
-    pid_t helper;
-    posix_spawn_file_actions_t actions;
-    if (pipe2(ends, O_CLOEXEC))
-        return -errno;
-    AUTO_CLOSE int output = ends[0];
-    posix_spawn_file_actions_init(&actions);
-    int err = posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    if (!err)
-        err = posix_spawnp(&helper, arguments[0], &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    fd_close(&ends[1]);
-    if (err)
-        return -err;
-    buffer_read_fd(said, output);
-    fd_close(&output);
-    return waitpid(helper, &status, 0) < 0 ? -errno : status;
-}
-
 static int write_by_helper(const struct id_kind *kind, const struct oci_id_mappings *mappings, pid_t pid,
                            struct error *error)
 {
     AUTO_BUFFER struct buffer line = BUFFER_INIT(MIB);
-    AUTO_BUFFER struct buffer said = BUFFER_INIT(PAGE_BYTES);
+    AUTO_BUFFER struct buffer said = BUFFER_INIT(MIB);
     buffer_printf(&line, "%s %d\n", kind->helper, pid);
     append_rows(&line, mappings);
     size_t count = 2 + 3 * mappings->count;
@@ -61,7 +38,7 @@ static int write_by_helper(const struct id_kind *kind, const struct oci_id_mappi
     for (size_t i = 0; i < count; i++)
         arguments[i] = strsep(&rest, " \n");
 
-    int status = run_helper(arguments, &said);
+    int status = host_process_capture(arguments, STDERR_FILENO, &said);
     if (status < 0)
         return error_system(
             error, -status,

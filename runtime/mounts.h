@@ -1,19 +1,12 @@
-/*
- * The host's side of the config's mounts, made by the broker in its own mount namespace. The sentry gets each
- * as a detached mount, out of which ".." does not lead. The broker assembles the same into its own root.
- */
+/* Making, restricting and entering the host's mounts. */
 #pragma once
 
-#include "sentry/sentry.h"
+#include <sys/mount.h>
+
+#include "base/macros.h"
 
 /* On the host these keep a guest's files from meaning anything, even to a broken sentry. */
 #define MOUNTS_INERT (MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)
-
-/*
- * Fills in the setup's mounts and system files. `*view` is the root to be, or -1 for an empty one. Returns 0
- * or -errno.
- */
-int mounts_prepare(struct sentry_setup *setup, int *view, struct error *error);
 
 /* A detached copy of the tree at `path` with these MOUNT_ATTR_ flags added. Returns it or -errno. */
 int mounts_detach(const char *path, bool recursive, uint64_t attributes);

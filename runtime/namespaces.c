@@ -12,7 +12,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -21,6 +20,7 @@
 #include "base/fd.h"
 #include "runtime/id_maps.h"
 #include "runtime/ranking.h"
+#include "runtime/same_file.h"
 #include "runtime/sysctls.h"
 
 #define FIELD "config.json: linux.namespaces"
@@ -71,12 +71,8 @@ bool namespace_is_inherited(const struct oci_config *config, enum oci_namespace_
 {
     const struct oci_namespace *wanted = &config->namespaces[type];
     char path[32];
-    struct stat own, other;
     snprintf(path, sizeof(path), "/proc/self/ns/%s", kinds[type].file);
-    if (!wanted->path)
-        return !wanted->given;
-    return !stat(path, &own) && !stat(wanted->path, &other) && own.st_dev == other.st_dev &&
-           own.st_ino == other.st_ino;
+    return wanted->path ? same_file_at(path, wanted->path) : !wanted->given;
 }
 
 static int check_namespaces(const struct oci_config *config, struct error *error)

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/mount.h>
 
+#include "runtime/environment.h"
+
 /* A folder sorts before all that is inside it, and so cannot cover it. */
 static int compare_destinations(const void *left, const void *right)
 {
@@ -36,24 +38,6 @@ static bool add_mounts(struct oci_config *config, const struct policy *policy)
     return true;
 }
 
-static bool add_variables(struct oci_config *config, const struct policy_list *variables)
-{
-    struct oci_strings *env = &config->process.env;
-    char **items = oci_config_allocate(config, env->count + variables->count + 1, sizeof(*items));
-    if (!items)
-        return false;
-    env->items = memcpy(items, env->items, env->count * sizeof(*items));
-    for (size_t i = 0; i < variables->count; i++) {
-        char *variable = variables->items[i];
-        size_t length = strcspn(variable, "=") + 1, place = 0;
-        while (place < env->count && strncmp(items[place], variable, length) != 0)
-            place++;
-        items[place] = variable;
-        env->count = MAX(env->count, place + 1);
-    }
-    return true;
-}
-
 int policy_config_apply(struct oci_config *config, struct policy *policy, struct error *error)
 {
     for (size_t i = 0; i < config->annotations.count; i++) {
@@ -63,7 +47,8 @@ int policy_config_apply(struct oci_config *config, struct policy *policy, struct
     }
     if (policy->workdir)
         config->process.cwd = policy->workdir;
-    if (!add_mounts(config, policy) || !add_variables(config, &policy->environment))
+    struct oci_strings variables = {policy->environment.items, policy->environment.count};
+    if (!add_mounts(config, policy) || environment_add(config, variables))
         return error_set(error, ENOMEM, "out of memory");
     return 0;
 }

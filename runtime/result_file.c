@@ -13,11 +13,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-
-static bool is_same(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
+#include "runtime/same_file.h"
 
 /* Whether `source` is the file, its folder or a folder above that, by whatever name. */
 static bool lies_in(const struct result_file *file, const char *source)
@@ -25,11 +21,11 @@ static bool lies_in(const struct result_file *file, const char *source)
     struct stat top, here, below = {0};
     if (!source || stat(source, &top))
         return false;
-    if (!fstatat(file->folder, file->name, &here, AT_SYMLINK_NOFOLLOW) && is_same(&here, &top))
+    if (!fstatat(file->folder, file->name, &here, AT_SYMLINK_NOFOLLOW) && same_file(&here, &top))
         return true;
     AUTO_CLOSE int folder = openat(file->folder, ".", O_PATH | O_CLOEXEC);
-    for (; !fstat(folder, &here) && !is_same(&here, &below); below = here) {
-        if (is_same(&here, &top))
+    for (; !fstat(folder, &here) && !same_file(&here, &below); below = here) {
+        if (same_file(&here, &top))
             return true;
         AUTO_CLOSE int left = folder;
         folder = openat(left, "..", O_PATH | O_CLOEXEC);

@@ -25,6 +25,7 @@
 #include "runtime/broker/sandbox.h"
 #include "runtime/broker/watchdog.h"
 #include "runtime/exit_status.h"
+#include "runtime/mount_setup.h"
 #include "runtime/mount_sources.h"
 #include "runtime/mounts.h"
 
@@ -203,7 +204,7 @@ static int create(struct broker_setup *setup, struct error *error)
     /* Only now, since the modules' files on the host get the user's. */
     umask(0);
     if (!err)
-        err = mounts_prepare(&setup->sentry, &view, error);
+        err = mount_setup_prepare(&setup->sentry, &view, error);
     if (!err)
         err = run_hooks(setup, error);
     if (!err)

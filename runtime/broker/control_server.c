@@ -26,7 +26,7 @@ struct client {
     struct sandbox_exec exec;
     bool has_exec;
     int terminal;
-    int streams[STANDARD_STREAMS + SANDBOX_MOST_PRESERVED];
+    int streams[STANDARD_STREAMS + GUEST_MOST_PRESERVED];
     size_t stream_count;
     bool lost_stream;
 };
@@ -153,8 +153,6 @@ static int start_exec(struct client *client, struct error *error)
         return error_set(error, EBUSY, "a connection to the broker runs one process at a time");
     if (client->lost_stream || client->attached < 0 || client->stream_count < standard)
         return error_set(error, EMFILE, "the broker could not take the process's descriptors");
-    if (!sandbox_is_running())
-        return error_set(error, ESRCH, "cannot exec in a stopped container");
     AUTO_FREE struct oci_process *process = NULL;
     int err = oci_process_unflatten(client->attached, &process);
     if (err)

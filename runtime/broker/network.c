@@ -5,8 +5,6 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/loop.h"
@@ -14,17 +12,13 @@
 #include "runtime/broker/egress/gate.h"
 #include "runtime/broker/egress/resolver.h"
 #include "runtime/mounts.h"
+#include "runtime/namespaces.h"
 #include "runtime/privileges.h"
+#include "runtime/same_file.h"
 
 #define LONGEST_DRAIN (3 * SECOND)
 
 static int fd_folder = -1;
-
-static bool is_same_file(const char *one, const char *other)
-{
-    struct stat a, b;
-    return !stat(one, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
 
 static bool needs_guard(const struct policy *policy)
 {
@@ -40,8 +34,8 @@ struct network_terms broker_network_terms(const struct sentry_setup *setup)
     bool outward = setup->options.network == NETWORK_OUTWARD;
     const struct oci_namespace *namespace = &setup->config->namespaces[OCI_NAMESPACE_NETWORK];
     const char *path = namespace->path;
-    bool hosts = !namespace->given ||
-                 (path && (is_same_file(path, "/proc/self/ns/net") || is_same_file(path, "/proc/1/ns/net")));
+    bool hosts = namespace_is_inherited(setup->config, OCI_NAMESPACE_NETWORK) ||
+                 (path && same_file_at(path, "/proc/1/ns/net"));
     return (struct network_terms){
         .automatic = setup->options.network == NETWORK_AUTO,
         .link = links[setup->options.network],

@@ -2,13 +2,15 @@
 #include "runtime/broker/sandbox.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "base/fd.h"
 #include "base/loop.h"
 #include "runtime/broker/sandbox_internal.h"
 #include "runtime/broker/spawn.h"
-#include "runtime/container.h"
+#include "runtime/exit_status.h"
 
 #define LAST_FAULT_SIGNAL SIGSEGV
 /* How long the sentry may outlive sandbox_kill(). */
@@ -83,11 +85,6 @@ int sandbox_create(struct sentry_setup *setup, struct error *error)
 int sandbox_guest_procfs(void)
 {
     return sandbox.procfs;
-}
-
-pid_t sandbox_sentry_pid(void)
-{
-    return sandbox.sentry;
 }
 
 static void on_held(uint64_t id)
@@ -266,7 +263,7 @@ int sandbox_exit_status(void)
 {
     if (sentry_failed())
         return EXIT_SANDBOX_FAILED;
-    return sandbox_exit_signal() ? SIGNAL_EXIT_BASE + sandbox_exit_signal()
+    return sandbox_exit_signal() ? EXIT_SIGNAL_BASE + sandbox_exit_signal()
                                  : WEXITSTATUS(sandbox.first_status);
 }
 

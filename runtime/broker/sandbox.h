@@ -18,8 +18,6 @@ int sandbox_create(struct sentry_setup *setup, struct error *error);
  */
 int sandbox_descriptor(void);
 int sandbox_guest_procfs(void);
-/* In the broker's pid namespace; 0 once it has been reaped. */
-pid_t sandbox_sentry_pid(void);
 /* Call after loop_init(), and before any of the following. Returns 0 or -errno. */
 int sandbox_serve(struct error *error);
 
@@ -75,8 +73,6 @@ struct sandbox_exec {
     uint64_t id;
     bool running;
 };
-
-#define SANDBOX_MOST_PRESERVED GUEST_MOST_PRESERVED
 
 /*
  * Starts one, also before sandbox_start(). It takes copies of the process and of the descriptors, so the

@@ -1,11 +1,11 @@
 /* Further processes. The sentry says how each fares, as it could bring about whatever it says. */
 #include <errno.h>
-#include <string.h>
-#include <sys/wait.h>
+#include <signal.h>
 
 #include "base/fd.h"
 #include "oci/process_flat.h"
 #include "runtime/broker/sandbox_internal.h"
+#include "runtime/exit_status.h"
 
 static struct list execs = LIST_INIT(execs);
 static uint64_t last_id;
@@ -27,14 +27,13 @@ int sandbox_exec(struct sandbox_exec *exec, const struct oci_process *process,
 {
     if (!sandbox_is_running())
         return error_set(error, ESRCH, "cannot exec in a stopped container");
-    if (streams->preserved_count > SANDBOX_MOST_PRESERVED)
-        return error_set(error, EINVAL, "--preserve-fds: at most %d can be passed on",
-                         SANDBOX_MOST_PRESERVED);
+    if (streams->preserved_count > GUEST_MOST_PRESERVED)
+        return error_set(error, EINVAL, "--preserve-fds: at most %d can be passed on", GUEST_MOST_PRESERVED);
 
     struct oci_process described = *process;
     described.terminal = streams->terminal >= 0;
     AUTO_CLOSE int flat = oci_process_flatten(&described);
-    int fds[3 + SANDBOX_MOST_PRESERVED];
+    int fds[3 + GUEST_MOST_PRESERVED];
     const struct sentry_message request = {.type = MESSAGE_EXEC, .id = ++last_id};
     int err = flat < 0 ? flat : channel_send_with(fds, list_streams(streams, fds), &request, flat);
     if (err)
@@ -72,7 +71,6 @@ static struct sandbox_exec *find(uint64_t id)
 void sandbox_exec_handle(const struct sentry_message *message)
 {
     struct sandbox_exec *exec = find(message->id);
-    int status = message->number;
     struct error failure;
     if (!exec || exec->running != (message->type == MESSAGE_EXITED))
         return;
@@ -85,7 +83,7 @@ void sandbox_exec_handle(const struct sentry_message *message)
         exec->started(exec, &failure);
     } else {
         list_remove(&exec->link);
-        exec->exited(exec, WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_EXIT_BASE + WTERMSIG(status));
+        exec->exited(exec, exit_status_of(message->number));
     }
 }
 
@@ -96,7 +94,7 @@ void sandbox_exec_end_all(void)
     for (struct sandbox_exec *exec; (exec = list_first(&execs, struct sandbox_exec, link));) {
         list_remove(&exec->link);
         if (exec->running)
-            exec->exited(exec, SIGNAL_EXIT_BASE + SIGKILL);
+            exec->exited(exec, EXIT_SIGNAL_BASE + SIGKILL);
         else
             exec->started(exec, &failure);
     }

@@ -3,8 +3,6 @@
 
 #include "runtime/broker/sandbox.h"
 
-#define SIGNAL_EXIT_BASE 128
-
 /* sandbox_channel.c */
 
 /* Gives the setup the sentry's end. Returns 0 or -errno. */

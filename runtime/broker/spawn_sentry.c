@@ -1,7 +1,6 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/fsuid.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -10,7 +9,6 @@
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "runtime/broker/spawn.h"
 #include "runtime/mounts.h"
 #include "runtime/namespaces.h"

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/sched.h>
-#include <string.h>
 #include <sys/prctl.h>
 
 #include "runtime/broker/spawn.h"

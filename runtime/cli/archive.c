@@ -10,8 +10,6 @@
 
 #define PROGRAM "csbx-archive"
 
-cli_command cli_archive;
-
 int cli_archive(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
     static const char *const places[] = {"", "../libexec/csbx/"};

@@ -151,5 +151,5 @@ int cli_check(const struct runtime_options *options, int argc, char **argv, stru
     }
     if (!usable)
         return error_set(error, EOPNOTSUPP, "cannot run on this host; mend what is marked as missing");
-    return cli_print(limited ? "csbx can run, with limitations.\n" : "csbx can run.\n");
+    return cli_print(limited ? "csbx can run, with limitations.\n" : "csbx can run.\n", error);
 }

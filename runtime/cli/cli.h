@@ -43,8 +43,7 @@ int cli_choice(const char *flag, const char *word, const char *const *choices, s
 /* A decimal number, or -errno. No `word` means 0. */
 int64_t cli_number(const char *flag, const char *word, uint32_t most, struct error *error);
 
-/* Prints help and returns the exit status. */
-int cli_print(const char *text);
-/* These write to standard output, and return 0 or -errno. The second finishes the writer first. */
+/* These write to standard output, and return 0 or -errno. The last finishes the writer first. */
+int cli_print(const char *text, struct error *error);
 int cli_print_buffer(const struct buffer *text, struct error *error);
 int cli_print_json(struct json_writer *writer, struct error *error);

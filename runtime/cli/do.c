@@ -31,13 +31,13 @@ static const char help_tail[] =
     "The exit status is the command's, or: 124 timed out, 125 csbx failed or refused, 126 cannot be run,\n"
     "127 not found, 137 killed, as by a ceiling, 128+N signal N.\n";
 
-static int print_help(void)
+static int print_help(struct error *error)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
     buffer_printf(&text, "%s", help_head);
     policy_describe_rules(&text, &default_ceilings);
     buffer_printf(&text, "%s", help_tail);
-    return cli_print(buffer_text(&text));
+    return cli_print_buffer(&text, error);
 }
 
 struct given_option {
@@ -149,7 +149,7 @@ static int run_job(struct runtime_options *options, char **words, struct error *
     if (split_command_line(words, &line, error))
         return -error->code;
     if (line.wants_help)
-        return print_help();
+        return print_help(error);
     if (options->sentry.network != NETWORK_AUTO)
         return error_set(error, EINVAL, "--network is not for do, where --allow-net opens the network");
     options->sentry.network = NETWORK_OUTWARD;

@@ -68,7 +68,7 @@ static int follow(struct reporter *reporter)
     struct error *error = reporter->error;
     AUTO_CLOSE int broker = host_process_open(reporter->container->record.broker);
     if (broker < 0)
-        return 0;
+        return broker == -ESRCH ? 0 : error_system(error, -broker, "cannot find the container's broker");
     if (cgroup_meters_open(&reporter->meters, &reporter->container->cgroups, error))
         return -error->code;
     reporter->broker = (struct loop_watch){broker, on_stop};

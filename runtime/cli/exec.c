@@ -1,10 +1,11 @@
 #include <errno.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "runtime/cli/cli.h"
+#include "runtime/environment.h"
 #include "runtime/exec_agent.h"
 #include "runtime/host.h"
 
@@ -55,22 +56,10 @@ static struct oci_strings words_of(const struct buffer *list)
 
 static int set_variables(struct oci_config *config, struct oci_strings words, struct error *error)
 {
-    struct oci_strings *env = &config->process.env;
-    char **items = oci_config_allocate(config, env->count + words.count + 1, sizeof(*items));
-    if (!items)
-        return error_system(error, ENOMEM, "--env");
-    env->items = memcpy(items, env->items, env->count * sizeof(*items));
-    for (size_t i = 0; i < words.count; i++) {
-        char *word = words.items[i];
-        size_t length = strcspn(word, "="), place = 0;
-        if (!length || !word[length])
-            return error_set(error, EINVAL, "--env: expected NAME=value, found \"%s\"", word);
-        while (place < env->count && strncmp(items[place], word, length + 1) != 0)
-            place++;
-        items[place] = word;
-        env->count = MAX(env->count, place + 1);
-    }
-    return 0;
+    for (size_t i = 0; i < words.count; i++)
+        if (*words.items[i] == '=' || !strchr(words.items[i], '='))
+            return error_set(error, EINVAL, "--env: expected NAME=value, found \"%s\"", words.items[i]);
+    return environment_add(config, words) ? error_system(error, ENOMEM, "--env") : 0;
 }
 
 static int add_groups(struct oci_config *config, struct oci_strings words, struct error *error)
@@ -111,11 +100,13 @@ static int add_capabilities(struct oci_capabilities *sets, struct oci_strings wo
 
 static int set_user(struct oci_process *process, const char *word, struct error *error)
 {
-    char user[32];
-    const char *colon = strchr(word, ':');
-    snprintf(user, sizeof(user), "%.*s", (int)strcspn(word, ":"), word);
+    AUTO_FREE char *user = memory_string(word);
+    if (!user)
+        return error_system(error, ENOMEM, "--user");
+    char *group = user;
+    strsep(&group, ":");
     int64_t uid = cli_number("--user", user, MOST_ID, error);
-    int64_t gid = colon ? cli_number("--user", colon + 1, MOST_ID, error) : process->gid;
+    int64_t gid = group ? cli_number("--user", group, MOST_ID, error) : process->gid;
     process->uid = (uid_t)uid;
     process->gid = (gid_t)gid;
     return uid < 0 || gid < 0 ? -error->code : 0;
@@ -155,7 +146,7 @@ static int check_flags(struct exec_flags *given, struct error *error)
         return error_set(error, EOPNOTSUPP, "--cgroup: not supported: all of a sandbox shares one cgroup");
     if (given->label)
         log_warning("--apparmor and --process-label: not supported, and ignored");
-    int64_t count = cli_number("--preserve-fds", given->preserve_fds, SANDBOX_MOST_PRESERVED, error);
+    int64_t count = cli_number("--preserve-fds", given->preserve_fds, GUEST_MOST_PRESERVED, error);
     given->io.preserved_count = (size_t)MAX(count, 0);
     return (int)MIN(count, 0);
 }

@@ -1,6 +1,5 @@
 /* The runtime specification's features document. Its lists come from the tables that decode config.json. */
 #include <ctype.h>
-#include <errno.h>
 #include <linux/capability.h>
 #include <seccomp.h>
 #include <stdio.h>
@@ -105,7 +104,7 @@ int cli_features(const struct runtime_options *options, int argc, char **argv, s
 {
     int err = cli_parse(argc, argv, &(struct cli_syntax){.help = help}, error);
     if (err)
-        return err == CLI_HELPED ? 0 : err;
+        return MIN(err, 0);
 
     AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
     struct json_writer writer = json_writer_start(&text, true);
@@ -117,7 +116,5 @@ int cli_features(const struct runtime_options *options, int argc, char **argv, s
     put_linux(&writer);
     put_annotations(&writer);
     json_close_object(&writer);
-    if (json_writer_finish(&writer))
-        return error_system(error, ENOMEM, "features");
-    return cli_print(buffer_text(&text));
+    return cli_print_json(&writer, error);
 }

@@ -136,7 +136,7 @@ static int dispatch(int argc, char **argv, struct error *error)
     if (err)
         return MIN(err, 0);
     if (given.version)
-        return cli_print(version);
+        return cli_print(version, error);
     if (open_log(&given, options.log_file, error) || apply_choices(&given, &options, error))
         return -error->code;
     if (optind == argc)

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,10 +18,11 @@ static int next_option(int argc, char **argv, const char *letters, const struct 
     int option = getopt_long(argc, argv, letters, options, NULL);
     if (option != '?' && option != ':')
         return option;
+    /* After a letter with others behind it, this is still the word before. 'h' stands for --help=VALUE. */
     const char *word = argv[optind - 1];
     if (option == ':')
         error_set(error, EINVAL, "%s needs a value", word);
-    else if (!strncmp(word, "--", 2))
+    else if (!optopt || optopt == 'h')
         error_set(error, EINVAL, "unknown flag %s (see csbx --help)", word);
     else
         error_set(error, EINVAL, "unknown flag -%c (see csbx --help)", optopt);
@@ -69,7 +69,7 @@ int cli_parse(int argc, char **argv, const struct cli_syntax *syntax, struct err
         if (code == '?')
             return -error->code;
         if (code == 'h')
-            return cli_print(syntax->help) ? error_system(error, errno, "standard output") : CLI_HELPED;
+            return cli_print(syntax->help, error) ?: CLI_HELPED;
         for (int i = 0; i < count; i++)
             if (code == code_of(flags, i) && apply_flag(&flags[i], error))
                 return -error->code;
@@ -106,9 +106,9 @@ int64_t cli_number(const char *flag, const char *word, uint32_t most, struct err
     return (int64_t)number;
 }
 
-int cli_print(const char *text)
+int cli_print(const char *text, struct error *error)
 {
-    return fputs(text, stdout) < 0 || fflush(stdout);
+    return cli_print_buffer(&(struct buffer){.data = (char *)text, .size = strlen(text)}, error);
 }
 
 int cli_print_buffer(const struct buffer *text, struct error *error)

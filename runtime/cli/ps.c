@@ -1,13 +1,9 @@
 #include <errno.h>
 #include <limits.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/fd.h"
 #include "runtime/cli/cli.h"
 
 #define BLANKS " \t"
@@ -42,26 +38,6 @@ static int print_json(const pid_t *pids, size_t count, struct error *error)
     return cli_print_json(&writer, error);
 }
 
-/* `words[0]` is "ps". */
-static int capture(char **words, struct buffer *text, struct error *error)
-{
-    AUTO_CLOSE int output = memfd_create("ps", MFD_CLOEXEC);
-    if (output < 0)
-        return error_system(error, errno, "memfd_create");
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    pid_t child = 0;
-    int status, code = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO)
-                           ?: posix_spawnp(&child, words[0], &actions, NULL, words, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (code)
-        return error_system(error, code, "cannot run the host's ps (--format json needs none)");
-    if (waitpid(child, &status, 0) < 0 || status)
-        return error_set(error, EINVAL, "the host's ps failed");
-    int err = lseek(output, 0, SEEK_SET) ? -errno : buffer_read_fd(text, output);
-    return err ? error_system(error, -err, "cannot read the output of ps") : 0;
-}
-
 /* Counts from 0. Past the last field it gives "". */
 static const char *field_of(const char *line, int index)
 {
@@ -82,11 +58,15 @@ static int find_pid_column(const char *heading)
     return -1;
 }
 
+/* `words[0]` is "ps". */
 static int print_table(char **words, const pid_t *pids, size_t count, struct error *error)
 {
     AUTO_BUFFER struct buffer all = BUFFER_INIT(GIB), table = BUFFER_INIT(GIB);
-    if (capture(words, &all, error))
-        return -error->code;
+    int status = host_process_capture(words, STDOUT_FILENO, &all);
+    if (status < 0)
+        return error_system(error, -status, "cannot run the host's ps (--format json needs none)");
+    if (status)
+        return error_set(error, EINVAL, "the host's ps failed");
     char *rest = all.data, *line = strsep(&rest, "\n");
     int column = line ? find_pid_column(line) : -1;
     if (column < 0)

@@ -1,13 +1,11 @@
 #include <errno.h>
-#include <pwd.h>
 #include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "runtime/cgroups/files.h"
 #include "runtime/id_maps.h"
+#include "runtime/job/user.h"
 #include "runtime/namespaces.h"
 #include "runtime/trials/trials.h"
 
@@ -50,18 +48,8 @@ int trial_cgroups(const struct runtime_options *options, struct error *error)
 /* A line of /etc/subuid starts with a user's name or number. */
 static bool is_own_name(const char *name)
 {
-    char *end;
-    if (strtoul(name, &end, 10) == geteuid() && !*end)
-        return true;
-    FILE *users = fopen("/etc/passwd", "re");
-    if (!users)
-        return false;
-    const struct passwd *user;
-    while ((user = fgetpwent(users)) && strcmp(user->pw_name, name) != 0)
-        continue;
-    bool own = user && user->pw_uid == geteuid();
-    fclose(users);
-    return own;
+    struct job_user user;
+    return !job_user_find(name, "/", &user, &(struct error){0}) && user.uid == geteuid();
 }
 
 static int find_granted_id(const char *path, uint32_t *id, struct error *error)

@@ -171,6 +171,22 @@ teardown() {
     assert_refused launch
 }
 
+@test "an unknown letter among others is named, and not the flag before it" {
+    run --separate-stderr csbx list --quiet -zq
+    assert_refused "unknown flag -z"
+    run --separate-stderr csbx list --help=all
+    assert_refused "unknown flag --help=all"
+}
+
+@test "output that cannot be written is an error that says so" {
+    print_to_full_disk() { csbx "$@" >/dev/full; }
+    for words in --version --help features "do --help" "run --help" list; do
+        # shellcheck disable=SC2086 # a list of words
+        run --separate-stderr print_to_full_disk $words
+        assert_refused "standard output: no space left"
+    done
+}
+
 @test "a flag without its value is named" {
     run --separate-stderr csbx run --bundle
     assert_refused --bundle

@@ -154,3 +154,12 @@ print(own.recv(99).decode().strip(), guest.wait())' \
         "$CSBX" --root "$STATE" exec --preserve-fds 1 "$ID" sh -c 'read -r word <&3; echo "<$word>" >&3' </dev/null
     assert_output "<hello> 0"
 }
+
+@test "--user reads the whole of a long number" {
+    start_container
+    run_inside --user "$(printf %040d:%040d 1000 7)" -- 'id -u; id -g'
+    assert_output 1000 7
+    run_inside --user "$(printf %040dx 0)" -- 'id -u'
+    assert_status 255
+    assert_contains "$stderr" "is not a number"
+}

@@ -438,3 +438,13 @@ has_stopped_under_runc() {
     create_container
     csbx start "$ID"
 }
+
+@test "events fails if it cannot watch the container" {
+    configure '.linux.resources.pids.limit = 50'
+    create_container
+    # shellcheck disable=SC2034 # for csbx()
+    local LAUNCHER=(strace -o /dev/null -e inject=pidfd_open:error=EMFILE)
+    run --separate-stderr csbx events "$ID"
+    assert_status 1
+    assert_contains "$stderr" "too many open files"
+}

@@ -1,7 +1,6 @@
 #include "runtime/broker/egress/flow.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 

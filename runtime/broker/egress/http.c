@@ -189,17 +189,18 @@ static const char *read_field(struct reader line, struct head *head)
     return NULL;
 }
 
-/* Up to an empty line. `available` is how many bytes there were at the start of the message. */
-static struct finding read_fields(struct reader bytes, size_t available, struct head *head)
+/* Up to an empty line. `read_line` is for the first, and the others are fields. */
+static struct finding read_lines(struct reader bytes, struct head *head,
+                                 const char *(*read_line)(struct reader line, struct head *head))
 {
-    for (;;) {
+    for (size_t available = bytes.size;; read_line = read_field) {
         struct reader line;
         int taken = take_line(&bytes, &line);
         if (taken <= 0)
             return FINDING_FAULT(taken ? MALFORMED : NULL);
         if (!line.size)
             return (struct finding){.size = available - bytes.size};
-        const char *fault = read_field(line, head);
+        const char *fault = read_line(line, head);
         if (fault)
             return FINDING_FAULT(fault);
     }
@@ -207,18 +208,11 @@ static struct finding read_fields(struct reader bytes, size_t available, struct 
 
 static struct finding read_head(struct http_client *client, struct reader bytes)
 {
-    size_t available = bytes.size;
     struct head head = {0};
-    struct reader line;
-    int taken = take_line(&bytes, &line);
-    if (taken <= 0)
-        return FINDING_FAULT(taken ? MALFORMED : NULL);
-    if (!line.size)
-        return (struct finding){.size = available - bytes.size};
-    const char *fault = read_request_line(line, &head);
-    struct finding fields = fault ? FINDING_FAULT(fault) : read_fields(bytes, available, &head);
-    if (!fields.size)
-        return fields;
+    struct finding lines = read_lines(bytes, &head, read_request_line);
+    /* An empty line may come before a request. */
+    if (lines.size <= strlen("\r\n"))
+        return lines;
 
     head.host.port = 0;
     struct finding finding = head.target.name[0] ? head.target : head.host;
@@ -235,7 +229,7 @@ static struct finding read_head(struct http_client *client, struct reader bytes)
         client->stage = HTTP_TUNNEL;
     else
         client->stage = head.websocket ? HTTP_UPGRADING : HTTP_HEAD;
-    finding.size = fields.size;
+    finding.size = lines.size;
     return finding;
 }
 
@@ -263,7 +257,7 @@ static struct finding read_trailers(struct http_client *client, struct reader by
 {
     /* As if the fields that count had been seen, so that a repeat is a fault. */
     struct head head = {.host.name = "seen", .chunked = true};
-    struct finding finding = read_fields(bytes, bytes.size, &head);
+    struct finding finding = read_lines(bytes, &head, read_field);
     if (finding.size)
         client->stage = HTTP_HEAD;
     return finding;

@@ -1,4 +1,4 @@
-/* What /etc/resolv.conf and /etc/hosts say. They are read once, before a guest could change them. */
+/* What /etc/resolv.conf and /etc/hosts say. A guest may have written them. */
 #pragma once
 
 #include "runtime/broker/egress/dns.h"
