@@ -332,3 +332,10 @@ TEST(a_process_reads_its_own_memory_as_a_file)
     CHECK_STR(copy, own);
     CHECK_ERRNO(pread(fd, copy, 1, (off_t)bad_address), EIO);
 }
+
+TEST(only_the_top_of_proc_has_the_folders_of_processes)
+{
+    CHECK_OK(access("/proc/1", F_OK));
+    CHECK_ERRNO(access("/proc/sysvipc/1", F_OK), ENOENT);
+    CHECK_ERRNO(access("/proc/tty/1", F_OK), ENOENT);
+}

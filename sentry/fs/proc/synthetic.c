@@ -138,7 +138,7 @@ static int name_to_number(const char *name)
 static bool find_child(struct synthetic_scan *scan)
 {
     const struct synthetic_key *key = &scan->dir->key;
-    int number = key->entry->find ? name_to_number(scan->wanted) : -1;
+    int number = key->entry->find && !*scan->dir->prefix ? name_to_number(scan->wanted) : -1;
     if (number >= 0) {
         scan->found = *key;
         return key->entry->find(number, &scan->found);
