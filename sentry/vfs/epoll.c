@@ -8,7 +8,7 @@
 
 /* The most sets in a chain of sets that watch each other. It bounds the recursion of polling and waking. */
 #define MOST_NESTING 5
-/* The most edges that a check of the nesting follows, which also bounds the ways for a wake-up to spread. */
+/* The most edges that a check of the nesting follows. */
 #define MOST_NESTING_STEPS 4096
 #define MOST_EVENTS_PER_CALL 1024
 #define MODE_FLAGS (EPOLLET | EPOLLONESHOT | EPOLLWAKEUP | EPOLLEXCLUSIVE)
@@ -18,6 +18,7 @@ struct epoll {
     struct list items;
     struct list candidates; /* items that may be ready */
     struct wait_queue queue;
+    uint64_t woken_in; /* the last round of wake_set() */
 };
 
 struct item {
@@ -59,6 +60,20 @@ static void target_closed(struct file_dependent *dependent)
     item_destroy(container_of(dependent, struct item, dependent));
 }
 
+/* The ways from one set up to another multiply with each level, so a wake-up takes only the first. */
+static void wake_set(struct epoll *set)
+{
+    static uint64_t round;
+    static unsigned depth;
+    round += !depth;
+    if (set->woken_in == round)
+        return;
+    set->woken_in = round;
+    depth++;
+    wait_queue_wake(&set->queue, EVENTS_READABLE);
+    depth--;
+}
+
 static void item_wake(struct waiter *waiter, uint32_t events)
 {
     struct item *item = container_of(waiter, struct item, waiter);
@@ -66,7 +81,7 @@ static void item_wake(struct waiter *waiter, uint32_t events)
         return;
     if (list_empty(&item->candidate_link))
         list_append(&item->set->candidates, &item->candidate_link);
-    wait_queue_wake(&item->set->queue, EVENTS_READABLE);
+    wake_set(item->set);
 }
 
 static uint32_t item_poll(struct caller *caller, const struct item *item)
