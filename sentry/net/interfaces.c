@@ -68,7 +68,7 @@ const struct net_interface *interface_by_name(const char *name)
     return NULL;
 }
 
-const struct net_address *interfaces_find_address(const struct ip_address *address)
+static const struct net_address *find_address(const struct ip_address *address)
 {
     for (size_t i = 0, count = interfaces_layout()->address_count; i < count; i++)
         if (ip_address_equal(&layout.addresses[i].prefix.address, address))
@@ -76,34 +76,20 @@ const struct net_address *interfaces_find_address(const struct ip_address *addre
     return NULL;
 }
 
-static bool prefix_contains(const struct tcpip_prefix *prefix, const struct ip_address *address)
-{
-    bool v4 = ip_address_is_v4(address);
-    size_t bits = prefix->length + (v4 ? 8U * IP_V4_OFFSET : 0);
-    return v4 == ip_address_is_v4(&prefix->address) &&
-           ip_address_starts_alike(&prefix->address, address, bits);
-}
-
-static bool is_better(const struct tcpip_route *route, const struct tcpip_route *than)
-{
-    if (route->destination.length != than->destination.length)
-        return route->destination.length > than->destination.length;
-    return route->metric < than->metric;
-}
-
 const struct net_route *interfaces_find_route(const struct ip_address *destination)
 {
     const struct net_route *best = NULL;
     for (size_t i = 0, count = interfaces_layout()->route_count; i < count; i++) {
         const struct net_route *route = &layout.routes[i];
-        if (prefix_contains(&route->route.destination, destination) &&
-            (!best || is_better(&route->route, &best->route)))
+        if (tcpip_prefix_contains(&route->route.destination, destination) &&
+            (!best || tcpip_route_is_better(&route->route, &best->route)))
             best = route;
     }
     return best;
 }
 
-const struct net_interface *interface_outward(void)
+/* The first that is not the loopback, to which the link's traffic is put down. */
+static const struct net_interface *interface_outward(void)
 {
     for (size_t i = 0, count = interfaces_layout()->address_count; i < count; i++)
         if (layout.addresses[i].interface != LOOPBACK_INDEX)
@@ -113,7 +99,7 @@ const struct net_interface *interface_outward(void)
 
 bool interfaces_is_local(const struct ip_address *address)
 {
-    return ip_address_is_loopback(address) || interfaces_find_address(address);
+    return ip_address_is_loopback(address) || find_address(address);
 }
 
 uint32_t prefix_mask(const struct tcpip_prefix *prefix)
@@ -148,7 +134,7 @@ uint32_t interfaces_index_for(const struct ip_address *address)
 {
     if (ip_address_is_loopback(address))
         return LOOPBACK_INDEX;
-    const struct net_address *own = interfaces_find_address(address);
+    const struct net_address *own = find_address(address);
     if (own)
         return own->interface;
     const struct net_interface *outward = interface_outward();

@@ -32,10 +32,7 @@ void interfaces_set(const struct net_layout *outside);
 /* NULL if there is none. */
 const struct net_interface *interface_by_index(uint32_t index);
 const struct net_interface *interface_by_name(const char *name);
-const struct net_address *interfaces_find_address(const struct ip_address *address);
 const struct net_route *interfaces_find_route(const struct ip_address *destination);
-/* The first that is not the loopback, to which the link's traffic is put down. */
-const struct net_interface *interface_outward(void);
 
 bool interfaces_is_local(const struct ip_address *address);
 bool interfaces_is_broadcast(const struct ip_address *address);

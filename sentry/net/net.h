@@ -16,12 +16,15 @@ bool net_is_drained(void);
 
 struct net_proc_file {
     const char *name;
-    void (*show)(struct buffer *out);
+    void (*show)(struct buffer *out); /* NULL for a list of the sockets of one kind */
+    int family, protocol;
 };
 
 /* All read-only, and ended by a NULL name: /proc/net, and /proc/sys/net (as in "core/somaxconn"). */
 extern const struct net_proc_file net_proc_files[];
 extern const struct net_proc_file net_sysctl_files[];
+
+void net_proc_file_show(const struct net_proc_file *file, struct buffer *out);
 
 /* For /sys/class/net. The name of the interface at `position`, counted from 0, or NULL after the last. */
 const char *net_interface_name(size_t position);

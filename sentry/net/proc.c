@@ -104,25 +104,33 @@ static void show_link_counters(struct buffer *out)
 }
 
 const struct net_proc_file net_proc_files[] = {
-    {"csbx_packet", show_link_counters},
-    {"dev", show_devices},
-    {"icmp", proc_show_icmp},
-    {"icmp6", proc_show_icmp6},
-    {"if_inet6", show_v6_addresses},
-    {"ipv6_route", show_v6_routes},
-    {"packet", show_packet_sockets},
-    {"raw", proc_show_raw},
-    {"raw6", proc_show_raw},
-    {"route", show_routes},
-    {"snmp", proc_show_snmp},
-    {"sockstat", proc_show_sockstat},
-    {"tcp", proc_show_tcp},
-    {"tcp6", proc_show_tcp6},
-    {"udp", proc_show_udp},
-    {"udp6", proc_show_udp6},
-    {"unix", proc_show_unix},
+    {"csbx_packet", .show = show_link_counters},
+    {"dev", .show = show_devices},
+    {"icmp", NULL, AF_INET, IPPROTO_ICMP},
+    {"icmp6", NULL, AF_INET6, IPPROTO_ICMPV6},
+    {"if_inet6", .show = show_v6_addresses},
+    {"ipv6_route", .show = show_v6_routes},
+    {"packet", .show = show_packet_sockets},
+    {"raw", NULL, AF_INET, IPPROTO_RAW},
+    {"raw6", NULL, AF_INET6, IPPROTO_RAW},
+    {"route", .show = show_routes},
+    {"snmp", .show = proc_show_snmp},
+    {"sockstat", .show = proc_show_sockstat},
+    {"tcp", NULL, AF_INET, IPPROTO_TCP},
+    {"tcp6", NULL, AF_INET6, IPPROTO_TCP},
+    {"udp", NULL, AF_INET, IPPROTO_UDP},
+    {"udp6", NULL, AF_INET6, IPPROTO_UDP},
+    {"unix", .show = proc_show_unix},
     {0},
 };
+
+void net_proc_file_show(const struct net_proc_file *file, struct buffer *out)
+{
+    if (file->show)
+        file->show(out);
+    else
+        proc_show_inet(out, file->family, file->protocol);
+}
 
 #define SYSCTLS(X) \
     X(optmem_max, "core/", "%d", SOCKET_MOST_CONTROL) \
@@ -145,7 +153,7 @@ const struct net_proc_file net_proc_files[] = {
 SYSCTLS(X)
 #undef X
 
-#define X(name, folder, ...) {folder #name, show_##name},
+#define X(name, folder, ...) {folder #name, .show = show_##name},
 const struct net_proc_file net_sysctl_files[] = {SYSCTLS(X){0}};
 #undef X
 

@@ -53,7 +53,7 @@ static void put_datagram_row(struct buffer *out, struct socket *socket, unsigned
     buffer_printf(out, " %" PRIu64 "\n", udp->drops);
 }
 
-static void show_inet(struct buffer *out, int family, int protocol)
+void proc_show_inet(struct buffer *out, int family, int protocol)
 {
     bool tcp = protocol == IPPROTO_TCP;
     int width = family == AF_INET ? 13 : 37;
@@ -64,41 +64,6 @@ static void show_inet(struct buffer *out, int family, int protocol)
     list_for_each (socket, &socket_list, struct socket, link)
         if (socket->family == family && socket->protocol == protocol && inet_from(socket)->port)
             (tcp ? put_tcp_row : put_datagram_row)(out, socket, row++);
-}
-
-void proc_show_tcp(struct buffer *out)
-{
-    show_inet(out, AF_INET, IPPROTO_TCP);
-}
-
-void proc_show_tcp6(struct buffer *out)
-{
-    show_inet(out, AF_INET6, IPPROTO_TCP);
-}
-
-void proc_show_udp(struct buffer *out)
-{
-    show_inet(out, AF_INET, IPPROTO_UDP);
-}
-
-void proc_show_udp6(struct buffer *out)
-{
-    show_inet(out, AF_INET6, IPPROTO_UDP);
-}
-
-void proc_show_icmp(struct buffer *out)
-{
-    show_inet(out, AF_INET, IPPROTO_ICMP);
-}
-
-void proc_show_icmp6(struct buffer *out)
-{
-    show_inet(out, AF_INET6, IPPROTO_ICMPV6);
-}
-
-void proc_show_raw(struct buffer *out)
-{
-    show_inet(out, AF_INET, IPPROTO_RAW);
 }
 
 /* The NUL bytes of an abstract name show as "@". */

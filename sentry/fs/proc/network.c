@@ -12,7 +12,7 @@
 
 static int show_net_file(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
-    net_proc_files[key->item].show(out);
+    net_proc_file_show(&net_proc_files[key->item], out);
     return 0;
 }
 
@@ -26,7 +26,7 @@ void proc_offer_net_files(struct synthetic_scan *scan, struct synthetic_key chil
 
 static int show_fixed_setting(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
-    net_sysctl_files[key->item].show(out);
+    net_proc_file_show(&net_sysctl_files[key->item], out);
     return 0;
 }
 

@@ -5,7 +5,7 @@
 
 #define PATH_LIFETIME (600 * SECOND)
 
-static bool prefix_contains(const struct tcpip_prefix *prefix, const struct ip_address *address)
+bool tcpip_prefix_contains(const struct tcpip_prefix *prefix, const struct ip_address *address)
 {
     bool v4 = ip_address_is_v4(address);
     if (v4 != ip_address_is_v4(&prefix->address))
@@ -29,7 +29,8 @@ bool tcpip_is_broadcast(const struct tcpip *stack, const struct ip_address *addr
     uint32_t number = reader_be32(&READER_INIT(address->bytes + IP_V4_OFFSET, 4));
     for (size_t i = 0; i < stack->config.address_count; i++) {
         const struct tcpip_prefix *own = &stack->config.addresses[i];
-        if (own->length < 31 && (uint32_t)(~number << own->length) == 0 && prefix_contains(own, address))
+        if (own->length < 31 && (uint32_t)(~number << own->length) == 0 &&
+            tcpip_prefix_contains(own, address))
             return true;
     }
     return number == UINT32_MAX;
@@ -46,7 +47,7 @@ bool ip_is_peer(const struct tcpip *stack, const struct ip_address *address)
            !tcpip_is_local(stack, address);
 }
 
-static bool route_is_better(const struct tcpip_route *route, const struct tcpip_route *than)
+bool tcpip_route_is_better(const struct tcpip_route *route, const struct tcpip_route *than)
 {
     if (route->destination.length != than->destination.length)
         return route->destination.length > than->destination.length;
@@ -61,7 +62,8 @@ int ip_next_hop(const struct tcpip *stack, const struct ip_address *destination,
     const struct tcpip_route *best = NULL;
     for (size_t i = 0; i < stack->config.route_count; i++) {
         const struct tcpip_route *route = &stack->config.routes[i];
-        if (prefix_contains(&route->destination, destination) && (!best || route_is_better(route, best)))
+        if (tcpip_prefix_contains(&route->destination, destination) &&
+            (!best || tcpip_route_is_better(route, best)))
             best = route;
     }
     if (!best)
@@ -80,7 +82,7 @@ static int source_score(const struct tcpip_prefix *own, const struct ip_address 
     bool link_local = ip_address_is_link_local(&own->address);
     if (ip_address_is_v4(&own->address) != ip_address_is_v4(destination) || (link_local && !link_scope))
         return 0;
-    return 1 + 2 * (link_local == link_scope) + prefix_contains(own, next_hop);
+    return 1 + 2 * (link_local == link_scope) + tcpip_prefix_contains(own, next_hop);
 }
 
 int ip_best_source(const struct tcpip *stack, const struct ip_address *destination,

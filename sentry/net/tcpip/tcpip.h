@@ -43,6 +43,9 @@ struct tcpip_route {
     uint32_t metric;
 };
 
+bool tcpip_prefix_contains(const struct tcpip_prefix *prefix, const struct ip_address *address);
+bool tcpip_route_is_better(const struct tcpip_route *route, const struct tcpip_route *than);
+
 /* A UDP datagram, or an ICMP echo message, whose identifier stands as the port at both ends. */
 struct tcpip_datagram {
     struct ip_endpoint local, remote;
