@@ -9,6 +9,16 @@
 static struct audit_channel channel;
 static uint64_t most_output;
 
+/* Adds the time and the pid. */
+static void audit_send(const struct caller *caller, struct audit_record record)
+{
+    if (!channel.ring || (!trail.logging && !record.rule))
+        return;
+    record.pid = caller ? caller->pid : 0;
+    record.time = clock_read(CLOCK_REALTIME);
+    audit_ring_append(&channel, &record);
+}
+
 /*
  * Until a process has run something, it is the sentry that reads /etc/passwd and searches PATH in its name.
  * One refusal of that search is enough, and more could fill the ring while the broker still waits for the
@@ -33,15 +43,6 @@ void audit_start(const struct audit_channel *given, const struct policy *policy)
     most_output = policy->ceilings.output ?: UINT64_MAX;
     trail.logging = policy->audit;
     trail.send = send_for_vfs;
-}
-
-void audit_send(const struct caller *caller, struct audit_record record)
-{
-    if (!channel.ring || (!trail.logging && !record.rule))
-        return;
-    record.pid = caller ? caller->pid : 0;
-    record.time = clock_read(CLOCK_REALTIME);
-    audit_ring_append(&channel, &record);
 }
 
 void audit_refusal(const struct caller *caller, enum audit_rule rule, enum audit_action action,

@@ -10,9 +10,6 @@
 
 void audit_start(const struct audit_channel *channel, const struct policy *policy);
 
-/* Adds the time and the pid. */
-void audit_send(const struct caller *caller, struct audit_record record);
-
 /* For example (AUDIT_DENY_SYSCALL, AUDIT_CALL, "ptrace", NULL). */
 void audit_refusal(const struct caller *caller, enum audit_rule rule, enum audit_action action,
                    const char *subject, const char *detail);

@@ -162,8 +162,7 @@ static long ioctl_own(struct task *task, struct file *file, unsigned request, gu
         return err ? err
                    : task_write(task, argument, &(int){(int)(file->inode->size - file->offset)}, sizeof(int));
     }
-    long result = file->ops->ioctl ? file->ops->ioctl(&task->caller, file, request, argument) : -ENOTTY;
-    return result == -EAGAIN && file->queue ? task_wait_file(task, file, EVENTS_ALL, -ERESTARTSYS) : result;
+    return file->ops->ioctl ? file->ops->ioctl(&task->caller, file, request, argument) : -ENOTTY;
 }
 
 long sys_ioctl(struct task *task, const struct call *call)

@@ -12,7 +12,6 @@
 
 /* Linux's own codes for an interrupted call. Guests never see them. */
 #define ERESTARTSYS 512    /* restart, unless a handler without SA_RESTART runs */
-#define ERESTARTNOINTR 513 /* always restart */
 #define ERESTARTNOHAND 514 /* restart, unless any handler runs */
 
 /* The kernel's O_LARGEFILE, which the C library defines as 0. */
@@ -40,7 +39,7 @@ struct file_ops {
      * The present readiness, as an epoll mask. NULL for a file that is always ready and that epoll refuses.
      */
     uint32_t (*poll)(struct caller *caller, struct file *file);
-    /* Returns -ENOTTY for a request that it does not know. -EAGAIN parks the caller until any wake-up. */
+    /* Returns -ENOTTY for a request that it does not know. */
     long (*ioctl)(struct caller *caller, struct file *file, unsigned request, guest_address argument);
     /* The fcntl commands that belong to one kind of file: pipe sizes and seals. */
     long (*control)(struct caller *caller, struct file *file, int command, uint64_t argument);

@@ -8,7 +8,6 @@
 
 int procfs_create(struct dentry **root);
 int sysfs_create(struct dentry **root);
-/* An empty, read-only folder. */
 int cgroupfs_create(struct dentry **root);
 
 /* The process whose /proc/PID folder `file` is, which serves as a pidfd. NULL for any other file, or none. */

@@ -118,7 +118,6 @@ static int jump_to_root(const struct synthetic_key *key, struct path *out)
     return jump_to_file(task ? task->caller.fs->root : NULL, out);
 }
 
-/* What the folders of processes and of threads both have. */
 /* What reaches the disk is the sentry's doing, and cannot be told apart by guest. */
 static int show_io(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
@@ -130,6 +129,7 @@ static int show_io(struct caller *caller, const struct synthetic_key *key, struc
     return 0;
 }
 
+/* What the folders of processes and of threads both have. */
 static const struct synthetic_entry task_entries[] = {
     {"auxv", S_IFREG | 0400, .private = true, .show = proc_show_auxv},
     {"cgroup", SYNTHETIC_FILE, .text = "0::/\n"},
