@@ -12,9 +12,7 @@
 /* A thread has a stop and an exit outstanding at most. The pages of this are touched only if it fills. */
 #define MOST_EVENTS (1 << 17)
 #define MOST_UNCLAIMED 4096
-/*
- * How long a thread may keep the sentry waiting. Only one that tampers with an injected call takes this long.
- */
+/* How long a thread may keep the sentry waiting, as only one that tampers with an injected call does. */
 #define PATIENCE (20 * SECOND)
 
 struct event {
@@ -66,9 +64,11 @@ static bool collect_one(void)
         return false;
     pid_t whose = wants_exits && *wants_exits ? look_at_next() : -1;
     pid_t tid = whose ? waitpid(whose, &status, __WALL | WNOHANG) : 0;
-    if (tid > 0)
-        queue[queue_end++ % MOST_EVENTS] = (struct event){tid, status};
-    return tid > 0;
+    if (tid <= 0)
+        return false;
+    thread_note_event(tid, status);
+    queue[queue_end++ % MOST_EVENTS] = (struct event){tid, status};
+    return true;
 }
 
 /* All are collected before any is handled, or threads that stop again at once would starve the others. */

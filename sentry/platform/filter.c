@@ -18,13 +18,12 @@
 #define BY_ARGUMENTS UINT32_MAX
 /* A conditional jump skips at most 255 instructions. */
 #define MOST_SPANS_SKIPPED 128
+#define LIBRARY_ROOM (8 * MIB)
 
 /* Numbers that are treated alike, up to the next span's first. */
 struct span {
     uint32_t first, action;
 };
-
-#define LIBRARY_ROOM (8 * MIB)
 
 static uint32_t action_for(const struct platform_options *options, const struct call_policy *policy,
                            enum verdict verdict)
@@ -70,7 +69,7 @@ bool filter_may_notify(const struct platform_options *options, long number)
     return !policy->rules && policy->class != CALL_HOST;
 }
 
-/* Ends 32-bit calls, and leaves the number of any other for the instructions that follow. */
+/* Refuses 32-bit calls, and leaves the number of any other for the instructions that follow. */
 static void append_start(struct buffer *program)
 {
     const struct sock_filter start[] = {
@@ -163,6 +162,8 @@ int filter_export(scmp_filter_ctx filter, struct buffer *program)
 {
     /* A binary search over the call numbers, in place of a comparison with each. */
     seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
+    /* Otherwise every failure of the host's comes back as ECANCELED. */
+    seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
     AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
     int err = fd < 0 ? -errno : seccomp_export_bpf(filter, fd);
     if (!err && lseek(fd, 0, SEEK_SET))

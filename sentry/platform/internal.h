@@ -30,13 +30,16 @@ extern struct platform platform;
 
 /* thread.c */
 struct thread *thread_find(pid_t host_tid);
-void thread_register(struct thread *thread, pid_t host_tid);
+void thread_register(struct thread *thread, pid_t host_tid, pid_t host_pid);
 void thread_unregister(struct thread *thread);
 void thread_set_cloning(struct thread *thread, bool cloning);
 /* A call has arrived, and leaves the thread in `state`. */
 void thread_enter_call(struct thread *thread, const struct call *call, enum thread_state state);
-/* Returns false, and marks the thread lost, if the request fails: it can only mean that the thread was
- * killed. */
+/* The host has reported this event, which will be handled later. */
+void thread_note_event(pid_t host_tid, int status);
+/* Makes a request of a stopped tracee. If that fails, the tracee has been killed, or is now. */
+bool trace_or_kill(enum __ptrace_request request, pid_t host_tid, uintptr_t address, void *data);
+/* The same, and marks the thread lost if it fails. */
 bool thread_ptrace(struct thread *thread, enum __ptrace_request request, uintptr_t address, void *data);
 /* Lets a stopped thread run, with PTRACE_CONT or PTRACE_SYSCALL. Returns as thread_ptrace() does. */
 bool thread_resume(struct thread *thread, enum __ptrace_request request, int signal);
@@ -53,15 +56,12 @@ bool notify_add_fd(struct thread *thread, int fd, int number);
 
 /* events.c */
 int events_start(void (*handle)(pid_t host_tid, int status));
-/*
- * Waits for this thread's next stop, and keeps other events for later. Returns its status, or -1 if it died.
- */
+/* Waits for this thread's next stop, and keeps other events for later. Returns its status, or -1 if dead. */
 int events_await_stop(pid_t host_tid);
 /* Keeps the first stop of a thread that no parent has claimed yet, for events_await_stop(). */
 void events_hold_unclaimed(pid_t host_tid, int status);
 /* Kills those, once no parent is left that could claim them. */
 void events_kill_unclaimed(void);
-
 /* Waits until the thread has some event, and leaves that for later. Returns false at the deadline. */
 bool events_await_any(pid_t host_tid, int64_t deadline);
 

@@ -11,8 +11,7 @@
 #include "base/memory.h"
 #include "sentry/platform/internal.h"
 
-/* A received descriptor gets the lowest free number, and on the ptrace platform nothing else is ever that
- * low. */
+/* A received descriptor gets the lowest free number. On the ptrace platform nothing else is ever so low. */
 #define RECEIVED_FD 0
 
 /* Mirrors one host descriptor table. A thread without it maps by injection alone, which needs no records. */
@@ -118,7 +117,7 @@ void thread_revoke(struct thread *thread, int number)
 {
     if (thread->state != THREAD_NOTIFIED || !thread->loans)
         return;
-    if (number < GUEST_FD_LOAN_SOCKET)
+    if ((unsigned)number < GUEST_FD_LOAN_SOCKET)
         revoke_number(thread, number);
     revoke_number(thread, GUEST_FD_INJECTED);
 }

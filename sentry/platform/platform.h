@@ -46,8 +46,7 @@ int platform_seize_spawner(pid_t host_pid, struct error *error);
 /* Waits for its first clone, and takes the listener. */
 int platform_await_spawner(struct error *error);
 
-/* Makes a process that leads a session and is stopped in its execve. Adopt or kill it before the loop turns.
- */
+/* Makes a session's leader, stopped in its execve. Adopt or kill it before the loop turns. */
 int platform_spawn(struct newborn *newborn, struct error *error);
 /* The thread is then stopped in that call, and the `call` hook is not told. */
 void platform_adopt(struct thread *thread, const struct newborn *newborn);

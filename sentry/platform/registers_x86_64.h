@@ -14,8 +14,7 @@ void registers_set_result(registers *to, long result);
 void registers_finish_call(registers *to, long result);
 /* From after the instruction that made a call, makes the thread execute it again, for `call`. */
 void registers_repeat(registers *to, const struct call *call);
-/* From before that instruction, makes it look as if the call had been made and had given this restart code.
- */
+/* From before that instruction, makes it look as if the call had been made and given this restart code. */
 void registers_enter_call(registers *to, long result);
 guest_address registers_stack(const registers *from);
 void registers_set_stack(registers *to, guest_address stack);

@@ -19,27 +19,17 @@
 /* The argument of the spawner's clone that the host has no use for. */
 #define NOTE 5
 
-/* A process that missed a step must neither run on nor be waited for in vain. */
-static bool trace_or_kill(enum __ptrace_request request, pid_t pid, void *data)
-{
-    if (!ptrace(request, pid, 0, data))
-        return true;
-    if (errno != ESRCH)
-        kill(pid, SIGKILL);
-    return false;
-}
-
 /*
  * Waits until `pid` stops at the call with this number, and lets it pass every other stop. Notes a child that
  * it makes on the way. Returns false if it died.
  */
 static bool await_call(pid_t pid, long number, struct call *call, unsigned long *child)
 {
-    for (int status; (status = events_await_stop(pid)) >= 0; trace_or_kill(PTRACE_CONT, pid, NULL)) {
+    for (int status; (status = events_await_stop(pid)) >= 0; trace_or_kill(PTRACE_CONT, pid, 0, NULL)) {
         registers now;
         if (status >> 16 == PTRACE_EVENT_FORK)
-            trace_or_kill(PTRACE_GETEVENTMSG, pid, child);
-        if (status >> 16 != PTRACE_EVENT_SECCOMP || !trace_or_kill(PTRACE_GETREGS, pid, &now))
+            trace_or_kill(PTRACE_GETEVENTMSG, pid, 0, child);
+        if (status >> 16 != PTRACE_EVENT_SECCOMP || !trace_or_kill(PTRACE_GETREGS, pid, 0, &now))
             continue;
         *call = registers_call(&now);
         if (call->number == number)
@@ -78,21 +68,21 @@ int platform_await_spawner(struct error *error)
 static bool bring_to_exec(struct newborn *newborn)
 {
     const pid_t pid = newborn->host_pid;
-    const uint64_t no_signals = 0;
+    uint64_t no_signals = 0;
     struct call exec;
     siginfo_t info;
-    if (events_await_stop(pid) < 0 || ptrace(PTRACE_GETSIGINFO, pid, 0, &info))
+    if (events_await_stop(pid) < 0 || !trace_or_kill(PTRACE_GETSIGINFO, pid, 0, &info))
         return false;
     newborn->pid = info.si_pid;
-    return !ptrace(PTRACE_CONT, pid, 0, 0) && await_call(pid, SYS_execve, &exec, NULL) &&
-           !ptrace(PTRACE_SETSIGMASK, pid, sizeof(no_signals), &no_signals);
+    return trace_or_kill(PTRACE_CONT, pid, 0, NULL) && await_call(pid, SYS_execve, &exec, NULL) &&
+           trace_or_kill(PTRACE_SETSIGMASK, pid, sizeof(no_signals), &no_signals);
 }
 
 int platform_spawn(struct newborn *newborn, struct error *error)
 {
     struct call clone;
     unsigned long child = 0;
-    if (!platform.spawner || ptrace(PTRACE_CONT, platform.spawner, 0, 0) ||
+    if (!platform.spawner || !trace_or_kill(PTRACE_CONT, platform.spawner, 0, NULL) ||
         !await_call(platform.spawner, SYS_clone, &clone, &child))
         return error_set(error, ESRCH,
                          "cannot start a process: the container's csbx-spawner has been killed");
@@ -104,7 +94,7 @@ int platform_spawn(struct newborn *newborn, struct error *error)
 
 void platform_adopt(struct thread *thread, const struct newborn *newborn)
 {
-    thread_register(thread, newborn->host_pid);
+    thread_register(thread, newborn->host_pid, newborn->host_pid);
     loans_reset(thread);
     thread->state = THREAD_STOPPED;
     if (thread_ptrace(thread, PTRACE_GETREGS, 0, &thread->registers))

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "sentry/platform/fast/fast.h"
 #include "sentry/platform/internal.h"
@@ -17,8 +18,10 @@ static ssize_t copy_memory(struct guest_memory *memory, enum guest_direction dir
     ssize_t moved;
     if (fast_copy(thread, direction, local, ranges, count, &moved))
         return moved;
+    /* Only then can the tid have come to mean another process: see thread_note_event(). */
+    if (thread->state == THREAD_LOST)
+        return -EFAULT;
     platform.hooks->before_copy(local.iov_len);
-    /* The tid cannot come to mean another process: it is not free until the sentry has seen the exit. */
     pid_t tid = thread->host_tid;
     const struct iovec *remote = (const void *)ranges;
     moved = direction == TO_GUEST ? process_vm_writev(tid, &local, 1, remote, count, 0)
@@ -31,9 +34,10 @@ struct thread *thread_find(pid_t host_tid)
     return map_first(&platform.threads, hash_number((uint64_t)host_tid), struct thread, node);
 }
 
-void thread_register(struct thread *thread, pid_t host_tid)
+void thread_register(struct thread *thread, pid_t host_tid, pid_t host_pid)
 {
     thread->host_tid = host_tid;
+    thread->host_pid = host_pid;
     thread->memory.copy = copy_memory;
     list_init(&thread->held_link);
     map_insert(&platform.threads, &thread->node, hash_number((uint64_t)host_tid));
@@ -69,17 +73,37 @@ void thread_enter_call(struct thread *thread, const struct call *call, enum thre
     platform.hooks->call(thread, again);
 }
 
+/*
+ * An exit frees the tid, and a sibling's exec takes over the leader's. Neither a parked call nor a stop that
+ * is still in the queue may then act on it.
+ */
+void thread_note_event(pid_t host_tid, int status)
+{
+    struct thread *thread = thread_find(host_tid);
+    if (thread &&
+        (!WIFSTOPPED(status) || (status >> 16 == PTRACE_EVENT_EXEC && thread->exec_tid != host_tid)))
+        thread->state = THREAD_LOST;
+}
+
+bool trace_or_kill(enum __ptrace_request request, pid_t host_tid, uintptr_t address, void *data)
+{
+    if (!ptrace(request, host_tid, address, data))
+        return true;
+    /* Memory may be short, or the registers ones that no tracer may set. It would stay stopped for good. */
+    if (errno != ESRCH)
+        kill(host_tid, SIGKILL);
+    return false;
+}
+
 bool thread_ptrace(struct thread *thread, enum __ptrace_request request, uintptr_t address, void *data)
 {
+    if (thread->state == THREAD_LOST)
+        return false;
     /* Any stop uses up an interrupt, so a held thread needs another each time that it is let go. */
-    if (platform.holding && request == PTRACE_CONT && thread->state != THREAD_LOST)
+    if (platform.holding && request == PTRACE_CONT)
         ptrace(PTRACE_INTERRUPT, thread->host_tid, 0, NULL);
-    if (thread->state != THREAD_LOST && ptrace(request, thread->host_tid, address, data) < 0) {
-        /* A lost thread is expected to die, which one that met a shortage would not do by itself. */
-        if (errno == ENOMEM)
-            kill(thread->host_tid, SIGKILL);
+    if (!trace_or_kill(request, thread->host_tid, address, data))
         thread->state = THREAD_LOST;
-    }
     return thread->state != THREAD_LOST;
 }
 
@@ -163,6 +187,8 @@ static void run_on_host(struct thread *thread, const struct call *call, bool wat
     if (thread->rewritten && !thread_ptrace(thread, PTRACE_SETREGS, 0, &changed))
         return;
     thread_set_cloning(thread, is_clone(call));
+    if (call->number == SYS_execveat)
+        thread_find(thread->host_pid)->exec_tid = thread->host_tid;
     if (thread_resume(thread, watch_end ? PTRACE_SYSCALL : PTRACE_CONT, 0))
         thread->state = watch_end ? THREAD_REDIRECTED : THREAD_RUNNING;
 }
@@ -237,8 +263,7 @@ void thread_interrupt(struct thread *thread, long restart_code)
         wake_sleeper(thread, restart_code);
         return;
     }
-    /* The host acts on a restart code only on its way to a signal or a stop; otherwise the guest would see
-     * it. */
+    /* The host acts on a restart code only on its way to a signal or a stop. Else the guest would get it. */
     if (thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL)) {
         thread->state = THREAD_INTERRUPTED;
         notify_reply(thread, restart_code);

@@ -32,7 +32,7 @@ enum thread_state {
     THREAD_WAKING,      /* being brought out of that sleep to receive `result` */
     THREAD_INTERRUPTED, /* left its call for a signal, and may come back to it */
     THREAD_REDIRECTED,  /* running a host call whose end the sentry waits for */
-    THREAD_LOST,        /* died in the middle of something; its exit is yet to be reported */
+    THREAD_LOST,        /* dead or dying; its exit is yet to be reported */
 };
 
 #define THREAD_SCRATCH_BYTES 256
@@ -49,10 +49,11 @@ struct thread {
     pid_t host_tid; /* in the sentry's pid namespace */
     struct call call;
     struct guest_memory memory;
-    guest_address
-        scratch; /* guest memory that the program does not use, for the arguments of injected calls */
+    guest_address scratch; /* memory that the program does not use, for injected calls' arguments */
 
     struct map_node node;
+    pid_t host_pid; /* its leader's tid */
+    pid_t exec_tid; /* of a leader: the thread of its process that last began an exec */
     enum thread_state state;
     uint64_t notification;
     struct user_regs_struct registers; /* as the call found them, if it stopped */

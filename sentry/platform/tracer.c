@@ -1,7 +1,4 @@
-/*
- * What each ptrace event means. There are no stops at ordinary system calls, only at those the filter picks.
- */
-#include <errno.h>
+/* What each ptrace event means. Of the system calls, only those that the filter picks cause a stop. */
 #include <sched.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -76,9 +73,7 @@ static bool is_in_interrupted_call(const struct thread *thread, const registers 
            is_restart_code(registers_result(now));
 }
 
-/*
- * Decides what becomes of the call that the thread is in, if any, now that it is to take `signal` (or none).
- */
+/* Decides what becomes of the thread's call, if it is in one, now that it is to take `signal` (or none). */
 static void settle_call(struct thread *thread, int signal)
 {
     registers now = {0};
@@ -165,17 +160,17 @@ static void adopt_child(struct thread *parent, pid_t host_tid)
     /* At a ptrace event the siginfo has the thread's tid as it sees it itself. */
     siginfo_t info;
     int status = events_await_stop(host_tid);
-    if (status < 0 || ptrace(PTRACE_GETSIGINFO, host_tid, 0, &info))
+    if (status < 0 || !trace_or_kill(PTRACE_GETSIGINFO, host_tid, 0, &info))
         return;
     struct thread *child = platform.hooks->cloned(parent, info.si_pid, host_tid);
     if (!child) {
         kill(host_tid, SIGKILL);
         return;
     }
-    thread_register(child, host_tid);
+    uint64_t flags = parent->call.number == SYS_clone ? parent->call.arg[0] : 0;
+    thread_register(child, host_tid, flags & CLONE_THREAD ? parent->host_pid : host_tid);
     child->scratch = parent->scratch;
     placement_inherit(child, parent);
-    uint64_t flags = parent->call.number == SYS_clone ? parent->call.arg[0] : 0;
     loans_inherit(child, parent, flags & CLONE_FILES);
     fast_inherit(child, parent, flags & CLONE_VM || parent->call.number == SYS_vfork);
     if (!(flags & CLONE_THREAD))
@@ -194,7 +189,7 @@ static void on_clone(struct thread *parent)
     resume(parent, 0);
 }
 
-static void on_exit_event(struct thread *thread, int status)
+static void end_thread(struct thread *thread, int status)
 {
     thread->state = THREAD_LOST;
     thread_set_cloning(thread, false);
@@ -204,19 +199,32 @@ static void on_exit_event(struct thread *thread, int status)
     platform.hooks->exited(thread, status);
 }
 
-/* The event comes under the leader's tid, which the thread that called exec has taken over. */
+/* The thread that has taken over this leader's tid in an exec, or NULL. Its own tid is never reported again.
+ */
+static struct thread *find_heir(const struct thread *leader)
+{
+    struct thread *heir = thread_find(leader->exec_tid);
+    return heir && heir != leader && heir->host_pid == leader->host_tid ? heir : NULL;
+}
+
+/* A leader's exit is reported after all its threads'. One that is left was killed before its exec's event. */
+static void on_exit_event(struct thread *thread, int status)
+{
+    struct thread *heir = find_heir(thread);
+    end_thread(thread, status);
+    if (heir)
+        end_thread(heir, status);
+}
+
+/* The event comes under the leader's tid, whichever thread called exec. */
 static void on_exec(struct thread *leader)
 {
-    unsigned long former_tid;
     pid_t tid = leader->host_tid;
-    struct thread *thread =
-        ptrace(PTRACE_GETEVENTMSG, tid, 0, &former_tid) ? NULL : thread_find((pid_t)former_tid);
-    if (!thread)
-        return;
+    struct thread *thread = find_heir(leader) ?: leader;
     if (thread != leader) {
-        on_exit_event(leader, 0);
+        end_thread(leader, 0);
         thread_unregister(thread);
-        thread_register(thread, tid);
+        thread_register(thread, tid, tid);
     }
     list_remove(&thread->held_link);
     fast_release(thread);

@@ -189,3 +189,32 @@ TEST(a_program_needs_execute_permission_but_not_read)
     CHECK_ERRNO(try_exec("closed", WORDS("name")), EACCES);
     CHECK_STR(arguments_seen("open", WORDS("name")), "[name]");
 }
+
+PROGRAM(idle_after_exec)
+{
+    idle();
+}
+
+static struct pipe about_to_exec;
+
+static void exec_and_idle(void)
+{
+    post(about_to_exec);
+    EXEC(SELF, idle_after_exec);
+}
+
+/* The thread takes over the leader's id in the middle of its exec, and nothing tells of its own id again. */
+TEST(a_process_that_is_killed_while_a_second_thread_execs_lets_go_of_its_files)
+{
+    about_to_exec = make_pipe(0);
+    for (int round = 0; round < 200; round++) {
+        struct pipe held = make_pipe(0);
+        pid_t child = SPAWN(start_thread(exec_and_idle); idle());
+        CHECK_OK(close(held.writer));
+        await(about_to_exec);
+        CHECK_OK(usleep(5 * round));
+        kill_and_reap(child);
+        await_events(held.reader, POLLHUP);
+        CHECK_OK(close(held.reader));
+    }
+}
