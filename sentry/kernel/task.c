@@ -196,7 +196,8 @@ void task_exit(struct task *task, int wait_status)
     free_task(task);
 }
 
-bool task_may_inspect(const struct task *task, const struct process *target)
+static bool has_ptrace_access(const struct task *task, const struct process *target, uid_t user, gid_t group,
+                              uint64_t capabilities)
 {
     const struct creds *own = &task->caller.creds, *theirs = process_creds(target);
     /* Until its first exec a process from the spawner runs csbx's own code. */
@@ -204,6 +205,18 @@ bool task_may_inspect(const struct task *task, const struct process *target)
         return false;
     if (task->process == target || creds_capable(own, CAP_SYS_PTRACE))
         return true;
-    return target->dumpable && ids_are_all(&theirs->user, own->user.filesystem) &&
-           ids_are_all(&theirs->group, own->group.filesystem) && !(theirs->permitted & ~own->effective);
+    return target->dumpable && ids_are_all(&theirs->user, user) && ids_are_all(&theirs->group, group) &&
+           !(theirs->permitted & ~capabilities);
+}
+
+bool task_may_inspect(const struct task *task, const struct process *target)
+{
+    const struct creds *own = &task->caller.creds;
+    return has_ptrace_access(task, target, own->user.filesystem, own->group.filesystem, own->effective);
+}
+
+bool task_may_attach(const struct task *task, const struct process *target)
+{
+    const struct creds *own = &task->caller.creds;
+    return has_ptrace_access(task, target, own->user.real, own->group.real, own->permitted);
 }

@@ -166,5 +166,7 @@ struct controlling_terminal *process_terminal(const struct process *process);
 struct process *process_group_member(pid_t group);
 bool process_group_is_orphaned(pid_t group);
 
-/* May `task` look into `target` (its memory, descriptors and links in /proc)? Linux's ptrace access check. */
+/* Linux's ptrace access check, by the file system ids: for the memory, descriptors and links in /proc. */
 bool task_may_inspect(const struct task *task, const struct process *target);
+/* The same by the real ids, for the calls that reach into another process. */
+bool task_may_attach(const struct task *task, const struct process *target);

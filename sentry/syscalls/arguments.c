@@ -17,6 +17,9 @@ int guest_path_read(struct task *task, int dirfd, guest_address text, unsigned f
     const struct file *start = task_any_file(task, dirfd);
     if (!start)
         return -EBADF;
+    /* The walk of a lone "/" would take no step, and so not notice. */
+    if (*out->text == '/' && !S_ISDIR(start->inode->mode))
+        return -ENOTDIR;
     out->location.start = &start->path;
     return 0;
 }
@@ -33,16 +36,22 @@ int guest_path_find(struct task *task, int dirfd, guest_address text, int at_fla
     return err ? err : walk(&task->caller, &path.location, out);
 }
 
-static int finish_buffers(struct task *task, size_t count, struct guest_buffers *out)
+static void limit_buffers(struct task *task, size_t count, struct guest_buffers *out)
 {
     size_t total = 0;
     for (struct guest_range *range = out->ranges; range < out->ranges + count; range++) {
-        if (range->size > MACHINE_ADDRESS_END || range->start > MACHINE_ADDRESS_END - range->size)
-            return -EFAULT;
         range->size = MIN(range->size, IO_MOST_BYTES - total);
         total += range->size;
     }
     out->io = io_for_guest(task->caller.memory, out->ranges, count);
+}
+
+static int finish_buffers(struct task *task, size_t count, struct guest_buffers *out)
+{
+    for (const struct guest_range *range = out->ranges; range < out->ranges + count; range++)
+        if (range->size > MACHINE_ADDRESS_END || range->start > MACHINE_ADDRESS_END - range->size)
+            return -EFAULT;
+    limit_buffers(task, count, out);
     return 0;
 }
 
@@ -52,7 +61,7 @@ int guest_buffers_single(struct task *task, guest_address start, uint64_t size, 
     return finish_buffers(task, 1, out);
 }
 
-int guest_buffers_vector(struct task *task, guest_address vector, uint64_t count, struct guest_buffers *out)
+static int read_vector(struct task *task, guest_address vector, uint64_t count, struct guest_buffers *out)
 {
     if (count > IOV_MAX)
         return -EINVAL;
@@ -61,7 +70,24 @@ int guest_buffers_vector(struct task *task, guest_address vector, uint64_t count
     for (size_t i = 0; i < count; i++)
         if (out->ranges[i].size > SSIZE_MAX)
             return -EINVAL;
-    return finish_buffers(task, count, out);
+    return 0;
+}
+
+int guest_buffers_vector(struct task *task, guest_address vector, uint64_t count, struct guest_buffers *out)
+{
+    return read_vector(task, vector, count, out) ?: finish_buffers(task, count, out);
+}
+
+int guest_buffers_foreign(struct task *task, guest_address vector, uint64_t count, struct guest_buffers *out)
+{
+    int err = read_vector(task, vector, count, out);
+    if (err)
+        return err;
+    /* As bad an address as before, and one from which no range wraps around. */
+    for (size_t i = 0; i < count; i++)
+        out->ranges[i].start = MIN(out->ranges[i].start, (guest_address)INT64_MAX);
+    limit_buffers(task, count, out);
+    return 0;
 }
 
 int guest_timeout_read(struct task *task, guest_address from, int64_t *out)

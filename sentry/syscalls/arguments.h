@@ -37,6 +37,8 @@ struct guest_buffers {
 int guest_buffers_single(struct task *task, guest_address start, uint64_t size, struct guest_buffers *out);
 /* From an array of iovec. Gives -EINVAL for more than IOV_MAX. */
 int guest_buffers_vector(struct task *task, guest_address vector, uint64_t count, struct guest_buffers *out);
+/* The same for ranges in another process, where a bad one is noticed only when the copy comes to it. */
+int guest_buffers_foreign(struct task *task, guest_address vector, uint64_t count, struct guest_buffers *out);
 
 /* A timespec that must be valid, as nanoseconds. A null pointer is TIME_NEVER. */
 int guest_timeout_read(struct task *task, guest_address from, int64_t *out);

@@ -93,14 +93,14 @@ static long copy_with_process(struct task *task, const struct call *call, enum g
     struct guest_buffers own, other;
     int err = call->arg[5] ? -EINVAL : guest_buffers_vector(task, call->arg[1], call->arg[2], &own);
     if (!err && own.io.left)
-        err = guest_buffers_vector(task, call->arg[3], call->arg[4], &other);
-    if (err || !own.io.left)
+        err = guest_buffers_foreign(task, call->arg[3], call->arg[4], &other);
+    if (err || !own.io.left || !other.io.left)
         return err;
     struct task *target = task_find(call->arg[0]);
     if (!target)
         return -ESRCH;
     /* While a process execs, its memory may already be that of a more privileged program. */
-    if (!task_may_inspect(task, target->process) || target->process->execing || target->exec)
+    if (!task_may_attach(task, target->process) || target->process->execing || target->exec)
         return -EPERM;
     other.io.context = target->caller.memory;
     return direction == TO_GUEST ? copy_between(&own.io, &other.io) : copy_between(&other.io, &own.io);

@@ -155,7 +155,7 @@ long sys_pidfd_getfd(struct task *task, const struct call *call)
         return (unsigned)call->arg[2] ? -EINVAL : -EBADF;
     if (process->zombie)
         return -ESRCH;
-    if (!task_may_inspect(task, process))
+    if (!task_may_attach(task, process))
         return -EPERM;
     const struct fd_entry *entry = fd_table_entry(process_leader(process)->files, call->arg[1]);
     return entry ? task_install(task, entry->file, true) : -EBADF;

@@ -216,6 +216,7 @@ TEST(resolve_in_root_treats_the_folder_as_the_root)
     int top = make_tree();
     for (char **path = WORDS("/file", "../../file", "absolute", "up", "/sub/../../file"); *path; path++)
         CHECK_STR(read_text(resolve_confined(top, *path, RESOLVE_IN_ROOT), 99), "inside");
+    CHECK_ERRNO(resolve(open_path("top/file", O_PATH), "/", RESOLVE_IN_ROOT), ENOTDIR);
 }
 
 TEST(resolve_no_symlinks_refuses_every_link)
