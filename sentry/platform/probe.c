@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -72,12 +73,22 @@ static uint64_t start_caller(int listener, struct actor *caller)
     return call.id;
 }
 
+/* The host adds no descriptor beyond the caller's limit. */
+static unsigned allow_high_number(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return (unsigned)MIN(limit.rlim_max - 1, HIGH_NUMBER);
+}
+
 static enum notify_support race_once(int listener)
 {
     struct actor victim = {0}, holder = {0};
     struct seccomp_notif_resp answer = {.id = start_caller(listener, &victim), .val = ANSWER};
     struct seccomp_notif_addfd addition = {start_caller(listener, &holder), SECCOMP_ADDFD_FLAG_SETFD,
-                                           (unsigned)listener, HIGH_NUMBER, 0};
+                                           (unsigned)listener, allow_high_number(), 0};
     struct actor adder = {.listener = listener, .request = SECCOMP_IOCTL_NOTIF_ADDFD, .argument = &addition};
     struct actor answerer = {.listener = listener, .request = SECCOMP_IOCTL_NOTIF_SEND, .argument = &answer};
     start(&adder);
