@@ -171,8 +171,10 @@ static int run_relay(struct streams *streams, int lifeline)
     if (keep.failed || fd_close_others((int *)(void *)keep.data, keep.size / sizeof(int)) || chdir("/"))
         error_set(&error, ENOMEM, "cannot set up the relay of the standard streams");
     prctl(PR_SET_NAME, "csbx-relay");
-    /* An ordinary user has none to drop. */
-    privileges_limit(0);
+    /* Only with CAP_SETPCAP can the bounding set be emptied too. */
+    int err = privileges_limit(0) ? privileges_keep(0) : 0;
+    if (err)
+        error_system(&error, -err, "cannot take the capabilities from the relay of the standard streams");
     if (!error.code)
         streams_start(streams, &error);
     if (fd_send(lifeline, &error, sizeof(error), -1) || error.code)
