@@ -52,6 +52,7 @@ void exec_discard(struct task *task)
         plan->ended();
     buffer_free(&plan->arguments.bytes);
     buffer_free(&plan->environment.bytes);
+    buffer_free(&plan->stack);
     stop_running(plan->files[STUB_PROGRAM]);
     file_put(plan->files[STUB_INTERPRETER]);
     creds_release(&plan->creds);
@@ -218,6 +219,8 @@ int exec_prepare(struct task *task, struct file *file, bool name_lasts)
         err = exec_parse(&task->caller, program, &plan->elves[STUB_PROGRAM]);
     if (!err)
         err = prepare_interpreter(&task->caller, plan);
+    if (!err)
+        err = exec_stack_reserve(plan);
     if (!err)
         err = creds_for_exec(&task->caller, &program->path, shares_fs_with_other_process(task), &plan->creds,
                              &plan->secure);

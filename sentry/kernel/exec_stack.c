@@ -32,6 +32,15 @@ size_t exec_stack_bytes(const struct exec_plan *plan)
     return ROUND_UP(words * WORD + strings_bytes(plan), 16);
 }
 
+int exec_stack_reserve(struct exec_plan *plan)
+{
+    plan->stack = BUFFER_INIT(exec_stack_bytes(plan));
+    if (!buffer_extend(&plan->stack, plan->stack.limit))
+        return -ENOMEM;
+    buffer_truncate(&plan->stack, 0);
+    return 0;
+}
+
 static void add_auxv(struct image *image, uint64_t type, uint64_t value)
 {
     size_t at = image->auxv_bytes / WORD;
@@ -90,8 +99,8 @@ static void append_pointers(struct buffer *stack, const struct string_list *list
     buffer_extend(stack, WORD);
 }
 
-long exec_stack_write(struct guest_memory *memory, const struct exec_plan *plan,
-                      const struct stub_report *report, struct image *image)
+long exec_stack_write(struct guest_memory *memory, struct exec_plan *plan, const struct stub_report *report,
+                      struct image *image)
 {
     guest_address start = plan->stack_top - exec_stack_bytes(plan);
     struct layout layout = {.random = plan->stack_top - strings_bytes(plan)};
@@ -108,18 +117,18 @@ long exec_stack_write(struct guest_memory *memory, const struct exec_plan *plan,
     image->arguments = (struct guest_range){layout.arguments, plan->arguments.bytes.size};
     image->environment = (struct guest_range){layout.environment, plan->environment.bytes.size};
 
-    AUTO_BUFFER struct buffer stack = BUFFER_INIT(exec_stack_bytes(plan));
-    buffer_append(&stack, &(uint64_t){plan->arguments.count}, WORD);
-    append_pointers(&stack, &plan->arguments, layout.arguments);
-    append_pointers(&stack, &plan->environment, layout.environment);
-    buffer_append(&stack, image->auxv, image->auxv_bytes);
-    buffer_extend(&stack, layout.random - start - stack.size);
-    buffer_append(&stack, random, sizeof(random));
-    buffer_append(&stack, MACHINE_NAME, sizeof(MACHINE_NAME));
-    buffer_append(&stack, plan->arguments.bytes.data, plan->arguments.bytes.size);
-    buffer_append(&stack, plan->environment.bytes.data, plan->environment.bytes.size);
-    buffer_append(&stack, plan->name, strlen(plan->name));
-    buffer_extend(&stack, 1 + WORD);
-    int err = stack.failed ? -ENOMEM : guest_write(memory, start, stack.data, stack.size);
+    struct buffer *stack = &plan->stack;
+    buffer_append(stack, &(uint64_t){plan->arguments.count}, WORD);
+    append_pointers(stack, &plan->arguments, layout.arguments);
+    append_pointers(stack, &plan->environment, layout.environment);
+    buffer_append(stack, image->auxv, image->auxv_bytes);
+    buffer_extend(stack, layout.random - start - stack->size);
+    buffer_append(stack, random, sizeof(random));
+    buffer_append(stack, MACHINE_NAME, sizeof(MACHINE_NAME));
+    buffer_append(stack, plan->arguments.bytes.data, plan->arguments.bytes.size);
+    buffer_append(stack, plan->environment.bytes.data, plan->environment.bytes.size);
+    buffer_append(stack, plan->name, strlen(plan->name));
+    buffer_extend(stack, 1 + WORD);
+    int err = stack->failed ? -ENOMEM : guest_write(memory, start, stack->data, stack->size);
     return err ? err : (long)start;
 }
