@@ -26,6 +26,11 @@ long errno_result(long result)
     return result == -1 ? -errno : result;
 }
 
+int fd_result(int fd)
+{
+    return fd >= 0 ? fd : errno == EMFILE ? -ENFILE : -errno;
+}
+
 int fd_write_all(int fd, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {

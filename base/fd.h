@@ -19,6 +19,8 @@ static inline int fd_take(int *fd)
 
 /* A host call's result, with -1 turned into -errno. */
 long errno_result(long result);
+/* The same for a descriptor made on a guest's behalf. The sentry's EMFILE is the guest's ENFILE. */
+int fd_result(int fd);
 
 /* Returns 0 or -errno. */
 int fd_write_all(int fd, const void *data, size_t size);

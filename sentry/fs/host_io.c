@@ -19,7 +19,7 @@ struct host_name host_name(int fd)
 
 int host_reopen(int fd, int flags)
 {
-    return (int)errno_result(openat(AT_FDCWD, host_name(fd).text, flags | O_NOCTTY | O_CLOEXEC));
+    return fd_result(openat(AT_FDCWD, host_name(fd).text, flags | O_NOCTTY | O_CLOEXEC));
 }
 
 ssize_t host_read(int fd, struct io *io, off_t offset)

@@ -38,7 +38,7 @@ int host_read_task_file(pid_t pid, pid_t tid, enum host_task_file file, struct b
     else
         snprintf(path, sizeof(path), "%d/%s", pid, task_file_names[file]);
     AUTO_CLOSE int fd = openat(procfs, path, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : buffer_read_fd(out, fd);
+    return fd < 0 ? fd_result(fd) : buffer_read_fd(out, fd);
 }
 
 int host_read_system_file(enum host_system_file file, struct buffer *out)

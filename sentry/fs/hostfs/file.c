@@ -76,7 +76,7 @@ static int hostfs_allocate(struct file *file, int mode, off_t offset, off_t leng
 
 static int hostfs_duplicate(struct file *file)
 {
-    return (int)errno_result(fcntl(fd_of(file), F_DUPFD_CLOEXEC, 0));
+    return fd_result(fcntl(fd_of(file), F_DUPFD_CLOEXEC, 0));
 }
 
 /* Private mappings count too: the guest can use the descriptor that it is lent for a shared one. */
@@ -149,7 +149,7 @@ static int open_with(struct file *file, int flags, const struct file_ops *ops)
     struct dentry *dentry = file->path.dentry;
     AUTO_CLOSE int fd = hostfs_open_inode(dentry, flags);
     if (fd < 0)
-        return fd == -EMFILE ? -ENFILE : fd;
+        return fd;
     /* At open and not at write, since the host sees nothing of writes through a mapping. */
     int err = file_is_writable(file) ? hostfs_disarm(dentry, fd) : 0;
     if (err)

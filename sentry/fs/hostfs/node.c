@@ -137,7 +137,7 @@ static int open_by_name(int dir, struct dentry *dentry, int flags)
     /* The name may have become a FIFO, whose open would wait, or anything else. */
     AUTO_CLOSE int fd = openat(dir, dentry->name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
-        return errno == ELOOP ? -ESTALE : -errno;
+        return errno == ELOOP ? -ESTALE : fd_result(fd);
     struct statx status;
     if (fetch(fd, "", &status) || !describes(&status, dentry->inode))
         return -ESTALE;
@@ -171,8 +171,8 @@ int hostfs_open_inode(struct dentry *dentry, int flags)
     if (fd < 0)
         return open_by_name(hostfs_handle(dentry->parent), dentry, flags);
     if (flags & O_PATH)
-        return (int)errno_result(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    return S_ISDIR(dentry->inode->mode) ? (int)errno_result(openat(fd, ".", flags | O_CLOEXEC))
+        return fd_result(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    return S_ISDIR(dentry->inode->mode) ? fd_result(openat(fd, ".", flags | O_CLOEXEC))
                                         : host_reopen(fd, flags | O_NONBLOCK);
 }
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "base/fd.h"
 #include "sentry/fs/tmpfs/node.h"
 #include "sentry/vfs/open.h"
 
@@ -25,7 +26,7 @@ int tmpfs_create_memfd(struct caller *caller, const char *name, unsigned flags, 
 
     int fd = memfd_create("guest", MFD_CLOEXEC | flags);
     if (fd < 0)
-        return errno == EMFILE ? -ENFILE : -errno;
+        return fd_result(fd);
     int err = tmpfs_adopt(node, fd);
     if (!err)
         err = vfs_open_path(caller, &path, O_RDWR, out);
