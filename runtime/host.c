@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -42,6 +43,18 @@ int host_check_undecoded(const struct oci_config *config, const char *source, st
     return 0;
 }
 
+static int check_descriptor_limit(struct error *error)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_max >= GUEST_FD_LIMIT)
+        return 0;
+    return error_set(
+        error, EMFILE,
+        "the hard limit on open files is %d, and csbx needs %d or more: raise it with `ulimit -Hn` "
+        "as root, or with a service's LimitNOFILE=",
+        (int)limit.rlim_max, GUEST_FD_LIMIT);
+}
+
 int host_check_config(const struct oci_config *config, struct error *error)
 {
     /* The newest call that csbx cannot do without. */
@@ -51,7 +64,7 @@ int host_check_config(const struct oci_config *config, struct error *error)
         return error_set(
             error, EPERM,
             "config.json has no user namespace: run as root, or start from `csbx spec --rootless`");
-    return host_check_undecoded(config, "config.json", error);
+    return check_descriptor_limit(error) ?: host_check_undecoded(config, "config.json", error);
 }
 
 /* The trial is slow, so its result is kept for as long as the same kernel runs. */

@@ -62,6 +62,9 @@ static void arrange_descriptors(const struct sentry_setup *setup, int *channel)
 {
     int keep[] = {*channel, setup->loan_sockets[1]};
     check(*channel, fd_close_others(keep, ARRAY_SIZE(keep)), "close_range");
+    /* The caller's soft limit may lie below the reserved numbers. */
+    check(*channel, setrlimit(RLIMIT_NOFILE, &(struct rlimit){GUEST_FD_LIMIT, GUEST_FD_LIMIT}),
+          "RLIMIT_NOFILE");
     /* Copies get the lowest numbers, where the reserved ones cannot land on them. */
     int own = fcntl(*channel, F_DUPFD_CLOEXEC, 0), stub = stub_image_open();
     check(*channel, own, "dup");
@@ -82,8 +85,6 @@ static void reset_process(int channel)
         syscall(SYS_rt_sigaction, signal, by_default, NULL, sizeof(all));
     check(channel, syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, sizeof(all)), "sigprocmask");
     check(channel, setsid(), "setsid");
-    check(channel, setrlimit(RLIMIT_NOFILE, &(struct rlimit){GUEST_FD_LIMIT, GUEST_FD_LIMIT}),
-          "RLIMIT_NOFILE");
     /* A core_pattern that is a pipe ignores every limit but 1. Where the hard limit is 0 that stays. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
 }

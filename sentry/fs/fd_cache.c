@@ -1,5 +1,7 @@
 #include "sentry/fs/fd_cache.h"
 
+#include <sys/resource.h>
+
 #include "base/fd.h"
 #include "base/loop.h"
 
@@ -8,6 +10,15 @@
 
 static struct list by_age = LIST_INIT(by_age);
 static size_t count;
+
+size_t fd_cache_capacity(void)
+{
+    static size_t capacity;
+    struct rlimit limit;
+    if (!capacity)
+        capacity = getrlimit(RLIMIT_NOFILE, &limit) ? MOST_CACHED : MIN(limit.rlim_max / 4, MOST_CACHED);
+    return capacity;
+}
 
 static void close_oldest(void)
 {
@@ -23,7 +34,7 @@ static void close_all(struct timer *timer)
 void fd_cache_put(struct cached_fd *cached, int fd)
 {
     static struct timer expiry = {.expire = close_all};
-    if (count == MOST_CACHED)
+    if (count == fd_cache_capacity())
         close_oldest();
     if (!expiry.armed)
         loop_arm(&expiry, clock_now() + LIFETIME);

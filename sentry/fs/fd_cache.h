@@ -13,6 +13,8 @@ struct cached_fd {
     void (*closed)(struct cached_fd *cached);
 };
 
+/* How many descriptors a cache may hold, so that under a low RLIMIT_NOFILE guests' files still get some. */
+size_t fd_cache_capacity(void);
 /* Takes over `fd` for a closed entry. It stays open through the present VFS operation at least. */
 void fd_cache_put(struct cached_fd *cached, int fd);
 /* The descriptor, or -1. */

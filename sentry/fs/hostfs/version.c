@@ -13,7 +13,6 @@
 #include "base/loop.h"
 #include "sentry/fs/hostfs/node.h"
 
-#define MOST_WATCHES 256
 /* A watch holds its folder open, so none lasts long. */
 #define LIFETIME SECOND
 /* Each request yields one signal. A folder that needs more than this in a lifetime is not worth them. */
@@ -121,7 +120,7 @@ uint64_t hostfs_version(struct dentry *dir)
         checked_at = vfs_epoch;
         take_signals();
     }
-    if (!state->listed && signals >= 0 && by_fd.count < MOST_WATCHES)
+    if (!state->listed && signals >= 0 && by_fd.count < fd_cache_capacity())
         watch(dir);
     if (state->version || !may_request(state))
         return state->version;
