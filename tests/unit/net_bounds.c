@@ -1,8 +1,11 @@
 /* What a guest can pile up in sockets has a bound, and is given back. */
 #include <linux/rtnetlink.h>
 
+#include "base/fd.h"
 #include "base/memory.h"
+#include "sentry/net/broker_client.h"
 #include "sentry/net/endpoint.h"
+#include "sentry/net/relay_socket.h"
 #include "sentry/net/rights.h"
 #include "sentry/net/tcp_socket.h"
 #include "sentry/net/unix.h"
@@ -138,4 +141,32 @@ TEST(netlink_holds_a_bounded_amount_whatever_it_is_sent)
     }
     CHECK_EQ(socket->error, ENOBUFS);
     CHECK(memory_in_use() - before < 2 * SOCKET_DEFAULT_BUFFER);
+}
+
+/* The reply is there before the request. The descriptor is closed at once, since few hosts allow so many. */
+static int open_host_socket(const int channel[2], struct relay_socket *out)
+{
+    static struct network_status status;
+    struct network_request request = {.kind = NETWORK_BIND};
+    status.reply.sequence++;
+    CHECK_EQ(fd_send(channel[1], &status, sizeof(status), channel[1]), 0);
+    int err = relay_socket_open(request, -1, out);
+    CHECK_EQ(fd_receive(channel[1], &request, sizeof(request), NULL), sizeof(request));
+    CHECK_EQ(out->watch.fd < 0, err != 0);
+    fd_close(&out->watch.fd);
+    return err;
+}
+
+TEST(host_sockets_are_counted_and_given_back)
+{
+    int channel[2];
+    struct relay_socket last, refused;
+    CHECK_OK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, channel));
+    broker_client_init(channel[0]);
+    for (int i = 0; i < 32768; i++)
+        CHECK_EQ(open_host_socket(channel, &last), 0);
+    CHECK_EQ(open_host_socket(channel, &refused), -ENOBUFS);
+    relay_socket_close(&last, false);
+    CHECK_EQ(open_host_socket(channel, &last), 0);
+    CHECK_EQ(open_host_socket(channel, &refused), -ENOBUFS);
 }
