@@ -7,16 +7,15 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "policy/audit_format.h"
 #include "runtime/broker/journal.h"
 #include "runtime/broker/report.h"
+#include "runtime/exit_status.h"
 
 #define EXIT_TIMEOUT 124
-#define EXIT_FAILED 125
-#define EXIT_KILLED (128 + SIGKILL)
+#define EXIT_KILLED (EXIT_SIGNAL_BASE + SIGKILL)
 
 static struct {
     void (*kill_guests)(void);
@@ -157,7 +156,7 @@ static void judge(struct report *report, struct buffer *line, const char *failur
 {
     if (outcome.aborted_for || (failure && !outcome.stopped_for)) {
         report->reason = "error";
-        report->exit_code = outcome.aborted_for ? EXIT_FAILED : report->exit_code;
+        report->exit_code = outcome.aborted_for ? EXIT_SANDBOX_FAILED : report->exit_code;
         buffer_printf(line, "%s", outcome.aborted_for ?: failure);
     } else if (outcome.stopped_for) {
         report->reason = audit_rule_name(outcome.stopped_for);
@@ -199,7 +198,7 @@ int outcome_finish(int status, int signal, const char *failure)
         log_error("--report: %s: %s", outcome.report_path, strerror(-err));
     if (line.size && (!failure || outcome.stopped_for || outcome.aborted_for))
         log_error("%s", line.data);
-    return err && !report.exit_code ? EXIT_FAILED : report.exit_code;
+    return err && !report.exit_code ? EXIT_SANDBOX_FAILED : report.exit_code;
 }
 
 void outcome_report_lost_broker(const struct sentry_setup *setup, const char *failure)
@@ -209,5 +208,5 @@ void outcome_report_lost_broker(const struct sentry_setup *setup, const char *fa
     if (outcome_prepare(setup, NULL, &kept, &error))
         log_error("%s", error.text);
     else if (outcome.report_path)
-        outcome_finish(EXIT_FAILED, 0, failure);
+        outcome_finish(EXIT_SANDBOX_FAILED, 0, failure);
 }

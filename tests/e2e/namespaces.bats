@@ -145,6 +145,12 @@ become_ordinary_user() {
     assert_refused "linux.uidMappings: newuidmap:" /etc/subuid
 }
 
+@test "check finds the subordinate ids that an ordinary user has" {
+    become_ordinary_user
+    run --separate-stderr csbx check
+    assert_contains "$output" "ok       id ranges"
+}
+
 @test "the root of a user namespace needs none in its config, as under rootless podman" {
     become_ordinary_user
     LAUNCHER+=(unshare --user --map-root-user --mount)
