@@ -198,7 +198,7 @@ static int build(struct container *container, const struct runtime_options *opti
     if (!err)
         err = restrictions_compile(&container->config->seccomp, &options->policy.denied_syscalls, error);
     if (!err)
-        err = host_choose_platform(options->platform, &setup.sentry.options.notify, error);
+        err = platform_choice_settle(options->platform, &setup.sentry.options.notify, error);
     if (err)
         return err;
 

@@ -9,13 +9,8 @@
 #include "runtime/exit_status.h"
 #include "runtime/guest_io.h"
 #include "runtime/hooks.h"
+#include "runtime/platform_choice.h"
 #include "runtime/state.h"
-
-enum platform_choice {
-    PLATFORM_AUTOMATIC,
-    PLATFORM_SECCOMP,
-    PLATFORM_PTRACE,
-};
 
 enum cgroup_manager {
     MANAGER_CGROUPFS,

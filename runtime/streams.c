@@ -13,6 +13,7 @@
 
 #include "base/fd.h"
 #include "runtime/privileges.h"
+#include "runtime/same_file.h"
 #include "runtime/waiting.h"
 
 #define NULL_DEVICE makedev(1, 3)
@@ -34,8 +35,7 @@ static const struct stream_copy *find_output(const struct streams *streams, cons
 {
     struct stat status;
     for_each_copy(copy, streams) if (!copy->inward && !fstat(copy->outer, &status) &&
-                                     status.st_dev == wanted->st_dev &&
-                                     status.st_ino == wanted->st_ino) return copy;
+                                     same_file(&status, wanted)) return copy;
     return NULL;
 }
 

@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "runtime/broker/network_wire.h"
 #include "runtime/broker/spawn.h"
-#include "runtime/host.h"
+#include "runtime/platform_choice.h"
 #include "runtime/trials/trials.h"
 #include "sentry/platform/platform.h"
 #include "sentry/platform/seccomp_abi.h"
@@ -86,7 +86,7 @@ int trial_notification(const struct runtime_options *options, struct error *erro
             error, EOPNOTSUPP,
             "no listener with WAIT_KILLABLE_RECV: the kernel lacks it, or a filter has taken it");
     bool notify;
-    int err = host_choose_platform(PLATFORM_AUTOMATIC, &notify, error);
+    int err = platform_choice_settle(PLATFORM_AUTOMATIC, &notify, error);
     if (!err && !notify)
         err = error_set(error, EOPNOTSUPP, "this kernel may lose a reply that races with a signal");
     return err;
