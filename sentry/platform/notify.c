@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "base/loop.h"
 #include "sentry/platform/fast/fast.h"
@@ -12,10 +13,16 @@
 
 static struct loop_watch listener = {.fd = -1};
 
+/* A stop or the freezer interrupts a wait for the listener's lock, and the host does not restart that. */
+static int ask_listener(unsigned long request, void *argument)
+{
+    return TEMP_FAILURE_RETRY(ioctl(listener.fd, request, argument));
+}
+
 /* It can fail only if the thread has been killed, which the tracer reports. */
 static void send_response(struct seccomp_notif_resp response)
 {
-    ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    ask_listener(SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 static void receive(struct loop_watch *watch, uint32_t events)
@@ -52,7 +59,8 @@ static void wake_on_same_processor(bool wanted)
 {
     static bool chosen;
     if (wanted != chosen)
-        ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_SET_FLAGS, wanted ? SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP : 0);
+        ask_listener(SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                     (void *)(wanted ? SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP : 0));
     chosen = wanted;
 }
 
@@ -113,7 +121,7 @@ bool notify_add_fd(struct thread *thread, int fd, int number)
     /* The thread wakes up to install it, and then wakes the sentry. */
     bool pinned = placement_pin_sentry(true);
     placement_narrow(thread, PLACE_HERE);
-    bool added = ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_ADDFD, &request) >= 0;
+    bool added = ask_listener(SECCOMP_IOCTL_NOTIF_ADDFD, &request) >= 0;
     placement_restore(thread);
     placement_pin_sentry(pinned);
     return added;
