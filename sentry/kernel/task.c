@@ -176,6 +176,7 @@ void task_exit(struct task *task, int wait_status)
 {
     struct process *process = task->process;
     call_abandon(task);
+    grants_forget(task);
     if (process->execing == task)
         exec_failed(task);
     exec_discard(task);

@@ -6,6 +6,7 @@
 
 #include "base/loop.h"
 #include "oci/ids.h"
+#include "sentry/kernel/grants.h"
 #include "sentry/platform/thread.h"
 #include "sentry/vfs/fd_table.h"
 
@@ -108,6 +109,7 @@ struct task {
     struct loop_job rerun;
     struct timer timer;
     bool may_have_signal;
+    struct task_grants grants;
 
     struct exec_plan *exec; /* from execve until the stub has loaded the program */
     char *trace_line;

@@ -3,21 +3,7 @@
  * touches no vector register. It need not mind signals or faults, since the sentry takes a thread out of this
  * code before it delivers one.
  */
-#include <stdbool.h>
-#include <stddef.h>
-
 #include "sentry/stub/resident.h"
-#include "sentry/stub/slot.h"
-
-#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
-
-/* Linux keeps the processor's number in the low bits of what rdtscp gives. */
-#define PROCESSOR_BITS 0xfff
-
-static void copy(void *to, const void *from, size_t size)
-{
-    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-}
 
 static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
 {
@@ -52,22 +38,14 @@ static uint32_t fill_window(struct slot *slot, int index, struct slot_window win
         try_writing(address + size - 1);
     }
     if (window.use != SLOT_OUT)
-        copy(slot_window_data(slot, index), (const void *)address, size);
+        stub_copy(slot_window_data(slot, index), (const void *)address, size);
     return size;
-}
-
-static uint64_t read_clock(uint32_t *processor)
-{
-    uint32_t low, high;
-    __asm__ volatile("rdtscp" : "=a"(low), "=d"(high), "=c"(*processor));
-    *processor &= PROCESSOR_BITS;
-    return (uint64_t)high << 32 | low;
 }
 
 static bool is_answered_at_once(struct slot *slot)
 {
     uint32_t processor, state;
-    uint64_t start = read_clock(&processor), now = start;
+    uint64_t start = stub_read_clock(&processor), now = start;
     slot->processor = processor;
     __atomic_store_n(&slot->state, SLOT_ASKED, __ATOMIC_RELEASE);
     while ((state = LOAD(slot->state)) == SLOT_ASKED) {
@@ -75,7 +53,7 @@ static bool is_answered_at_once(struct slot *slot)
         if (!listener || listener == processor + 1 || now - start >= slot->patience ||
             now > LOAD(slot->listens_until))
             break;
-        now = read_clock(&processor);
+        now = stub_read_clock(&processor);
     }
     return state == SLOT_ANSWERED;
 }
@@ -98,6 +76,27 @@ static const struct slot_shape *find_shape(const struct slot *slot)
     return shape->windows[0].use ? shape : NULL;
 }
 
+static void answer(struct slot *slot, const struct slot_shape *shape)
+{
+    if (granted_answer_by_descriptor(slot))
+        return;
+    slot->covered[0] = fill_window(slot, 0, shape->windows[0]);
+    bool is_question = shape->windows[0].arguments && slot->covered[0] > 1;
+    slot->asks_again = false;
+    if (is_question && granted_answer_by_name(slot, shape))
+        return;
+    slot->covered[1] = fill_window(slot, 1, shape->windows[1]);
+    slot->written[0] = slot->written[1] = 0;
+    if (!is_answered_at_once(slot))
+        ring(slot);
+    for (int i = 0; i < SLOT_WINDOWS; i++)
+        if (slot->written[i])
+            stub_copy((void *)slot->registers.arg[shape->windows[i].pointer], slot_window_data(slot, i),
+                      slot->written[i]);
+    if (is_question)
+        granted_keep_answer(slot, shape);
+}
+
 /* Returns where to go on, with the slot's result in rax: at the plain call, or after it. */
 __attribute__((used)) static uint64_t serve(struct slot *slot)
 {
@@ -106,16 +105,7 @@ __attribute__((used)) static uint64_t serve(struct slot *slot)
         slot->result = (int64_t)slot->registers.number;
         return slot->registers.plain_call;
     }
-    for (int i = 0; i < SLOT_WINDOWS; i++) {
-        slot->covered[i] = fill_window(slot, i, shape->windows[i]);
-        slot->written[i] = 0;
-    }
-    if (!is_answered_at_once(slot))
-        ring(slot);
-    for (int i = 0; i < SLOT_WINDOWS; i++)
-        if (slot->written[i])
-            copy((void *)slot->registers.arg[shape->windows[i].pointer], slot_window_data(slot, i),
-                 slot->written[i]);
+    answer(slot, shape);
     return slot->registers.plain_call + 2;
 }
 

@@ -6,6 +6,8 @@
  * listening on another processor, the stub spins until it answers. Otherwise the stub rings: it makes the
  * real call, which tells the sentry to look at the slot. Last, it copies out what the sentry wrote.
  *
+ * Some calls the stub answers by itself, from grants that came with earlier answers.
+ *
  * The guest can write all of this at any time. The sentry reads each field once, and believes none.
  */
 #pragma once
@@ -19,6 +21,11 @@
 #define SLOT_WINDOWS 2
 #define SLOT_SMALL_BYTES 1024
 #define SLOT_LARGE_BYTES (128 * 1024)
+#define SLOT_AHEAD_BYTES (32 * 1024)
+#define SLOT_STATUS_BYTES 144
+#define SLOT_QUESTIONS 256
+#define SLOT_QUESTION_ARGUMENTS 5
+#define SLOT_ANSWERS 64
 
 enum slot_state {
     SLOT_FILLING,
@@ -26,7 +33,16 @@ enum slot_state {
     SLOT_ANSWERED,
     SLOT_ANSWERED_RING, /* but a signal is on its way, which ringing makes sure to meet first */
     SLOT_RING,          /* the call has to wait, or needs its notification */
+    SLOT_DONE,          /* by the stub alone */
 };
+
+/* The grants for descriptors. Above them is the position of the one being read, within `ahead`. */
+#define SLOT_MAY_CLOSE 1U
+#define SLOT_MAY_STAT 2U
+#define SLOT_MAY_PREAD 4U
+#define SLOT_MAY_READ 8U
+#define SLOT_HAS_CLOSED 16U
+#define SLOT_POSITION_SHIFT 8
 
 enum slot_use {
     SLOT_UNUSED,
@@ -42,7 +58,8 @@ enum slot_use {
 
 /* Guest memory that a call uses: `bytes`, times the argument `count`, at the argument `pointer`. */
 struct slot_window {
-    uint32_t use : 4, pointer : 4, count : 4, bytes : 20;
+    uint32_t use : 4, pointer : 4, count : 4, bytes : 16;
+    uint32_t arguments : 4; /* how many the call has, if it only asks about the name in this window */
 };
 
 /* A call whose first window is unused never goes through the slot. Only the second can be large. */
@@ -57,12 +74,35 @@ struct slot_registers {
     uint64_t stack, preserved[6];
 };
 
+/* A grant holds while the slot is in this era, and the time stamp is below `until`. */
+struct slot_term {
+    uint64_t era, until;
+};
+
+/* The stub's own note of a question and its answer. */
+struct slot_answer {
+    struct slot_term term;
+    uint64_t values[SLOT_QUESTION_ARGUMENTS];
+    uint16_t number, name_size, output_size;
+    int16_t result;
+    char name_and_output[448];
+};
+
 struct slot {
-    uint32_t state;
-    uint32_t processor; /* that the thread asked on */
+    /* The stub changes both in one step. */
+    union {
+        struct {
+            uint32_t state, grants;
+        };
+        uint64_t state_and_grants;
+    };
     int64_t result;
     uint32_t covered[SLOT_WINDOWS]; /* how much of each window's memory the slot stands in for */
     uint32_t written[SLOT_WINDOWS]; /* how much the stub is to copy out */
+    uint32_t processor;             /* that the thread asked on */
+    uint32_t asks_again;
+    int32_t latest_fd, reading_fd;
+    struct slot_term answer_term; /* of the present call's answer */
 
     _Alignas(64) struct slot_registers registers;
     _Alignas(64) uint32_t listener; /* the sentry's processor plus one, if it watches this slot */
@@ -70,10 +110,19 @@ struct slot {
     uint64_t listens_until;         /* the time stamp after which it will not look unless rung */
     struct slot_shape shapes[SLOT_CALL_NUMBERS];
 
+    _Alignas(64) uint64_t era;
+    struct slot_term ahead_term;
+    uint64_t ahead_start, ahead_size; /* less than all of `ahead` only at the end of the file */
+    _Alignas(64) struct slot_term status_term;
+    char status[SLOT_STATUS_BYTES];
+    _Alignas(64) uint16_t questions[SLOT_QUESTIONS]; /* hashes of the latest */
+
     _Alignas(4096) char stack[1024];
     char small[SLOT_SMALL_BYTES];
     /* In mid-page, since some processors copy slowly between places at nearly the same offset in a page. */
     char large[SLOT_LARGE_BYTES];
+    char ahead[SLOT_AHEAD_BYTES];
+    _Alignas(4096) struct slot_answer answers[SLOT_ANSWERS];
 };
 
 static inline char *slot_window_data(struct slot *slot, int window)

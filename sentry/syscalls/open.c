@@ -52,7 +52,9 @@ static long open_at(struct task *task, int dirfd, guest_address text, int flags,
     }
     if (file->ops->is_open && !(flags & O_NONBLOCK) && !file->ops->is_open(file))
         return task_wait(task, file->queue, EVENTS_OPENED, -ERESTARTSYS);
-    return task_install(task, file, flags & O_CLOEXEC);
+    int fd = task_install(task, file, flags & O_CLOEXEC);
+    grants_note_open(task, fd, file);
+    return fd;
 }
 
 long sys_open(struct task *task, const struct call *call)

@@ -98,8 +98,13 @@ static long transfer(struct task *task, const struct call *call, int form)
         return -EOPNOTSUPP;
     buffers.io.nonblocking = flags & RWF_NOWAIT;
     buffers.io.append = flags & RWF_APPEND;
-    if (!(form & WRITES))
-        return transfer_read(task, file, &buffers.io, position);
+    if (!(form & WRITES)) {
+        offset = position ? offset : file->offset;
+        long result = transfer_read(task, file, &buffers.io, position);
+        if (result > 0 && !(form & VECTOR) && !buffers.io.left)
+            grants_note_read(task, (int)call->arg[0], file, offset, (size_t)result);
+        return result;
+    }
     return write_and_flush(task, file, &buffers.io, position,
                            flags & RWF_SYNC    ? O_SYNC
                            : flags & RWF_DSYNC ? O_DSYNC

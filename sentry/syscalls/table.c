@@ -110,12 +110,14 @@ static const struct filter_rule prctl_rules[] = {
 };
 
 #define FAST(...) .policy.shape = {{__VA_ARGS__}}
-#define VALUES {SLOT_VALUES, 0, 0, 0}
-#define ABSENT(index) {SLOT_ABSENT, index, 0, 0}
-#define STRING(index) {SLOT_STRING, index, SLOT_NO_COUNT, 0}
-#define ONE(use, index, type) {SLOT_##use, index, SLOT_NO_COUNT, sizeof(type)}
+#define QUIET .quiet = true
+#define VALUES {SLOT_VALUES, 0, 0, 0, 0}
+#define ABSENT(index) {SLOT_ABSENT, index, 0, 0, 0}
+#define STRING(index) {SLOT_STRING, index, SLOT_NO_COUNT, 0, 0}
+#define QUESTION(index, arguments) {SLOT_STRING, index, SLOT_NO_COUNT, 0, arguments}
+#define ONE(use, index, type) {SLOT_##use, index, SLOT_NO_COUNT, sizeof(type), 0}
 /* As many as the next argument says. */
-#define SOME(use, index, type) {SLOT_##use, index, (index) + 1, sizeof(type)}
+#define SOME(use, index, type) {SLOT_##use, index, (index) + 1, sizeof(type), 0}
 
 #define ROW(call, kind, ...) [SYS_##call] = {.name = #call, .policy.class = kind, __VA_ARGS__},
 #define SENTRY(call, ...) ROW(call, CALL_SENTRY, .handler = sys_##call, .arguments = __VA_ARGS__)
@@ -158,6 +160,7 @@ long syscall_dispatch(struct task *task)
     static bool reported[CALL_NUMBERS];
     const struct call *call = &task->thread.call;
     const struct syscall *syscall = syscall_find(call->number);
+    grants_begin_call(task, syscall && syscall->quiet);
     if (!syscall)
         return -ENOSYS;
     long refusal;

@@ -10,6 +10,7 @@ struct syscall {
     syscall_handler *handler; /* NULL if the host or the filter answers, or nobody can */
     const char *arguments;
     const char *note; /* for the docs; may be NULL */
+    bool quiet;
 };
 
 /* NULL for a number that is not in the table. */

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "sentry/vfs/name_cache.h"
+#include "sentry/vfs/steady.h"
 #include "sentry/vfs/watch.h"
 
 uint64_t vfs_epoch = 1;
@@ -167,6 +168,7 @@ int dentry_lookup(struct caller *caller, struct dentry *dir, const char *name, s
 
 int dentry_refresh(struct dentry *dentry)
 {
+    steady_consult(dentry, ASPECT_CONTENTS);
     return dentry->inode->ops->refresh ? dentry->inode->ops->refresh(dentry) : 0;
 }
 

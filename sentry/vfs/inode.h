@@ -56,6 +56,19 @@ struct inode_change {
     struct timespec times[2]; /* access and modification, with UTIME_NOW and UTIME_OMIT */
 };
 
+/* See sentry/vfs/steady.h. */
+enum steadiness {
+    STEADY_NOT,
+    STEADY_BRIEF,   /* most changes are noticed, but not all */
+    STEADY_LASTING, /* every change is */
+};
+
+enum aspect {
+    ASPECT_NAMES,    /* what a folder's names lead to, with the targets of its symlinks, and its own mode and
+                        owner */
+    ASPECT_CONTENTS, /* an inode's attributes and bytes */
+};
+
 struct inode_ops {
     /* Gives a new reference to a child. While an inode is referenced, lookups of it must give that object. */
     int (*lookup)(struct caller *caller, struct dentry *dir, const char *name, struct inode **out);
@@ -93,6 +106,8 @@ struct inode_ops {
      * that could go unnoticed. With any other, the inode's mode and owner are up to date.
      */
     uint64_t (*version)(struct dentry *dir);
+    /* How surely a change to that aspect, from now on, leads to steady_note_change(). */
+    enum steadiness (*steadiness)(struct dentry *dentry, enum aspect aspect);
     /* Replaces the check of the mode bits; `access` is R_OK, W_OK and X_OK. */
     int (*permit)(struct caller *caller, struct dentry *dentry, int access);
     int (*change)(struct dentry *dentry, const struct inode_change *change);

@@ -5,6 +5,7 @@
 #include "sentry/vfs/attributes.h"
 #include "sentry/vfs/listing.h"
 #include "sentry/vfs/permission.h"
+#include "sentry/vfs/steady.h"
 #include "sentry/vfs/trail.h"
 #include "sentry/vfs/tree.h"
 #include "sentry/vfs/watch.h"
@@ -161,6 +162,8 @@ int vfs_open(struct caller *caller, const struct location *location, int flags, 
     if (flags & (O_TMPFILE & ~O_DIRECTORY) && (!(flags & O_DIRECTORY) || (flags & O_ACCMODE) == O_RDONLY))
         return -EINVAL;
 
+    if (flags & (O_ACCMODE | O_CREAT | O_TRUNC))
+        steady_note_change();
     enum audit_action access = access_of(flags, flags & O_DIRECTORY);
     struct location wanted = location_for(location, access);
     if (!(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL))

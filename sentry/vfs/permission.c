@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "sentry/vfs/name_cache.h"
+#include "sentry/vfs/steady.h"
 
 int permission_check_mode(const struct creds *creds, const struct inode *inode, int access)
 {
@@ -22,8 +23,12 @@ int permission_check_mode(const struct creds *creds, const struct inode *inode, 
 int permission_check(struct caller *caller, struct dentry *dentry, int access)
 {
     struct inode *inode = dentry->inode;
-    if (inode->ops->permit)
+    if (inode->ops->permit) {
+        steady_spoil_answer();
         return inode->ops->permit(caller, dentry, access);
+    }
+    if (S_ISDIR(inode->mode))
+        steady_consult(dentry, ASPECT_NAMES);
     /* This answer does not depend on the attributes, which saves asking the host for them. */
     if (S_ISDIR(inode->mode) && creds_capable(&caller->creds, CAP_DAC_OVERRIDE))
         return 0;

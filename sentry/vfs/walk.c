@@ -7,6 +7,7 @@
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/permission.h"
+#include "sentry/vfs/steady.h"
 
 /* Also bounds the recursion below. */
 #define MOST_SYMLINKS 40
@@ -86,6 +87,7 @@ static int step_up(struct walker *walker)
         return -EACCES;
     struct path parent = path_get(&walker->here);
     path_up(&parent, walker->root);
+    steady_consult(parent.dentry, ASPECT_NAMES);
     return walker_move(walker, parent);
 }
 
@@ -167,6 +169,9 @@ static struct walker walker_start(struct caller *caller, const struct location *
 {
     /* Not every walk is part of a system call. */
     vfs_epoch++;
+    /* The same descriptor can come to mean another folder with no change to any file. */
+    if (location->start)
+        steady_spoil_answer();
     const struct path *start = location->start ? location->start : &caller->fs->cwd->path;
     bool scoped = location->flags & (WALK_BENEATH | WALK_IN_ROOT);
     struct walker walker = {caller, location->flags, .root = scoped ? start : &caller->fs->root->path};

@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "sentry/platform/fast/space.h"
+#include "sentry/platform/grants.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/registers_x86_64.h"
 #include "sentry/syscalls/table.h"
@@ -113,6 +114,10 @@ static void run_handler(void)
         step == 4 ? scribble() : access_guest();
     require(!memcmp(&call, &thread.call, sizeof(call)));
 
+    if (thread_asks_again(&thread))
+        thread_grant_answer(&thread, step);
+    thread_recall_descriptors(&thread);
+
     waiting = step == 3;
     if (step == 2 && thread.state == THREAD_POLLED)
         require(thread_inject(&thread, &call) == RESTART_IF_ALLOWED);
@@ -178,6 +183,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                  .sites = &sites};
     platform.hooks = &hooks;
     platform.options.policy = syscall_policy;
+    /* What follows the windows is no business of these calls. */
     char *end = shared.large + sizeof(shared.large);
     ASAN_POISON_MEMORY_REGION(end, (char *)(&shared + 1) - end);
 

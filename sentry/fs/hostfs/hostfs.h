@@ -1,7 +1,7 @@
 /*
  * hostfs: a folder or file of the host. The host is given one name at a time, relative to a descriptor, and
  * is never let follow a symlink or see "..". Nothing about a file is believed beyond the call that fetched
- * it, except the names, mode and owner of a folder that the host is watching for the sentry.
+ * it, unless the host is watching its folder for the sentry (version.c).
  */
 #pragma once
 

@@ -20,7 +20,7 @@ static int hostfs_lookup(struct caller *caller, struct dentry *dir, const char *
     if (fd >= 0)
         return hostfs_node_find(hostfs_of(dir->inode), fd, name, out);
     /* The folder may be out of reach only for now, which says nothing of the name. */
-    hostfs_node(dir)->watch.version = 0;
+    hostfs_outdate(hostfs_node(dir));
     return fd;
 }
 
@@ -60,7 +60,7 @@ static int create_unnamed(struct hostfs *fs, int dir, const struct inode_spec *s
 {
     AUTO_CLOSE int fd =
         openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, spec->mode & ~SET_ID_BITS & ALLPERMS);
-    int err = fd < 0 ? -errno : finish_node(fs, fd, "", spec, out);
+    int err = fd < 0 ? fd_result(fd) : finish_node(fs, fd, "", spec, out);
     if (err)
         return err;
     hostfs_keep_handle(*out, fd_take(&fd));
@@ -92,7 +92,7 @@ static int hostfs_create_node(struct dentry *dir, const char *name, const struct
 static int own_handle(struct dentry *dentry)
 {
     int fd = hostfs_handle(dentry);
-    return fd < 0 ? fd : (int)errno_result(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    return fd < 0 ? fd : fd_result(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
 static int hostfs_link(struct dentry *from, struct dentry *dir, const char *name)
@@ -247,6 +247,7 @@ const struct inode_ops hostfs_inode_ops = {
     .open_path = hostfs_open_path,
     .refresh = hostfs_refresh,
     .version = hostfs_version,
+    .steadiness = hostfs_steadiness,
     .change = hostfs_change,
     .xattr_get = hostfs_xattr_get,
     .xattr_list = hostfs_xattr_list,

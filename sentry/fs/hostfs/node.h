@@ -28,6 +28,8 @@ struct hostfs_watch {
     bool listed;
     int fd; /* -1 if the folder cannot be watched */
     unsigned requests;
+    bool read_only;   /* the mount, so that reading leaves the access times alone */
+    bool sees_writes; /* to its files */
     uint64_t version; /* zero after a change */
 };
 
@@ -88,6 +90,9 @@ int hostfs_disarm(struct dentry *dentry, int fd);
 
 /* version.c */
 uint64_t hostfs_version(struct dentry *dir);
+enum steadiness hostfs_steadiness(struct dentry *dentry, enum aspect aspect);
+/* The folder may have changed. */
+void hostfs_outdate(struct hostfs_node *node);
 void hostfs_unwatch(struct hostfs_node *node);
 
 /* growth.c */

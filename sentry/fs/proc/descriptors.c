@@ -4,9 +4,17 @@
 
 #include "sentry/fs/proc/files.h"
 
+static const struct task *settled_task(const struct synthetic_key *key)
+{
+    struct task *task = synthetic_task(key);
+    if (task)
+        grants_settle(task);
+    return task;
+}
+
 static const struct fd_entry *descriptor_of(const struct synthetic_key *key)
 {
-    const struct task *task = synthetic_task(key);
+    const struct task *task = settled_task(key);
     return task ? fd_table_entry(task->files, (int)key->item) : NULL;
 }
 
@@ -56,7 +64,7 @@ static const struct synthetic_entry descriptor_entries[] = {
 
 void proc_offer_descriptors(struct synthetic_scan *scan, struct synthetic_key child)
 {
-    const struct task *task = synthetic_task(&child);
+    const struct task *task = settled_task(&child);
     child.entry = &descriptor_entries[child.entry->variant];
     for (int fd = 0; task && fd < task->files->size; fd++)
         if (fd_table_entry(task->files, fd))

@@ -193,6 +193,14 @@ int tmpfs_refresh(struct dentry *dentry)
     return 0;
 }
 
+enum steadiness tmpfs_steadiness(struct dentry *dentry, enum aspect aspect)
+{
+    const struct tmpfs_node *node = tmpfs_node(dentry);
+    mode_t mode = node->inode.mode;
+    bool unmapped = S_ISREG(mode) && !(node->host && node->host->mapped);
+    return unmapped || S_ISDIR(mode) || S_ISLNK(mode) ? STEADY_LASTING : STEADY_NOT;
+}
+
 void tmpfs_note_modified(struct tmpfs_node *node)
 {
     inode_touch_modified(&node->inode);

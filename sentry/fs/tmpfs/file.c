@@ -7,6 +7,7 @@
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/tmpfs/node.h"
 #include "sentry/vfs/listing.h"
+#include "sentry/vfs/steady.h"
 
 static struct tmpfs_node *node_of(const struct file *file)
 {
@@ -31,8 +32,10 @@ static void note_accessed(const struct file *file)
     struct timespec now = inode_now();
     if (flags & MS_STRICTATIME || inode->accessed.tv_sec < now.tv_sec - 24L * 60 * 60 ||
         inode->accessed.tv_sec <= inode->modified.tv_sec ||
-        time_from_timespec(inode->accessed) <= time_from_timespec(inode->changed))
+        time_from_timespec(inode->accessed) <= time_from_timespec(inode->changed)) {
         inode->accessed = now;
+        steady_note_change();
+    }
 }
 
 static ssize_t file_read_contents(struct caller *caller, struct file *file, struct io *io, off_t offset)

@@ -81,6 +81,7 @@ int tmpfs_open(struct caller *caller, struct file *file);
 
 /* contents.c */
 int tmpfs_refresh(struct dentry *dentry);
+enum steadiness tmpfs_steadiness(struct dentry *dentry, enum aspect aspect);
 void tmpfs_note_modified(struct tmpfs_node *node);
 ssize_t tmpfs_read(struct tmpfs_node *node, struct io *io, off_t offset);
 ssize_t tmpfs_write(struct tmpfs_node *node, struct io *io, off_t offset);

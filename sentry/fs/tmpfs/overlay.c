@@ -128,6 +128,15 @@ static uint64_t overlay_version(struct dentry *dir)
     return version;
 }
 
+static enum steadiness overlay_steadiness(struct dentry *dentry, enum aspect aspect)
+{
+    struct overlay_node *node = node_of(dentry);
+    bool shows_lower =
+        aspect == ASPECT_NAMES ? !!node->lower : node->mirrors_attributes || node->mirrors_bytes;
+    return shows_lower ? node->lower->inode->ops->steadiness(node->lower, aspect)
+                       : tmpfs_steadiness(dentry, aspect);
+}
+
 static int overlay_lookup(struct caller *caller, struct dentry *dir, const char *name, struct inode **out)
 {
     struct overlay_node *node = node_of(dir);
@@ -440,6 +449,7 @@ static const struct inode_ops overlay_ops = {
     .open = overlay_open,
     .refresh = overlay_refresh,
     .version = overlay_version,
+    .steadiness = overlay_steadiness,
     .change = overlay_change,
     .xattr_get = overlay_xattr_get,
     .xattr_list = overlay_xattr_list,

@@ -255,6 +255,7 @@ const struct inode_ops tmpfs_inode_ops = {
     .readlink = tmpfs_readlink,
     .open = tmpfs_open,
     .refresh = tmpfs_refresh,
+    .steadiness = tmpfs_steadiness,
     .change = tmpfs_change,
     .xattr_get = tmpfs_xattr_get,
     .xattr_list = tmpfs_xattr_list,

@@ -34,9 +34,11 @@ struct slot_record {
         enum slot_use use;
         guest_address address;
         uint32_t covered, written;
+        bool names_question;
     } windows[SLOT_WINDOWS];
     bool in_call;
     int64_t last_used;
+    uint64_t era;
 };
 
 /* space.c */
@@ -65,6 +67,9 @@ void windows_open(struct slot_record *slot, const struct call *call, const struc
 /* Does the stub's copying out for it. Returns 0 or -EFAULT. */
 int windows_flush(struct slot_record *slot);
 void windows_close(struct slot_record *slot);
+
+/* grants.c */
+void grants_void(struct slot_record *slot);
 
 /* poller.c */
 /* The slot's thread has rung, and is likely to ask again. */

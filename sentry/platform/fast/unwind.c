@@ -28,6 +28,7 @@ static bool leave_slot(struct slot_record *slot, registers *now)
     shared->state = SLOT_FILLING;
 
     registers_restore_from_slot(now, &saved);
+    answered |= state == SLOT_DONE;
     if (answered)
         registers_finish_call(now, err ? err : shared->result);
     else if (waiting)

@@ -121,6 +121,7 @@ static void *scribble_on(void *argument)
         for (int i = 0; i < 6; i++)
             slot->registers.arg[i] = random_argument(argument);
         slot->covered[random() % SLOT_WINDOWS] = random_argument(argument);
+        slot->grants = (uint32_t)random_argument(argument);
         slot->state = random() % 4 ? SLOT_ASKED : random() % 8;
         syscall(SYS_getuid);
     }

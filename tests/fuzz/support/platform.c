@@ -9,6 +9,7 @@
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/mappings.h"
 #include "sentry/kernel/process.h"
+#include "sentry/platform/grants.h"
 #include "sentry/platform/loans.h"
 #include "sentry/platform/platform.h"
 #include "tests/fuzz/support/target.h"
@@ -287,6 +288,19 @@ int prlimit(pid_t pid, enum __rlimit_resource resource, const struct rlimit *wan
 
 /* clang-format off */
 void thread_note_stub(struct thread *thread, const struct stub_resident *resident) {}
+bool thread_takes_grants(const struct thread *thread) { return true; }
+bool thread_asks_again(const struct thread *thread) { return true; }
+void thread_grant_answer(struct thread *thread, bool brief) {}
+void thread_grant_status(struct thread *thread, const struct stat *status) {}
+void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool brief) {}
+void *thread_room_for_bytes(struct thread *thread) { static char room[SLOT_AHEAD_BYTES]; return room; }
+void thread_void_grants(struct thread *thread) {}
+unsigned thread_grant_descriptors(struct thread *thread, struct descriptor_grants grants) { return grants.what; }
+/* The last argument, which few calls have, is what the thread claims. */
+struct descriptor_uses thread_recall_descriptors(struct thread *thread)
+{
+    return (struct descriptor_uses){thread->call.arg[5] & 1, (uint32_t)thread->call.arg[5] >> 1};
+}
 void thread_expect_signal(struct thread *thread) {}
 void thread_cut_short(struct thread *thread) {}
 void thread_condemn(struct thread *thread, bool with_process) {}

@@ -1,0 +1,43 @@
+/*
+ * Grants: what a thread with a slot may answer by itself. They are made just before a reply. The thread can
+ * forge any of them, and so deceive itself; what it claims to have used is for the caller to check.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "sentry/platform/thread.h"
+#include "sentry/stub/slot.h"
+
+bool thread_takes_grants(const struct thread *thread);
+/* Is the present call a question about a name that the thread has lately asked before? */
+bool thread_asks_again(const struct thread *thread);
+
+/* These three hold until thread_void_grants(), and if `brief` for about a millisecond at most. */
+/* The answer to the present call, for the same question. */
+void thread_grant_answer(struct thread *thread, bool brief);
+/* The attributes of the file that thread_grant_descriptors() calls the latest. Always brief. */
+void thread_grant_status(struct thread *thread, const struct stat *status);
+/* The first `size` bytes of thread_room_for_bytes(), which are a file's from `start`, and its last if fewer.
+ */
+void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool brief);
+/* SLOT_AHEAD_BYTES that the guest can write too. */
+void *thread_room_for_bytes(struct thread *thread);
+void thread_void_grants(struct thread *thread);
+
+struct descriptor_grants {
+    unsigned what;   /* SLOT_MAY_ flags */
+    int latest;      /* to close, and that the status is of */
+    int reading;     /* that the bytes are of */
+    size_t position; /* of that one, within the bytes */
+};
+
+/* Until thread_recall_descriptors(). Returns what was granted, which may be less. */
+unsigned thread_grant_descriptors(struct thread *thread, struct descriptor_grants grants);
+
+struct descriptor_uses {
+    bool closed;
+    size_t position;
+};
+
+struct descriptor_uses thread_recall_descriptors(struct thread *thread);

@@ -1,0 +1,260 @@
+/*
+ * A thread that keeps asking the same, reads in small steps, or opens and closes a lot, which csbx lets
+ * answer itself, sees every change and is seen as it is.
+ */
+#include <sched.h>
+#include <sys/file.h>
+#include <sys/inotify.h>
+
+#include "tests/abi/support.h"
+
+#define REPEATS 300
+#define TEXT_BYTES (200 * KIB + 77)
+
+/* Often enough for the answer to be kept. */
+#define OFTEN(...) \
+    for (int repeat = 0; repeat < REPEATS; repeat++) \
+    __VA_ARGS__
+
+/* Orders two processes with no call that the sentry would see. */
+static void await_turn(const int *turn, int wanted)
+{
+    for (int64_t start = clock_now(); __atomic_load_n(turn, __ATOMIC_ACQUIRE) != wanted; sched_yield())
+        CHECK(clock_now() - start < PATIENCE_SECONDS * SECOND);
+}
+
+/* Runs `before`, then has another process, which is there already, run the rest. */
+#define THEN_ANOTHER(before, ...) \
+    do { \
+        int *turn = shared_memory(sizeof(*turn)); \
+        if (!CHECK_OK(fork())) { \
+            __atomic_store_n(turn, 1, __ATOMIC_RELEASE); \
+            await_turn(turn, 2); \
+            __VA_ARGS__; \
+            __atomic_store_n(turn, 3, __ATOMIC_RELEASE); \
+            _exit(0); \
+        } \
+        await_turn(turn, 1); \
+        before; \
+        __atomic_store_n(turn, 2, __ATOMIC_RELEASE); \
+        await_turn(turn, 3); \
+    } while (0)
+
+static off_t size_of(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) ? -errno : status.st_size;
+}
+
+TEST(a_repeated_question_sees_each_change_by_another_process)
+{
+    make_folder("folder", 0755);
+    THEN_ANOTHER(OFTEN(CHECK_EQ(size_of("folder/file"), -ENOENT)), make_file("folder/file", ""));
+    CHECK_EQ(size_of("folder/file"), 0);
+    int fd = open_path("folder/file", O_WRONLY);
+    THEN_ANOTHER(OFTEN(CHECK_EQ(size_of("folder/file"), 0)), write_text(fd, "four"));
+    CHECK_EQ(size_of("folder/file"), 4);
+    THEN_ANOTHER(OFTEN(CHECK_EQ(size_of("folder/file"), 4)), open_path("folder/file", O_RDONLY | O_TRUNC));
+    CHECK_EQ(size_of("folder/file"), 0);
+    THEN_ANOTHER(OFTEN(CHECK_ERRNO(access("folder/file", X_OK), EACCES)), CHECK_OK(fchmod(fd, 0700)));
+    THEN_ANOTHER(OFTEN(CHECK_EQ(permissions("folder/file"), 0700)), CHECK_OK(fchmod(fd, 0600)));
+    CHECK_EQ(permissions("folder/file"), 0600);
+    THEN_ANOTHER(OFTEN(CHECK_OK(access("folder/file", F_OK))), CHECK_OK(rename("folder", "moved")));
+    CHECK_ERRNO(access("folder/file", F_OK), ENOENT);
+    CHECK_OK(symlink("old", "link"));
+    THEN_ANOTHER(OFTEN(CHECK_STR(link_target("link"), "old")),
+                 CHECK_OK(unlink("link") || symlink("newer", "link")));
+    CHECK_STR(link_target("link"), "newer");
+}
+
+TEST(questions_that_differ_only_in_a_flag_a_size_or_a_folder_have_their_own_answers)
+{
+    char target[8];
+    make_folder("one", 0755), make_folder("two", 0755);
+    put_file("one/file", "1", 0644), put_file("two/file", "22", 0644);
+    CHECK_OK(symlink("one/file", "link"));
+    struct stat status;
+    OFTEN({
+        CHECK(!stat("link", &status) && S_ISREG(status.st_mode));
+        CHECK(!lstat("link", &status) && S_ISLNK(status.st_mode));
+        CHECK_EQ(readlink("link", target, repeat % 8 + 1), repeat % 8 + 1);
+    });
+    for (int size = 1; size <= 2; size++) {
+        int folder = open_path(size == 1 ? "one" : "two", O_RDONLY);
+        OFTEN(CHECK(!fstatat(folder, "file", &status, 0) && status.st_size == size));
+        close(folder);
+    }
+    CHECK_OK(chdir("one"));
+    OFTEN(CHECK_EQ(size_of("file"), 1));
+    CHECK_ERRNO(stat("file", bad_address), EFAULT);
+    CHECK_OK(chdir("../two"));
+    CHECK_EQ(size_of("file"), 2);
+}
+
+TEST(a_repeated_question_is_refused_once_the_right_to_ask_is_gone)
+{
+    need_root();
+    make_folder("private", 0700);
+    put_file("private/file", "", 0644);
+    OFTEN(CHECK_EQ(size_of("private/file"), 0));
+    become(USER);
+    CHECK_EQ(size_of("private/file"), -EACCES);
+}
+
+TEST(a_repeated_question_sees_the_access_time_move)
+{
+    int fd = make_file("file", "text");
+    CHECK_OK(futimens(fd, (struct timespec[]){{1, 0}, {2, 0}}));
+    OFTEN(CHECK_EQ(path_status("file").st_atime, 1));
+    read_text(fd, 4);
+    CHECK_EQ(path_status("file").st_atime, fd_status(fd).st_atime);
+}
+
+/* Returns the number that it had. */
+static int open_and_close_often(const char *path)
+{
+    int first = open_path(path, O_RDONLY);
+    close(first);
+    OFTEN({
+        CHECK_EQ(open_path(path, O_RDONLY), first);
+        CHECK_EQ(fd_status(first).st_size, 4);
+        CHECK_OK(close(first));
+    });
+    return first;
+}
+
+TEST(a_closed_descriptor_is_gone_for_its_owner_and_for_others)
+{
+    char link[64];
+    put_file("file", "text", 0644);
+    int fd = open_and_close_often("file");
+    CHECK_ERRNO(close(fd), EBADF);
+    CHECK_ERRNO(fstat(open_and_close_often("file"), &(struct stat){0}), EBADF);
+    snprintf(link, sizeof(link), "/proc/%d/fd/%d", getpid(), fd);
+    THEN_ANOTHER(open_and_close_often("file"), CHECK_ERRNO(access(link, F_OK), ENOENT));
+    THEN_ANOTHER(open_and_close_often("file"),
+                 CHECK_OK(fcntl(open_path("file", O_RDONLY), F_SETLEASE, F_WRLCK)));
+}
+
+static void lock_and_close(void)
+{
+    open_and_close_often("file");
+    int fd = open_path("file", O_RDONLY);
+    CHECK_OK(flock(fd, LOCK_EX));
+    linger();
+    close(fd);
+}
+
+TEST(a_close_gives_up_locks_and_is_reported_at_once)
+{
+    put_file("file", "text", 0644);
+    THEN_ANOTHER(lock_and_close(), CHECK_OK(flock(open_path("file", O_RDONLY), LOCK_EX | LOCK_NB)));
+    CHECK_OK(wait(NULL));
+
+    int events = CHECK_OK(inotify_init1(IN_NONBLOCK));
+    CHECK_OK(inotify_add_watch(events, ".", IN_CLOSE_NOWRITE));
+    THEN_ANOTHER(({
+                     open_and_close_often("file");
+                     int fd = open_path("file", O_RDONLY);
+                     CHECK_OK(read(events, scratch, sizeof(scratch)));
+                     close(fd);
+                 }),
+                 CHECK_OK(read(events, scratch, sizeof(scratch))));
+}
+
+TEST(the_attributes_of_a_file_just_opened_follow_a_change)
+{
+    int writer = make_file("file", "text"), fd;
+    THEN_ANOTHER((open_and_close_often("file"), fd = open_path("file", O_RDONLY)),
+                 write_text(writer, "longer"));
+    CHECK_EQ(fd_status(fd).st_size, 6);
+}
+
+static unsigned char text_at(size_t offset)
+{
+    return (unsigned char)(offset % 251);
+}
+
+static int make_text(void)
+{
+    int fd = make_file("text", "");
+    for (size_t i = 0; i < TEXT_BYTES; i++)
+        scratch[i] = (char)text_at(i);
+    CHECK_EQ(pwrite(fd, scratch, TEXT_BYTES, 0), TEXT_BYTES);
+    return fd;
+}
+
+/* Returns the new offset. */
+static size_t read_on(int fd, size_t offset, size_t size)
+{
+    unsigned char bytes[5000];
+    size_t got = (size_t)CHECK_OK(read(fd, bytes, size));
+    CHECK_EQ(got, MIN(size, TEXT_BYTES - offset));
+    for (size_t i = 0; i < got; i++)
+        CHECK_EQ(bytes[i], text_at(offset + i));
+    return offset + got;
+}
+
+static size_t read_often(int fd, size_t offset)
+{
+    OFTEN(offset = read_on(fd, offset, 3));
+    return offset;
+}
+
+TEST(small_reads_under_a_storm_of_signals_skip_and_repeat_no_byte)
+{
+    static const size_t sizes[] = {1, 1, 13, 1, 0, 2, 4096, 1, 1, 300};
+    int fd = make_text();
+    catch_signal(SIGALRM, SA_RESTART);
+    tick_every(200 * MICROSECOND);
+    for (size_t round = 0; round < 20; round++) {
+        CHECK_OK(lseek(fd, 0, SEEK_SET));
+        for (size_t offset = 0, turn = round; offset < TEXT_BYTES; turn++)
+            offset = read_on(fd, offset, sizes[turn % ARRAY_SIZE(sizes)]);
+        read_on(fd, TEXT_BYTES, 1);
+    }
+}
+
+TEST(the_position_after_small_reads_is_right_for_all_who_share_or_see_it)
+{
+    char path[64];
+    int fd = make_text();
+    size_t offset = read_often(fd, 0);
+    CHECK_EQ(position(fd), offset);
+    offset = read_often(fd, offset);
+    IN_CHILD(read_on(fd, offset, 10));
+    offset = read_often(fd, offset + 10);
+    CHECK_ERRNO(read(fd, bad_address, 1), EFAULT);
+    offset = read_often(fd, offset);
+    int copy = CHECK_OK(dup(fd));
+    OFTEN(offset = read_on(repeat % 7 ? fd : copy, offset, 1));
+    close(copy), close(fd);
+    CHECK_ERRNO(read(fd, scratch, 1), EBADF);
+
+    snprintf(path, sizeof(path), "/proc/%d/fdinfo/%d", getpid(), fd);
+    THEN_ANOTHER(read_often(open_path("text", O_RDONLY), 0),
+                 CHECK_EQ(strtol(contents(path) + strlen("pos:"), NULL, 10), 3 * REPEATS));
+    close(fd);
+    CHECK_ERRNO(read(fd, scratch, 1), EBADF);
+}
+
+static int byte_at(int fd, off_t offset)
+{
+    unsigned char byte;
+    return CHECK_OK(pread(fd, &byte, 1, offset)) ? byte : -1;
+}
+
+TEST(small_reads_see_writes_growth_truncation_and_mappings)
+{
+    int writer = make_file("file", "abc"), fd = open_path("file", O_RDONLY);
+    THEN_ANOTHER(OFTEN(CHECK_EQ(byte_at(fd, 1), 'b')), CHECK_EQ(pwrite(writer, "B", 1, 1), 1));
+    CHECK_EQ(byte_at(fd, 1), 'B');
+    THEN_ANOTHER(OFTEN(CHECK(byte_at(fd, 2) == 'c' && byte_at(fd, 3) < 0)),
+                 CHECK_EQ(pwrite(writer, "d", 1, 3), 1));
+    CHECK_EQ(byte_at(fd, 3), 'd');
+    THEN_ANOTHER(OFTEN(CHECK_EQ(byte_at(fd, 3), 'd')), CHECK_OK(ftruncate(writer, 2)));
+    CHECK_EQ(byte_at(fd, 3), -1);
+    OFTEN(CHECK_EQ(byte_at(fd, 0), 'a'));
+    char *mapped = map_file(writer, 2, PROT_WRITE, MAP_SHARED);
+    OFTEN(CHECK_EQ((*mapped = (char)(repeat % 100), byte_at(fd, 0)), repeat % 100));
+}

@@ -1,0 +1,138 @@
+/*
+ * grants used FOLDER: says which calls on FOLDER/file the stub comes to answer by itself.
+ * grants watch FOLDER: keeps asking about some files, and for each byte of its input says what it finds.
+ * grants race FOLDER: until `file` has ROUNDS bytes, checks that it is never shorter than `mark`.
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "sentry/stub/slot.h"
+
+#define REPEATS 1000
+#define ROUNDS 3000
+
+/* Whether the latest call went through the stub, and no further. */
+#define ANSWERED_ALONE(call) (forget_state(), (void)!(call), own_slot() && was_alone(own_slot()->state))
+
+static volatile struct slot *own_slot(void)
+{
+    uintptr_t base;
+    __asm__ volatile("rdgsbase %0" : "=r"(base));
+    return base ? (struct slot *)(base - SLOT_TAG) : NULL;
+}
+
+static void forget_state(void)
+{
+    if (own_slot())
+        own_slot()->state = SLOT_ANSWERED;
+}
+
+static bool was_alone(uint32_t state)
+{
+    return state == SLOT_FILLING || state == SLOT_DONE;
+}
+
+static void show_used(void)
+{
+    enum {
+        STAT,
+        MISSING,
+        READLINK,
+        OPEN,
+        FSTAT,
+        CLOSE,
+        PREAD,
+        READ,
+        KINDS
+    };
+    static const char *const names[KINDS] = {"stat",  "missing", "readlink", "open",
+                                             "fstat", "close",   "pread",    "read"};
+    bool alone[KINDS] = {0};
+    struct stat status;
+    char byte;
+    int reader = open("file", O_RDONLY), fd;
+    for (int i = 0; i < REPEATS; i++) {
+        alone[STAT] |= ANSWERED_ALONE(stat("file", &status));
+        alone[MISSING] |= ANSWERED_ALONE(access("missing", F_OK));
+        alone[READLINK] |= ANSWERED_ALONE(readlink("file", &byte, 1));
+        alone[OPEN] |= ANSWERED_ALONE(fd = open("file", O_RDONLY));
+        alone[FSTAT] |= ANSWERED_ALONE(fstat(fd, &status));
+        alone[CLOSE] |= ANSWERED_ALONE(close(fd));
+        alone[PREAD] |= ANSWERED_ALONE(pread(reader, &byte, 1, i));
+        alone[READ] |= ANSWERED_ALONE(read(reader, &byte, 1));
+    }
+    for (int kind = 0; kind < KINDS; kind++)
+        if (alone[kind])
+            printf(" %s", names[kind]);
+    puts("");
+}
+
+static long size_of(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) ? -1 : status.st_size;
+}
+
+static void describe(int fd, char *text, size_t size)
+{
+    char first = '-', target[32] = "none";
+    struct stat status = {0};
+    stat("file", &status);
+    if (pread(fd, &first, 1, 0) < 0)
+        err(1, "pread");
+    ssize_t length = readlink("link", target, sizeof(target));
+    snprintf(text, size, "%ld %o %c %.*s %ld", (long)status.st_size, status.st_mode & ACCESSPERMS, first,
+             length < 0 ? 4 : (int)length, target, size_of("folder/inner"));
+}
+
+static void watch(void)
+{
+    char text[128];
+    int fd = open("file", O_RDONLY);
+    for (char byte;;) {
+        while (!poll(&(struct pollfd){0, POLLIN, 0}, 1, 0))
+            for (int i = 0; i < 10; i++)
+                describe(fd, text, sizeof(text));
+        if (read(0, &byte, 1) != 1)
+            return;
+        describe(fd, text, sizeof(text));
+        dprintf(1, "%s\n", text);
+    }
+}
+
+/* The mark is opened each time, so the sentry gives its size. The writer makes the file longer first. */
+static void race(void)
+{
+    puts("ready");
+    fflush(stdout);
+    for (long size = 0; size < ROUNDS;) {
+        struct stat mark;
+        int fd = open("../marks/mark", O_RDONLY);
+        if (fd < 0 || fstat(fd, &mark) || close(fd))
+            err(1, "mark");
+        size = size_of("file");
+        if (size < mark.st_size)
+            errx(1, "the file has %ld bytes after mark %ld", size, (long)mark.st_size);
+    }
+    puts("done");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3 || chdir(argv[2]))
+        errx(2, "usage: grants used|watch|race FOLDER");
+    if (!strcmp(argv[1], "used"))
+        show_used();
+    else if (!strcmp(argv[1], "watch"))
+        watch();
+    else
+        race();
+    return 0;
+}

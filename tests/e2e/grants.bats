@@ -1,0 +1,97 @@
+#!/usr/bin/env bats
+# Calls that the stub answers by itself: which they are, and that changes from outside are still seen.
+
+load helpers
+
+setup_file() {
+    cc -static -O1 -D_GNU_SOURCE -I"$REPOSITORY" -o "$BATS_FILE_TMPDIR/grants" \
+        "$BATS_TEST_DIRNAME/fast_path/grants.c"
+}
+
+setup() {
+    grep -qw fsgsbase /proc/cpuinfo || skip "the fast path needs FSGSBASE"
+    EXTRA_FLAGS+=(--fast-path=on)
+    busybox_bundle
+    DATA=$BUNDLE/data/files
+    mkdir -p "$DATA" "$BUNDLE/data/marks"
+    cp "$BATS_FILE_TMPDIR/grants" "$BUNDLE/rootfs/bin"
+    add_mount bind "$BUNDLE/data" /data bind ro
+    add_mount bind "$DATA" /writable bind
+}
+
+teardown() {
+    delete_containers
+}
+
+ALL=" stat missing readlink fstat close pread read"
+
+@test "the stub answers all but open on a read-only mount, a tmpfs and the overlay, and less on a writable mount" {
+    seq 1000 | tee "$BUNDLE/rootfs/file" >"$DATA/file"
+    run_script 'cp /file /tmp; for folder in /data/files /tmp / /writable; do grants used $folder; done' --overlay
+    assert_output "$ALL" "$ALL" "$ALL" " missing readlink fstat close"
+}
+
+@test "the stub answers nothing in /proc, nor a call that the profile may refuse" {
+    seq 1000 >"$DATA/file"
+    configure '.linux.seccomp = {defaultAction: "SCMP_ACT_ALLOW", syscalls: [{action: "SCMP_ACT_ERRNO",
+        names: ["close", "newfstatat", "pread64"], args: [{index: 0, op: "SCMP_CMP_EQ", value: 99}]}]}'
+    run_script 'grants used /data/files; grants used /proc'
+    assert_output " missing readlink" ""
+}
+
+# sees EXPECTED COMMAND...: gives the guest time to keep its answers, makes the change, and asks at once.
+sees() {
+    local seen
+    sleep 0.15
+    "${@:2}"
+    printf '?' >&"${COPROC[1]}"
+    read -r seen <&"${COPROC[0]}"
+    assert_equal "$seen" "$1"
+}
+
+overwrite() {
+    printf %s "$1" 1<>"$2"
+}
+
+@test "a guest that keeps asking sees an outside change as soon as it is told of it" {
+    cd "$DATA"
+    printf a >file
+    chmod 644 file
+    set_command grants watch /data/files
+    coproc csbx run "$BUNDLE" 3>&-
+    sees "1 644 a none -1" true
+    sees "1 644 b none -1" overwrite b file
+    sees "3 644 c none -1" overwrite cde file
+    sees "3 600 c none -1" chmod 600 file
+    sees "3 600 c old -1" ln -s old link
+    sees "3 600 c newer -1" ln -sf newer link
+    sees "3 600 c newer -1" mkdir folder
+    sees "3 600 c newer 2" overwrite xy folder/inner
+    sees "3 600 c newer 3" overwrite xyz folder/inner
+    sees "3 600 c newer -1" mv folder moved
+    # No watch reports a write through this name.
+    ln file "$BUNDLE/other-name"
+    sees "3 600 c newer -1" true
+    overwrite zzzz "$BUNDLE/other-name"
+    sees "4 600 z newer -1" true
+    local input=${COPROC[1]}
+    exec {input}>&-
+    wait "$COPROC_PID"
+}
+
+@test "a guest that learns of an outside change from another file sees it" {
+    touch "$DATA/file" "$BUNDLE/data/marks/mark"
+    set_command grants race /data/files
+    start_container
+    python3 - "$DATA/file" "$BUNDLE/data/marks/mark" <<'END'
+import sys, time
+files = [open(path, "ab", buffering=0) for path in sys.argv[1:]]
+for turn in range(3000):
+    for file in files:
+        file.write(b"x")
+    # A folder that changes often is given up on for the rest of a second.
+    time.sleep(0.2 if turn % 200 == 0 else 0.0002)
+END
+    eventually grep -qx -e 'done' -e 'grants: .*' "$BUNDLE/output"
+    grep -x 'done' "$BUNDLE/output" || fail "$(<"$BUNDLE/output")"
+}
