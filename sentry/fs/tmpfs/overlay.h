@@ -1,0 +1,49 @@
+/*
+ * The overlay: a tmpfs whose nodes can stand for files of a lower tree, which is never written.
+ *
+ * A node for a lower file mirrors it, and lives only while it is in use. Before any change it is copied up:
+ * it takes the attributes for its own, enters its folder (and so on to the root), and from then on is an
+ * ordinary tmpfs node. Its bytes follow only when they are about to change. A folder keeps its lower folder
+ * for the names that it has no entry for, so it can be renamed whole, and a removed name leaves a whiteout
+ * entry.
+ */
+#pragma once
+
+#include "sentry/fs/tmpfs/node.h"
+
+struct overlay {
+    struct tmpfs upper;
+    struct map mirrors; /* by lower inode, so that hard links stay one file */
+    uint32_t lower_device;
+};
+
+struct overlay_node {
+    struct tmpfs_node upper;
+    struct dentry *lower; /* NULL for a file made here */
+    struct map_node node;
+    bool in_mirrors;
+    bool mirrors_attributes, mirrors_bytes;
+};
+
+static inline struct overlay_node *overlay_node(const struct dentry *dentry)
+{
+    return container_of(tmpfs_node(dentry), struct overlay_node, upper);
+}
+
+/* overlay.c */
+
+int overlay_refresh(struct dentry *dentry);
+/* No later lookup of its lower inode is to give this node. */
+void overlay_leave_mirrors(struct overlay_node *node);
+
+/* overlay_copy.c. Both return 0 or -errno. */
+
+int overlay_copy_up(struct dentry *dentry);
+/* `keep` is how many of the bytes are still wanted. */
+int overlay_copy_up_with_bytes(struct dentry *dentry, off_t keep);
+
+/* overlay_file.c */
+
+int overlay_open(struct caller *caller, struct file *file);
+/* For reading. The caller owns `*out`. Returns 0 or -errno. */
+int overlay_open_lower(const struct overlay_node *node, struct file **out);
