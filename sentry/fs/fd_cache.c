@@ -25,15 +25,20 @@ static void close_oldest(void)
     fd_cache_close(container_of(by_age.next, struct cached_fd, link));
 }
 
-static void close_all(struct timer *timer)
+void fd_cache_close_all(void)
 {
     while (count)
         close_oldest();
 }
 
+static void expire(struct timer *timer)
+{
+    fd_cache_close_all();
+}
+
 void fd_cache_put(struct cached_fd *cached, int fd)
 {
-    static struct timer expiry = {.expire = close_all};
+    static struct timer expiry = {.expire = expire};
     if (count == fd_cache_capacity())
         close_oldest();
     if (!expiry.armed)
@@ -52,13 +57,19 @@ int fd_cache_get(struct cached_fd *cached)
     return cached->fd;
 }
 
-void fd_cache_close(struct cached_fd *cached)
+int fd_cache_take(struct cached_fd *cached)
 {
-    if (cached->fd < 0)
-        return;
-    fd_close(&cached->fd);
+    int fd = fd_take(&cached->fd);
+    if (fd < 0)
+        return -1;
     list_remove(&cached->link);
     count--;
     if (cached->closed)
         cached->closed(cached);
+    return fd;
+}
+
+void fd_cache_close(struct cached_fd *cached)
+{
+    fd_close(&(int){fd_cache_take(cached)});
 }

@@ -9,7 +9,7 @@
 struct cached_fd {
     struct list link;
     int fd; /* -1 while closed */
-    /* Called last when the descriptor is closed, and may free the structure. May be NULL. */
+    /* Called last when the cache lets go of the descriptor, and may free the structure. May be NULL. */
     void (*closed)(struct cached_fd *cached);
 };
 
@@ -19,4 +19,7 @@ size_t fd_cache_capacity(void);
 void fd_cache_put(struct cached_fd *cached, int fd);
 /* The descriptor, or -1. */
 int fd_cache_get(struct cached_fd *cached);
+/* The same, but the caller owns it. */
+int fd_cache_take(struct cached_fd *cached);
 void fd_cache_close(struct cached_fd *cached);
+void fd_cache_close_all(void);

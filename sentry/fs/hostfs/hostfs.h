@@ -20,5 +20,5 @@ int hostfs_create(int tree, const struct hostfs_options *options, struct dentry 
 
 /* Lets folders have a `version`. Call before the sentry's filter is installed, with all signals blocked. */
 void hostfs_start_versions(void);
-/* Ends that for good, and with it the opening and closing of folders that no guest has asked for. */
+/* Ends that for good, and with it the opening and closing of files that no guest has asked for. */
 void hostfs_stop_versions(void);

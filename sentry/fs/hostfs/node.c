@@ -84,7 +84,7 @@ int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode 
     if (!node)
         return -ENOMEM;
     node->inode = (struct inode){.ops = &hostfs_inode_ops, .fs = &fs->fs, .references = 1};
-    node->handle.fd = -1;
+    node->handle.fd = node->spare.fd = -1;
     list_init(&node->open_files);
     store(node, &status);
     map_insert(&fs->nodes, &node->node, hash);
@@ -172,6 +172,12 @@ int hostfs_open_inode(struct dentry *dentry, int flags)
         return open_by_name(hostfs_handle(dentry->parent), dentry, flags);
     if (flags & O_PATH)
         return fd_result(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    /* The way through /proc takes twice as long, but also finds a file whose name has gone. */
+    int named = S_ISREG(dentry->inode->mode) && dentry->parent
+                    ? open_by_name(present_handle(dentry->parent), dentry, flags)
+                    : -1;
+    if (named >= 0)
+        return named;
     return S_ISDIR(dentry->inode->mode) ? fd_result(openat(fd, ".", flags | O_CLOEXEC))
                                         : host_reopen(fd, flags | O_NONBLOCK);
 }

@@ -40,13 +40,13 @@ void hostfs_start_versions(void)
 }
 
 /* Where every change passes through this kernel. */
-static bool is_local(const struct statfs *status)
+static bool is_local(long type)
 {
     static const long types[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,      BTRFS_SUPER_MAGIC,
                                  F2FS_SUPER_MAGIC, ZFS_SUPER_MAGIC,      TMPFS_MAGIC,
                                  SQUASHFS_MAGIC,   EROFS_SUPER_MAGIC_V1, OVERLAYFS_SUPER_MAGIC};
     for (size_t i = 0; i < ARRAY_SIZE(types); i++)
-        if (status->f_type == types[i])
+        if (type == types[i])
             return true;
     return false;
 }
@@ -79,10 +79,17 @@ static void unwatch_all(void)
 
 void hostfs_stop_versions(void)
 {
+    if (signals.fd < 0)
+        return;
     unwatch_all();
-    if (signals.fd >= 0)
-        loop_remove(&signals);
+    fd_cache_close_all();
+    loop_remove(&signals);
     fd_close(&signals.fd);
+}
+
+bool hostfs_may_keep_open(const struct inode *inode)
+{
+    return signals.fd >= 0 && is_local(inode->fs->magic) && inode->device == inode->fs->device;
 }
 
 static void take_signals(void)
@@ -118,7 +125,7 @@ static void watch(struct dentry *dir)
     listening = listening || !loop_add(&signals, EPOLLIN);
     struct statfs status = {0};
     int handle = listening ? hostfs_handle(dir) : -1;
-    bool suitable = handle >= 0 && !fstatfs(handle, &status) && is_local(&status);
+    bool suitable = handle >= 0 && !fstatfs(handle, &status) && is_local(status.f_type);
     int fd = suitable ? openat(handle, ".", O_RDONLY | O_CLOEXEC) : -1;
     if (fd >= 0 && fcntl(fd, F_SETSIG, CHANGE_SIGNAL))
         fd_close(&fd);
