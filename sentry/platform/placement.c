@@ -3,7 +3,7 @@
  * take longer than all else that a call involves; or it would pick the sentry's, when that is about to spin.
  *
  * The thread's affinity is narrowed for the moment of the wake-up. Guests learn theirs only from the sentry,
- * which is also asked before any of them is copied by a fork, so they never see it.
+ * which undoes that at a thread's next call. Until then another thread that asks about it can see it.
  */
 #include <string.h>
 

@@ -26,10 +26,11 @@
 #define LOOK_AROUND_AFTER (3 * MICROSECOND)
 #define LOOK_AROUND_AT_LEAST (30 * MICROSECOND)
 
-/* For the next call of a thread elsewhere, while the one that woke the sentry waits. */
-#define LINGER (3 * MICROSECOND)
-/* While threads overlap, one that finds the sentry asleep waits this long for the other to wake it. */
-#define BACK_WITHIN_MICROSECONDS 15
+/*
+ * While threads overlap, the one on the sentry's processor is likely to wake it again within this time. One
+ * elsewhere waits for that: the host would not bring the sentry to it, but interrupt the other.
+ */
+#define BACK_WITHIN_MICROSECONDS 100
 #define AWAKE UINT64_MAX
 
 /* Dense calls in a row before spinning is tried. A try that is not worthwhile doubles the number. */
@@ -124,15 +125,17 @@ static bool serve_watched(const struct slot_record *except)
     return any;
 }
 
-/* Threads elsewhere come first: the reply to this one may cost the sentry its processor. */
-static void serve_others(const struct slot_record *slot)
+static int64_t note_gap(int64_t end)
 {
-    int64_t start = clock_now(), now, latest = 0;
-    do {
-        bool served = serve_watched(slot);
-        now = clock_now();
-        latest = served ? now : latest;
-    } while (now - latest < LINGER && now - start < LOOK_AROUND_AT_LEAST);
+    int64_t gap = MIN(end - poller.idle_since, 4 * SPARE_PATIENCE);
+    poller.usual_gap += (gap - poller.usual_gap) / 8;
+    return gap;
+}
+
+/* If calls are further apart, spinning spends several times the processor time that it saves. */
+static bool is_worth_spinning(int64_t patience)
+{
+    return poller.usual_gap <= patience / 2;
 }
 
 void poller_watch(struct slot_record *slot)
@@ -140,29 +143,28 @@ void poller_watch(struct slot_record *slot)
     slot->last_used = clock_now();
     add_watched(slot);
     poller.rung = true;
-    int64_t gap = MIN(slot->last_used - poller.idle_since, 4 * SPARE_PATIENCE);
-    poller.usual_gap += (gap - poller.usual_gap) / 8;
-    poller.streak = gap < SPARE_PATIENCE ? poller.streak + 1 : 0;
+    poller.streak = note_gap(slot->last_used) < SPARE_PATIENCE ? poller.streak + 1 : 0;
     announce(AWAKE);
     /* Each such thread is sent elsewhere. If they keep coming back, they have nowhere else to run. */
     if (poller.spinning && slot->shared->processor + 1 == poller.listener &&
         ++poller.intruders > MOST_INTRUDERS + poller.served / WORTHWHILE_CALLS)
         stop_spinning();
+    /* Threads elsewhere come first: the reply to this one may cost the sentry its processor. */
     if (!poller.spinning)
-        serve_others(slot);
+        serve_watched(slot);
 }
 
 static void consider_spinning(void)
 {
-    if (poller.spinning || poller.streak < poller.streak_needed)
+    if (poller.spinning || poller.streak < poller.streak_needed || !is_worth_spinning(SPARE_PATIENCE))
         return;
     enum processor_supply supply = platform.hooks->processor_supply(company_overlaps());
     poller.streak = 0;
-    if (supply == PROCESSORS_RATIONED || (supply == PROCESSORS_BUSY && poller.usual_gap > SHORT_PATIENCE / 2))
+    poller.patience = supply == PROCESSORS_SPARE ? SPARE_PATIENCE : SHORT_PATIENCE;
+    if (supply == PROCESSORS_RATIONED || !is_worth_spinning(poller.patience))
         return;
     poller.spinning = true;
     poller.served = poller.intruders = 0;
-    poller.patience = supply == PROCESSORS_SPARE ? SPARE_PATIENCE : SHORT_PATIENCE;
     poller.give_up_at = clock_now() + START_PATIENCE;
 }
 
@@ -185,19 +187,23 @@ bool poller_turn(void)
 {
     if (!poller.rung && !poller.spinning)
         return false;
-    poller.rung = false;
     int64_t start = clock_now(), now = start;
-    poller.idle_since = now;
+    if (poller.rung)
+        poller.idle_since = now;
+    poller.rung = false;
     if (poller.spinning)
         announce(AWAKE);
     while (poller.spinning && now < poller.give_up_at) {
         bool served = serve_watched(NULL);
+        if (served)
+            note_gap(now);
         now = clock_now();
         if (served) {
             poller.idle_since = now;
-            poller.give_up_at = MAX(poller.give_up_at, now + poller.patience);
+            poller.give_up_at =
+                is_worth_spinning(SPARE_PATIENCE) ? MAX(poller.give_up_at, now + poller.patience) : now;
         }
-        if (now - poller.idle_since > LOOK_AROUND_AFTER || now - start > LOOK_AROUND_AT_LEAST)
+        if (now - MAX(start, poller.idle_since) > LOOK_AROUND_AFTER || now - start > LOOK_AROUND_AT_LEAST)
             return true;
     }
     stop_spinning();
