@@ -92,7 +92,8 @@ void grants_begin_call(struct task *task, bool quiet)
         grants_settle(task);
     else
         grants_end_all();
-    task->grants.opened = task->grants.wants_ahead = false;
+    task->grants.opened = false;
+    task->grants.wanted_ahead = 0;
     bool wanted = thread_asks_again(&task->thread) && profile_always_allows(task->thread.call.number);
     steady.answer = wanted ? STEADY_LASTING : STEADY_NOT;
 }
@@ -117,8 +118,12 @@ void grants_note_read(struct task *task, int fd, const struct file *file, off_t 
     struct task_grants *grants = &task->grants;
     if (!S_ISREG(file->inode->mode) || size > SMALL_READ_BYTES)
         return;
-    grants->wants_ahead = grants->reading.id == file->id && grants->changes == steady.changes &&
-                          start >= grants->start && start <= grants->end;
+    /* Twice as much each time, for a thread that has come to the end of what it had. */
+    size_t before = (size_t)(grants->end - grants->start);
+    size_t wanted = start + (off_t)size > grants->end ? 2 * MAX(before, size) : size;
+    if (grants->reading.id == file->id && grants->changes == steady.changes && start >= grants->start &&
+        start <= grants->end)
+        grants->wanted_ahead = MIN(MAX(wanted, PAGE_BYTES), SLOT_AHEAD_BYTES);
     grants->reading = (struct granted_file){fd, file->id};
     grants->start = start;
     grants->end = start + (off_t)size;
@@ -136,11 +141,11 @@ static void read_ahead(struct task *task, struct file *file)
     steady_consult(file->path.dentry, ASPECT_CONTENTS);
     if (steady.answer == STEADY_NOT)
         return;
-    struct io io = io_for_local(thread_room_for_bytes(&task->thread), SLOT_AHEAD_BYTES);
+    struct io io = io_for_local(thread_room_for_bytes(&task->thread), grants->wanted_ahead);
     ssize_t size = file->ops->read(&task->caller, file, &io, grants->start);
     if (size <= 0 || steady.answer == STEADY_NOT)
         return;
-    thread_grant_bytes(&task->thread, grants->start, (size_t)size, steady.answer == STEADY_BRIEF);
+    thread_grant_bytes(&task->thread, grants->start, (size_t)size, io.left, steady.answer == STEADY_BRIEF);
     grants->end = grants->start + size;
     grants->read_ahead = true;
     expect_voiding(task);
@@ -149,10 +154,10 @@ static void read_ahead(struct task *task, struct file *file)
 static void choose_reading(struct task *task, struct descriptor_grants *chosen)
 {
     struct task_grants *grants = &task->grants;
-    struct file *file = grants->wants_ahead || grants->read_ahead ? file_at(task, grants->reading) : NULL;
+    struct file *file = grants->wanted_ahead || grants->read_ahead ? file_at(task, grants->reading) : NULL;
     if (!file || !is_plain(file) || !profile_always_allows(SYS_read) || !profile_always_allows(SYS_pread64))
         return;
-    if (grants->wants_ahead)
+    if (grants->wanted_ahead)
         read_ahead(task, file);
     grants->read_ahead &= grants->changes == steady.changes;
     if (!grants->read_ahead)

@@ -31,7 +31,8 @@ struct task_grants {
     bool read_ahead;
 
     /* What the present call has done. */
-    bool opened, wants_ahead;
+    bool opened;
+    size_t wanted_ahead;
 };
 
 /* Around each call. The second comes only for one that the sentry has answered, before the reply. */

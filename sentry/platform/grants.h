@@ -18,9 +18,8 @@ bool thread_asks_again(const struct thread *thread);
 void thread_grant_answer(struct thread *thread, bool brief);
 /* The attributes of the file that thread_grant_descriptors() calls the latest. Always brief. */
 void thread_grant_status(struct thread *thread, const struct stat *status);
-/* The first `size` bytes of thread_room_for_bytes(), which are a file's from `start`, and its last if fewer.
- */
-void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool brief);
+/* The first `size` bytes of thread_room_for_bytes(), which are a file's from `start`. */
+void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last, bool brief);
 /* SLOT_AHEAD_BYTES that the guest can write too. */
 void *thread_room_for_bytes(struct thread *thread);
 void thread_void_grants(struct thread *thread);

@@ -44,7 +44,7 @@ static bool answer_status(struct slot *slot, uint64_t to)
 static bool answer_read(struct slot *slot, uint64_t from)
 {
     uint64_t wanted = slot->registers.arg[2], size = slot->ahead_size;
-    if (from > size || wanted > SLOT_AHEAD_BYTES || (size == SLOT_AHEAD_BYTES && wanted > size - from) ||
+    if (from > size || wanted > SLOT_AHEAD_BYTES || (wanted > size - from && !slot->ahead_ends_file) ||
         !holds(slot, slot->ahead_term))
         return false;
     size = wanted < size - from ? wanted : size - from;

@@ -87,6 +87,9 @@ static void answer(struct slot *slot, const struct slot_shape *shape)
         return;
     slot->covered[1] = fill_window(slot, 1, shape->windows[1]);
     slot->written[0] = slot->written[1] = 0;
+    /* The sentry would have to take them back, and with them the cache line that this thread spins on. */
+    if (slot->grants & SLOT_MAY_ANY)
+        __atomic_fetch_and(&slot->grants, ~SLOT_MAY_ANY, __ATOMIC_RELAXED);
     if (!is_answered_at_once(slot))
         ring(slot);
     for (int i = 0; i < SLOT_WINDOWS; i++)

@@ -41,6 +41,7 @@ enum slot_state {
 #define SLOT_MAY_STAT 2U
 #define SLOT_MAY_PREAD 4U
 #define SLOT_MAY_READ 8U
+#define SLOT_MAY_ANY 15U
 #define SLOT_HAS_CLOSED 16U
 #define SLOT_POSITION_SHIFT 8
 
@@ -112,7 +113,8 @@ struct slot {
 
     _Alignas(64) uint64_t era;
     struct slot_term ahead_term;
-    uint64_t ahead_start, ahead_size; /* less than all of `ahead` only at the end of the file */
+    uint64_t ahead_start;
+    uint32_t ahead_size, ahead_ends_file;
     _Alignas(64) struct slot_term status_term;
     char status[SLOT_STATUS_BYTES];
     _Alignas(64) uint16_t questions[SLOT_QUESTIONS]; /* hashes of the latest */

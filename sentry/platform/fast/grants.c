@@ -44,11 +44,12 @@ void thread_grant_status(struct thread *thread, const struct stat *status)
     slot->shared->status_term = term_from_now(slot, true);
 }
 
-void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool brief)
+void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last, bool brief)
 {
     struct slot_record *slot = thread->fast.slot;
     slot->shared->ahead_start = (uint64_t)start;
     slot->shared->ahead_size = (uint32_t)size;
+    slot->shared->ahead_ends_file = last;
     slot->shared->ahead_term = term_from_now(slot, brief);
 }
 
@@ -83,6 +84,8 @@ unsigned thread_grant_descriptors(struct thread *thread, struct descriptor_grant
 struct descriptor_uses thread_recall_descriptors(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
-    uint32_t grants = slot ? __atomic_exchange_n(&slot->shared->grants, 0, __ATOMIC_SEQ_CST) : 0;
+    uint32_t grants = slot ? __atomic_load_n(&slot->shared->grants, __ATOMIC_ACQUIRE) : 0;
+    if (grants & SLOT_MAY_ANY)
+        grants = __atomic_exchange_n(&slot->shared->grants, 0, __ATOMIC_SEQ_CST);
     return (struct descriptor_uses){grants & SLOT_HAS_CLOSED, grants >> SLOT_POSITION_SHIFT};
 }
