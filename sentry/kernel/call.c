@@ -182,11 +182,6 @@ static void park(struct task *task, long restart_code)
     }
 }
 
-static bool is_waiting(long result)
-{
-    return result == -ERESTARTSYS || result == -ERESTARTNOHAND;
-}
-
 /*
  * The host is about to kill this task for a sibling's exec, and may already have given its tid to that one.
  */
@@ -209,7 +204,7 @@ static void run(struct task *task)
         return;
     }
     long result = run_handler(task);
-    if (is_waiting(result)) {
+    if (call_is_waiting(result)) {
         park(task, result);
     } else if (result == CALL_UNINTERRUPTIBLE) {
         stay_parked(task);
@@ -286,7 +281,7 @@ long call_woken(struct task *task)
 {
     /* One more run lets the call finish after all, or write down how much of its time is left. */
     long result = is_doomed(task) ? task->state.restart_code : run_handler(task);
-    if (is_waiting(result)) {
+    if (call_is_waiting(result)) {
         task->state.restart_code = result;
         unpark(task);
     } else {

@@ -14,6 +14,11 @@
 /* The handler has continued or redirected the thread, or started an exec. */
 #define CALL_PASSED_ON (-601)
 
+static inline bool call_is_waiting(long result)
+{
+    return result == -ERESTARTSYS || result == -ERESTARTNOHAND;
+}
+
 /* Return `restart_code`, or -ENOMEM. The wait for a file keeps it open. */
 long task_wait(struct task *task, struct wait_queue *queue, uint32_t events, long restart_code);
 long task_wait_file(struct task *task, struct file *file, uint32_t events, long restart_code);

@@ -241,6 +241,8 @@ bool thread_park(struct thread *thread, guest_address signal_mask)
         return false;
     }
     if (thread->state == THREAD_POLLED) {
+        if (fast_wait(thread))
+            return true;
         fast_ask_to_ring(thread);
         tracer_resume_postponed(thread);
         return false;
@@ -261,6 +263,10 @@ void thread_interrupt(struct thread *thread, long restart_code)
 {
     if (thread->state == THREAD_SLEEPING) {
         wake_sleeper(thread, restart_code);
+        return;
+    }
+    if (thread->state == THREAD_POLLED) {
+        fast_ask_to_ring(thread);
         return;
     }
     /* The host acts on a restart code only on its way to a signal or a stop. Else the guest would get it. */

@@ -25,7 +25,7 @@ struct call {
 enum thread_state {
     THREAD_RUNNING,
     THREAD_NOTIFIED,    /* in a call, waiting for the reply to its notification; no signal wakes it */
-    THREAD_POLLED,      /* in a call that was taken from its slot, and still running */
+    THREAD_POLLED,      /* in a call that was taken from its slot, and still in the stub */
     THREAD_STOPPED,     /* in a call, at its ptrace stop */
     THREAD_BORROWED,    /* in a call, at the end of one that was injected or refused */
     THREAD_SLEEPING,    /* in a call, parked in a host sleep that signals do wake */

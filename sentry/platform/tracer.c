@@ -51,9 +51,24 @@ static void on_redirected_call_end(struct thread *thread)
     resume(thread, 0);
 }
 
+static void leave_stub_wait(struct thread *thread)
+{
+    long result = platform.hooks->woken(thread);
+    if (thread->state != THREAD_POLLED)
+        return;
+    if (is_restart_code(result)) {
+        fast_ask_to_ring(thread);
+    } else {
+        fast_answer(thread, result);
+        thread->state = THREAD_RUNNING;
+    }
+}
+
 static void leave_sleep(struct thread *thread)
 {
-    if (thread->state == THREAD_SLEEPING)
+    if (fast_is_waiting(thread))
+        leave_stub_wait(thread);
+    else if (thread->state == THREAD_SLEEPING)
         thread_set_result(thread, platform.hooks->woken(thread));
     else if (thread->state == THREAD_WAKING)
         thread_set_result(thread, thread->result);
@@ -116,12 +131,12 @@ static bool take_refusal(struct thread *thread, const siginfo_t *info)
 static void on_signal(struct thread *thread, int signal)
 {
     siginfo_t info, edited;
+    leave_sleep(thread);
     /* Its call is one that signals do not interrupt. */
     if (thread->state == THREAD_POLLED) {
         thread->postponed_signal = signal;
         return;
     }
-    leave_sleep(thread);
     if (!thread_ptrace(thread, PTRACE_GETSIGINFO, 0, &info) || take_refusal(thread, &info))
         return;
     edited = info;

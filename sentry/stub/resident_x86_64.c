@@ -3,6 +3,8 @@
  * touches no vector register. It need not mind signals or faults, since the sentry takes a thread out of this
  * code before it delivers one.
  */
+#include <asm/unistd.h>
+
 #include "sentry/stub/resident.h"
 
 static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
@@ -48,11 +50,13 @@ static bool is_answered_at_once(struct slot *slot)
     uint64_t start = stub_read_clock(&processor), now = start;
     slot->processor = processor;
     __atomic_store_n(&slot->state, SLOT_ASKED, __ATOMIC_RELEASE);
-    while ((state = LOAD(slot->state)) == SLOT_ASKED) {
+    while ((state = LOAD(slot->state)) == SLOT_ASKED || state == SLOT_WAITING) {
         uint32_t listener = LOAD(slot->listener);
         if (!listener || listener == processor + 1 || now - start >= slot->patience ||
             now > LOAD(slot->listens_until))
             break;
+        if (state == SLOT_WAITING)
+            stub_call(__NR_sched_yield, 0, 0, 0, 0, 0, 0);
         now = stub_read_clock(&processor);
     }
     return state == SLOT_ANSWERED;

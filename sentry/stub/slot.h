@@ -30,6 +30,7 @@
 enum slot_state {
     SLOT_FILLING,
     SLOT_ASKED,
+    SLOT_WAITING, /* and likely to be answered soon, by what another thread does */
     SLOT_ANSWERED,
     SLOT_ANSWERED_RING, /* but a signal is on its way, which ringing makes sure to meet first */
     SLOT_RING,          /* the call has to wait, or needs its notification */

@@ -52,7 +52,7 @@ static long write_and_flush(struct task *task, struct file *file, struct io *io,
             *progress += (size_t)MAX(result, 0);
         } while (result > 0 && io->left && !file->ops->seek);
         result = wait_unless_final(task, file, io, EVENTS_WRITABLE, result);
-        if (!*progress || result == -ERESTARTSYS || result == -ERESTARTNOHAND)
+        if (!*progress || call_is_waiting(result))
             return result;
     }
     flags |= file->flags;

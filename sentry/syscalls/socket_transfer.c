@@ -35,11 +35,6 @@ static struct socket_message start_message(const struct transfer *transfer, stru
     return socket_message_start(&transfer->task->caller, io, transfer->flags);
 }
 
-static bool is_parked(long result)
-{
-    return result == -ERESTARTSYS || result == -ERESTARTNOHAND;
-}
-
 /* Turns the last try's result into the call's: a wait, or the bytes that have moved, or that result. */
 static long conclude(const struct transfer *transfer, const struct io *io, long result, uint32_t events)
 {
@@ -50,7 +45,7 @@ static long conclude(const struct transfer *transfer, const struct io *io, long 
         result = task_wait_socket(transfer->task, socket, events,
                                   events & EPOLLOUT ? settings->send_timeout : settings->receive_timeout);
     }
-    return socket->type == SOCK_STREAM && io->done && !is_parked(result) ? (long)io->done : result;
+    return socket->type == SOCK_STREAM && io->done && !call_is_waiting(result) ? (long)io->done : result;
 }
 
 static long send_message(struct transfer *transfer, struct socket_message *message)
@@ -239,14 +234,14 @@ static long run_batch(struct transfer *transfer, const struct call *call,
             transfer->flags |= MSG_DONTWAIT;
         guest_address entry = call->arg[1] + batch->done * sizeof(struct mmsghdr);
         long result = move(transfer, entry);
-        bool partial = is_parked(result) && batch->bytes;
+        bool partial = call_is_waiting(result) && batch->bytes;
         unsigned size = (unsigned)(partial ? batch->bytes : (size_t)result);
         if (result >= 0 || partial)
             result =
                 task_write(task, entry + offsetof(struct mmsghdr, msg_len), &size, sizeof(size)) ?: result;
         task->state.progress = batch->done + partial;
         if (result < 0)
-            return batch->done && !is_parked(result) ? (long)batch->done : result;
+            return batch->done && !call_is_waiting(result) ? (long)batch->done : result;
         batch->done++;
         batch->bytes = 0;
         if (transfer->cut_short || clock_now() >= batch->ends_at)

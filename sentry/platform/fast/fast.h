@@ -26,6 +26,12 @@ void fast_stopped(struct thread *thread, struct call *call);
 void fast_answer(struct thread *thread, long result);
 /* A THREAD_POLLED call has done nothing and needs its notification: to a signal it has not begun. */
 void fast_withdraw(struct thread *thread);
+/*
+ * Lets a THREAD_POLLED thread wait for its parked call in the stub, where it yields its processor for a
+ * moment and then rings. Returns false if that would not pay.
+ */
+bool fast_wait(struct thread *thread);
+bool fast_is_waiting(const struct thread *thread);
 /* Has a THREAD_POLLED thread come back with a notification. */
 void fast_ask_to_ring(struct thread *thread);
 

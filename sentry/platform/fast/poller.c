@@ -183,6 +183,11 @@ bool poller_wants_processor(const struct thread *thread)
     return poller.spinning;
 }
 
+bool poller_is_spinning(void)
+{
+    return poller.spinning;
+}
+
 bool poller_turn(void)
 {
     if (!poller.rung && !poller.spinning)

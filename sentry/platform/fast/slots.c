@@ -105,6 +105,9 @@ void slot_rung(struct slot_record *slot, struct call *call)
 {
     struct thread *thread = slot->thread;
     poller_watch(slot);
+    /* It has given up, and is deaf from now on. The call runs again, to be parked as such. */
+    if (fast_is_waiting(thread))
+        fast_ask_to_ring(thread);
     enum slot_state state = state_of(slot);
     if (thread->state == THREAD_POLLED) {
         thread->state = THREAD_NOTIFIED;
@@ -141,8 +144,24 @@ void fast_withdraw(struct thread *thread)
     windows_close(thread->fast.slot);
 }
 
+bool fast_wait(struct thread *thread)
+{
+    struct slot_record *slot = thread->fast.slot;
+    slot->waits = slot->in_call && poller_is_spinning() && !thread->postponed_signal &&
+                  !platform.options.policy(SYS_sched_yield)->watched;
+    if (slot->waits)
+        set_state(slot, SLOT_WAITING);
+    return slot->waits;
+}
+
+bool fast_is_waiting(const struct thread *thread)
+{
+    return thread->state == THREAD_POLLED && thread->fast.slot->waits;
+}
+
 void fast_ask_to_ring(struct thread *thread)
 {
+    thread->fast.slot->waits = false;
     thread->state = thread->fast.slot->in_call ? THREAD_INTERRUPTED : THREAD_RUNNING;
     set_state(thread->fast.slot, SLOT_RING);
 }

@@ -37,6 +37,7 @@ struct slot_record {
         bool names_question;
     } windows[SLOT_WINDOWS];
     bool in_call;
+    bool waits; /* the call is parked, and the thread still in the stub */
     int64_t last_used;
     uint64_t era;
 };
@@ -74,4 +75,5 @@ void grants_void(struct slot_record *slot);
 /* poller.c */
 /* The slot's thread has rung, and is likely to ask again. */
 void poller_watch(struct slot_record *slot);
+bool poller_is_spinning(void);
 void poller_forget(struct slot_record *slot);

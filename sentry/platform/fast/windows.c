@@ -21,7 +21,7 @@ void windows_open(struct slot_record *slot, const struct call *call, const struc
 
 void windows_close(struct slot_record *slot)
 {
-    slot->in_call = false;
+    slot->in_call = slot->waits = false;
 }
 
 int windows_flush(struct slot_record *slot)
