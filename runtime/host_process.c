@@ -109,6 +109,6 @@ int host_process_write_pid_file(const char *path, pid_t pid, struct error *error
 {
     char digits[16];
     int length = snprintf(digits, sizeof(digits), "%d", pid);
-    int err = path ? whole_file_replace(AT_FDCWD, path, digits, (size_t)length, 0666) : 0;
+    int err = path ? whole_file_publish(path, digits, (size_t)length, 0666) : 0;
     return err ? error_system(error, -err, "--pid-file: %s", path) : 0;
 }

@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,21 +30,36 @@ static int put_in_place(int folder, const char *draft, const char *path)
     return (int)errno_result(renameat(folder, draft, folder, path));
 }
 
-int whole_file_replace(int folder, const char *path, const void *data, size_t size, mode_t mode)
+static int write_by_draft(int folder, const char *draft, const char *path, const void *data, size_t size,
+                          mode_t mode)
 {
-    char draft[PATH_MAX];
-    int err = clear_draft(folder, path, draft);
-    if (err)
-        return err;
     AUTO_CLOSE int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0)
         return -errno;
-    err = fd_write_all(fd, data, size);
+    int err = fd_write_all(fd, data, size);
     if (!err)
         err = put_in_place(folder, draft, path);
     if (err)
         unlinkat(folder, draft, 0);
     return err;
+}
+
+int whole_file_replace(int folder, const char *path, const void *data, size_t size, mode_t mode)
+{
+    char draft[PATH_MAX];
+    return clear_draft(folder, path, draft) ?: write_by_draft(folder, draft, path, data, size, mode);
+}
+
+int whole_file_publish(const char *path, const void *data, size_t size, mode_t mode)
+{
+    char draft[PATH_MAX];
+    uint64_t tag;
+    if (getrandom(&tag, sizeof(tag), 0) != sizeof(tag))
+        return -errno;
+    if (snprintf(draft, PATH_MAX, "%.*s.csbx-%016" PRIx64, (int)(basename(path) - path), path, tag) >=
+        PATH_MAX)
+        return -ENAMETOOLONG;
+    return write_by_draft(AT_FDCWD, draft, path, data, size, mode);
 }
 
 int whole_file_remove(int folder, const char *path)

@@ -115,6 +115,17 @@ has_stopped_under_runc() {
     assert_status 137
 }
 
+@test "the pid file replaces an old one, and leaves the rest of its folder alone" {
+    mkdir "$BUNDLE/pids"
+    echo old >"$BUNDLE/pids/pid"
+    echo mine >"$BUNDLE/pids/pid.new"
+    csbx create --bundle "$BUNDLE" --pid-file "$BUNDLE/pids/pid" "$ID" </dev/null >"$BUNDLE/output" 2>&1 3>&-
+    [[ $(<"$BUNDLE/pids/pid") == "$(csbx state "$ID" | jq .pid)" ]]
+    [[ $(<"$BUNDLE/pids/pid.new") == mine ]]
+    run ls -A "$BUNDLE/pids"
+    assert_output pid pid.new
+}
+
 @test "a created container ends on TERM, and delete takes it as it is" {
     create_container
     csbx kill "$ID"
