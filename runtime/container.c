@@ -94,7 +94,11 @@ static int plan_cgroups(struct container *container, const struct runtime_option
         .resources = &container->config->resources,
         .ceilings = &options->policy.ceilings,
     };
-    return cgroups_plan(&container->cgroups, &request, error);
+    if (cgroups_plan(&container->cgroups, &request, error))
+        return -error->code;
+    struct allotment limits = cgroups_allotment(&container->cgroups, request.resources);
+    container_note_cpu_limit(container, &limits);
+    return 0;
 }
 
 static int open_streams(struct container *container, const struct runtime_options *options,

@@ -103,6 +103,8 @@ const char *container_owner(const struct container *container);
 int container_connect(struct container *container, struct error *error);
 /* Sends the broker a request and takes the reply, unless it is paused: a frozen broker acts on it later. */
 int container_tell(struct container *container, const struct control_request *request, struct error *error);
+/* Enters a new quota or period in the record, if a ceiling calls for that. Returns whether it did. */
+bool container_note_cpu_limit(struct container *container, const struct allotment *change);
 
 /* These three need the lock, and the first gives it up. */
 int container_start(struct container *container, struct error *error);

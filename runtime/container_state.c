@@ -80,6 +80,15 @@ int container_load(struct container *container, const char *root, const char *id
     return container_read(container, error);
 }
 
+bool container_note_cpu_limit(struct container *container, const struct allotment *change)
+{
+    if (!container->cgroups.ceilings.millicpus || !(change->cpu_quota || change->cpu_period))
+        return false;
+    container->record.cpu_quota = change->cpu_quota ?: container->record.cpu_quota;
+    container->record.cpu_period = change->cpu_period ?: container->record.cpu_period;
+    return true;
+}
+
 int container_save(const struct container *container, struct error *error)
 {
     if (container->state.folder < 0)

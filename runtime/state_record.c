@@ -42,6 +42,10 @@ void state_record_encode(const struct state_record *record, struct buffer *text)
     json_put_boolean(&writer, "transient", record->transient);
     json_put_signed(&writer, "created", record->created);
     json_put_string(&writer, "bundle", record->bundle);
+    if (record->cpu_quota || record->cpu_period) {
+        json_put_unsigned(&writer, "cpuQuota", record->cpu_quota);
+        json_put_unsigned(&writer, "cpuPeriod", record->cpu_period);
+    }
     encode_process(&writer, "creator", record->creator);
     encode_process(&writer, "broker", record->broker);
     json_close_object(&writer);
@@ -66,6 +70,8 @@ static void decode_fields(struct json top, struct state_record *record)
     record->paused = json_boolean(json_member(top, "paused"));
     record->transient = json_boolean(json_member(top, "transient"));
     record->created = json_signed(required(top, "created"), 0, INT64_MAX);
+    record->cpu_quota = json_unsigned(json_member(top, "cpuQuota"), INT64_MAX);
+    record->cpu_period = json_unsigned(json_member(top, "cpuPeriod"), INT64_MAX);
     struct json bundle = required(top, "bundle");
     if (snprintf(record->bundle, PATH_MAX, "%s", json_string(bundle)) >= PATH_MAX || record->bundle[0] != '/')
         json_fail(bundle, "expected an absolute path");

@@ -21,6 +21,7 @@ struct state_record {
     bool paused;
     bool transient; /* its creator means to delete it, and if that dies the id is free again */
     int64_t created;
+    uint64_t cpu_quota, cpu_period; /* in force under a ceiling, which bounds the two together; otherwise 0 */
     struct host_process creator, broker;
     char bundle[PATH_MAX];
 };

@@ -72,10 +72,10 @@ pid_t cgroups_fork(struct cgroups *cgroups, const struct oci_resources *resource
 
 /* What the sentry and the broker are to be told of `resources` at creation. */
 struct allotment cgroups_allotment(const struct cgroups *cgroups, const struct oci_resources *resources);
-/* Changes the limits that `resources` names. `change` gets what those two are to be told, also after a
- * failure. */
+/* Changes the limits that `resources` names. `present` has the quota and period in force, or zeros.
+ * `change` gets what those two are to be told, also after a failure. */
 int cgroups_update(const struct cgroups *cgroups, const struct oci_resources *resources,
-                   struct allotment *change, struct error *error);
+                   const struct allotment *present, struct allotment *change, struct error *error);
 
 /* Opens the sentry's meters. The caller owns them. */
 void cgroups_open_meters(const struct cgroups *cgroups, int meters[METER_COUNT]);

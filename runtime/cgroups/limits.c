@@ -71,7 +71,7 @@ unsigned cgroup_limits_controllers(const struct oci_resources *resources,
                                    const struct policy_ceilings *ceilings)
 {
     CLEANUP(oci_resources_free) struct oci_resources limits;
-    if (cgroup_limits_tighten(resources, ceilings, true, &limits))
+    if (cgroup_limits_tighten(resources, ceilings, NULL, &limits))
         return UINT32_MAX;
     unsigned controllers = ceilings->cpu_time || limits.count ? 1U << CGROUP_CPUACCT : 0;
     for (size_t i = 0; i < limits.count; i++)
@@ -317,11 +317,11 @@ static int apply(const struct cgroups *cgroups, const struct oci_resources *all,
     return err ? error_system(error, -err, "linux.resources.%s: %s/%s", name, change.folder, change.file) : 0;
 }
 
-static int apply_all(const struct cgroups *cgroups, const struct oci_resources *given, bool creating,
-                     struct allotment *applied, struct error *error)
+static int apply_all(const struct cgroups *cgroups, const struct oci_resources *given,
+                     const struct allotment *present, struct allotment *applied, struct error *error)
 {
     CLEANUP(oci_resources_free) struct oci_resources limits;
-    int err = cgroup_limits_tighten(given, &cgroups->ceilings, creating, &limits);
+    int err = cgroup_limits_tighten(given, &cgroups->ceilings, present, &limits);
     if (err)
         return error_system(error, -err, "linux.resources.unified: memory.max, cpu.max or pids.max");
     for (enum oci_resource resource = 0; resource < OCI_RESOURCE_COUNT; resource++) {
@@ -338,12 +338,12 @@ static int apply_all(const struct cgroups *cgroups, const struct oci_resources *
 
 int cgroup_limits_set(const struct cgroups *cgroups, const struct oci_resources *given, struct error *error)
 {
-    return apply_all(cgroups, given, true, &(struct allotment){0}, error);
+    return apply_all(cgroups, given, NULL, &(struct allotment){0}, error);
 }
 
 int cgroups_update(const struct cgroups *cgroups, const struct oci_resources *resources,
-                   struct allotment *change, struct error *error)
+                   const struct allotment *present, struct allotment *change, struct error *error)
 {
     *change = (struct allotment){0};
-    return apply_all(cgroups, resources, false, change, error);
+    return apply_all(cgroups, resources, present, change, error);
 }

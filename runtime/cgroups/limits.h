@@ -7,11 +7,11 @@
 #define CGROUP_OWN_TASKS 32
 
 /*
- * `given`, held within the ceilings. When `creating`, a ceiling also stands in for a limit that is not given.
- * The caller frees `out`. Returns 0 or -errno.
+ * `given`, held within the ceilings. `present` is as for cgroups_update(), or NULL at creation, when a
+ * ceiling also stands in for a limit that is not given. The caller frees `out`. Returns 0 or -errno.
  */
 int cgroup_limits_tighten(const struct oci_resources *given, const struct policy_ceilings *ceilings,
-                          bool creating, struct oci_resources *out);
+                          const struct allotment *present, struct oci_resources *out);
 
 /* A bit for each controller that these limits need. */
 unsigned cgroup_limits_controllers(const struct oci_resources *resources,

@@ -58,20 +58,24 @@ static int hold_within(struct oci_resources *resources, enum oci_resource resour
     return set_amount(resources, resource, amount > 0 ? MIN(amount, most) : most);
 }
 
-static int tighten_cpu(struct oci_resources *resources, uint64_t millicpus)
+/* The ceiling bounds the ratio, so both are set. One that is not given stays as `present` has it, if it may.
+ */
+static int tighten_cpu(struct oci_resources *resources, uint64_t millicpus, struct allotment present)
 {
-    int64_t period = oci_resources_amount(resources, OCI_CPU_PERIOD);
+    int64_t quota = oci_resources_amount(resources, OCI_CPU_QUOTA) ?: (int64_t)present.cpu_quota;
+    int64_t period = oci_resources_amount(resources, OCI_CPU_PERIOD) ?: (int64_t)present.cpu_period;
     period = period ? MIN(period, MOST_PERIOD) : ALLOTMENT_USUAL_PERIOD;
     millicpus = MIN(millicpus, UINT32_MAX);
     if (millicpus * (uint64_t)period / 1000 < LEAST_QUOTA)
         period = MOST_PERIOD;
-    int err = set_amount(resources, OCI_CPU_PERIOD, period);
+    int err = set_amount(resources, OCI_CPU_PERIOD, period) ?: set_amount(resources, OCI_CPU_QUOTA, quota);
     return err ? err : hold_within(resources, OCI_CPU_QUOTA, millicpus * (uint64_t)period / 1000);
 }
 
 int cgroup_limits_tighten(const struct oci_resources *given, const struct policy_ceilings *ceilings,
-                          bool creating, struct oci_resources *out)
+                          const struct allotment *present, struct oci_resources *out)
 {
+    bool creating = !present;
     int err = 0;
     *out = (struct oci_resources){0};
     const struct oci_setting *items = given->items;
@@ -93,7 +97,7 @@ int cgroup_limits_tighten(const struct oci_resources *given, const struct policy
         err = hold_within(out, OCI_PIDS_LIMIT, ceilings->pids);
     if (!err && ceilings->millicpus &&
         (creating || oci_resources_find(out, OCI_CPU_QUOTA) || oci_resources_find(out, OCI_CPU_PERIOD)))
-        err = tighten_cpu(out, ceilings->millicpus);
+        err = tighten_cpu(out, ceilings->millicpus, creating ? (struct allotment){0} : *present);
     return err;
 }
 
@@ -120,7 +124,7 @@ struct allotment cgroups_allotment(const struct cgroups *cgroups, const struct o
 {
     CLEANUP(oci_resources_free) struct oci_resources limits;
     struct allotment allotment = {0};
-    cgroup_limits_tighten(resources, &cgroups->ceilings, true, &limits);
+    cgroup_limits_tighten(resources, &cgroups->ceilings, NULL, &limits);
     for (size_t i = 0; i < limits.count; i++)
         cgroup_allot(&allotment, &limits.items[i]);
     return allotment;

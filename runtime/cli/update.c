@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 #include "policy/quantity.h"
 #include "runtime/cli/cli.h"
 
@@ -94,16 +95,20 @@ static int update(struct container *container, const struct oci_resources *resou
     if (container_status(container) == CONTAINER_STOPPED)
         return error_set(error, ESRCH, "container not running");
     struct control_request request = {.type = CONTROL_UPDATE};
-    if (!cgroups_update(&container->cgroups, resources, &request.allotment, error))
-        return container_tell(container, &request, error);
-    /* The part that was changed before the failure is in force. */
-    container_tell(container, &request, &(struct error){0});
-    return -error->code;
+    struct allotment present = {.cpu_quota = container->record.cpu_quota,
+                                .cpu_period = container->record.cpu_period};
+    int err = cgroups_update(&container->cgroups, resources, &present, &request.allotment, error);
+    /* The part that was changed before a failure is in force. */
+    struct error later;
+    err = container_tell(container, &request, err ? &later : error) ?: err;
+    if (container_note_cpu_limit(container, &request.allotment))
+        err = container_save(container, err ? &later : error) ?: err;
+    return err ? -error->code : 0;
 }
 
 int cli_update(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
-    const char *file = NULL, *obsolete, *given[OCI_RESOURCE_COUNT] = {0};
+    const char *file = NULL, *obsolete = NULL, *given[OCI_RESOURCE_COUNT] = {0};
     struct cli_flag flags[OCI_RESOURCE_COUNT] = {{"resources", 'r', .value = &file},
                                                  {"kernel-memory", .value = &obsolete},
                                                  {"kernel-memory-tcp", .value = &obsolete}};
@@ -114,6 +119,8 @@ int cli_update(const struct runtime_options *options, int argc, char **argv, str
     if (err)
         return MIN(err, 0);
 
+    if (obsolete)
+        log_warning("--kernel-memory and --kernel-memory-tcp are obsolete, and are ignored");
     CLEANUP(oci_resources_free) struct oci_resources resources = {0};
     if (file && read_document(file, &resources, error))
         return -error->code;

@@ -64,6 +64,34 @@ set_host_file() {
     assert_host_file memory memory.limit_in_bytes=67108864 memory.max=67108864
 }
 
+@test "under a ceiling, an update of the quota or the period alone keeps the other" {
+    limit '{cpu: {quota: 30000, period: 200000}}'
+    configure '.annotations = {"csbx.cpus": "0.5"}'
+    local manager step
+    for manager in cgroupfs disabled; do
+        FLAGS="--cgroup-manager $manager" start_container
+        for step in "period 300000=30000 300000" "quota 40000=40000 300000" "period 400000=40000 400000" \
+            "quota -1=200000 400000" "period 50000=25000 50000"; do
+            # shellcheck disable=SC2086 # an option and its value
+            csbx update --cpu-${step%=*} "$ID"
+            run csbx exec "$ID" cat /sys/fs/cgroup/cpu.max </dev/null
+            assert_output "${step#*=}"
+        done
+        csbx delete --force "$ID"
+    done
+}
+
+@test "an update warns of the options for kernel memory, and applies the rest" {
+    limit '{pids: {limit: 30}}'
+    start_container
+    local option
+    for option in --kernel-memory --kernel-memory-tcp; do
+        run -0 --separate-stderr csbx update "$option" 64M --pids-limit 20 "$ID"
+        assert_contains "$stderr" warning "$option" ignored
+    done
+    assert_host_file pids pids.max=52 pids.max=52
+}
+
 @test "out of memory kills the greedy process alone, and events says so" {
     limit '{memory: {limit: (32 * 1048576), swap: (32 * 1048576)}, pids: {limit: 50}}'
     start_container

@@ -76,7 +76,8 @@ TEST(unknown_keys_are_noted_at_every_depth)
 static const char *tightened(const char *config, struct policy_ceilings ceilings, bool creating)
 {
     CLEANUP(oci_resources_free) struct oci_resources out;
-    int err = cgroup_limits_tighten(&fixture_accept(config)->resources, &ceilings, creating, &out);
+    int err = cgroup_limits_tighten(&fixture_accept(config)->resources, &ceilings,
+                                    creating ? NULL : &(struct allotment){0}, &out);
     return err ? "refused" : describe(&out);
 }
 
