@@ -13,13 +13,20 @@ struct guest_message {
 };
 _Static_assert(sizeof(struct guest_message) == sizeof(struct msghdr), "laid out like msghdr");
 
+/* The sizes that a header had, before the results of a partial message were written over them. */
+struct header_room {
+    int name_size;
+    uint64_t control_size;
+};
+
 /* One message's place in a call. `progress` counts its bytes across runs. */
 struct transfer {
     struct task *task;
     struct socket *socket;
     int flags;
     size_t *progress;
-    bool cut_short; /* a stream took only part of it, and so must not be given the next */
+    struct header_room *room; /* lasts across runs, if a message may be received in parts */
+    bool cut_short;           /* a stream took only part of it, and so must not be given the next */
 };
 
 static int start_transfer(struct task *task, const struct call *call, uint64_t flags, struct transfer *out)
@@ -171,11 +178,22 @@ static long receive_to_header(struct transfer *transfer, guest_address to)
     int err = read_header(transfer->task, to, &header, &buffers);
     if (err)
         return err;
+    size_t earlier = *transfer->progress;
+    struct header_room *room = transfer->room ?: &(struct header_room){0};
+    if (!earlier)
+        *room = (struct header_room){header.name_size, header.control_size};
+    header.name_size = header.name ? room->name_size : 0;
+
     AUTO_MESSAGE struct socket_message message = start_message(transfer, &buffers.io);
-    message.ancillary = BUFFER_INIT(header.control ? MIN(header.control_size, SOCKET_MOST_CONTROL) : 0);
+    message.ancillary = BUFFER_INIT(header.control ? MIN(room->control_size, SOCKET_MOST_CONTROL) : 0);
     long received = receive_message(transfer, &message);
-    if (received < 0)
+    /* A signal ends a waiting call with the bytes so far, so each part's results are written as it comes. */
+    bool has_results = call_is_waiting(received) || earlier ? *transfer->progress > earlier : received >= 0;
+    if (!has_results)
         return received;
+    /* Linux gives an interrupted call no credentials. */
+    if (call_is_waiting(received))
+        buffer_free(&message.ancillary);
     socket_control_export(transfer->task, &message);
     err = write_results(transfer->task, to, &header, &message);
     return err ? err : received;
@@ -192,13 +210,23 @@ long sys_recvmsg(struct task *task, const struct call *call)
 {
     struct transfer transfer;
     int err = start_transfer(task, call, call->arg[2], &transfer);
-    return err ? err : receive_to_header(&transfer, call->arg[1]);
+    if (err)
+        return err;
+    if (transfer.flags & MSG_WAITALL && !task->state.data) {
+        task->state.data = memory_alloc(sizeof(struct header_room));
+        if (!task->state.data)
+            return -ENOMEM;
+        task->state.release = memory_free;
+    }
+    transfer.room = task->state.data;
+    return receive_to_header(&transfer, call->arg[1]);
 }
 
 /* What a call of several messages keeps between runs. Its `progress` counts messages, even a partial one. */
 struct batch {
     size_t done;
     size_t bytes; /* of the message under way */
+    struct header_room room;
     int64_t ends_at;
 };
 
@@ -220,6 +248,7 @@ static int start_batch(struct task *task, const struct call *call, guest_address
     if (!batch)
         return -ENOMEM;
     transfer->progress = &batch->bytes;
+    transfer->room = &batch->room;
     return 0;
 }
 

@@ -143,6 +143,44 @@ TEST(an_interrupted_send_returns_what_it_has_sent)
     CHECK_EQ(bytes_waiting(pair.server), sent);
 }
 
+TEST(an_interrupted_receive_of_a_whole_buffer_fills_in_its_header)
+{
+    struct connection pair = unix_connection(SOCK_STREAM);
+    struct cmsghdr control[8];
+    catch_signal(SIGALRM, 0);
+    tick_every(10 * MILLISECOND);
+    for (int credentials = 0; credentials < 2; credentials++) {
+        set_option(pair.server, SOL_SOCKET, SO_PASSCRED, credentials);
+        write_text(pair.client, "part");
+        struct msghdr header = {.msg_iov = &(struct iovec){scratch, 9},
+                                .msg_iovlen = 1,
+                                .msg_control = control,
+                                .msg_controllen = sizeof(control),
+                                .msg_flags = MSG_TRUNC};
+        CHECK_EQ(recvmsg(pair.server, &header, MSG_WAITALL), 4);
+        CHECK_EQ(header.msg_controllen, 0);
+        CHECK_EQ(header.msg_flags, 0);
+    }
+}
+
+TEST(a_buffer_that_is_filled_in_parts_keeps_its_room_for_control_messages)
+{
+    struct connection pair = unix_connection(SOCK_STREAM);
+    struct cmsghdr control[8];
+    struct msghdr header = {.msg_iov = &(struct iovec){scratch, 5},
+                            .msg_iovlen = 1,
+                            .msg_control = control,
+                            .msg_controllen = sizeof(control)};
+    write_text(pair.client, "part");
+    pid_t child =
+        SPAWN(linger();
+              CHECK_OK(send_control(pair.client, "x", SOL_SOCKET, SCM_RIGHTS, &pair.client, sizeof(int))));
+    CHECK_EQ(recvmsg(pair.server, &header, MSG_WAITALL), 5);
+    CHECK_EQ(header.msg_controllen, CMSG_SPACE(sizeof(int)));
+    CHECK_EQ(header.msg_flags, 0);
+    CHECK_EQ(outcome(child), 0);
+}
+
 static void check_large_transfer(struct connection pair)
 {
     enum {
