@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "sentry/kernel/exec.h"
 #include "sentry/syscalls/table.h"
 
 #define MOST_LINE_BYTES (64 * KIB)
@@ -159,11 +160,15 @@ static void put_call(struct buffer *line, struct task *task, long result)
 {
     const struct call *call = &task->thread.call;
     const struct syscall *syscall = syscall_find(call->number);
+    /* The path of a process that the sentry launches is not in guest memory. */
+    const char *launched = task->exec && !task->process->image.executable ? task->exec->name : NULL;
     buffer_printf(line, "%d %s(", task->tid, syscall ? syscall->name : "unknown");
     for (size_t i = 0; syscall && syscall->arguments[i]; i++) {
         uint64_t next = i + 1 < ARRAY_SIZE(call->arg) ? call->arg[i + 1] : 0;
         buffer_printf(line, "%s", i ? ", " : "");
-        if (!put_argument(line, task, syscall->arguments[i], call->arg[i], next, result))
+        if (launched && call->number == SYS_execve && !i)
+            put_quoted(line, launched, strlen(launched), false);
+        else if (!put_argument(line, task, syscall->arguments[i], call->arg[i], next, result))
             buffer_printf(line, call->arg[i] ? "%#" PRIx64 : "NULL", call->arg[i]);
     }
     buffer_printf(line, ")");

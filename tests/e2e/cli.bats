@@ -141,6 +141,7 @@ teardown() {
     busybox_bundle cat /etc/passwd /missing
     run_bundle --strace
     assert_contains "$output" root:x:0:0
+    assert_contains "$stderr" '1 execve("/bin/cat", ["cat", "/etc/passwd", "/missing"], '
     grep -E 'open(at)?\(.*"/etc/passwd", O_RDONLY.*\) += 3' <<<"$stderr"
     grep -E 'open(at)?\(.*"/missing".*\) += .*ENOENT' <<<"$stderr"
 }
