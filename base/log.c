@@ -11,13 +11,14 @@
 #define MESSAGE_BYTES 2000
 
 static int destination = STDERR_FILENO;
-static bool debugging;
+static bool debugging, has_own_file;
 static enum log_format line_format;
 
 void log_configure(int fd, bool debug)
 {
     destination = fd;
     debugging = debug;
+    has_own_file = fd != STDERR_FILENO;
 }
 
 void log_set_format(enum log_format format)
@@ -35,6 +36,12 @@ int log_redirect(int fd)
 int log_fd(void)
 {
     return destination;
+}
+
+void log_end_foreign_line(void)
+{
+    if (destination >= 0 && !has_own_file && line_format == LOG_TEXT)
+        fd_write_all(destination, "\n", 1);
 }
 
 static void write_text(const char *level, const char *message)

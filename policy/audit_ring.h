@@ -17,6 +17,7 @@ struct audit_ring {
     /* The sentry's */
     _Alignas(64) _Atomic uint32_t written;
     _Atomic uint64_t output_bytes; /* that guests have written to the standard streams and the terminal */
+    _Atomic uint64_t open_lines;   /* a bit for each of those, set while its last byte is no newline */
     /* The broker's */
     _Alignas(64) _Atomic uint32_t taken;
     _Atomic uint32_t asleep; /* it will not look again unless the doorbell rings; the sentry clears this */

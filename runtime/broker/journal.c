@@ -48,6 +48,7 @@ static bool drain(void)
     audit_reader_end(reader);
     uint64_t output = reader->ring->output_bytes;
     journal.tally.output = journal.most_output ? MIN(output, journal.most_output) : output;
+    journal.tally.line_is_open = reader->ring->open_lines;
 
     if (found < 0) {
         reader->ring = NULL;

@@ -193,6 +193,8 @@ int outcome_finish(int status, int signal, const char *failure)
     };
     judge(&report, &line, failure);
     report.lost_records = end_log(&report);
+    if (outcome.stopped_for == AUDIT_MAX_OUTPUT && report.tally->line_is_open)
+        log_end_foreign_line();
     int err = outcome.report_path ? report_write(&outcome.report, &report) : 0;
     if (err)
         log_error("--report: %s: %s", outcome.report_path, strerror(-err));

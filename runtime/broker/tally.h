@@ -19,6 +19,7 @@ struct tally {
     uint64_t refusal_count;
     struct tally_refusal latest; /* refusal, or ceiling that made a call fail; its count is 0 for a ceiling */
     uint64_t sent, received, output;
+    bool line_is_open; /* some stream's output does not end in a newline */
 };
 
 void tally_add(struct tally *tally, const struct audit_record *record);

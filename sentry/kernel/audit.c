@@ -67,6 +67,13 @@ void audit_exec(const struct caller *caller, const struct path *program, const s
                                              .detail_size = arguments->size, .truncated = path.failed});
 }
 
+/* Streams whose numbers share a bit can only misplace a newline. */
+static void note_last_byte(int fd, char last)
+{
+    uint64_t bit = UINT64_C(1) << (unsigned)fd % 64, others = channel.ring->open_lines & ~bit;
+    channel.ring->open_lines = last == '\n' ? others : others | bit;
+}
+
 ssize_t audit_write_output(int fd, const void *data, size_t size)
 {
     if (!channel.ring)
@@ -75,6 +82,8 @@ ssize_t audit_write_output(int fd, const void *data, size_t size)
     if (so_far < most_output) {
         ssize_t written = errno_result(write(fd, data, MIN(size, most_output - so_far)));
         channel.ring->output_bytes = so_far + MAX(written, 0);
+        if (written > 0)
+            note_last_byte(fd, ((const char *)data)[written - 1]);
         return written;
     }
     if (so_far == most_output && size) {

@@ -163,6 +163,13 @@ output_is_bounded() {
     run_do --max-output 3 -- echo four
     assert_status 137
     [[ $output == fou ]]
+
+    # The message starts a line, with no empty one before it.
+    local size
+    for size in 4 5; do
+        run_do --max-output "$size" -- sh -c 'printf "four\nfive" >&2'
+        [[ $stderr == $'four\ncsbx: the job was stopped'* ]] || fail "got: $stderr"
+    done
 }
 
 @test "--max-output counts both streams, and stops the job" {
