@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/tar.h"
 #include "base/text.h"
@@ -116,6 +117,15 @@ static int kind_of(struct archive_entry *header)
     }
 }
 
+/* libarchive gives the sign of a pax time to the seconds alone. Between -1 and 0 it is lost for good. */
+static struct timespec time_of(struct archive_entry *header)
+{
+    struct timespec time = {archive_entry_mtime(header), archive_entry_mtime_nsec(header)};
+    if (time.tv_sec < 0 && time.tv_sec > INT64_MIN && time.tv_nsec)
+        return (struct timespec){time.tv_sec - 1, SECOND - time.tv_nsec};
+    return time;
+}
+
 static int describe(struct archive_entry *header, struct layer_entry *entry, struct error *error)
 {
     const char *linked = archive_entry_hardlink(header), *target = archive_entry_symlink(header);
@@ -123,7 +133,7 @@ static int describe(struct archive_entry *header, struct layer_entry *entry, str
     entry->kind = kind < 0 ? LAYER_DEVICE : (enum layer_kind)kind;
     entry->mode = archive_entry_perm(header) & ALLPERMS;
     entry->size = (uint64_t)archive_entry_size(header);
-    entry->modified = (struct timespec){archive_entry_mtime(header), archive_entry_mtime_nsec(header)};
+    entry->modified = time_of(header);
     int err = take_path(archive_entry_pathname(header), entry->path, error);
     if (err)
         return err;
@@ -143,21 +153,25 @@ static int describe(struct archive_entry *header, struct layer_entry *entry, str
 
 /*
  * libarchive takes the end of the input for the end of the archive, even right after a global header. It has
- * then consumed no block, or that header's. After a block of zeros it looks for one more, and no further.
+ * then consumed no block, or that header's. After a block of zeros it looks for one more, and no further,
+ * and ends the archive even if it finds another kind of block, which it leaves unconsumed.
  */
-static bool has_end_marker(const struct layer_reader *reader)
+static int check_end(const struct layer_reader *reader, struct error *error)
 {
     int64_t ending = archive_filter_bytes(reader->archive, 0) - archive_read_header_position(reader->archive);
-    return !reader->exhausted || ending == (int64_t)TAR_BLOCK_BYTES;
+    bool lone_block = ending == (int64_t)TAR_BLOCK_BYTES;
+    if (lone_block && !reader->exhausted)
+        return error_set(error, EINVAL, "not a whole tar archive: it goes on after a lone block of zeros");
+    if (!lone_block && reader->exhausted && !reader->end_optional)
+        return error_set(error, EINVAL, "not a whole tar archive: its end is missing");
+    return 0;
 }
 
 int layer_reader_next(struct layer_reader *reader, struct layer_entry *entry, struct error *error)
 {
     int result = archive_read_next_header(reader->archive, &reader->header);
     if (result == ARCHIVE_EOF)
-        return reader->end_optional || has_end_marker(reader)
-                   ? 0
-                   : error_set(error, EINVAL, "not a whole tar archive: its end is missing");
+        return check_end(reader, error);
     /*
      * It warns of a name that it cannot convert to the locale's encoding, and then keeps the bytes. It also
      * only warns of a damaged pax header, and then gives the name cut short.

@@ -238,6 +238,24 @@ damage() {
     printf '!!!!' | dd of="$1" bs=1 seek="$2" conv=notrunc status=none
 }
 
+@test "a lone block of zeros may end a tar, but nothing may follow it" {
+    call_as user
+    image tar layer 0:file
+    head -c 1536 layer >short.tar
+    assert_made --plain short.tar short
+    cat short.tar layer >gap.tar
+    assert_not_made gap.tar 'lone block of zeros'
+}
+
+@test "a time with a fraction is kept, also before 1970" {
+    call_as user
+    image tar times.tar 0:before,time=-1.25 0:whole,time=-2 0:after,time=1.25
+    assert_made --plain times.tar out
+    run env TZ=UTC stat -c %y out/rootfs/{before,whole,after}
+    assert_output '1969-12-31 23:59:58.750000000 +0000' '1969-12-31 23:59:58.000000000 +0000' \
+        '1970-01-01 00:00:01.250000000 +0000'
+}
+
 @test "a truncated or damaged source is refused, and leaves nothing" {
     call_as user
     head -c 300000 "$BUSYBOX" >cut.tar

@@ -1,7 +1,8 @@
 """
 image.py tar FILE ENTRY...
     Writes a tar. An entry is TYPE:PATH[,KEY=VALUE...], with tarfile's letter. The keys are to (a link's
-    target), mode, owner, and @NAME for an extended attribute in hexadecimal. Each file holds FILE's name.
+    target), mode, owner, time, and @NAME for an extended attribute in hexadecimal.
+    Each file holds FILE's name.
 image.py add LAYOUT NAME ARCHITECTURE SETTINGS LAYER...
     Adds an image to an OCI layout, behind an index of its own as Docker writes it. SETTINGS is JSON.
 """
@@ -27,6 +28,7 @@ def write_tar(file, *entries):
             member.type, member.linkname = entry[0].encode(), options.get("to", "")
             member.mode = int(options.get("mode", "755"), 8)
             member.uid = member.gid = int(options.get("owner", "0"))
+            member.mtime = float(options["time"]) if "time" in options else 0
             member.size = len(contents) if member.isreg() else 0
             for key, value in options.items():
                 if key[0] == "@":  # in both spellings, as bsdtar writes them
