@@ -4,6 +4,10 @@
 
 #include "base/memory.h"
 #include "sentry/kernel/file_owner.h"
+#include "sentry/kernel/park.h"
+
+/* Nothing announces that a program outside has given up a lease. */
+#define HOST_LEASE_POLL (100 * MILLISECOND)
 
 struct lease {
     struct file_dependent dependent;
@@ -14,7 +18,8 @@ struct lease {
     struct timer grace;
 };
 
-struct wait_queue lease_released = WAIT_QUEUE_INIT(lease_released);
+/* Woken when a lease has gone or weakened. */
+static struct wait_queue lease_released = WAIT_QUEUE_INIT(lease_released);
 /* Few programs take leases, so one list serves. */
 static struct list leases = LIST_INIT(leases);
 
@@ -93,6 +98,12 @@ int lease_get(const struct file *file)
 {
     const struct lease *lease = lease_of(file);
     return lease ? lease->wanted : F_UNLCK;
+}
+
+long lease_wait(struct task *task)
+{
+    task_retry_after(task, HOST_LEASE_POLL);
+    return task_wait(task, &lease_released, EVENTS_ALL, -ERESTARTSYS);
 }
 
 int lease_break(struct inode *inode, bool for_writing)

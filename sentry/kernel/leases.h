@@ -9,12 +9,11 @@
 
 #define LEASE_BREAK_SECONDS 45
 
-/* Woken when a lease has gone or weakened. */
-extern struct wait_queue lease_released;
-
 /* F_SETLEASE, which returns 0 or -errno, and F_GETLEASE. */
 int lease_set(struct task *task, struct file *file, int fd, int type);
 int lease_get(const struct file *file);
 
 /* Returns 0 if the inode may be opened now; otherwise tells the holders, and returns -EAGAIN. */
 int lease_break(struct inode *inode, bool for_writing);
+/* Parks a call that has met a lease, of a guest or of a program outside. Returns what task_wait() does. */
+long lease_wait(struct task *task);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sentry/kernel/leases.h"
 #include "sentry/syscalls/handlers.h"
 #include "sentry/vfs/trail.h"
 
@@ -69,6 +70,10 @@ static int name_program(struct exec_plan *plan, const struct guest_path *path, i
 static long exec_at(struct task *task, int dirfd, guest_address text, guest_address argv, guest_address envp,
                     int flags)
 {
+    /* A thread that has waited for a lease has left its stop, and gets back to one by making the call again.
+     */
+    if (task->state.restart_code && !thread_is_stopped(&task->thread))
+        return -ERESTARTSYS;
     struct guest_path path;
     AUTO_FILE struct file *file = NULL;
     int err = flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)
@@ -91,6 +96,8 @@ static long exec_at(struct task *task, int dirfd, guest_address text, guest_addr
     if (!err)
         return exec_start(task, text + strlen(path.text), argv);
     exec_discard(task);
+    if (err == -EAGAIN)
+        return lease_wait(task);
     if (trail.logging)
         trail_failure(&task->caller, AUDIT_EXEC, AUDIT_NO_ACTION, &path.location, err);
     return err;

@@ -17,8 +17,6 @@
     (O_ACCMODE | O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_APPEND | O_NONBLOCK | O_SYNC | O_ASYNC | \
      O_DIRECT | FILE_LARGE | O_NOFOLLOW | O_NOATIME | O_CLOEXEC | O_PATH | O_TMPFILE)
 
-/* Nothing announces that a program outside has given up a lease. */
-#define HOST_LEASE_POLL (100 * MILLISECOND)
 #define MEMFD_NAME_BYTES 250
 /* Linux 6.3 added these. */
 #define MEMFD_NOEXEC_SEAL 8
@@ -41,10 +39,8 @@ static long open_at(struct task *task, int dirfd, guest_address text, int flags,
             err = task_reserve_fd(task, 0);
         if (err >= 0)
             err = vfs_open(&task->caller, &path.location, flags & OPEN_FLAGS, mode, &file);
-        if (err == -EAGAIN && !(flags & O_NONBLOCK)) {
-            task_retry_after(task, HOST_LEASE_POLL);
-            return task_wait(task, &lease_released, EVENTS_ALL, -ERESTARTSYS);
-        }
+        if (err == -EAGAIN && !(flags & O_NONBLOCK))
+            return lease_wait(task);
         if (err)
             return err;
         task->state.data = file;

@@ -23,9 +23,9 @@ long sys_truncate(struct task *task, const struct call *call)
     if (!S_ISREG(path.dentry->inode->mode))
         return S_ISDIR(path.dentry->inode->mode) ? -EISDIR : -EINVAL;
     err = permission_check_path(&task->caller, &path, W_OK);
-    if (!err && lease_break(path.dentry->inode, true))
-        return task_wait(task, &lease_released, EVENTS_ALL, -ERESTARTSYS);
-    return err ? err : vfs_truncate(&task->caller, &path, size);
+    if (!err)
+        err = lease_break(path.dentry->inode, true) ?: vfs_truncate(&task->caller, &path, size);
+    return err == -EAGAIN ? lease_wait(task) : err;
 }
 
 long sys_ftruncate(struct task *task, const struct call *call)

@@ -58,21 +58,46 @@ share() {
     [[ $(<"$BUNDLE/host-output") == "busy busy got" ]]
 }
 
-@test "an open waits until a program of the host has given up its lease" {
-    busybox_bundle cat /srv/file
-    share
-    echo text >"$BUNDLE/shared/file"
+# run_against_lease FILE [FLAG...]: a program of the host holds a lease on FILE until somebody wants the file.
+run_against_lease() {
+    rm -f "$BUNDLE/host-output"
     python3 -c '
 import fcntl, signal, sys
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
 with open(sys.argv[1]) as file:
     fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
     print("leased", flush=True)
-    sys.exit(not signal.sigtimedwait([signal.SIGIO], 60))' "$BUNDLE/shared/file" >"$BUNDLE/host-output" 3>&- &
+    sys.exit(not signal.sigtimedwait([signal.SIGIO], 60))' "$1" >"$BUNDLE/host-output" 3>&- &
     eventually grep -qx leased "$BUNDLE/host-output"
-    run_bundle
+    run_bundle "${@:2}"
     wait $!
+}
+
+@test "an open waits until a program of the host has given up its lease" {
+    busybox_bundle cat /srv/file
+    share
+    echo text >"$BUNDLE/shared/file"
+    run_against_lease "$BUNDLE/shared/file"
     assert_output text
+}
+
+@test "an exec waits until a program of the host has given up its lease" {
+    busybox_bundle env /srv/script
+    share
+    printf '#!/bin/sh\necho ran\n' >"$BUNDLE/shared/script"
+    chmod +x "$BUNDLE/shared/script"
+    run_against_lease "$BUNDLE/shared/script"
+    assert_output ran
+}
+
+@test "a truncate that copies a file up waits until a program of the host has given up its lease" {
+    debian_bundle python3 -c 'import os; os.truncate("/srv/file", 2); print(open("/srv/file").read())'
+    mkdir "$BUNDLE/shared"
+    echo text >"$BUNDLE/shared/file"
+    jq -n --arg mount "$BUNDLE/shared:/srv" '{cow: [$mount]}' >"$BUNDLE/policy.json"
+    run_against_lease "$BUNDLE/shared/file" --policy "$BUNDLE/policy.json"
+    assert_output te
+    [[ $(<"$BUNDLE/shared/file") == text ]]
 }
 
 @test "fsync, O_SYNC and sync reach the host" {

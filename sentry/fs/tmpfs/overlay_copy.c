@@ -97,12 +97,16 @@ int overlay_copy_up_with_bytes(struct dentry *dentry, off_t keep)
     int err = overlay_copy_up(dentry);
     if (err || !node->mirrors_bytes)
         return err;
-    off_t size = dentry->inode->size = MIN(dentry->inode->size, keep);
+    off_t old_size = dentry->inode->size, size = dentry->inode->size = MIN(old_size, keep);
+    blkcnt_t old_blocks = dentry->inode->blocks;
     dentry->inode->blocks = 0;
     err = copy_bytes(node, size);
-    if (err)
+    if (err) {
         tmpfs_free_contents(&node->upper);
-    else
+        dentry->inode->size = old_size;
+        dentry->inode->blocks = old_blocks;
+    } else {
         node->mirrors_bytes = false;
+    }
     return err;
 }
