@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/exec_status.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "oci/json.h"
@@ -92,7 +93,7 @@ static _Noreturn void become_hook(const struct hook_run *run)
     struct error error;
     error_system(&error, errno, "cannot be run");
     fd_write_all(STDERR_FILENO, error.text, strlen(error.text));
-    _exit(error.code == ENOENT ? 127 : 126);
+    _exit(exec_status_for(error.code));
 }
 
 /* These two return the hook's exit status, or -errno. */

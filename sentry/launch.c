@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/exec_status.h"
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/host_stream.h"
@@ -16,8 +17,6 @@
 #include "sentry/kernel/oom_score.h"
 #include "sentry/vfs/open.h"
 
-#define EXIT_CANNOT_RUN 126
-#define EXIT_NOT_FOUND 127
 #define MOST_PASSWD_BYTES (16 * MIB)
 #define INIT_NAME "csbx-init"
 
@@ -240,7 +239,7 @@ static int prepare_exec(const struct oci_process *process, struct task *task, st
     else
         error_system(error, -err, "exec: \"%s\"%s", program_of(process),
                      file && err == -ENOENT ? ": its interpreter" : "");
-    error->status = error->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    error->status = exec_status_for(error->code);
     return err;
 }
 

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "base/exec_status.h"
 #include "base/fd.h"
 #include "base/loop.h"
 #include "base/memory.h"
@@ -46,7 +47,7 @@ int channel_take_error(const struct sentry_message *message, struct error *error
     for (char *at = error->text; *at; at++)
         if ((unsigned char)*at < ' ' || *at == '\177')
             *at = '?';
-    error->status = told->status == 126 || told->status == 127 ? told->status : 0;
+    error->status = told->status == EXIT_CANNOT_RUN || told->status == EXIT_NOT_FOUND ? told->status : 0;
     return -error->code;
 }
 

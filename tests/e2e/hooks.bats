@@ -91,6 +91,13 @@ add_hook() {
     [[ -e $NOTES/last ]]
 }
 
+@test "a hook that is missing has status 127, and one that cannot be run 126" {
+    set_command true
+    configure '.hooks.poststop = [{path: "/absent"}, {path: "/dev/null"}]'
+    run_bundle
+    assert_contains "$stderr" "/absent: exit status 127" "/dev/null: exit status 126"
+}
+
 @test "a hook can ask for the state, and a creator that dies in one takes the broker along" {
     add_hook createRuntime "$CSBX --root $STATE state $ID >\$NOTES/new; mv \$NOTES/new \$NOTES/state; exec sleep 600"
     "$CSBX" --root "$STATE" create --bundle "$BUNDLE" "$ID" </dev/null >/dev/null 2>&1 3>&- &
