@@ -37,7 +37,7 @@ static ssize_t copy(struct guest_memory *unused, enum guest_direction direction,
 static void begin(enum slot_use use, guest_address buffer, uint32_t covered)
 {
     const char before[] = "0123456789abcdefgh";
-    const struct slot_shape shape = {{{SLOT_STRING, 0, SLOT_NO_COUNT, 0}, {use, 1, 2, 1}}};
+    const struct slot_shape shape = {{{SLOT_STRING, 0, SLOT_NO_COUNT, 0, 0}, {use, 1, 2, 1, 0}}};
     thread = (struct thread){.memory.copy = copy, .fast.slot = &slot};
     memcpy(at(PATH_AT), "path", sizeof("path"));
     memcpy(at(BUFFER_AT), before, sizeof(before));
