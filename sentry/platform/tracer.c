@@ -113,13 +113,13 @@ static void settle_call(struct thread *thread, int signal)
 
 /*
  * Hands on a watched call that the filter has refused. A guest can forge the signal, but only the registers
- * count, and a refused call has no handler.
+ * count, and a refused call has no handler. Through its slot it can also pass for interrupted while it runs.
  */
 static bool take_refusal(struct thread *thread, const siginfo_t *info)
 {
     struct call call;
     if (info->si_signo != SIGSYS || info->si_code <= 0 || info->si_errno != FILTER_REFUSAL_MARK ||
-        thread->state != THREAD_RUNNING || !read_call(thread, &call))
+        (thread->state != THREAD_RUNNING && thread->state != THREAD_INTERRUPTED) || !read_call(thread, &call))
         return false;
     const struct call_policy *policy = platform.options.policy(call.number);
     if (!policy || policy->class != CALL_REFUSED || !policy->watched)

@@ -80,6 +80,20 @@ assert_abi_passes() {
     assert_output "2000 refused"
 }
 
+@test "a refused call is audited when the slot says that its thread is waiting" {
+    local log=$BATS_TEST_TMPDIR/audit.jsonl
+    run --separate-stderr csbx 'do' --audit "$log" --ro "$BATS_FILE_TMPDIR:/mnt" --deny-syscall swapoff \
+        -- /mnt/guest feigned-wait </dev/null
+    assert_status 0
+    jq --exit-status --slurp 'any(.rule == "deny-syscall" and .subject == "swapoff")' "$log"
+}
+
+@test "a read or a poll waits in the stub, where signals interrupt or restart it and a stop leaves it be" {
+    (($(nproc) > 1)) || skip "needs two processors"
+    run_script 'guest waits'
+    assert_output
+}
+
 @test "no thread spins on one processor or under a quota" {
     (($(nproc) > 1)) || skip "needs two processors"
     run_script 'guest spinning'

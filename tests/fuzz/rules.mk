@@ -8,6 +8,7 @@ $(FUZZ_NAMES:%=$(BUILD)/fuzz-%): $(BUILD)/fuzz-%: $(BUILD)/fuzz/tests/fuzz/%.o $
 $(BUILD)/fuzz-calls $(BUILD)/fuzz-exec: $(call fuzz_support,isolation level platform world)
 $(BUILD)/fuzz-calls: $(call fuzz_support,call_mutator)
 $(BUILD)/fuzz-requests: $(call fuzz_support,isolation level)
+$(BUILD)/fuzz-slot: LIBRARIES += -Wl,--wrap=poller_is_spinning
 $(BUILD)/fuzz-channel: $(call fuzz_support,level)
 
 # For example: make fuzz FUZZ_TARGETS="calls exec" FUZZ_SECONDS=600

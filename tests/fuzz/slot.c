@@ -54,7 +54,16 @@ long ptrace(enum __ptrace_request request, ...)
     va_end(list);
     if (request == PTRACE_GETREGS)
         memcpy(data, &stopped_registers, sizeof(stopped_registers));
+    if (request == PTRACE_GETSIGINFO)
+        *(siginfo_t *)data = (siginfo_t){.si_signo = SIGUSR1};
     return 0;
+}
+
+/* The linker puts this in place of the poller's, which goes by the clock. */
+bool is_spinning(void) __asm__("__wrap_poller_is_spinning");
+bool is_spinning(void)
+{
+    return reader_u8(&input) % 2;
 }
 
 static ssize_t copy(struct guest_memory *unused, enum guest_direction direction, struct iovec local,
@@ -140,6 +149,28 @@ static void on_call(struct thread *caller, bool again)
     run_handler();
 }
 
+static long on_woken(struct thread *caller)
+{
+    uint8_t step;
+    require(!in_handler && waiting);
+    waiting = false;
+    while ((step = reader_u8(&input) % 8) > 3)
+        step == 4 ? scribble() : access_guest();
+    if (step == 2)
+        require(thread_inject(&thread, &thread.call) == RESTART_IF_ALLOWED);
+    return step ? RESTART_IF_ALLOWED : (long)take_number();
+}
+
+static bool on_signalled(struct thread *caller, siginfo_t *info)
+{
+    return true;
+}
+
+static bool on_interrupted(struct thread *caller, int signal, long *result)
+{
+    return reader_u8(&input) % 2;
+}
+
 static enum processor_supply one_processor(bool overlapping)
 {
     return PROCESSORS_RATIONED;
@@ -149,6 +180,8 @@ static void ring(void)
 {
     struct call call = {.number = reader_be16(&input) % CALL_NUMBERS, .next_instruction = STUB_START};
     memcpy(call.arg, shared.registers.arg, sizeof(call.arg));
+    /* A call that has waited in the stub arrives again. */
+    waiting &= !fast_is_waiting(&thread);
     require(fast_notified(&thread, &call));
 }
 
@@ -157,6 +190,14 @@ static void take_signal(void)
     siginfo_t info = {.si_signo = reader_u8(&input) % 16, .si_code = reader_u8(&input) % 3};
     stopped_registers.rip = STUB_START + reader_u8(&input);
     fast_unwind(&thread, &info);
+}
+
+static void interrupt_wait(void)
+{
+    stopped_registers.rip = STUB_START + reader_u8(&input);
+    thread.postponed_signal = SIGUSR1;
+    tracer_resume_postponed(&thread);
+    require(!waiting && !thread.postponed_signal);
 }
 
 static void take_step(struct slot_record *slot)
@@ -168,6 +209,8 @@ static void take_step(struct slot_record *slot)
         ring();
     else if (step == 2 && !waiting)
         take_signal();
+    else if (step == 2 && fast_is_waiting(&thread))
+        interrupt_wait();
     else if (step == 3 && waiting)
         run_handler();
     else
@@ -177,7 +220,11 @@ static void take_step(struct slot_record *slot)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct platform_hooks hooks = {.call = on_call, .processor_supply = one_processor};
+    static const struct platform_hooks hooks = {.call = on_call,
+                                                .woken = on_woken,
+                                                .signalled = on_signalled,
+                                                .interrupted = on_interrupted,
+                                                .processor_supply = one_processor};
     static struct sites sites = {.count = 1, .items = {{0x5000, 0x40, 0x80, 6}}};
     static struct space space = {.resident = {STUB_START, STUB_END, STUB_START + 16, STUB_START + 32},
                                  .sites = &sites};

@@ -1,6 +1,10 @@
 /* A guest that knows of the fast path. Its argument names what it does. */
+#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +18,7 @@
 #include "sentry/stub/slot.h"
 
 #define HOT 2000
+#define PATIENCE (40 * SECOND)
 
 /* mov $SYS_getuid, %eax; syscall; cmp $-4096, %rax; ret */
 static const unsigned char code[] = {0xb8, SYS_getuid, 0, 0,    0,    0x0f, 0x05,
@@ -225,6 +230,121 @@ static void refusals(void)
     printf("%d refused\n", refused);
 }
 
+static void *keep_sentry_awake(void *unused)
+{
+    for (;;)
+        heat();
+}
+
+/* The sentry takes a read from the slot that the thread is not making, and so believes it to be waiting. */
+static void refusal_in_feigned_wait(void)
+{
+    int ends[2];
+    require(!pipe(ends), "pipe");
+    pthread_create(&(pthread_t){0}, NULL, keep_sentry_awake, NULL);
+    heat();
+    volatile struct slot *slot = own_slot();
+    require(slot, "no slot");
+    do {
+        syscall(SYS_getuid);
+        slot->registers = (struct slot_registers){SYS_read, {ends[0], (uintptr_t)room, 1}};
+        slot->state = SLOT_ASKED;
+        for (int64_t start = clock_now(); slot->state == SLOT_ASKED && clock_now() - start < SECOND / 10;)
+            continue;
+    } while (slot->state == SLOT_ASKED);
+    require(syscall(SYS_swapoff, NULL) < 0 && errno == EPERM, "swapoff");
+}
+
+static struct {
+    int questions[2], answers[2];
+    volatile struct slot *volatile slot;
+    volatile sig_atomic_t handled;
+    bool polls;
+} echo;
+
+static void note_signal(int signal)
+{
+    echo.handled = true;
+}
+
+/* Sends back each byte, and an "i" for each interruption. */
+static void *run_echo(void *unused)
+{
+    for (char byte;;) {
+        /* Only a sentry that is spinning lets it wait in the stub. */
+        heat();
+        echo.slot = own_slot();
+        if ((echo.polls && syscall(SYS_poll, &(struct pollfd){echo.questions[0], POLLIN, 0}, 1, -1) != 1) ||
+            syscall(SYS_read, echo.questions[0], &byte, 1) != 1)
+            byte = errno == EINTR ? 'i' : '?';
+        require(write(echo.answers[1], &byte, 1) == 1, "write");
+    }
+}
+
+static void expect_echo(char wanted)
+{
+    char byte;
+    require(read(echo.answers[0], &byte, 1) == 1 && byte == wanted, "a wrong echo");
+}
+
+static void exchange(void)
+{
+    require(write(echo.questions[1], "x", 1) == 1, "write");
+    expect_echo('x');
+}
+
+static bool echo_comes_to_wait_in_stub(int64_t start)
+{
+    for (;; sched_yield()) {
+        require(clock_now() - start < PATIENCE, "no wait in the stub");
+        if (!echo.slot || echo.slot->registers.number != (echo.polls ? SYS_poll : SYS_read))
+            continue;
+        uint32_t state = echo.slot->state;
+        if (state == SLOT_WAITING || state == SLOT_RING)
+            return state == SLOT_WAITING;
+    }
+}
+
+static void disturb_waits(bool polls)
+{
+    static const int signals[] = {SIGUSR1, SIGUSR2, SIGSTOP};
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = note_signal}, NULL);
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART}, NULL);
+    require(!pipe(echo.questions) && !pipe(echo.answers), "pipe");
+    echo.polls = polls;
+    pthread_t thread;
+    pthread_create(&thread, NULL, run_echo, NULL);
+    int64_t start = clock_now();
+    for (size_t turn = 0; turn < 10 * ARRAY_SIZE(signals); turn++) {
+        int signal = signals[turn % ARRAY_SIZE(signals)];
+        while (!echo_comes_to_wait_in_stub(start))
+            exchange();
+        echo.handled = false;
+        pthread_kill(thread, signal);
+        if (signal == SIGUSR1 || (signal == SIGUSR2 && polls))
+            expect_echo('i');
+        while (signal != SIGSTOP && !echo.handled)
+            require(!usleep(100) && clock_now() - start < PATIENCE, "a lost signal");
+        exchange();
+    }
+}
+
+static void waits(void)
+{
+    for (int polls = 0; polls < 2; polls++) {
+        int status, stops = 0;
+        pid_t child = fork();
+        require(child >= 0, "fork");
+        if (!child) {
+            disturb_waits(polls);
+            _exit(0);
+        }
+        for (; waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status); stops++)
+            kill(child, SIGCONT);
+        require(!status && stops == 10, "the waiting process");
+    }
+}
+
 static void count_until_told(void)
 {
     heat();
@@ -241,9 +361,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } actions[] = {{"sites", sites},       {"lose-slot", lose_slot},   {"spinning", spinning},
-                   {"scribble", scribble}, {"kill", kill_many},        {"opens", opens},
-                   {"refusals", refusals}, {"count", count_until_told}};
+    } actions[] = {{"sites", sites},       {"lose-slot", lose_slot},
+                   {"spinning", spinning}, {"scribble", scribble},
+                   {"kill", kill_many},    {"opens", opens},
+                   {"refusals", refusals}, {"count", count_until_told},
+                   {"waits", waits},       {"feigned-wait", refusal_in_feigned_wait}};
     for (size_t i = 0; argc == 2 && i < ARRAY_SIZE(actions); i++) {
         if (!strcmp(argv[1], actions[i].name)) {
             actions[i].run();
