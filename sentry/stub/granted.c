@@ -114,8 +114,12 @@ bool granted_answer_by_name(struct slot *slot, const struct slot_shape *shape)
     const struct slot_answer *kept = &slot->answers[hash % SLOT_ANSWERS];
     if (!slot->asks_again || !holds(slot, kept->term) || !is_for_question(kept, slot, shape))
         return false;
-    stub_copy((void *)slot->registers.arg[shape->windows[1].pointer], kept->name_and_output + kept->name_size,
-              kept->output_size);
+    /* A call that is made afresh needs its name intact. */
+    uint64_t name = slot->registers.arg[shape->windows[0].pointer];
+    uint64_t output = slot->registers.arg[shape->windows[1].pointer];
+    if (kept->output_size && (output - name < kept->name_size || name - output < kept->output_size))
+        return false;
+    stub_copy((void *)output, kept->name_and_output + kept->name_size, kept->output_size);
     slot->result = kept->result;
     return true;
 }

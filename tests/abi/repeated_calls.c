@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
+#include <sys/statvfs.h>
 
 #include "tests/abi/support.h"
 
@@ -23,10 +24,12 @@ static void await_turn(const int *turn, int wanted)
         CHECK(clock_now() - start < PATIENCE_SECONDS * SECOND);
 }
 
-/* Runs `before`, then has another process, which is there already, run the rest. */
+/* Runs `before`, then has another process, which is there already, run the rest. A SIGCHLD would end all
+ * grants. */
 #define THEN_ANOTHER(before, ...) \
     do { \
         int *turn = shared_memory(sizeof(*turn)); \
+        block_signal(SIGCHLD); \
         if (!CHECK_OK(fork())) { \
             __atomic_store_n(turn, 1, __ATOMIC_RELEASE); \
             await_turn(turn, 2); \
@@ -91,6 +94,17 @@ TEST(questions_that_differ_only_in_a_flag_a_size_or_a_folder_have_their_own_answ
     CHECK_EQ(size_of("file"), 2);
 }
 
+TEST(an_answer_may_overwrite_its_question_under_a_storm_of_signals)
+{
+    CHECK_OK(symlink("target", "link"));
+    catch_signal(SIGALRM, SA_RESTART);
+    tick_every(200 * MICROSECOND);
+    while (caught[SIGALRM] < 1000) {
+        char name[16] = "link";
+        CHECK_EQ(syscall(SYS_readlink, name, name, sizeof(name)), 6);
+    }
+}
+
 TEST(a_repeated_question_is_refused_once_the_right_to_ask_is_gone)
 {
     need_root();
@@ -108,6 +122,21 @@ TEST(a_repeated_question_sees_the_access_time_move)
     OFTEN(CHECK_EQ(path_status("file").st_atime, 1));
     read_text(fd, 4);
     CHECK_EQ(path_status("file").st_atime, fd_status(fd).st_atime);
+}
+
+TEST(only_the_first_read_after_a_change_moves_the_access_time)
+{
+    int fd = make_file("file", "text");
+    struct statvfs mount;
+    CHECK_OK(fstatvfs(fd, &mount));
+    if (!(mount.f_flag & ST_RELATIME))
+        SKIP("the working folder is not mounted relatime");
+    int64_t changed = time_from_timespec(fd_status(fd).st_ctim), accessed;
+    WAIT_UNTIL(pread(fd, scratch, 1, 0) == 1 &&
+               (accessed = time_from_timespec(fd_status(fd).st_atim)) > changed);
+    linger();
+    CHECK_EQ(pread(fd, scratch, 1, 0), 1);
+    CHECK_EQ(time_from_timespec(fd_status(fd).st_atim), accessed);
 }
 
 /* Returns the number that it had. */
@@ -175,9 +204,17 @@ static unsigned char text_at(size_t offset)
     return (unsigned char)(offset % 251);
 }
 
+/* A read that moves the access time is never the thread's own to answer. */
+static int make_file_read_tomorrow(const char *path, const char *text)
+{
+    int fd = make_file(path, text);
+    CHECK_OK(futimens(fd, (struct timespec[]){{time(NULL) + 24 * 60 * 60, 0}, {0, UTIME_OMIT}}));
+    return fd;
+}
+
 static int make_text(void)
 {
-    int fd = make_file("text", "");
+    int fd = make_file_read_tomorrow("text", "");
     for (size_t i = 0; i < TEXT_BYTES; i++)
         scratch[i] = (char)text_at(i);
     CHECK_EQ(pwrite(fd, scratch, TEXT_BYTES, 0), TEXT_BYTES);
@@ -224,6 +261,8 @@ TEST(the_position_after_small_reads_is_right_for_all_who_share_or_see_it)
     offset = read_often(fd, offset);
     IN_CHILD(read_on(fd, offset, 10));
     offset = read_often(fd, offset + 10);
+    THEN_ANOTHER(read_often(fd, offset), read_on(fd, offset + (size_t)3 * REPEATS, 10));
+    offset = read_often(fd, offset + (size_t)3 * REPEATS + 10);
     CHECK_ERRNO(read(fd, bad_address, 1), EFAULT);
     offset = read_often(fd, offset);
     int copy = CHECK_OK(dup(fd));
@@ -238,6 +277,26 @@ TEST(the_position_after_small_reads_is_right_for_all_who_share_or_see_it)
     CHECK_ERRNO(read(fd, scratch, 1), EBADF);
 }
 
+static int sibling_turn, sibling_fd;
+
+static void read_in_turn(void)
+{
+    await_turn(&sibling_turn, 1);
+    read_on(sibling_fd, (size_t)3 * REPEATS, 10);
+    __atomic_store_n(&sibling_turn, 2, __ATOMIC_RELEASE);
+}
+
+TEST(threads_that_share_a_descriptor_share_its_position)
+{
+    sibling_fd = make_text();
+    start_thread(read_in_turn);
+    linger();
+    size_t offset = read_often(sibling_fd, 0);
+    __atomic_store_n(&sibling_turn, 1, __ATOMIC_RELEASE);
+    await_turn(&sibling_turn, 2);
+    read_often(sibling_fd, offset + 10);
+}
+
 static int byte_at(int fd, off_t offset)
 {
     unsigned char byte;
@@ -246,7 +305,7 @@ static int byte_at(int fd, off_t offset)
 
 TEST(small_reads_see_writes_growth_truncation_and_mappings)
 {
-    int writer = make_file("file", "abc"), fd = open_path("file", O_RDONLY);
+    int writer = make_file_read_tomorrow("file", "abc"), fd = open_path("file", O_RDONLY);
     THEN_ANOTHER(OFTEN(CHECK_EQ(byte_at(fd, 1), 'b')), CHECK_EQ(pwrite(writer, "B", 1, 1), 1));
     CHECK_EQ(byte_at(fd, 1), 'B');
     THEN_ANOTHER(OFTEN(CHECK(byte_at(fd, 2) == 'c' && byte_at(fd, 3) < 0)),

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/tmpfs/node.h"
@@ -22,6 +21,11 @@ static ssize_t file_write_contents(struct caller *caller, struct file *file, str
     return moved;
 }
 
+static bool is_later(struct timespec time, struct timespec other)
+{
+    return time.tv_sec != other.tv_sec ? time.tv_sec > other.tv_sec : time.tv_nsec > other.tv_nsec;
+}
+
 /* Linux's "relatime": only the first read after a change, or in a day, is recorded. */
 static void note_accessed(const struct file *file)
 {
@@ -31,8 +35,7 @@ static void note_accessed(const struct file *file)
         return;
     struct timespec now = inode_now();
     if (flags & MS_STRICTATIME || inode->accessed.tv_sec < now.tv_sec - 24L * 60 * 60 ||
-        inode->accessed.tv_sec <= inode->modified.tv_sec ||
-        time_from_timespec(inode->accessed) <= time_from_timespec(inode->changed)) {
+        !is_later(inode->accessed, inode->modified) || !is_later(inode->accessed, inode->changed)) {
         inode->accessed = now;
         steady_note_change();
     }
