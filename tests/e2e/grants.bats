@@ -95,3 +95,41 @@ END
     eventually grep -qx -e 'done' -e 'grants: .*' "$BUNDLE/output"
     grep -x 'done' "$BUNDLE/output" || fail "$(<"$BUNDLE/output")"
 }
+
+# may_lease FILE: the host gives a write lease only on a file that nobody else has open.
+may_lease() {
+    python3 -c 'import fcntl, sys; fcntl.fcntl(open(sys.argv[1]), fcntl.F_SETLEASE, fcntl.F_WRLCK)' "$1" 2>/dev/null
+}
+
+@test "a host file that is opened again and again stays open between, and is closed in the end" {
+    echo text >"$DATA/file"
+    set_command sh -c 'cd /writable; : <file; echo ready; until [ -e stop ]; do : <file; done; exec sleep 600'
+    start_container
+    run ! may_lease "$DATA/file"
+    touch "$DATA/stop"
+    eventually may_lease "$DATA/file"
+    has_status running
+}
+
+@test "a host file that was kept open gives way to a new one, and is closed when a guest removes it" {
+    cd "$DATA"
+    echo old >file
+    set_command sh -c 'while read -r command; do $command; echo; done'
+    coproc csbx run "$BUNDLE" 3>&-
+    answers() {
+        local seen
+        echo "$2" >&"${COPROC[1]}"
+        read -r seen <&"${COPROC[0]}"
+        assert_equal "$seen" "$1"
+    }
+    answers old "head -c 3 /writable/file"
+    echo new >other && mv other file
+    answers new "head -c 3 /writable/file"
+    ln file kept
+    answers new "head -c 3 /writable/file"
+    answers "" "rm /writable/file"
+    may_lease kept
+    local input=${COPROC[1]}
+    exec {input}>&-
+    wait "$COPROC_PID"
+}
