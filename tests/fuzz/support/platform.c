@@ -307,6 +307,7 @@ void thread_condemn(struct thread *thread, bool with_process) {}
 void thread_revoke(struct thread *thread, int number) {}
 void thread_leave_shared_numbers(struct thread *thread) {}
 int thread_set_affinity(struct thread *thread, const cpu_set_t *processors) { return 0; }
+bool thread_is_stopped(const struct thread *thread) { return false; }
 bool thread_is_deaf(const struct thread *thread) { return false; }
 bool thread_has_loan(const struct thread *thread, uint64_t file_id) { return false; }
 bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id, bool lasting) { return false; }
