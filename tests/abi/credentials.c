@@ -250,7 +250,7 @@ PROGRAM(runs_as_its_owner)
 TEST(set_id_bits_count_on_a_program_but_not_on_a_script)
 {
     make_privileged_program(2, 06755);
-    CHECK_OK(symlink(link_target(SELF), "plain"));
+    copy_self("plain", 0755);
     put_file("script", "#!plain\n", 06755);
     become(1);
     IN_CHILD(EXEC("program", runs_as_its_owner));

@@ -134,11 +134,22 @@ static void note_child(struct inode *dir, const struct inode *child, int change)
     inode_touch_modified(dir);
 }
 
+/* Files leave some of the budget, or the next walk could fail for memory, even that of a call to remove one.
+ */
+static bool has_room_for_node(const struct tmpfs *fs)
+{
+    const size_t margin = 64 * KIB;
+    if (fs->inodes >= fs->most_inodes || !memory_reserve(margin))
+        return false;
+    memory_release(margin);
+    return true;
+}
+
 static int tmpfs_create_node(struct dentry *dir, const char *name, const struct inode_spec *spec,
                              struct inode **out)
 {
     struct tmpfs *fs = tmpfs_of(tmpfs_node(dir));
-    struct tmpfs_node *node = fs->inodes < fs->most_inodes ? tmpfs_node_create(fs, spec) : NULL;
+    struct tmpfs_node *node = has_room_for_node(fs) ? tmpfs_node_create(fs, spec) : NULL;
     if (!node)
         return -ENOSPC;
     if (!name) {
