@@ -178,6 +178,8 @@ assert_unpacking_is_cheap() {
     touch "$BUNDLE/shared/go"
     TRIES=4000 eventually awk 'END {exit NR < 2}' "$BUNDLE/output"
     [[ $(sed 1d "$BUNDLE/output") == "$count" ]] || fail "$(<"$BUNDLE/output")"
+    # The sanitizers' allocator takes more.
+    [[ -z ${CSBX_SANITIZED:-} ]] || return 0
     local each=$((($(sentry_memory) - before) / count - 6 - 8))
     echo "# $each bytes a file" >&3
     ((each <= 400))

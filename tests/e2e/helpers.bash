@@ -105,6 +105,8 @@ run_bundle_under_runc() {
 # start_bundle [GLOBAL-FLAG...]: runs it in the background until it prints "ready". $CSBX_PID is csbx itself,
 # and its output goes to $BUNDLE/output. A file that uses this calls stop_bundle in its teardown.
 start_bundle() {
+    # Here, or the "ready" of an earlier run could be read before the new one has replaced it.
+    : >"$BUNDLE/output"
     # A shell starts background commands with SIGINT and SIGQUIT ignored. Descriptor 3 is bats's own.
     env --default-signal "$CSBX" --root "$STATE" "${EXTRA_FLAGS[@]}" "$@" run "$BUNDLE" \
         </dev/null >"$BUNDLE/output" 2>&1 3>&- &

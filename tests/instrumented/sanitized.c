@@ -36,10 +36,14 @@ static const uint32_t allowed[] = {
     SYS_stat,        SYS_pipe,   SYS_pipe2,  SYS_prctl,       SYS_rt_sigprocmask,
 };
 
-/* Looking for leaks takes ptrace and /proc, and naming functions takes the program's file. */
+/*
+ * Looking for leaks takes ptrace and /proc, and naming functions takes the program's file. In taking down a
+ * signal stack, ASan trips over the marks that a cancelled thread has left on its own.
+ */
 const char *address_options(void)
 {
-    return "detect_leaks=0:symbolize=0:color=never:disable_coredump=0:quarantine_size_mb=32";
+    return "detect_leaks=0:symbolize=0:color=never:disable_coredump=0:quarantine_size_mb=32:use_sigaltstack="
+           "0";
 }
 
 const char *undefined_options(void)

@@ -18,7 +18,7 @@
 #include "sentry/stub/slot.h"
 
 #define HOT 2000
-#define PATIENCE (40 * SECOND)
+#define PATIENCE (15 * SECOND)
 
 /* mov $SYS_getuid, %eax; syscall; cmp $-4096, %rax; ret */
 static const unsigned char code[] = {0xb8, SYS_getuid, 0, 0,    0,    0x0f, 0x05,
