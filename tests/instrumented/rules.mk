@@ -19,7 +19,7 @@ $(SANITIZED)/csbx: $(SANITIZED_OBJECTS) $(SANITIZED)/tests/instrumented/sanitize
 	$(CC) $(SANITIZERS) -no-pie -Wl,--wrap=filter_load -o $@ $^ $(LIBRARIES)
 
 # These files measure csbx's own memory and host calls, or look at its program file.
-ABOUT_THE_BUILD := bounds ceilings cgroups faults idle packaging sandbox
+ABOUT_THE_BUILD := bounds ceilings cgroups faults idle out_of_memory packaging sandbox
 # For example: make test-sanitized E2E_TESTS="tests/e2e/abi.bats --filter seccomp" CSBX_FLAGS=--fast-path=eager
 test-sanitized: E2E_TESTS ?= $(filter-out $(ABOUT_THE_BUILD:%=tests/e2e/%.bats),$(wildcard tests/e2e/*.bats))
 test-sanitized:
