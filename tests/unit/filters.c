@@ -188,3 +188,16 @@ TEST(the_trial_sees_results_lost_when_a_signal_may_interrupt_a_received_call)
         SKIP("this host is too busy, or its RCU too quick, for the race to be set up");
     CHECK_EQ(support, NOTIFY_LOSES_RESULTS);
 }
+
+TEST(a_slot_lets_through_no_call_that_the_filter_would_keep_from_the_sentry)
+{
+    for (long number = 0; number < CALL_NUMBERS; number++) {
+        const struct call_policy *policy = syscall_policy(number);
+        if (!policy || !policy->shape.windows[0].use)
+            continue;
+        CHECK_EQ(policy->class, CALL_SENTRY);
+        const struct slot_window *first = policy->shape.windows;
+        for (const struct filter_rule *rule = policy->rules; rule && rule->verdict; rule++)
+            CHECK(first->use == SLOT_ABSENT && rule->tests[0].arg == first->pointer);
+    }
+}
