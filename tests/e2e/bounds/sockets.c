@@ -161,8 +161,9 @@ KIND(control_data)
     int ends[2];
     if (size > sizeof(block))
         return stop("unbounded");
-    struct msghdr message = {.msg_control = memcpy(block, &(struct cmsghdr){size, SOL_IP}, CMSG_LEN(0)),
-                             .msg_controllen = size};
+    struct msghdr message = {
+        .msg_control = memcpy(block, &(struct cmsghdr){.cmsg_len = size, .cmsg_level = SOL_IP}, CMSG_LEN(0)),
+        .msg_controllen = size};
     return socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) ? -1 : (int)sendmsg(ends[0], &message, 0);
 }
 

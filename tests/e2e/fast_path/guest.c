@@ -230,7 +230,7 @@ static void refusals(void)
     printf("%d refused\n", refused);
 }
 
-static void *keep_sentry_awake(void *unused)
+static _Noreturn void *keep_sentry_awake(void *unused)
 {
     for (;;)
         heat();
@@ -247,7 +247,7 @@ static void refusal_in_feigned_wait(void)
     require(slot, "no slot");
     do {
         syscall(SYS_getuid);
-        slot->registers = (struct slot_registers){SYS_read, {ends[0], (uintptr_t)room, 1}};
+        slot->registers = (struct slot_registers){.number = SYS_read, .arg = {ends[0], (uintptr_t)room, 1}};
         slot->state = SLOT_ASKED;
         for (int64_t start = clock_now(); slot->state == SLOT_ASKED && clock_now() - start < SECOND / 10;)
             continue;
@@ -268,7 +268,7 @@ static void note_signal(int signal)
 }
 
 /* Sends back each byte, and an "i" for each interruption. */
-static void *run_echo(void *unused)
+static _Noreturn void *run_echo(void *unused)
 {
     for (char byte;;) {
         /* Only a sentry that is spinning lets it wait in the stub. */
