@@ -13,7 +13,8 @@
 
 static int at_port(__typeof__(bind) *call, int fd, int port)
 {
-    struct sockaddr_in place = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in place = {
+        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
     return fd < 0 || call(fd, (void *)&place, sizeof(place)) ? -1 : fd;
 }
 
@@ -109,7 +110,8 @@ KIND(netlink_queue)
         fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
         resize(fd, SO_RCVBUF, 128 * KIB);
     }
-    struct nlmsghdr request = {sizeof(request), NLMSG_NOOP, NLM_F_REQUEST | NLM_F_ACK};
+    struct nlmsghdr request = {
+        .nlmsg_len = sizeof(request), .nlmsg_type = NLMSG_NOOP, .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK};
     if (write(fd, &request, sizeof(request)) < 0)
         return stop("unsent");
     return (int)recv(fd, block, sizeof(block), MSG_PEEK);
