@@ -17,7 +17,7 @@ size_t memory_in_use(void)
     return in_use;
 }
 
-static bool fits(size_t size)
+bool memory_fits(size_t size)
 {
     return in_use <= budget && size <= budget - in_use;
 }
@@ -30,7 +30,7 @@ static void *charge(void *block)
 
 void *memory_alloc(size_t size)
 {
-    return fits(size) ? charge(calloc(1, MAX(size, 1))) : NULL;
+    return memory_fits(size) ? charge(calloc(1, MAX(size, 1))) : NULL;
 }
 
 void *memory_array(size_t count, size_t size)
@@ -41,13 +41,13 @@ void *memory_array(size_t count, size_t size)
 
 void *memory_alloc_raw(size_t size)
 {
-    return fits(size) ? charge(malloc(MAX(size, 1))) : NULL;
+    return memory_fits(size) ? charge(malloc(MAX(size, 1))) : NULL;
 }
 
 void *memory_resize(void *block, size_t size)
 {
     size_t old_size = malloc_usable_size(block);
-    if (size > old_size && !fits(size - old_size))
+    if (size > old_size && !memory_fits(size - old_size))
         return NULL;
     void *resized = realloc(block, MAX(size, 1));
     if (resized)
@@ -74,7 +74,7 @@ void memory_free(void *block)
 
 bool memory_reserve(size_t size)
 {
-    if (!fits(size))
+    if (!memory_fits(size))
         return false;
     in_use += size;
     return true;

@@ -14,6 +14,7 @@
 #include "rootfs-tools/layer_applier.h"
 #include "rootfs-tools/tar_stream.h"
 #include "runtime/cli/cli.h"
+#include "runtime/same_file.h"
 
 static const char help[] =
     "Usage: csbx changes FILE [--apply DIR] [--from PATH]\n"
@@ -46,8 +47,7 @@ typedef int entry_action(struct changes *changes, struct layer_reader *reader, s
 static bool is_same_file(const char *path, int fd)
 {
     struct stat named, opened;
-    return !stat(path, &named) && !fstat(fd, &opened) && named.st_dev == opened.st_dev &&
-           named.st_ino == opened.st_ino;
+    return !stat(path, &named) && !fstat(fd, &opened) && same_file(&named, &opened);
 }
 
 /* Checks the version. If the job had `folder` by --cow, sets `from` to its place in the job. */

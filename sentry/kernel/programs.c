@@ -26,18 +26,13 @@ static struct list programs = LIST_INIT(programs);
 static unsigned all_layers; /* 0 if anything may run */
 static int64_t started;
 
-static bool is_same_time(struct timespec a, struct timespec b)
-{
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 /* The file may be written through another mount than it is run from, even the one under an overlay. */
 static void note_rewritten(const struct inode *inode)
 {
     list_for_each (program, &programs, struct program, link) {
         const struct inode *own = program->file->inode;
-        if (own == inode ||
-            (inode->fs->host_backed && own->number == inode->number && is_same_time(own->born, inode->born)))
+        if (own == inode || (inode->fs->host_backed && own->number == inode->number &&
+                             !inode_compare_times(own->born, inode->born)))
             program->rewritten = true;
     }
 }
@@ -105,7 +100,7 @@ static bool refuse_unless(const struct caller *caller, const struct file *file, 
         if (!is_same_file(program->file->inode, inode))
             continue;
         if (program->rewritten || program->size != inode->size ||
-            !is_same_time(program->modified, inode->modified))
+            inode_compare_times(program->modified, inode->modified))
             changed = true;
         else
             roles |= program->role;

@@ -54,6 +54,13 @@ void inode_put(struct inode *inode)
         inode->ops->release(inode);
 }
 
+int inode_compare_times(struct timespec time, struct timespec other)
+{
+    if (time.tv_sec != other.tv_sec)
+        return time.tv_sec > other.tv_sec ? 1 : -1;
+    return (time.tv_nsec > other.tv_nsec) - (time.tv_nsec < other.tv_nsec);
+}
+
 void inode_touch_modified(struct inode *inode)
 {
     inode->modified = inode->changed = inode_now();

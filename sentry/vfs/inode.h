@@ -166,6 +166,8 @@ void inode_put(struct inode *inode);
 
 /* The time for a timestamp. */
 struct timespec inode_now(void);
+/* Below, at or above zero. A guest can set times that time_from_timespec() has no room for. */
+int inode_compare_times(struct timespec time, struct timespec other);
 void inode_touch_modified(struct inode *inode);
 /* Applies all of a change but its size. Serves as `change` for an inode that is only attributes. */
 int inode_change_attributes(struct dentry *dentry, const struct inode_change *change);

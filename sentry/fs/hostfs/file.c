@@ -120,8 +120,8 @@ static int take_spare(struct dentry *dentry)
 {
     struct hostfs_node *node = hostfs_node(dentry);
     AUTO_CLOSE int fd = fd_cache_take(&node->spare);
-    bool unchanged = node->fetched == vfs_epoch && node->inode.changed.tv_sec == node->spare_changed.tv_sec &&
-                     node->inode.changed.tv_nsec == node->spare_changed.tv_nsec;
+    bool unchanged =
+        node->fetched == vfs_epoch && !inode_compare_times(node->inode.changed, node->spare_changed);
     return unchanged ? fd_take(&fd) : -1;
 }
 

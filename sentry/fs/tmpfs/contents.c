@@ -47,7 +47,7 @@ static int host_fd(struct tmpfs_node *node)
         return fd;
     fd = openat(tmpfs_of(node)->backing, host->name, O_RDWR | O_CLOEXEC);
     if (fd < 0)
-        return errno == EMFILE ? -ENFILE : -errno;
+        return fd_result(fd);
     fd_cache_put(&host->cached, fd);
     return fd;
 }

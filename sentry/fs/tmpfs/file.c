@@ -21,11 +21,6 @@ static ssize_t file_write_contents(struct caller *caller, struct file *file, str
     return moved;
 }
 
-static bool is_later(struct timespec time, struct timespec other)
-{
-    return time.tv_sec != other.tv_sec ? time.tv_sec > other.tv_sec : time.tv_nsec > other.tv_nsec;
-}
-
 /* Linux's "relatime": only the first read after a change, or in a day, is recorded. */
 static void note_accessed(const struct file *file)
 {
@@ -35,7 +30,8 @@ static void note_accessed(const struct file *file)
         return;
     struct timespec now = inode_now();
     if (flags & MS_STRICTATIME || inode->accessed.tv_sec < now.tv_sec - 24L * 60 * 60 ||
-        !is_later(inode->accessed, inode->modified) || !is_later(inode->accessed, inode->changed)) {
+        inode_compare_times(inode->accessed, inode->modified) <= 0 ||
+        inode_compare_times(inode->accessed, inode->changed) <= 0) {
         inode->accessed = now;
         steady_note_change();
     }

@@ -138,11 +138,7 @@ static void note_child(struct inode *dir, const struct inode *child, int change)
  */
 static bool has_room_for_node(const struct tmpfs *fs)
 {
-    const size_t margin = 64 * KIB;
-    if (fs->inodes >= fs->most_inodes || !memory_reserve(margin))
-        return false;
-    memory_release(margin);
-    return true;
+    return fs->inodes < fs->most_inodes && memory_fits(64 * KIB);
 }
 
 static int tmpfs_create_node(struct dentry *dir, const char *name, const struct inode_spec *spec,
