@@ -16,7 +16,7 @@ STUB_SOURCES := $(call find_sources,sentry/stub)
 SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,base oci policy runtime sentry))
 # csbx-archive, which reads archives for csbx. libarchive is linked into nothing else.
 ARCHIVE_SOURCES := $(call find_sources,base rootfs-tools) $(wildcard oci/json*.c) runtime/cli/options.c \
-	oci/template.c runtime/job/user.c runtime/rooted_path.c
+	oci/template.c policy/changes.c runtime/job/user.c runtime/rooted_path.c
 UNIT_SOURCES := $(call find_sources,tests/unit) tests/check.c
 ABI_SOURCES := $(call find_sources,tests/abi) tests/check.c
 

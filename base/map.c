@@ -36,10 +36,10 @@ static void sip_absorb(uint64_t v[4], uint64_t word)
     v[0] ^= word;
 }
 
-uint64_t hash_bytes(uint64_t tweak, const void *data, size_t size)
+uint64_t siphash(const uint64_t key[2], uint64_t tweak, const void *data, size_t size)
 {
-    uint64_t v[4] = {hash_key[0] ^ 0x736f6d6570736575, hash_key[1] ^ 0x646f72616e646f6d,
-                     hash_key[0] ^ 0x6c7967656e657261, hash_key[1] ^ 0x7465646279746573};
+    uint64_t v[4] = {key[0] ^ 0x736f6d6570736575, key[1] ^ 0x646f72616e646f6d, key[0] ^ 0x6c7967656e657261,
+                     key[1] ^ 0x7465646279746573};
     const unsigned char *bytes = data;
     uint64_t word;
     sip_absorb(v, tweak);
@@ -56,6 +56,11 @@ uint64_t hash_bytes(uint64_t tweak, const void *data, size_t size)
     for (int i = 0; i < 3; i++)
         sip_round(v);
     return v[0] ^ v[1] ^ v[2] ^ v[3];
+}
+
+uint64_t hash_bytes(uint64_t tweak, const void *data, size_t size)
+{
+    return siphash(hash_key, tweak, data, size);
 }
 
 uint64_t hash_number(uint64_t number)

@@ -61,7 +61,7 @@ static int read_comment(struct changes *changes, const struct buffer *head, stru
     const char *version = strsep(&rest, "\n");
     if (!version || strncmp(version, CHANGES_FORMAT, strlen(CHANGES_FORMAT)) != 0)
         return 0;
-    if (strcmp(version, CHANGES_VERSION) != 0)
+    if (strcmp(version, CHANGES_VERSION_1) != 0)
         return error_set(error, EINVAL, "its version is not the one that this csbx reads; use a newer csbx");
     for (char *line; changes->folder >= 0 && (line = strsep(&rest, "\n"));)
         if (is_same_file(strsep(&line, "\t"), changes->folder) && line)

@@ -34,7 +34,7 @@ static int write_comment(void)
 {
     AUTO_BUFFER struct buffer comment = BUFFER_INIT(MOST_COMMENT_BYTES);
     AUTO_BUFFER struct buffer blocks = BUFFER_INIT(2 * MOST_COMMENT_BYTES);
-    buffer_printf(&comment, CHANGES_VERSION);
+    buffer_printf(&comment, CHANGES_VERSION_1);
     for (size_t i = 0; i < changes.policy->mount_count; i++) {
         const struct policy_mount *mount = &changes.policy->mounts[i];
         if (mount->kind == POLICY_COPY_ON_WRITE && !strpbrk(mount->source, "\t\n") &&
