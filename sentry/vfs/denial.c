@@ -106,16 +106,29 @@ static bool refuse(const struct caller *caller, enum audit_action action, const 
     return true;
 }
 
+/* Returns the first rule that covers `place`, or NULL. `spelling` is left with the place's name. */
+static const struct denial *find_denial(struct place place, struct spelling *spelling)
+{
+    if (!denial_is_active() || place.path->mount == mount_internal())
+        return NULL;
+    spelling_set(spelling, place);
+    list_for_each (denial, &denials, struct denial, link)
+        if (progress_of(denial, spelling) == PATH_GLOB_MATCHED)
+            return denial;
+    return NULL;
+}
+
+bool denial_covers(struct place place)
+{
+    static struct spelling spelling;
+    return find_denial(place, &spelling);
+}
+
 bool denial_refuses(const struct caller *caller, struct place place, enum audit_action action)
 {
     static struct spelling spelling;
-    if (place.path->mount == mount_internal())
-        return false;
-    spelling_set(&spelling, place);
-    list_for_each (denial, &denials, struct denial, link)
-        if (progress_of(denial, &spelling) == PATH_GLOB_MATCHED)
-            return refuse(caller, action, &spelling, denial);
-    return false;
+    const struct denial *denial = find_denial(place, &spelling);
+    return denial && refuse(caller, action, &spelling, denial);
 }
 
 /* If that moved, its alias would stay behind. */

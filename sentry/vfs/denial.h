@@ -21,6 +21,9 @@ int denial_add(const char *pattern, const char *rule, struct error *error);
 /* The root of the mount `inner` is also the entry `between`, a relative path, of `outer`. 0 or -ENOMEM. */
 int denial_add_overlap(const struct path *outer, const char *between, const struct path *inner);
 
+/* Whether a rule denies or hides `place`. It records nothing. */
+bool denial_covers(struct place place);
+
 /* Both record the refusal. */
 bool denial_refuses(const struct caller *caller, struct place place, enum audit_action action);
 /* For a folder whose old and new places are not denied themselves. */
