@@ -27,8 +27,8 @@ static void free_list(struct policy_list *list)
 
 void policy_free(struct policy *policy)
 {
-    char *strings[] = {policy->rootfs, policy->workdir, policy->user,
-                       policy->audit,  policy->report,  policy->changes};
+    char *strings[] = {policy->rootfs, policy->workdir, policy->user,   policy->audit,
+                       policy->report, policy->changes, policy->scratch};
     for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
         memory_free(strings[i]);
     for (size_t i = 0; i < policy->mount_count; i++) {
@@ -38,6 +38,7 @@ void policy_free(struct policy *policy)
     memory_free(policy->mounts);
     free_list(&policy->environment);
     free_list(&policy->denied_paths);
+    free_list(&policy->hidden_paths);
     free_list(&policy->denied_syscalls);
     for (size_t i = 0; i < POLICY_LAYERS; i++) {
         free_list(&policy->programs.layers[i]);
@@ -48,7 +49,7 @@ void policy_free(struct policy *policy)
 
 int policy_set_option(struct policy *policy, const char *name, const char *value, struct error *error)
 {
-    struct policy_setting setting = {.policy = policy, .use = POLICY_FOR_JOB};
+    struct policy_setting setting = {.policy = policy, .use = POLICY_FOR_JOB | POLICY_OPTION};
     setting.rule = policy_rule_find(name, setting.use, error);
     if (setting.rule)
         policy_rule_open(&setting);

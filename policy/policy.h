@@ -35,7 +35,8 @@ struct policy_mount {
 struct policy_ceilings {
     uint64_t timeout, cpu_time;
     uint64_t millicpus;
-    uint64_t memory, pids, disk, output;
+    uint64_t kill_after; /* from the timeout's SIGTERM to its SIGKILL; zero for SIGKILL at once */
+    uint64_t memory, pids, disk, output, truncate_output;
     uint64_t net_rate, net_quota, net_connections;
 };
 
@@ -47,10 +48,11 @@ struct policy {
     struct policy_list environment;
 
     struct policy_ceilings ceilings;
-    struct policy_list denied_paths, denied_syscalls;
+    struct policy_list denied_paths, hidden_paths, denied_syscalls;
     struct policy_allowance programs, network;
 
-    char *audit, *report, *changes; /* absolute paths on the host */
+    char *audit, *report, *changes, *scratch; /* absolute paths on the host */
+    int report_fd;                            /* inherited, open for writing and above 2; zero for none */
 };
 
 /* Where a rule comes from decides which rules there are, and how it meets those that are there already. */
@@ -58,6 +60,7 @@ enum policy_use {
     POLICY_FOR_JOB = 1,    /* an option or the file of `do` */
     POLICY_FOR_BUNDLE = 2, /* the file of `run` or `create` */
     POLICY_ANNOTATION = 4,
+    POLICY_OPTION = 8, /* set beside POLICY_FOR_JOB for the command line */
 };
 
 #define POLICY_VERSION 1

@@ -58,6 +58,10 @@ const struct policy_rule policy_rules[] = {
     {"cow", MOUNT(POLICY_COPY_ON_WRITE, "show it, and keep the job's writes in the sandbox")},
     {"deny-path", "GLOB", policy_add_denial, FIELD(denied_paths), ANYONE, "refuse access to these paths",
      .check = path_glob_check},
+    {"hide", "GLOB", policy_add_denial, FIELD(hidden_paths), ANYONE, "make these paths seem not to exist",
+     .check = path_glob_check},
+    {"scratch", "DIR", policy_set_directory, FIELD(scratch), OWNER,
+     "keep the job's files in this folder while it runs"},
     {"workdir", "DIR", policy_set_workdir, FIELD(workdir), OWNER, "start in this folder of the sandbox"},
     {"env", "NAME[=VALUE]", policy_add_variable, FIELD(environment), OWNER,
      "set a variable, or pass on the host's"},
@@ -65,6 +69,8 @@ const struct policy_rule policy_rules[] = {
      "run as this user of the sandbox, by name or number", .check = check_user},
 
     {"timeout", DURATION(timeout, "stop the job after this long, with status 124"), .heading = "Ceilings"},
+    {"kill-after", "TIME", policy_set_delay, FIELD(ceilings.kill_after), OWNER,
+     "at the timeout send SIGTERM, and SIGKILL this much later"},
     {"cpu-time", DURATION(cpu_time, "stop it once it has computed for this long")},
     {"cpus", "NUMBER",
      CEILING(millicpus, QUANTITY_THOUSANDTHS, 10, MOST_MILLICPUS, "slow it to this many processors")},
@@ -72,6 +78,9 @@ const struct policy_rule policy_rules[] = {
     {"pids", "COUNT", CEILING(pids, QUANTITY_COUNT, 1, MOST_PIDS, "processes and threads at a time")},
     {"disk", SIZE(disk, 4 * KIB, "what it may write; then writes fail with ENOSPC")},
     {"max-output", SIZE(output, 1, "stop it beyond this much on standard output and error")},
+    {"truncate-output", "SIZE", policy_set_ceiling, FIELD(ceilings.truncate_output), OWNER,
+     "beyond this much output keep the head and the tail, and let it finish", .quantity = QUANTITY_SIZE,
+     .least = 1, .most = QUANTITY_MOST},
 
     {"allow-net", "RULE", policy_add_allowance, FIELD(network), ANYONE,
      "allow HOST, *.DOMAIN, an address or a CIDR, each with :PORT or not", .heading = "Network",
@@ -88,8 +97,12 @@ const struct policy_rule policy_rules[] = {
 
     {"audit", OUTPUT(audit, "log what the job does, as JSON Lines (see csbx audit)"), .heading = "Results"},
     {"report", OUTPUT(report, "write how it ended and what it used, as JSON")},
+    {"report-fd", "N", policy_set_descriptor, FIELD(report_fd), POLICY_OPTION,
+     "write that report to this open descriptor"},
     {"changes", OUTPUT(changes, "write what it changed, as a layer tar (see csbx changes)")},
 };
+
+const size_t policy_rule_count = ARRAY_SIZE(policy_rules);
 
 /* Whether the two agree in their letters, or the first is a part of the second. */
 static bool resembles(const char *given, const char *name)
@@ -107,7 +120,7 @@ static bool resembles(const char *given, const char *name)
 const struct policy_rule *policy_rule_find(const char *name, enum policy_use use, struct error *error)
 {
     const struct policy_rule *similar = NULL;
-    for (const struct policy_rule *rule = policy_rules; rule < policy_rules + POLICY_RULE_COUNT; rule++) {
+    for (const struct policy_rule *rule = policy_rules; rule < policy_rules + policy_rule_count; rule++) {
         if (strcmp(rule->name, name) != 0) {
             similar = !similar && resembles(name, rule->name) ? rule : similar;
             continue;
@@ -116,6 +129,8 @@ const struct policy_rule *policy_rule_find(const char *name, enum policy_use use
             return rule;
         if (use == POLICY_ANNOTATION)
             error_set(error, EPERM, "an annotation can only tighten, so this rule cannot be one");
+        else if (rule->uses == POLICY_OPTION)
+            error_set(error, EINVAL, "this rule can only be an option of csbx do");
         else
             error_set(error, EINVAL, "this rule is for csbx do; a bundle has it in its config.json");
         return NULL;
@@ -136,7 +151,7 @@ bool policy_rule_is_list(const struct policy_rule *rule)
 void policy_describe_rules(struct buffer *out, const struct policy_ceilings *defaults)
 {
     const struct policy policy = {.ceilings = *defaults};
-    for (const struct policy_rule *rule = policy_rules; rule < policy_rules + POLICY_RULE_COUNT; rule++) {
+    for (const struct policy_rule *rule = policy_rules; rule < policy_rules + policy_rule_count; rule++) {
         char usage[64];
         snprintf(usage, sizeof(usage), "--%s %s", rule->name, rule->operand);
         if (rule->heading)

@@ -36,8 +36,8 @@ struct policy_rule {
     enum policy_mount_kind mount;
 };
 
-#define POLICY_RULE_COUNT 24
-extern const struct policy_rule policy_rules[POLICY_RULE_COUNT];
+extern const struct policy_rule policy_rules[];
+extern const size_t policy_rule_count;
 
 /* The rule of that name, or NULL and an error that suggests a similar one. */
 const struct policy_rule *policy_rule_find(const char *name, enum policy_use use, struct error *error);
@@ -49,7 +49,8 @@ bool policy_rule_is_list(const struct policy_rule *rule);
 void policy_rule_open(const struct policy_setting *setting);
 
 policy_setter policy_set_ceiling, policy_set_text, policy_set_root, policy_set_workdir, policy_set_output,
-    policy_add_mount, policy_add_variable, policy_add_denial, policy_add_allowance;
+    policy_set_directory, policy_set_descriptor, policy_set_delay, policy_add_mount, policy_add_variable,
+    policy_add_denial, policy_add_allowance;
 
 /* Appends a line for each rule, with the ceilings that `defaults` has. */
 struct buffer;

@@ -78,6 +78,28 @@ int policy_set_ceiling(const struct policy_setting *setting, const char *value, 
     return 0;
 }
 
+int policy_set_delay(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    return quantity_parse(QUANTITY_DURATION, value, field_of(setting), error);
+}
+
+/* One that is closed on exec was not inherited: it is csbx's own, such as its log. */
+int policy_set_descriptor(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    uint64_t number;
+    if (quantity_parse(QUANTITY_COUNT, value, &number, error))
+        return -error->code;
+    if (number <= STDERR_FILENO)
+        return error_set(error, EINVAL, "give 3 or more: the standard streams are the job's");
+    int fd = (int)MIN(number, INT_MAX);
+    if (fcntl(fd, F_GETFD) != 0)
+        return error_set(error, EBADF, "descriptor %.80s is not open", value);
+    if ((fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+        return error_set(error, EBADF, "descriptor %d is not open for writing", fd);
+    *(int *)field_of(setting) = fd;
+    return 0;
+}
+
 int policy_set_text(const struct policy_setting *setting, const char *value, struct error *error)
 {
     return check_text(setting, value, error) ?: replace_string(field_of(setting), value, error);
@@ -135,6 +157,19 @@ static int make_absolute(const struct policy_setting *setting, const char *path,
         return error_system(error, ENAMETOOLONG, "%.80s", path);
     path_tidy(out);
     return 0;
+}
+
+int policy_set_directory(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    if (make_absolute(setting, value, path, error))
+        return -error->code;
+    if (stat(path, &status))
+        return error_system(error, errno, "%s", path);
+    if (!S_ISDIR(status.st_mode))
+        return error_set(error, ENOTDIR, "%s is not a folder", path);
+    return replace_string(field_of(setting), path, error);
 }
 
 int policy_set_root(const struct policy_setting *setting, const char *value, struct error *error)

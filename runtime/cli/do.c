@@ -9,7 +9,7 @@
 #include "runtime/cli/cli.h"
 #include "runtime/job/job.h"
 
-static const struct policy_ceilings default_ceilings = {.memory = 2 * GIB, .pids = 1024, .disk = GIB};
+static const struct policy_ceilings default_ceilings = {.memory = 2 * GIB, .pids = 1024, .disk = 8 * GIB};
 
 static const char help_head[] =
     "Usage: csbx [FLAG...] do [OPTION...] -- COMMAND [ARGUMENT...]\n"
@@ -68,7 +68,7 @@ static int take_option(char ***words, struct command_line *line, struct error *e
         return error_set(error, EINVAL, "unknown option %.*s (see csbx do --help)", length, word);
     snprintf(option.name, sizeof(option.name), "%.*s", length - 2, word + 2);
     bool is_policy = !strcmp(option.name, "policy");
-    if (!is_policy && !policy_rule_find(option.name, POLICY_FOR_JOB, error))
+    if (!is_policy && !policy_rule_find(option.name, POLICY_FOR_JOB | POLICY_OPTION, error))
         return error_prefix(error, "--%s", option.name);
     if (!word[length] && (!option.value || !strncmp(option.value, "--", 2)))
         return error_set(error, EINVAL, "--%s needs a value", option.name);

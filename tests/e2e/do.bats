@@ -213,7 +213,7 @@ on_terminal() {
 @test "--help states the default ceilings, and the reference has every option" {
     run --separate-stderr csbx 'do' --help
     assert_status 0
-    [[ $(grep -cE -- '--(memory .*default: 2G|pids .*default: 1024|disk .*default: 1G)' <<<"$output") == 3 ]]
+    [[ $(grep -cE -- '--(memory .*default: 2G|pids .*default: 1024|disk .*default: 8G)' <<<"$output") == 3 ]]
     local option
     while read -r option _; do
         grep -qF -- "\`$option " "$REPOSITORY/docs/do.md" || fail "docs/do.md lacks $option"

@@ -48,7 +48,7 @@ static int apply(struct policy *policy, const char *key, const char *value)
 {
     char whole[64];
     struct error error;
-    const struct policy_rule *rule = &policy_rules[(uint8_t)key[0] % POLICY_RULE_COUNT];
+    const struct policy_rule *rule = &policy_rules[(uint8_t)key[0] % policy_rule_count];
     snprintf(whole, sizeof(whole), POLICY_ANNOTATION_PREFIX "%s", rule->name);
     check_printed_form(rule->quantity, value);
     if ((uint8_t)key[0] >= 128)
