@@ -50,6 +50,7 @@ const char *audit_rule_name(enum audit_rule rule)
     static const char *const names[AUDIT_RULES] = {
         [AUDIT_NO_RULE] = "",
         [AUDIT_DENY_PATH] = "deny-path",
+        [AUDIT_HIDE] = "hide",
         [AUDIT_ALLOW_EXEC] = "allow-exec",
         [AUDIT_DENY_SYSCALL] = "deny-syscall",
         [AUDIT_ALLOW_NET] = "allow-net",
@@ -69,5 +70,5 @@ const char *audit_rule_name(enum audit_rule rule)
 
 const char *audit_subject_key(enum audit_rule rule)
 {
-    return rule == AUDIT_DENY_PATH || rule == AUDIT_ALLOW_EXEC ? "path" : "subject";
+    return rule == AUDIT_DENY_PATH || rule == AUDIT_HIDE || rule == AUDIT_ALLOW_EXEC ? "path" : "subject";
 }

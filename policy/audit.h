@@ -64,6 +64,7 @@ enum audit_action {
 enum audit_rule {
     AUDIT_NO_RULE,
     AUDIT_DENY_PATH,
+    AUDIT_HIDE,
     AUDIT_ALLOW_EXEC,
     AUDIT_DENY_SYSCALL,
     AUDIT_ALLOW_NET,
