@@ -50,6 +50,29 @@ static bool is_same_file(const char *path, int fd)
     return !stat(path, &named) && !fstat(fd, &opened) && same_file(&named, &opened);
 }
 
+/* Version 2 has the --cow directories in its context, before the footer. */
+static int read_context(struct changes *changes, struct error *error)
+{
+    char block[TAR_BLOCK_BYTES];
+    struct changes_footer footer;
+    struct stat status;
+    if (changes->folder < 0 || fstat(changes->fd, &status) ||
+        pread(changes->fd, block, sizeof(block), status.st_size - (off_t)sizeof(block)) != sizeof(block) ||
+        !changes_parse_footer(block, &footer))
+        return 0;
+    AUTO_BUFFER struct buffer context = BUFFER_INIT(MIB);
+    char *bytes = buffer_extend(&context, footer.context_bytes);
+    off_t start = status.st_size - (off_t)(sizeof(block) + ROUND_UP(context.size, TAR_BLOCK_BYTES));
+    if (!bytes || pread(changes->fd, bytes, context.size, start) != (ssize_t)context.size)
+        return 0;
+    struct reader records = READER_INIT(bytes, context.size);
+    for (struct changes_record record; changes_next_record(&records, &record);)
+        if (!strcmp(record.key, CHANGES_SOURCE) && is_same_file(record.value, changes->folder))
+            return layer_path_clean(record.path, changes->from) ? error_set(error, EINVAL, "it is damaged")
+                                                                : 0;
+    return 0;
+}
+
 /* Checks the version. If the job had `folder` by --cow, sets `from` to its place in the job. */
 static int read_comment(struct changes *changes, const struct buffer *head, struct error *error)
 {
@@ -61,6 +84,8 @@ static int read_comment(struct changes *changes, const struct buffer *head, stru
     const char *version = strsep(&rest, "\n");
     if (!version || strncmp(version, CHANGES_FORMAT, strlen(CHANGES_FORMAT)) != 0)
         return 0;
+    if (!strcmp(version, CHANGES_VERSION))
+        return read_context(changes, error);
     if (strcmp(version, CHANGES_VERSION_1) != 0)
         return error_set(error, EINVAL, "its version is not the one that this csbx reads; use a newer csbx");
     for (char *line; changes->folder >= 0 && (line = strsep(&rest, "\n"));)

@@ -202,7 +202,7 @@ containment() {
     gzip <"$CHANGES" | head -c -8 >cut.gz
     run_changes cut.gz --apply target
     assert_refused "its end is missing"
-    sed -i 's/csbx changes 1/csbx changes 2/' "$CHANGES"
+    sed -i 's/csbx changes [12]/csbx changes 9/' "$CHANGES"
     run_changes "$CHANGES" --apply target
     assert_refused "use a newer csbx"
     run_changes /dev/stdin < <(cat "$CHANGES")
