@@ -9,11 +9,19 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -DCSBX_VERSION='"$(VERSION)"' -DSTUB_IM
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wvla -Wno-unused-parameter $(WERROR)
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LIBRARIES := -lseccomp -lyajl_s -lcap -pthread
+
+# csbx is static if the distribution ships each of these, since it then starts sooner. STATIC=no overrides that.
+is_installed = $(filter /%,$(shell $(CC) -print-file-name=$(1)))
+STATIC := $(if $(strip $(foreach name,c seccomp yajl_s cap,$(if $(call is_installed,lib$(name).a),,missing))),no,yes)
+PIE := $(if $(filter yes,$(STATIC)),-static-pie,-pie)
+YAJL := $(if $(filter yes,$(STATIC)),-lyajl_s,-lyajl)
+LIBRARIES := -lseccomp $(YAJL) -lcap -pthread
 
 find_sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c'))
 STUB_SOURCES := $(call find_sources,sentry/stub)
-SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,base oci policy runtime sentry))
+# A new top folder of csbx goes here. The builds, the fuzzers and lint then find whatever is below it.
+SOURCE_DIRECTORIES := base oci policy runtime sentry
+SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,$(SOURCE_DIRECTORIES)))
 # csbx-archive, which reads archives for csbx. libarchive is linked into nothing else.
 ARCHIVE_SOURCES := $(call find_sources,base rootfs-tools) $(wildcard oci/json*.c) runtime/cli/options.c \
 	oci/template.c policy/changes.c runtime/job/user.c runtime/rooted_path.c
@@ -28,20 +36,20 @@ UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/fuzz/%.o)
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
-.PHONY: all bench clean conformance deb demo fuzz install lint lint-c lint-python lint-shell soak \
+.PHONY: all bench clean compile conformance deb debian-builds demo fuzz install lint lint-c lint-python lint-shell soak \
 	syscall-docs test test-containment test-engines test-faults test-install test-vm uninstall
 all: $(BUILD)/csbx $(BUILD)/csbx-archive
 
 $(BUILD)/csbx: $(OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ $(LIBRARIES)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(PIE) -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ $(LIBRARIES)
 
 # The same objects, with each function of calls.def going through the injector.
 $(BUILD)/csbx-faulty: $(OBJECTS) $(BUILD)/release/tests/faults/injector.o
-	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -o $@ $^ $(LIBRARIES) -Wl,--wrap=seccomp_init,--wrap=seccomp_release \
+	$(CC) $(CFLAGS) $(LDFLAGS) $(PIE) -o $@ $^ $(LIBRARIES) -Wl,--wrap=seccomp_init,--wrap=seccomp_release \
 		$$(sed -n 's/^FAIL(\(\w*\),.*/-Wl,--wrap=\1/p' tests/faults/calls.def)
 
 $(BUILD)/csbx-archive: $(ARCHIVE_SOURCES:%.c=$(BUILD)/release/%.o)
-	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ -larchive -lnettle -lz -lyajl_s
+	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ -larchive -lnettle -lz $(YAJL)
 
 $(BUILD)/release/%.o: %.c
 	@mkdir -p $(@D)
@@ -119,6 +127,15 @@ test:
 	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/unit-tests $(BUILD)/abi-tests $(BUILD)/csbx-faulty
 	@scripts/as-root "Testing" scripts/run-tests $(BUILD)
 
+# Compiles every C file, the tests' too, with no warning allowed, in a minimal root of each release.
+DEBIAN_SUITES ?= trixie sid
+debian-builds: $(DEBIAN_SUITES:%=debian-build-%)
+	@echo "No warnings on: $(DEBIAN_SUITES)"
+debian-build-%:
+	@scripts/install-packages bootstrap
+	@scripts/as-root "Building on $*" scripts/in-debian $* sh -ec 'scripts/install-packages make build; \
+		make $(PARALLEL) --keep-going BUILD=/var/tmp/build-$$(pwd | cksum | cut -d" " -f1) CFLAGS=-O2 WERROR=-Werror compile'
+
 # For an installed csbx: make test-containment CSBX=/usr/local/bin/csbx
 test-containment:
 	@scripts/install-packages build bundle compare test network
@@ -177,11 +194,13 @@ lint:
 		lint-shell lint-python lint-c
 	@echo "No findings"
 
-CODE := $(shell find $(wildcard .ci base contrib oci policy rootfs-tools runtime scripts sentry tests) -type f)
+CODE := $(shell find $(wildcard $(SOURCE_DIRECTORIES) .ci contrib rootfs-tools scripts tests) -type f)
+
+compile: all $(BUILD)/abi-tests $(patsubst %.c,$(BUILD)/release/%.o,$(filter-out $(STUB_SOURCES),$(filter %.c,$(CODE))))
 
 lint-shell:
 	shellcheck --external-sources $(sort $(filter %.sh %.bash %.bats,$(CODE)) \
-		$(shell grep -lIE '^.!/bin/(ba)?sh$$' $(filter .ci/% rootfs-tools/% scripts/% tests/bench/% tests/containment/% tests/engines/%,$(CODE))))
+		$(shell grep -nIE -m1 '^.!/bin/(ba)?sh$$' $(filter-out tests/fuzz/seeds/%,$(CODE)) | sed -n 's/:1:.*//p'))
 
 lint-python:
 	flake8 $(filter %.py,$(CODE))

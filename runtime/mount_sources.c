@@ -1,6 +1,7 @@
 #include "runtime/mount_sources.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>

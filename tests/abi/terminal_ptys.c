@@ -53,7 +53,11 @@ TEST(both_sides_share_the_settings_and_the_size)
     CHECK_EQ(settings.c_lflag & ECHO, 0);
     CHECK_EQ(cfgetospeed(&settings), B115200);
 
-    struct termio old;
+    /* Linux's struct termio, which glibc no longer declares. */
+    struct {
+        unsigned short c_iflag, c_oflag, c_cflag, c_lflag;
+        unsigned char c_line, c_cc[8];
+    } old;
     CHECK_OK(ioctl(terminal.slave, TCGETA, &old));
     old.c_lflag |= ECHO;
     CHECK_OK(ioctl(terminal.slave, TCSETA, &old));

@@ -4,6 +4,12 @@
 
 #include "sentry/fs/tty/requests.h"
 
+/* Linux's struct termio, which glibc no longer declares. */
+struct legacy_termio {
+    uint16_t c_iflag, c_oflag, c_cflag, c_lflag;
+    uint8_t c_line, c_cc[8];
+};
+
 /* The older termios is the start of a termios2. */
 static size_t layout_size(unsigned number)
 {
@@ -52,7 +58,7 @@ static long set_termios(const struct request *request)
 static long get_termio(const struct request *request)
 {
     const struct termios2 *settings = &request->pty->discipline.settings;
-    struct termio old;
+    struct legacy_termio old;
     memset(&old, 0, sizeof(old)); /* its padding goes to the guest */
     old.c_iflag = (uint16_t)settings->c_iflag;
     old.c_oflag = (uint16_t)settings->c_oflag;
@@ -71,7 +77,7 @@ static void set_low_half(tcflag_t *flags, uint16_t half)
 static long set_termio(const struct request *request)
 {
     struct termios2 settings = request->pty->discipline.settings;
-    struct termio old;
+    struct legacy_termio old;
     int err = request_get(request, &old, sizeof(old));
     if (err)
         return err;
