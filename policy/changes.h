@@ -105,6 +105,11 @@ void changes_append_footer(struct buffer *out, const struct changes_footer *foot
 /* `block` is the file's last 512 bytes. False if they are no footer. */
 bool changes_parse_footer(const char *block, struct changes_footer *out);
 
+struct changes_channel {
+    int pipe;
+    uint64_t room; /* about how many bytes the layer's disk has for it when the job starts */
+};
+
 /* The sentry sends the archive, the manifest and then this, so that a stream that broke off cannot pass. */
 struct changes_stream_end {
     uint64_t manifest_bytes;
@@ -112,5 +117,3 @@ struct changes_stream_end {
     uint64_t magic;
 };
 #define CHANGES_STREAM_MAGIC UINT64_C(0x6574656c706d6f63)
-
-#define CHANGES_COMPLETE '.'

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "sentry/fs/changes/changes.h"
 #include "sentry/fs/disk.h"
 #include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/fs/proc/proc.h"
-#include "sentry/fs/tmpfs/changes.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/mount_nodes.h"
@@ -122,8 +122,8 @@ static int add_mount(struct builder *builder, const struct oci_mount *mount, int
         err = mount_add(&point, root, mount->flags & OCI_MOUNT_FLAGS, &added);
     if (!err && mount->type != OCI_MOUNT_BIND)
         added->label = mount->source;
-    if (!err && mount->copy_on_write)
-        err = changes_track(root, mount->destination);
+    if (!err && mount->copy_on_write && builder->setup->policy->changes)
+        err = changes_track(added, mount->destination);
     return err;
 }
 
@@ -156,8 +156,8 @@ static int mount_root(struct builder *builder)
     if (!err)
         err = mount_add(NULL, root.dentry, setup->config->root_readonly && !overlaid ? MS_RDONLY : 0,
                         &root.mount);
-    if (!err && !root.dentry->inode->fs->host_backed)
-        err = changes_track(root.dentry, "/");
+    if (!err && !root.dentry->inode->fs->host_backed && setup->policy->changes)
+        err = changes_track(root.mount, "/");
     if (!err)
         err = vfs_open_path(&builder->caller, &root, O_PATH, &folder);
     if (!err && !(builder->caller.fs = fs_context_create(folder, folder, 0)))

@@ -11,8 +11,8 @@
 
 #include "base/fd.h"
 #include "sentry/execs.h"
+#include "sentry/fs/changes/changes.h"
 #include "sentry/fs/hostfs/hostfs.h"
-#include "sentry/fs/tmpfs/changes.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/hooks.h"
 #include "sentry/kernel/audit.h"
@@ -276,7 +276,7 @@ int sentry_run(const struct sentry_setup *setup, int (*restrict_calls)(struct er
            !(kernel.init->zombie && tty_console_drained(first.console) && net_is_drained()))
         err = loop_turn();
     if (!err && !broker_gone && setup->policy->changes)
-        changes_send(setup->changes);
+        changes_send(setup->changes.pipe, setup->changes.room);
     return err || broker_gone ||
            tell_broker((struct sentry_message){.type = MESSAGE_FINISHED, .number = kernel.fatal_signal}, -1);
 }

@@ -6,6 +6,7 @@
 
 #include "oci/config.h"
 #include "policy/audit_ring.h"
+#include "policy/changes.h"
 #include "policy/policy.h"
 #include "sentry/kernel/allotment.h"
 #include "sentry/kernel/host_view.h"
@@ -51,7 +52,7 @@ struct sentry_setup {
     const int *preserved;
     size_t preserved_count;
     int strace;
-    int changes; /* a pipe for the layer, if the policy asks for one */
+    struct changes_channel changes; /* if the policy asks for a layer */
     struct audit_channel audit;
     int loan_sockets[2];
     int system_files[HOST_SYSTEM_FILES];

@@ -35,7 +35,7 @@ static int close_all_but_given(const struct sentry_setup *setup, int own_fds)
         setup->root,
         setup->root_backing,
         setup->dev_backing,
-        setup->policy->changes ? setup->changes : -1,
+        setup->policy->changes ? setup->changes.pipe : -1,
         setup->audit.ring ? setup->audit.doorbell : -1,
     };
     AUTO_BUFFER struct buffer keep = BUFFER_INIT(GIB);

@@ -27,6 +27,11 @@ bool disk_has_ceiling(void)
     return ceiling;
 }
 
+uint64_t disk_pages_used(void)
+{
+    return used;
+}
+
 uint64_t disk_room(void)
 {
     return ceiling ? ceiling - MIN(used, ceiling) : INT64_MAX / PAGE_BYTES + 1;

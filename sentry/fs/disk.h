@@ -29,6 +29,7 @@ static inline uint64_t disk_pages_for(uint64_t bytes)
     return (bytes + PAGE_BYTES - 1) / PAGE_BYTES;
 }
 
+uint64_t disk_pages_used(void);
 /* The pages that are left. */
 uint64_t disk_room(void);
 /* Audits the limit, and returns -ENOSPC. */

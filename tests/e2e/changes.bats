@@ -66,9 +66,8 @@ listing() {
     echo note >notes
     run_do --cow project:/work --cow notes:/notes --changes "$CHANGES" -- sh -ec '
         echo x >/tmp/scratch; echo x >>/etc/passwd; echo x >>/notes; echo x >/usr/local/tool; cd /work
-        rm file; rm -r redone; mkdir redone; ln -s "$(printf "\033[2J")" "$(printf "two\nlines")"; touch .wh.kept'
+        rm file; rm -r redone; mkdir redone; ln -s "$(printf "\033[2J")" "$(printf "two\nlines")"'
     assert_status 0
-    assert_contains "$stderr" 'left out 1'
     run_changes "$CHANGES"
     output=$(tr -s ' ' <<<"$output" | sed 's/^folder [0-9]*/folder/')
     assert_output 'folder /usr' 'folder /usr/local' 'file 644 2 /usr/local/tool' 'file 644 7 /notes' \
@@ -99,14 +98,11 @@ stopped() {
 }
 
 refusals() {
-    run_do --disk 1M --changes "$CHANGES" -- truncate -s 1T /sparse
-    assert_do_refused "$CHANGES is not written" "a larger --disk"
-    [[ -z $(ls -A "$RESULTS") ]]
     run_do --rw "$RESULTS" --changes "$CHANGES" -- true
     assert_do_refused "which the job can write"
 }
 
-@test "a layer that is too large, or that the job could reach, is not written" {
+@test "a layer that the job could reach is not written" {
     for_each_caller refusals
 }
 

@@ -31,7 +31,8 @@ TEST(mappings_make_a_bind_idmapped_and_nothing_else)
 TEST(a_tar_number_too_large_for_octal_is_binary)
 {
     AUTO_BUFFER struct buffer out = BUFFER_INIT(KIB);
-    tar_append_header(&out, &(struct tar_entry){REGTYPE, "file", .uid = 07777777, .gid = 010000000});
+    AUTO_BUFFER struct buffer pax = BUFFER_INIT(KIB);
+    tar_append_header(&out, (struct tar_entry){REGTYPE, "file", .uid = 07777777, .gid = 010000000}, &pax);
     const struct tar_header *header = (const void *)out.data;
     CHECK_STR(header->uid, "7777777");
     CHECK(!memcmp(header->gid, "\x80\0\0\0\0\x20\0\0", sizeof(header->gid)));

@@ -16,6 +16,7 @@ struct tmpfs {
     struct list small_files;
     struct map entries; /* of all folders, by folder and name */
     bool notes_changes;
+    bool changed_linked_file; /* some node that is `linked_below` has changed */
 };
 
 /*
@@ -25,7 +26,8 @@ struct tmpfs {
 struct tmpfs_node {
     struct inode inode;
     struct tmpfs_xattr *xattrs;
-    bool changed; /* by a guest: its bytes, attributes or names */
+    bool changed;      /* by a guest: its bytes, attributes or names */
+    bool linked_below; /* in an overlay: the lower file has several names, which need not all have entries */
     union {
         struct {
             struct list entries;
@@ -63,6 +65,7 @@ static inline struct tmpfs *tmpfs_of(const struct tmpfs_node *node)
 static inline void tmpfs_note_change(struct tmpfs_node *node)
 {
     node->changed = tmpfs_of(node)->notes_changes;
+    tmpfs_of(node)->changed_linked_file |= node->changed && node->linked_below;
 }
 
 extern const struct inode_ops tmpfs_inode_ops;
@@ -95,10 +98,6 @@ int tmpfs_memfd_of(const struct tmpfs_node *node);
 /* Gives an empty file a host descriptor that has no name to open it again by. Takes over `fd`. */
 int tmpfs_adopt(struct tmpfs_node *node, int fd);
 void tmpfs_free_contents(struct tmpfs_node *node);
-
-/* overlay.c */
-/* The lower file that a node of a tmpfs or an overlay started as, or NULL. */
-struct dentry *overlay_lower(const struct dentry *dentry);
 
 /* xattr.c */
 int tmpfs_xattr_get(struct dentry *dentry, const char *name, struct buffer *out);

@@ -12,11 +12,6 @@
 /* Numbers of new files start here: above those of real disks, and still exact as JavaScript numbers. */
 #define FIRST_OWN_NUMBER (UINT64_C(1) << 48)
 
-static struct overlay *overlay_of(const struct overlay_node *node)
-{
-    return container_of(tmpfs_of(&node->upper), struct overlay, upper);
-}
-
 static void mirror_attributes(struct overlay_node *node)
 {
     struct inode *inode = &node->upper.inode, own = *inode;
@@ -194,6 +189,8 @@ static int overlay_remove(struct dentry *victim)
 static int overlay_rename(struct dentry *from, struct dentry *dir, const char *name, struct dentry *replaced,
                           unsigned flags)
 {
+    if (overlay_node(from)->pinned || (replaced && overlay_node(replaced)->pinned))
+        return -EBUSY;
     int err = !replaced                 ? overlay_copy_up(dir)
               : flags & RENAME_EXCHANGE ? overlay_copy_up(replaced)
                                         : prepare_removal(replaced);
@@ -264,9 +261,9 @@ static const struct inode_ops overlay_ops = {
     .release = overlay_release,
 };
 
-struct dentry *overlay_lower(const struct dentry *dentry)
+struct overlay_node *overlay_node_or_null(const struct dentry *dentry)
 {
-    return dentry->inode->ops == &overlay_ops ? overlay_node(dentry)->lower : NULL;
+    return dentry->inode->ops == &overlay_ops ? overlay_node(dentry) : NULL;
 }
 
 int overlay_create(const struct tmpfs_options *options, struct dentry *lower, struct dentry **root)

@@ -15,6 +15,7 @@ struct overlay {
     struct tmpfs upper;
     struct map mirrors; /* by lower inode, so that hard links stay one file */
     uint32_t lower_device;
+    struct origins *origins; /* NULL unless its changes are to be exported */
 };
 
 struct overlay_node {
@@ -23,6 +24,7 @@ struct overlay_node {
     struct map_node node;
     bool in_mirrors;
     bool mirrors_attributes, mirrors_bytes;
+    bool pinned; /* a directory above another exported mount, whose changes are recorded by their path */
 };
 
 static inline struct overlay_node *overlay_node(const struct dentry *dentry)
@@ -30,8 +32,15 @@ static inline struct overlay_node *overlay_node(const struct dentry *dentry)
     return container_of(tmpfs_node(dentry), struct overlay_node, upper);
 }
 
+static inline struct overlay *overlay_of(const struct overlay_node *node)
+{
+    return container_of(tmpfs_of(&node->upper), struct overlay, upper);
+}
+
 /* overlay.c */
 
+/* NULL for a dentry of any other file system. */
+struct overlay_node *overlay_node_or_null(const struct dentry *dentry);
 int overlay_refresh(struct dentry *dentry);
 /* No later lookup of its lower inode is to give this node. */
 void overlay_leave_mirrors(struct overlay_node *node);

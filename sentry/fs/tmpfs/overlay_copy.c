@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "sentry/fs/changes/origins.h"
 #include "sentry/fs/tmpfs/overlay.h"
 
 static int copy_xattrs(struct dentry *dentry, struct dentry *lower)
@@ -30,8 +31,11 @@ static int own_attributes(struct dentry *dentry)
     struct timespec changed = dentry->inode->changed;
     if (!err)
         err = copy_xattrs(dentry, node->lower);
+    if (!err && !dentry->parent)
+        err = origins_note_change(overlay_of(node)->origins, origin_key_of(node->lower), node->lower);
     if (err)
         return err;
+    node->upper.linked_below = !S_ISDIR(dentry->inode->mode) && dentry->inode->links > 1;
     dentry->inode->changed = changed;
     node->mirrors_attributes = false;
     if (dentry->inode->links)
@@ -42,6 +46,17 @@ static int own_attributes(struct dentry *dentry)
 static bool is_entered(const struct dentry *dentry)
 {
     return !dentry->parent || dentry->unlinked || tmpfs_entry_find(tmpfs_node(dentry->parent), dentry->name);
+}
+
+/* Gives a name that has so far shown through from the lower directory an entry of its own. */
+static int enter(struct dentry *dentry)
+{
+    struct overlay_node *node = overlay_node(dentry), *dir = overlay_node(dentry->parent);
+    struct origins *origins = overlay_of(node)->origins;
+    int err = !origins ? 0
+                       : origins_note_change(
+                             origins, origin_key_below(origin_key_of(dir->lower), dentry->name), node->lower);
+    return err ? err : tmpfs_entry_set(&dir->upper, dentry->name, &node->upper);
 }
 
 int overlay_copy_up(struct dentry *dentry)
@@ -56,7 +71,7 @@ int overlay_copy_up(struct dentry *dentry)
             return err;
         err = own_attributes(highest->parent);
         if (!err)
-            err = tmpfs_entry_set(tmpfs_node(highest->parent), highest->name, tmpfs_node(highest));
+            err = enter(highest);
         if (err)
             return err;
         /* Its only name is entered. If the lower inode turns up again, the host has renamed or reused it. */

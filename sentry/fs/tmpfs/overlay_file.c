@@ -1,6 +1,7 @@
 /* The overlay's open files. */
 #include <fcntl.h>
 
+#include "sentry/fs/changes/origins.h"
 #include "sentry/fs/tmpfs/overlay.h"
 #include "sentry/vfs/open.h"
 
@@ -54,6 +55,9 @@ int overlay_open(struct caller *caller, struct file *file)
         .release = reader_release,
     };
     struct dentry *dentry = file->path.dentry;
+    struct overlay_node *node = overlay_node(dentry);
+    if (node->mirrors_bytes && node->mirrors_attributes && !(file->flags & O_TRUNC))
+        origins_note_read(overlay_of(node)->origins, node->lower);
     if (overlay_node(dentry)->mirrors_bytes && !file_is_writable(file)) {
         struct file *lower;
         int err = overlay_open_lower(overlay_node(dentry), &lower);

@@ -1,0 +1,203 @@
+#include "sentry/fs/changes/origins.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/content_hash.h"
+#include "base/fd.h"
+#include "base/memory.h"
+#include "sentry/vfs/names.h"
+#include "sentry/vfs/open.h"
+
+/* A larger file is hashed after the job, so that no guest waits for that. */
+#define MAX_BYTES_HASHED_AT_ONCE (256 * (off_t)KIB)
+#define READ_FILTER_BYTES (256 * KIB)
+
+enum origin_state {
+    ORIGIN_READ, /* only read so far */
+    ORIGIN_UNHASHED,
+    ORIGIN_KNOWN,
+    ORIGIN_RACED,
+};
+
+struct origin {
+    struct map_node node;
+    enum origin_state state;
+    uint64_t stamp;
+    struct changes_origin was;
+};
+
+struct origins {
+    struct map by_key;
+    struct timespec start;
+    /* A Bloom filter of the paths that the job has read. A false hit costs at worst a needless conflict. */
+    uint8_t *read;
+};
+
+static uint64_t component_hash(uint64_t depth, const char *name)
+{
+    return hash_bytes(depth, name, strlen(name));
+}
+
+/* The hash is a sum, so that it can be worked out from either end of the path. */
+struct origin_key origin_key_below(struct origin_key directory, const char *name)
+{
+    return (struct origin_key){directory.hash + component_hash(directory.depth, name), directory.depth + 1};
+}
+
+struct origin_key origin_key_of(const struct dentry *lower)
+{
+    struct origin_key key = {0};
+    for (const struct dentry *at = lower; at->parent; at = at->parent)
+        key.depth++;
+    for (uint64_t depth = key.depth; depth--; lower = lower->parent)
+        key.hash += component_hash(depth, lower->name);
+    return key;
+}
+
+struct origins *origins_create(void)
+{
+    struct origins *origins = memory_alloc(sizeof(*origins));
+    if (origins)
+        clock_gettime(CLOCK_REALTIME, &origins->start);
+    return origins;
+}
+
+static struct origin *find(const struct origins *origins, struct origin_key key)
+{
+    return map_first(&origins->by_key, key.hash, struct origin, node);
+}
+
+/* Differs after any change to the file. */
+static uint64_t stamp_of(const struct inode *inode)
+{
+    const uint64_t facts[] = {inode->number, (uint64_t)inode->size, (uint64_t)inode->changed.tv_sec,
+                              (uint64_t)inode->changed.tv_nsec};
+    return hash_bytes(0, facts, sizeof(facts));
+}
+
+static struct origin *add(struct origins *origins, struct origin_key key, const struct inode *inode)
+{
+    struct origin *origin = memory_alloc(sizeof(*origin));
+    if (origin) {
+        origin->stamp = stamp_of(inode);
+        map_insert(&origins->by_key, &origin->node, key.hash);
+    }
+    return origin;
+}
+
+/* A time well in the future is that of a file server whose clock is off, and says nothing. */
+static bool changed_during_job(const struct origins *origins, const struct inode *inode)
+{
+    return inode_compare_times(inode->changed, origins->start) >= 0 &&
+           inode->changed.tv_sec <= inode_now().tv_sec + 1;
+}
+
+void origins_note_read(struct origins *origins, struct dentry *lower)
+{
+    if (!origins || (!origins->read && !(origins->read = memory_alloc(READ_FILTER_BYTES))))
+        return;
+    struct origin_key key = origin_key_of(lower);
+    uint8_t *byte = &origins->read[key.hash / CHAR_BIT % READ_FILTER_BYTES];
+    uint8_t bit = (uint8_t)(1U << key.hash % CHAR_BIT);
+    if (!(*byte & bit) && !dentry_refresh(lower) && changed_during_job(origins, lower->inode) &&
+        !find(origins, key))
+        add(origins, key, lower->inode);
+    *byte |= bit;
+}
+
+static uint64_t hash_xattrs(struct dentry *lower)
+{
+    const struct inode_ops *ops = lower->inode->ops;
+    AUTO_BUFFER struct buffer names = BUFFER_INIT(XATTR_LIST_MAX);
+    AUTO_BUFFER struct buffer value = BUFFER_INIT(XATTR_SIZE_MAX);
+    uint64_t sum = 0;
+    ops->xattr_list(lower, &names);
+    names_for_each (name, &names) {
+        buffer_truncate(&value, 0);
+        if (!ops->xattr_get(lower, name, &value))
+            sum += changes_xattr_term(name, buffer_text(&value), value.size);
+    }
+    return sum;
+}
+
+/* Returns whether it could be read. */
+static bool hash_contents(struct dentry *lower, struct changes_origin *was)
+{
+    if (S_ISLNK(was->mode)) {
+        char target[PATH_MAX];
+        if (lower->inode->ops->readlink(NULL, lower, target))
+            return false;
+        was->size = strlen(target);
+        was->contents = content_hash_of_bytes(target, was->size);
+        return true;
+    }
+    if (!was->size)
+        return true;
+    AUTO_FILE struct file *file = NULL;
+    int err = vfs_open_path(NULL, &(struct path){mount_internal(), lower}, O_RDONLY, &file);
+    AUTO_CLOSE int fd = err ? err : file->ops->map(file, false);
+    return fd >= 0 && !content_hash_of_file(fd, &was->contents);
+}
+
+static int note(struct origins *origins, struct origin_key key, struct dentry *lower, bool seen_now)
+{
+    struct origin *origin = find(origins, key);
+    const struct inode *inode = lower->inode;
+    if (origin && origin->state != ORIGIN_READ)
+        return 0;
+    bool present = !dentry_refresh(lower);
+    bool seen = seen_now || S_ISDIR(inode->mode) ||
+                (origin ? origin->stamp == stamp_of(inode) : !changed_during_job(origins, inode));
+    if (!origin && !(origin = add(origins, key, inode)))
+        return -ENOSPC;
+    origin->stamp = stamp_of(inode);
+    off_t size = S_ISREG(inode->mode) ? inode->size : 0;
+    origin->was =
+        (struct changes_origin){inode->mode, inode->uid, inode->gid, (uint64_t)size, 0, hash_xattrs(lower)};
+    origin->state = !present || !seen                    ? ORIGIN_RACED
+                    : size > MAX_BYTES_HASHED_AT_ONCE    ? ORIGIN_UNHASHED
+                    : hash_contents(lower, &origin->was) ? ORIGIN_KNOWN
+                                                         : ORIGIN_RACED;
+    return 0;
+}
+
+int origins_note_change(struct origins *origins, struct origin_key key, struct dentry *lower)
+{
+    return origins ? note(origins, key, lower, false) : 0;
+}
+
+int origins_note_export(struct origins *origins, struct dentry *lower)
+{
+    return note(origins, origin_key_of(lower), lower, true);
+}
+
+mode_t origins_find(const struct origins *origins, struct origin_key key)
+{
+    const struct origin *origin = origins ? find(origins, key) : NULL;
+    return origin ? origin->was.mode & S_IFMT : 0;
+}
+
+/* The stamp is compared afterwards, in case the host writes while the file is read. */
+static bool hash_late(const struct origin *origin, struct dentry *present, struct changes_origin *was)
+{
+    if (!present || !S_ISREG(present->inode->mode) || !hash_contents(present, was))
+        return false;
+    vfs_epoch++;
+    return !dentry_refresh(present) && stamp_of(present->inode) == origin->stamp;
+}
+
+void origins_describe(const struct origins *origins, struct origin_key key, struct dentry *present,
+                      const char *path, struct buffer *manifest)
+{
+    const struct origin *origin = find(origins, key);
+    struct changes_origin was = origin->was;
+    if (origin->state == ORIGIN_KNOWN ||
+        (origin->state == ORIGIN_UNHASHED && hash_late(origin, present, &was)))
+        changes_append_record(manifest,
+                              (struct changes_record){CHANGES_WAS, changes_format_origin(&was).text, path});
+    else
+        changes_append_record(manifest, (struct changes_record){CHANGES_RACED, "", path});
+}
