@@ -1,6 +1,7 @@
-/* The patterns of --deny-path. docs/rules.md has their syntax. */
+/* The patterns of --deny-path and --hide. docs/rules.md has their syntax. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #define PATH_GLOB_MOST_PARTS 63
@@ -18,6 +19,7 @@ struct path_glob {
 
 /* Both return 0 or -errno. After the first the caller frees `out`, whatever the result. */
 int path_glob_compile(struct path_glob *out, const char *text, struct error *error);
+/* For a user's text: it also refuses the syntax of shells and other tools, which would match nothing here. */
 int path_glob_check(const char *text, struct error *error);
 void path_glob_free(struct path_glob *glob);
 
@@ -26,3 +28,12 @@ void path_glob_free(struct path_glob *glob);
  * progress, the same names match.
  */
 path_glob_progress path_glob_follow(const struct path_glob *glob, const char *path);
+
+/* Appends a pattern that matches `path` alone. */
+void path_glob_escape(const char *path, struct buffer *out);
+
+/*
+ * For a directory or file `from` that is also seen at `to`: appends patterns, each with its NUL, that match
+ * at and below `to` what `glob` matches at and below `from`. A match that ends above `from` is left out.
+ */
+void path_glob_rebase(const struct path_glob *glob, const char *from, const char *to, struct buffer *out);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "policy/path_glob.h"
 #include "sentry/fs/hostfs/hidden.h"
 #include "sentry/kernel/programs.h"
 #include "sentry/vfs/denial.h"
@@ -22,7 +23,16 @@ struct overlap {
     const char *outer, *between, *inner;
 };
 
+/* One way to write a rule on paths. */
+struct pattern {
+    enum audit_rule kind;
+    const char *rule;
+    char *text;
+};
+
 static struct buffer sources = {.limit = GIB}, overlaps = {.limit = GIB};
+/* Each rule as it was given, and with the host's symlinks resolved. */
+static struct buffer host_patterns = {.limit = GIB};
 
 static int add_source(const char *host_path, const char *destination)
 {
@@ -55,11 +65,67 @@ static void find_overlaps(const struct source *inner, const struct source *all, 
     }
 }
 
+static void add_pattern(struct buffer *patterns, struct pattern pattern, const char *text)
+{
+    pattern.text = memory_string(text);
+    buffer_append(patterns, &pattern, sizeof(pattern));
+    patterns->failed |= !pattern.text;
+}
+
+/* Puts the real name of `path` in `out`: in the sandbox, or on the host if there is no `builder`. */
+static bool resolve(struct caller *builder, const char *path, struct buffer *out)
+{
+    char real[PATH_MAX];
+    AUTO_PATH struct path found = {0};
+    if (builder
+            ? walk(builder, &(struct location){NULL, path, WALK_FOLLOW | WALK_NO_MAGIC_LINKS}, &found) != 0
+            : !realpath(path, real))
+        return false;
+    if (builder)
+        place_format((struct place){&found, NULL}, out);
+    else
+        buffer_printf(out, "%s", real);
+    return true;
+}
+
+/*
+ * Adds `text`, and the same with the symlinks before its first wildcard resolved. Places are judged once they
+ * are resolved, so a rule for /bin/sh has to become one for /usr/bin/dash too.
+ */
+static void add_spellings(struct caller *builder, struct pattern origin, const char *text,
+                          struct buffer *patterns)
+{
+    add_pattern(patterns, origin, text);
+    size_t literal = *text == '/' ? strcspn(text, "*?[\\") : 0;
+    for (size_t length = 2; length <= literal; length++) {
+        if (!strchr("/", text[length]))
+            continue;
+        AUTO_BUFFER struct buffer prefix = BUFFER_INIT(PLACE_MOST_BYTES), real = prefix, resolved = prefix;
+        buffer_append(&prefix, text, length);
+        if (!resolve(builder, buffer_text(&prefix), &real))
+            break;
+        path_glob_escape(buffer_text(&real), &resolved);
+        buffer_printf(&resolved, "%s", text + length);
+        patterns->failed |= prefix.failed || real.failed || resolved.failed;
+        const struct pattern *latest = (const struct pattern *)(patterns->data + patterns->size) - 1;
+        if (!patterns->failed && strcmp(latest->text, resolved.data) != 0)
+            add_pattern(patterns, origin, resolved.data);
+    }
+}
+
+static void add_host_patterns(enum audit_rule kind, const struct policy_list *rules)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        add_spellings(NULL, (struct pattern){kind, rules->items[i], NULL}, rules->items[i], &host_patterns);
+}
+
 int rules_survey(const struct sentry_setup *setup)
 {
     const struct oci_config *config = setup->config;
-    if (!setup->policy->denied_paths.count)
-        return 0;
+    add_host_patterns(AUDIT_DENY_PATH, &setup->policy->denied_paths);
+    add_host_patterns(AUDIT_HIDE, &setup->policy->hidden_paths);
+    if (host_patterns.failed || !host_patterns.size)
+        return host_patterns.failed ? -ENOMEM : 0;
     int err = config->root ? add_source(config->root, "/") : 0;
     for (size_t i = 0; !err && i < config->mount_count; i++)
         if (config->mounts[i].type == OCI_MOUNT_BIND && !config->mounts[i].overlay_options)
@@ -87,48 +153,87 @@ static int add_overlaps(struct caller *builder)
     return err;
 }
 
-/* Appends a pattern: the first `length` bytes of `rule` resolved, and the rest as it is. */
-static bool add_resolved(struct caller *builder, const char *rule, size_t length, struct buffer *patterns)
+/*
+ * Whether `glob` matches a host directory above `source` that the sandbox lacks. One that it has, such as
+ * /tmp or /home, is taken to be the sandbox's own, which has nothing to do with where a mount comes from.
+ */
+static bool names_host_directory_above(struct caller *builder, const struct path_glob *glob,
+                                       const char *source)
 {
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(PLACE_MOST_BYTES);
-    AUTO_PATH struct path path = {0};
-    buffer_append(&text, rule, length);
-    if (walk(builder, &(struct location){NULL, buffer_text(&text), WALK_FOLLOW | WALK_NO_MAGIC_LINKS}, &path))
-        return false;
-    place_format((struct place){&path, NULL}, &text);
-    if (text.size != length || strncmp(text.data, rule, length) != 0) {
-        for (size_t i = 0; i < text.size; i++)
-            buffer_printf(patterns, "%s%c", strchr("*?[\\", text.data[i]) ? "\\" : "", text.data[i]);
-        buffer_append(patterns, rule + length, strlen(rule + length) + 1);
+    char above[PATH_MAX];
+    for (const char *end = source; (end = strchr(end + 1, '/'));) {
+        *(char *)mempcpy(above, source, (size_t)(end - source)) = '\0';
+        AUTO_BUFFER struct buffer real = BUFFER_INIT(PLACE_MOST_BYTES);
+        if (path_glob_follow(glob, above) == PATH_GLOB_MATCHED)
+            return !resolve(builder, above, &real);
     }
-    return true;
+    return false;
 }
 
-/* Places are judged once they are resolved, so a rule for /bin/sh has to become one for /usr/bin/dash too. */
-static void add_patterns(struct caller *builder, const char *rule, struct buffer *patterns)
+/* Appends what `text`, read as a pattern of host paths, matches in the mount of `source`. */
+static void rebase(struct caller *builder, const char *text, const struct path_glob *glob,
+                   const struct source *source, struct buffer *out)
 {
-    buffer_append(patterns, rule, strlen(rule) + 1);
-    size_t literal = *rule == '/' ? strcspn(rule, "*?[\\") : 0;
-    for (size_t length = 2; length <= literal; length++)
-        if (strchr("/", rule[length]) && !add_resolved(builder, rule, length, patterns))
-            break;
-    buffer_extend(patterns, 1);
+    AUTO_BUFFER struct buffer destination = BUFFER_INIT(PLACE_MOST_BYTES);
+    if (!resolve(builder, source->destination, &destination))
+        return;
+    /* Where an engine keeps the root is no business of a rule: only one that spells it out means it. */
+    bool is_root = destination.size == 1;
+    if (is_root && strncmp(text, source->path, strlen(source->path)) != 0)
+        return;
+    if (!is_root && !(glob->any_depth & 1) && names_host_directory_above(builder, glob, source->path)) {
+        path_glob_escape(buffer_text(&destination), out);
+        buffer_extend(out, 1);
+    } else {
+        path_glob_rebase(glob, source->path, buffer_text(&destination), out);
+    }
+    out->failed |= destination.failed;
 }
 
-static int deny_paths(const struct policy_list *rules, struct caller *builder, struct error *error)
+/* Adds the patterns of sandbox paths that one of host paths stands for. */
+static int add_rebased(struct caller *builder, struct pattern host, struct buffer *patterns,
+                       struct error *error)
+{
+    CLEANUP(path_glob_free) struct path_glob glob = {0};
+    if (path_glob_compile(&glob, host.text, error))
+        return -error->code;
+    AUTO_BUFFER struct buffer texts = BUFFER_INIT(GIB);
+    struct source source;
+    for (struct reader rest = READER_INIT(sources.data, sources.size);
+         reader_copy(&rest, &source, sizeof(source));)
+        rebase(builder, host.text, &glob, &source, &texts);
+    patterns->failed |= texts.failed;
+    for (size_t at = 0; !texts.failed && at < texts.size; at += strlen(texts.data + at) + 1)
+        if (strcmp(texts.data + at, host.rule) != 0)
+            add_spellings(builder, host, texts.data + at, patterns);
+    return 0;
+}
+
+static int name_rule(const struct pattern *pattern, struct error *error)
+{
+    return error_prefix(error, "--%s: %s", audit_rule_name(pattern->kind), pattern->rule);
+}
+
+static int start_path_rules(struct caller *builder, struct error *error)
 {
     /* All walks come first, since each rule in force would stand in the way of the later ones. */
     AUTO_BUFFER struct buffer patterns = BUFFER_INIT(GIB);
-    for (size_t i = 0; i < rules->count; i++)
-        add_patterns(builder, rules->items[i], &patterns);
+    struct pattern pattern;
+    for (struct reader rest = READER_INIT(host_patterns.data, host_patterns.size);
+         reader_copy(&rest, &pattern, sizeof(pattern)); memory_free(pattern.text)) {
+        if (!strcmp(pattern.text, pattern.rule))
+            add_spellings(builder, pattern, pattern.rule, &patterns);
+        if (add_rebased(builder, pattern, &patterns, error))
+            return name_rule(&pattern, error);
+    }
+    buffer_free(&host_patterns);
     if (add_overlaps(builder) || patterns.failed)
-        return error_system(error, ENOMEM, "--deny-path");
+        return error_system(error, ENOMEM, "the rules on paths");
 
-    const char *pattern = patterns.data;
-    for (size_t i = 0; i < rules->count; i++, pattern++)
-        for (; *pattern; pattern += strlen(pattern) + 1)
-            if (denial_add(pattern, rules->items[i], error))
-                return error_prefix(error, "--deny-path: %s", rules->items[i]);
+    for (struct reader rest = READER_INIT(patterns.data, patterns.size);
+         reader_copy(&rest, &pattern, sizeof(pattern)); memory_free(pattern.text))
+        if (denial_add(pattern.kind, pattern.text, pattern.rule, error))
+            return name_rule(&pattern, error);
     return 0;
 }
 
@@ -137,5 +242,5 @@ int rules_start(const struct sentry_setup *setup, struct fs_context *fs, struct 
     struct caller builder = {.creds.effective = ALL_CAPABILITIES, .fs = fs, .counts = &(struct io_counts){0}};
     hostfs_hide(setup->audit.log_device, setup->audit.log_inode);
     int err = programs_start(&setup->policy->programs, &builder, error);
-    return err ? err : deny_paths(&setup->policy->denied_paths, &builder, error);
+    return err ? err : start_path_rules(&builder, error);
 }

@@ -13,6 +13,7 @@
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/vfs/anonymous.h"
+#include "sentry/vfs/denial.h"
 #include "sentry/vfs/watch.h"
 
 struct instance {
@@ -33,6 +34,7 @@ struct instance_watch {
     int number;
     int host_number; /* 0 unless the host watches for us */
     uint32_t mask;
+    struct denial_filter *filter;
 };
 
 struct queued_event {
@@ -98,6 +100,7 @@ static void watch_destroy(struct instance_watch *watch)
     map_remove(&watch->instance->by_number, &watch->node);
     list_remove(&watch->link);
     watch_remove(&watch->watch);
+    memory_free(watch->filter);
     memory_free(watch);
     watch_count--;
 }
@@ -105,7 +108,8 @@ static void watch_destroy(struct instance_watch *watch)
 static void on_event(struct watch *base, uint32_t mask, uint32_t cookie, const char *name)
 {
     struct instance_watch *watch = container_of(base, struct instance_watch, watch);
-    bool wanted = mask & ((watch->mask & IN_ALL_EVENTS) | IN_UNMOUNT);
+    bool wanted =
+        mask & ((watch->mask & IN_ALL_EVENTS) | IN_UNMOUNT) && !denial_filter_hides(watch->filter, name);
     if (wanted)
         enqueue(watch->instance, watch->number, mask, cookie, name);
     if ((wanted && watch->mask & IN_ONESHOT) || mask & (IN_DELETE_SELF | IN_IGNORED))
@@ -178,10 +182,14 @@ static struct instance_watch *find_on_inode(const struct instance *instance, con
     return NULL;
 }
 
-static struct instance_watch *watch_create(struct instance *instance, struct inode *inode, int host_number)
+static struct instance_watch *watch_create(struct instance *instance, const struct path *path,
+                                           int host_number)
 {
     struct instance_watch *watch = memory_alloc(sizeof(*watch));
-    if (!watch || watch_add(&watch->watch, inode)) {
+    if (!watch)
+        return NULL;
+    if (denial_filter_create(path, &watch->filter) || watch_add(&watch->watch, path->dentry->inode)) {
+        memory_free(watch->filter);
         memory_free(watch);
         return NULL;
     }
@@ -211,7 +219,7 @@ int inotify_watch(struct file *file, const struct path *path, uint32_t mask)
     struct instance_watch *watch = find_on_inode(instance, inode);
     if (watch && mask & IN_MASK_CREATE)
         return -EEXIST;
-    if (!watch && !(watch = watch_create(instance, inode, host_number)))
+    if (!watch && !(watch = watch_create(instance, path, host_number)))
         return -ENOMEM;
     watch->mask = mask & IN_MASK_ADD ? watch->mask | mask : mask;
     watch->watch.ignores_unlinked = watch->mask & IN_EXCL_UNLINK;

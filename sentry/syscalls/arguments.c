@@ -29,11 +29,21 @@ unsigned walk_flags_for(int at_flags)
     return (at_flags & AT_SYMLINK_NOFOLLOW ? 0 : WALK_FOLLOW) | (at_flags & AT_EMPTY_PATH ? WALK_EMPTY : 0);
 }
 
-int guest_path_find(struct task *task, int dirfd, guest_address text, int at_flags, struct path *out)
+static int find(struct task *task, int dirfd, guest_address text, unsigned flags, struct path *out)
 {
     struct guest_path path;
-    int err = guest_path_read(task, dirfd, text, walk_flags_for(at_flags), &path);
+    int err = guest_path_read(task, dirfd, text, flags, &path);
     return err ? err : walk(&task->caller, &path.location, out);
+}
+
+int guest_path_find(struct task *task, int dirfd, guest_address text, int at_flags, struct path *out)
+{
+    return find(task, dirfd, text, walk_flags_for(at_flags), out);
+}
+
+int guest_path_inspect(struct task *task, int dirfd, guest_address text, int at_flags, struct path *out)
+{
+    return find(task, dirfd, text, walk_flags_for(at_flags) | WALK_ATTRIBUTES, out);
 }
 
 static void limit_buffers(struct task *task, size_t count, struct guest_buffers *out)

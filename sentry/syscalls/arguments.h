@@ -27,6 +27,8 @@ int guest_path_read(struct task *task, int dirfd, guest_address text, unsigned f
 unsigned walk_flags_for(int at_flags);
 /* Reads and walks a path, heeding those two. */
 int guest_path_find(struct task *task, int dirfd, guest_address text, int at_flags, struct path *out);
+/* The same for a call that reads only attributes: the result may be a file that --deny-path covers. */
+int guest_path_inspect(struct task *task, int dirfd, guest_address text, int at_flags, struct path *out);
 
 /* A call's buffers. `io` points into the structure, so it must not be copied. */
 struct guest_buffers {

@@ -2,7 +2,9 @@
 #include <dirent.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "sentry/syscalls/handlers.h"
+#include "sentry/vfs/denial.h"
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/permission.h"
 #include "sentry/vfs/watch.h"
@@ -14,12 +16,18 @@ struct records {
     struct buffer bytes;
     bool old_layout; /* the type comes last, and not before the name */
     bool full;
+    const struct denial_filter *filter;
+    bool skipped; /* an entry was hidden */
 };
 
 static bool add_record(struct dirent_sink *sink, const char *name, uint64_t inode, unsigned char type,
                        off_t next)
 {
     struct records *records = container_of(sink, struct records, sink);
+    if (denial_filter_hides(records->filter, name)) {
+        records->skipped = true;
+        return true;
+    }
     size_t name_bytes = strlen(name) + 1,
            size = ROUND_UP(offsetof(struct dirent64, d_name) + name_bytes, sizeof(uint64_t));
     char *record = buffer_extend(&records->bytes, size);
@@ -39,9 +47,17 @@ static long list_folder(struct task *task, const struct call *call, bool old_lay
     if (!file || !file->ops->list)
         return file ? -ENOTDIR : -EBADF;
     size_t room = MIN((unsigned)call->arg[2], MOST_LISTED_BYTES);
-    struct records records = {{room, add_record}, BUFFER_INIT(room), old_layout, false};
+    AUTO_FREE struct denial_filter *filter = NULL;
+    if (denial_filter_create(&file->path, &filter))
+        return -ENOMEM;
+    struct records records = {{room, add_record}, BUFFER_INIT(room), old_layout, .filter = filter};
     off_t start = file->offset;
-    long result = file->ops->list(&task->caller, file, &records.sink);
+    long result;
+    /* A batch that holds only hidden entries must not look like the end. */
+    do {
+        records.skipped = false;
+        result = file->ops->list(&task->caller, file, &records.sink);
+    } while (!result && records.skipped && !records.bytes.size && !records.full);
     if (!result)
         result = records.full && !records.bytes.size
                      ? -EINVAL

@@ -4,6 +4,7 @@
 
 #include "sentry/syscalls/handlers.h"
 #include "sentry/vfs/attributes.h"
+#include "sentry/vfs/denial.h"
 #include "sentry/vfs/tree.h"
 
 static long make_at(struct task *task, int dirfd, guest_address text, struct inode_spec spec)
@@ -146,9 +147,15 @@ static long readlink_at(struct task *task, int dirfd, guest_address text, guest_
     struct guest_path path;
     AUTO_PATH struct path link = {0};
     char target[PATH_MAX];
-    int err = size <= 0 ? -EINVAL : guest_path_read(task, dirfd, text, WALK_EMPTY | WALK_TYPE_ONLY, &path);
+    int err = size <= 0
+                  ? -EINVAL
+                  : guest_path_read(task, dirfd, text, WALK_EMPTY | WALK_TYPE_ONLY | WALK_ATTRIBUTES, &path);
     if (!err)
         err = walk(&task->caller, &path.location, &link);
+    /* realpath() learns from EINVAL that a denied file is no symlink. A denied symlink's text stays closed.
+     */
+    if (!err && S_ISLNK(link.dentry->inode->mode))
+        err = denial_check(&task->caller, (struct place){&link, NULL}, 0);
     if (err)
         return err;
     err = vfs_readlink(&task->caller, &link, target);

@@ -17,7 +17,7 @@ static long put_stat(struct task *task, const struct path *path, guest_address t
 static long stat_at(struct task *task, int dirfd, guest_address text, guest_address to, int flags)
 {
     AUTO_PATH struct path path = {0};
-    int err = flags & ~STAT_FLAGS ? -EINVAL : guest_path_find(task, dirfd, text, flags, &path);
+    int err = flags & ~STAT_FLAGS ? -EINVAL : guest_path_inspect(task, dirfd, text, flags, &path);
     return err ? err : put_stat(task, &path, to);
 }
 
@@ -50,7 +50,7 @@ long sys_statx(struct task *task, const struct call *call)
         return -EINVAL;
     AUTO_PATH struct path path = {0};
     struct statx status;
-    int err = guest_path_find(task, call->arg[0], call->arg[1], flags, &path);
+    int err = guest_path_inspect(task, call->arg[0], call->arg[1], flags, &path);
     if (!err)
         err = vfs_statx(&path, &status);
     return err ? err : task_write(task, call->arg[4], &status, sizeof(status));
@@ -66,7 +66,7 @@ static long put_statfs(struct task *task, const struct path *path, guest_address
 long sys_statfs(struct task *task, const struct call *call)
 {
     AUTO_PATH struct path path = {0};
-    int err = guest_path_find(task, AT_FDCWD, call->arg[0], 0, &path);
+    int err = guest_path_inspect(task, AT_FDCWD, call->arg[0], 0, &path);
     return err ? err : put_statfs(task, &path, call->arg[1]);
 }
 
@@ -89,7 +89,7 @@ static long access_at(struct task *task, int dirfd, guest_address text, int acce
             creds->effective = own.user.real ? 0 : own.permitted;
     }
     AUTO_PATH struct path path = {0};
-    int err = guest_path_find(task, dirfd, text, flags, &path);
+    int err = (access ? guest_path_find : guest_path_inspect)(task, dirfd, text, flags, &path);
     if (!err && access)
         err = permission_check_path(&task->caller, &path, access);
     *creds = own;

@@ -3,6 +3,7 @@
 
 #include "sentry/syscalls/handlers.h"
 #include "sentry/vfs/attributes.h"
+#include "sentry/vfs/denial.h"
 
 typedef long xattr_action(struct task *task, const struct path *path, const struct call *call);
 
@@ -58,8 +59,14 @@ static long remove(struct task *task, const struct path *path, const struct call
 static long by_path(struct task *task, const struct call *call, int flags, xattr_action *action)
 {
     AUTO_PATH struct path path = {0};
-    int err = guest_path_find(task, AT_FDCWD, call->arg[0], flags, &path);
-    return err ? err : action(task, &path, call);
+    bool reads = action == get || action == list;
+    int err = (reads ? guest_path_inspect : guest_path_find)(task, AT_FDCWD, call->arg[0], flags, &path);
+    if (err)
+        return err;
+    /* A denied file shows none. `ls -l` asks each file for its label and its ACL, and reports an EACCES. */
+    if (reads && denial_covers((struct place){&path, NULL}))
+        return action == get ? -ENODATA : 0;
+    return action(task, &path, call);
 }
 
 static long by_descriptor(struct task *task, const struct call *call, xattr_action *action)

@@ -9,6 +9,7 @@
 struct denial {
     struct list link;
     struct path_glob glob;
+    enum audit_rule kind;
     const char *rule;
 };
 
@@ -19,15 +20,23 @@ struct alias {
     struct buffer here, there;
 };
 
+struct denial_filter {
+    const struct filesystem *fs;
+    char directory[];
+};
+
 size_t denial_count;
+static bool any_hidden;
 static struct list denials = LIST_INIT(denials), aliases = LIST_INIT(aliases);
 
-int denial_add(const char *pattern, const char *rule, struct error *error)
+int denial_add(enum audit_rule kind, const char *pattern, const char *rule, struct error *error)
 {
     struct denial *denial = memory_alloc(sizeof(*denial));
     if (!denial)
         return error_set(error, ENOMEM, "out of memory");
+    denial->kind = kind;
     denial->rule = rule;
+    any_hidden |= kind == AUDIT_HIDE;
     list_append(&denials, &denial->link);
     denial_count++;
     return path_glob_compile(&denial->glob, pattern, error);
@@ -100,22 +109,26 @@ static path_glob_progress progress_of(const struct denial *denial, const struct 
 static bool refuse(const struct caller *caller, enum audit_action action, const struct spelling *place,
                    const struct denial *denial)
 {
-    trail.send(caller,
-               (struct audit_record){AUDIT_REFUSAL, action, AUDIT_DENY_PATH, .subject = place->text.data,
-                                     .detail = denial->rule, .truncated = place->text.failed});
+    trail.send(caller, (struct audit_record){AUDIT_REFUSAL, action, denial->kind, .subject = place->text.data,
+                                             .detail = denial->rule, .truncated = place->text.failed});
     return true;
 }
 
-/* Returns the first rule that covers `place`, or NULL. `spelling` is left with the place's name. */
+static const struct denial *find_of_kind(enum audit_rule kind, const struct spelling *place)
+{
+    list_for_each (denial, &denials, struct denial, link)
+        if (denial->kind == kind && progress_of(denial, place) == PATH_GLOB_MATCHED)
+            return denial;
+    return NULL;
+}
+
+/* Returns a rule that covers `place`, or NULL. `spelling` is left with the place's name. */
 static const struct denial *find_denial(struct place place, struct spelling *spelling)
 {
     if (!denial_is_active() || place.path->mount == mount_internal())
         return NULL;
     spelling_set(spelling, place);
-    list_for_each (denial, &denials, struct denial, link)
-        if (progress_of(denial, spelling) == PATH_GLOB_MATCHED)
-            return denial;
-    return NULL;
+    return find_of_kind(AUDIT_HIDE, spelling) ?: find_of_kind(AUDIT_DENY_PATH, spelling);
 }
 
 bool denial_covers(struct place place)
@@ -124,11 +137,68 @@ bool denial_covers(struct place place)
     return find_denial(place, &spelling);
 }
 
-bool denial_refuses(const struct caller *caller, struct place place, enum audit_action action)
+/* Returns false at the real root. */
+static bool move_up(struct path *path)
+{
+    const struct path before = *path;
+    path_up(path, &(struct path){0});
+    return !path_equal(path, &before);
+}
+
+/* The rule that covers the outermost covered directory above `place`, or NULL. */
+static const struct denial *find_above(struct place place)
 {
     static struct spelling spelling;
-    const struct denial *denial = find_denial(place, &spelling);
-    return denial && refuse(caller, action, &spelling, denial);
+    const struct denial *outermost = NULL;
+    AUTO_PATH struct path above = path_get(place.path);
+    for (bool more = place.name || move_up(&above); more; more = move_up(&above)) {
+        const struct denial *denial = find_denial((struct place){&above, NULL}, &spelling);
+        if (!denial)
+            break;
+        outermost = denial;
+    }
+    return outermost;
+}
+
+int denial_check(const struct caller *caller, struct place place, unsigned walk_flags)
+{
+    static struct spelling spelling;
+    const struct denial *own = find_denial(place, &spelling);
+    if (!own)
+        return 0;
+    const struct denial *above = find_above(place), *denial = above ?: own;
+    /* To create a hidden name would replace the file, or tell that there is one. */
+    if (denial->kind == AUDIT_HIDE && (above || !(walk_flags & WALK_CREATES)))
+        return -ENOENT;
+    if (!above && walk_flags & WALK_ATTRIBUTES)
+        return 0;
+    refuse(caller, walk_flags >> WALK_PURPOSE_SHIFT ?: AUDIT_LOCATE, &spelling, denial);
+    return -EACCES;
+}
+
+int denial_filter_create(const struct path *directory, struct denial_filter **out)
+{
+    *out = NULL;
+    if (!any_hidden)
+        return 0;
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(PLACE_MOST_BYTES);
+    path_append(directory, &text);
+    if (text.failed || !(*out = memory_alloc(sizeof(**out) + text.size + 1)))
+        return -ENOMEM;
+    (*out)->fs = directory->dentry->inode->fs;
+    memcpy((*out)->directory, buffer_text(&text), text.size);
+    return 0;
+}
+
+bool denial_filter_hides(const struct denial_filter *filter, const char *name)
+{
+    static struct spelling entry = {.text.limit = PLACE_MOST_BYTES};
+    if (!filter || !name || !strcmp(name, ".") || !strcmp(name, ".."))
+        return false;
+    entry.fs = filter->fs;
+    buffer_truncate(&entry.text, 0);
+    buffer_printf(&entry.text, "%s/%s", filter->directory, name);
+    return find_of_kind(AUDIT_HIDE, &entry);
 }
 
 /* If that moved, its alias would stay behind. */

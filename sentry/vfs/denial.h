@@ -1,7 +1,8 @@
 /*
- * --deny-path. A place is judged by its names from the real root: its own, and those that it has through
- * other mounts of the same host folder. No walk ends at or leads through a denied place, so no guest holds
- * one, and no rename takes anything into or out of a rule's reach.
+ * --deny-path and --hide. A place is judged by its names from the real root: its own, and those that it has
+ * through other mounts of the same host directory. No walk leads through a covered place, and one ends there
+ * only to read the attributes of a denied file. So no guest holds one, and no rename takes anything into or
+ * out of a rule's reach.
  */
 #pragma once
 
@@ -10,21 +11,33 @@
 
 extern size_t denial_count;
 
-/* Whether any path is denied. It does not change once guests run. */
+/* Whether any path is denied or hidden. It does not change once guests run. */
 static inline bool denial_is_active(void)
 {
     return denial_count;
 }
 
-/* Denies `pattern`. Refusals name `rule`, which has to last. Returns 0 or -errno. */
-int denial_add(const char *pattern, const char *rule, struct error *error);
+/* `kind` is AUDIT_DENY_PATH or AUDIT_HIDE. Refusals name `rule`, which has to last. Returns 0 or -errno. */
+int denial_add(enum audit_rule kind, const char *pattern, const char *rule, struct error *error);
 /* The root of the mount `inner` is also the entry `between`, a relative path, of `outer`. 0 or -ENOMEM. */
 int denial_add_overlap(const struct path *outer, const char *between, const struct path *inner);
 
 /* Whether a rule denies or hides `place`. It records nothing. */
 bool denial_covers(struct place place);
 
-/* Both record the refusal. */
-bool denial_refuses(const struct caller *caller, struct place place, enum audit_action action);
-/* For a folder whose old and new places are not denied themselves. */
+/*
+ * Whether a walk may reach `place`: 0, -ENOENT if it is hidden, or -EACCES, which is recorded. Of
+ * `walk_flags` it reads the purpose, WALK_ATTRIBUTES and WALK_CREATES. The outermost covered place decides,
+ * so the answer says nothing of what exists below that.
+ */
+int denial_check(const struct caller *caller, struct place place, unsigned walk_flags);
+/* For a directory whose old and new places are not covered themselves. It records the refusal. */
 bool denial_refuses_move(const struct caller *caller, struct place from, struct place to);
+
+/* Tells which entries of one directory are hidden. It holds no reference, and stays true if that is renamed.
+ */
+struct denial_filter;
+/* `*out` is NULL if nothing is hidden, and is freed with memory_free(). Returns 0 or -ENOMEM. */
+int denial_filter_create(const struct path *directory, struct denial_filter **out);
+/* `filter` and `name` may be NULL. */
+bool denial_filter_hides(const struct denial_filter *filter, const char *name);

@@ -21,9 +21,10 @@ static struct place place_of(const struct last_step *last)
 }
 
 static int find_parent(struct caller *caller, const struct location *location, enum audit_action purpose,
-                       struct last_step *out)
+                       unsigned flags, struct last_step *out)
 {
     struct location wanted = location_for(location, purpose);
+    wanted.flags |= flags;
     return walk_to_parent(caller, &wanted, out);
 }
 
@@ -98,7 +99,7 @@ int vfs_make_in(struct caller *caller, const struct path *dir, const char *name,
 static int find_free_name(struct caller *caller, const struct location *location, enum audit_action purpose,
                           struct last_step *last)
 {
-    int err = find_parent(caller, location, purpose, last);
+    int err = find_parent(caller, location, purpose, WALK_CREATES_NAME, last);
     if (err)
         return err;
     if (last->kind != LAST_NAME)
@@ -204,7 +205,7 @@ static int remove_name(struct caller *caller, const struct last_step *last, bool
 int vfs_unlink(struct caller *caller, const struct location *location)
 {
     AUTO_LAST_STEP struct last_step last = {0};
-    int err = find_parent(caller, location, AUDIT_UNLINK, &last);
+    int err = find_parent(caller, location, AUDIT_UNLINK, 0, &last);
     if (err)
         return err;
     err = last.kind == LAST_NAME ? remove_name(caller, &last, false) : -EISDIR;
@@ -215,7 +216,7 @@ int vfs_rmdir(struct caller *caller, const struct location *location)
 {
     static const int refusals[] = {[LAST_DOT] = EINVAL, [LAST_DOT_DOT] = ENOTEMPTY, [LAST_ROOT] = EBUSY};
     AUTO_LAST_STEP struct last_step last = {0};
-    int err = find_parent(caller, location, AUDIT_RMDIR, &last);
+    int err = find_parent(caller, location, AUDIT_RMDIR, 0, &last);
     if (err)
         return err;
     err = last.kind == LAST_NAME ? remove_name(caller, &last, true) : -refusals[last.kind];
@@ -346,9 +347,9 @@ int vfs_rename(struct caller *caller, const struct location *from, const struct 
 {
     CLEANUP(renaming_put) struct renaming renaming = {.exchange = flags & RENAME_EXCHANGE};
     enum audit_action action = renaming.exchange ? AUDIT_EXCHANGE : AUDIT_RENAME;
-    int err = find_parent(caller, from, action, &renaming.from);
+    int err = find_parent(caller, from, action, 0, &renaming.from);
     if (!err)
-        err = find_parent(caller, to, action, &renaming.to);
+        err = find_parent(caller, to, action, renaming.exchange ? 0 : WALK_CREATES_NAME, &renaming.to);
     if (err)
         return err;
     err = rename_found(caller, &renaming, flags);

@@ -19,7 +19,7 @@ struct walker {
     struct path here;
     int symlinks;
     struct last_step *missing; /* where to report a name that does not exist */
-    bool refused;
+    int refusal;               /* by a rule on paths; it overrides any other error */
 };
 
 static void walker_put(struct walker *walker)
@@ -38,14 +38,17 @@ static int walker_move(struct walker *walker, struct path to)
 
 /*
  * A rule that covers a folder covers all below it, so the walk need ask only where it ends or turns: at the
- * last place, a failure, a symlink and "..". `name` is an entry of the present folder, or NULL.
+ * last place, a failure, a symlink and "..". `name` is an entry of the present folder, or NULL. `last` if
+ * that is the place that the caller has named, and not one on the way to it. A walk for attributes that
+ * fails counts as ended, since it is an attribute of a denied file that it is missing, or no directory.
  */
-static bool is_refused(struct walker *walker, const char *name)
+static int check_rules(struct walker *walker, const char *name, bool last)
 {
-    if (denial_is_active() && !walker->refused)
-        walker->refused = denial_refuses(walker->caller, (struct place){&walker->here, name},
-                                         walker->flags >> WALK_PURPOSE_SHIFT ?: AUDIT_LOCATE);
-    return walker->refused;
+    if (denial_is_active() && !walker->refusal)
+        walker->refusal =
+            denial_check(walker->caller, (struct place){&walker->here, name},
+                         last ? walker->flags : walker->flags & ~(WALK_ATTRIBUTES | WALK_CREATES));
+    return walker->refusal;
 }
 
 static int check_searchable(struct walker *walker)
@@ -83,8 +86,8 @@ static int step_up(struct walker *walker)
 {
     if (walker->flags & WALK_BENEATH && path_equal(&walker->here, walker->root))
         return -EXDEV;
-    if (is_refused(walker, NULL))
-        return -EACCES;
+    if (check_rules(walker, NULL, false))
+        return walker->refusal;
     struct path parent = path_get(&walker->here);
     path_up(&parent, walker->root);
     steady_consult(parent.dentry, ASPECT_NAMES);
@@ -94,8 +97,10 @@ static int step_up(struct walker *walker)
 // NOLINTNEXTLINE(misc-no-recursion)
 static int step(struct walker *walker, const struct last_step *next, bool follow, bool final)
 {
+    if (next->kind == LAST_DOT_DOT)
+        return step_up(walker);
     if (next->kind != LAST_NAME)
-        return next->kind == LAST_DOT_DOT ? step_up(walker) : 0;
+        return final ? check_rules(walker, NULL, false) : 0;
     if (final && walker->flags & WALK_CREATES_FILE && next->trailing_slash)
         return -EISDIR;
 
@@ -104,8 +109,8 @@ static int step(struct walker *walker, const struct last_step *next, bool follow
     if (final && !(walker->flags & WALK_TYPE_ONLY))
         use = follow ? NAME_CACHE_SYMLINKS : NAME_CACHE_NONE;
     int err = name_cache_lookup(walker->caller, walker->here.dentry, next->name, use, &child.dentry);
-    if (err && is_refused(walker, next->name))
-        return -EACCES;
+    if (err && check_rules(walker, next->name, final || walker->flags & WALK_ATTRIBUTES))
+        return walker->refusal;
     if (err == -ENOENT && walker->missing) {
         *walker->missing = *next;
         walker->missing->more_follows = !final;
@@ -115,7 +120,7 @@ static int step(struct walker *walker, const struct last_step *next, bool follow
         return err;
     path_enter_mounts(&child);
     if (follow && S_ISLNK(child.dentry->inode->mode))
-        return is_refused(walker, next->name) ? -EACCES : follow_link(walker, child.dentry, final);
+        return check_rules(walker, next->name, final) ?: follow_link(walker, child.dentry, final);
     return walker_move(walker, path_get(&child));
 }
 
@@ -186,8 +191,7 @@ int walk_for_create(struct caller *caller, const struct location *location, stru
     walker.missing = missing;
     bool stays = !*location->text && location->flags & WALK_EMPTY;
     int err = stays ? 0 : resolve(&walker, location->text, location->flags & WALK_FOLLOW, true);
-    if (is_refused(&walker, NULL))
-        return -EACCES;
+    err = check_rules(&walker, NULL, !err || walker.flags & WALK_ATTRIBUTES) ?: err;
     if (err)
         return err;
     if (location->flags & WALK_DIRECTORY && !S_ISDIR(walker.here.dentry->inode->mode))
@@ -205,8 +209,8 @@ int walk_to_parent(struct caller *caller, const struct location *location, struc
 {
     CLEANUP(walker_put) struct walker walker = walker_start(caller, location);
     int err = resolve_to_parent(&walker, location->text, out);
-    if (is_refused(&walker, !err && out->kind == LAST_NAME ? out->name : NULL))
-        err = -EACCES;
+    bool named = !err && out->kind == LAST_NAME;
+    err = check_rules(&walker, named ? out->name : NULL, named) ?: err;
     out->dir = err ? (struct path){0} : path_get(&walker.here);
     return err;
 }

@@ -19,6 +19,9 @@ enum {
 
     WALK_CREATES_FILE = 1 << 8, /* O_CREAT, for which a final slash is an error */
     WALK_TYPE_ONLY = 1 << 9,    /* the result's other attributes may be out of date */
+    WALK_ATTRIBUTES = 1 << 10, /* the result may be denied by --deny-path: only its attributes will be read */
+    WALK_CREATES_NAME = 1 << 11, /* the last name will be made by any other call */
+    WALK_CREATES = WALK_CREATES_FILE | WALK_CREATES_NAME,
 };
 
 /* Also for the flags: the `enum audit_action` that a refusal is to name. */
@@ -59,7 +62,8 @@ static inline void last_step_put(struct last_step *last)
 }
 #define AUTO_LAST_STEP CLEANUP(last_step_put)
 
-/* The caller owns `*out`. All return 0 or -errno, which is -EACCES for a denied place. */
+/* The caller owns `*out`. All return 0 or -errno, which is -EACCES for a denied place and -ENOENT for a
+ * hidden one. */
 int walk(struct caller *caller, const struct location *location, struct path *out);
 /* Stops before the last component, having checked that its folder may be searched. */
 int walk_to_parent(struct caller *caller, const struct location *location, struct last_step *out);

@@ -59,3 +59,54 @@ TEST(patterns_that_could_never_match_are_refused)
     CHECK_EQ(follow(deep, deep), PATH_GLOB_MATCHED);
     CHECK_EQ(path_glob_check(deep + 1, &error), -E2BIG);
 }
+
+TEST(the_syntax_of_other_tools_is_refused)
+{
+    const char *refused[] = {"~",
+                             "~/.ssh",
+                             "~me/.ssh",
+                             "*.{a,b}",
+                             "*.{a",
+                             "a,b",
+                             "a|b",
+                             "$HOME/a",
+                             "/home/${USER}",
+                             "!a",
+                             "^a",
+                             ".*\\.pem$",
+                             "'a'",
+                             "/work/**.key",
+                             "a\\b",
+                             "a\nb",
+                             "\xef\xbb\xbf.env"};
+    const char *accepted[] = {"~$*.docx",  "*~",  "a\\,b", "\\{a\\}", "\\~/a",
+                              "A$1.class", "a b", "a/**",  "[!a]/"};
+    struct error error;
+    for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
+        CHECK_STR(path_glob_check(refused[i], &error) ? refused[i] : "accepted", refused[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(accepted); i++)
+        CHECK_STR(path_glob_check(accepted[i], &error) ? error.text : accepted[i], accepted[i]);
+    CHECK_EQ(follow("[id].tsx", "/app/[id].tsx"), PATH_GLOB_MATCHED);
+}
+
+TEST(a_pattern_is_rebased_from_a_source_to_its_mount)
+{
+    const char *cases[][2] = {
+        {"/home/me/p/.env", "/w\\*/.env"},
+        {"/home/*/p", "/w\\*"},
+        {"/home/**/key", "/w\\*/**/key"},
+        {"p/.env", "/w\\*/.env"},
+        {".env", ""},
+        {"me", ""},
+        {"/home", ""},
+        {"/home/me/q/.env", ""},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        CLEANUP(path_glob_free) struct path_glob glob = {0};
+        AUTO_BUFFER struct buffer out = BUFFER_INIT(KIB);
+        CHECK_EQ(path_glob_compile(&glob, cases[i][0], &(struct error){0}), 0);
+        path_glob_rebase(&glob, "/home/me/p", "/w*", &out);
+        CHECK_STR(buffer_text(&out), cases[i][1]);
+        CHECK_EQ(out.size, *cases[i][1] ? strlen(cases[i][1]) + 1 : 0);
+    }
+}

@@ -23,13 +23,23 @@ for path in ["key", "./key", "../vault/key", "/p//vault/./key", "/tmp/absolute",
              "/p/closed/missing", "/p/closed/../plain", "/p/closed/link", "/p/a.pem/x", "/whole/late"]:
     for flags in [os.O_RDONLY, os.O_PATH, os.O_WRONLY | os.O_CREAT]:
         refused(f"open {path} {flags}", os.open, path, flags)
-    for action in [os.stat, os.listdir, os.chdir, os.listxattr]:
+    for action in [os.listdir, os.chdir]:
         refused(f"{action.__name__} {path}", action, path)
     refused(f"truncate {path}", os.truncate, path, 0)
     refused(f"chmod {path}", os.chmod, path, 0)
     refused(f"exec {path}", os.execv, path, [path])
     refused(f"link {path}", os.link, path, "/p/second", src_dir_fd=vault, follow_symlinks=True)
     refused(f"connect {path}", socket.socket(socket.AF_UNIX).connect, path)
+
+# As with mode 000, a denied file's attributes can be read, and nothing below a denied folder's.
+for path in ["key", "/tmp/absolute", "/q/key", "/p/a.pem", "/p/closed", "/p/closed/"]:
+    assert os.stat(path).st_size and os.access(path, os.F_OK) and not os.access(path, os.R_OK), path
+    assert os.path.realpath(path, strict=True) and os.listxattr(path) == [], path
+    refused(f"setxattr {path}", os.setxattr, path, "user.a", b"")
+for path in ["/p/closed/inner", "/p/closed/missing", "/p/closed/../plain", "/p/closed/link", "/p/closed/.",
+             "/p/closed/inner/x"]:
+    for action in [os.stat, os.lstat, os.listxattr]:
+        refused(f"{action.__name__} {path}", action, path)
 
 refused("openat", os.open, "key", os.O_RDONLY, dir_fd=vault)
 refused("readlink", os.readlink, "/p/closed/link")
