@@ -71,8 +71,8 @@ extern const struct oci_mount oci_default_dev_mount;
 
 /*
  * A regular file, folder or symlink that the sentry makes in its own memory, with the folders that lead to
- * it. They are made before the mounts, in an empty or overlaid root, and take the place of a file that is
- * there.
+ * it. They are made in an empty or overlaid root or a copy-on-write mount, and take the place of a file that
+ * is there.
  */
 struct oci_file {
     char *path;  /* absolute */
@@ -86,6 +86,7 @@ struct oci_file {
 struct oci_files {
     struct oci_file *items;
     size_t count;
+    size_t earlier_mounts; /* how many of the config's mounts come before the files; the others cover them */
 };
 
 /* The options that csbx honours, by the runtime spec's names, in turn. NULL after the last. */

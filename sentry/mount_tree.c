@@ -165,16 +165,14 @@ static int mount_root(struct builder *builder)
     return err;
 }
 
-static int add_all_mounts(struct builder *builder, struct error *error)
+/* Adds the config's mounts from `first` up to, but without, `end`. */
+static int add_mounts(struct builder *builder, size_t first, size_t end, struct error *error)
 {
     const struct sentry_setup *setup = builder->setup;
     const struct oci_config *config = setup->config;
-    int err = setup->dev_backing < 0 ? 0 : add_mount(builder, &oci_default_dev_mount, setup->dev_backing);
-    if (err)
-        return error_system(error, -err, "cannot set up /dev");
-    for (size_t i = 0; i < config->mount_count; i++) {
+    for (size_t i = first; i < end; i++) {
         const char *destination = config->mounts[i].destination;
-        err = add_mount(builder, &config->mounts[i], setup->mounts[i]);
+        int err = add_mount(builder, &config->mounts[i], setup->mounts[i]);
         /* Engines count on places in the host's /sys, most of which the sentry's lacks. */
         if (err == -EPERM && !strncmp(destination, "/sys/", strlen("/sys/")))
             log_warning("config.json: mounts[%zu] is left out: the sandbox's /sys has no %s", i, destination);
@@ -182,6 +180,19 @@ static int add_all_mounts(struct builder *builder, struct error *error)
             return error_system(error, -err, "config.json: mounts[%zu].destination: %s", i, destination);
     }
     return 0;
+}
+
+static int add_mounts_and_files(struct builder *builder, struct error *error)
+{
+    const struct sentry_setup *setup = builder->setup;
+    const struct oci_files *files = &setup->config->files;
+    int err = setup->dev_backing < 0 ? 0 : add_mount(builder, &oci_default_dev_mount, setup->dev_backing);
+    if (err)
+        return error_system(error, -err, "cannot set up /dev");
+    err = add_mounts(builder, 0, files->earlier_mounts, error);
+    if (!err)
+        err = mount_nodes_add_files(&builder->caller, files, error);
+    return err ?: add_mounts(builder, files->earlier_mounts, setup->config->mount_count, error);
 }
 
 /* A config's folder is made if it is missing, as by runc. A policy's has to be there. */
@@ -212,9 +223,7 @@ int mount_tree_build(const struct sentry_setup *setup, struct fs_context **out, 
     if (err)
         return error_system(error, -err, "config.json: root.path: %s", config->root ? config->root : "none");
     *out = caller->fs;
-    err = mount_nodes_add_files(caller, &config->files, error);
-    if (!err)
-        err = add_all_mounts(&builder, error);
+    err = add_mounts_and_files(&builder, error);
     if (!err)
         err = mount_nodes_add_devices(caller, config, error);
     if (!err)
