@@ -8,6 +8,7 @@
 #include "base/exec_status.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "sentry/fs/host_stream.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/descriptors.h"
@@ -215,6 +216,13 @@ static int find_program(struct caller *caller, const struct oci_process *process
     return -ESRCH;
 }
 
+static void report_missing_interpreter(const char *program, const char *interpreter, struct error *error)
+{
+    error_set(error, ENOENT, "exec: \"%s\": " EXEC_MISSING_INTERPRETER "%s\": no such file or directory%s",
+              program, TEXT_SHOW(interpreter),
+              strchr(interpreter, '\r') ? "; the script has Windows line ends, so save it with LF" : "");
+}
+
 static int prepare_exec(const struct oci_process *process, struct task *task, struct error *error)
 {
     char name[PATH_MAX];
@@ -236,9 +244,10 @@ static int prepare_exec(const struct oci_process *process, struct task *task, st
     /* Engines look for these words. */
     if (err == -ESRCH)
         error_set(error, ENOENT, "exec: \"%s\": executable file not found in $PATH", program_of(process));
+    else if (task->exec && task->exec->missing_interpreter)
+        report_missing_interpreter(program_of(process), task->exec->missing_interpreter, error);
     else
-        error_system(error, -err, "exec: \"%s\"%s", program_of(process),
-                     file && err == -ENOENT ? ": its interpreter" : "");
+        error_system(error, -err, "exec: \"%s\"", program_of(process));
     error->status = exec_status_for(error->code);
     return err;
 }

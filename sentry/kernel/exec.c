@@ -57,6 +57,7 @@ void exec_discard(struct task *task)
     file_put(plan->files[STUB_INTERPRETER]);
     creds_release(&plan->creds);
     memory_free(plan->name);
+    memory_free(plan->missing_interpreter);
     memory_free(plan);
     task->exec = NULL;
 }
@@ -157,6 +158,15 @@ static int prepend_interpreter(struct task *task, const char *interpreter, const
     return err;
 }
 
+static int open_interpreter(struct caller *caller, struct exec_plan *plan, const char *name,
+                            struct file **out)
+{
+    int err = exec_open(caller, &(struct location){NULL, name, WALK_FOLLOW}, out);
+    if (err == -ENOENT)
+        plan->missing_interpreter = memory_string(name);
+    return err;
+}
+
 /* Replaces `*file` until it is no script. */
 static int follow_scripts(struct task *task, struct file **file, bool name_lasts)
 {
@@ -176,7 +186,7 @@ static int follow_scripts(struct task *task, struct file **file, bool name_lasts
         struct file *next;
         int err = prepend_interpreter(task, interpreter, argument, level ? previous : task->exec->name);
         if (!err)
-            err = exec_open(&task->caller, &(struct location){NULL, interpreter, WALK_FOLLOW}, &next);
+            err = open_interpreter(&task->caller, task->exec, interpreter, &next);
         if (err)
             return err;
         file_put(*file);
@@ -190,7 +200,7 @@ static int prepare_interpreter(struct caller *caller, struct exec_plan *plan)
     const char *name = plan->elves[STUB_PROGRAM].interpreter;
     if (!*name)
         return 0;
-    int err = exec_open(caller, &(struct location){NULL, name, WALK_FOLLOW}, &plan->files[STUB_INTERPRETER]);
+    int err = open_interpreter(caller, plan, name, &plan->files[STUB_INTERPRETER]);
     if (!err && programs_refuse_loader(caller, plan->files[STUB_INTERPRETER]))
         err = -EACCES;
     if (!err)
