@@ -112,7 +112,7 @@ int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, 
         .updatable = updatable,
         .excess = on_excess,
     };
-    return warden_prepare(&duties, &ceilings.limits, shared->ledger, kept, error);
+    return warden_prepare(&duties, &ceilings.limits, shared, kept, error);
 }
 
 int ceilings_start(struct error *error)

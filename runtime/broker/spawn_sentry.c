@@ -35,6 +35,7 @@ static int close_all_but_given(const struct sentry_setup *setup, int own_fds)
         setup->root,
         setup->root_backing,
         setup->dev_backing,
+        setup->allotment.ledger ? setup->allotment.anonymous_tmpfs : -1,
         setup->policy->changes ? setup->changes.pipe : -1,
         setup->audit.ring ? setup->audit.doorbell : -1,
     };

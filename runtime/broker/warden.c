@@ -6,6 +6,7 @@
 #include "runtime/broker/census.h"
 #include "runtime/broker/outcome.h"
 #include "runtime/broker/sandbox.h"
+#include "runtime/broker/tmpfs_usage.h"
 
 /* Bytes of memory that a processor is taken to fill in a nanosecond, and how many are taken to do so at once.
  */
@@ -59,6 +60,13 @@ static bool take_census(void)
     return true;
 }
 
+static uint64_t count_shared(void)
+{
+    uint64_t in_memfds = warden.ledger->memfd_bytes;
+    warden.ledger->shared = tmpfs_usage_bytes() + MIN(in_memfds, INT64_MAX / 2);
+    return warden.ledger->shared;
+}
+
 static void count_exactly(uint64_t stored)
 {
     int64_t began = clock_now();
@@ -80,15 +88,14 @@ static uint64_t bound_memory(uint64_t rough)
 static int64_t watch_memory(void)
 {
     uint64_t limit = keeps_memory() ? warden.limits->memory : INT64_MAX;
-    uint64_t stored = warden.ledger->stored;
-    stored = MIN(stored, INT64_MAX / 2);
+    uint64_t stored = count_shared();
     uint64_t bound = bound_memory(warden.census.memory + stored);
     bool may_be_peak = warden.duties.peak && bound > warden.peak && clock_now() >= warden.next_affordable;
     if (bound > limit || may_be_peak) {
         count_exactly(stored);
         /* Pages change hands during a count, as processes fork and exit, so only two in a row convict. */
         if (warden.exact > limit && take_census())
-            count_exactly(stored);
+            count_exactly(count_shared());
         bound = warden.exact;
         warden.peak = MAX(warden.peak, bound);
     }
@@ -154,16 +161,16 @@ static bool is_needed(void)
 }
 
 int warden_prepare(const struct warden_duties *duties, const struct allotment *limits,
-                   struct allotment_ledger *ledger, struct buffer *kept, struct error *error)
+                   struct allotment_setup *shared, struct buffer *kept, struct error *error)
 {
     cpu_set_t cpus;
     int count = sched_getaffinity(0, sizeof(cpus), &cpus) ? MOST_FILLERS : CPU_COUNT(&cpus);
     warden.duties = *duties;
     warden.limits = limits;
-    warden.ledger = ledger;
+    warden.ledger = shared->ledger;
     warden.fillers = (uint64_t)MIN(count, MOST_FILLERS);
     warden.timer.expire = patrol;
-    warden.procfs = -1;
+    warden.procfs = shared->anonymous_tmpfs = -1;
     /* An update can bring a limit when it is too late to mount anything. */
     bool needed = is_needed() || duties->cpu_time;
     if (!needed && !(duties->updatable && (duties->memory || duties->cpu_quota)))
@@ -172,7 +179,12 @@ int warden_prepare(const struct warden_duties *duties, const struct allotment *l
     if (warden.procfs < 0)
         return error_system(error, -warden.procfs, "cannot mount a /proc by which to enforce limits");
     buffer_append(kept, &warden.procfs, sizeof(warden.procfs));
-    ledger->wants_exits = needed;
+    warden.ledger->wants_exits = needed;
+    if (!keeps_memory() && !duties->peak && !(duties->updatable && duties->memory))
+        return 0;
+    shared->anonymous_tmpfs = tmpfs_usage_prepare(kept);
+    if (shared->anonymous_tmpfs < 0)
+        return error_system(error, -shared->anonymous_tmpfs, "cannot create a tmpfs for shared memory");
     return 0;
 }
 

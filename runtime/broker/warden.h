@@ -18,9 +18,10 @@ struct warden_duties {
     void (*excess)(pid_t largest);
 };
 
-/* Call before the sentry is forked. Keeps the pointers to `limits` and `ledger`. Returns 0 or -errno. */
+/* Call before the sentry is forked. Keeps the pointer to `limits`, and completes `shared`. Returns 0 or
+ * -errno. */
 int warden_prepare(const struct warden_duties *duties, const struct allotment *limits,
-                   struct allotment_ledger *ledger, struct buffer *kept, struct error *error);
+                   struct allotment_setup *shared, struct buffer *kept, struct error *error);
 
 /* Call at the start, and whenever the limits have changed. */
 void warden_review(void);

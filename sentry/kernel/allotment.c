@@ -12,7 +12,7 @@ static struct {
     size_t memory_at_start;
     cpu_set_t cpus;
     unsigned cpu_count;
-} state = {.setup = {ALLOTMENT_INIT, {-1, -1, -1}, &unshared_ledger}};
+} state = {.setup = {ALLOTMENT_INIT, {-1, -1, -1}, &unshared_ledger, -1}};
 
 static const struct allotment *const limits = &state.setup.limits;
 
@@ -57,6 +57,11 @@ struct allotment_ledger *allotment_ledger(void)
 int allotment_meter(enum allotment_meter meter)
 {
     return state.setup.meters[meter];
+}
+
+int allotment_anonymous_tmpfs(void)
+{
+    return state.setup.anonymous_tmpfs;
 }
 
 unsigned allotment_cpu_count(void)

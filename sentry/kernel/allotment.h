@@ -42,8 +42,10 @@ struct allotment_ledger {
     /* The broker's */
     atomic_bool wants_exits;
     _Atomic uint64_t memory, cpu_time;
+    _Atomic uint64_t shared; /* the part of `memory` that is in tmpfs files, memfds and shared mappings */
     /* The sentry's, and so not to be trusted */
-    _Atomic uint64_t stored;          /* bytes of tmpfs and memfd files on the host */
+    _Atomic uint64_t stored;          /* bytes of tmpfs and memfd files on the host, as it last saw them */
+    _Atomic uint64_t memfd_bytes;     /* see sentry/kernel/shared_usage.h */
     _Atomic uint64_t exited_cpu_time; /* counted only with `wants_exits` */
 };
 
@@ -51,6 +53,7 @@ struct allotment_setup {
     struct allotment limits;
     int meters[METER_COUNT];
     struct allotment_ledger *ledger; /* NULL stands for no limits and no meters */
+    int anonymous_tmpfs;             /* for shared anonymous memory if the broker counts memory, or else -1 */
 };
 
 /* The rest is the sentry's. */
@@ -61,6 +64,7 @@ void allotment_update(const struct allotment *change);
 const struct allotment *allotment_current(void);
 struct allotment_ledger *allotment_ledger(void);
 int allotment_meter(enum allotment_meter meter);
+int allotment_anonymous_tmpfs(void);
 
 /* How many processors the sandbox can keep busy, by its affinity and its quota rounded up. No host call. */
 unsigned allotment_cpu_count(void);

@@ -39,9 +39,9 @@ struct memory_usage usage_memory(void)
 {
     struct meter_text meter;
     if (!read_meter(METER_MEMORY, &meter)) {
-        uint64_t total = allotment_ledger()->memory, stored = allotment_ledger()->stored;
-        stored = MIN(stored, total);
-        return (struct memory_usage){total, total - stored, .file = stored, .shared = stored};
+        uint64_t total = allotment_ledger()->memory, shared = allotment_ledger()->shared;
+        shared = MIN(shared, total);
+        return (struct memory_usage){total, total - shared, .file = shared, .shared = shared};
     }
     struct memory_usage usage = {.total = strtoull(meter.text, NULL, 10)};
     read_meter(METER_MEMORY_STAT, &meter);

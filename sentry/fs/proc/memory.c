@@ -9,6 +9,7 @@
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/proc/node.h"
 #include "sentry/kernel/mappings.h"
+#include "sentry/kernel/shared_usage.h"
 
 /* Where the name starts in a line of the maps file. */
 #define NAME_COLUMN 73
@@ -97,6 +98,8 @@ static void append_mapping(struct buffer *out, char *line)
         host_inode ? mappings_find(makedev(host_major, host_minor), host_inode) : NULL;
     if (file)
         name = file->path;
+    else if (host_inode && shared_usage_is_anonymous(makedev(host_major, host_minor)))
+        name = SHARED_ANONYMOUS;
     else if (*name != '[' && strcmp(name, SHARED_ANONYMOUS) != 0)
         name = "";
 

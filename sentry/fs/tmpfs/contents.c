@@ -17,6 +17,7 @@
 #include "sentry/fs/tmpfs/node.h"
 #include "sentry/kernel/allotment.h"
 #include "sentry/kernel/audit.h"
+#include "sentry/kernel/shared_usage.h"
 
 #define SMALL_FILE_BYTES (128 * KIB)
 /* Beyond this much memory in use, small files go to the host too. */
@@ -124,7 +125,7 @@ static void free_host_file(struct tmpfs_node *node)
     if (!host->mapped)
         set_promised(node, 0);
     fd_cache_close(&host->cached);
-    fd_close(&host->permanent);
+    shared_usage_close_memfd(&host->permanent);
     if (*host->name)
         unlinkat(tmpfs_of(node)->backing, host->name, 0);
     memory_free(host);

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/tmpfs/node.h"
+#include "sentry/kernel/shared_usage.h"
 #include "sentry/vfs/listing.h"
 #include "sentry/vfs/steady.h"
 
@@ -70,7 +71,9 @@ static int file_map(struct file *file, bool shared)
         return fd;
     if (file_is_writable(file))
         tmpfs_note_change(node);
-    return host_reopen(fd, file->flags & O_ACCMODE);
+    AUTO_CLOSE int lent = host_reopen(fd, file->flags & O_ACCMODE);
+    int err = lent >= 0 && tmpfs_memfd_of(node) >= 0 ? shared_usage_note_mapping(lent) : 0;
+    return err ? err : fd_take(&lent);
 }
 
 static long file_control(struct caller *caller, struct file *file, int command, uint64_t argument)

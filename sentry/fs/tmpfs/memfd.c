@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "sentry/fs/tmpfs/node.h"
+#include "sentry/kernel/shared_usage.h"
 #include "sentry/vfs/open.h"
 
 int tmpfs_create_memfd(struct caller *caller, const char *name, unsigned flags, struct file **out)
@@ -27,7 +28,7 @@ int tmpfs_create_memfd(struct caller *caller, const char *name, unsigned flags, 
     int fd = memfd_create("guest", MFD_CLOEXEC | flags);
     if (fd < 0)
         return fd_result(fd);
-    int err = tmpfs_adopt(node, fd);
+    int err = tmpfs_adopt(node, fd) ?: shared_usage_add_memfd(fd);
     if (!err)
         err = vfs_open_path(caller, &path, O_RDWR, out);
     /* As in Linux, this first descriptor does not keep the file from being run. */
