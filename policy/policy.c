@@ -2,7 +2,6 @@
 #include "policy/policy.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,12 +9,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/fd.h"
 #include "base/memory.h"
 #include "oci/json.h"
+#include "policy/input_file.h"
 #include "policy/policy_rules.h"
 
-#define MOST_FILE_MIB 1
 #define ANNOTATION_SEPARATORS ", \t\r\n"
 
 static void free_list(struct policy_list *list)
@@ -37,6 +35,7 @@ void policy_free(struct policy *policy)
     }
     memory_free(policy->mounts);
     free_list(&policy->environment);
+    free_list(&policy->environment_files);
     free_list(&policy->denied_paths);
     free_list(&policy->hidden_paths);
     free_list(&policy->denied_syscalls);
@@ -58,11 +57,17 @@ int policy_set_option(struct policy *policy, const char *name, const char *value
     return 0;
 }
 
+static const char *text_of(const struct policy_rule *rule, struct json value)
+{
+    if (policy_rule_is_switch(rule))
+        return json_boolean(value) ? "true" : "false";
+    return policy_rule_is_list(rule) ? json_string(value) : json_scalar(value);
+}
+
 static void decode_value(const struct policy_setting *setting, struct json value)
 {
     struct error error;
-    const char *text = policy_rule_is_list(setting->rule) ? json_string(json_require(value))
-                                                          : json_scalar(json_require(value));
+    const char *text = text_of(setting->rule, json_require(value));
     if (json_present(value) && setting->rule->set(setting, text, &error))
         json_fail(value, "%s", error.text);
 }
@@ -105,33 +110,24 @@ int policy_parse(struct policy *policy, const char *text, size_t size, const cha
     return json_result(&document);
 }
 
-/* A pipe has no folder of its own, so paths in what comes through one start from the working folder. */
-static int read_file(const char *path, struct buffer *text, char folder[PATH_MAX], struct error *error)
+/* A pipe or a descriptor has no directory of its own, so its paths start from the working directory. */
+static int find_directory(const char *path, char directory[PATH_MAX], struct error *error)
 {
     char copy[PATH_MAX];
     struct stat status;
-    if (stat(path, &status))
-        return error_system(error, errno, "--policy: %s", path);
-    if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode))
-        return error_set(error, EINVAL, "--policy: %s is neither a file nor a pipe", path);
-    bool has_folder = S_ISREG(status.st_mode) && strcmp(path, "/dev/stdin") != 0;
-    snprintf(copy, sizeof(copy), "%s", has_folder ? path : ".");
-
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    int err = fd < 0 || !realpath(dirname(copy), folder) ? -errno : buffer_read_fd(text, fd);
-    if (err == -EFBIG)
-        return error_set(error, EFBIG, "--policy: %s is larger than %d MiB", path, MOST_FILE_MIB);
-    return err ? error_system(error, -err, "--policy: %s", path) : 0;
+    bool has_directory = input_file_descriptor(path) < 0 && !stat(path, &status) && S_ISREG(status.st_mode);
+    snprintf(copy, sizeof(copy), "%s", has_directory ? path : ".");
+    return realpath(dirname(copy), directory) ? 0 : error_system(error, errno, "%s", path);
 }
 
 int policy_read_file(struct policy *policy, const char *path, enum policy_use use, struct error *error)
 {
-    char folder[PATH_MAX];
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_FILE_MIB * MIB);
-    if (read_file(path, &text, folder, error))
-        return -error->code;
-    if (policy_parse(policy, buffer_text(&text), text.size, folder, use, error))
-        return error_prefix(error, "%s", path);
+    char directory[PATH_MAX];
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(INPUT_FILE_MAX_BYTES);
+    if (input_file_read(path, &text, error) || find_directory(path, directory, error))
+        return error_prefix(error, "--policy");
+    if (policy_parse(policy, buffer_text(&text), text.size, directory, use, error))
+        return error_prefix(error, "%s", strcmp(path, "-") != 0 ? path : "the policy on standard input");
     return 0;
 }
 

@@ -46,6 +46,8 @@ struct policy {
     struct policy_mount *mounts;
     size_t mount_count;
     struct policy_list environment;
+    struct policy_list environment_files; /* absolute paths on the host; `environment` wins over them */
+    bool tools;
 
     struct policy_ceilings ceilings;
     struct policy_list denied_paths, hidden_paths, denied_syscalls;

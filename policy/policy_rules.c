@@ -56,6 +56,8 @@ const struct policy_rule policy_rules[] = {
     {"ro", MOUNT(POLICY_READ_ONLY, "show a file or folder, read-only")},
     {"rw", MOUNT(POLICY_READ_WRITE, "show it, and let the job change it on the host")},
     {"cow", MOUNT(POLICY_COPY_ON_WRITE, "show it, and keep the job's writes in the sandbox")},
+    {"tools", "", policy_set_switch, FIELD(tools), POLICY_FOR_JOB,
+     "show the toolchains on your PATH, without their credentials"},
     {"deny-path", "GLOB", policy_add_denial, FIELD(denied_paths), ANYONE, "refuse access to these paths",
      .check = path_glob_check},
     {"hide", "GLOB", policy_add_denial, FIELD(hidden_paths), ANYONE, "make these paths seem not to exist",
@@ -65,6 +67,8 @@ const struct policy_rule policy_rules[] = {
     {"workdir", "DIR", policy_set_workdir, FIELD(workdir), OWNER, "start in this folder of the sandbox"},
     {"env", "NAME[=VALUE]", policy_add_variable, FIELD(environment), OWNER,
      "set a variable, or pass on the host's"},
+    {"env-file", "FILE", policy_add_input, FIELD(environment_files), OWNER,
+     "set the variables that this file has as NAME=VALUE lines"},
     {"user", "USER[:GROUP]", policy_set_text, FIELD(user), POLICY_FOR_JOB,
      "run as this user of the sandbox, by name or number", .check = check_user},
 
@@ -145,7 +149,13 @@ const struct policy_rule *policy_rule_find(const char *name, enum policy_use use
 bool policy_rule_is_list(const struct policy_rule *rule)
 {
     return rule->set == policy_add_mount || rule->set == policy_add_variable ||
-           rule->set == policy_add_denial || rule->set == policy_add_allowance;
+           rule->set == policy_add_denial || rule->set == policy_add_allowance ||
+           rule->set == policy_add_input;
+}
+
+bool policy_rule_is_switch(const struct policy_rule *rule)
+{
+    return rule->set == policy_set_switch;
 }
 
 void policy_describe_rules(struct buffer *out, const struct policy_ceilings *defaults)

@@ -20,7 +20,8 @@ struct policy_setting {
 typedef int policy_setter(const struct policy_setting *setting, const char *value, struct error *error);
 
 struct policy_rule {
-    const char *name, *operand;
+    const char *name;
+    const char *operand; /* empty for a switch */
     policy_setter *set;
     size_t field;  /* its offset in the policy */
     unsigned uses; /* the policy_use values for which it exists */
@@ -45,12 +46,15 @@ const struct policy_rule *policy_rule_find(const char *name, enum policy_use use
 /* Whether its values add up to a list. */
 bool policy_rule_is_list(const struct policy_rule *rule);
 
+/* Whether it is true or false. As an option it needs no value. */
+bool policy_rule_is_switch(const struct policy_rule *rule);
+
 /* Says that a list rule is given, even with no values: an allow-list then allows nothing. */
 void policy_rule_open(const struct policy_setting *setting);
 
 policy_setter policy_set_ceiling, policy_set_text, policy_set_root, policy_set_workdir, policy_set_output,
     policy_set_directory, policy_set_descriptor, policy_set_delay, policy_add_mount, policy_add_variable,
-    policy_add_denial, policy_add_allowance;
+    policy_add_denial, policy_add_allowance, policy_add_input, policy_set_switch;
 
 /* Appends a line for each rule, with the ceilings that `defaults` has. */
 struct buffer;

@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/path.h"
+#include "policy/env_file.h"
 #include "policy/policy_rules.h"
 
 #define MOST_ITEMS 1024
@@ -78,6 +79,15 @@ int policy_set_ceiling(const struct policy_setting *setting, const char *value, 
     return 0;
 }
 
+int policy_set_switch(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    bool on = !strcmp(value, "true");
+    if (!on && strcmp(value, "false") != 0)
+        return error_set(error, EINVAL, "expected no value, true or false, found \"%.80s\"", value);
+    *(bool *)field_of(setting) = on;
+    return 0;
+}
+
 int policy_set_delay(const struct policy_setting *setting, const char *value, struct error *error)
 {
     return quantity_parse(QUANTITY_DURATION, value, field_of(setting), error);
@@ -128,19 +138,13 @@ int policy_add_allowance(const struct policy_setting *setting, const char *value
 
 int policy_add_variable(const struct policy_setting *setting, const char *value, struct error *error)
 {
-    size_t length = 0;
-    while (isalnum((unsigned char)value[length]) || (value[length] && strchr("_.-", value[length])))
-        length++;
+    size_t length = env_name_length(value);
     if (!length || (value[length] && value[length] != '='))
         return error_set(
             error, EINVAL,
             "expected NAME or NAME=VALUE, with a NAME of letters, digits and _.-, found \"%.80s\"", value);
-    if (value[length])
-        return append_string(field_of(setting), value, error);
-    for (char **variable = environ; variable && *variable; variable++)
-        if (!strncmp(*variable, value, length) && (*variable)[length] == '=')
-            return append_string(field_of(setting), *variable, error);
-    return 0;
+    const char *variable = value[length] ? value : env_find_on_host(value, length);
+    return variable ? append_string(field_of(setting), variable, error) : 0;
 }
 
 /* Follows no link: whether one may be followed is for the path's user to say. */
@@ -157,6 +161,13 @@ static int make_absolute(const struct policy_setting *setting, const char *path,
         return error_system(error, ENAMETOOLONG, "%.80s", path);
     path_tidy(out);
     return 0;
+}
+
+int policy_add_input(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    char path[PATH_MAX];
+    return make_absolute(setting, strcmp(value, "-") != 0 ? value : "/dev/stdin", path, error)
+               ?: append_string(field_of(setting), path, error);
 }
 
 int policy_set_directory(const struct policy_setting *setting, const char *value, struct error *error)

@@ -5,7 +5,11 @@
 #include <string.h>
 #include <sys/mount.h>
 
+#include "policy/env_file.h"
+#include "policy/input_file.h"
 #include "runtime/environment.h"
+
+#define MAX_FILE_VARIABLES 4096
 
 /* A folder sorts before all that is inside it, and so cannot cover it. */
 static int compare_destinations(const void *left, const void *right)
@@ -38,6 +42,28 @@ static bool add_mounts(struct oci_config *config, const struct policy *policy)
     return true;
 }
 
+static int add_environment_file(struct oci_config *config, const char *path, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(INPUT_FILE_MAX_BYTES);
+    AUTO_BUFFER struct buffer parsed = BUFFER_INIT(2 * INPUT_FILE_MAX_BYTES);
+    if (input_file_read(path, &text, error))
+        return -error->code;
+    if (env_file_parse(buffer_text(&text), text.size, &parsed, error))
+        return error_prefix(error, "%s", path);
+
+    char *items[MAX_FILE_VARIABLES], *kept = oci_config_allocate(config, parsed.size, 1);
+    struct oci_strings variables = {items, 0};
+    if (!kept)
+        return error_set(error, ENOMEM, "out of memory");
+    memcpy(kept, buffer_text(&parsed), parsed.size);
+    for (size_t at = 0; at < parsed.size; at += strlen(kept + at) + 1) {
+        if (variables.count == MAX_FILE_VARIABLES)
+            return error_set(error, E2BIG, "%s has more than %d variables", path, MAX_FILE_VARIABLES);
+        items[variables.count++] = kept + at;
+    }
+    return environment_add(config, variables) ? error_set(error, ENOMEM, "out of memory") : 0;
+}
+
 int policy_config_apply(struct oci_config *config, struct policy *policy, struct error *error)
 {
     for (size_t i = 0; i < config->annotations.count; i++) {
@@ -47,6 +73,9 @@ int policy_config_apply(struct oci_config *config, struct policy *policy, struct
     }
     if (policy->workdir)
         config->process.cwd = policy->workdir;
+    for (size_t i = 0; i < policy->environment_files.count; i++)
+        if (add_environment_file(config, policy->environment_files.items[i], error))
+            return error_prefix(error, "--env-file");
     struct oci_strings variables = {policy->environment.items, policy->environment.count};
     if (!add_mounts(config, policy) || environment_add(config, variables))
         return error_set(error, ENOMEM, "out of memory");

@@ -30,6 +30,55 @@ reads_policy_file() {
     assert_output text
 }
 
+# Runs csbx with a policy on a non-blocking socket, which is its descriptor $1, as Node.js would start it.
+with_policy_on_socket() {
+    "${TIME_LIMIT[@]}" /usr/bin/python3 -c 'import os, socket, sys, time
+ours, theirs = socket.socketpair()
+theirs.setblocking(False)
+if not os.fork():
+    ours.sendall(b"{\"ro\": ")
+    time.sleep(0.1)
+    ours.sendall(b"[\"file:/file\"]}")
+    os._exit(0)
+os.dup2(theirs.fileno(), int(sys.argv[1]))
+os.execv(sys.argv[2], sys.argv[2:])' "$1" "$DO_CSBX" 'do' "${@:2}"
+}
+
+@test "a policy can come on standard input or a socket, and its paths start from the working folder" {
+    call_as root
+    echo text >file
+    echo '{"ro": ["file:/file"]}' >"$RESULTS/policy.json"
+    run --separate-stderr caller_csbx 'do' --policy - -- cat /file - <"$RESULTS/policy.json"
+    assert_output text
+    run --separate-stderr with_policy_on_socket 0 --policy - -- cat /file -
+    assert_output text
+    run --separate-stderr with_policy_on_socket 0 --policy /dev/stdin -- cat /file
+    assert_output text
+    run --separate-stderr with_policy_on_socket 9 --policy /dev/fd/9 -- cat /file </dev/null
+    assert_output text
+    run_do --policy - -- echo ran
+    assert_do_refused "the policy on standard input: the file is empty"
+}
+
+reads_env_files() {
+    mkdir project
+    printf 'A=first\r\nB=first\r\nC="first one"\r\nLANG=C\r\n' >project/first.env
+    echo '{"env-file": ["first.env"]}' >project/policy.json
+    echo B=second >second.env
+    run_do --env A=option --policy project/policy.json --env-file second.env -- sh -c 'echo "$A|$B|$C|$LANG"'
+    assert_output "option|second|first one|C"
+    echo 'TOKEN: secret' >>second.env
+    run_do --env-file second.env -- echo ran
+    assert_do_refused "--env-file: $WORK/second.env: line 2: expected NAME=VALUE"
+    [[ $stderr != *secret* ]]
+    run_do --env-file missing.env -- echo ran
+    assert_do_refused "--env-file: $WORK/missing.env: no such file or directory"
+}
+
+@test "--env-file sets variables, and --env wins over it" {
+    for_each_caller reads_env_files
+}
+
 refuses_bad_files() {
     echo '{"timeout": "10s", "allow_net": []}' >policy.json
     run_do --policy policy.json -- echo ran
@@ -40,7 +89,7 @@ refuses_bad_files() {
     run_do --policy missing.json -- echo ran
     assert_do_refused "--policy: missing.json: no such file or directory"
     run_do --policy /dev/zero -- echo ran
-    assert_do_refused "--policy: /dev/zero is neither a file nor a pipe"
+    assert_do_refused "--policy: /dev/zero is larger than 1 MiB"
     run_do --policy policy.json --policy other.json -- echo ran
     assert_do_refused "--policy is given twice"
 }
