@@ -80,10 +80,13 @@ static int prepare_dev(struct sentry_setup *setup, struct error *error)
                                   : 0;
 }
 
-/* Through a read-only mount, since root can change the mode of these files for the whole host. */
+/*
+ * Through a read-only mount, since root can change the mode of these files for the whole host. Devices stay
+ * usable, because a container engine covers a file of /proc with /dev/null.
+ */
 static int open_system_files(struct sentry_setup *setup)
 {
-    AUTO_CLOSE int procfs = mounts_detach("/proc", true, MOUNTS_INERT | MOUNT_ATTR_RDONLY);
+    AUTO_CLOSE int procfs = mounts_detach("/proc", true, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY);
     for (int i = 0; procfs >= 0 && i < HOST_SYSTEM_FILES; i++)
         if ((setup->system_files[i] = openat(procfs, basename(host_system_paths[i]), O_RDONLY | O_CLOEXEC)) <
             0)

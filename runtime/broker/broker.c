@@ -22,6 +22,7 @@
 #include "runtime/broker/control.h"
 #include "runtime/broker/journal.h"
 #include "runtime/broker/outcome.h"
+#include "runtime/broker/procfs_relay.h"
 #include "runtime/broker/sandbox.h"
 #include "runtime/broker/watchdog.h"
 #include "runtime/exit_status.h"
@@ -216,6 +217,7 @@ static int create(struct broker_setup *setup, struct error *error)
     if (err)
         return err;
     keep((int[]){sandbox_descriptor(), sandbox_guest_procfs()}, 2);
+    procfs_relay_keep(&broker.kept);
     err = mounts_pivot(view) ?: close_all_but_kept();
     return err ? error_system(error, -err, "cannot enter the root file system") : 0;
 }

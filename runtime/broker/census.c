@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "runtime/broker/outer_procfs.h"
 #include "runtime/mounts.h"
 #include "sentry/kernel/host_view.h"
 
@@ -21,6 +22,7 @@
 
 struct member {
     pid_t pid, parent;
+    pid_t entry;  /* its number in `procfs` */
     pid_t thread; /* one that has not exited, or 0: an exited leader shows no memory */
     bool is_guest;
     uint64_t cpu_time;
@@ -28,13 +30,24 @@ struct member {
 };
 
 static int procfs = -1;
-static struct buffer members = {.limit = GIB}; /* in the order of their pids */
+static int depth;                              /* 0 unless `procfs` is the outer one */
+static struct buffer members = {.limit = GIB}; /* in the order of their entries */
 
 int census_prepare(void)
 {
     procfs = mounts_create("proc", (const char *[]){"subset", "pid", NULL},
                            MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    if (procfs == -EPERM) {
+        procfs = outer_procfs_open();
+        depth = outer_procfs_depth(procfs);
+    }
     return procfs;
+}
+
+/* 0 for a process outside the broker's pid namespace. */
+static pid_t pid_of(pid_t entry)
+{
+    return depth ? outer_procfs_pid(procfs, depth, entry) : entry;
 }
 
 static void close_folder(DIR **folder)
@@ -78,12 +91,12 @@ static int count_pids(const char *status)
 static bool read_thread(struct member *member, pid_t thread)
 {
     char path[64], status[8 * KIB];
-    snprintf(path, sizeof(path), "%d/task/%d/status", member->pid, thread);
+    snprintf(path, sizeof(path), "%d/task/%d/status", member->entry, thread);
     if (fd_read_text(procfs, path, status, sizeof(status)) <= 0 || !strstr(status, "\nRssAnon:"))
         return false;
     member->thread = thread;
-    member->parent = (pid_t)host_text_field(status, "PPid", 10);
-    member->is_guest = count_pids(status) >= GUEST_DEPTH;
+    member->parent = pid_of((pid_t)host_text_field(status, "PPid", 10));
+    member->is_guest = count_pids(status) >= depth + GUEST_DEPTH;
     member->own_pages = size_field(status, "RssAnon") + size_field(status, "VmSwap");
     member->shared_pages = size_field(status, "RssShmem");
     member->page_tables = size_field(status, "VmPTE");
@@ -92,10 +105,10 @@ static bool read_thread(struct member *member, pid_t thread)
 
 static void read_member(struct member *member)
 {
-    if (read_thread(member, member->pid))
+    if (read_thread(member, member->entry))
         return;
     char path[32];
-    snprintf(path, sizeof(path), "%d/task", member->pid);
+    snprintf(path, sizeof(path), "%d/task", member->entry);
     CLEANUP(close_folder) DIR *threads = open_folder(path);
     for (pid_t thread; (thread = next_id(threads)) && !read_thread(member, thread);)
         continue;
@@ -117,13 +130,15 @@ int census_take(struct census *out)
     uint64_t most = 0;
     members = BUFFER_INIT(earlier.limit);
     *out = (struct census){0};
-    for (pid_t pid; (pid = next_id(processes));) {
-        if (pid == 1)
+    for (pid_t entry; (entry = next_id(processes));) {
+        pid_t pid = pid_of(entry);
+        if (pid <= 1)
             continue;
-        while (known.pid < pid && reader_copy(&rest, &known, sizeof(known)))
+        while (known.entry < entry && reader_copy(&rest, &known, sizeof(known)))
             continue;
-        struct member member = {.pid = pid, .cpu_time = (uint64_t)clock_read(clock_of_process(pid))};
-        if (known.pid == pid && known.cpu_time == member.cpu_time)
+        struct member member = {
+            .pid = pid, .entry = entry, .cpu_time = (uint64_t)clock_read(clock_of_process(pid))};
+        if (known.entry == entry && known.cpu_time == member.cpu_time)
             member = known;
         else
             read_member(&member);
@@ -142,7 +157,7 @@ int census_take(struct census *out)
 static uint64_t shared_anonymous(const struct member *member)
 {
     char path[64], line[256];
-    snprintf(path, sizeof(path), "%d/task/%d/smaps", member->pid, member->thread);
+    snprintf(path, sizeof(path), "%d/task/%d/smaps", member->entry, member->thread);
     AUTO_CLOSE int fd = openat(procfs, path, O_RDONLY | O_CLOEXEC);
     FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
     if (!file)
@@ -170,10 +185,10 @@ uint64_t census_exact_memory(uint64_t stored)
         if (!member.thread || !syscall(SYS_kcmp, member.pid, member.parent, KCMP_VM, 0, 0))
             continue;
         char path[64], rollup[4 * KIB];
-        snprintf(path, sizeof(path), "%d/task/%d/smaps_rollup", member.pid, member.thread);
+        snprintf(path, sizeof(path), "%d/task/%d/smaps_rollup", member.entry, member.thread);
         if (fd_read_text(procfs, path, rollup, sizeof(rollup)) <= 0) {
             /* It has gone, or it is the sentry, which lets nobody look. */
-            member = (struct member){.pid = member.pid};
+            member = (struct member){.pid = member.pid, .entry = member.entry};
             read_member(&member);
             own += resident(&member);
             continue;

@@ -28,7 +28,7 @@ static const uint32_t allowed[] = {
     SYS_fstatfs, SYS_lseek, SYS_getdents64, SYS_fcntl, SYS_fallocate, SYS_ftruncate, SYS_fsync, SYS_renameat,
     SYS_unlinkat, SYS_memfd_create, SYS_chdir, SYS_fchdir,
     /* The sandbox, which is all that its pid namespace holds */
-    SYS_kill, SYS_wait4, SYS_kcmp, SYS_getrusage,
+    SYS_kill, SYS_wait4, SYS_kcmp, SYS_getrusage, SYS_pidfd_open,
     /* Itself */
     SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise, SYS_futex, SYS_getrandom, SYS_getpid, SYS_timer_settime,
     SYS_rt_sigreturn, SYS_exit_group,

@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/loop.h"
+#include "runtime/broker/procfs_relay.h"
 #include "runtime/broker/sandbox_internal.h"
 #include "runtime/broker/spawn.h"
 #include "runtime/exit_status.h"
@@ -44,6 +45,13 @@ static int expect_guest(pid_t *pid, struct error *error)
     return *pid > 1 ? 0 : error_set(error, ESRCH, "cannot identify the workload's process");
 }
 
+static int send_procfs(void)
+{
+    sandbox.procfs = spawn_guest_procfs(sandbox.init);
+    int fd = sandbox.procfs == -EPERM ? procfs_relay_open() : sandbox.procfs;
+    return fd < 0 ? fd : channel_send_with(NULL, 0, &(struct sentry_message){.type = MESSAGE_PROCFS}, fd);
+}
+
 static int create_guests(const struct sentry_setup *setup, const struct spawner *spawner, struct error *error)
 {
     channel_send(MESSAGE_SPAWNER, spawner->pid_for_sentry, 0);
@@ -59,12 +67,10 @@ static int create_guests(const struct sentry_setup *setup, const struct spawner 
         spawner_explain_failure(spawner, error);
         return err;
     }
-    sandbox.procfs = spawn_guest_procfs(sandbox.init);
-    err = sandbox.procfs < 0
-              ? sandbox.procfs
-              : channel_send_with(NULL, 0, &(struct sentry_message){.type = MESSAGE_PROCFS}, sandbox.procfs);
+    err = send_procfs();
     if (err)
         return error_system(error, -err, "cannot confine the workload: a procfs of its own");
+    procfs_relay_serve_until(sandbox_descriptor());
     return channel_expect(MESSAGE_CREATED, NULL, error);
 }
 
@@ -131,7 +137,7 @@ static void on_message(const struct sentry_message *message)
 
 int sandbox_serve(struct error *error)
 {
-    int err = channel_serve(on_message);
+    int err = channel_serve(on_message) ?: procfs_relay_serve();
     return err ? error_system(error, -err, "cannot start the broker") : 0;
 }
 

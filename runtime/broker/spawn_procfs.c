@@ -85,6 +85,6 @@ int spawn_guest_procfs(pid_t init)
     AUTO_CLOSE int procfs = create_from_outside(init);
     if (procfs < 0)
         procfs = create_by_visit(init);
-    int err = procfs < 0 ? procfs : bear_children_beside(getpid());
+    int err = bear_children_beside(getpid());
     return err ? err : fd_take(&procfs);
 }

@@ -1,9 +1,11 @@
 #include "sentry/kernel/host_view.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -14,31 +16,42 @@ const char *const host_system_paths[HOST_SYSTEM_FILES] = {
     [HOST_VMSTAT] = "/proc/vmstat",   [HOST_LOADAVG] = "/proc/loadavg",
 };
 
-static const char *const task_file_names[] = {
-    [HOST_TASK_STAT] = "stat",           [HOST_TASK_STATM] = "statm",
-    [HOST_TASK_STATUS] = "status",       [HOST_TASK_MAPS] = "maps",
-    [HOST_TASK_SMAPS] = "smaps",         [HOST_TASK_SMAPS_ROLLUP] = "smaps_rollup",
-    [HOST_TASK_SCHEDSTAT] = "schedstat", [HOST_TASK_OOM_SCORE] = "oom_score",
-};
-
 static int procfs = -1;
+static bool relayed;
 static int system_fds[HOST_SYSTEM_FILES];
 
 void host_view_init(int guest_procfs, const int system_files[HOST_SYSTEM_FILES])
 {
+    struct statx status;
     procfs = guest_procfs;
+    relayed = !statx(procfs, "", AT_EMPTY_PATH, STATX_TYPE, &status) && S_ISSOCK(status.stx_mode);
     memcpy(system_fds, system_files, sizeof(system_fds));
+}
+
+/* This blocks, which is safe because the broker never waits for the sentry without answering. */
+static int request_task_file(pid_t pid, pid_t tid, enum host_task_file file)
+{
+    const struct process *process = process_find_record(pid);
+    if (!process || fcntl(procfs, F_SETOWN, process->host_pid))
+        return -ENOENT;
+    int result, fd,
+        err = fd_send(procfs, &(struct task_file_request){tid, file}, sizeof(struct task_file_request), -1);
+    if (err)
+        return err;
+    if (fd_receive(procfs, &result, sizeof(result), &fd) != sizeof(result))
+        return -EIO;
+    return fd >= 0 ? fd : result ?: -ENFILE;
+}
+
+static int open_task_file(pid_t pid, pid_t tid, enum host_task_file file)
+{
+    return relayed ? request_task_file(pid, tid, file) : task_file_open(procfs, pid, tid, file);
 }
 
 int host_read_task_file(pid_t pid, pid_t tid, enum host_task_file file, struct buffer *out)
 {
-    char path[64];
-    if (tid)
-        snprintf(path, sizeof(path), "%d/task/%d/%s", pid, tid, task_file_names[file]);
-    else
-        snprintf(path, sizeof(path), "%d/%s", pid, task_file_names[file]);
-    AUTO_CLOSE int fd = openat(procfs, path, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? fd_result(fd) : buffer_read_fd(out, fd);
+    AUTO_CLOSE int fd = open_task_file(pid, tid, file);
+    return fd < 0 ? fd : buffer_read_fd(out, fd);
 }
 
 int host_read_system_file(enum host_system_file file, struct buffer *out)
@@ -70,10 +83,12 @@ void host_read_stat_fields(pid_t pid, pid_t tid, int first, uint64_t *out, int c
 struct signal_sets host_read_signals(const struct task *task)
 {
     /* Not into a buffer: signals must keep working when the sentry's memory has run out. */
-    char path[32], status[8 * KIB];
-    snprintf(path, sizeof(path), "%d/status", task->tid);
-    if (fd_read_text(procfs, path, status, sizeof(status)) <= 0)
+    char status[8 * KIB];
+    AUTO_CLOSE int fd = open_task_file(task->process->pid, task->tid, HOST_TASK_STATUS);
+    ssize_t length = fd < 0 ? fd : read(fd, status, sizeof(status) - 1);
+    if (length <= 0)
         return (struct signal_sets){.blocked = UINT64_MAX};
+    status[length] = '\0';
     return (struct signal_sets){
         .pending = host_text_field(status, "SigPnd", 16),
         .shared_pending = host_text_field(status, "ShdPnd", 16),
@@ -85,10 +100,12 @@ struct signal_sets host_read_signals(const struct task *task)
 
 int host_set_oom_score_adjustment(struct process *process, int value)
 {
-    char path[32], text[16];
-    snprintf(path, sizeof(path), "%d/oom_score_adj", process->pid);
+    char path[16], text[16];
     snprintf(text, sizeof(text), "%d", oom_score_for_guest(value));
-    int err = fd_write_text(procfs, path, text);
+    AUTO_CLOSE int fd = open_task_file(process->pid, 0, HOST_TASK_OOM_SCORE_ADJ);
+    /* Reopened through the sentry's fd directory, since the broker may lack the right to write it. */
+    snprintf(path, sizeof(path), "%d", fd);
+    int err = fd < 0 ? fd : fd_write_text(AT_FDCWD, path, text);
     if (!err)
         process->oom_score_adjustment = value;
     return err;

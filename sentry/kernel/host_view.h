@@ -1,22 +1,12 @@
 /*
  * What only the host knows: a fixed list of files of its /proc. The per-task ones come from a procfs of the
- * guests' pid namespace, so pids in them are the guest's. Ids, names and paths in them are the host's and
- * must be rewritten before a guest sees them.
+ * guests' pid namespace, or from the broker where Linux allows none. Pids, ids, names and paths in them are
+ * the host's and must be rewritten before a guest sees them.
  */
 #pragma once
 
+#include "base/task_files.h"
 #include "sentry/kernel/task.h"
-
-enum host_task_file {
-    HOST_TASK_STAT,
-    HOST_TASK_STATM,
-    HOST_TASK_STATUS,
-    HOST_TASK_MAPS,
-    HOST_TASK_SMAPS,
-    HOST_TASK_SMAPS_ROLLUP,
-    HOST_TASK_SCHEDSTAT,
-    HOST_TASK_OOM_SCORE,
-};
 
 enum host_system_file {
     HOST_CPUINFO,
@@ -30,7 +20,8 @@ enum host_system_file {
 /* Where the runtime opens each system file, before the sentry is confined. */
 extern const char *const host_system_paths[HOST_SYSTEM_FILES];
 
-/* Keeps the descriptors. */
+/* Keeps the descriptors. `guest_procfs` is a procfs, or the broker's socket for a `struct task_file_request`.
+ */
 void host_view_init(int guest_procfs, const int system_files[HOST_SYSTEM_FILES]);
 
 /* Append a file of the whole process or, if `tid` is not 0, of one thread. Return 0 or -errno. */
