@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "runtime/broker/tmpfs_usage.h"
 #include "runtime/mount_sources.h"
 #include "runtime/mount_view.h"
 #include "runtime/mounts.h"
@@ -18,8 +19,10 @@ static int create_backing(uint64_t size, unsigned long flags)
 {
     char text[24];
     snprintf(text, sizeof(text), "%" PRIu64, size);
-    return mounts_create("tmpfs", (const char *[]){"mode", "0700", size ? "size" : NULL, text, NULL},
-                         MOUNTS_INERT | (flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0));
+    AUTO_CLOSE int tmpfs =
+        mounts_create("tmpfs", (const char *[]){"mode", "0700", size ? "size" : NULL, text, NULL},
+                      MOUNTS_INERT | (flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0));
+    return tmpfs < 0 ? tmpfs : tmpfs_usage_add(tmpfs) ?: fd_take(&tmpfs);
 }
 
 /* Each host mount adds to the time that a start takes, so all that have no size of their own share one. */
