@@ -15,7 +15,7 @@ is_installed = $(filter /%,$(shell $(CC) -print-file-name=$(1)))
 STATIC := $(if $(strip $(foreach name,c seccomp yajl_s cap,$(if $(call is_installed,lib$(name).a),,missing))),no,yes)
 PIE := $(if $(filter yes,$(STATIC)),-static-pie,-pie)
 YAJL := $(if $(filter yes,$(STATIC)),-lyajl_s,-lyajl)
-LIBRARIES := -lseccomp $(YAJL) -lcap -pthread
+LIBRARIES := -lseccomp $(YAJL) -lcap -lm -pthread
 
 find_sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c'))
 STUB_SOURCES := $(call find_sources,sentry/stub)

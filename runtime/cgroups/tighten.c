@@ -1,5 +1,6 @@
 /* What a config's resources come to under a policy's ceilings. */
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -101,10 +102,16 @@ int cgroup_limits_tighten(const struct oci_resources *given, const struct policy
     return err;
 }
 
+/*
+ * The curve of runc 1.3.2 and later: the parabola, between the logarithms, through the two ranges' minimum
+ * (2 and 1), default (1024 and 100) and maximum.
+ */
 uint64_t cgroup_weight_of_shares(int64_t shares)
 {
-    shares = MAX(MIN(shares, 262144), 2);
-    return (uint64_t)(1 + (shares - 2) * 9999 / 262142);
+    if (shares <= 2 || shares >= 262144)
+        return shares <= 2 ? 1 : 10000;
+    double bits = log2((double)shares);
+    return (uint64_t)ceil(pow(10, (bits - 1) * (bits + 126) / 612));
 }
 
 void cgroup_allot(struct allotment *allotment, const struct oci_setting *setting)

@@ -34,7 +34,7 @@ set_host_file() {
     start_container
     assert_host_file memory memory.limit_in_bytes=67108864 memory.max=67108864
     assert_host_file memory memory.memsw.limit_in_bytes=67108864 memory.swap.max=0
-    assert_host_file cpu cpu.shares=512 cpu.weight=20
+    assert_host_file cpu cpu.shares=512 cpu.weight=59
     assert_host_file cpu cpu.cfs_quota_us=50000 "cpu.max=50000 200000"
     assert_host_file cpuset cpuset.cpus=0 cpuset.cpus=0
     assert_host_file pids pids.max=62 pids.max=62
@@ -195,7 +195,7 @@ set_host_file() {
     csbx update --cpu-quota 20000 --cpu-burst 10000 --cpu-idle 0 --cpu-share 512 "$ID"
     assert_host_file cpu cpu.cfs_quota_us=20000 "cpu.max=20000 100000"
     assert_host_file cpu cpu.cfs_burst_us=10000 cpu.max.burst=10000
-    assert_host_file cpu cpu.shares=512 cpu.weight=20
+    assert_host_file cpu cpu.shares=512 cpu.weight=59
     mkdir -p "$cpu/child/grandchild"
     csbx delete --force "$ID"
     [[ ! -e $cpu ]]
