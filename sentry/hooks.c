@@ -43,8 +43,6 @@ static bool on_interrupted(struct thread *thread, int signal, long *result)
 
 static bool on_signalled(struct thread *thread, siginfo_t *info)
 {
-    /* A signal from outside can be news of a change there. */
-    grants_end_all();
     return signal_prepare_delivery(task_for(thread), info);
 }
 

@@ -25,15 +25,10 @@ static void close_oldest(void)
     fd_cache_close(container_of(by_age.next, struct cached_fd, link));
 }
 
-void fd_cache_close_all(void)
+static void expire(struct timer *timer)
 {
     while (count)
         close_oldest();
-}
-
-static void expire(struct timer *timer)
-{
-    fd_cache_close_all();
 }
 
 void fd_cache_put(struct cached_fd *cached, int fd)
@@ -57,19 +52,13 @@ int fd_cache_get(struct cached_fd *cached)
     return cached->fd;
 }
 
-int fd_cache_take(struct cached_fd *cached)
+void fd_cache_close(struct cached_fd *cached)
 {
-    int fd = fd_take(&cached->fd);
-    if (fd < 0)
-        return -1;
+    if (cached->fd < 0)
+        return;
+    fd_close(&cached->fd);
     list_remove(&cached->link);
     count--;
     if (cached->closed)
         cached->closed(cached);
-    return fd;
-}
-
-void fd_cache_close(struct cached_fd *cached)
-{
-    fd_close(&(int){fd_cache_take(cached)});
 }

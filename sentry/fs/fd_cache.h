@@ -19,7 +19,4 @@ size_t fd_cache_capacity(void);
 void fd_cache_put(struct cached_fd *cached, int fd);
 /* The descriptor, or -1. */
 int fd_cache_get(struct cached_fd *cached);
-/* The same, but the caller owns it. */
-int fd_cache_take(struct cached_fd *cached);
 void fd_cache_close(struct cached_fd *cached);
-void fd_cache_close_all(void);

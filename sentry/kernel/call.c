@@ -6,7 +6,6 @@
 #include "sentry/kernel/exec.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/signals.h"
-#include "sentry/vfs/steady.h"
 
 /*
  * Some signals start in the host unseen. Parked tasks are checked for them this often, this many at a time.
@@ -287,7 +286,6 @@ long call_woken(struct task *task)
         unpark(task);
     } else {
         finish(task, result);
-        steady_catch_up();
     }
     return result;
 }

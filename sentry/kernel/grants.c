@@ -9,8 +9,6 @@
 #include "sentry/vfs/steady.h"
 #include "sentry/vfs/watch.h"
 
-/* The longest that the host is kept from seeing a file closed. */
-#define LIFETIME (100 * MILLISECOND)
 /* Larger reads cost more in copying than in calls. */
 #define SMALL_READ_BYTES (SLOT_AHEAD_BYTES / 4)
 
@@ -26,20 +24,12 @@ static void void_all(void)
     any_to_void = false;
 }
 
-static void expire(struct timer *timer)
-{
-    grants_end_all();
-}
-
 static void enlist(struct task *task)
 {
-    static struct timer expiry = {.expire = expire};
     if (!list_empty(&task->grants.link))
         return;
     list_append(&holders, &task->grants.link);
     steady.changed = void_all;
-    if (!expiry.armed)
-        loop_arm(&expiry, clock_now() + LIFETIME);
 }
 
 static void expect_voiding(struct task *task)
@@ -64,26 +54,25 @@ void grants_settle(struct task *task)
     struct descriptor_uses uses = thread_recall_descriptors(&task->thread);
     struct file *reading = out & SLOT_MAY_READ ? file_at(task, grants->reading) : NULL;
     off_t position = grants->start + MIN((off_t)uses.position, grants->end - grants->start);
-    if (reading && position > reading->offset) {
-        task->caller.counts->bytes_read += (uint64_t)(position - reading->offset);
+    if (reading && position > reading->offset)
         reading->offset = position;
-    }
+    task->caller.counts->reads += uses.reads;
+    task->caller.counts->bytes_read += uses.bytes_read;
     if (out & SLOT_MAY_CLOSE && uses.closed && file_at(task, grants->latest))
         fd_table_close(task->files, grants->latest.fd);
 }
 
 void grants_forget(struct task *task)
 {
+    grants_settle(task);
     list_remove(&task->grants.link);
 }
 
 void grants_end_all(void)
 {
     steady_note_change();
-    list_for_each_safe (task, &holders, struct task, grants.link) {
-        grants_settle(task);
+    list_for_each_safe (task, &holders, struct task, grants.link)
         grants_forget(task);
-    }
 }
 
 void grants_begin_call(struct task *task, bool quiet)
@@ -98,13 +87,14 @@ void grants_begin_call(struct task *task, bool quiet)
     steady.answer = wanted ? STEADY_LASTING : STEADY_NOT;
 }
 
-/* A file that only stores things, and at which nobody is looking. */
+/* A file that only stores things, that only the sentry can change, and at which nobody is looking. */
 static bool is_plain(const struct file *file)
 {
-    const struct dentry *dentry = file->path.dentry;
-    return (S_ISREG(file->inode->mode) || S_ISDIR(file->inode->mode)) && file->inode->ops->steadiness &&
-           !(file->flags & O_PATH) && !file->inode->attachments && list_empty(&file->dependents) &&
-           !dentry->unlinked && !(dentry->parent && watches_of(dentry->parent->inode));
+    struct dentry *dentry = file->path.dentry;
+    return (S_ISREG(file->inode->mode) || S_ISDIR(file->inode->mode)) &&
+           steady_holds(dentry, ASPECT_CONTENTS) && !(file->flags & O_PATH) && !file->inode->attachments &&
+           list_empty(&file->dependents) && !dentry->unlinked &&
+           !(dentry->parent && watches_of(dentry->parent->inode));
 }
 
 void grants_note_open(struct task *task, int fd, const struct file *file)
@@ -138,14 +128,11 @@ static void read_ahead(struct task *task, struct file *file)
     if (grants->start > INT64_MAX - SLOT_AHEAD_BYTES)
         return;
     steady.answer = STEADY_LASTING;
-    steady_consult(file->path.dentry, ASPECT_CONTENTS);
-    if (steady.answer == STEADY_NOT)
-        return;
     struct io io = io_for_local(thread_room_for_bytes(&task->thread), grants->wanted_ahead);
     ssize_t size = file->ops->read(&task->caller, file, &io, grants->start);
     if (size <= 0 || steady.answer == STEADY_NOT)
         return;
-    thread_grant_bytes(&task->thread, grants->start, (size_t)size, io.left, steady.answer == STEADY_BRIEF);
+    thread_grant_bytes(&task->thread, grants->start, (size_t)size, io.left);
     grants->end = grants->start + size;
     grants->read_ahead = true;
     expect_voiding(task);
@@ -176,7 +163,6 @@ static void choose_latest(struct task *task, struct descriptor_grants *chosen)
         return;
     if (!file_is_writable(file) && profile_always_allows(SYS_close))
         chosen->what |= SLOT_MAY_CLOSE;
-    /* As if the thread had asked at once. It holds only until the thread can learn anything later. */
     struct stat status;
     if (task->grants.opened && profile_always_allows(SYS_fstat) && profile_always_allows(SYS_newfstatat) &&
         !vfs_stat(&file->path, &status)) {
@@ -196,7 +182,7 @@ void grants_end_call(struct task *task, long result)
 {
     struct thread *thread = &task->thread;
     if (steady.answer != STEADY_NOT && is_about_the_name(result)) {
-        thread_grant_answer(thread, steady.answer == STEADY_BRIEF);
+        thread_grant_answer(thread);
         expect_voiding(task);
     }
     steady_spoil_answer();
@@ -212,5 +198,4 @@ void grants_end_call(struct task *task, long result)
         task->grants.out = thread_grant_descriptors(thread, chosen);
         enlist(task);
     }
-    steady_catch_up();
 }

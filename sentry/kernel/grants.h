@@ -4,7 +4,7 @@
  * A thread can be granted the answer to a question about a name that it keeps asking; the attributes of the
  * file that it has just opened; the bytes that follow those that it has just read; and leave to close a file
  * whose closing nobody waits for. The sentry closes that file, and moves the position of the one being read,
- * before anything looks at either.
+ * before anything looks at either. All of this is only for files that are steady.
  *
  * All grants of all threads end before any call that table.def does not mark QUIET, and at any change that
  * sentry/vfs/steady.h hears of.
@@ -43,7 +43,7 @@ void grants_note_open(struct task *task, int fd, const struct file *file);
 /* For a read that has got all that it asked for. */
 void grants_note_read(struct task *task, int fd, const struct file *file, off_t start, size_t size);
 
-/* Brings the task's descriptors and their positions up to date. */
+/* Brings the task's descriptors, their positions and its I/O counts up to date. */
 void grants_settle(struct task *task);
 void grants_end_all(void);
 void grants_forget(struct task *task);

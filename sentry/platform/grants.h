@@ -13,13 +13,13 @@ bool thread_takes_grants(const struct thread *thread);
 /* Is the present call a question about a name that the thread has lately asked before? */
 bool thread_asks_again(const struct thread *thread);
 
-/* These three hold until thread_void_grants(), and if `brief` for about a millisecond at most. */
+/* These three hold until thread_void_grants(). */
 /* The answer to the present call, for the same question. */
-void thread_grant_answer(struct thread *thread, bool brief);
-/* The attributes of the file that thread_grant_descriptors() calls the latest. Always brief. */
+void thread_grant_answer(struct thread *thread);
+/* The attributes of the file that thread_grant_descriptors() calls the latest. */
 void thread_grant_status(struct thread *thread, const struct stat *status);
 /* The first `size` bytes of thread_room_for_bytes(), which are a file's from `start`. */
-void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last, bool brief);
+void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last);
 /* SLOT_AHEAD_BYTES that the guest can write too. */
 void *thread_room_for_bytes(struct thread *thread);
 void thread_void_grants(struct thread *thread);
@@ -34,9 +34,5 @@ struct descriptor_grants {
 /* Until thread_recall_descriptors(). Returns what was granted, which may be less. */
 unsigned thread_grant_descriptors(struct thread *thread, struct descriptor_grants grants);
 
-struct descriptor_uses {
-    bool closed;
-    size_t position;
-};
-
+/* Also works once, after the thread has exited. */
 struct descriptor_uses thread_recall_descriptors(struct thread *thread);

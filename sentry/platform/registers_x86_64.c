@@ -89,14 +89,22 @@ bool registers_have_room_for_slot(const registers *from)
 
 void registers_leave_entry(registers *to)
 {
-    to->rip = to->rcx;
+    to->rip = to->r11;
 }
 
-void registers_restore_from_slot(registers *to, const struct slot_registers *saved)
+void registers_set_return(registers *to, guest_address next_instruction)
+{
+    to->rip = to->rcx = next_instruction;
+    to->r11 = to->eflags;
+}
+
+void registers_restore_from_slot(registers *to, const struct slot_registers *saved, bool has_flags)
 {
     const uint64_t *arg = saved->arg;
     registers_set_call(
         to, &(struct call){(long)saved->number, {arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]}, 0});
+    if (has_flags)
+        to->eflags = saved->flags;
     to->rsp = saved->stack;
     to->rbx = saved->preserved[0];
     to->rbp = saved->preserved[1];

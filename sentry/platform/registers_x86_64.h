@@ -27,5 +27,7 @@ void registers_set_slot(registers *to, guest_address slot);
 bool registers_have_room_for_slot(const registers *from);
 /* From the start of the stub's entry, goes to the plain call. */
 void registers_leave_entry(registers *to);
+/* Goes on from there, with what a `syscall` just before it would have left in rcx and r11. */
+void registers_set_return(registers *to, guest_address next_instruction);
 struct slot_registers;
-void registers_restore_from_slot(registers *to, const struct slot_registers *saved);
+void registers_restore_from_slot(registers *to, const struct slot_registers *saved, bool has_flags);

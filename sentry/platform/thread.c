@@ -247,6 +247,7 @@ bool thread_park(struct thread *thread, guest_address signal_mask)
         tracer_resume_postponed(thread);
         return false;
     }
+    fast_park(thread);
     company_waits(thread);
     /* Left at its stop it would be passed over for signals, and could not take a temporary mask. */
     if (thread->state == THREAD_STOPPED) {

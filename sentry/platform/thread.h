@@ -37,11 +37,19 @@ enum thread_state {
 
 #define THREAD_SCRATCH_BYTES 256
 
+/* What a thread says that it has done by itself, with the grants of sentry/platform/grants.h. */
+struct descriptor_uses {
+    bool closed;
+    size_t position;
+    uint64_t reads, bytes_read;
+};
+
 struct thread_fast {
     struct space *space; /* NULL if it cannot have the fast path */
     struct list link;
     struct slot_record *slot;
     int calls; /* that the fast path could have taken, up to when it gets a slot */
+    struct descriptor_uses final_uses; /* from the slot that it has given up */
 };
 
 /* The kernel embeds one in each task. Outside this folder only the first four fields are for reading. */

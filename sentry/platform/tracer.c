@@ -7,6 +7,7 @@
 
 #include "sentry/platform/fast/fast.h"
 #include "sentry/platform/fast/sites_x86_64.h"
+#include "sentry/platform/fast/tsc_x86_64.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/registers_x86_64.h"
 
@@ -303,6 +304,7 @@ int platform_init(const struct platform_options *options, const struct platform_
     platform.hooks = hooks;
     if (!options->notify || options->strict || options->report_results || !sites_are_possible())
         platform.options.fast_path = FAST_PATH_OFF;
+    tsc_calibrate();
     placement_init();
     int err = loans_init(loan_sockets);
     return err ? err : events_start(on_event);

@@ -8,10 +8,9 @@
 
 #include "sentry/stub/resident.h"
 
-static bool holds(const struct slot *slot, struct slot_term term)
+static bool holds(const struct slot *slot, uint64_t era)
 {
-    return term.era == LOAD(slot->era) &&
-           (term.until == UINT64_MAX || stub_read_clock(&(uint32_t){0}) < term.until);
+    return era && era == LOAD(slot->era);
 }
 
 /* Fails if the sentry has taken the grants back meanwhile. */
@@ -33,7 +32,7 @@ static bool answer_close(struct slot *slot, uint32_t grants)
 
 static bool answer_status(struct slot *slot, uint64_t to)
 {
-    if (!holds(slot, slot->status_term))
+    if (!holds(slot, slot->status_era))
         return false;
     stub_copy((void *)to, slot->status, sizeof(slot->status));
     slot->result = 0;
@@ -41,16 +40,23 @@ static bool answer_status(struct slot *slot, uint64_t to)
 }
 
 /* `from` counts from the start of the bytes that were read ahead. */
-static bool answer_read(struct slot *slot, uint64_t from)
+static bool answer_read(struct slot *slot, uint32_t grants, uint64_t from, bool advances)
 {
     uint64_t wanted = slot->registers.arg[2], size = slot->ahead_size;
     if (from > size || wanted > SLOT_AHEAD_BYTES || (wanted > size - from && !slot->ahead_ends_file) ||
-        !holds(slot, slot->ahead_term))
+        !holds(slot, slot->ahead_era))
         return false;
     size = wanted < size - from ? wanted : size - from;
     stub_copy((void *)slot->registers.arg[1], slot->ahead + from, size);
     slot->result = (int64_t)size;
-    return true;
+
+    /* The new counts go beside the valid ones, and the exchange switches to them. */
+    bool valid = grants & SLOT_SECOND_COUNTS;
+    struct slot_read_counts counts =
+        grants & SLOT_HAS_READ ? slot->read_counts[valid] : (struct slot_read_counts){0};
+    slot->read_counts[!valid] = (struct slot_read_counts){counts.calls + 1, counts.bytes + size};
+    uint32_t after = (grants | SLOT_HAS_READ) ^ SLOT_SECOND_COUNTS;
+    return commit(slot, grants, after + (advances ? (uint32_t)size << SLOT_POSITION_SHIFT : 0));
 }
 
 bool granted_answer_by_descriptor(struct slot *slot)
@@ -67,10 +73,11 @@ bool granted_answer_by_descriptor(struct slot *slot)
         return latest && grants & SLOT_MAY_STAT && arg[3] == AT_EMPTY_PATH &&
                !*(const volatile char *)arg[1] && answer_status(slot, arg[2]);
     case __NR_pread64:
-        return reading && grants & SLOT_MAY_PREAD && answer_read(slot, arg[3] - slot->ahead_start);
+        return reading && grants & SLOT_MAY_PREAD &&
+               answer_read(slot, grants, arg[3] - slot->ahead_start, false);
     case __NR_read:
-        return reading && grants & SLOT_MAY_READ && answer_read(slot, grants >> SLOT_POSITION_SHIFT) &&
-               commit(slot, grants, grants + ((uint32_t)slot->result << SLOT_POSITION_SHIFT));
+        return reading && grants & SLOT_MAY_READ &&
+               answer_read(slot, grants, grants >> SLOT_POSITION_SHIFT, true);
     default:
         return false;
     }
@@ -108,11 +115,11 @@ bool granted_answer_by_name(struct slot *slot, const struct slot_shape *shape)
 {
     uint32_t hash = hash_question(slot);
     uint16_t *seen = &slot->questions[hash % SLOT_QUESTIONS];
-    slot->answer_term.until = 0;
+    slot->answer_era = 0;
     slot->asks_again = *seen == hash >> 8;
     *seen = (uint16_t)(hash >> 8);
     const struct slot_answer *kept = &slot->answers[hash % SLOT_ANSWERS];
-    if (!slot->asks_again || !holds(slot, kept->term) || !is_for_question(kept, slot, shape))
+    if (!slot->asks_again || !holds(slot, kept->era) || !is_for_question(kept, slot, shape))
         return false;
     /* A call that is made afresh needs its name intact. */
     uint64_t name = slot->registers.arg[shape->windows[0].pointer];
@@ -126,13 +133,11 @@ bool granted_answer_by_name(struct slot *slot, const struct slot_shape *shape)
 
 void granted_keep_answer(struct slot *slot, const struct slot_shape *shape)
 {
-    if (!slot->answer_term.until ||
-        slot->covered[0] + slot->written[1] > sizeof(slot->answers->name_and_output))
+    if (!slot->answer_era || slot->covered[0] + slot->written[1] > sizeof(slot->answers->name_and_output))
         return;
     struct slot_answer *kept = &slot->answers[hash_question(slot) % SLOT_ANSWERS];
-    kept->term.until = 0;
+    kept->era = 0;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    kept->term.era = slot->answer_term.era;
     kept->number = (uint16_t)slot->registers.number;
     kept->name_size = (uint16_t)slot->covered[0];
     kept->output_size = (uint16_t)slot->written[1];
@@ -141,5 +146,5 @@ void granted_keep_answer(struct slot *slot, const struct slot_shape *shape)
         kept->values[i] = value_of(slot, shape, i);
     stub_copy(kept->name_and_output, slot->small, kept->name_size);
     stub_copy(kept->name_and_output + kept->name_size, slot->large, kept->output_size);
-    __atomic_store_n(&kept->term.until, slot->answer_term.until, __ATOMIC_RELEASE);
+    __atomic_store_n(&kept->era, slot->answer_era, __ATOMIC_RELEASE);
 }

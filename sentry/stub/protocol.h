@@ -41,7 +41,10 @@ struct stub_plan {
     struct stub_image images[STUB_IMAGES];
 };
 
-/* Where the stub is, for the fast path. From `entry` up to `saved` it has changed only the flags and r11. */
+/*
+ * Where the stub is, for the fast path. From `entry` up to `saved` it has changed only rcx. At `saved` all
+ * registers but the flags are in the slot, and after that instruction the flags are too.
+ */
 struct stub_resident {
     uint64_t start, end;
     uint64_t entry, saved;

@@ -3,9 +3,33 @@
  * touches no vector register. It need not mind signals or faults, since the sentry takes a thread out of this
  * code before it delivers one.
  */
+#include <asm/signal.h>
 #include <asm/unistd.h>
 
 #include "sentry/stub/resident.h"
+
+#define PAGE 4096U
+
+static bool is_ignored(int signal)
+{
+    struct sigaction action = {.sa_handler = SIG_IGN};
+    stub_call(__NR_rt_sigaction, (uint64_t)signal, 0, (uint64_t)&action, sizeof(sigset_t), 0, 0);
+    return action.sa_handler == SIG_IGN;
+}
+
+/*
+ * Whether the stub may touch the program's memory, which can fault. The sentry discards that signal. But if
+ * it is blocked or ignored, the host has by then unblocked it and reset its handler, and neither can be
+ * undone.
+ */
+static bool may_fault(const struct slot *slot)
+{
+    sigset_t blocked = ~0UL;
+    if (slot->may_query_signals)
+        stub_call(__NR_rt_sigprocmask, SIG_BLOCK, 0, (uint64_t)&blocked, sizeof(blocked), 0, 0);
+    return !(blocked & (1UL << (SIGSEGV - 1) | 1UL << (SIGBUS - 1))) && !is_ignored(SIGSEGV) &&
+           !is_ignored(SIGBUS);
+}
 
 static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
 {
@@ -15,10 +39,29 @@ static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
     return 0;
 }
 
-/* A bad buffer should fault now, before the sentry has taken anything out of a pipe for it. */
-static void try_writing(uint64_t address)
+/* A bad page should fault now, before the sentry has taken anything out of a pipe for it. */
+static void try_writing(uint64_t address, uint64_t size)
 {
-    __asm__ volatile("lock orb $0, (%0)" : : "r"(address) : "memory", "cc");
+    for (uint64_t at = address; at - address < size; at = (at | (PAGE - 1)) + 1)
+        __asm__ volatile("lock orb $0, (%0)" : : "r"(at) : "memory", "cc");
+}
+
+/*
+ * Trying a page makes it resident, and many programs offer far more room than they get filled. So an output
+ * window covers only about as much as recent calls have given. The sentry itself writes a longer result.
+ */
+static uint64_t output_room(const struct slot *slot)
+{
+    return PAGE + slot->recent_output;
+}
+
+static void note_output(struct slot *slot)
+{
+    uint64_t size = slot->result > 0 ? (uint64_t)slot->result : 0;
+    uint32_t decayed = slot->recent_output - slot->recent_output / 64;
+    slot->recent_output = size > SLOT_LARGE_BYTES ? SLOT_LARGE_BYTES
+                          : size > decayed        ? (uint32_t)size
+                                                  : decayed;
 }
 
 static uint32_t fill_window(struct slot *slot, int index, struct slot_window window)
@@ -31,14 +74,14 @@ static uint32_t fill_window(struct slot *slot, int index, struct slot_window win
         return 0;
     if (window.use == SLOT_STRING)
         return copy_string(slot_window_data(slot, index), (const char *)address, room);
+    if (window.use == SLOT_OUT && room > output_room(slot))
+        room = output_room(slot);
     if (window.use == SLOT_OUT && size > room)
         size = room;
     if (!size || size > room)
         return 0;
-    if (window.use != SLOT_IN) {
-        try_writing(address);
-        try_writing(address + size - 1);
-    }
+    if (window.use != SLOT_IN)
+        try_writing(address, size);
     if (window.use != SLOT_OUT)
         stub_copy(slot_window_data(slot, index), (const void *)address, size);
     return size;
@@ -82,14 +125,16 @@ static const struct slot_shape *find_shape(const struct slot *slot)
 
 static void answer(struct slot *slot, const struct slot_shape *shape)
 {
-    if (granted_answer_by_descriptor(slot))
+    bool copies =
+        (shape->windows[0].use >= SLOT_STRING || shape->windows[1].use >= SLOT_STRING) && may_fault(slot);
+    if ((copies || slot->registers.number == __NR_close) && granted_answer_by_descriptor(slot))
         return;
-    slot->covered[0] = fill_window(slot, 0, shape->windows[0]);
+    slot->covered[0] = copies ? fill_window(slot, 0, shape->windows[0]) : 0;
     bool is_question = shape->windows[0].arguments && slot->covered[0] > 1;
     slot->asks_again = false;
     if (is_question && granted_answer_by_name(slot, shape))
         return;
-    slot->covered[1] = fill_window(slot, 1, shape->windows[1]);
+    slot->covered[1] = copies ? fill_window(slot, 1, shape->windows[1]) : 0;
     slot->written[0] = slot->written[1] = 0;
     /* The sentry would have to take them back, and with them the cache line that this thread spins on. */
     if (slot->grants & SLOT_MAY_ANY)
@@ -100,6 +145,8 @@ static void answer(struct slot *slot, const struct slot_shape *shape)
         if (slot->written[i])
             stub_copy((void *)slot->registers.arg[shape->windows[i].pointer], slot_window_data(slot, i),
                       slot->written[i]);
+    if (shape->windows[1].use == SLOT_OUT && shape->windows[1].count != SLOT_NO_COUNT)
+        note_output(slot);
     if (is_question)
         granted_keep_answer(slot, shape);
 }
@@ -118,43 +165,54 @@ __attribute__((used)) static uint64_t serve(struct slot *slot)
 
 _Static_assert(SLOT_TAG == 0xa7 && SLOT_FILLING == 0 && offsetof(struct slot, state) == 0 &&
                    offsetof(struct slot, result) == 8 && offsetof(struct slot, registers) == 64 &&
-                   offsetof(struct slot, small) == 5120,
+                   offsetof(struct slot, registers.flags) == 184 && offsetof(struct slot, small) == 5120,
                "the numbers below");
 
-/* A rewritten site jumps to the entry with rcx at its plain call. The real call would spoil rcx and r11 too.
+/*
+ * A rewritten site jumps to the entry with r11 at its plain call. Like the real call, this may use only rcx
+ * and r11, and leaves the flags in r11. No instruction changes the flags before they are saved, and the
+ * program's stack is not used.
  */
 __asm__(".macro each_register action\n"
         "    .set .Lat, 64\n"
-        "    .irp name, rax, rdi, rsi, rdx, r10, r8, r9, rcx, rsp, rbx, rbp, r12, r13, r14, r15\n"
+        "    .irp name, rax, rdi, rsi, rdx, r10, r8, r9, r11, rsp, rbx, rbp, r12, r13, r14, r15\n"
         "        \\action \\name\n"
         "        .set .Lat, .Lat + 8\n"
         "    .endr\n"
         ".endm\n"
         ".macro save name\n"
-        "    mov %\\name, .Lat(%r11)\n"
+        "    mov %\\name, .Lat(%rcx)\n"
         ".endm\n"
         ".macro restore name\n"
-        "    .ifnc \\name, rcx\n"
+        "    .ifnc \\name, r11\n"
         "        mov .Lat(%r11), %\\name\n"
         "    .endif\n"
         ".endm\n"
         ".text\n"
         ".globl resident_entry, resident_saved\n"
         "resident_entry:\n"
-        "    rdgsbase %r11\n"
-        "    cmp $0xa7, %r11b\n"
-        "    je 1f\n"
-        "    jmp *%rcx\n"
-        "1:  sub $0xa7, %r11\n"
-        "    movl $0, (%r11)\n"
+        "    rdgsbase %rcx\n"
+        "    movzbl %cl, %ecx\n"
+        "    lea -0xa7(%rcx), %ecx\n"
+        "    jrcxz 1f\n"
+        "    jmp *%r11\n"
+        "1:  rdgsbase %rcx\n"
+        "    lea -0xa7(%rcx), %rcx\n"
+        "    movl $0, (%rcx)\n"
         "    each_register save\n"
+        "    lea 192(%rcx), %rsp\n"
         "resident_saved:\n"
-        "    lea 5120(%r11), %rsp\n"
-        "    mov %r11, %rbx\n"
-        "    mov %r11, %rdi\n"
+        "    pushfq\n"
+        "    cld\n"
+        "    lea 5120(%rcx), %rsp\n"
+        "    mov %rcx, %rbx\n"
+        "    mov %rcx, %rdi\n"
         "    call serve\n"
         "    mov %rax, %rcx\n"
         "    mov %rbx, %r11\n"
+        "    lea 184(%r11), %rsp\n"
+        "    popfq\n"
         "    each_register restore\n"
         "    mov 8(%r11), %rax\n"
+        "    mov 184(%r11), %r11\n"
         "    jmp *%rcx\n");

@@ -44,6 +44,8 @@ enum slot_state {
 #define SLOT_MAY_READ 8U
 #define SLOT_MAY_ANY 15U
 #define SLOT_HAS_CLOSED 16U
+#define SLOT_HAS_READ 32U
+#define SLOT_SECOND_COUNTS 64U /* which of `read_counts` is valid */
 #define SLOT_POSITION_SHIFT 8
 
 enum slot_use {
@@ -74,16 +76,17 @@ struct slot_registers {
     uint64_t number, arg[6];
     uint64_t plain_call; /* the address of an instruction that makes the call for real */
     uint64_t stack, preserved[6];
+    uint64_t flags;
 };
 
-/* A grant holds while the slot is in this era, and the time stamp is below `until`. */
-struct slot_term {
-    uint64_t era, until;
+/* Of the reads that the stub has answered since the latest grant. */
+struct slot_read_counts {
+    uint64_t calls, bytes;
 };
 
 /* The stub's own note of a question and its answer. */
 struct slot_answer {
-    struct slot_term term;
+    uint64_t era;
     uint64_t values[SLOT_QUESTION_ARGUMENTS];
     uint16_t number, name_size, output_size;
     int16_t result;
@@ -104,21 +107,25 @@ struct slot {
     uint32_t processor;             /* that the thread asked on */
     uint32_t asks_again;
     int32_t latest_fd, reading_fd;
-    struct slot_term answer_term; /* of the present call's answer */
+    uint64_t answer_era; /* of the present call's answer, or 0 if the stub may not keep it */
 
     _Alignas(64) struct slot_registers registers;
     _Alignas(64) uint32_t listener; /* the sentry's processor plus one, if it watches this slot */
     uint32_t patience;              /* time stamp cycles to spin for */
     uint64_t listens_until;         /* the time stamp after which it will not look unless rung */
+    uint32_t may_query_signals;     /* unless a rule on rt_sigprocmask or rt_sigaction would see that */
     struct slot_shape shapes[SLOT_CALL_NUMBERS];
 
+    /* A grant holds while the slot stays in the era in which it was made. The first is 1. */
     _Alignas(64) uint64_t era;
-    struct slot_term ahead_term;
+    uint64_t ahead_era;
     uint64_t ahead_start;
     uint32_t ahead_size, ahead_ends_file;
-    _Alignas(64) struct slot_term status_term;
+    struct slot_read_counts read_counts[2];
+    _Alignas(64) uint64_t status_era;
     char status[SLOT_STATUS_BYTES];
     _Alignas(64) uint16_t questions[SLOT_QUESTIONS]; /* hashes of the latest */
+    uint32_t recent_output;
 
     _Alignas(4096) char stack[1024];
     char small[SLOT_SMALL_BYTES];

@@ -1,22 +1,23 @@
 /*
- * Steadiness: for how long the answer to the present call will stay true, so that the fast path can give it
- * again without asking. Each thing that the call consults can only shorten that, and any change ends it for
- * all answers at once.
+ * Steadiness: whether the answer to the present call stays true until the sentry itself changes something, so
+ * that the fast path can give it again without asking. Any such change ends that for all answers at once.
+ *
+ * Nothing that the host can change is steady. Its notices miss writes through a mapping or another hard link,
+ * and reach the sentry only after a guest can have heard of the change some other way.
  */
 #pragma once
 
 #include "sentry/vfs/dentry.h"
 
 struct steady {
-    enum steadiness answer; /* STEADY_NOT unless somebody wants to know, which can cost a watch on the host */
+    enum steadiness answer; /* STEADY_NOT unless somebody wants to know */
     uint64_t changes;
     void (*changed)(void);
-    /* Asks the host what has changed. Set while an answer rests on a watch there. */
-    void (*take_notices)(void);
 };
 extern struct steady steady;
 
-/* Call before reading that aspect of it. */
+bool steady_holds(struct dentry *dentry, enum aspect aspect);
+/* Records that the present call's result depends on that aspect of the dentry. */
 void steady_consult(struct dentry *dentry, enum aspect aspect);
 
 static inline void steady_spoil_answer(void)
@@ -26,5 +27,3 @@ static inline void steady_spoil_answer(void)
 
 /* A name, an attribute or a file's bytes may be different from now on. */
 void steady_note_change(void);
-/* Call before a guest is told anything: it may conclude from it that something outside has changed. */
-void steady_catch_up(void);

@@ -17,6 +17,7 @@ setup() {
     cp "$BATS_FILE_TMPDIR/grants" "$BUNDLE/rootfs/bin"
     add_mount bind "$BUNDLE/data" /data bind ro
     add_mount bind "$DATA" /writable bind
+    add_mount tmpfs tmpfs /tmp
 }
 
 teardown() {
@@ -25,17 +26,17 @@ teardown() {
 
 ALL=" stat missing readlink fstat close pread read"
 
-@test "the stub answers all but open on a read-only mount, a tmpfs and the overlay, and less on a writable mount" {
+@test "the stub answers all but open in a tmpfs, and nothing about a file of the host's" {
     seq 1000 | tee "$BUNDLE/rootfs/file" >"$DATA/file"
     run_script 'cp /file /tmp; for folder in /data/files /tmp / /writable; do grants used $folder; done' --overlay
-    assert_output "$ALL" "$ALL" "$ALL" " missing readlink fstat close"
+    assert_output "" "$ALL" "" ""
 }
 
 @test "the stub answers nothing in /proc, nor a call that the profile may refuse" {
     seq 1000 >"$DATA/file"
     configure '.linux.seccomp = {defaultAction: "SCMP_ACT_ALLOW", syscalls: [{action: "SCMP_ACT_ERRNO",
         names: ["close", "newfstatat", "pread64"], args: [{index: 0, op: "SCMP_CMP_EQ", value: 99}]}]}'
-    run_script 'grants used /data/files; grants used /proc'
+    run_script 'cp /data/files/file /tmp; grants used /tmp; grants used /proc'
     assert_output " missing readlink" ""
 }
 
@@ -69,7 +70,7 @@ overwrite() {
     sees "3 600 c newer 2" overwrite xy folder/inner
     sees "3 600 c newer 3" overwrite xyz folder/inner
     sees "3 600 c newer -1" mv folder moved
-    # No watch reports a write through this name.
+    # No watch on the directory reports a write through this name.
     ln file "$BUNDLE/other-name"
     sees "3 600 c newer -1" true
     overwrite zzzz "$BUNDLE/other-name"
@@ -101,17 +102,7 @@ may_lease() {
     python3 -c 'import fcntl, sys; fcntl.fcntl(open(sys.argv[1]), fcntl.F_SETLEASE, fcntl.F_WRLCK)' "$1" 2>/dev/null
 }
 
-@test "a host file that is opened again and again stays open between, and is closed in the end" {
-    echo text >"$DATA/file"
-    set_command sh -c 'cd /writable; : <file; echo ready; until [ -e stop ]; do : <file; done; exec sleep 600'
-    start_container
-    run ! may_lease "$DATA/file"
-    touch "$DATA/stop"
-    eventually may_lease "$DATA/file"
-    has_status running
-}
-
-@test "a host file that was kept open gives way to a new one, and is closed when a guest removes it" {
+@test "a host file is closed on the host as soon as a guest has closed it" {
     cd "$DATA"
     echo old >file
     set_command sh -c 'while read -r command; do $command; echo; done'
@@ -125,10 +116,7 @@ may_lease() {
     answers old "head -c 3 /writable/file"
     echo new >other && mv other file
     answers new "head -c 3 /writable/file"
-    ln file kept
-    answers new "head -c 3 /writable/file"
-    answers "" "rm /writable/file"
-    may_lease kept
+    may_lease file
     local input=${COPROC[1]}
     exec {input}>&-
     wait "$COPROC_PID"

@@ -124,7 +124,7 @@ static void run_handler(void)
     require(!memcmp(&call, &thread.call, sizeof(call)));
 
     if (thread_asks_again(&thread))
-        thread_grant_answer(&thread, step);
+        thread_grant_answer(&thread);
     thread_recall_descriptors(&thread);
 
     waiting = step == 3;

@@ -33,8 +33,8 @@ __asm__(".text\n"
         "    cmpq $0, stub_answer(%rip)\n"
         "    je 1f\n"
         "    mov stub_answer(%rip), %rax\n"
-        "    add $2, %rcx\n"
-        "1:  jmp *%rcx\n");
+        "    add $2, %r11\n"
+        "1:  jmp *%r11\n");
 
 static struct sites sites;
 

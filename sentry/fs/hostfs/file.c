@@ -98,38 +98,10 @@ static int hostfs_lock_handle(struct file *file)
     return fd >= 0 ? fd : host_reopen(fd_of(file), (file->flags & O_ACCMODE) | O_NONBLOCK);
 }
 
-static void spare_gone(struct cached_fd *cached)
-{
-    inode_put(&container_of(cached, struct hostfs_node, spare)->inode);
-}
-
-/* Headers, libraries and a server's pages are opened again and again, which takes the host three calls. */
-static void keep_spare(struct dentry *dentry, struct hostfs_file *open)
-{
-    struct hostfs_node *node = hostfs_node(dentry);
-    if (!open->reusable || node->spare.fd >= 0 || dentry->unlinked || !hostfs_may_keep_open(&node->inode))
-        return;
-    inode_get(&node->inode);
-    node->spare.closed = spare_gone;
-    node->spare_changed = open->changed;
-    fd_cache_put(&node->spare, fd_take(&open->fd));
-}
-
-/* Or -1. After any change to the file, the host has to say again whether it may be read. */
-static int take_spare(struct dentry *dentry)
-{
-    struct hostfs_node *node = hostfs_node(dentry);
-    AUTO_CLOSE int fd = fd_cache_take(&node->spare);
-    bool unchanged =
-        node->fetched == vfs_epoch && !inode_compare_times(node->inode.changed, node->spare_changed);
-    return unchanged ? fd_take(&fd) : -1;
-}
-
 static void hostfs_release(struct file *file)
 {
     struct hostfs_file *open = file->data;
     list_remove(&open->link);
-    keep_spare(file->path.dentry, open);
     fd_close(&open->fd);
     memory_free(open);
     hostfs_growth_review(file->path.dentry);
@@ -175,10 +147,7 @@ int hostfs_disarm(struct dentry *dentry, int fd)
 static int open_with(struct file *file, int flags, const struct file_ops *ops)
 {
     struct dentry *dentry = file->path.dentry;
-    bool reusable = flags == O_RDONLY;
-    AUTO_CLOSE int fd = reusable ? take_spare(dentry) : -1;
-    if (fd < 0)
-        fd = hostfs_open_inode(dentry, flags);
+    AUTO_CLOSE int fd = hostfs_open_inode(dentry, flags);
     if (fd < 0)
         return fd;
     /* At open and not at write, since the host sees nothing of writes through a mapping. */
@@ -188,7 +157,7 @@ static int open_with(struct file *file, int flags, const struct file_ops *ops)
     struct hostfs_file *open = memory_alloc(sizeof(*open));
     if (!open)
         return -ENOMEM;
-    *open = (struct hostfs_file){.fd = fd_take(&fd), .reusable = reusable, .changed = file->inode->changed};
+    *open = (struct hostfs_file){.fd = fd_take(&fd)};
     list_append(&hostfs_node(dentry)->open_files, &open->link);
     file->data = open;
     file->ops = ops;

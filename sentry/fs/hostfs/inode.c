@@ -121,7 +121,6 @@ static void forget_removed(struct dentry *removed)
     hostfs_touch(removed);
     hostfs_unwatch(hostfs_node(removed));
     fd_cache_close(&hostfs_node(removed)->handle);
-    fd_cache_close(&hostfs_node(removed)->spare);
 }
 
 static int hostfs_remove(struct dentry *victim)

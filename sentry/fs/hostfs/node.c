@@ -84,7 +84,7 @@ int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode 
     if (!node)
         return -ENOMEM;
     node->inode = (struct inode){.ops = &hostfs_inode_ops, .fs = &fs->fs, .references = 1};
-    node->handle.fd = node->spare.fd = -1;
+    node->handle.fd = -1;
     list_init(&node->open_files);
     store(node, &status);
     map_insert(&fs->nodes, &node->node, hash);

@@ -28,8 +28,6 @@ struct hostfs_watch {
     bool listed;
     int fd; /* -1 if the folder cannot be watched */
     unsigned requests;
-    bool read_only;   /* the mount, so that reading leaves the access times alone */
-    bool sees_writes; /* to its files */
     uint64_t version; /* zero after a change */
 };
 
@@ -38,8 +36,6 @@ struct hostfs_node {
     struct map_node node;
     uint64_t fetched; /* the `vfs_epoch` of the attributes */
     struct cached_fd handle;
-    struct cached_fd spare;        /* open for reading, from a file that a guest has closed */
-    struct timespec spare_changed; /* the inode's, when that was opened */
     struct list open_files;
     struct hostfs_growth growth;
     struct hostfs_watch watch;
@@ -50,8 +46,6 @@ struct hostfs_file {
     struct list link;
     int fd;
     off_t listed_to; /* where the host's descriptor of a folder stands */
-    bool reusable;
-    struct timespec changed; /* the inode's, when the host opened it */
 };
 
 extern const struct inode_ops hostfs_inode_ops;
@@ -97,8 +91,6 @@ uint64_t hostfs_version(struct dentry *dir);
 enum steadiness hostfs_steadiness(struct dentry *dentry, enum aspect aspect);
 /* The folder may have changed. */
 void hostfs_outdate(struct hostfs_node *node);
-/* Not where a server gives opening a meaning, nor once a guest watches for it. */
-bool hostfs_may_keep_open(const struct inode *inode);
 void hostfs_unwatch(struct hostfs_node *node);
 
 /* growth.c */

@@ -6,15 +6,12 @@
  */
 #include <linux/magic.h>
 #include <signal.h>
-#include <sys/epoll.h>
 #include <sys/signalfd.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/loop.h"
 #include "sentry/fs/hostfs/node.h"
-#include "sentry/vfs/steady.h"
 
 /* A watch holds its folder open, so none lasts long. */
 #define LIFETIME SECOND
@@ -25,8 +22,7 @@
 
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
 
-static void signalled(struct loop_watch *watch, uint32_t events);
-static struct loop_watch signals = {-1, signalled};
+static int signal_fd = -1;
 static struct list watched = LIST_INIT(watched);
 static struct map by_fd;
 
@@ -36,7 +32,7 @@ void hostfs_start_versions(void)
     sigemptyset(&set);
     sigaddset(&set, CHANGE_SIGNAL);
     sigaddset(&set, SIGIO);
-    signals.fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    signal_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
 /* Where every change passes through this kernel. */
@@ -53,10 +49,7 @@ static bool is_local(long type)
 
 void hostfs_outdate(struct hostfs_node *node)
 {
-    if (node->watch.version)
-        steady_note_change();
     node->watch.version = 0;
-    node->watch.sees_writes = false;
 }
 
 void hostfs_unwatch(struct hostfs_node *node)
@@ -79,34 +72,21 @@ static void unwatch_all(void)
 
 void hostfs_stop_versions(void)
 {
-    if (signals.fd < 0)
+    if (signal_fd < 0)
         return;
     unwatch_all();
-    fd_cache_close_all();
-    loop_remove(&signals);
-    fd_close(&signals.fd);
-}
-
-bool hostfs_may_keep_open(const struct inode *inode)
-{
-    return signals.fd >= 0 && is_local(inode->fs->magic) && inode->device == inode->fs->device;
+    fd_close(&signal_fd);
 }
 
 static void take_signals(void)
 {
     struct signalfd_siginfo info;
-    while (read(signals.fd, &info, sizeof(info)) > 0) {
+    while (read(signal_fd, &info, sizeof(info)) > 0) {
         if (info.ssi_signo == SIGIO)
             unwatch_all();
         map_for_each_match (node, &by_fd, hash_number((uint64_t)info.ssi_fd), struct hostfs_node, watch.node)
             hostfs_outdate(node);
     }
-}
-
-/* For a thread that answers its own calls, and so makes no walk. */
-static void signalled(struct loop_watch *watch, uint32_t events)
-{
-    take_signals();
 }
 
 static void expire(struct timer *timer)
@@ -119,19 +99,17 @@ static void expire(struct timer *timer)
 static void watch(struct dentry *dir)
 {
     static struct timer expiry = {.expire = expire};
-    static bool listening;
     if (!expiry.armed)
         loop_arm(&expiry, clock_now() + LIFETIME);
-    listening = listening || !loop_add(&signals, EPOLLIN);
     struct statfs status = {0};
-    int handle = listening ? hostfs_handle(dir) : -1;
+    int handle = hostfs_handle(dir);
     bool suitable = handle >= 0 && !fstatfs(handle, &status) && is_local(status.f_type);
     int fd = suitable ? openat(handle, ".", O_RDONLY | O_CLOEXEC) : -1;
     if (fd >= 0 && fcntl(fd, F_SETSIG, CHANGE_SIGNAL))
         fd_close(&fd);
 
     struct hostfs_node *node = hostfs_node(dir);
-    node->watch = (struct hostfs_watch){.listed = true, .fd = fd, .read_only = status.f_flags & ST_RDONLY};
+    node->watch = (struct hostfs_watch){.listed = true, .fd = fd};
     inode_get(&node->inode);
     list_append(&watched, &node->watch.link);
     map_insert(&by_fd, &node->watch.node, hash_number((uint64_t)fd));
@@ -150,7 +128,7 @@ uint64_t hostfs_version(struct dentry *dir)
         checked_at = vfs_epoch;
         take_signals();
     }
-    if (!state->listed && signals.fd >= 0 && by_fd.count < fd_cache_capacity())
+    if (!state->listed && signal_fd >= 0 && by_fd.count < fd_cache_capacity())
         watch(dir);
     if (state->version || !may_request(state))
         return state->version;
@@ -162,32 +140,7 @@ uint64_t hostfs_version(struct dentry *dir)
     return state->version;
 }
 
-static bool sees_writes_in(struct dentry *dir, struct dentry *child)
-{
-    struct hostfs_watch *state = &hostfs_node(dir)->watch;
-    if (!hostfs_version(dir) || !state->read_only)
-        return false;
-    if (!state->sees_writes) {
-        /* The host adds this to what it has been asked for. */
-        state->sees_writes = !fcntl(state->fd, F_NOTIFY, DN_MODIFY);
-        hostfs_touch(child);
-    }
-    return state->sees_writes;
-}
-
-/* A watch on a folder misses what is done to its files through a mapping, or through a name elsewhere. */
 enum steadiness hostfs_steadiness(struct dentry *dentry, enum aspect aspect)
 {
-    mode_t mode = dentry->inode->mode;
-    bool watched_now;
-    if (S_ISDIR(mode))
-        watched_now =
-            hostfs_version(dentry) && (aspect == ASPECT_NAMES || hostfs_node(dentry)->watch.read_only);
-    else
-        watched_now = (S_ISREG(mode) || S_ISLNK(mode)) && dentry->parent && !dentry->unlinked &&
-                      sees_writes_in(dentry->parent, dentry);
-    if (!watched_now)
-        return STEADY_NOT;
-    steady.take_notices = take_signals;
-    return aspect == ASPECT_NAMES ? STEADY_LASTING : STEADY_BRIEF;
+    return STEADY_NOT;
 }

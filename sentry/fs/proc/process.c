@@ -121,6 +121,8 @@ static int jump_to_root(const struct synthetic_key *key, struct path *out)
 /* What reaches the disk is the sentry's doing, and cannot be told apart by guest. */
 static int show_io(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
+    list_for_each (task, &key->process->tasks, struct task, link)
+        grants_settle(task);
     const struct io_counts *counts = &key->process->io_counts;
     buffer_printf(out,
                   "rchar: %lu\nwchar: %lu\nsyscr: %lu\nsyscw: %lu\nread_bytes: 0\nwrite_bytes: "

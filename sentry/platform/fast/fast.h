@@ -32,6 +32,11 @@ void fast_withdraw(struct thread *thread);
  */
 bool fast_wait(struct thread *thread);
 bool fast_is_waiting(const struct thread *thread);
+/*
+ * The call is about to sleep. Other threads may change, protect or unmap its buffers meanwhile, so the rest
+ * of it uses the program's own memory.
+ */
+void fast_park(struct thread *thread);
 /* Has a THREAD_POLLED thread come back with a notification. */
 void fast_ask_to_ring(struct thread *thread);
 

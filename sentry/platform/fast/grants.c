@@ -6,8 +6,6 @@
 #include "sentry/platform/fast/space.h"
 #include "sentry/platform/internal.h"
 
-#define BRIEF_MICROSECONDS 1000
-
 _Static_assert(sizeof(struct stat) == SLOT_STATUS_BYTES, "the stub has no C library to ask");
 
 bool thread_takes_grants(const struct thread *thread)
@@ -21,36 +19,30 @@ bool thread_asks_again(const struct thread *thread)
     return slot && slot->in_call && slot->shared->asks_again && slot->windows[0].names_question;
 }
 
-static struct slot_term term_from_now(const struct slot_record *slot, bool brief)
-{
-    const uint64_t cycles = (uint64_t)BRIEF_MICROSECONDS * SITES_CYCLES_PER_MICROSECOND;
-    return (struct slot_term){slot->era, brief ? sites_time_stamp() + cycles : UINT64_MAX};
-}
-
-void thread_grant_answer(struct thread *thread, bool brief)
+void thread_grant_answer(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
     /* What has not passed through a window, the stub has not seen. */
     for (int i = 0; i < SLOT_WINDOWS; i++)
         if (slot->windows[i].use != SLOT_UNUSED && !slot->windows[i].covered)
             return;
-    slot->shared->answer_term = term_from_now(slot, brief);
+    slot->shared->answer_era = slot->era;
 }
 
 void thread_grant_status(struct thread *thread, const struct stat *status)
 {
     struct slot_record *slot = thread->fast.slot;
     memcpy(slot->shared->status, status, sizeof(*status));
-    slot->shared->status_term = term_from_now(slot, true);
+    slot->shared->status_era = slot->era;
 }
 
-void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last, bool brief)
+void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last)
 {
     struct slot_record *slot = thread->fast.slot;
     slot->shared->ahead_start = (uint64_t)start;
     slot->shared->ahead_size = (uint32_t)size;
     slot->shared->ahead_ends_file = last;
-    slot->shared->ahead_term = term_from_now(slot, brief);
+    slot->shared->ahead_era = slot->era;
 }
 
 void *thread_room_for_bytes(struct thread *thread)
@@ -84,8 +76,14 @@ unsigned thread_grant_descriptors(struct thread *thread, struct descriptor_grant
 struct descriptor_uses thread_recall_descriptors(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
-    uint32_t grants = slot ? __atomic_load_n(&slot->shared->grants, __ATOMIC_ACQUIRE) : 0;
+    if (!slot)
+        return thread->fast.final_uses;
+    uint32_t grants = __atomic_load_n(&slot->shared->grants, __ATOMIC_ACQUIRE);
     if (grants & SLOT_MAY_ANY)
         grants = __atomic_exchange_n(&slot->shared->grants, 0, __ATOMIC_SEQ_CST);
-    return (struct descriptor_uses){grants & SLOT_HAS_CLOSED, grants >> SLOT_POSITION_SHIFT};
+    struct slot_read_counts counts = {0};
+    if (grants & SLOT_HAS_READ)
+        counts = slot->shared->read_counts[!!(grants & SLOT_SECOND_COUNTS)];
+    return (struct descriptor_uses){grants & SLOT_HAS_CLOSED, grants >> SLOT_POSITION_SHIFT, counts.calls,
+                                    counts.bytes};
 }

@@ -9,6 +9,7 @@
 
 #include "base/loop.h"
 #include "sentry/platform/fast/space.h"
+#include "sentry/platform/fast/tsc_x86_64.h"
 #include "sentry/platform/internal.h"
 
 #define MOST_WATCHED 16
@@ -30,7 +31,7 @@
  * While threads overlap, the one on the sentry's processor is likely to wake it again within this time. One
  * elsewhere waits for that: the host would not bring the sentry to it, but interrupt the other.
  */
-#define BACK_WITHIN_MICROSECONDS 100
+#define BACK_WITHIN (100 * MICROSECOND)
 #define AWAKE UINT64_MAX
 
 /* Dense calls in a row before spinning is tried. A try that is not worthwhile doubles the number. */
@@ -170,8 +171,7 @@ static void consider_spinning(void)
 
 static void announce_leaving(void)
 {
-    const uint64_t delay = (uint64_t)BACK_WITHIN_MICROSECONDS * SITES_CYCLES_PER_MICROSECOND;
-    announce(company_overlaps() ? sites_time_stamp() + delay : 0);
+    announce(company_overlaps() ? tsc_read() + tsc_cycles(BACK_WITHIN) : 0);
 }
 
 bool poller_wants_processor(const struct thread *thread)

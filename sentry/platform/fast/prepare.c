@@ -25,6 +25,8 @@
 #define STOP_PATIENCE (2 * MILLISECOND)
 #define MOST_STOPPED 256
 
+#define SLOT_DISTANCE (64 * GIB)
+
 static int threshold(int calls)
 {
     return platform.options.fast_path == FAST_PATH_EAGER ? 1 : calls;
@@ -71,6 +73,14 @@ bool prepare_is_due(struct thread *thread, const struct call *call)
     return count_up_to(&fast->calls, BUSY_THREAD_CALLS) && wanted && !is_sibling_cloning(thread);
 }
 
+/* Away from the program's own mappings. The host would pick a gap between those, which it may mean to fill.
+ */
+static guest_address slot_hint(struct space *space)
+{
+    return ROUND_DOWN(space->resident.start - SLOT_DISTANCE, PAGE_BYTES) -
+           space->slots_mapped++ * sizeof(struct slot);
+}
+
 /* A slot is not inherited by a fork, so no other process can speak for this one. */
 static struct slot_record *map_new_slot(struct thread *thread)
 {
@@ -78,8 +88,11 @@ static struct slot_record *map_new_slot(struct thread *thread)
     struct slot_record *slot = slot_create(&fd);
     if (!slot)
         return NULL;
-    long address = thread_map(
-        thread, fd, (struct call){SYS_mmap, {0, sizeof(struct slot), PROT_READ | PROT_WRITE, MAP_SHARED}, 0});
+    long address = thread_map(thread, fd,
+                              (struct call){SYS_mmap,
+                                            {slot_hint(thread->fast.space), sizeof(struct slot),
+                                             PROT_READ | PROT_WRITE, MAP_SHARED},
+                                            0});
     slot->address = (guest_address)address;
     if (address > 0 &&
         !thread_inject(thread,

@@ -26,10 +26,13 @@
 #define TRAP 0xcc
 #define HAS_RDTSCP (1U << 27)
 
-/* A trampoline: the moved `mov` or a no-op, the jump to the stub, the plain call, the way back, and a
- * pointer. */
+/*
+ * A trampoline: the moved `mov` or a no-op, the jump to the stub, the plain call, the way back with rcx as
+ * the site's own `syscall` would leave it, and a pointer.
+ */
 #define TRAMPOLINE_BYTES 40
 #define PLAIN_CALL_AT 18
+#define JUMP_BACK_AT 27
 #define STUB_POINTER_AT 32
 #define MOVED_BYTES 16
 
@@ -38,11 +41,6 @@ bool sites_are_possible(void)
     unsigned eax, ebx, ecx, edx;
     return getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE && __get_cpuid(0x80000001, &eax, &ebx, &ecx, &edx) &&
            edx & HAS_RDTSCP;
-}
-
-uint64_t sites_time_stamp(void)
-{
-    return __builtin_ia32_rdtsc();
 }
 
 /* The length of the comparison that follows the site, or 0. */
@@ -146,16 +144,19 @@ static void add_trampoline(struct site_patch *patch, const uint8_t *original, gu
     /* clang-format off */
     uint8_t code[TRAMPOLINE_BYTES] = {
         0x0f, 0x1f, 0x44, 0, 0,                              /* nop */
-        WIDE, 0x8d, 0x0d, 6, 0, 0, 0,                        /* lea PLAIN_CALL_AT, %rcx */
+        0x4c, 0x8d, 0x1d, 6, 0, 0, 0,                        /* lea PLAIN_CALL_AT, %r11 */
         0xff, 0x25, STUB_POINTER_AT - PLAIN_CALL_AT, 0, 0, 0, /* jmp *STUB_POINTER_AT */
         0x0f, 0x05,                                          /* syscall */
+        WIDE, 0x8d, 0x0d, 0, 0, 0, 0,                        /* lea next, %rcx */
     };
     /* clang-format on */
     const struct site *site = &patch->site;
-    const unsigned back = PLAIN_CALL_AT + SITES_CALL_BYTES;
+    const guest_address next = site->address + SITES_CALL_BYTES, back = site->trampoline + JUMP_BACK_AT;
+    const uint32_t distance = (uint32_t)(next - back);
     if (!site->moved)
         memcpy(code, original - JUMP_BYTES, JUMP_BYTES);
-    put_jump(code + back, site->trampoline + back, site->address + SITES_CALL_BYTES);
+    memcpy(code + JUMP_BACK_AT - sizeof(distance), &distance, sizeof(distance));
+    put_jump(code + JUMP_BACK_AT, back, next);
     memcpy(code + STUB_POINTER_AT, &stub_entry, sizeof(stub_entry));
     add_words(patch, site->trampoline, code, sizeof(code));
 }

@@ -42,9 +42,6 @@ struct site_patch {
 
 /* Does the processor, and the host, have what the stub needs? */
 bool sites_are_possible(void);
-uint64_t sites_time_stamp(void);
-/* Time stamp cycles in a microsecond, roughly. */
-#define SITES_CYCLES_PER_MICROSECOND 3000
 
 /* Is this a site, of call `number`, of a form that can be rewritten? */
 bool sites_recognise(const uint8_t code[2 * SITES_CONTEXT_BYTES], long number);

@@ -6,12 +6,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "sentry/platform/fast/space.h"
+#include "sentry/platform/fast/tsc_x86_64.h"
 #include "sentry/platform/internal.h"
 
 #define MOST_SLOTS 256
-#define STUB_PATIENCE_MICROSECONDS 40
+#define STUB_PATIENCE (40 * MICROSECOND)
 
 static size_t slot_count;
 
@@ -41,8 +43,11 @@ struct slot_record *slot_create(int *fd)
         if (slot_shape_of(number))
             shared->shapes[number] = *slot_shape_of(number);
     if (platform.hooks->processor_supply(false) != PROCESSORS_RATIONED)
-        shared->patience = STUB_PATIENCE_MICROSECONDS * SITES_CYCLES_PER_MICROSECOND;
+        shared->patience = (uint32_t)tsc_cycles(STUB_PATIENCE);
+    shared->may_query_signals = !platform.options.policy(SYS_rt_sigprocmask)->watched &&
+                                !platform.options.policy(SYS_rt_sigaction)->watched;
     slot->shared = shared;
+    grants_void(slot);
     list_init(&slot->link);
     slot_count++;
     return slot;
@@ -152,6 +157,14 @@ bool fast_wait(struct thread *thread)
     if (slot->waits)
         set_state(slot, SLOT_WAITING);
     return slot->waits;
+}
+
+void fast_park(struct thread *thread)
+{
+    struct slot_record *slot = thread->fast.slot;
+    const struct space *space = thread->fast.space;
+    if (slot && slot->in_call && space->threads.next != space->threads.previous)
+        windows_flush(slot);
 }
 
 bool fast_is_waiting(const struct thread *thread)

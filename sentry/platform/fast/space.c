@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sentry/platform/fast/tsc_x86_64.h"
+#include "sentry/platform/grants.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/registers_x86_64.h"
 
@@ -31,6 +33,7 @@ static void join_new(struct thread *thread, const struct stub_resident *resident
 
 void thread_note_stub(struct thread *thread, const struct stub_resident *resident)
 {
+    tsc_calibrate();
     if (platform.options.fast_path != FAST_PATH_OFF && !thread->fast.space)
         join_new(thread, resident, NULL);
 }
@@ -56,6 +59,7 @@ void fast_release(struct thread *thread)
     struct slot_record *slot = thread->fast.slot;
     if (!space)
         return;
+    struct descriptor_uses uses = thread_recall_descriptors(thread);
     if (slot) {
         poller_forget(slot);
         windows_close(slot);
@@ -65,7 +69,7 @@ void fast_release(struct thread *thread)
         list_append(&space->spare_slots, &slot->link);
     }
     list_remove(&thread->fast.link);
-    thread->fast = (struct thread_fast){0};
+    thread->fast = (struct thread_fast){.final_uses = uses};
     if (!list_empty(&space->threads))
         return;
     list_for_each_safe (spare, &space->spare_slots, struct slot_record, link)

@@ -15,6 +15,7 @@ struct space {
     struct stub_resident resident;
     struct sites *sites; /* NULL until one is rewritten */
     struct list spare_slots;
+    size_t slots_mapped;
     struct {
         guest_address site;
         long number;

@@ -27,7 +27,8 @@ static bool leave_slot(struct slot_record *slot, registers *now)
     windows_close(slot);
     shared->state = SLOT_FILLING;
 
-    registers_restore_from_slot(now, &saved);
+    registers_restore_from_slot(now, &saved,
+                                registers_instruction(now) != slot->thread->fast.space->resident.saved);
     answered |= state == SLOT_DONE;
     if (answered)
         registers_finish_call(now, err ? err : shared->result);
@@ -37,6 +38,18 @@ static bool leave_slot(struct slot_record *slot, registers *now)
         registers_finish_call(now, (long)saved.number);
     registers_set_instruction(now, saved.plain_call + (answered || waiting ? SITES_CALL_BYTES : 0));
     return !answered && !waiting;
+}
+
+static void leave_added_code(const struct space *space, registers *now)
+{
+    const struct site *site = sites_find(space->sites, registers_instruction(now));
+    if (!site)
+        return;
+    guest_address origin = site_origin(site, registers_instruction(now));
+    if (origin == site->address + SITES_CALL_BYTES && registers_instruction(now) != site->moved)
+        registers_set_return(now, origin);
+    else
+        registers_set_instruction(now, origin);
 }
 
 bool fast_unwind(struct thread *thread, const siginfo_t *info)
@@ -62,7 +75,7 @@ bool fast_unwind(struct thread *thread, const siginfo_t *info)
 
     /* After a bad pointer the real call is made, for the sentry to give its error. */
     if (!(in_stub && faulted && before_call))
-        registers_set_instruction(&now, space_origin(space, registers_instruction(&now)));
+        leave_added_code(space, &now);
     if (registers_instruction(&now) != at)
         thread_ptrace(thread, PTRACE_SETREGS, 0, &now);
     return in_stub && faulted;

@@ -290,9 +290,9 @@ int prlimit(pid_t pid, enum __rlimit_resource resource, const struct rlimit *wan
 void thread_note_stub(struct thread *thread, const struct stub_resident *resident) {}
 bool thread_takes_grants(const struct thread *thread) { return true; }
 bool thread_asks_again(const struct thread *thread) { return true; }
-void thread_grant_answer(struct thread *thread, bool brief) {}
+void thread_grant_answer(struct thread *thread) {}
 void thread_grant_status(struct thread *thread, const struct stat *status) {}
-void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last, bool brief) {}
+void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last) {}
 void *thread_room_for_bytes(struct thread *thread) { static char room[SLOT_AHEAD_BYTES]; return room; }
 void thread_void_grants(struct thread *thread) {}
 unsigned thread_grant_descriptors(struct thread *thread, struct descriptor_grants grants) { return grants.what; }

@@ -1,0 +1,17 @@
+/* The time stamp counter, by which the stub limits its spinning. No result of a call depends on it. */
+#pragma once
+
+#include <stdint.h>
+
+static inline uint64_t tsc_read(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+
+/*
+ * Compares the counter with the clock, and never waits. The rate is known from the second call on, and is
+ * final after a call that comes a millisecond or more after the first.
+ */
+void tsc_calibrate(void);
+/* The cycles in `duration` nanoseconds, which are at most a second. */
+uint64_t tsc_cycles(int64_t duration);
