@@ -51,6 +51,7 @@ static const struct {
     WHEN(ptrace, 0, PTRACE_LISTEN), WHEN(ptrace, 0, PTRACE_GETREGS), WHEN(ptrace, 0, PTRACE_SETREGS),
     WHEN(ptrace, 0, PTRACE_GETSIGINFO), WHEN(ptrace, 0, PTRACE_SETSIGINFO), WHEN(ptrace, 0, PTRACE_GETSIGMASK),
     WHEN(ptrace, 0, PTRACE_SETSIGMASK), WHEN(ptrace, 0, PTRACE_GETEVENTMSG), WHEN(ptrace, 0, PTRACE_POKETEXT),
+    WHEN(ptrace, 0, PTRACE_GET_RSEQ_CONFIGURATION),
 };
 /* clang-format on */
 

@@ -4,6 +4,7 @@
 #include "sentry/fs/pipe.h"
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/exec.h"
+#include "sentry/kernel/failure.h"
 #include "sentry/kernel/fast_path.h"
 #include "sentry/kernel/headroom.h"
 #include "sentry/kernel/leases.h"
@@ -71,6 +72,11 @@ static void on_exited(struct thread *thread, int status)
     task_exit(task_for(thread), status);
 }
 
+static void on_failed(struct thread *thread, const char *cause, int err)
+{
+    failure_report(task_for(thread), cause, err);
+}
+
 static void keep_program_code(struct thread *thread, guest_address *addresses, size_t count)
 {
     fast_path_keep_program_code(task_for(thread), addresses, count);
@@ -94,6 +100,7 @@ int hooks_install(const struct sentry_setup *setup)
         .cloned = on_cloned,
         .execed = on_execed,
         .exited = on_exited,
+        .failed = on_failed,
         .before_copy = headroom_make,
         .keep_program_code = keep_program_code,
         .processor_supply = fast_path_processor_supply,

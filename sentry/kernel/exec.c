@@ -10,6 +10,8 @@
 #include "sentry/kernel/credentials.h"
 #include "sentry/kernel/descriptors.h"
 #include "sentry/kernel/exec_stack.h"
+#include "sentry/kernel/failure.h"
+#include "sentry/kernel/host_view.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/programs.h"
 #include "sentry/kernel/shared_memory.h"
@@ -72,19 +74,30 @@ int exec_begin(struct task *task)
     return 0;
 }
 
-int exec_add_string(struct task *task, struct string_list *list, const char *text, size_t size)
+/* Whether the strings so far and `more` bytes are within Linux's limit. */
+static bool has_room_for(const struct task *task, size_t more)
 {
     const struct exec_plan *plan = task->exec;
     size_t allowed =
         MAX(MIN(task->process->limits[RLIMIT_STACK].rlim_cur / 4, MOST_ARGUMENT_BYTES), LEAST_ARGUMENT_BYTES);
+    return plan->arguments.bytes.size + plan->environment.bytes.size + plan->overhead + more <= allowed;
+}
+
+static int append_string(struct task *task, struct string_list *list, const char *text, size_t size)
+{
     size_t length = strnlen(text, size);
-    size_t pointers = (plan->arguments.count + plan->environment.count + 1) * sizeof(guest_address);
-    if (plan->arguments.bytes.size + plan->environment.bytes.size + pointers + length >= allowed)
+    if (!has_room_for(task, length + 1))
         return -E2BIG;
     buffer_append(&list->bytes, text, length);
     buffer_extend(&list->bytes, 1);
     list->count++;
     return list->bytes.failed ? -ENOMEM : 0;
+}
+
+int exec_add_string(struct task *task, struct string_list *list, const char *text, size_t size)
+{
+    task->exec->overhead += sizeof(guest_address);
+    return append_string(task, list, text, size);
 }
 
 int exec_open(struct caller *caller, const struct location *location, struct file **out)
@@ -148,13 +161,13 @@ static int prepend_interpreter(struct task *task, const char *interpreter, const
     struct string_list *list = &task->exec->arguments;
     AUTO_BUFFER struct buffer old = list->bytes;
     *list = (struct string_list){BUFFER_INIT(old.limit), 0};
-    int err = exec_add_string(task, list, interpreter, PATH_MAX);
+    int err = append_string(task, list, interpreter, PATH_MAX);
     if (!err && *argument)
-        err = exec_add_string(task, list, argument, PATH_MAX);
+        err = append_string(task, list, argument, PATH_MAX);
     if (!err)
-        err = exec_add_string(task, list, script, strlen(script));
+        err = append_string(task, list, script, strlen(script));
     for (size_t at = strlen(old.data) + 1; !err && at < old.size; at += strlen(old.data + at) + 1)
-        err = exec_add_string(task, list, old.data + at, old.size - at);
+        err = append_string(task, list, old.data + at, old.size - at);
     return err;
 }
 
@@ -223,6 +236,9 @@ int exec_prepare(struct task *task, struct file *file, bool name_lasts)
     if (!*plan->task_name)
         snprintf(plan->task_name, sizeof(plan->task_name), "%s", basename(plan->name));
     int err = plan->arguments.count ? 0 : exec_add_string(task, &plan->arguments, "", 0);
+    plan->overhead += strlen(plan->name) + 1;
+    if (!err && !has_room_for(task, 0))
+        err = -E2BIG;
     if (!err)
         err = follow_scripts(task, &program, name_lasts);
     if (!err)
@@ -260,12 +276,21 @@ void exec_failed(struct task *task)
 static void close_on_exec(struct task *task)
 {
     /* With a table that stays shared the descriptors would be closed for the other process too. */
-    if (task_unshare_files(task))
-        kill(task->process->host_pid, SIGKILL);
+    int err = task_unshare_files(task);
+    if (err)
+        failure_kill(task, "cannot give its new program descriptors of its own", err);
     else
         for (int fd = 0; fd < task->files->size; fd++)
             if (task->files->entries[fd].close_on_exec)
                 fd_table_close(task->files, fd);
+}
+
+/* A copy also fails when somebody has killed the process, which is no failure of csbx's. */
+static bool host_task_is_gone(const struct task *task)
+{
+    AUTO_BUFFER struct buffer sizes = BUFFER_INIT(PAGE_BYTES);
+    int err = host_read_task_file(task->process->pid, task->tid, HOST_TASK_STATM, &sizes);
+    return err == -ENOENT || err == -ESRCH || *buffer_text(&sizes) == '0';
 }
 
 /* Otherwise the process's memory would give away what the files' modes hide. */
@@ -307,8 +332,9 @@ guest_address exec_commit(struct task *task, guest_address host_stack, guest_add
     plan->committed = true;
     plan->host_stack = host_stack;
     plan->stack_top = ROUND_DOWN(free_stack - sizeof(stub), 16);
-    if (guest_write(task->caller.memory, plan->stack_top, &stub, sizeof(stub)))
-        kill(process->host_pid, SIGKILL);
+    int err = guest_write(task->caller.memory, plan->stack_top, &stub, sizeof(stub));
+    if (err && !host_task_is_gone(task))
+        failure_kill(task, "its stack has no room to load the program", 0);
     return plan->stack_top;
 }
 
@@ -327,6 +353,8 @@ long exec_finish(struct task *task, guest_address report_address)
         stack = exec_stack_write(task->caller.memory, task->exec, &report, &task->process->image);
     if (stack > 0)
         thread_note_stub(&task->thread, &report.resident);
+    else if (!host_task_is_gone(task))
+        failure_report(task, "cannot write the program's arguments to its stack", (int)stack);
     /* The loans of the images last, but one for an injected mmap does not. */
     thread_revoke(&task->thread, STUB_PROGRAM);
     exec_discard(task);

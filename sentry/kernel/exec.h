@@ -17,8 +17,9 @@ struct string_list {
 
 struct exec_plan {
     struct string_list arguments, environment;
-    struct buffer stack;       /* empty until it is written, but with its memory taken */
-    char *name;                /* as the caller spelt it */
+    size_t overhead;     /* what else Linux counts against their limit: the caller's pointers, and the name */
+    struct buffer stack; /* empty until it is written, but with its memory taken */
+    char *name;          /* as the caller spelt it */
     char *missing_interpreter; /* after exec_prepare() has failed for the lack of one; otherwise NULL */
     char task_name[TASK_NAME_BYTES];
     struct file *files[STUB_IMAGES]; /* the program's is held as running */

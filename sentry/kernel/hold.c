@@ -1,35 +1,62 @@
 #include "sentry/kernel/hold.h"
 
 #include "sentry/kernel/call.h"
+#include "sentry/kernel/host_view.h"
+#include "sentry/platform/held.h"
 #include "sentry/platform/platform.h"
 
-/* Only a call that a helper thread is working on outlasts the first check. */
+/* Mostly only a call that a helper thread is working on outlasts the first check. */
 #define CHECK_INTERVAL MILLISECOND
 
-static void (*announce)(void);
+static enum {
+    PAUSE_NONE,
+    PAUSE_WANTED,
+    PAUSE_ANNOUNCED, /* the guests may be frozen */
+} pause_state;
+static void (*announce)(void), (*pending_work)(void);
 
-static bool any_is_deaf(void)
+static bool is_at_rest(const struct task *task)
+{
+    const struct thread *thread = &task->thread;
+    bool has_no_program = thread_is_stopped(thread) && !task->process->has_execed && !task->process->parent;
+    if (thread_is_held(thread) || thread->state == THREAD_LOST || has_no_program || thread->idle ||
+        thread_waits_for_vfork(thread))
+        return true;
+    /* The host reports a leader's exit only after that of its last sibling. */
+    bool has_siblings = task->process->tasks.next != task->process->tasks.previous;
+    return has_siblings && task->tid == task->process->pid && host_read_signals(task).blocked == UINT64_MAX;
+}
+
+static bool all_are_ready(void)
 {
     list_for_each (process, &kernel.processes, struct process, link)
         list_for_each (task, &process->tasks, struct task, link)
-            if (thread_is_deaf(&task->thread))
-                return true;
-    return false;
+            if (thread_is_deaf(&task->thread) || (pending_work && !is_at_rest(task)))
+                return false;
+    return true;
 }
 
 static void check(struct timer *timer)
 {
-    if (any_is_deaf())
+    if (!all_are_ready()) {
         loop_arm(timer, clock_now() + CHECK_INTERVAL);
-    else
+        return;
+    }
+    if (pending_work)
+        pending_work();
+    pending_work = NULL;
+    if (pause_state == PAUSE_NONE) {
+        platform_release();
+    } else {
+        pause_state = PAUSE_ANNOUNCED;
         announce();
+    }
 }
 
 static struct timer checker = {.expire = check};
 
-void hold_begin(void (*held)(void))
+static void hold_all(void)
 {
-    announce = held;
     platform_hold();
     list_for_each (process, &kernel.processes, struct process, link) {
         list_for_each (task, &process->tasks, struct task, link) {
@@ -41,8 +68,27 @@ void hold_begin(void (*held)(void))
     loop_arm(&checker, clock_now() + CHECK_INTERVAL);
 }
 
+void hold_begin(void (*held)(void))
+{
+    announce = held;
+    pause_state = PAUSE_WANTED;
+    hold_all();
+}
+
 void hold_end(void)
 {
+    pause_state = PAUSE_NONE;
+    if (pending_work) {
+        hold_all();
+        return;
+    }
     loop_disarm(&checker);
     platform_release();
+}
+
+void hold_while(void (*work)(void))
+{
+    pending_work = work;
+    if (pause_state != PAUSE_ANNOUNCED)
+        hold_all();
 }

@@ -1,6 +1,7 @@
 /*
- * Holding every guest, for a pause. A thread that waits for the reply to a notification cannot be frozen, so
- * its call is interrupted as for a stop, and starts again with its deadline and progress on the release.
+ * Holding every guest, for a pause or to change their mappings. A thread that waits for the reply to a
+ * notification cannot be frozen, so its call is interrupted as for a stop, and starts again with its deadline
+ * and progress on the release.
  */
 #pragma once
 
@@ -9,3 +10,9 @@
 /* Calls `held` from the loop once no guest runs and all can be frozen, unless the release comes first. */
 void hold_begin(void (*held)(void));
 void hold_end(void);
+
+/*
+ * Holds the guests from now until `work` has run, which it does from the loop once each thread is held or can
+ * run nothing. It replaces work that is still waiting. During a pause it waits for the pause's end.
+ */
+void hold_while(void (*work)(void));

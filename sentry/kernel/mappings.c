@@ -36,27 +36,40 @@ static void forget(struct record *record)
     memory_free(record);
 }
 
-void mappings_remember(struct caller *caller, const struct file *file, int host_fd)
+static void remember(struct mapped_file file, size_t length, int host_fd)
 {
-    char path[PATH_MAX];
     struct statx host;
-    int length = path_describe(&file->path, &caller->fs->root->path, path);
-    if (length < 0 || statx(host_fd, "", AT_EMPTY_PATH, STATX_INO, &host))
+    if (statx(host_fd, "", AT_EMPTY_PATH, STATX_INO, &host))
         return;
+    struct record *record = memory_alloc(sizeof(*record) + length + 1);
+    if (!record)
+        return;
+    record->file = (struct mapped_file){memcpy(record + 1, file.path, length), file.device, file.inode};
+
     dev_t device = makedev(host.stx_dev_major, host.stx_dev_minor);
     forget(find(device, host.stx_ino));
     if (by_host_identity.count == MOST_REMEMBERED)
         forget(list_first(&by_age, struct record, link));
-
-    struct record *record = memory_alloc(sizeof(*record) + (size_t)length + 1);
-    if (!record)
-        return;
-    record->file = (struct mapped_file){memcpy(record + 1, path, (size_t)length), file->inode->device,
-                                        file->inode->number};
     record->host_device = device;
     record->host_inode = host.stx_ino;
     map_insert(&by_host_identity, &record->node, hash_number(host.stx_ino));
     list_append(&by_age, &record->link);
+}
+
+void mappings_remember(struct caller *caller, const struct file *file, int host_fd)
+{
+    char path[PATH_MAX];
+    int length = path_describe(&file->path, &caller->fs->root->path, path);
+    if (length >= 0)
+        remember((struct mapped_file){path, file->inode->device, file->inode->number}, (size_t)length,
+                 host_fd);
+}
+
+void mappings_remember_copy(dev_t host_device, uint64_t host_inode, int copy_fd)
+{
+    const struct record *original = find(host_device, host_inode);
+    if (original)
+        remember(original->file, strlen(original->file.path), copy_fd);
 }
 
 const struct mapped_file *mappings_find(dev_t host_device, uint64_t host_inode)

@@ -11,5 +11,7 @@ struct mapped_file {
 
 /* `host_fd` is about to be mapped for `file`. Only the latest few thousand files are remembered. */
 void mappings_remember(struct caller *caller, const struct file *file, int host_fd);
+/* `copy_fd` is about to be mapped in place of the host file with these numbers. */
+void mappings_remember_copy(dev_t host_device, uint64_t host_inode, int copy_fd);
 /* By the numbers in the host's maps file. NULL if unknown; valid until the next mapping. */
 const struct mapped_file *mappings_find(dev_t host_device, uint64_t host_inode);

@@ -161,7 +161,7 @@ int events_await_stop(pid_t host_tid)
         event->tid = 0;
         return event->status;
     }
-    kill(host_tid, SIGKILL);
+    thread_kill_for(host_tid, "it did not stop for the sentry within 20 seconds", 0);
     return -1;
 }
 
@@ -171,6 +171,8 @@ void events_hold_unclaimed(pid_t host_tid, int status)
     take_unclaimed(host_tid, &earlier);
     if (platform.cloning && unclaimed_count < MOST_UNCLAIMED)
         unclaimed[unclaimed_count++] = (struct event){host_tid, status};
+    else if (WIFSTOPPED(status) && platform.cloning)
+        thread_kill_for(host_tid, "too many are starting at once", 0);
     else if (WIFSTOPPED(status))
         kill(host_tid, SIGKILL);
 }

@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "sentry/platform/fast/fast.h"
@@ -12,13 +13,13 @@
 
 static bool give_up(struct thread *thread)
 {
-    kill(thread->host_tid, SIGKILL);
+    thread_kill_for(thread->host_tid,
+                    "it could not make a call for the sentry, since the code for that has changed", 0);
     thread->state = THREAD_LOST;
     return false;
 }
 
-/* Returns the status of the thread's next stop, or -1. */
-static int await_stop(struct thread *thread)
+int inject_await_stop(struct thread *thread)
 {
     int status = thread->state == THREAD_LOST ? -1 : events_await_stop(thread->host_tid);
     if (status < 0)
@@ -32,7 +33,7 @@ static int await_stop(struct thread *thread)
 static bool step(struct thread *thread, registers *now)
 {
     for (long signal = 0; thread_ptrace(thread, PTRACE_SYSCALL, 0, (void *)signal);) {
-        int status = await_stop(thread);
+        int status = inject_await_stop(thread);
         if (status < 0)
             break;
         if (WSTOPSIG(status) == SYSCALL_STOP)
@@ -48,7 +49,7 @@ static bool step(struct thread *thread, registers *now)
 static bool stop_notified(struct thread *thread)
 {
     thread_interrupt(thread, RESTART_ALWAYS);
-    int status = await_stop(thread);
+    int status = inject_await_stop(thread);
     if (status >= 0 && status >> 16 != PTRACE_EVENT_STOP)
         return give_up(thread);
     return thread_ptrace(thread, PTRACE_GETREGS, 0, &thread->registers);
@@ -99,6 +100,22 @@ long thread_inject(struct thread *thread, const struct call *call)
         return -ESRCH;
     thread->state = THREAD_BORROWED;
     return registers_result(&now);
+}
+
+bool inject_add_fd(struct thread *thread, int fd, int number)
+{
+    const struct call notifying = {SYS_close, {(uint64_t)number}, 0};
+    bool received = false, added = false;
+    /* A signal that cannot be blocked can take the call away before it is received. */
+    while (!received && enter(thread, &notifying) && thread_ptrace(thread, PTRACE_SYSCALL, 0, NULL)) {
+        received = notify_await(thread);
+        if (received) {
+            added = notify_add_fd(thread, fd, number);
+            notify_reply(thread, 0);
+        }
+        inject_await_stop(thread);
+    }
+    return added;
 }
 
 void thread_condemn(struct thread *thread, bool with_process)

@@ -37,6 +37,8 @@ void thread_set_cloning(struct thread *thread, bool cloning);
 void thread_enter_call(struct thread *thread, const struct call *call, enum thread_state state);
 /* The host has reported this event, which will be handled later. */
 void thread_note_event(pid_t host_tid, int status);
+/* Kills the thread's process for a failure of the platform's own, and has the `failed` hook say so. */
+void thread_kill_for(pid_t host_tid, const char *cause, int err);
 /* Makes a request of a stopped tracee. If that fails, the tracee has been killed, or is now. */
 bool trace_or_kill(enum __ptrace_request request, pid_t host_tid, uintptr_t address, void *data);
 /* The same, and marks the thread lost if it fails. */
@@ -51,6 +53,9 @@ void notify_start(int listener);
 void notify_listen(bool listening);
 void notify_reply(struct thread *thread, long result);
 void notify_continue(struct thread *thread);
+/* While the loop does not listen: takes the thread's notification. Returns false if the thread stops first.
+ */
+bool notify_await(struct thread *thread);
 /* Installs `fd` in the thread's host table. Returns whether that worked. */
 bool notify_add_fd(struct thread *thread, int fd, int number);
 
@@ -99,6 +104,10 @@ bool company_follow(void);
 void tracer_resume_postponed(struct thread *thread);
 
 /* inject.c */
+/* Returns the status of the thread's next stop, or -1 if it has died. */
+int inject_await_stop(struct thread *thread);
+/* Has a borrowed thread make a call that notifies, in order to install `fd` at `number`. */
+bool inject_add_fd(struct thread *thread, int fd, int number);
 /* Brings a notified thread to a stop, as an injected call does. Returns false if it died. */
 bool inject_borrow(struct thread *thread);
 /* Lets a borrowed thread go, in `state`, to make its call again. */

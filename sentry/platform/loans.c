@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "sentry/platform/held.h"
 #include "sentry/platform/internal.h"
 
 /* A received descriptor gets the lowest free number. On the ptrace platform nothing else is ever so low. */
@@ -19,12 +20,13 @@ struct loans {
     unsigned references;
     bool lent[GUEST_FD_LIMIT];
     int latest_number;
-    uint64_t latest_file;
+    uint64_t latest_file, latest_generation;
 };
 
 /* Lent over a loan to take it back, since a notification can replace a descriptor but not close one. */
 static int dead_fd = -1;
 static int loan_sockets[2] = {-1, -1};
+static uint64_t generation;
 
 int loans_init(const int sockets[2])
 {
@@ -71,6 +73,11 @@ void thread_leave_shared_numbers(struct thread *thread)
     loans_release(thread);
 }
 
+void loans_outdate_all(void)
+{
+    generation++;
+}
+
 /* The number at which the thread's mmap can be lent its file, or -1. */
 static int lendable_number(const struct thread *thread)
 {
@@ -82,7 +89,8 @@ static int lendable_number(const struct thread *thread)
 bool thread_has_loan(const struct thread *thread, uint64_t file_id)
 {
     int number = lendable_number(thread);
-    return number >= 0 && thread->loans->latest_number == number && thread->loans->latest_file == file_id;
+    return number >= 0 && thread->loans->latest_number == number && thread->loans->latest_file == file_id &&
+           thread->loans->latest_generation == generation;
 }
 
 bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id, bool lasting)
@@ -93,6 +101,7 @@ bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id, bool last
     thread->loans->lent[number] = !lasting;
     thread->loans->latest_number = number;
     thread->loans->latest_file = file_id;
+    thread->loans->latest_generation = generation;
     return true;
 }
 
@@ -124,7 +133,10 @@ void thread_revoke(struct thread *thread, int number)
 
 static long map_notified(struct thread *thread, int host_fd, struct call *mmap)
 {
-    if (thread->state != THREAD_NOTIFIED || !notify_add_fd(thread, host_fd, GUEST_FD_INJECTED))
+    bool lent = thread->state == THREAD_NOTIFIED
+                    ? notify_add_fd(thread, host_fd, GUEST_FD_INJECTED)
+                    : thread_is_held(thread) && inject_add_fd(thread, host_fd, GUEST_FD_INJECTED);
+    if (!lent)
         return -EBADF;
     if (thread->loans)
         thread->loans->lent[GUEST_FD_INJECTED] = true;

@@ -1,6 +1,7 @@
 /* The seccomp listener. */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -107,6 +108,24 @@ void notify_reply(struct thread *thread, long result)
 void notify_continue(struct thread *thread)
 {
     release(thread, (struct seccomp_notif_resp){.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+}
+
+bool notify_await(struct thread *thread)
+{
+    const struct timespec interval = time_to_timespec(MILLISECOND);
+    do {
+        struct pollfd ready = {listener.fd, POLLIN, 0};
+        struct seccomp_notif notification = {0};
+        if (ppoll(&ready, 1, &interval, NULL) <= 0 || !(ready.revents & POLLIN) ||
+            ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_RECV, &notification))
+            continue;
+        if ((pid_t)notification.pid == thread->host_tid) {
+            thread->notification = notification.id;
+            return true;
+        }
+        send_response((struct seccomp_notif_resp){.id = notification.id, .val = -ENOSYS});
+    } while (!events_await_any(thread->host_tid, 0));
+    return false;
 }
 
 bool notify_add_fd(struct thread *thread, int fd, int number)

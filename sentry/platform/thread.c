@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/log.h"
 #include "sentry/platform/fast/fast.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/registers_x86_64.h"
@@ -85,13 +86,23 @@ void thread_note_event(pid_t host_tid, int status)
         thread->state = THREAD_LOST;
 }
 
+void thread_kill_for(pid_t host_tid, const char *cause, int err)
+{
+    struct thread *thread = thread_find(host_tid);
+    if (thread)
+        platform.hooks->failed(thread, cause, err);
+    else
+        log_error("killed a new process: %s", cause);
+    kill(host_tid, SIGKILL);
+}
+
 bool trace_or_kill(enum __ptrace_request request, pid_t host_tid, uintptr_t address, void *data)
 {
     if (!ptrace(request, host_tid, address, data))
         return true;
     /* Memory may be short, or the registers ones that no tracer may set. It would stay stopped for good. */
     if (errno != ESRCH)
-        kill(host_tid, SIGKILL);
+        thread_kill_for(host_tid, "the host refused to trace it", -errno);
     return false;
 }
 

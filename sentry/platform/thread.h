@@ -35,6 +35,8 @@ enum thread_state {
     THREAD_LOST,        /* dead or dying; its exit is yet to be reported */
 };
 
+/* The first half is for a loan's message, and the second for the arguments that the host shows after an exec.
+ */
 #define THREAD_SCRATCH_BYTES 256
 
 /* What a thread says that it has done by itself, with the grants of sentry/platform/grants.h. */
@@ -48,7 +50,7 @@ struct thread_fast {
     struct space *space; /* NULL if it cannot have the fast path */
     struct list link;
     struct slot_record *slot;
-    int calls; /* that the fast path could have taken, up to when it gets a slot */
+    int calls;                         /* that the fast path could have taken, up to when it gets a slot */
     struct descriptor_uses final_uses; /* from the slot that it has given up */
 };
 
@@ -60,8 +62,10 @@ struct thread {
     guest_address scratch; /* memory that the program does not use, for injected calls' arguments */
 
     struct map_node node;
-    pid_t host_pid; /* its leader's tid */
-    pid_t exec_tid; /* of a leader: the thread of its process that last began an exec */
+    pid_t host_pid;                  /* its leader's tid */
+    pid_t exec_tid;                  /* of a leader: the thread of its process that last began an exec */
+    pid_t vfork_child, vfork_parent; /* the latter until the thread has memory of its own */
+    guest_address stub_start;        /* the stub's entry point, which follows a `syscall` instruction */
     enum thread_state state;
     uint64_t notification;
     struct user_regs_struct registers; /* as the call found them, if it stopped */
@@ -114,6 +118,8 @@ struct platform_hooks {
     guest_address (*execed)(struct thread *thread, guest_address host_stack, guest_address free_stack);
     /* The thread is gone, with a wait status. The hook frees it. */
     void (*exited)(struct thread *thread, int status);
+    /* The platform is about to kill the thread's process because of `cause`. `err` is 0 or -errno. */
+    void (*failed)(struct thread *thread, const char *cause, int err);
     /* Zeroes each address that is not in a file's private, unwritable code. */
     void (*keep_program_code)(struct thread *thread, guest_address *addresses, size_t count);
     /* `overlapping` if guests have lately run side by side. */

@@ -180,12 +180,17 @@ static void adopt_child(struct thread *parent, pid_t host_tid)
         return;
     struct thread *child = platform.hooks->cloned(parent, info.si_pid, host_tid);
     if (!child) {
-        kill(host_tid, SIGKILL);
+        thread_kill_for(host_tid, "the sentry has no memory left for it", 0);
         return;
     }
     uint64_t flags = parent->call.number == SYS_clone ? parent->call.arg[0] : 0;
     thread_register(child, host_tid, flags & CLONE_THREAD ? parent->host_pid : host_tid);
     child->scratch = parent->scratch;
+    child->stub_start = parent->stub_start;
+    if (flags & CLONE_VFORK || parent->call.number == SYS_vfork) {
+        child->vfork_parent = parent->host_tid;
+        parent->vfork_child = host_tid;
+    }
     placement_inherit(child, parent);
     loans_inherit(child, parent, flags & CLONE_FILES);
     fast_inherit(child, parent, flags & CLONE_VM || parent->call.number == SYS_vfork);
@@ -244,6 +249,7 @@ static void on_exec(struct thread *leader)
     }
     list_remove(&thread->held_link);
     fast_release(thread);
+    thread->vfork_parent = 0;
     thread->state = thread->idle ? THREAD_STOPPED : THREAD_RUNNING;
     if (thread->idle)
         return;
@@ -251,6 +257,7 @@ static void on_exec(struct thread *leader)
     registers now;
     if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &now))
         return;
+    thread->stub_start = registers_instruction(&now);
     thread->scratch = registers_stack(&now) - THREAD_SCRATCH_BYTES;
     registers_set_stack(&now, platform.hooks->execed(thread, registers_stack(&now), thread->scratch));
     loans_reset(thread);
@@ -320,7 +327,9 @@ void platform_release(void)
 {
     platform.holding = false;
     notify_listen(true);
-    for (struct thread *thread; (thread = list_first(&held_threads, struct thread, held_link));) {
+    /* A held call can begin the next hold. */
+    for (struct thread *thread;
+         !platform.holding && (thread = list_first(&held_threads, struct thread, held_link));) {
         list_remove(&thread->held_link);
         on_event(thread->host_tid, thread->held_status);
     }

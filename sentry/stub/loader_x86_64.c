@@ -104,9 +104,13 @@ __attribute__((used)) static _Noreturn void load(const struct stub_plan *plan)
     __builtin_unreachable();
 }
 
-/* Runs below the room for the program's stack. The call's push makes the host grow the stack that far. */
+/*
+ * Runs below the room for the program's stack. The call's push makes the host grow the stack that far. The
+ * `syscall` before it is for the calls that the sentry has a held thread make.
+ */
 __asm__(".text\n"
         ".globl _start\n"
+        "    syscall\n"
         "_start:\n"
         "    mov %rsp, %rdi\n"
         "    sub (%rdi), %rsp\n"

@@ -9,6 +9,8 @@
 #include "sentry/vfs/trail.h"
 
 #define MOST_STRING_BYTES (128 * KIB)
+#define MAX_SHOWN_ARGUMENTS 256
+#define MAX_SHOWN_BYTES (14 * KIB)
 
 /* The strings mostly lie side by side, so one copy serves many. */
 struct page_copy {
@@ -67,6 +69,24 @@ static int name_program(struct exec_plan *plan, const struct guest_path *path, i
     return plan->name ? 0 : -ENOMEM;
 }
 
+/*
+ * The argv for the host's process list. The host copies it to the new stack, where a long one would take the
+ * program's room and leave none mapped for the stub's plan. So that is replaced by the program's name.
+ */
+static guest_address arguments_to_show(struct task *task, guest_address argv, size_t count, size_t bytes)
+{
+    if (count <= MAX_SHOWN_ARGUMENTS && bytes <= MAX_SHOWN_BYTES)
+        return argv;
+    struct {
+        guest_address pointers[2];
+        char name[TASK_NAME_BYTES];
+    } shown = {0};
+    guest_address address = task->thread.scratch + THREAD_SCRATCH_BYTES / 2;
+    shown.pointers[0] = address + sizeof(shown.pointers);
+    memcpy(shown.name, task->exec->task_name, sizeof(shown.name));
+    return task_write(task, address, &shown, sizeof(shown)) ? 0 : address;
+}
+
 static long exec_at(struct task *task, int dirfd, guest_address text, guest_address argv, guest_address envp,
                     int flags)
 {
@@ -89,12 +109,15 @@ static long exec_at(struct task *task, int dirfd, guest_address text, guest_addr
         err = name_program(task->exec, &path, dirfd, file);
     if (!err)
         err = read_strings(task, argv, &task->exec->arguments);
+    /* A script's interpreter will replace the first. */
+    const struct string_list given = err ? (struct string_list){0} : task->exec->arguments;
     if (!err)
         err = read_strings(task, envp, &task->exec->environment);
     if (!err)
         err = exec_prepare(task, file, !path.location.start || !task->files->entries[dirfd].close_on_exec);
     if (!err)
-        return exec_start(task, text + strlen(path.text), argv);
+        return exec_start(task, text + strlen(path.text),
+                          arguments_to_show(task, argv, given.count, given.bytes.size));
     exec_discard(task);
     if (err == -EAGAIN)
         return lease_wait(task);

@@ -3,6 +3,7 @@
 
 #include "base/fd.h"
 #include "sentry/kernel/exec.h"
+#include "sentry/kernel/failure.h"
 #include "sentry/kernel/mappings.h"
 #include "sentry/platform/loans.h"
 #include "sentry/syscalls/handlers.h"
@@ -22,7 +23,7 @@ static int check_mapping(const struct file *file, const struct call *call)
     return file->ops->map ? 0 : -ENODEV;
 }
 
-long sys_mmap(struct task *task, const struct call *call)
+static long map(struct task *task, const struct call *call)
 {
     if (call->arg[3] & MAP_ANONYMOUS)
         return task_pass_on(task, NULL);
@@ -52,6 +53,16 @@ long sys_mmap(struct task *task, const struct call *call)
     if (thread_lend(&task->thread, host_fd, file->id, lasting))
         return task_pass_on(task, NULL);
     return thread_map(&task->thread, host_fd, *call);
+}
+
+long sys_mmap(struct task *task, const struct call *call)
+{
+    long result = map(task, call);
+    /* The old program is gone, so the stub ends the process. */
+    if (result < 0 && result > -ERESTARTSYS && task->thread.state != THREAD_LOST &&
+        exec_loading_file(task, call->arg[4]))
+        failure_report(task, "cannot map its program", (int)result);
+    return result;
 }
 
 /* These touch only the caller's own memory, within the RLIMIT_MEMLOCK that the host enforces. */

@@ -124,6 +124,75 @@ TEST(arguments_are_limited_singly_and_together)
     CHECK_EQ(path_status("arguments").st_size, 15 * (LONGEST_ARGUMENT + 2));
 }
 
+/* Each argument and variable but the first is "=" and letters. The first argument says what there should be.
+ */
+PROGRAM(counts_its_strings)
+{
+    size_t count = 0, bytes = 0;
+    for (char **string = argv + 1; *string; string++, count++)
+        bytes += strspn(*string, "=a");
+    for (char **string = environ + 1; *string; string++, count++)
+        bytes += strspn(*string, "=a");
+    snprintf(scratch, sizeof(scratch), "%zu %zu", count, bytes);
+    CHECK_STR(scratch, argv[0]);
+}
+
+/* Passes `count` strings of `length`, as arguments or as variables. */
+static void exec_with_strings(size_t count, size_t length, bool as_variables)
+{
+    char summary[32], *string = repeated('a', length), **many = calloc(count + 2, sizeof(*many));
+    char *few[] = {as_variables ? summary : AS_PROGRAM(counts_its_strings), NULL};
+    snprintf(summary, sizeof(summary), "%zu %zu", count, count * length);
+    if (length)
+        *string = '=';
+    many[0] = as_variables ? AS_PROGRAM(counts_its_strings) : summary;
+    for (size_t i = 1; i <= count; i++)
+        many[i] = string;
+    CHECK_OK(execve(SELF, as_variables ? few : many, as_variables ? many : few));
+}
+
+/* The stack's place is random, so a fault at the edge of its pages comes and goes. */
+TEST(any_number_and_size_of_arguments_and_variables_within_the_limit_arrives)
+{
+    static const size_t lengths[] = {0, 7, 100, PAGE_BYTES, LONGEST_ARGUMENT};
+    set_limit(RLIMIT_STACK, 8 * MIB);
+    for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+        size_t most = (2 * MIB - 128) / (lengths[i] + 1 + sizeof(char *));
+        for (size_t count = most; count; count /= 3)
+            for (int round = 0; round < 4; round++)
+                IN_CHILD(exec_with_strings(count, lengths[i], !round));
+    }
+    for (size_t count = 15000; count < 18000; count += 100)
+        IN_CHILD(exec_with_strings(count, 1, false));
+}
+
+PROGRAM(uses_much_stack)
+{
+    volatile char room[5 * MIB];
+    for (size_t at = sizeof(room); at; at -= PAGE_BYTES)
+        room[at - 1] = 1;
+}
+
+TEST(arguments_take_their_room_on_the_stack_only_once)
+{
+    char *words[16] = {0};
+    set_limit(RLIMIT_STACK, 8 * MIB);
+    for (int i = 0; i < 15; i++)
+        words[i] = repeated('a', LONGEST_ARGUMENT);
+    CHECK_OK(execve(SELF, words, WORDS(AS_PROGRAM(uses_much_stack))));
+}
+
+TEST(the_limit_counts_the_name_the_strings_and_their_pointers_to_the_byte)
+{
+    char *variable = AS_PROGRAM(records_its_arguments), *longest = repeated('a', LONGEST_ARGUMENT);
+    size_t left =
+        256 * KIB - sizeof(SELF) - (strlen(variable) + 1) - (LONGEST_ARGUMENT + 1) - 3 * sizeof(char *);
+    set_limit(RLIMIT_STACK, MIB);
+    CHECK_ERRNO(try_exec(SELF, WORDS(longest, repeated('b', left))), E2BIG);
+    arguments_seen(SELF, WORDS(longest, repeated('b', left - 1)));
+    CHECK_EQ(path_status("arguments").st_size, LONGEST_ARGUMENT + left - 1 + 4);
+}
+
 TEST(a_script_passes_one_argument_and_its_path_to_the_interpreter)
 {
     link_self();

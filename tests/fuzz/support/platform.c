@@ -9,6 +9,7 @@
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/mappings.h"
 #include "sentry/kernel/process.h"
+#include "sentry/kernel/remap.h"
 #include "sentry/platform/grants.h"
 #include "sentry/platform/loans.h"
 #include "sentry/platform/platform.h"
@@ -313,6 +314,7 @@ bool thread_has_loan(const struct thread *thread, uint64_t file_id) { return fal
 bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id, bool lasting) { return false; }
 bool platform_is_holding(void) { return false; }
 size_t platform_clones_under_way(void) { return 0; }
+int remap_file(int old_fd, int new_fd) { return 0; }
 /* The real ones remember mappings for good, which would look like a leak. */
 void mappings_remember(struct caller *caller, const struct file *file, int host_fd) {}
 const struct mapped_file *mappings_find(dev_t host_device, uint64_t host_inode) { return NULL; }
