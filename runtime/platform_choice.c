@@ -17,6 +17,8 @@
 /* The trial is slow, so its result is kept for as long as the same kernel runs. */
 static enum notify_support try_notify_once(const struct utsname *host)
 {
+    if (state_check_root(state_default_root(), true, &(struct error){0}))
+        return platform_try_notify(true, true);
     char path[PATH_MAX], wanted[sizeof(*host)], stored[sizeof(wanted) + 1];
     snprintf(path, sizeof(path), "%s/@notify-trial", state_default_root());
     int length = snprintf(wanted, sizeof(wanted), "1\n%s %s\n", host->release, host->version);

@@ -18,13 +18,55 @@
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
 #define LOCK_RETRY (2 * MILLISECOND)
 
+/* Whoever can write in it chooses the hooks that `delete` runs and the cgroup that it kills. */
+static bool is_private(int folder)
+{
+    struct stat status;
+    return !fstat(folder, &status) && status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+/* Not under TMPDIR, so that each of the user's shells finds the same containers. */
+static const char *temporary_root(void)
+{
+    static char path[32];
+    snprintf(path, sizeof(path), "/tmp/csbx-%u", geteuid());
+    return path;
+}
+
+/* After `su` or `sudo -u`, the variable may still name the directory of the user who was there before. */
+static bool is_another_users(const char *directory)
+{
+    struct stat status;
+    return stat(directory, &status) ? errno == EACCES : status.st_uid != geteuid();
+}
+
 const char *state_default_root(void)
 {
     static char path[PATH_MAX];
-    const char *runtime = getenv("XDG_RUNTIME_DIR");
-    snprintf(path, sizeof(path), "%s/csbx",
-             runtime && *runtime && privileges_are_rootless() ? runtime : "/run");
+    const char *runtime = getenv("XDG_RUNTIME_DIR") ?: "";
+    if (geteuid() && (!*runtime || is_another_users(runtime)))
+        return temporary_root();
+    snprintf(path, sizeof(path), "%s/csbx", *runtime && privileges_are_rootless() ? runtime : "/run");
     return path;
+}
+
+/* Once it has passed, the sticky bit of /tmp keeps others from replacing it. */
+int state_check_root(const char *root, bool make, struct error *error)
+{
+    if (strcmp(root, temporary_root()) != 0)
+        return 0;
+    if (make && mkdir(root, 0700) && errno != EEXIST)
+        return error_system(error, errno,
+                            "cannot make the state folder %s (set XDG_RUNTIME_DIR, or use --root)", root);
+    AUTO_CLOSE int directory = open(root, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (directory < 0 && errno == ENOENT)
+        return error_system(error, errno, "%s", root);
+    if (directory >= 0 && is_private(directory))
+        return 0;
+    return error_set(error, EPERM,
+                     "the state folder %s is another user's, is a link, or others can write in it: remove "
+                     "it, set XDG_RUNTIME_DIR, or use --root",
+                     root);
 }
 
 bool state_is_valid_id(const char *id)
@@ -51,13 +93,6 @@ static int name_folder(const struct state *state, char path[PATH_MAX])
     return snprintf(path, PATH_MAX, "%s/%s", state->root, state->id) < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
-/* Whoever can write in it chooses the hooks that `delete` runs and the cgroup that it kills. */
-static bool is_private(int folder)
-{
-    struct stat status;
-    return !fstat(folder, &status) && status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
-}
-
 int state_open(struct state *state, const char *root, const char *id, bool make, struct error *error)
 {
     *state = (struct state){-1, root, id};
@@ -66,7 +101,11 @@ int state_open(struct state *state, const char *root, const char *id, bool make,
                          "invalid container ID format: \"%.300s\": use up to %d letters, digits and _+-.", id,
                          NAME_MAX);
     char path[PATH_MAX];
-    int err = name_folder(state, path);
+    int err = state_check_root(root, make, error);
+    if (err && err != -ENOENT)
+        return err;
+    if (!err)
+        err = name_folder(state, path);
     if (!err && make)
         err = make_folders(path);
     if (!err && (state->folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0)

@@ -20,8 +20,17 @@ struct state {
 
 #define STATE_INIT ((struct state){.folder = -1})
 
-/* /run/csbx for the host's root, and otherwise under XDG_RUNTIME_DIR. Valid until exit. */
+/*
+ * /run/csbx for the host's root, and otherwise under XDG_RUNTIME_DIR. For an ordinary user who has none, it
+ * is /tmp/csbx-UID. Valid until exit.
+ */
 const char *state_default_root(void);
+
+/*
+ * Anyone can take that name in /tmp first, so call this before using a root. Returns 0 for a root elsewhere,
+ * or one that is the caller's alone, and -ENOENT if it is missing and `make` is not set.
+ */
+int state_check_root(const char *root, bool make, struct error *error);
 
 bool state_is_valid_id(const char *id);
 

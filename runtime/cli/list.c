@@ -56,6 +56,9 @@ static void add_container(struct listing *listing, const char *root, const char 
 
 static int add_all(struct listing *listing, const char *root, struct error *error)
 {
+    int err = state_check_root(root, false, error);
+    if (err)
+        return err == -ENOENT ? 0 : err;
     struct dirent **entries;
     int count = scandir(root, &entries, NULL, alphasort);
     if (count < 0)
