@@ -71,6 +71,11 @@ static int write_map(const struct id_kind *kind, const struct oci_id_mappings *m
     append_rows(&text, mappings);
     if (!err)
         err = text.failed ? -E2BIG : write_directly(pid, kind->file, buffer_text(&text));
+    if (err == -EPERM && !geteuid())
+        return error_system(error, EPERM,
+                            "cannot write a user namespace's %s (root needs CAP_SETUID, CAP_SETGID and "
+                            "CAP_SETFCAP for that; or run csbx as an ordinary user)",
+                            kind->file);
     if (err)
         return error_system(error, -err, "config.json: linux.%s%s", kind->field,
                             err == -EINVAL ? " (no two ranges may overlap)" : "");
@@ -81,4 +86,27 @@ int id_maps_write(const struct oci_config *config, pid_t pid, struct error *erro
 {
     int err = write_map(&users, &config->uid_mappings, geteuid(), pid, error);
     return err ? err : write_map(&groups, &config->gid_mappings, getegid(), pid, error);
+}
+
+static void append_available(const struct id_kind *kind, uint32_t own_id, struct buffer *rows)
+{
+    char path[32], map[PAGE_BYTES * 4];
+    struct oci_id_mapping row = {.host_id = own_id, .size = 1};
+    snprintf(path, sizeof(path), "/proc/self/%s", kind->file);
+    if (geteuid() || fd_read_text(AT_FDCWD, path, map, sizeof(map)) <= 0) {
+        buffer_append(rows, &row, sizeof(row));
+        return;
+    }
+    int length;
+    for (const char *at = map; sscanf(at, "%u %*u %u%n", &row.host_id, &row.size, &length) == 2;
+         at += length) {
+        row.container_id = row.host_id;
+        buffer_append(rows, &row, sizeof(row));
+    }
+}
+
+void id_maps_available(struct buffer *user_rows, struct buffer *group_rows)
+{
+    append_available(&users, geteuid(), user_rows);
+    append_available(&groups, getegid(), group_rows);
 }

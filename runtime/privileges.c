@@ -44,3 +44,12 @@ bool privileges_are_rootless(void)
     return geteuid() ||
            (fd_read_text(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map)) > 0 && !strstr(map, "4294967295"));
 }
+
+bool privileges_can_mount(void)
+{
+    cap_t held = cap_get_proc();
+    cap_flag_value_t is_held = CAP_CLEAR;
+    cap_get_flag(held, CAP_SYS_ADMIN, CAP_EFFECTIVE, &is_held);
+    cap_free(held);
+    return !geteuid() && is_held == CAP_SET;
+}

@@ -8,9 +8,11 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "runtime/id_maps.h"
 #include "runtime/job/draft.h"
 #include "runtime/job/user.h"
 #include "runtime/policy_config.h"
+#include "runtime/privileges.h"
 
 #define HOST_NAME "csbx"
 #define NOBODY 65534
@@ -43,17 +45,28 @@ static const char common_config[] = TEXT({
     "linux" : {"namespaces" : [ {"type" : "pid"}, {"type" : "mount"} ]}
 });
 
-/* Without rules the broker has no use for the host's network. An ordinary user becomes a namespace's root. */
+static struct oci_id_mappings copy_mappings(struct job_draft *draft, const struct buffer *rows)
+{
+    draft->failed |= rows->failed;
+    return (struct oci_id_mappings){draft_copy(draft, rows->data, rows->size),
+                                    rows->size / sizeof(struct oci_id_mapping)};
+}
+
+/*
+ * Without rules the broker has no use for the host's network. An ordinary user, and root without
+ * CAP_SYS_ADMIN, become the root of a user namespace.
+ */
 static void choose_namespaces(struct job_draft *draft, const struct policy *policy)
 {
     struct oci_config *config = draft->config;
     config->namespaces[OCI_NAMESPACE_NETWORK].given = !policy->network.layers[0].count;
-    if (!geteuid())
+    if (privileges_can_mount())
         return;
-    struct oci_id_mapping user = {.host_id = geteuid(), .size = 1}, group = {.host_id = getegid(), .size = 1};
+    AUTO_BUFFER struct buffer users = BUFFER_INIT(MIB), groups = BUFFER_INIT(MIB);
+    id_maps_available(&users, &groups);
     config->namespaces[OCI_NAMESPACE_USER].given = true;
-    config->uid_mappings = (struct oci_id_mappings){draft_copy(draft, &user, sizeof(user)), 1};
-    config->gid_mappings = (struct oci_id_mappings){draft_copy(draft, &group, sizeof(group)), 1};
+    config->uid_mappings = copy_mappings(draft, &users);
+    config->gid_mappings = copy_mappings(draft, &groups);
 }
 
 static void add_network_files(struct job_draft *draft)

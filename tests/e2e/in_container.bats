@@ -56,3 +56,18 @@ sees_only_its_own_processes() {
     run_script '/abi-tests signal timer proc'
     [[ $status == 0 && ${lines[-1]} == *" 0 failed, 0 skipped" ]] || fail "$(grep -v '^ok ' <<<"$output")" "$stderr"
 }
+
+@test "root without CAP_SYS_ADMIN runs a job, which can use other users' files" {
+    call_as root
+    # Docker's default set.
+    AS_CALLER=(setpriv --bounding-set "-all,+audit_write,+chown,+dac_override,+fowner,+fsetid,+kill,+mknod,\
++net_bind_service,+net_raw,+setfcap,+setgid,+setpcap,+setuid,+sys_chroot" --)
+    install -m 600 -o 1001 -g 1002 /dev/null theirs
+    run_do --rw . -- sh -c 'echo written >theirs; stat -c %u:%g theirs'
+    assert_output 1001:1002
+    assert_equal "$(<theirs)" written
+
+    AS_CALLER=(setpriv --bounding-set -all --)
+    run_do -- true
+    assert_do_refused CAP_SETUID "as an ordinary user"
+}
