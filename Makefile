@@ -38,7 +38,11 @@ DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.
 
 .PHONY: all bench clean compile conformance deb debian-builds demo fuzz install lint lint-c lint-python lint-shell soak \
 	syscall-docs test test-containment test-engines test-faults test-install test-vm uninstall
-all: $(BUILD)/csbx $(BUILD)/csbx-archive
+all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-apparmor
+
+# Beside csbx, whose error names it where AppArmor refuses user namespaces.
+$(BUILD)/csbx-apparmor: scripts/csbx-apparmor contrib/csbx.apparmor
+	@mkdir -p $(@D) && cp $^ $(@D)
 
 $(BUILD)/csbx: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(PIE) -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ $(LIBRARIES)
@@ -93,20 +97,26 @@ PODMAN_DROP_IN = $(DESTDIR)$(SYSCONFDIR)/containers/containers.conf.d/50-csbx.co
 MAN_PAGE = $(DESTDIR)$(PREFIX)/share/man/man1/csbx.1
 COMPLETION = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/csbx
 MANUAL = $(DESTDIR)$(PREFIX)/share/doc/csbx
+HELPERS = $(DESTDIR)$(PREFIX)/libexec/csbx
+# Whether to put the profile into this machine's AppArmor. A package does that when it is installed.
+APPARMOR = $(if $(DESTDIR)$(filter-out 0,$(shell id -u)),no,yes)
 
 install: all
 	install -D -m 755 $(BUILD)/csbx "$(DESTDIR)$(PREFIX)/bin/csbx"
-	install -D -m 755 $(BUILD)/csbx-archive "$(DESTDIR)$(PREFIX)/libexec/csbx/csbx-archive"
+	install -D -m 755 -t "$(HELPERS)" $(BUILD)/csbx-archive scripts/csbx-apparmor
+	install -m 644 contrib/csbx.apparmor "$(HELPERS)"
 	sed 's|/usr/local/|$(PREFIX)/|' contrib/containers.conf | install -D -m 644 /dev/stdin "$(PODMAN_DROP_IN)"
 	install -D -m 644 docs/csbx.1 "$(MAN_PAGE)"
 	install -D -m 644 contrib/csbx.bash "$(COMPLETION)"
 	install -D -m 644 -t "$(MANUAL)" LICENSE config.json.example $(wildcard *.md)
 	install -D -m 644 -t "$(MANUAL)/docs" docs/*.md docs/*.svg
 	install -D -m 644 -t "$(MANUAL)/contrib" $(filter-out %.bash,$(wildcard contrib/*))
+	$(if $(filter yes,$(APPARMOR)),"$(HELPERS)/csbx-apparmor" install "$(PREFIX)/bin/csbx")
 
 uninstall:
+	$(if $(filter yes,$(APPARMOR)),scripts/csbx-apparmor remove "$(PREFIX)/bin/csbx")
 	rm -f "$(DESTDIR)$(PREFIX)/bin/csbx" "$(PODMAN_DROP_IN)" "$(MAN_PAGE)" "$(COMPLETION)"
-	rm -rf "$(DESTDIR)$(PREFIX)/libexec/csbx" "$(MANUAL)"
+	rm -rf "$(HELPERS)" "$(MANUAL)"
 
 # The targets below install packages first and only then build, in a second make that uses every core.
 PARALLEL = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))

@@ -22,6 +22,7 @@
 #include "runtime/ranking.h"
 #include "runtime/same_file.h"
 #include "runtime/sysctls.h"
+#include "runtime/userns_remedy.h"
 
 #define FIELD "config.json: linux.namespaces"
 
@@ -56,10 +57,13 @@ pid_t fork_with(unsigned long flags)
 
 int error_user_namespace(struct error *error, int code)
 {
-    return error_system(
-        error, code,
-        "cannot create a user namespace (raise the sysctl user.max_user_namespaces, and check "
-        "kernel.unprivileged_userns_clone and kernel.apparmor_restrict_unprivileged_userns)");
+    return error_system(error, code, "cannot create a user namespace (%s)", userns_remedy(code));
+}
+
+/* For a step that needs the capabilities that a user namespace should have given. */
+static int error_no_capabilities(struct error *error, int code)
+{
+    return error_system(error, code, "cannot use a user namespace (%s)", userns_remedy(code));
 }
 
 static bool is_new(const struct oci_config *config, enum oci_namespace_type type)
@@ -161,7 +165,9 @@ static int become_namespace_root(struct error *error)
 {
     /* An unprivileged user is not allowed to drop groups. */
     if ((setgroups(0, NULL) && errno != EPERM) || setresgid(0, 0, 0) || setresuid(0, 0, 0))
-        return error_system(error, errno, "config.json: linux.uidMappings and gidMappings must map id 0");
+        return errno == EPERM ? error_no_capabilities(error, errno)
+                              : error_system(error, errno,
+                                             "config.json: linux.uidMappings and gidMappings must map id 0");
     return 0;
 }
 
@@ -178,9 +184,13 @@ static int create_others(struct oci_config *config, struct error *error)
     for (int type = 0; type < OCI_NAMESPACE_COUNT; type++)
         if (is_new(config, type) && type != OCI_NAMESPACE_USER && type != OCI_NAMESPACE_TIME)
             flags |= kinds[type].flag;
-    if (unshare(flags) || (flags & CLONE_NEWNET && raise_loopback()))
+    if (unshare(flags) || (flags & CLONE_NEWNET && raise_loopback())) {
+        if (errno == EPERM && config->namespaces[OCI_NAMESPACE_USER].given)
+            return error_no_capabilities(error, errno);
         return error_system(error, errno,
-                            "cannot create the container's namespaces (csbx needs CAP_SYS_ADMIN)");
+                            "cannot create the container's namespaces (csbx needs CAP_SYS_ADMIN, or a user "
+                            "namespace as in `csbx spec --rootless`)");
+    }
 
     const char *host = config->hostname, *domain = config->domainname;
     if (flags & CLONE_NEWUTS &&

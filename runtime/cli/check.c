@@ -6,6 +6,7 @@
 
 #include "runtime/cli/cli.h"
 #include "runtime/trials/trials.h"
+#include "runtime/userns_remedy.h"
 #include "sentry/platform/fast/sites_x86_64.h"
 
 static const char help[] =
@@ -51,14 +52,12 @@ static int trial_sandbox(const struct runtime_options *options, struct error *er
 static const struct trial {
     const char *name;
     trial_function *run;
-    const char *remedy;
-    const char *loss; /* how csbx gets by without it; NULL if it cannot */
-    bool sandboxed;   /* pointless once something indispensable is missing */
+    const char *remedy; /* NULL for that of userns_remedy() */
+    const char *loss;   /* how csbx gets by without it; NULL if it cannot */
+    bool sandboxed;     /* pointless once something indispensable is missing */
 } trials[] = {
     {"kernel", trial_mount_calls, .remedy = "use Linux 5.12 or later"},
-    {"user namespaces", trial_user_namespaces,
-     .remedy = "raise the sysctl user.max_user_namespaces; where they exist, set "
-               "kernel.unprivileged_userns_clone to 1 and kernel.apparmor_restrict_unprivileged_userns to 0"},
+    {"user namespaces", trial_user_namespaces, .remedy = NULL},
     {"ptrace", trial_ptrace,
      .remedy = "set the sysctl kernel.yama.ptrace_scope to 2 or less; in a container, allow ptrace"},
     {"seccomp filters", trial_seccomp_filters, .remedy = "use a kernel with CONFIG_SECCOMP_FILTER"},
@@ -77,10 +76,10 @@ static const struct trial {
      .loss = "csbx enforces ceilings itself, less exactly, and refuses limits on cpusets and I/O"},
     {"id ranges", trial_id_ranges,
      .remedy = "install newuidmap (package uidmap), and see --add-subuids and --add-subgids of usermod",
-     .loss = "a bundle can map only this user's own id"},
+     .loss = "a bundle can map only this user's own id", .sandboxed = true},
     {"nftables and packet sockets", trial_packet_link,
      .remedy = "use a kernel with CONFIG_PACKET, CONFIG_NF_TABLES_NETDEV and CONFIG_NETFILTER_INGRESS",
-     .loss = "containers reach the network by the relay link only"},
+     .loss = "containers reach the network by the relay link only", .sandboxed = true},
     {"archive helper", trial_archive_helper, .remedy = "install csbx again, with libarchive, nettle and zlib",
      .loss = "`csbx rootfs` and `csbx changes` do not work"},
     {"sandbox", trial_sandbox, .remedy = "see what `csbx --debug do -- true` says", .sandboxed = true},
@@ -142,7 +141,7 @@ int cli_check(const struct runtime_options *options, int argc, char **argv, stru
                           finding.text);
             if (trial->loss)
                 buffer_printf(&text, "         so: %s\n", trial->loss);
-            buffer_printf(&text, "         fix: %s\n", trial->remedy);
+            buffer_printf(&text, "         fix: %s\n", trial->remedy ?: userns_remedy(finding.code));
             usable &= !!trial->loss;
             limited = true;
         }

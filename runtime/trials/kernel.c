@@ -32,6 +32,8 @@ int trial_user_namespaces(const struct runtime_options *options, struct error *e
     /* AppArmor can grant the namespace and deny the capabilities in it. */
     if (unshare(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS))
         return error_system(error, errno, "cannot create other namespaces inside one");
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
+        return error_system(error, errno, "cannot mount inside one");
     return 0;
 }
 

@@ -31,8 +31,9 @@ start_daemon() {
 }
 
 # make_on_host TARGET [VARIABLE=VALUE...]: builds nothing, so that it is $CSBX that is installed.
+# The host shares the machine's kernel, whose AppArmor profiles must stay as they are.
 make_on_host() {
-    on_host make --silent -C "$REPOSITORY" --assume-old=all BUILD="$(dirname "$CSBX")" "$@"
+    on_host make --silent -C "$REPOSITORY" --assume-old=all BUILD="$(dirname "$CSBX")" APPARMOR=no "$@"
 }
 
 # For setup_file.

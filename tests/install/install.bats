@@ -10,6 +10,8 @@ setup() {
     LAYERED_FOLDERS="/etc /usr /var" start_host
     # Otherwise dpkg would change the machine itself.
     on_host ls -d /run/layers/-{etc,usr,var}
+    # Otherwise the package would load its AppArmor profile into the machine's kernel.
+    on_host sh -c '[ ! -d /sys/kernel/security/apparmor ] || mount -t tmpfs tmpfs /sys/kernel/security'
     import_image "$IMAGE"
     make_on_host uninstall
     assert_not_installed

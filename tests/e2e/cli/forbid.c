@@ -16,6 +16,8 @@ static const struct rule {
     {"user-namespaces", "unshare", EPERM, CLONE_NEWUSER},
     {"user-namespaces", "clone", EPERM, CLONE_NEWUSER},
     {"user-namespaces", "clone3", ENOSYS, 0},
+    {"capabilities", "unshare", EPERM, CLONE_NEWNS}, /* as Ubuntu's AppArmor does in a user namespace */
+    {"mounts", "mount", EACCES, 0},
     {"new-kernel", "open_tree", ENOSYS, 0},
     {"new-kernel", "openat2", ENOSYS, 0},
     {"new-kernel", "mount_setattr", ENOSYS, 0},
