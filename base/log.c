@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 static int destination = STDERR_FILENO;
 static bool debugging, has_own_file;
 static enum log_format line_format;
+static int64_t write_timeout = TIME_NEVER;
 
 void log_configure(int fd, bool debug)
 {
@@ -38,10 +40,22 @@ int log_fd(void)
     return destination;
 }
 
+void log_set_timeout(int64_t timeout)
+{
+    write_timeout = timeout;
+}
+
+static void emit(const char *text, size_t size)
+{
+    struct timespec limit = time_to_timespec(write_timeout);
+    if (write_timeout == TIME_NEVER || ppoll(&(struct pollfd){destination, POLLOUT, 0}, 1, &limit, NULL))
+        fd_write_all(destination, text, size);
+}
+
 void log_end_foreign_line(void)
 {
     if (destination >= 0 && !has_own_file && line_format == LOG_TEXT)
-        fd_write_all(destination, "\n", 1);
+        emit("\n", 1);
 }
 
 static void write_text(const char *level, const char *message)
@@ -50,7 +64,7 @@ static void write_text(const char *level, const char *message)
     bool plain = !strcmp(level, "error");
     int length =
         snprintf(line, sizeof(line), "csbx: %s%s%s\n", plain ? "" : level, plain ? "" : ": ", message);
-    fd_write_all(destination, line, (size_t)length);
+    emit(line, (size_t)length);
 }
 
 /* By hand, since the sentry logs too and has no JSON library. */
@@ -65,7 +79,7 @@ static void write_json(const char *level, const char *message)
     }
     struct timestamp now = timestamp_format(clock_read(CLOCK_REALTIME), false);
     length += (size_t)snprintf(line + length, sizeof(line) - length, "\",\"time\":\"%s\"}\n", now.text);
-    fd_write_all(destination, line, length);
+    emit(line, length);
 }
 
 static void write_line(const char *level, const char *format, va_list arguments)

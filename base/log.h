@@ -14,6 +14,8 @@ void log_set_format(enum log_format format);
 /* Changes only where messages go: with -1, nowhere. Returns where they went. */
 int log_redirect(int fd);
 int log_fd(void);
+/* From now on, a message is dropped if its destination has no room for it within `timeout`. */
+void log_set_timeout(int64_t timeout);
 /* Ends a line that a guest has left open. It does nothing to JSON, or to a log file. */
 void log_end_foreign_line(void);
 

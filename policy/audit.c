@@ -45,6 +45,23 @@ const char *audit_action_name(enum audit_action action)
     return names[action];
 }
 
+const char *audit_action_phrase(enum audit_action action)
+{
+    static const char *const phrases[AUDIT_ACTIONS] = {
+        [AUDIT_READ_WRITE] = "read and write",
+        [AUDIT_LOCATE] = "look for",
+        [AUDIT_SET_TIMES] = "set the times of",
+        [AUDIT_SET_XATTR] = "set an attribute of",
+        [AUDIT_CALL] = "system call",
+        [AUDIT_RESOLVE] = "look up",
+        [AUDIT_LISTEN] = "listen on",
+        [AUDIT_TCP] = "connect to",
+        [AUDIT_UDP] = "send UDP to",
+        [AUDIT_ICMP] = "ping",
+    };
+    return phrases[action] ?: audit_action_name(action);
+}
+
 const char *audit_rule_name(enum audit_rule rule)
 {
     static const char *const names[AUDIT_RULES] = {

@@ -8,6 +8,8 @@
 /* Longer strings are cut, and the record says so. */
 #define AUDIT_MOST_SUBJECT_BYTES (16 * KIB)
 #define AUDIT_MOST_DETAIL_BYTES (64 * KIB)
+/* Mounts beyond this are left out of the first record. */
+#define AUDIT_MAX_MOUNTS_BYTES (4 * KIB)
 
 /* The comments name the subject and the detail. */
 enum audit_event {
@@ -97,6 +99,8 @@ struct audit_record {
 
 const char *audit_event_name(enum audit_event event);
 const char *audit_action_name(enum audit_action action);
+/* The same for a person, to stand before the subject. */
+const char *audit_action_phrase(enum audit_action action);
 /* The option, without its dashes. */
 const char *audit_rule_name(enum audit_rule rule);
 /* What the subject of a refusal is called in JSON: "path" or "subject". */

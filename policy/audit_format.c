@@ -65,7 +65,7 @@ void audit_format_head(struct buffer *out, uint64_t sequence, int64_t time, cons
     audit_format_number(out, "pid", MAX(pid, 0));
 }
 
-static void add_list(struct buffer *out, const char *key, const char *bytes, size_t size, char separator)
+void audit_format_list(struct buffer *out, const char *key, const char *bytes, size_t size, char separator)
 {
     add_key(out, key);
     add(out, "[");
@@ -105,7 +105,7 @@ void audit_format(struct buffer *out, uint64_t sequence, const struct audit_reco
     switch (record->event) {
     case AUDIT_EXEC:
         audit_format_text(out, "path", record->subject);
-        add_list(out, "args", record->detail, record->detail_size, '\0');
+        audit_format_list(out, "args", record->detail, record->detail_size, '\0');
         add_result(out, record->error);
         break;
     case AUDIT_OPEN:
@@ -131,7 +131,7 @@ void audit_format(struct buffer *out, uint64_t sequence, const struct audit_reco
         break;
     case AUDIT_LOOKUP:
         audit_format_text(out, "name", record->subject);
-        add_list(out, "addresses", record->detail, record->detail ? strlen(record->detail) : 0, ' ');
+        audit_format_list(out, "addresses", record->detail, record->detail ? strlen(record->detail) : 0, ' ');
         add_result(out, record->error);
         break;
     case AUDIT_CONNECT:

@@ -11,3 +11,5 @@ void audit_format_head(struct buffer *out, uint64_t sequence, int64_t time, cons
 /* Each appends a comma and a member. */
 void audit_format_number(struct buffer *out, const char *key, uint64_t number);
 void audit_format_text(struct buffer *out, const char *key, const char *bytes);
+/* An array of the strings in `bytes`, which `separator` ends or divides. */
+void audit_format_list(struct buffer *out, const char *key, const char *bytes, size_t size, char separator);

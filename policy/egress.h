@@ -48,6 +48,7 @@ struct egress_range {
 
 /* The narrowest that holds the address. */
 struct egress_range egress_closed_range(const struct ip_address *address);
+bool egress_is_metadata(const struct ip_address *address);
 
 /* egress.c */
 

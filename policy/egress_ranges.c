@@ -85,3 +85,8 @@ struct egress_range egress_closed_range(const struct ip_address *address)
     }
     return narrowest;
 }
+
+bool egress_is_metadata(const struct ip_address *address)
+{
+    return !strcmp(egress_closed_range(address).what ?: "", METADATA);
+}

@@ -87,6 +87,12 @@ static void decode_rule(struct policy_setting setting, struct json member)
     }
 }
 
+static bool names_result(struct json member, enum policy_use use)
+{
+    const struct policy_rule *rule = policy_rule_find(json_key(member), use, &(struct error){0});
+    return rule && rule->set == policy_set_output;
+}
+
 static void check_version(struct json version)
 {
     uint64_t number;
@@ -104,8 +110,12 @@ int policy_parse(struct policy *policy, const char *text, size_t size, const cha
         return -error->code;
     struct json top = json_require(json_root(&document));
     check_version(json_member(top, "version"));
+    /* These come first, so that the report of a policy that is refused has a place to go. */
     json_for_each (member, top, JSON_OBJECT)
-        if (strcmp(json_key(member), "version") != 0)
+        if (names_result(member, use))
+            decode_rule((struct policy_setting){.policy = policy, .use = use, .folder = folder}, member);
+    json_for_each (member, top, JSON_OBJECT)
+        if (strcmp(json_key(member), "version") != 0 && !names_result(member, use))
             decode_rule((struct policy_setting){.policy = policy, .use = use, .folder = folder}, member);
     return json_result(&document);
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -15,13 +14,14 @@
 #include "base/fd.h"
 #include "base/loop.h"
 #include "base/memory.h"
+#include "runtime/drain.h"
 #include "runtime/raw_mode.h"
 #include "runtime/unix_socket.h"
 
 #define END_OF_FILE_KEY '\004'
 
 /*
- * One direction. Standard input and output are shared with other programs and so cannot be made non-blocking:
+ * One direction. Standard input is shared with other programs and so cannot be made non-blocking:
  * each read or write waits for the loop to say that it can go ahead, and is no larger than a pipe then takes.
  */
 struct copy {
@@ -66,7 +66,7 @@ int console_open(struct console *console, const struct oci_process *process, boo
     AUTO_CLOSE int slave = master < 0 || unlockpt(master) ? -1 : ioctl(master, TIOCGPTPEER, flags);
     if (slave < 0 || make_raw(slave) || ioctl(master, TIOCSWINSZ, &size))
         return error_system(error, errno, "process.terminal: cannot make a pty through /dev/ptmx");
-    *console = (struct console){.master = fd_take(&master), .slave = fd_take(&slave)};
+    *console = (struct console){.master = fd_take(&master), .slave = fd_take(&slave), .output = -1};
     return 0;
 }
 
@@ -205,33 +205,35 @@ int console_attach(struct console *console, struct error *error)
         return error_system(error, -err, "process.terminal: cannot put standard input in raw mode");
     relay->console = console;
     copy_start(relay, &relay->input, STDIN_FILENO, fd_take(&duplicate));
-    copy_start(relay, &relay->output, console->master, STDOUT_FILENO);
+    copy_start(relay, &relay->output, console->master, console->output);
     console->relay = relay;
     relay = NULL;
     return 0;
 }
 
-/* The sandbox has ended, so what the master holds now is all that there is. */
-static void drain(struct copy *output)
+/* What the master holds now is all that there is. A write that fails shows in the stream behind `output`. */
+void console_drain(struct console *console, int64_t *deadline)
 {
-    while (output->size || (copy_read(output) && output->size)) {
-        poll(&(struct pollfd){output->to.fd, POLLOUT, 0}, 1, -1);
-        if (!copy_write(output))
-            return;
+    if (console->relay) {
+        struct copy *output = &console->relay->output;
+        while (console->master >= 0 && (output->size || (copy_read(output) && output->size)) &&
+               !drain_write(console->output, output->bytes, output->size, deadline))
+            output->size = 0;
+        hang_up(console->relay);
     }
+    fd_close(&console->output);
 }
 
 void console_close(struct console *console)
 {
     struct console_relay *relay = console->relay;
     if (relay) {
-        if (console->master >= 0)
-            drain(&relay->output);
         hang_up(relay);
         raw_mode_leave(&relay->user);
         memory_free(relay);
     }
     fd_close(&console->master);
     fd_close(&console->slave);
+    fd_close(&console->output);
     console->relay = NULL;
 }

@@ -1,6 +1,6 @@
 /*
  * `process.terminal`, outside the sandbox: a host pty, whose slave goes to the sentry and whose master is
- * copied to and from standard input and output, or else handed to an engine. The sentry never holds the
+ * copied from standard input and to `output`, or else handed to an engine. The sentry never holds the
  * user's own terminal.
  */
 #pragma once
@@ -10,10 +10,11 @@
 struct console {
     int master;
     int slave;                   /* raw and non-blocking; fd_close() it once the sandbox has its copy */
+    int output;                  /* where an attached console's output goes; the console closes it */
     struct console_relay *relay; /* NULL until it is attached */
 };
 
-#define CONSOLE_INIT ((struct console){.master = -1, .slave = -1})
+#define CONSOLE_INIT ((struct console){.master = -1, .slave = -1, .output = -1})
 
 /* Makes the pty, with consoleSize or, `for_user`, the size of the user's terminal. Returns 0 or -errno. */
 int console_open(struct console *console, const struct oci_process *process, bool for_user,
@@ -32,5 +33,9 @@ int console_attach(struct console *console, struct error *error);
 /* Passes the size of the user's terminal on. Call on SIGWINCH. Harmless on CONSOLE_INIT. */
 void console_resize(struct console *console);
 
-/* Writes out what is left, restores the user's terminal and closes the pty. Harmless on CONSOLE_INIT. */
+/* Once the process has ended: writes what is left to `output`, and closes that. See drain.h for `deadline`.
+ */
+void console_drain(struct console *console, int64_t *deadline);
+
+/* Restores the user's terminal and closes the pty. Harmless on CONSOLE_INIT. */
 void console_close(struct console *console);

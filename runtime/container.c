@@ -4,18 +4,16 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/log.h"
 #include "runtime/broker/broker.h"
-#include "runtime/broker/outcome.h"
 #include "runtime/host.h"
 #include "runtime/mount_sources.h"
 #include "runtime/namespaces.h"
+#include "runtime/supervision.h"
 #include "runtime/unix_socket.h"
 #include "sentry/syscalls/restrictions.h"
 
@@ -106,7 +104,9 @@ static int open_streams(struct container *container, const struct runtime_option
                         struct error *error)
 {
     struct guest_io *io = &container->io;
-    if (guest_io_open(io, &container->config->process, request, error))
+    struct guest_io_request limited = *request;
+    limited.truncate = options->policy.ceilings.truncate_output;
+    if (guest_io_open(io, &container->config->process, &limited, error))
         return -error->code;
     setup->sentry.terminal = io->given.terminal;
     memcpy(setup->sentry.stdio, io->given.stdio, sizeof(io->given.stdio));
@@ -114,16 +114,18 @@ static int open_streams(struct container *container, const struct runtime_option
     setup->sentry.preserved_count = io->given.preserved_count;
     setup->relayed = request->detached ? &io->streams : NULL;
     /* With a console socket, standard error is not the container's, and its reader waits for its end. */
-    setup->log =
-        request->console_socket && !options->log_file ? -1 : streams_add(&io->streams, log_fd(), false);
+    setup->log = request->console_socket && !options->log_file
+                     ? -1
+                     : streams_add(&io->streams, log_fd(), STREAM_MESSAGES, "the log");
 
     AUTO_CLOSE int file = options->strace_file
                               ? open(options->strace_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)
                               : -1;
     if (options->strace_file && file < 0)
         return error_system(error, errno, "--strace: %s", options->strace_file);
-    setup->sentry.strace =
-        options->strace ? streams_add(&io->streams, file < 0 ? STDERR_FILENO : file, false) : -1;
+    setup->sentry.strace = options->strace ? streams_add(&io->streams, file < 0 ? STDERR_FILENO : file,
+                                                         STREAM_OTHER_OUTPUT, "the output of --strace")
+                                           : -1;
     return streams_result(&io->streams, error);
 }
 
@@ -138,6 +140,11 @@ static int fork_broker(struct container *container, struct broker_setup *setup, 
         return error_system(error, errno, "socketpair");
     container->control = ends[0];
     AUTO_CLOSE int creator = ends[1];
+    if (!setup->relayed && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return error_system(error, errno, "socketpair");
+    container->io.drain = setup->relayed ? -1 : ends[0];
+    AUTO_CLOSE int drain = setup->relayed ? -1 : ends[1];
+    setup->drain = drain;
     setup->creator = creator;
     setup->listener = listener;
     setup->hook_state = container_hook_state(container, CONTAINER_CREATING);
@@ -158,20 +165,21 @@ static int fork_broker(struct container *container, struct broker_setup *setup, 
     return container_save(container, error);
 }
 
-static int await_broker(const struct container *container, struct error *error)
+static int await_broker(const struct container *container, struct results *results, struct error *error)
 {
     int err = control_await(container->control, TIME_NEVER, NULL, error);
     if (err == -ESRCH)
         return error_set(error, ECHILD, "the broker ended while it was setting up the container");
+    results->broker_refused = err;
     return err;
 }
 
-static int run_runtime_hooks(const struct container *container, struct error *error)
+static int run_runtime_hooks(const struct container *container, struct results *results, struct error *error)
 {
     if (!broker_waits_for_hooks(container->config))
         return 0;
     struct hook_state state = container_hook_state(container, CONTAINER_CREATING);
-    int err = await_broker(container, error);
+    int err = await_broker(container, results, error);
     if (!err)
         err = hooks_run(&state, OCI_HOOK_PRESTART, error);
     if (!err)
@@ -214,6 +222,11 @@ static int build(struct container *container, const struct runtime_options *opti
     err = plan_cgroups(container, options, request->id, error);
     if (!err)
         err = claim(container, options, request, error);
+    if (err == -EEXIST && !container->claimed)
+        options->results->state = RESULTS_FOREIGN;
+    if (!err)
+        err = results_begin(options->results, container->config, options->sentry.overlay, error);
+    setup.report_copy = options->results->copy;
     if (!err)
         err = open_streams(container, options, &request->io, &setup, error);
     if (!err)
@@ -224,9 +237,9 @@ static int build(struct container *container, const struct runtime_options *opti
     else if (!err)
         err = streams_start_output(&container->io.streams, error);
     if (!err)
-        err = run_runtime_hooks(container, error);
+        err = run_runtime_hooks(container, options->results, error);
     if (!err)
-        err = await_broker(container, error);
+        err = await_broker(container, options->results, error);
     return err ? err : publish(container, request, error);
 }
 
@@ -245,60 +258,13 @@ int container_create(struct container *container, const struct runtime_options *
                      const struct container_request *request, struct error *error)
 {
     container->config = request->config;
+    results_note(options->results, &options->policy);
     int err = build(container, options, request, error);
-    if (err)
+    if (err) {
         discard(container);
-    return err;
-}
-
-struct supervision {
-    struct loop_watch signals;
-    struct container *container;
-    int status;
-};
-
-static void on_signal(struct loop_watch *watch, uint32_t events)
-{
-    struct supervision *supervision = container_of(watch, struct supervision, signals);
-    struct container *container = supervision->container;
-    struct signalfd_siginfo info;
-    if (read(watch->fd, &info, sizeof(info)) != sizeof(info))
-        return;
-    if (info.ssi_signo == SIGCHLD) {
-        if (waitpid(container->child, &supervision->status, WNOHANG) > 0)
-            container->child = 0;
-    } else if (info.ssi_signo == SIGWINCH && container->config->process.terminal) {
-        console_resize(&container->io.console);
-    } else if (info.ssi_pid != (uint32_t)getpid()) {
-        kill(container->child, (int)info.ssi_signo);
+        container->io.deadline = clock_now() + DRAIN_GRACE;
     }
-}
-
-/* Passes signals on until the container ends. Returns its exit status. */
-static int supervise(struct container *container, const struct runtime_options *options)
-{
-    sigset_t all;
-    sigfillset(&all);
-    struct supervision supervision = {
-        {signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC), on_signal}, container, 0};
-    int err = supervision.signals.fd < 0 ? -errno : loop_add(&supervision.signals, EPOLLIN);
-    while (!err && container->child > 0)
-        err = loop_turn();
-    loop_remove(&supervision.signals);
-    fd_close(&supervision.signals.fd);
-
-    if (!err && WIFEXITED(supervision.status))
-        return WEXITSTATUS(supervision.status);
-    struct error failure;
-    if (err)
-        error_system(&failure, -err, "cannot wait for the container");
-    else
-        error_set(&failure, ECHILD, "the broker was killed by signal %d, and the container with it",
-                  WTERMSIG(supervision.status));
-    log_error("%s", failure.text);
-    struct sentry_setup lost = {container->config, &options->policy, .options = options->sentry};
-    outcome_report_lost_broker(&lost, failure.text);
-    return EXIT_SANDBOX_FAILED;
+    return err;
 }
 
 int container_run(const struct runtime_options *options, const struct container_request *request,
@@ -312,8 +278,14 @@ int container_run(const struct runtime_options *options, const struct container_
         err = container_start(&container, error);
     if (!err && request->io.detached)
         return 0;
-    int status = err ? err : supervise(&container, options);
+    int status = err ? err : supervision_run(&container, options->sentry.init, error);
     if (err || !request->keep)
         discard(&container);
-    return status;
+    if (status < 0)
+        container.io.deadline = MIN(container.io.deadline, clock_now() + DRAIN_GRACE);
+    guest_io_close(&container.io);
+    options->results->deadline = container.io.deadline;
+    if (container.io.deadline != TIME_NEVER)
+        log_set_timeout(DRAIN_MESSAGE_GRACE);
+    return status < 0 ? status : results_finish(options->results, status, NULL);
 }

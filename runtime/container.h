@@ -10,6 +10,7 @@
 #include "runtime/guest_io.h"
 #include "runtime/hooks.h"
 #include "runtime/platform_choice.h"
+#include "runtime/results.h"
 #include "runtime/state.h"
 
 enum cgroup_manager {
@@ -28,6 +29,8 @@ struct runtime_options {
     const char *log_file; /* NULL for standard error */
     bool strace;
     const char *strace_file; /* NULL for standard error */
+    struct results
+        *results; /* whoever gets a failure from container_create() or container_run() finishes it */
 };
 
 struct container {
@@ -69,7 +72,7 @@ int container_create(struct container *container, const struct runtime_options *
 
 /*
  * Creates and starts. Unless it is detached, then passes signals on, waits and deletes. Returns the exit
- * status, or -errno if the workload never started.
+ * status, or -errno if the workload never started or the broker was lost.
  */
 int container_run(const struct runtime_options *options, const struct container_request *request,
                   struct error *error);

@@ -95,8 +95,11 @@ static int run_detached(int connection, int parent, struct guest_io *io)
         return EXIT_SANDBOX_FAILED;
     fd_close(&parent);
     int status = stand_in(connection, io, io->console.slave >= 0, &error);
+    struct drain_result output = {0};
+    if (io->streams.relay)
+        output = drain_ask(&io->streams.lifeline, TIME_NEVER, STREAMS_GRACE);
     streams_finish_relay(&io->streams, STREAMS_GRACE);
-    return status < 0 ? EXIT_SANDBOX_FAILED : status;
+    return status < 0 ? EXIT_SANDBOX_FAILED : drain_exit_status(&output, status);
 }
 
 static int fork_agent(int connection, struct guest_io *io, const char *pid_file, struct error *error)
@@ -140,5 +143,8 @@ int exec_agent_run(int connection, const struct oci_process *process, const stru
     int status = err ? err : stand_in(connection, &io, process->terminal, error);
     /* After a failure the guest must end, or its output never would. */
     shutdown(connection, SHUT_RDWR);
-    return status;
+    struct drain_result output = guest_io_drain(&io);
+    if (output.error.code)
+        log_error("%s", output.error.text);
+    return drain_exit_status(&output, status);
 }

@@ -1,6 +1,7 @@
 /* Exit statuses that are not a workload's own. */
 #pragma once
 
+#include <signal.h>
 #include <sys/wait.h>
 
 /* The sandbox itself has died, which ends the workload too. */
@@ -12,4 +13,10 @@
 static inline int exit_status_of(int wait_status)
 {
     return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : EXIT_SIGNAL_BASE + WTERMSIG(wait_status);
+}
+
+/* For a process whose output was lost. Callers take SIGPIPE to mean only that a reader had enough. */
+static inline int exit_status_after_loss(int status)
+{
+    return !status || status == EXIT_SIGNAL_BASE + SIGPIPE ? EXIT_SANDBOX_FAILED : status;
 }

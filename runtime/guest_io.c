@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,7 +26,19 @@ static int preserve(struct guest_io *io, size_t index, struct error *error)
                          "--preserve-fds: descriptor %d is a file, which can be passed for reading or for "
                          "writing but not for both; use a bind mount",
                          fd);
-    io->preserved[index] = streams_add(&io->streams, fd, (flags & O_ACCMODE) == O_RDONLY);
+    char name[32];
+    snprintf(name, sizeof(name), "descriptor %d", fd);
+    io->preserved[index] = streams_add(
+        &io->streams, fd, (flags & O_ACCMODE) == O_RDONLY ? STREAM_INPUT : STREAM_OTHER_OUTPUT, name);
+    return 0;
+}
+
+/* The console's output takes the way of any other, so that base/loop never waits for the user's terminal. */
+static int connect_console(struct guest_io *io, struct error *error)
+{
+    int pipe = streams_add(&io->streams, STDOUT_FILENO, STREAM_CONSOLE, "standard output");
+    if (pipe >= 0 && (io->console.output = fcntl(pipe, F_DUPFD_CLOEXEC, 0)) < 0)
+        return error_system(error, errno, "process.terminal: cannot attach");
     return 0;
 }
 
@@ -40,6 +53,7 @@ int guest_io_open(struct guest_io *io, const struct oci_process *process,
         return error_set(error, EINVAL, "cannot use console socket if csbx will not detach or allocate tty");
 
     io->streams.detached = request->detached;
+    io->streams.truncate = request->truncate;
     int err = 0;
     for (size_t i = 0; !err && i < request->preserved_count; i++)
         err = preserve(io, i, error);
@@ -51,9 +65,12 @@ int guest_io_open(struct guest_io *io, const struct oci_process *process,
         return err;
     io->given =
         (struct guest_streams){io->console.slave, {-1, -1, -1}, io->preserved, request->preserved_count};
-    for (int fd = 0; !process->terminal && fd < FIRST_PRESERVED; fd++)
-        io->given.stdio[fd] = streams_add(&io->streams, fd, fd == STDIN_FILENO);
-    return streams_result(&io->streams, error);
+    if (!process->terminal)
+        streams_add_standard(&io->streams, (int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
+                             io->given.stdio);
+    else if (!request->detached)
+        err = connect_console(io, error);
+    return err ?: streams_result(&io->streams, error);
 }
 
 int guest_io_attach(struct guest_io *io, struct error *error)
@@ -67,8 +84,18 @@ int guest_io_attach(struct guest_io *io, struct error *error)
     return streams_start(&io->streams, error);
 }
 
+struct drain_result guest_io_drain(struct guest_io *io)
+{
+    console_drain(&io->console, &io->deadline);
+    struct drain_result result = streams_drain(&io->streams, &io->deadline);
+    /* Only now, or the terminal would process the last of the output a second time. */
+    console_close(&io->console);
+    return result;
+}
+
 void guest_io_close(struct guest_io *io)
 {
-    console_close(&io->console);
-    streams_finish(&io->streams);
+    fd_close(&io->drain);
+    guest_io_drain(io);
+    streams_finish(&io->streams, &io->deadline);
 }

@@ -128,8 +128,7 @@ static int run_in_sandbox(const struct hook_run *run, struct error *error)
         return error_system(error, errno, "cannot make its streams");
     struct streams streams = {0};
     struct guest_streams given = {.terminal = -1};
-    for (int fd = 0; fd < 3; fd++)
-        given.stdio[fd] = streams_add(&streams, fd ? run->output : run->input, !fd);
+    streams_add_standard(&streams, (int[]){run->input, run->output, run->output}, given.stdio);
     int status = 0, err = streams_result(&streams, error);
     if (!err)
         err = control_exec(run->connection, &process, &given, error);

@@ -86,11 +86,9 @@ static int clear_place(const struct result_file *file, const char *path, struct 
 int result_file_prepare(struct result_file *file, const char *option, const char *path,
                         const struct oci_config *config, bool overlay, struct error *error)
 {
-    mode_t mask = umask(0);
-    umask(mask);
-    *file = (struct result_file){.folder = -1, .mode = 0644 & ~mask};
+    *file = RESULT_FILE_INIT;
     int err = open_folder(file, path, error);
-    const char *holder = err ? NULL : find_writable_holder(file, config, overlay);
+    const char *holder = err || !config ? NULL : find_writable_holder(file, config, overlay);
     if (holder)
         err = error_set(error, EPERM, "%s is inside %s, which the job can write; name a file outside it",
                         path, holder);
@@ -109,7 +107,7 @@ int result_file_begin(struct result_file *file)
         return -errno;
     snprintf(file->draft, sizeof(file->draft), ".csbx-%016" PRIx64, tag);
     return (int)errno_result(
-        openat(file->folder, file->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->mode));
+        openat(file->folder, file->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 }
 
 int result_file_end(struct result_file *file, int err)
@@ -119,4 +117,10 @@ int result_file_end(struct result_file *file, int err)
     if (err)
         unlinkat(file->folder, file->draft, 0);
     return err;
+}
+
+int result_file_write(struct result_file *file, const struct buffer *text)
+{
+    AUTO_CLOSE int fd = text->failed ? -ENOMEM : result_file_begin(file);
+    return fd < 0 ? fd : result_file_end(file, fd_write_all(fd, text->data, text->size));
 }

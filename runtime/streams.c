@@ -2,8 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <pthread.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -18,25 +17,41 @@
 
 #define NULL_DEVICE makedev(1, 3)
 
-struct stream_copy {
-    int outer;     /* our own duplicate of what was given, or -1 if nothing is copied */
-    int near, far; /* the pipe's two ends; the sandbox gets the far one */
-    bool inward;
-    bool running;
-    pthread_t thread;
-};
-
 #define for_each_copy(copy, streams) \
     for (struct stream_copy *copy = (struct stream_copy *)(void *)(streams)->copies.data; \
          copy && (char *)copy < (streams)->copies.data + (streams)->copies.size; copy++)
 
-/* Output for one place shares one pipe, or standard output and standard error would lose their order. */
-static const struct stream_copy *find_output(const struct streams *streams, const struct stat *wanted)
+static bool is_job_stream(const struct stream_copy *copy)
 {
+    return copy->kind != STREAM_MESSAGES;
+}
+
+/*
+ * Output for one place shares one pipe, or standard output and standard error would lose their order.
+ * Messages stay apart, so that the job's output can end while csbx still has something to say.
+ */
+static const struct stream_copy *find_shared(const struct streams *streams, const struct stream_copy *new,
+                                             const struct stat *wanted)
+{
+    if (new->kind == STREAM_INPUT || !is_job_stream(new))
+        return NULL;
     struct stat status;
-    for_each_copy(copy, streams) if (!copy->inward && !fstat(copy->outer, &status) &&
-                                     same_file(&status, wanted)) return copy;
+    for_each_copy(copy, streams)
+    {
+        if (copy->kind != STREAM_INPUT && is_job_stream(copy) &&
+            copy->truncation.limit >= new->truncation.limit && !fstat(copy->outer, &status) &&
+            same_file(&status, wanted))
+            return copy;
+    }
     return NULL;
+}
+
+/* An attached caller's pipe gets the messages from a thread, so that the broker never waits for its reader.
+ */
+static bool can_pass_as_is(const struct streams *streams, const struct stream_copy *copy, mode_t mode)
+{
+    return (S_ISFIFO(mode) || S_ISSOCK(mode)) && !copy->truncation.limit && copy->kind != STREAM_CONSOLE &&
+           (is_job_stream(copy) || streams->detached);
 }
 
 static int open_copy(const struct streams *streams, int fd, struct stream_copy *copy)
@@ -44,34 +59,44 @@ static int open_copy(const struct streams *streams, int fd, struct stream_copy *
     struct stat status;
     if (fstat(fd, &status))
         return -errno;
-    const struct stream_copy *shared = copy->inward ? NULL : find_output(streams, &status);
-    if (shared || S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))
+    const struct stream_copy *shared = find_shared(streams, copy, &status);
+    if (shared || can_pass_as_is(streams, copy, status.st_mode))
         return (copy->far = fcntl(shared ? shared->far : fd, F_DUPFD_CLOEXEC, 0)) < 0 ? -errno : 0;
 
+    bool is_input = copy->kind == STREAM_INPUT;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         return -errno;
-    copy->near = ends[copy->inward];
-    copy->far = ends[!copy->inward];
-    if (copy->inward && S_ISCHR(status.st_mode) && status.st_rdev == NULL_DEVICE)
+    copy->near = ends[is_input];
+    copy->far = ends[!is_input];
+    if (is_input && S_ISCHR(status.st_mode) && status.st_rdev == NULL_DEVICE)
         fd_close(&copy->near);
-    /* Copying reads ahead, and would take what the user types at the shell. The pipe stays open and silent.
-     */
-    if (copy->near < 0 || (copy->inward && streams->detached && tcgetpgrp(fd) >= 0))
+    /* What the user types is for the shell, so the pipe stays open and silent. */
+    if (copy->near < 0 || (is_input && streams->detached && tcgetpgrp(fd) >= 0))
         return 0;
-    return (copy->outer = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0 ? -errno : 0;
+    return stream_copy_connect(copy, fd, status.st_mode);
 }
 
-int streams_add(struct streams *streams, int fd, bool inward)
+int streams_add(struct streams *streams, int fd, enum stream_kind kind, const char *name)
 {
     streams->copies.limit = MIB;
     struct stream_copy *copy = buffer_extend(&streams->copies, sizeof(*copy));
-    if (copy)
-        *copy = (struct stream_copy){.outer = -1, .near = -1, .far = -1, .inward = inward};
+    if (copy) {
+        *copy = STREAM_COPY_INIT(kind);
+        copy->truncation.limit = kind == STREAM_OUTPUT || kind == STREAM_CONSOLE ? streams->truncate : 0;
+        snprintf(copy->name, sizeof(copy->name), "%s", name);
+    }
     int err = copy ? open_copy(streams, fd, copy) : -ENOMEM;
     if (!streams->error)
         streams->error = -err;
     return err ? -1 : copy->far;
+}
+
+void streams_add_standard(struct streams *streams, const int given[3], int out[3])
+{
+    static const char *const names[] = {"standard input", "standard output", "standard error"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        out[i] = streams_add(streams, given[i], i == STDIN_FILENO ? STREAM_INPUT : STREAM_OUTPUT, names[i]);
 }
 
 int streams_result(const struct streams *streams, struct error *error)
@@ -79,44 +104,14 @@ int streams_result(const struct streams *streams, struct error *error)
     return streams->error ? error_system(error, streams->error, "cannot pass on the standard streams") : 0;
 }
 
-/* Whoever shares a terminal with us may have made it non-blocking. */
-static bool should_retry(int fd, short event)
-{
-    return errno == EINTR || (errno == EAGAIN && poll(&(struct pollfd){fd, event, 0}, 1, -1) >= 0);
-}
-
-/* Closing the pipe passes the end on: EOF to a reader in the sandbox, or EPIPE to a writer. */
-static void *copy_stream(void *argument)
-{
-    struct stream_copy *copy = argument;
-    int from = copy->inward ? copy->outer : copy->near, to = copy->inward ? copy->near : copy->outer;
-    char chunk[64 * KIB];
-    for (ssize_t size = 0, done = 0, moved = 1; moved;) {
-        bool writes = done < size;
-        moved = writes ? write(to, chunk + done, (size_t)(size - done)) : read(from, chunk, sizeof(chunk));
-        if (moved < 0 && !should_retry(writes ? to : from, writes ? POLLOUT : POLLIN))
-            break;
-        if (moved > 0) {
-            size = writes ? size : moved;
-            done = writes ? done + moved : 0;
-        }
-    }
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-    fd_close(&copy->near);
-    return NULL;
-}
-
 static int start_copies(struct streams *streams, bool with_input, struct error *error)
 {
     for_each_copy(copy, streams)
     {
         fd_close(&copy->far);
-        if (copy->outer < 0 || copy->running || (copy->inward && !with_input))
-            continue;
-        int err = pthread_create(&copy->thread, NULL, copy_stream, copy);
+        int err = copy->kind != STREAM_INPUT || with_input ? stream_copy_start(copy) : 0;
         if (err)
-            return error_system(error, err, "cannot start to copy the standard streams");
-        copy->running = true;
+            return error_system(error, -err, "cannot start to copy the standard streams");
     }
     return 0;
 }
@@ -133,31 +128,49 @@ int streams_start_output(struct streams *streams, struct error *error)
 
 void streams_close(struct streams *streams)
 {
-    for_each_copy(copy, streams)
-    {
-        fd_close(&copy->far);
-        fd_close(&copy->near);
-        fd_close(&copy->outer);
-    }
+    for_each_copy(copy, streams) stream_copy_close(copy);
     buffer_free(&streams->copies);
 }
 
-void streams_finish(struct streams *streams)
+static void explain(const struct stream_copy *copy, struct error *error)
 {
-    for_each_copy(copy, streams) fd_close(&copy->far);
+    if (copy->kind == STREAM_INPUT)
+        error_system(error, copy->error, "cannot read %s", copy->name);
+    else if (copy->error == ETIMEDOUT)
+        error_set(error, ETIMEDOUT, "the rest of %s was not read in time, and is lost", copy->name);
+    else
+        error_system(error, copy->error, "cannot write %s", copy->name);
+}
+
+struct drain_result streams_drain(struct streams *streams, int64_t *deadline)
+{
+    struct drain_result result = {0};
     for_each_copy(copy, streams)
     {
-        if (copy->running && copy->inward)
-            pthread_cancel(copy->thread);
-        if (copy->running)
-            pthread_join(copy->thread, NULL);
-        else if (!copy->inward && copy->outer >= 0)
-            copy_stream(copy);
+        fd_close(&copy->far);
+        if (copy->kind == STREAM_INPUT)
+            stream_copy_stop_input(copy);
     }
+    for_each_copy(copy, streams)
+    {
+        if (copy->kind != STREAM_INPUT && is_job_stream(copy))
+            stream_copy_drain(copy, deadline);
+        result.omitted += is_job_stream(copy) ? copy->omitted : 0;
+        if (is_job_stream(copy) && copy->error && !result.error.code)
+            explain(copy, &result.error);
+    }
+    return result;
+}
+
+void streams_finish(struct streams *streams, int64_t *deadline)
+{
+    streams_drain(streams, deadline);
+    int64_t last = time_add(MAX(*deadline, clock_now()), DRAIN_MESSAGE_GRACE);
+    for_each_copy(copy, streams) if (!is_job_stream(copy)) stream_copy_drain(copy, &last);
     streams_close(streams);
 }
 
-/* Says on `lifeline` whether it has started, copies until that closes, and closes it by exiting. */
+/* Says on `lifeline` whether it has started, copies until asked to drain, and closes it by exiting. */
 static int run_relay(struct streams *streams, int lifeline)
 {
     AUTO_BUFFER struct buffer keep = BUFFER_INIT(MIB);
@@ -165,7 +178,7 @@ static int run_relay(struct streams *streams, int lifeline)
     for_each_copy(copy, streams)
     {
         fd_close(&copy->far);
-        buffer_append(&keep, (int[]){copy->outer, copy->near}, 2 * sizeof(int));
+        buffer_append(&keep, (int[]){copy->outer, copy->near, copy->unread}, 3 * sizeof(int));
     }
     struct error error = {0};
     if (keep.failed || fd_close_others((int *)(void *)keep.data, keep.size / sizeof(int)) || chdir("/"))
@@ -179,8 +192,12 @@ static int run_relay(struct streams *streams, int lifeline)
         streams_start(streams, &error);
     if (fd_send(lifeline, &error, sizeof(error), -1) || error.code)
         return 1;
-    waiting_for_input(lifeline, TIME_NEVER);
-    streams_finish(streams);
+    int64_t deadline = TIME_NEVER;
+    if (drain_await_request(lifeline, &deadline)) {
+        struct drain_result result = streams_drain(streams, &deadline);
+        drain_answer(lifeline, &result);
+    }
+    streams_finish(streams, &deadline);
     return 0;
 }
 
@@ -208,12 +225,12 @@ int streams_fork_relay(struct streams *streams, struct error *error)
     return failure.code ? error_set(error, failure.code, "%s", failure.text) : 0;
 }
 
-void streams_finish_relay(struct streams *streams, int64_t patience)
+void streams_finish_relay(struct streams *streams, int64_t timeout)
 {
-    if (!streams->relay)
+    if (!streams->relay || streams->lifeline < 0)
         return;
     shutdown(streams->lifeline, SHUT_WR);
-    if (waiting_for_input(streams->lifeline, patience))
+    if (waiting_for_input(streams->lifeline, timeout))
         waitpid(streams->relay, NULL, 0);
     fd_close(&streams->lifeline);
     streams->relay = 0;

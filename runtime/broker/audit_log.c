@@ -59,12 +59,12 @@ void audit_log_flush(struct audit_log *log)
     buffer_truncate(&log->pending, 0);
 }
 
-int audit_log_begin(struct audit_log *log, int fd, uint64_t most_bytes)
+int audit_log_begin(struct audit_log *log, int fd, uint64_t most_bytes, const char *members)
 {
     *log = (struct audit_log){fd, BUFFER_INIT(MIB), .most_bytes = most_bytes};
     audit_format_head(&log->pending, log->sequence++, clock_read(CLOCK_REALTIME), "start", 0);
     audit_format_text(&log->pending, "csbx", CSBX_VERSION);
-    buffer_append(&log->pending, "}\n", 2);
+    buffer_printf(&log->pending, "%s}\n", members);
     audit_log_flush(log);
     return log->pending.failed ? -ENOMEM : -log->trouble;
 }

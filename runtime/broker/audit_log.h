@@ -17,8 +17,8 @@ struct audit_log {
     int trouble; /* EFBIG at the bound, or the errno of the first write that failed: the job has to end */
 };
 
-/* Takes over `fd`, an empty file, and writes the first record. Returns 0 or -errno. */
-int audit_log_begin(struct audit_log *log, int fd, uint64_t most_bytes);
+/* Takes over `fd`, an empty file, and writes the first record, with `members` in it. Returns 0 or -errno. */
+int audit_log_begin(struct audit_log *log, int fd, uint64_t most_bytes, const char *members);
 void audit_log_add(struct audit_log *log, const struct audit_record *record);
 void audit_log_flush(struct audit_log *log);
 /* Writes the last record, with `members` (each after a comma) in it, and closes the file. */

@@ -22,6 +22,7 @@
 #include "runtime/broker/control.h"
 #include "runtime/broker/journal.h"
 #include "runtime/broker/outcome.h"
+#include "runtime/broker/output_end.h"
 #include "runtime/broker/procfs_relay.h"
 #include "runtime/broker/sandbox.h"
 #include "runtime/broker/watchdog.h"
@@ -34,6 +35,7 @@ static struct {
     struct buffer kept;
     struct loop_watch signals;
     int network_channel;
+    int *copier; /* the socket to whoever copies the streams */
     bool is_job; /* of `do`, which stands for a shell's job: a terminal's signals reach all its processes */
 } broker = {.kept.limit = MIB};
 
@@ -52,7 +54,7 @@ static int prepare_early_modules(struct broker_setup *setup, struct error *error
     setup->sentry.network = ends[1];
     keep(&broker.network_channel, 1);
 
-    int err = outcome_prepare(&setup->sentry, sandbox_kill, &broker.kept, error);
+    int err = outcome_prepare(&setup->sentry, sandbox_kill, setup->report_copy, &broker.kept, error);
     if (!err)
         err = journal_prepare(&setup->sentry, &setup->sentry.audit, &broker.kept, error);
     if (!err)
@@ -108,6 +110,7 @@ static int finish_modules(const struct error *failure)
     watchdog_stop();
     if (failure)
         return outcome_finish(failure->status ? failure->status : EXIT_SANDBOX_FAILED, 0, failure->text);
+    output_end_await(broker.copier);
     if (sandbox_failure())
         log_error("%s", sandbox_failure());
     if (changes_file_finish() && !sandbox_exit_status())
@@ -141,8 +144,8 @@ static int become_broker(struct broker_setup *setup, struct error *error)
     if (setup->relayed && streams_fork_relay(setup->relayed, error))
         return -error->code;
 
-    int lifeline = setup->relayed && setup->relayed->relay ? setup->relayed->lifeline : -1;
-    keep((int[]){setup->creator, setup->listener, setup->log, lifeline}, 4);
+    broker.copier = setup->relayed && setup->relayed->relay ? &setup->relayed->lifeline : &setup->drain;
+    keep((int[]){setup->creator, setup->listener, setup->log, *broker.copier, setup->report_copy}, 5);
     size_t lasting = broker.kept.size;
     keep((int[]){sentry->terminal, sentry->strace, setup->cgroups->oom_signal ?: -1}, 3);
     keep(sentry->stdio, ARRAY_SIZE(sentry->stdio));
@@ -184,7 +187,8 @@ static int seal_cgroups(const struct cgroups *cgroups, struct error *error)
 
 static int create_sandbox(struct broker_setup *setup, struct error *error)
 {
-    int err = watchdog_prepare(setup->sentry.policy->ceilings.timeout, error);
+    const struct policy_ceilings *ceilings = &setup->sentry.policy->ceilings;
+    int err = watchdog_prepare(ceilings->timeout ? ceilings->timeout + ceilings->kill_after : 0, error);
     if (!err)
         err = sandbox_create(&setup->sentry, error);
     if (watchdog_has_fired())
@@ -268,6 +272,7 @@ int broker_run(struct broker_setup *setup)
 {
     struct error error = {0};
     log_redirect(setup->log);
+    log_set_timeout(DRAIN_MESSAGE_GRACE);
     if (create(setup, &error) || start_serving(setup, &error)) {
         outcome_explain(&error);
         /* The creator kills the broker as soon as it knows. */
@@ -283,6 +288,6 @@ int broker_run(struct broker_setup *setup)
     /* The broker's exit would kill the relay, whose log has not ended while the broker holds it. */
     fd_close(&setup->log);
     if (setup->relayed && !err)
-        streams_finish_relay(setup->relayed, TIME_NEVER);
+        streams_finish_relay(setup->relayed, DRAIN_GRACE);
     return status;
 }

@@ -19,7 +19,8 @@ static struct {
     struct policy_ceilings of;
     struct allotment limits;
     struct cgroup_meters meters;
-    struct timer deadline, cpu_check;
+    struct deadline deadline;
+    struct timer cpu_check;
     struct loop_watch oom;
     bool started, ran_out;
     long processors;
@@ -57,10 +58,11 @@ static void on_excess(pid_t largest)
         journal_limit(0, AUDIT_MEMORY, "memory ran out");
 }
 
-static void on_deadline(struct timer *timer)
+static void on_deadline(struct deadline *deadline, int signal)
 {
-    outcome_stop(AUDIT_TIMEOUT, "it ran for %s",
-                 quantity_format(QUANTITY_DURATION, ceilings.of.timeout).text);
+    sandbox_signal_all(signal);
+    outcome_note_stop(AUDIT_TIMEOUT, "it ran for %s",
+                      quantity_format(QUANTITY_DURATION, deadline->timeout).text);
 }
 
 static uint64_t cpu_time(void)
@@ -108,7 +110,7 @@ int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, 
         .memory = meters->oom_counter < 0,
         .cpu_quota = !meters->limits_cpu,
         .cpu_time = meters->cpu < 0 && ceilings.of.cpu_time,
-        .peak = meters->peak_memory < 0 && setup->policy->report,
+        .peak = meters->peak_memory < 0 && (setup->policy->report || setup->policy->report_fd),
         .updatable = updatable,
         .excess = on_excess,
     };
@@ -119,16 +121,21 @@ int ceilings_start(struct error *error)
 {
     ceilings.started = true;
     ceilings.oom.ready = on_oom;
-    ceilings.deadline.expire = on_deadline;
     ceilings.cpu_check.expire = check_cpu_time;
-    if (ceilings.of.timeout)
-        loop_arm(&ceilings.deadline, time_add(clock_now(), (int64_t)ceilings.of.timeout));
+    ceilings.deadline =
+        (struct deadline){ceilings.of.timeout, ceilings.of.kill_after, .expired = on_deadline};
+    deadline_start(&ceilings.deadline);
     ceilings.cpu_time_at_start = cpu_time();
     if (ceilings.of.cpu_time)
         check_cpu_time(&ceilings.cpu_check);
     warden_review();
     int err = cgroup_meters_watch_oom(&ceilings.meters, &ceilings.oom);
     return err ? error_system(error, -err, "cannot watch the cgroup") : 0;
+}
+
+const struct deadline *ceilings_deadline(void)
+{
+    return &ceilings.deadline;
 }
 
 void ceilings_update(const struct allotment *change)
@@ -142,9 +149,9 @@ void ceilings_update(const struct allotment *change)
 void ceilings_finish(void)
 {
     if (ceilings.limits.memory != ceilings.of.memory)
-        outcome_set_source(AUDIT_MEMORY, OCI_MEMORY_LIMIT);
+        outcome_set_source(AUDIT_MEMORY, OCI_MEMORY_LIMIT, ceilings.limits.memory);
     if (ceilings.limits.tasks != ceilings.of.pids)
-        outcome_set_source(AUDIT_PIDS, OCI_PIDS_LIMIT);
+        outcome_set_source(AUDIT_PIDS, OCI_PIDS_LIMIT, ceilings.limits.tasks);
     if (!ceilings.started)
         return;
     on_oom(&ceilings.oom, 0);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "runtime/broker/deadline.h"
 #include "runtime/cgroups/cgroups.h"
 #include "sentry/sentry.h"
 
@@ -16,6 +17,8 @@ int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, 
 
 /* Call at the workload's start, from which both times count. Returns 0 or -errno. */
 int ceilings_start(struct error *error);
+
+const struct deadline *ceilings_deadline(void);
 
 /* Follows an update, and tells the sentry of it. */
 void ceilings_update(const struct allotment *change);

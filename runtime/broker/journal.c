@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/loop.h"
+#include "policy/audit_format.h"
 #include "policy/quantity.h"
 #include "runtime/broker/audit_log.h"
 #include "runtime/broker/outcome.h"
@@ -98,6 +99,16 @@ static void on_doorbell(struct loop_watch *watch, uint32_t events)
     look_again_soon();
 }
 
+/* `csbx audit` learns from these which files are the project's. */
+static void format_mounts(struct buffer *members, const struct policy *policy)
+{
+    AUTO_BUFFER struct buffer list = BUFFER_INIT(AUDIT_MAX_MOUNTS_BYTES);
+    for (size_t i = 0; i < policy->mount_count; i++)
+        buffer_append(&list, policy->mounts[i].destination, strlen(policy->mounts[i].destination) + 1);
+    if (list.size)
+        audit_format_list(members, "mounts", list.data, list.size, '\0');
+}
+
 static int create_log(const struct sentry_setup *setup, struct audit_channel *channel, struct error *error)
 {
     const char *path = setup->policy->audit;
@@ -110,7 +121,9 @@ static int create_log(const struct sentry_setup *setup, struct audit_channel *ch
     if (fd < 0)
         return error_system(error, -fd, "--audit: %s", path);
     struct stat status = {0};
-    err = audit_log_begin(&journal.log, fd, AUDIT_LOG_MOST_BYTES);
+    AUTO_BUFFER struct buffer members = BUFFER_INIT(MIB);
+    format_mounts(&members, setup->policy);
+    err = audit_log_begin(&journal.log, fd, AUDIT_LOG_MOST_BYTES, buffer_text(&members));
     if (!err)
         err = (int)errno_result(fstat(fd, &status));
     err = result_file_end(&file, err);
@@ -125,9 +138,9 @@ static int create_log(const struct sentry_setup *setup, struct audit_channel *ch
 static bool needs_ring(const struct policy *policy)
 {
     const struct policy_ceilings *ceilings = &policy->ceilings;
-    return policy->audit || policy->report || policy->denied_paths.count || policy->denied_syscalls.count ||
-           policy->programs.layer_count || policy->network.layer_count || ceilings->memory ||
-           ceilings->pids || ceilings->disk || ceilings->output;
+    return policy->audit || policy->report || policy->report_fd || policy->denied_paths.count ||
+           policy->denied_syscalls.count || policy->programs.layer_count || policy->network.layer_count ||
+           ceilings->memory || ceilings->pids || ceilings->disk || ceilings->output;
 }
 
 int journal_prepare(const struct sentry_setup *setup, struct audit_channel *channel, struct buffer *kept,

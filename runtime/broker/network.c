@@ -24,7 +24,7 @@ static bool needs_guard(const struct policy *policy)
 {
     const struct policy_ceilings *ceilings = &policy->ceilings;
     return policy->network.layer_count || ceilings->net_rate || ceilings->net_quota ||
-           ceilings->net_connections || policy->audit || policy->report;
+           ceilings->net_connections || policy->audit || policy->report || policy->report_fd;
 }
 
 struct network_terms broker_network_terms(const struct sentry_setup *setup)

@@ -5,14 +5,17 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "policy/audit_format.h"
+#include "runtime/broker/explanation.h"
 #include "runtime/broker/journal.h"
 #include "runtime/broker/report.h"
 #include "runtime/exit_status.h"
+#include "runtime/result_file.h"
 
 #define EXIT_TIMEOUT 124
 #define EXIT_KILLED (EXIT_SIGNAL_BASE + SIGKILL)
@@ -21,25 +24,33 @@ static struct {
     void (*kill_guests)(void);
     const char *report_path; /* NULL unless the file is prepared */
     struct result_file report;
+    int report_copy;
     int64_t started;
     uint64_t cpu_time, peak_memory;
     enum audit_rule stopped_for;
     char stop_text[256];
     const char *aborted_for;
-    const char *resources[AUDIT_RULES]; /* NULL where the option has set the limit */
-} outcome;
+    struct limit_source limits[AUDIT_RULES];
+    uint64_t omitted_output;
+    char losses[KIB];
+} outcome = {.report_copy = -1};
 
 static bool is_same_path(const char *a, const char *b)
 {
     return a && b && !strcmp(a, b);
 }
 
-int outcome_prepare(const struct sentry_setup *setup, void (*kill_guests)(void), struct buffer *kept,
-                    struct error *error)
+int outcome_prepare(const struct sentry_setup *setup, void (*kill_guests)(void), int report_copy,
+                    struct buffer *kept, struct error *error)
 {
     const struct policy *policy = setup->policy;
     const char *path = policy->report;
     outcome.kill_guests = kill_guests;
+    outcome.report_copy = report_copy;
+    outcome.limits[AUDIT_MEMORY].value = policy->ceilings.memory;
+    outcome.limits[AUDIT_PIDS].value = policy->ceilings.pids;
+    outcome.limits[AUDIT_DISK].value = policy->ceilings.disk;
+    outcome.limits[AUDIT_NET_CONNECTIONS].value = policy->ceilings.net_connections;
     if (is_same_path(path, policy->audit) || is_same_path(path, policy->changes) ||
         is_same_path(policy->audit, policy->changes))
         return error_set(error, EINVAL,
@@ -66,17 +77,37 @@ static void end_job(void)
         outcome.kill_guests();
 }
 
-void outcome_stop(enum audit_rule reason, const char *format, ...)
+static PRINTF_LIKE(2, 0) void note_stop(enum audit_rule reason, const char *format, va_list arguments)
 {
     if (outcome.stopped_for || outcome.aborted_for)
         return;
     outcome.stopped_for = reason;
+    vsnprintf(outcome.stop_text, sizeof(outcome.stop_text), format, arguments);
+    journal_limit(0, reason, outcome.stop_text);
+}
+
+void outcome_stop(enum audit_rule reason, const char *format, ...)
+{
     end_job();
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(outcome.stop_text, sizeof(outcome.stop_text), format, arguments);
+    note_stop(reason, format, arguments);
     va_end(arguments);
-    journal_limit(0, reason, outcome.stop_text);
+}
+
+void outcome_note_stop(enum audit_rule reason, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    note_stop(reason, format, arguments);
+    va_end(arguments);
+}
+
+bool outcome_is_stopped(void)
+{
+    /* The ring may still tell of a ceiling. */
+    journal_tally();
+    return outcome.stopped_for || outcome.aborted_for;
 }
 
 void outcome_abort(const char *why)
@@ -91,16 +122,21 @@ void outcome_set_usage(uint64_t cpu_time, uint64_t peak_memory)
     outcome.peak_memory = peak_memory;
 }
 
-void outcome_set_source(enum audit_rule rule, enum oci_resource resource)
+void outcome_set_omitted_output(uint64_t bytes)
 {
-    outcome.resources[rule] = oci_resource_name(resource);
+    outcome.omitted_output = bytes;
 }
 
-static void advise_larger(struct buffer *line, enum audit_rule rule)
+void outcome_note_loss(const char *text)
 {
-    const char *resource = outcome.resources[rule];
-    buffer_printf(line, "; a larger %s%s allows more", resource ? "linux.resources." : "--",
-                  resource ?: audit_rule_name(rule));
+    size_t used = strlen(outcome.losses);
+    snprintf(outcome.losses + used, sizeof(outcome.losses) - used, "%s%s", used ? "; " : "", text);
+}
+
+void outcome_set_source(enum audit_rule rule, enum oci_resource resource, uint64_t value)
+{
+    outcome.limits[rule] =
+        (struct limit_source){value == ALLOTMENT_UNLIMITED ? 0 : value, oci_resource_name(resource)};
 }
 
 static void explain_stop(struct buffer *line)
@@ -109,36 +145,7 @@ static void explain_stop(struct buffer *line)
     if (outcome.stopped_for == AUDIT_LOG)
         buffer_printf(line, "; it cannot go on under --audit");
     else
-        advise_larger(line, outcome.stopped_for);
-}
-
-static void add_way_out(struct buffer *line, const struct tally_refusal *refusal)
-{
-    const char *option = audit_rule_name(refusal->rule), *subject = TEXT_SHOW(refusal->subject);
-    if (refusal->rule == AUDIT_DENY_PATH)
-        buffer_printf(line, "; to allow it, leave out --deny-path '%s'", TEXT_SHOW(refusal->detail));
-    else if (refusal->rule == AUDIT_DENY_SYSCALL)
-        buffer_printf(line, "; to allow it, leave out --deny-syscall %s", subject);
-    else if (refusal->rule == AUDIT_ALLOW_EXEC && *refusal->detail)
-        buffer_printf(line, "; only a job without --allow-exec can run it");
-    else if (refusal->rule == AUDIT_ALLOW_EXEC || refusal->rule == AUDIT_ALLOW_NET)
-        buffer_printf(line, "; to allow it, add --%s %s", option, subject);
-    else
-        advise_larger(line, refusal->rule);
-}
-
-/* A program that gives up mostly does so at once, so the latest refusal is the likeliest cause. */
-static void explain_failure(struct buffer *line, const struct tally_refusal *latest)
-{
-    if (latest->count)
-        buffer_printf(line, "the job failed after a refusal: %s %s", audit_action_name(latest->action),
-                      TEXT_SHOW(latest->subject));
-    else
-        buffer_printf(line, "the job failed after it reached a %s",
-                      outcome.resources[latest->rule] ? "limit" : "ceiling");
-    if (*latest->detail && latest->rule != AUDIT_DENY_PATH)
-        buffer_printf(line, " (%s)", TEXT_SHOW(latest->detail));
-    add_way_out(line, latest);
+        explain_larger_limit(line, outcome.stopped_for, &outcome.limits[outcome.stopped_for]);
 }
 
 void outcome_explain(struct error *error)
@@ -148,7 +155,7 @@ void outcome_explain(struct error *error)
         return;
     AUTO_BUFFER struct buffer line = BUFFER_INIT(4 * KIB);
     buffer_printf(&line, "%s", error->text);
-    add_way_out(&line, latest);
+    explain_way_out(&line, latest, &outcome.limits[latest->rule]);
     snprintf(error->text, sizeof(error->text), "%s", buffer_text(&line));
 }
 
@@ -162,11 +169,17 @@ static void judge(struct report *report, struct buffer *line, const char *failur
         report->reason = audit_rule_name(outcome.stopped_for);
         report->exit_code = outcome.stopped_for == AUDIT_TIMEOUT ? EXIT_TIMEOUT : EXIT_KILLED;
         explain_stop(line);
+    } else if (*outcome.losses) {
+        report->reason = "error";
+        report->exit_code = exit_status_after_loss(report->exit_code);
     } else {
+        const struct tally_refusal *latest = &report->tally->latest;
         report->reason = report->signal ? "signal" : "exit";
-        if (report->exit_code && report->tally->latest.rule)
-            explain_failure(line, &report->tally->latest);
+        if (report->exit_code && latest->rule)
+            explain_failure(line, latest, &outcome.limits[latest->rule]);
     }
+    if (*outcome.losses)
+        buffer_printf(line, "%s%s", line->size ? "; " : "", outcome.losses);
     report->message = buffer_text(line);
 }
 
@@ -177,6 +190,21 @@ static uint64_t end_log(const struct report *report)
     audit_format_text(&members, "reason", report->reason);
     audit_format_number(&members, "exit_code", report->exit_code);
     return journal_finish(buffer_text(&members));
+}
+
+static int write_report(const struct report *report)
+{
+    if (!outcome.report_path && outcome.report_copy < 0)
+        return 0;
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(REPORT_MAX_BYTES);
+    report_format(&text, report);
+    int err = outcome.report_path ? result_file_write(&outcome.report, &text) : 0;
+    if (err)
+        log_error("--report: %s: %s", outcome.report_path, strerror(-err));
+    /* The creator takes an empty copy for a failure, and says so. */
+    if (outcome.report_copy >= 0 && !text.failed && fd_write_all(outcome.report_copy, text.data, text.size))
+        return (int)errno_result(ftruncate(outcome.report_copy, 0)) ?: err;
+    return err;
 }
 
 int outcome_finish(int status, int signal, const char *failure)
@@ -190,25 +218,16 @@ int outcome_finish(int status, int signal, const char *failure)
         .cpu_time = outcome.cpu_time,
         .peak_memory = outcome.peak_memory,
         .tally = journal_tally(),
+        .omitted_output = outcome.omitted_output,
     };
     judge(&report, &line, failure);
     report.lost_records = end_log(&report);
     if (outcome.stopped_for == AUDIT_MAX_OUTPUT && report.tally->line_is_open)
         log_end_foreign_line();
-    int err = outcome.report_path ? report_write(&outcome.report, &report) : 0;
-    if (err)
-        log_error("--report: %s: %s", outcome.report_path, strerror(-err));
+    int err = write_report(&report);
     if (line.size && (!failure || outcome.stopped_for || outcome.aborted_for))
         log_error("%s", line.data);
+    else if (*outcome.losses)
+        log_error("%s", outcome.losses);
     return err && !report.exit_code ? EXIT_SANDBOX_FAILED : report.exit_code;
-}
-
-void outcome_report_lost_broker(const struct sentry_setup *setup, const char *failure)
-{
-    AUTO_BUFFER struct buffer kept = BUFFER_INIT(KIB);
-    struct error error;
-    if (outcome_prepare(setup, NULL, &kept, &error))
-        log_error("%s", error.text);
-    else if (outcome.report_path)
-        outcome_finish(EXIT_SANDBOX_FAILED, 0, failure);
 }

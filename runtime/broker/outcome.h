@@ -5,11 +5,11 @@
 #include "sentry/sentry.h"
 
 /*
- * Call before anything else is prepared. `kill_guests` must not block. Appends to `kept` the descriptors that
- * have to stay open.
+ * Call before anything else is prepared. `kill_guests` must not block. `report_copy` is a file that also gets
+ * the report, or -1. Appends to `kept` the descriptors that have to stay open.
  */
-int outcome_prepare(const struct sentry_setup *setup, void (*kill_guests)(void), struct buffer *kept,
-                    struct error *error);
+int outcome_prepare(const struct sentry_setup *setup, void (*kill_guests)(void), int report_copy,
+                    struct buffer *kept, struct error *error);
 /* The wall time counts from here. */
 void outcome_job_started(void);
 
@@ -19,15 +19,23 @@ void outcome_job_started(void);
  * once the guests are dead, to say why.
  */
 void outcome_stop(enum audit_rule reason, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The same for a caller that asks the job to end instead. A later outcome_stop() kills it, for this reason.
+ */
+void outcome_note_stop(enum audit_rule reason, const char *format, ...) PRINTF_LIKE(2, 3);
+bool outcome_is_stopped(void);
 /* Ends the job as a failure of the sandbox. */
 void outcome_abort(const char *why);
 
-/* For the report, in nanoseconds and bytes. Call before outcome_finish(). */
+/* For the report, in nanoseconds and bytes. Call these two before outcome_finish(). */
 void outcome_set_usage(uint64_t cpu_time, uint64_t peak_memory);
+void outcome_set_omitted_output(uint64_t bytes);
+
+/* Something that the job has made could not be kept. `text` goes into the last line, and the job fails. */
+void outcome_note_loss(const char *text);
 
 /* Says that the limit behind `rule` is this one of linux.resources, which messages then name for the option.
  */
-void outcome_set_source(enum audit_rule rule, enum oci_resource resource);
+void outcome_set_source(enum audit_rule rule, enum oci_resource resource, uint64_t value);
 
 /* If a rule kept the program from starting, adds to `error` what would allow it. */
 void outcome_explain(struct error *error);
@@ -38,6 +46,3 @@ void outcome_explain(struct error *error);
  * failed, and the caller tells the user of that; otherwise it is NULL. Returns the status to exit with.
  */
 int outcome_finish(int status, int signal, const char *failure);
-
-/* For the broker's parent, if the broker was killed: writes a report that says so, if one was asked for. */
-void outcome_report_lost_broker(const struct sentry_setup *setup, const char *failure);

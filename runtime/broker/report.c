@@ -1,11 +1,9 @@
 #include "runtime/broker/report.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "base/text.h"
 #include "policy/audit_format.h"
 
@@ -67,18 +65,12 @@ void report_format(struct buffer *out, const struct report *report)
     add_seconds(out, "cpu_seconds", report->cpu_time);
     audit_format_number(out, "peak_memory_bytes", report->peak_memory);
     audit_format_number(out, "output_bytes", report->tally->output);
+    if (report->omitted_output)
+        audit_format_number(out, "output_omitted_bytes", report->omitted_output);
     audit_format_number(out, "net_sent_bytes", report->tally->sent);
     audit_format_number(out, "net_received_bytes", report->tally->received);
     audit_format_number(out, "audit_records_lost", report->lost_records);
     add_counts(out, "limits_reached", report->tally->reached);
     add_refusals(out, report->tally);
     buffer_printf(out, "}\n");
-}
-
-int report_write(struct result_file *file, const struct report *report)
-{
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
-    report_format(&text, report);
-    AUTO_CLOSE int fd = text.failed ? -ENOMEM : result_file_begin(file);
-    return fd < 0 ? fd : result_file_end(file, fd_write_all(fd, text.data, text.size));
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "runtime/broker/tally.h"
-#include "runtime/result_file.h"
 
 #define REPORT_VERSION 1
+#define REPORT_MAX_BYTES MIB
 
 struct report {
     const char *reason;
@@ -13,8 +13,7 @@ struct report {
     uint64_t wall_time, cpu_time, peak_memory;
     uint64_t lost_records;
     const struct tally *tally;
+    uint64_t omitted_output;
 };
 
 void report_format(struct buffer *out, const struct report *report);
-/* Returns 0 or -errno. */
-int report_write(struct result_file *file, const struct report *report);

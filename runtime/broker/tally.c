@@ -33,8 +33,12 @@ void tally_add(struct tally *tally, const struct audit_record *record)
     if (record->event == AUDIT_REFUSAL) {
         tally->refusal_count++;
         tally->refused[record->rule]++;
-        remember(&tally->latest, record);
-        list(tally, &tally->latest);
+        struct tally_refusal refusal;
+        remember(&refusal, record);
+        list(tally, &refusal);
+        /* A look for a file is mostly a probe, and must not hide a likelier cause of a failure. */
+        if (record->action != AUDIT_LOCATE || !tally->latest.rule || tally->latest.action == AUDIT_LOCATE)
+            tally->latest = refusal;
     } else if (record->event == AUDIT_LIMIT) {
         tally->reached[record->rule]++;
         /* That one only slows the job down. */

@@ -9,12 +9,13 @@
 #include "runtime/summary/summary.h"
 
 static const char help[] =
-    "Usage: csbx audit [--all] FILE\n"
+    "Usage: csbx audit [--all] [--json] FILE\n"
     "\n"
     "Summarises a log that --audit wrote: what was refused, ran, was written, contacted and read.\n"
     "With - as FILE it reads standard input.\n"
     "\n"
-    "  --all   list everything, in full\n";
+    "  --all    list everything, in full\n"
+    "  --json   print all of it as one JSON object\n";
 
 static int read_log(struct summary *summary, const char *path, struct error *error)
 {
@@ -31,10 +32,20 @@ static int read_log(struct summary *summary, const char *path, struct error *err
     return error_set(error, EINVAL, "%s: no audit record is in it; name a file that --audit wrote", path);
 }
 
+static int print_json(const struct summary *summary, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(2 * GIB);
+    struct json_writer writer = json_writer_start(&text, false);
+    if (!summary_write_json(summary, &writer))
+        return cli_print_json(&writer, error);
+    json_writer_finish(&writer);
+    return error_system(error, ENOMEM, "cannot sort the summary");
+}
+
 int cli_audit(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
-    bool all = false;
-    const struct cli_flag flags[] = {{"all", 'a', .given = &all}, {0}};
+    bool all = false, json = false;
+    const struct cli_flag flags[] = {{"all", 'a', .given = &all}, {"json", .given = &json}, {0}};
     int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 1}, error);
     if (err)
         return MIN(err, 0);
@@ -48,6 +59,8 @@ int cli_audit(const struct runtime_options *options, int argc, char **argv, stru
     err = read_log(&summary, argv[optind], error);
     if (err)
         return err;
+    if (json)
+        return print_json(&summary, error);
     summary_print(&summary, all, stdout);
     return fflush(stdout) || ferror(stdout) ? error_system(error, errno, "standard output") : 0;
 }

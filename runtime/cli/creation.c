@@ -52,5 +52,7 @@ int creation_prepare(struct creation *creation, const struct runtime_options *op
 
 void creation_free(struct creation *creation)
 {
+    if (creation->options.results)
+        results_note(creation->options.results, &creation->options.policy);
     policy_free(&creation->options.policy);
 }

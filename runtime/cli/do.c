@@ -109,6 +109,8 @@ static int read_policy(const struct command_line *line, struct policy *policy, s
     for (size_t i = 0; i < line->options.size / sizeof(*options); i++)
         if (policy_set_option(policy, options[i].name, options[i].value, error))
             return -error->code;
+    if (policy->ceilings.kill_after && !policy->ceilings.timeout)
+        return error_set(error, EINVAL, "--kill-after counts from the timeout, so it needs --timeout");
     return 0;
 }
 
@@ -182,6 +184,7 @@ int cli_do(const struct runtime_options *options, int argc, char **argv, struct 
 {
     struct runtime_options own = *options;
     int status = run_job(&own, argv + 1, error);
+    results_note(own.results, &own.policy);
     policy_free(&own.policy);
     if (status >= 0)
         return status;

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "runtime/cli/cli.h"
+#include "runtime/cli/refusal.h"
 #include "runtime/state.h"
 
 static const struct {
@@ -107,9 +108,18 @@ static int apply_choices(const struct global_flags *given, struct runtime_option
     return *options->state_root ? 0 : error_set(error, EINVAL, "--root needs a value");
 }
 
-static int dispatch(int argc, char **argv, struct error *error)
+static cli_command *find_command(const char *name)
 {
-    struct runtime_options options = {.state_root = state_default_root()};
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (!strcmp(name, commands[i].name))
+            return commands[i].run;
+    return NULL;
+}
+
+/* Sets `*command` to the subcommand's word, once the flags before it have been understood. */
+static int dispatch(int argc, char **argv, struct results *results, char ***command, struct error *error)
+{
+    struct runtime_options options = {.state_root = state_default_root(), .results = results};
     struct global_flags given = {0};
     const struct cli_flag flags[] = {
         {"platform", .value = &given.platform},
@@ -144,10 +154,10 @@ static int dispatch(int argc, char **argv, struct error *error)
 
     int first = optind;
     optind = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        if (!strcmp(argv[first], commands[i].name))
-            return commands[i].run(&options, argc - first, argv + first, error);
-    return error_set(error, EINVAL, "unknown command \"%s\" (see csbx --help)", argv[first]);
+    *command = argv + first;
+    cli_command *run = find_command(argv[first]);
+    return run ? run(&options, argc - first, argv + first, error)
+               : error_set(error, EINVAL, "unknown command \"%s\" (see csbx --help)", argv[first]);
 }
 
 /* Some engines look for the reason in the log, and others on standard error. */
@@ -169,13 +179,27 @@ static void normalise_process(void)
     signal(SIGCHLD, SIG_DFL);
 }
 
+static char **guess_command(char **words)
+{
+    while (*words && !find_command(*words))
+        words++;
+    return words;
+}
+
 int main(int argc, char **argv)
 {
     struct error error = {0};
+    struct results results;
+    char **command = NULL;
     normalise_process();
-    int status = dispatch(argc, argv, &error);
+    results_init(&results);
+    int status = dispatch(argc, argv, &results, &command, &error);
     if (status >= 0)
         return status;
+    command = command ?: guess_command(argv);
+    if (*command)
+        refusal_find_results(&results, argv, command);
+    status = results_finish(&results, error.status ?: 1, error.text);
     report(&error);
-    return error.status ? error.status : 1;
+    return status;
 }

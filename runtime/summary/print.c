@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -21,19 +20,6 @@ static const char *const headings[SUMMARY_TOPICS] = {
 /* Any program reads much in these, so they get a line each. */
 static const char *const system_folders[] = {"/usr/",  "/lib/",  "/lib64/", "/bin/",
                                              "/sbin/", "/proc/", "/sys/"};
-
-struct row {
-    const struct summary_entry *entry;
-    size_t position;
-};
-
-static int most_repeated_first(const void *left, const void *right)
-{
-    const struct row *a = left, *b = right;
-    if (a->entry->count != b->entry->count)
-        return a->entry->count > b->entry->count ? -1 : 1;
-    return a->position < b->position ? -1 : 1;
-}
 
 static const char *plural(uint64_t count)
 {
@@ -65,22 +51,19 @@ static bool count_as_system_file(const struct summary_entry *entry, size_t *coun
     return false;
 }
 
-static void print_section(const struct summary_section *section, enum summary_topic topic, bool all,
-                          FILE *out)
+static void print_section(const struct summary *summary, enum summary_topic topic, bool all, FILE *out)
 {
+    const struct summary_section *section = &summary->sections[topic];
     size_t count = 0, in_system[ARRAY_SIZE(system_folders)] = {0};
-    AUTO_FREE struct row *rows = memory_array(section->entry_count + 1, sizeof(*rows));
+    AUTO_FREE struct summary_row *rows = summary_sort(summary, topic);
     fprintf(out, "\n%s:%s\n", headings[topic], section->entry_count ? "" : " nothing");
     if (!rows) {
         fprintf(out, "%9s(out of memory)\n", "");
         return;
     }
-    list_for_each (entry, &section->entries, struct summary_entry, link) {
-        rows[count] = (struct row){entry, count};
-        count += all || topic != SUMMARY_READ || !count_as_system_file(entry, in_system);
-    }
-    if (topic == SUMMARY_REFUSED)
-        qsort(rows, count, sizeof(*rows), most_repeated_first);
+    for (const struct summary_row *row = rows; row->entry; row++)
+        if (all || topic != SUMMARY_READ || !count_as_system_file(row->entry, in_system))
+            rows[count++] = *row;
 
     size_t shown = all ? count : MIN(count, MOST_LINES);
     for (size_t i = 0; i < shown; i++)
@@ -119,5 +102,5 @@ void summary_print(const struct summary *summary, bool all, FILE *out)
 
     for (enum summary_topic topic = 0; topic < SUMMARY_TOPICS; topic++)
         if (summary->sections[topic].entry_count || (topic != SUMMARY_LIMITS && topic != SUMMARY_READ_ONLY))
-            print_section(&summary->sections[topic], topic, all, out);
+            print_section(summary, topic, all, out);
 }

@@ -11,7 +11,7 @@
 struct digest {
     struct summary *summary;
     struct json record;
-    struct buffer text; /* of the entry that the record is for */
+    struct buffer text, details; /* of the entry that the record is for */
 };
 
 static const char *field(const struct digest *digest, const char *key)
@@ -39,12 +39,31 @@ static void add(struct digest *digest, const char *before, const char *value, co
     buffer_printf(&digest->text, "%s", after);
 }
 
+static void append_string(struct buffer *out, const char *value)
+{
+    text_append_again(out, value, strlen(value));
+    buffer_append(out, "", 1);
+}
+
+/* Gives the entry those of the members `keys`, which end with NULL, that the record has. */
+static void keep_members(struct digest *digest, const char *const *keys)
+{
+    for (; *keys; keys++) {
+        if (*field(digest, *keys)) {
+            append_string(&digest->details, *keys);
+            append_string(&digest->details, field(digest, *keys));
+        }
+    }
+    append_string(&digest->details, "");
+}
+
 /* Ends the text, and gives its entry. NULL if the record is damaged or there is no room. */
 static struct summary_entry *take_entry(struct digest *digest, enum summary_topic topic)
 {
-    struct summary_entry *entry = json_result(digest->record.document) || !digest->text.size
-                                      ? NULL
-                                      : summary_entry(&digest->summary->sections[topic], digest->text.data);
+    struct summary_entry *entry =
+        json_result(digest->record.document) || !digest->text.size
+            ? NULL
+            : summary_entry(&digest->summary->sections[topic], digest->text.data, &digest->details);
     buffer_truncate(&digest->text, 0);
     return entry;
 }
@@ -64,6 +83,13 @@ static void copy_field(struct digest *digest, const char *key, char *out, size_t
 static void on_start(struct digest *digest)
 {
     copy_field(digest, "time", digest->summary->started, sizeof(digest->summary->started));
+    struct buffer *mounts = &digest->summary->mounts;
+    json_for_each (mount, json_member(digest->record, "mounts"), JSON_ARRAY) {
+        size_t before = mounts->size;
+        append_string(mounts, json_string(mount));
+        if (mounts->failed)
+            buffer_truncate(mounts, before);
+    }
 }
 
 static void on_end(struct digest *digest)
@@ -82,8 +108,10 @@ static void on_exec(struct digest *digest)
     const char *path = field(digest, "path");
     bool first = true;
     add(digest, "", path, "");
+    keep_members(digest, (const char *[]){"path", NULL});
     json_for_each (item, json_member(digest->record, "args"), JSON_ARRAY) {
         const char *argument = json_string(item);
+        append_string(&digest->details, argument);
         if (first && strcmp(basename(argument), basename(path)) != 0)
             add(digest, " (as ", argument, ")");
         else if (!first && (!*argument || strchr(argument, ' ')))
@@ -95,6 +123,15 @@ static void on_exec(struct digest *digest)
     count(digest, SUMMARY_RAN);
 }
 
+/* "link" is also the end of "unlink". */
+static bool is_noted(const char *note, const char *how)
+{
+    for (const char *at = note; *how && (at = strstr(at, how)); at++)
+        if (at == note || at[-1] == ' ')
+            return true;
+    return !*how;
+}
+
 static void note_written(struct digest *digest, const char *path, const char *how)
 {
     add(digest, "", path, "");
@@ -104,7 +141,7 @@ static void note_written(struct digest *digest, const char *path, const char *ho
     entry->count = 1;
     size_t used = strlen(entry->note);
     how = TEXT_SHOW(how);
-    if (!strstr(entry->note, how))
+    if (!is_noted(entry->note, how))
         snprintf(entry->note + used, sizeof(entry->note) - used, "%s%s", used ? ", " : "", how);
 }
 
@@ -143,7 +180,9 @@ static void on_change(struct digest *digest)
 
 static void on_refusal(struct digest *digest)
 {
-    add(digest, "", field(digest, "operation"), " ");
+    bool is_look = is(digest, "operation", audit_action_name(AUDIT_LOCATE));
+    keep_members(digest, (const char *[]){"rule", "operation", "path", "subject", "detail", NULL});
+    add(digest, "", is_look ? audit_action_phrase(AUDIT_LOCATE) : field(digest, "operation"), " ");
     add(digest, "", field(digest, "path"), "");
     add(digest, "", field(digest, "subject"), "");
     add(digest, "  (--", field(digest, "rule"), "");
@@ -154,6 +193,7 @@ static void on_refusal(struct digest *digest)
 
 static void on_limit(struct digest *digest)
 {
+    keep_members(digest, (const char *[]){"rule", "detail", NULL});
     add(digest, "--", field(digest, "rule"), "");
     add(digest, ": ", field(digest, "detail"), "");
     count(digest, SUMMARY_LIMITS);
@@ -162,6 +202,7 @@ static void on_limit(struct digest *digest)
 static void on_network(struct digest *digest)
 {
     bool lookup = is(digest, "event", "lookup"), end = is(digest, "event", "disconnect");
+    keep_members(digest, (const char *[]){"protocol", "name", "address", "result", NULL});
     add(digest, "", lookup ? "lookup" : field(digest, "protocol"), "");
     add(digest, " ", field(digest, "name"), "");
     add(digest, " ", field(digest, "address"), "");
@@ -217,9 +258,10 @@ static void digest_record(struct summary *summary, struct json record)
     const char *event = json_string(json_require(json_member(record, "event")));
     if (json_result(record.document))
         return;
-    struct digest digest = {summary, record, BUFFER_INIT(MOST_TEXT_BYTES)};
+    struct digest digest = {summary, record, BUFFER_INIT(MOST_TEXT_BYTES), BUFFER_INIT(MOST_TEXT_BYTES)};
     digest_event(&digest, event);
     buffer_free(&digest.text);
+    buffer_free(&digest.details);
     if (!json_result(record.document))
         follow_sequence(summary, sequence);
 }

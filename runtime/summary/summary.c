@@ -5,13 +5,14 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "policy/audit.h"
 
 #define MOST_SECTION_BYTES (64 * MIB)
 #define MOST_LINE_BYTES MIB
 
 void summary_init(struct summary *summary)
 {
-    *summary = (struct summary){0};
+    *summary = (struct summary){.mounts = BUFFER_INIT(AUDIT_MAX_MOUNTS_BYTES)};
     for (size_t topic = 0; topic < SUMMARY_TOPICS; topic++)
         list_init(&summary->sections[topic].entries);
 }
@@ -23,9 +24,11 @@ void summary_free(struct summary *summary)
             memory_free(entry);
         map_destroy(&summary->sections[topic].by_text);
     }
+    buffer_free(&summary->mounts);
 }
 
-struct summary_entry *summary_entry(struct summary_section *section, const char *text)
+struct summary_entry *summary_entry(struct summary_section *section, const char *text,
+                                    const struct buffer *details)
 {
     size_t size = strlen(text) + 1;
     uint64_t hash = hash_bytes(0, text, size);
@@ -33,17 +36,19 @@ struct summary_entry *summary_entry(struct summary_section *section, const char 
         if (!strcmp(known->text, text))
             return known;
 
-    struct summary_entry *entry =
-        section->bytes < MOST_SECTION_BYTES ? memory_alloc(sizeof(*entry) + size) : NULL;
+    struct summary_entry *entry = section->bytes < MOST_SECTION_BYTES && !details->failed
+                                      ? memory_alloc(sizeof(*entry) + size + details->size)
+                                      : NULL;
     if (!entry) {
         section->left_out++;
         return NULL;
     }
-    memcpy(entry->text, text, size);
+    memcpy(mempcpy(entry->text, text, size), buffer_text(details), details->size);
+    entry->details_size = details->size;
     map_insert(&section->by_text, &entry->node, hash);
     list_append(&section->entries, &entry->link);
     section->entry_count++;
-    section->bytes += sizeof(*entry) + size;
+    section->bytes += sizeof(*entry) + size + details->size;
     return entry;
 }
 

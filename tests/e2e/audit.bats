@@ -47,17 +47,18 @@ actions_are_logged() {
 
 @test "the summary is short after Python has started, with repeated refusals first" {
     call_as user
-    run_audited --deny-path '*.key' -- /usr/bin/python3 -c '
+    mkdir a.key b.key
+    run_audited --ro a.key:/tmp/a.key --ro b.key:/tmp/b.key --deny-path '*.key' -- /usr/bin/python3 -c '
 import os, asyncio, http.client, unittest
 for name in "a", "b", "b":
-    os.path.exists(f"/tmp/{name}.key")
+    os.path.exists(f"/tmp/{name}.key/inner")
 open("/tmp/out", "w")'
     assert_status 0
     [[ $(count_audited '.event == "open"') -gt 100 ]]
     run caller_csbx audit "$AUDIT"
     assert_status 0
     [[ ${#lines[@]} -lt 30 ]] || fail "too long:" "$output"
-    assert_contains "$output" $'Refused:\n      2x locate /tmp/b.key' /tmp/a.key 'python3' \
+    assert_contains "$output" $'Refused:\n      2x look for /tmp/b.key' /tmp/a.key 'python3' \
         '/tmp/out  (create, write)' 'paths in /usr/' 'Contacted: nothing'
     run caller_csbx audit --all - <"$AUDIT"
     assert_contains "$output" /asyncio/
@@ -76,7 +77,7 @@ open("/tmp/out", "w")'
         name=$(printf "/tmp/\033[2J\377\342\200\256\"\\\\\n."); : >"$name"; true 2>/dev/null <"${name}key"'
     assert_status 2
     local shown='/tmp/\x1b[2J\xff\xe2\x80\xae"\\\n.'
-    assert_contains "$stderr" "read ${shown}key; to allow it, leave out --deny-path '*.key'"
+    assert_contains "$stderr" "read ${shown}key; --deny-path '*.key' guards it"
     assert_contains "$(jq -r 'select(.event == "change").path' "$AUDIT")" "$shown"
     [[ $(jq -r '.refusals[0].path' "$REPORT") == "${shown}key" ]]
     [[ "csbx: $(jq -r .message "$REPORT")" == "$stderr" ]]

@@ -45,10 +45,10 @@ every_spelling_is_refused() {
     assert_status 1
     [[ $output == secret ]] || fail "expected one file, got: $output" "$stderr"
     assert_contains "$stderr" "'/key': Permission denied" \
-        "csbx: the job failed after a refusal: read /jail/real/key; to allow it, leave out --deny-path '/shortcut/k*'"
+        "csbx: the job failed after a refusal: read /jail/real/key; --deny-path '/shortcut/k*' guards it"
     configure '.process.cwd = "/tmp"'
     run_bundle --policy "$BUNDLE/policy.json"
-    assert_refused "permission denied; to allow it, leave out --deny-path '/tmp'"
+    assert_refused "permission denied; --deny-path '/tmp' guards it"
 }
 
 only_allowed_programs_run() {

@@ -107,7 +107,7 @@ TEST(nonsense_and_the_brokers_own_events_are_refused)
 
 static void begin_log(struct audit_log *log, uint64_t most_bytes)
 {
-    CHECK_EQ(audit_log_begin(log, (int)CHECK_OK(open("log", O_WRONLY | O_CREAT, 0600)), most_bytes), 0);
+    CHECK_EQ(audit_log_begin(log, (int)CHECK_OK(open("log", O_WRONLY | O_CREAT, 0600)), most_bytes, ""), 0);
 }
 
 static void add_opens(struct audit_log *log, size_t count)
