@@ -6,13 +6,20 @@
 #include <sys/inotify.h>
 #include <sys/signalfd.h>
 
+static void watch_or_skip(int directory, int events)
+{
+    int result = fcntl(directory, F_NOTIFY, events);
+    if (result < 0 && errno == EINVAL)
+        SKIP("this kernel has no dnotify");
+    CHECK_OK(result);
+}
+
 TEST(a_watched_folder_signals_once_unless_it_is_asked_for_more)
 {
     int folder = open_path(".", O_RDONLY);
     block_signal(SIGRTMIN);
     CHECK_OK(fcntl(folder, F_SETSIG, SIGRTMIN));
-    if (fcntl(folder, F_NOTIFY, DN_CREATE))
-        SKIP("this kernel has no dnotify");
+    watch_or_skip(folder, DN_CREATE);
     make_file("first", "");
     siginfo_t info = take_signal(SIGRTMIN);
     CHECK(info.si_fd == folder && info.si_code == POLL_MSG);
@@ -33,8 +40,7 @@ TEST(only_a_rename_within_the_folder_counts_as_one)
     make_folder("sub", 0755);
     make_file("file", "");
     block_signal(SIGIO);
-    if (fcntl(open_path("sub", O_RDONLY), F_NOTIFY, DN_RENAME))
-        SKIP("this kernel has no dnotify");
+    watch_or_skip(open_path("sub", O_RDONLY), DN_RENAME);
     CHECK_OK(rename("file", "sub/file"));
     linger();
     CHECK(!is_pending(SIGIO));

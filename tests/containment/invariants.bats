@@ -80,11 +80,12 @@ host_descriptors() {
     eventually pgrep -P "$GUEST"
     for pid in "$GUEST" $(pgrep -P "$GUEST"); do
         assert_equal "$(readlink "/proc/$pid/exe")" "/memfd:csbx-stub (deleted)"
-        run ! grep -F "$(realpath "$CSBX")" "/proc/$pid/maps"
+        run -1 grep -F "$(realpath "$CSBX")" "/proc/$pid/maps"
     done
     # Sealed, even against the host's root.
     for pid in "$GUEST" "$SPAWNER"; do
         run ! dd if=/dev/zero of="/proc/$pid/exe" bs=1 count=1 conv=notrunc
+        [[ $output == *"Operation not permitted"* || $output == *"Text file busy"* ]] || fail "$output"
     done
 }
 

@@ -49,7 +49,9 @@ make_secret() {
     assert_equal "$(xargs <"$BUNDLE/output")" "guest ready"
     for fd in {3..12}; do
         run ! csbx exec --cwd "/proc/self/fd/$fd" "$ID" true 7<"$SECRET_FOLDER"
+        assert_contains "$output" "/proc/self/fd/$fd"
     done
+    csbx exec --cwd /link "$ID" true 7<"$SECRET_FOLDER"
     csbx delete --force "$ID"
     configure '.process.cwd = "/proc/self/fd/7"'
     run_bundle 7<"$SECRET_FOLDER"

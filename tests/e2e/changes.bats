@@ -90,7 +90,8 @@ stopped() {
     assert_status 124
     [[ $(tar -xOf "$CHANGES" result) == kept ]]
     run_do --memory 64M --changes "$CHANGES" -- sh -c 'echo also >/result; exec tail /dev/zero'
-    [[ $status != 0 && $(tar -xOf "$CHANGES" result) == also ]]
+    assert_status 137
+    [[ $(tar -xOf "$CHANGES" result) == also ]]
 }
 
 @test "the changes are written when a ceiling ends the job" {
@@ -111,7 +112,8 @@ mount_points() {
     mkdir other
     run_do --cow project:/work --ro other:/work/new/place --changes "$CHANGES" -- ls /work/new
     assert_output place
-    [[ -z $(tar -tf "$CHANGES") ]]
+    run tar -tf "$CHANGES"
+    assert_output
     run_do --ro project:/work --ro other:/work/new -- true
     assert_do_refused /work/new "read-only file system"
     [[ ! -e project/new ]]

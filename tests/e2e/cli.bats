@@ -21,6 +21,9 @@ teardown() {
 
 @test "csbx needs no shared library" {
     [[ -z ${CSBX_SANITIZED:-} ]] || skip "the sanitizers are shared libraries"
+    for name in c seccomp yajl_s cap; do
+        [[ $(cc -print-file-name="lib$name.a") == /* ]] || skip "this distribution has no static libraries"
+    done
     run readelf --dynamic "$CSBX"
     assert_status 0
     [[ $output != *NEEDED* ]]

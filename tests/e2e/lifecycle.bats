@@ -288,6 +288,7 @@ has_stopped_under_runc() {
     csbx run --keep --bundle "$BUNDLE" "$ID"
     has_status stopped
     run ! csbx run --bundle "$BUNDLE" "$ID"
+    assert_contains "$output" "already exists"
 }
 
 @test "a detached container reads and writes files, all of them before it has stopped" {
@@ -387,7 +388,7 @@ has_stopped_under_runc() {
 
     run monitor sh -c "$engine" KILL "${exec[@]}" sh -c 'echo ready; exec tail -f /dev/null'
     is_gone() {
-        ! csbx exec "$ID" pidof tail
+        [[ $(csbx exec "$ID" sh -c 'pidof tail; echo "status $?"') == "status 1" ]]
     }
     eventually is_gone
 
@@ -420,6 +421,7 @@ has_stopped_under_runc() {
     run unshare --user --map-root-user "$CSBX" list --quiet
     assert_output "$ID"
     run "$CSBX" list --quiet
+    assert_status 0
     [[ $output != *"$ID"* ]]
 }
 
@@ -430,7 +432,8 @@ has_stopped_under_runc() {
         assert_status 0
         assert_contains "${lines[0]}" "Usage: csbx" "$verb"
     done
-    run ! csbx checkpoint --help
+    run --separate-stderr csbx checkpoint --help
+    assert_refused checkpoint
     run --separate-stderr csbx state
     assert_refused '"state" requires exactly 1 argument(s)'
     run --separate-stderr csbx --log-format xml list

@@ -139,13 +139,19 @@ in_view() {
     assert_output 1024
 }
 
+need_idmapped_mounts() {
+    run python3 "$BATS_TEST_DIRNAME/mounts/can_idmap.py" "$DATA"
+    [[ $status != 77 ]] || skip "this file system has no idmapped mounts"
+    assert_status 0
+}
+
 @test "a mount's own id mappings shift its owners both ways" {
+    need_idmapped_mounts
     chown 1:2 "$DATA" "$DATA/file"
     add_mount bind data /mnt bind
     configure '.mounts[-1] += {uidMappings: [{containerID: 1, hostID: 0, size: 1}],
         gidMappings: [{containerID: 2, hostID: 0, size: 1}]}'
     run_script 'stat -c %u:%g /mnt/file; touch /mnt/new'
-    [[ $stderr != *"a file system that can"* ]] || skip "this file system has no idmapped mounts"
     assert_output 0:0
     [[ $(stat -c %u:%g "$DATA/new") == 1:2 ]]
 
@@ -155,13 +161,13 @@ in_view() {
 }
 
 @test "idmap gives a user namespace the host's ids, from a source that only root can reach" {
+    need_idmapped_mounts
     add_user_namespace
     mkdir -m 700 "$BUNDLE/closed"
     mv "$DATA" "$BUNDLE/closed"
     add_mount bind closed/data /plain bind
     add_mount bind closed/data /mnt rbind ridmap
     run_script 'stat -c %u /plain/file /mnt/file; touch /mnt/new'
-    [[ $stderr != *"a file system that can"* ]] || skip "this file system has no idmapped mounts"
     assert_output 65534 0
     [[ $(stat -c %u:%g "$BUNDLE/closed/data/new") == 0:0 ]]
 }

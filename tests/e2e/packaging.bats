@@ -118,3 +118,10 @@ END
         TEST_JOBS=3 ./as-root Testing printenv CSBX_CACHE CSBX_FLAGS TEST_JOBS
     assert_output 'a b' --strict 3
 }
+
+@test "make test accepts a skip only for a listed reason" {
+    run "$REPOSITORY/scripts/unexpected-skips" <(printf '%s\n' "ok 1 runs" "ok 2 listed # skip needs two processors" \
+        "ok 3 unlisted # skip csbx failed" "ok 4 bare # skip" "  the loopback has no IPv6" "skip c/listed" \
+        "  needs root" "skip c/unlisted")
+    assert_output "3 unlisted: csbx failed" "4 bare: " "c/unlisted: needs root"
+}

@@ -21,7 +21,9 @@ tools_work_beside_a_denied_file() {
     assert_status 0
     assert_contains "$output" .env
     run_do --cow . --deny-path .env -- sh -c 'cat .env sub/.env; readlink sub/.env'
-    [[ $status != 0 && -z $output ]] || fail "status $status: $output"
+    assert_status 1
+    assert_equal "$output" ""
+    assert_contains "$stderr" "cat: .env: Permission denied" "cat: sub/.env: Permission denied"
 }
 
 @test "ls, find, git and Python's pathlib work beside a denied file" {

@@ -160,7 +160,8 @@ attributes_of() {
     list out/rootfs ' %m %U:%G'
     assert_output 'fifo 640 0:0' 'folder 2550 7:7' 'folder/su 6555 8:8' 'link 777 9:9' 'ping 444 0:0' 'twin 6555 8:8'
     [[ $(attributes_of out/rootfs/ping) == 'security.capability user.note' && $(stat -c %a out) == 700 ]]
-    run ! setpriv --reuid "$ORDINARY_ID" --regid "$ORDINARY_ID" --clear-groups test -x out/rootfs/twin
+    run setpriv --reuid "$ORDINARY_ID" --regid "$ORDINARY_ID" --clear-groups sh -c 'test -x out/rootfs/twin || echo closed'
+    assert_output closed
 
     call_as user
     image tar root.tar "${entries[@]}"

@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -181,7 +182,8 @@ TEST(the_sentry_may_make_at_most_80_calls_and_none_that_reaches_out)
 
 TEST(the_trial_sees_results_lost_when_a_signal_may_interrupt_a_received_call)
 {
-    if (platform_try_notify(false, false) == NOTIFY_UNAVAILABLE)
+    /* A filter that is already on this process may have the one listener that there can be. */
+    if (prctl(PR_GET_SECCOMP) && platform_try_notify(false, false) == NOTIFY_UNAVAILABLE)
         SKIP("this host has no seccomp notification to try");
     enum notify_support support = platform_try_notify(false, true);
     if (support == NOTIFY_UNDECIDED)
