@@ -95,8 +95,9 @@ static bool is_answered_at_once(struct slot *slot)
     __atomic_store_n(&slot->state, SLOT_ASKED, __ATOMIC_RELEASE);
     while ((state = LOAD(slot->state)) == SLOT_ASKED || state == SLOT_WAITING) {
         uint32_t listener = LOAD(slot->listener);
-        if (!listener || listener == processor + 1 || now - start >= slot->patience ||
-            now > LOAD(slot->listens_until))
+        bool is_heard = listener && listener != processor + 1 && now <= LOAD(slot->listens_until);
+        /* The sentry has a waiting call already, and answers it whether it listens or not. */
+        if ((state == SLOT_ASKED && !is_heard) || now - start >= slot->patience)
             break;
         if (state == SLOT_WAITING)
             stub_call(__NR_sched_yield, 0, 0, 0, 0, 0, 0);

@@ -382,6 +382,89 @@ TEST(bad_buffers_give_efault_and_take_nothing)
     CHECK_EQ(caught[SIGSEGV] + caught[SIGBUS], 0);
 }
 
+static char *fresh_pages(size_t count)
+{
+    return map_file(-1, count * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+}
+
+TEST(a_read_into_a_partly_writable_buffer_loses_no_byte)
+{
+    struct pipe data = make_pipe(O_NONBLOCK);
+    const size_t pages = 8, size = pages * PAGE_BYTES;
+    char *buffer = fresh_pages(pages);
+    heat();
+    for (size_t bad = 1; bad < pages; bad++) {
+        CHECK_OK(mprotect(buffer + bad * PAGE_BYTES, PAGE_BYTES, PROT_READ));
+        CHECK_EQ(write(data.writer, pattern_at(0), size), size);
+        size_t got = (size_t)CHECK_OK(read(data.reader, buffer, size));
+        CHECK_EQ(got, bad * PAGE_BYTES);
+        CHECK_OK(mprotect(buffer, size, PROT_READ | PROT_WRITE));
+        CHECK_EQ(read(data.reader, buffer + got, size - got), size - got);
+        CHECK(!memcmp(buffer, pattern_at(0), size));
+    }
+}
+
+static struct {
+    struct pipe data;
+    char *page;
+    volatile pid_t reader;
+} revoked;
+
+static void read_into_revoked_page(void)
+{
+    heat();
+    revoked.reader = gettid();
+    CHECK_ERRNO(read(revoked.data.reader, revoked.page, 4), EFAULT);
+}
+
+TEST(a_sleeping_read_whose_buffer_is_protected_loses_no_byte)
+{
+    revoked.data = make_pipe(0);
+    revoked.page = fresh_pages(1);
+    pthread_t reader = start_thread(read_into_revoked_page);
+    WAIT_UNTIL(revoked.reader);
+    sprintf(scratch, "/proc/self/task/%d/status", revoked.reader);
+    WAIT_UNTIL(strstr(contents(scratch), "sleep"));
+    linger();
+    CHECK_OK(mprotect(revoked.page, PAGE_BYTES, PROT_READ));
+    write_text(revoked.data.writer, "kept");
+    join_thread(reader);
+    CHECK_EQ(bytes_waiting(revoked.data.reader), 4);
+}
+
+TEST(a_write_that_waits_takes_the_rest_of_its_bytes_as_they_are_then)
+{
+    const size_t size = 96 * KIB;
+    struct pipe data = make_pipe(0);
+    char *bytes = shared_memory(size);
+    pid_t writer = SPAWN(heat(); CHECK_EQ(write(data.writer, bytes, size), size));
+    await_events(data.reader, POLLIN);
+    bytes[size - 1] = 'x';
+    for (size_t got = 0; got < size;)
+        got += (size_t)CHECK_OK(read(data.reader, scratch + got, size - got));
+    CHECK_EQ(scratch[size - 1], 'x');
+    CHECK_EQ(outcome(writer), 0);
+}
+
+TEST(a_bad_pointer_leaves_a_blocked_or_ignored_fault_signal_as_it_is)
+{
+    struct pipe data = make_pipe(0);
+    char *beyond_file = map_file(make_file("empty", ""), 1, PROT_READ, MAP_SHARED);
+    heat();
+    for (int bus = 0; bus < 2; bus++) {
+        int number = bus ? SIGBUS : SIGSEGV;
+        void *bad = bus ? beyond_file : bad_address;
+        catch_signal(number, 0);
+        block_signal(number);
+        CHECK_ERRNO(write(data.writer, bad, 1), EFAULT);
+        CHECK_ERRNO(stat(bad, &(struct stat){0}), EFAULT);
+        CHECK(is_blocked(number) && signal(number, SIG_IGN) != SIG_DFL);
+        unblock_signal(number);
+        CHECK_ERRNO(write(data.writer, bad, 1), EFAULT);
+        CHECK(signal(number, SIG_DFL) == SIG_IGN);
+    }
+}
+
 TEST(arguments_may_overlap_and_be_long)
 {
     union {

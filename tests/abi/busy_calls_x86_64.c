@@ -56,6 +56,34 @@ TEST(registers_survive_and_handlers_see_only_the_programs_own_code)
         call_through_both_forms(HOT);
 }
 
+/* Carry, parity, adjust, zero, sign, direction and overflow. */
+#define PROGRAM_FLAGS 0xcd5UL
+
+/* As on Linux, the call leaves the flags alone, a copy of them in r11, and the next instruction's address in
+ * rcx. */
+__attribute__((noinline)) static void call_with_flags(unsigned long flags)
+{
+    register unsigned long r11 __asm__("r11");
+    unsigned long rcx, next, after;
+    long result;
+    char byte;
+    __asm__ volatile("lea -128(%%rsp), %%rsp; push %[flags]; popf; nop; mov %[call], %%eax; syscall;"
+                     "1: pushf; pop %[after]; cld; lea 128(%%rsp), %%rsp; lea 1b(%%rip), %[next]"
+                     : "=&a"(result), "=&c"(rcx), "=&r"(r11), [after] "=&r"(after), [next] "=&r"(next)
+                     : [flags] "r"(flags), [call] "i"(SYS_readlink), "D"("."), "S"(&byte), "d"(1)
+                     : "memory", "cc");
+    CHECK(result == -EINVAL && rcx == next && (r11 & PROGRAM_FLAGS) == flags);
+    CHECK_EQ(after & PROGRAM_FLAGS, flags);
+}
+
+TEST(a_call_keeps_the_flags_and_sets_rcx_and_r11_also_under_a_storm_of_signals)
+{
+    watch_place(SIGALRM);
+    tick_every(SECOND / 5000);
+    for (unsigned long turn = 0; turn < 4 * HOT || caught[SIGALRM] < 1000; turn++)
+        call_with_flags(turn & PROGRAM_FLAGS);
+}
+
 TEST(a_program_can_step_through_its_own_calls)
 {
     alarm(PATIENCE_SECONDS);

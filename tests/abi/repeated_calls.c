@@ -252,6 +252,25 @@ TEST(small_reads_under_a_storm_of_signals_skip_and_repeat_no_byte)
     }
 }
 
+static long io_count(const char *key)
+{
+    return atol(strchr(strstr(contents("/proc/self/io"), key), ' '));
+}
+
+TEST(every_small_read_is_counted)
+{
+    int fd = make_text();
+    size_t offset = read_often(fd, 0);
+    OFTEN(CHECK_EQ(pread(fd, scratch, 5, 0), 5));
+    long calls = io_count("syscr"), bytes = io_count("rchar");
+    read_often(fd, offset);
+    OFTEN(CHECK_EQ(pread(fd, scratch, 5, 0), 5));
+    /* Reading the counts adds a little to them. */
+    calls = io_count("syscr") - calls - 2 * REPEATS;
+    bytes = io_count("rchar") - bytes - 8 * REPEATS;
+    CHECK(calls >= 0 && calls < 10 && bytes >= 0 && bytes < REPEATS);
+}
+
 TEST(the_position_after_small_reads_is_right_for_all_who_share_or_see_it)
 {
     char path[64];

@@ -90,10 +90,18 @@ assert_abi_passes() {
 
 @test "a read or a poll waits in the stub, where signals interrupt or restart it and a stop leaves it be" {
     (($(nproc) > 1)) || skip "needs two processors"
+    # The sentry and the thread have to run at the same moment, whatever else the host is doing.
+    configure '.linux.resources.cpu.shares = 262144'
     run_script 'guest waits'
-    [[ $stderr != "no wait in the stub"* || $(cut -d . -f 1 /proc/loadavg) -lt 1 ]] ||
-        skip "the host is too busy for the sentry to spin"
     assert_output
+}
+
+@test "csbx says why it kills a process that it cannot go on with" {
+    add_mount bind "$(dirname "$CSBX")/abi-tests" /abi-tests bind ro
+    add_mount tmpfs tmpfs /tmp
+    run_script '/abi-tests registers_x86_64/a_thread_with_a_kernel_address_in_gs' --platform=ptrace
+    assert_status 0
+    assert_contains "$stderr" "csbx: killed process " " (abi-tests): the host refused to trace it"
 }
 
 @test "no thread spins on one processor or under a quota" {

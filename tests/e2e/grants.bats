@@ -97,6 +97,17 @@ END
     grep -x 'done' "$BUNDLE/output" || fail "$(<"$BUNDLE/output")"
 }
 
+@test "a guest that learns through memory of a change by mapping, hard link or name sees it" {
+    truncate --size=8 "$DATA/file"
+    truncate --size=16 "$BUNDLE/data/marks/mark"
+    ln "$DATA/file" "$BUNDLE/data/link"
+    add_mount bind "$BUNDLE/data/marks" /marks bind
+    timeout 60 "$BATS_FILE_TMPDIR/grants" lead "$DATA" 3>&- &
+    run_script 'grants follow /data/files'
+    wait $!
+    assert_output "0 stale"
+}
+
 # may_lease FILE: the host gives a write lease only on a file that nobody else has open.
 may_lease() {
     python3 -c 'import fcntl, sys; fcntl.fcntl(open(sys.argv[1]), fcntl.F_SETLEASE, fcntl.F_WRLCK)' "$1" 2>/dev/null

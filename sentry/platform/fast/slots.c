@@ -152,6 +152,7 @@ void fast_withdraw(struct thread *thread)
 bool fast_wait(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
+    windows_drop_begun_input(slot);
     slot->waits = slot->in_call && poller_is_spinning() && !thread->postponed_signal &&
                   !platform.options.policy(SYS_sched_yield)->watched;
     if (slot->waits)
@@ -163,7 +164,10 @@ void fast_park(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
     const struct space *space = thread->fast.space;
-    if (slot && slot->in_call && space->threads.next != space->threads.previous)
+    if (!slot || !slot->in_call)
+        return;
+    windows_drop_begun_input(slot);
+    if (space->threads.next != space->threads.previous)
         windows_flush(slot);
 }
 

@@ -35,7 +35,7 @@ struct slot_record {
         enum slot_use use;
         guest_address address;
         uint32_t covered, written;
-        bool names_question;
+        bool names_question, was_read;
     } windows[SLOT_WINDOWS];
     bool in_call;
     bool waits; /* the call is parked, and the thread still in the stub */
@@ -68,6 +68,9 @@ void slot_rung(struct slot_record *slot, struct call *call);
 void windows_open(struct slot_record *slot, const struct call *call, const struct slot_shape *shape);
 /* Does the stub's copying out for it. Returns 0 or -EFAULT. */
 int windows_flush(struct slot_record *slot);
+/* The call has to wait. Whoever has got the start of its input may change the rest, so that is read afresh.
+ */
+void windows_drop_begun_input(struct slot_record *slot);
 void windows_close(struct slot_record *slot);
 
 /* grants.c */

@@ -16,7 +16,15 @@ void windows_open(struct slot_record *slot, const struct call *call, const struc
         slot->windows[i].address = call->arg[window.pointer];
         slot->windows[i].covered = window.use < SLOT_STRING ? 0 : MIN(covered, slot_window_room(i));
         slot->windows[i].written = 0;
+        slot->windows[i].was_read = false;
     }
+}
+
+void windows_drop_begun_input(struct slot_record *slot)
+{
+    for (int i = 0; i < SLOT_WINDOWS; i++)
+        if (slot->windows[i].use == SLOT_IN && slot->windows[i].was_read)
+            slot->windows[i].covered = 0;
 }
 
 void windows_close(struct slot_record *slot)
@@ -56,6 +64,7 @@ static size_t copy_in_window(struct slot_record *slot, int index, enum guest_dir
         if (window->use == SLOT_OUT)
             return 0;
         memcpy(local.iov_base, data, size);
+        window->was_read = true;
         return size;
     }
     /* The stub copies out one piece, from the start. */

@@ -2,6 +2,8 @@
  * grants used FOLDER: says which calls on FOLDER/file the stub comes to answer by itself.
  * grants watch FOLDER: keeps asking about some files, and for each byte of its input says what it finds.
  * grants race FOLDER: until `file` has ROUNDS bytes, checks that it is never shorter than `mark`.
+ * grants follow FOLDER: checks `file` against the count in `mark`, of which it learns through memory alone.
+ * grants lead FOLDER: is the host's side of that, and changes `file` through a mapping and through `../link`.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -10,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +20,7 @@
 
 #define REPEATS 1000
 #define ROUNDS 3000
+#define TOLD_ROUNDS 300
 
 /* Whether the latest call went through the stub, and no further. */
 #define ANSWERED_ALONE(call) (forget_state(), (void)!(call), own_slot() && was_alone(own_slot()->state))
@@ -124,14 +128,74 @@ static void race(void)
     puts("done");
 }
 
+struct mark {
+    volatile long told, checked;
+};
+
+static void *map_shared(const char *path)
+{
+    void *memory = mmap(NULL, sizeof(struct mark), PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0);
+    if (memory == MAP_FAILED)
+        err(1, "%s", path);
+    return memory;
+}
+
+/* Each round changes the file's first bytes. Later rounds also change its size, and the last ones a name too.
+ */
+static long size_in(long round)
+{
+    return (long)sizeof(long) + (round > TOLD_ROUNDS / 3 ? round : 0);
+}
+
+static bool has_name_in(long round)
+{
+    return round > TOLD_ROUNDS * 2 / 3 && round % 2;
+}
+
+static void lead(void)
+{
+    struct mark *mark = map_shared("../marks/mark");
+    volatile long *start = map_shared("file");
+    for (long round = 1; round <= TOLD_ROUNDS; round++) {
+        *start = round;
+        if (truncate("../link", size_in(round)) || (has_name_in(round) && mkdir("odd", 0755)) ||
+            (has_name_in(round - 1) && rmdir("odd")))
+            err(1, "a change");
+        mark->told = round;
+        while (mark->checked < round)
+            usleep(100);
+    }
+}
+
+static void follow(void)
+{
+    struct mark *mark = map_shared("/marks/mark");
+    int fd = open("file", O_RDONLY);
+    long stale = 0;
+    for (long round = 0, start; round < TOLD_ROUNDS;) {
+        bool is_news = mark->told > round;
+        round += is_news;
+        bool bytes_right = pread(fd, &start, sizeof(start), 0) > 0 && start == round;
+        bool size_right = size_of("file") == size_in(round);
+        bool name_right = !access("odd", F_OK) == has_name_in(round);
+        stale += is_news && !(bytes_right && size_right && name_right);
+        mark->checked = round;
+    }
+    printf("%ld stale\n", stale);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 3 || chdir(argv[2]))
-        errx(2, "usage: grants used|watch|race FOLDER");
+        errx(2, "usage: grants used|watch|race|lead|follow FOLDER");
     if (!strcmp(argv[1], "used"))
         show_used();
     else if (!strcmp(argv[1], "watch"))
         watch();
+    else if (!strcmp(argv[1], "lead"))
+        lead();
+    else if (!strcmp(argv[1], "follow"))
+        follow();
     else
         race();
     return 0;

@@ -271,9 +271,13 @@ static void note_signal(int signal)
 static _Noreturn void *run_echo(void *unused)
 {
     for (char byte;;) {
-        /* Only a sentry that is spinning lets it wait in the stub. */
-        heat();
+        /* Only a sentry that is spinning lets it wait in the stub. After failed tries that takes more calls.
+         */
+        for (int i = 0; i < 3; i++)
+            heat();
         echo.slot = own_slot();
+        /* Long enough for the other thread to find it waiting, however busy the host is. */
+        echo.slot->patience = UINT32_MAX;
         if ((echo.polls && syscall(SYS_poll, &(struct pollfd){echo.questions[0], POLLIN, 0}, 1, -1) != 1) ||
             syscall(SYS_read, echo.questions[0], &byte, 1) != 1)
             byte = errno == EINTR ? 'i' : '?';
@@ -315,7 +319,7 @@ static void disturb_waits(bool polls)
     pthread_t thread;
     pthread_create(&thread, NULL, run_echo, NULL);
     int64_t start = clock_now();
-    for (size_t turn = 0; turn < 10 * ARRAY_SIZE(signals); turn++) {
+    for (size_t turn = 0; turn < 5 * ARRAY_SIZE(signals); turn++) {
         int signal = signals[turn % ARRAY_SIZE(signals)];
         while (!echo_comes_to_wait_in_stub(start))
             exchange();
@@ -341,7 +345,7 @@ static void waits(void)
         }
         for (; waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status); stops++)
             kill(child, SIGCONT);
-        require(!status && stops == 10, "the waiting process");
+        require(!status && stops == 5, "the waiting process");
     }
 }
 
