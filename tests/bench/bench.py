@@ -23,8 +23,9 @@ from model import (AUDIT, COMPARED, CRUN, NO_FAST_PATH, PLAIN_MODES, PTRACE, REP
                    STRICT, Failure, Group, Result, Runtime, Settings, Trial)
 
 GROUPS: dict[str, Group] = {
-    "jobs": jobs.jobs, "calls": calls.single, "start": jobs.start, "idle": idle.idle, "busy": calls.busy,
-    "iperf3": network.iperf3, "nginx": network.nginx, "epoll": network.epoll, "listing": files.listing}
+    "jobs": jobs.jobs, "limited": jobs.limited, "calls": calls.single, "start": jobs.start, "idle": idle.idle,
+    "busy": calls.busy, "iperf3": network.iperf3, "nginx": network.nginx, "epoll": network.epoll,
+    "listing": files.listing}
 RUNTIMES = (*COMPARED, CRUN)
 MODE_FLAGS = {NO_FAST_PATH: ["--fast-path=off"], PTRACE: ["--platform=ptrace"], STRICT: ["--strict"]}
 
@@ -105,11 +106,13 @@ def measure_group(name: str, settings: Settings, runtimes: Sequence[Runtime], ar
         if columns:
             report.print_heading(name, columns)
         for trial in trials:
-            measured = measure(trial, runtimes, failures)
-            for result in measured + targets.summarise(results + measured):
+            for result in measure(trial, runtimes, failures):
                 report.print_result(result, columns)
                 results.append(result)
-    return results
+    means = list(targets.summarise(results))
+    for mean in means:
+        report.print_result(mean, columns)
+    return results + means
 
 
 def main() -> int:

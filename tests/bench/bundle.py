@@ -15,6 +15,7 @@ from model import REPOSITORY, Failure, Runtime
 
 GUEST = REPOSITORY / "tests/bench/guest"
 DESCRIPTORS = 10_100
+CPU_PERIOD = 100_000
 # What engines give by default. tar and nginx change owners.
 CAPABILITIES = [f"CAP_{name}" for name in "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_RAW "
                 "NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT".split()]
@@ -57,6 +58,7 @@ class Bundle:
     rootfs: Path
     mounts: Mapping[str, Path] = field(default_factory=dict)  # more read-only folders, by destination
     network: str | None = None  # the path of a namespace to join
+    cpus: int | None = None  # a CPU quota, as engines set it for --cpus
 
     def config(self, command: Sequence[str]) -> dict[str, Any]:
         config: dict[str, Any] = json.loads((REPOSITORY / "config.json.example").read_text())
@@ -73,6 +75,9 @@ class Bundle:
         for namespace in config["linux"]["namespaces"]:
             if namespace["type"] == "network" and self.network:
                 namespace["path"] = self.network
+        if self.cpus:
+            config["linux"].setdefault("resources", {})["cpu"] = dict(quota=self.cpus * CPU_PERIOD,
+                                                                      period=CPU_PERIOD)
         return config
 
     @contextmanager

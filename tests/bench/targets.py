@@ -11,7 +11,11 @@ import jobs
 from model import AUDIT, CRUN, CSBX, RUNC, RUNSC, Figure, Result
 
 RELATIONS = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}
-GEOMETRIC_MEAN = Figure("geometric mean, wall", "ms")
+GEOMETRIC_MEAN = Figure("mean of all nine, wall", "ms")
+MAIN_MEAN = Figure("mean of seven, wall", "ms")
+MEANS = {GEOMETRIC_MEAN: list(jobs.WALL.values()),
+         MAIN_MEAN: [jobs.WALL[name] for name in jobs.MAIN_JOBS],
+         Figure("mean of seven, wall, CPU limit", "ms"): list(jobs.LIMITED_WALL.values())}
 # A thousandth of a core.
 UNMEASURABLE_MS_A_SECOND = 1
 
@@ -28,13 +32,14 @@ class Verdict:
         return bool(RELATIONS[self.relation](self.value, self.bound))
 
 
-def summarise(results: Sequence[Result]) -> list[Result]:
-    """The jobs' geometric mean, for each runtime that ran them all."""
-    walls = [result.medians for result in results if result.figure in jobs.WALL.values()]
-    if len(walls) < len(jobs.WALL):
-        return []
-    return [Result(GEOMETRIC_MEAN, {runtime: [statistics.geometric_mean(wall[runtime] for wall in walls)]
-                                    for runtime in walls[0] if all(runtime in wall for wall in walls)})]
+def summarise(results: Sequence[Result]) -> Iterator[Result]:
+    """Each geometric mean, for the runtimes that ran all of its jobs."""
+    medians = {result.figure: result.medians for result in results}
+    for mean, figures in MEANS.items():
+        rows = [medians.get(figure, {}) for figure in figures]
+        if samples := {runtime: [statistics.geometric_mean(row[runtime] for row in rows)]
+                       for runtime in rows[0] if all(runtime in row for row in rows)}:
+            yield Result(mean, samples)
 
 
 def judge(results: Sequence[Result]) -> Iterator[Verdict]:
