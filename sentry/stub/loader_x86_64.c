@@ -98,7 +98,7 @@ __attribute__((used)) static _Noreturn void load(const struct stub_plan *plan)
         call(__NR_mprotect, (uint64_t)plan & -PAGE, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN,
              0, 0, 0);
 
-    long stack = call(__NR_uselib, (uint64_t)&report, 0, 0, 0, 0, 0);
+    long stack = call(__NR_get_thread_area, (uint64_t)&report, 0, 0, 0, 0, 0);
     /* A program takes a non-zero rdx for a function to call at exit. */
     __asm__ volatile("mov %0, %%rsp; xor %%ebp, %%ebp; jmp *%1" : : "S"(stack), "c"(entry), "a"(0), "d"(0));
     __builtin_unreachable();

@@ -3,8 +3,9 @@
  *
  * The sentry has parsed the ELF files. The stub starts with a `stub_plan` at its stack pointer, maps the
  * segments that it lists, and makes room for the program's stack. It then reports where things are, by the
- * call `uselib(&report)`; the sentry writes the stack and returns its address, and the stub jumps to the
- * program.
+ * call `get_thread_area(&report)`; the sentry writes the stack and returns its address, and the stub jumps to
+ * the program. Linux has no such call for 64-bit programs, and yet container engines' seccomp profiles allow
+ * it. That matters when csbx runs under one, whose errno would win over the guests' filter.
  */
 #pragma once
 

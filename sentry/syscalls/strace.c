@@ -203,7 +203,7 @@ void strace_finished(struct task *task, long result)
         put_call(&line, task, result);
     long number = task->thread.call.number;
     bool is_address = number == SYS_mmap || number == SYS_mremap || number == SYS_brk ||
-                      number == SYS_shmat || number == SYS_uselib;
+                      number == SYS_shmat || number == SYS_get_thread_area;
     if (result >= 0 || result <= -(long)PAGE_BYTES)
         buffer_printf(&line, is_address ? " = %#lx" : " = %ld", result);
     else if (strerrorname_np((int)-result))

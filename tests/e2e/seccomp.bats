@@ -90,7 +90,7 @@ call_each_class() {
 }
 
 @test "loading a program and waiting in a call need nothing of the profile" {
-    set_rules '[{names: ["uselib", "pause", "execveat", "recvmsg", "restart_syscall"], action: "SCMP_ACT_KILL"},
+    set_rules '[{names: ["get_thread_area", "pause", "execveat", "recvmsg", "restart_syscall"], action: "SCMP_ACT_KILL"},
         {names: ["mmap"], action: "SCMP_ACT_KILL", args: [{index: 3, op: "SCMP_CMP_MASKED_EQ", value: 16, valueTwo: 16}]}]'
     set_command sh -c "{ /bin/sleep 0.1; call plain $UMASK; } | /bin/cat"
     for mode in "${MODES[@]}"; do
