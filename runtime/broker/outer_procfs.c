@@ -32,9 +32,11 @@ static int read_ids(int procfs, const char *path, pid_t ids[MAX_LEVELS])
     AUTO_CLOSE int fd = openat(procfs, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || buffer_read_fd(&text, fd))
         return 0;
-    char *at = strstr(buffer_text(&text), "\nNSpid:");
+    const char *line = strstr(buffer_text(&text), "\nNSpid:");
+    if (!line)
+        return 0;
     int count = 0;
-    for (at = at ? at + strlen("\nNSpid:") : ""; *at == '\t' && count < MAX_LEVELS;)
+    for (char *at = (char *)line + strlen("\nNSpid:"); *at == '\t' && count < MAX_LEVELS;)
         ids[count++] = (pid_t)strtol(at, &at, 10);
     return count;
 }
