@@ -187,9 +187,10 @@ static int create_others(struct oci_config *config, struct error *error)
     if (unshare(flags) || (flags & CLONE_NEWNET && raise_loopback())) {
         if (errno == EPERM && config->namespaces[OCI_NAMESPACE_USER].given)
             return error_no_capabilities(error, errno);
-        return error_system(error, errno,
-                            "cannot create the container's namespaces (csbx needs CAP_SYS_ADMIN, or a user "
-                            "namespace as in `csbx spec --rootless`)");
+        return error_system(
+            error, errno,
+            "cannot create the container's namespaces (csbx needs CAP_SYS_ADMIN and CAP_NET_ADMIN, or a user "
+            "namespace as in `csbx spec --rootless`)");
     }
 
     const char *host = config->hostname, *domain = config->domainname;

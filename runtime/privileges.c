@@ -48,8 +48,9 @@ bool privileges_are_rootless(void)
 bool privileges_can_mount(void)
 {
     cap_t held = cap_get_proc();
-    cap_flag_value_t is_held = CAP_CLEAR;
-    cap_get_flag(held, CAP_SYS_ADMIN, CAP_EFFECTIVE, &is_held);
+    cap_flag_value_t mounts = CAP_CLEAR, network = CAP_CLEAR;
+    cap_get_flag(held, CAP_SYS_ADMIN, CAP_EFFECTIVE, &mounts);
+    cap_get_flag(held, CAP_NET_ADMIN, CAP_EFFECTIVE, &network);
     cap_free(held);
-    return !geteuid() && is_held == CAP_SET;
+    return !geteuid() && mounts == CAP_SET && network == CAP_SET;
 }

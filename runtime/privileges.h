@@ -11,5 +11,5 @@ int privileges_limit(uint64_t keep);
 /* Is this process an ordinary user's, or the root of a user namespace, as a rootless engine runs it? */
 bool privileges_are_rootless(void);
 
-/* Can this process make namespaces and mounts as it is? A container's root usually cannot. */
+/* Is this root with CAP_SYS_ADMIN and CAP_NET_ADMIN, who needs no user namespace? A container's is not. */
 bool privileges_can_mount(void);

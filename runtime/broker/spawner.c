@@ -97,7 +97,8 @@ static _Noreturn void run_spawner(const struct sentry_setup *setup, int channel)
     int own_folder = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
     check(channel, own_folder, "/proc/self");
     check(channel, unshare(SPAWN_NAMESPACES | CLONE_NEWPID), "namespaces of its own");
-    check(channel, mounts_pivot_to_empty_root(), "an empty root");
+    check(channel, mounts_pivot_to_empty_root(),
+          "an empty root (a container's seccomp profile must allow pivot_root)");
     if (setgroups(0, NULL) && errno != EPERM)
         check(channel, -1, "setgroups");
 
