@@ -1,4 +1,10 @@
-/* As much of D-Bus as it takes to call a method of systemd's and wait for the answer. */
+/*
+ * As much of D-Bus as it takes to call a method of systemd's and wait for the answer.
+ *
+ * This is written by hand because csbx is one static program that must also run where there is no systemd.
+ * Debian 12 ships sd-bus only as a shared library, and its static libdbus depends on that. The peer is the
+ * host's own systemd or its bus, never a guest.
+ */
 #pragma once
 
 #include "base/buffer.h"
