@@ -49,7 +49,7 @@ static const char flags_help[] =
     "  --debug                   say more, such as which missing calls a program tried\n"
     "  --log FILE                append messages to that file instead of standard error\n"
     "  --log-format FORMAT       text (default) or json\n"
-    "  --root DIR                where containers' state is kept (default: /run/csbx)\n"
+    "  --root DIR                where containers' state is kept (root's default: /run/csbx)\n"
     "  --cgroup-manager NAME     cgroupfs (default), systemd or disabled\n"
     "  --systemd-cgroup          the same as --cgroup-manager systemd\n"
     "  --rootless WHEN           auto, true or false; changes nothing, since csbx finds out what it may do\n"
