@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/on_demand.h"
 #include "runtime/drain.h"
 
 #define CHUNK_BYTES (64 * KIB)
@@ -29,10 +30,23 @@ static bool waits_for_foreground(int fd)
     return foreground > 0 && foreground != getpgrp() && !poll(NULL, 0, FOREGROUND_CHECK_MILLISECONDS);
 }
 
+/* Returns false once nobody can read. */
+static bool await_demand(const struct stream_copy *copy)
+{
+    char request;
+    ssize_t size;
+    do
+        size = read(copy->near, &request, 1);
+    while (size < 0 && should_retry(copy->near, POLLIN));
+    return size > 0;
+}
+
 static ssize_t read_input(const struct stream_copy *copy, char *chunk, size_t size)
 {
     if (copy->start >= 0)
         return errno_result(TEMP_FAILURE_RETRY(pread(copy->outer, chunk, size, copy->start + copy->sent)));
+    if (copy->is_terminal && !await_demand(copy))
+        return 0;
     ssize_t length;
     do
         length = read(copy->outer, chunk, size);
@@ -152,9 +166,10 @@ int stream_copy_connect(struct stream_copy *copy, int fd, mode_t mode)
     copy->outer = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy->outer < 0)
         return -errno;
-    copy->is_terminal = S_ISCHR(mode) && isatty(fd);
     if (copy->kind != STREAM_INPUT)
         return 0;
+    if (copy->is_terminal && on_demand_mark(copy->far))
+        return -errno;
     if ((S_ISREG(mode) || S_ISBLK(mode)) && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_WRONLY)
         copy->start = lseek(fd, 0, SEEK_CUR);
     if (copy->start >= 0 && (copy->unread = fcntl(copy->far, F_DUPFD_CLOEXEC, 0)) < 0)

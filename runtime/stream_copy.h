@@ -20,10 +20,10 @@ enum stream_kind {
 
 struct stream_copy {
     enum stream_kind kind;
-    char name[32]; /* for messages */
-    int outer;     /* our own duplicate of what was given, or -1 if nothing is copied */
-    int near, far; /* the pipe's two ends; the sandbox gets the far one */
-    bool is_terminal;
+    char name[32];    /* for messages */
+    int outer;        /* our own duplicate of what was given, or -1 if nothing is copied */
+    int near, far;    /* the pipe's two ends; the sandbox gets the far one */
+    bool is_terminal; /* as input, it has a socket pair for the pipe: see base/on_demand.h */
 
     /* Of a file on input. It is read from `start` on, without moving the position that the caller shares. */
     off_t start; /* -1 for anything else */

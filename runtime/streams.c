@@ -65,13 +65,15 @@ static int open_copy(const struct streams *streams, int fd, struct stream_copy *
 
     bool is_input = copy->kind == STREAM_INPUT;
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC))
+    copy->is_terminal = S_ISCHR(status.st_mode) && isatty(fd);
+    if (is_input && copy->is_terminal ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)
+                                      : pipe2(ends, O_CLOEXEC))
         return -errno;
     copy->near = ends[is_input];
     copy->far = ends[!is_input];
     if (is_input && S_ISCHR(status.st_mode) && status.st_rdev == NULL_DEVICE)
         fd_close(&copy->near);
-    /* What the user types is for the shell, so the pipe stays open and silent. */
+    /* What the user types is for the shell, so it stays open and silent. */
     if (copy->near < 0 || (is_input && streams->detached && tcgetpgrp(fd) >= 0))
         return 0;
     return stream_copy_connect(copy, fd, status.st_mode);

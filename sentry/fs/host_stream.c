@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/loop.h"
 #include "base/memory.h"
+#include "base/on_demand.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/vfs/anonymous.h"
@@ -23,6 +24,8 @@ struct host_stream {
     struct wait_queue queue;
     int access;
     bool may_block;     /* ask first, and write no more than is sure to fit */
+    bool on_demand;     /* see base/on_demand.h */
+    bool requested;     /* and nothing has come since */
     struct ring unread; /* taken from the host, and not yet by a guest */
 };
 
@@ -38,6 +41,12 @@ static uint32_t host_events(const struct host_stream *stream, int access)
     return ppoll(&question, 1, &(struct timespec){0}, NULL) > 0 ? (uint32_t)question.revents : 0;
 }
 
+static void request_input(struct host_stream *stream)
+{
+    if (stream->on_demand && !stream->requested)
+        stream->requested = write(stream->watch.fd, "", 1) == 1;
+}
+
 static ssize_t stream_read(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
     static char chunk[CHUNK_BYTES];
@@ -46,12 +55,18 @@ static ssize_t stream_read(struct caller *caller, struct file *file, struct io *
         size_t wanted = MIN(io->left, sizeof(chunk));
         if (ring_reserve(&stream->unread, wanted))
             return -ENOMEM;
-        if (stream->may_block && !host_events(stream, O_RDONLY))
+        if (stream->may_block && !host_events(stream, O_RDONLY)) {
+            request_input(stream);
             return -EAGAIN;
+        }
+        stream->requested = false;
         ssize_t size = errno_result(read(stream->watch.fd, chunk, wanted));
         if (size <= 0)
             return size;
         ring_append(&stream->unread, chunk, (size_t)size);
+        /* An event loop takes a short read for an empty stream, and waits for the next edge. */
+        if (file->flags & O_NONBLOCK && (size_t)size < wanted)
+            request_input(stream);
     }
     ssize_t moved = io_put_ring(io, &stream->unread, 0, SIZE_MAX);
     if (moved > 0)
@@ -77,8 +92,11 @@ static ssize_t stream_write(struct caller *caller, struct file *file, struct io 
 
 static uint32_t stream_poll(struct caller *caller, struct file *file)
 {
-    const struct host_stream *stream = file->data;
-    return host_events(stream, stream->access) | (stream->unread.size ? EVENTS_READABLE : 0);
+    struct host_stream *stream = file->data;
+    uint32_t events = host_events(stream, stream->access) | (stream->unread.size ? EVENTS_READABLE : 0);
+    if (!events)
+        request_input(stream);
+    return events;
 }
 
 static long stream_ioctl(struct caller *caller, struct file *file, unsigned request, guest_address argument)
@@ -135,6 +153,7 @@ static void avoid_blocking(struct host_stream *stream)
     statx(stream->watch.fd, "", AT_EMPTY_PATH, STATX_TYPE, &status);
     int own = S_ISFIFO(status.stx_mode) ? host_reopen(stream->watch.fd, stream->access | O_NONBLOCK) : -1;
     stream->may_block = own < 0 && !S_ISREG(status.stx_mode);
+    stream->on_demand = S_ISSOCK(status.stx_mode) && on_demand_is_marked(stream->watch.fd);
     if (own >= 0) {
         fd_close(&stream->watch.fd);
         stream->watch.fd = own;

@@ -117,6 +117,11 @@ static void run(const uint8_t *data, size_t size)
     fclose(out);
     require_harmless(text, length);
     free(text);
+
+    AUTO_BUFFER struct buffer json = BUFFER_INIT(GIB);
+    struct json_writer writer = json_writer_start(&json, false);
+    require(!summary_write_json(&summary, &writer) && !json_writer_finish(&writer));
+    require_one_line_of_json(&json);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "policy/audit_format.h"
+#include "runtime/broker/explanation.h"
 #include "runtime/broker/report.h"
 #include "runtime/summary/summary.h"
 #include "tests/check.h"
@@ -14,6 +15,7 @@
     __asm__(".pushsection .rodata\n" #name ": .incbin \"tests/unit/audit/" file "\"\n.byte 0\n.popsection")
 FIXTURE(log_v1, "log-v1.jsonl");
 FIXTURE(report_v1, "report-v1.json");
+FIXTURE(summary_v1, "summary-v1.json");
 
 #define LEAP_DAY (INT64_C(1709251199) * SECOND + MICROSECOND)
 #define ARGUMENTS "python3\0-c\0\0a \"b\""
@@ -74,7 +76,7 @@ TEST(the_report_is_written_as_in_version_1)
         tally_add(&tally, &records[i]);
     AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
     report_format(&text, &(struct report){"timeout", "a \"line\" with \033", 124, 9, 10002 * MILLISECOND,
-                                          40 * MILLISECOND, 8 * MIB, 0, &tally});
+                                          40 * MILLISECOND, 8 * MIB, 0, .tally = &tally});
     CHECK_STR(text.data, report_v1);
 }
 
@@ -95,15 +97,54 @@ TEST(a_flood_of_refusals_hides_no_rule_from_the_report)
     CHECK_STR(tally.latest.subject, "other.test:80");
 }
 
-static const char *summarise(const char *log, size_t size)
+static const char *explain(struct tally_refusal latest, struct limit_source limit)
 {
-    static char text[64 * KIB];
+    static struct buffer line = {.limit = KIB};
+    buffer_truncate(&line, 0);
+    explain_failure(&line, &latest, &limit);
+    return buffer_text(&line);
+}
+
+TEST(a_refused_connection_gets_advice_unless_it_was_for_cloud_credentials)
+{
+    struct tally_refusal refusal = {AUDIT_ALLOW_NET, AUDIT_TCP, "other.test:80", "", 1};
+    CHECK_STR(explain(refusal, (struct limit_source){0}),
+              "the job failed after a refusal: connect to other.test:80; to allow it, add --allow-net "
+              "other.test:80");
+    const char *const guarded[] = {"169.254.169.254:80", "169.254.170.2", "[fd00:ec2::254]:80"};
+    for (size_t i = 0; i < ARRAY_SIZE(guarded); i++) {
+        snprintf(refusal.subject, sizeof(refusal.subject), "%s", guarded[i]);
+        const char *line = explain(refusal, (struct limit_source){0});
+        CHECK(strstr(line, "cloud credentials") && !strstr(line, "--allow-net"));
+    }
+}
+
+TEST(a_limit_is_given_with_its_value_and_where_it_was_set)
+{
+    CHECK_STR(explain((struct tally_refusal){.rule = AUDIT_MEMORY},
+                      (struct limit_source){32 * MIB, "memory.limit"}),
+              "the job failed after it reached a limit of 32M of memory; a larger "
+              "linux.resources.memory.limit allows more");
+    CHECK_STR(explain((struct tally_refusal){.rule = AUDIT_NET_CONNECTIONS, .count = 1},
+                      (struct limit_source){.value = 5}),
+              "the job failed after it reached a ceiling of 5 new connections a second; a larger "
+              "--net-connections allows more");
+}
+
+static void read_summary(struct summary *summary, const char *log, size_t size)
+{
     AUTO_CLOSE int fd = (int)CHECK_OK(memfd_create("log", 0));
     CHECK_EQ(fd_write_all(fd, log, size), 0);
     CHECK_OK(lseek(fd, 0, SEEK_SET));
+    summary_init(summary);
+    CHECK_EQ(summary_read(summary, fd), 0);
+}
+
+static const char *summarise(const char *log, size_t size)
+{
+    static char text[64 * KIB];
     CLEANUP(summary_free) struct summary summary;
-    summary_init(&summary);
-    CHECK_EQ(summary_read(&summary, fd), 0);
+    read_summary(&summary, log, size);
     FILE *out = fmemopen(text, sizeof(text), "w");
     summary_print(&summary, false, out);
     fclose(out);
@@ -133,6 +174,17 @@ TEST(a_version_1_log_is_summarised_with_repeated_refusals_first)
               "\nRead:\n"
               "         /work/\\x1b[2J\\n\n"
               "         1 path in /usr/\n");
+}
+
+TEST(a_version_1_log_is_summarised_as_json)
+{
+    CLEANUP(summary_free) struct summary summary;
+    read_summary(&summary, log_v1, strlen(log_v1));
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
+    struct json_writer writer = json_writer_start(&text, false);
+    CHECK_EQ(summary_write_json(&summary, &writer), 0);
+    CHECK_EQ(json_writer_finish(&writer), 0);
+    CHECK_STR(text.data, summary_v1);
 }
 
 TEST(whatever_is_wrong_with_a_log_is_said)
