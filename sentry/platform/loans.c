@@ -189,3 +189,13 @@ long thread_map(struct thread *thread, int host_fd, struct call mmap)
     return platform.options.notify ? map_notified(thread, host_fd, &mmap)
                                    : map_traced(thread, host_fd, &mmap);
 }
+
+long thread_map_and_close(struct thread *thread, int host_fd, struct call mmap)
+{
+    const struct call close = {SYS_close_range, {INJECTED_MMAP_FD, GUEST_FD_INJECTED}, 0};
+    long result = thread_map(thread, host_fd, mmap);
+    if (platform.options.notify && thread->state == THREAD_BORROWED && !thread_inject(thread, &close) &&
+        thread->loans)
+        thread->loans->lent[GUEST_FD_INJECTED] = false;
+    return result;
+}

@@ -22,6 +22,9 @@ bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id, bool last
 /* Maps `host_fd` by an injected `mmap`, whose descriptor argument is ignored. Returns its result. */
 long thread_map(struct thread *thread, int host_fd, struct call mmap);
 
+/* The same for memory that munmap must free: the loan ends at once, and not with the guest's next close. */
+long thread_map_and_close(struct thread *thread, int host_fd, struct call mmap);
+
 /* The guest has closed `number`: takes back what was lent there, if the present call gives a chance to. */
 void thread_revoke(struct thread *thread, int number);
 

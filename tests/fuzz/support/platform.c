@@ -120,7 +120,7 @@ static void host_exec(struct thread *thread)
     REQUIRE(plan.images[STUB_PROGRAM].segment_count && !(plan.stack_bytes % 16));
     check_image(&plan.images[STUB_PROGRAM]);
     check_image(&plan.images[STUB_INTERPRETER]);
-    fake_call(task_for(thread), &(struct call){SYS_uselib, {host_stack}, 0});
+    fake_call(task_for(thread), &(struct call){SYS_get_thread_area, {host_stack}, 0});
     REQUIRE(last_result > 0 ? !(last_result % 16) : last_result == -EFAULT || last_result == -ENOMEM);
 }
 
@@ -264,6 +264,11 @@ long thread_inject(struct thread *thread, const struct call *call)
 struct call platform_exec_call(guest_address empty, guest_address argv)
 {
     return (struct call){.number = SYS_execveat};
+}
+
+long thread_map_and_close(struct thread *thread, int host_fd, struct call mmap)
+{
+    return FAKE_MEMORY_START;
 }
 
 long thread_map(struct thread *thread, int host_fd, struct call mmap)
