@@ -122,6 +122,8 @@ void oci_decode_linux(struct oci_decoder *decoder, struct json section)
     config->root_propagation = decode_propagation(json_member(section, "rootfsPropagation"));
     oci_decode_devices(decoder, json_member(section, "devices"));
     oci_decode_resources(json_member(section, "resources"), &config->resources, &decoder->unknown_resources);
+    oci_resources_settle_zero_pids(&config->resources,
+                                   oci_pairs_find(&config->annotations, OCI_MANAGER_ANNOTATION));
     oci_decode_seccomp(decoder, json_member(section, "seccomp"));
     decode_time_offsets(config, json_member(section, "timeOffsets"));
     config->personality = decode_personality(json_member(section, "personality"));

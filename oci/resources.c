@@ -197,7 +197,8 @@ static void decode_value(struct decoding *decoding, struct json value, enum oci_
     /* Engines write the largest number, which wraps, for the host's own swappiness. */
     if (form != LIMIT && setting.amount < 0)
         return;
-    if (setting.amount || *setting.text || (form == NUMBER && json_present(value)))
+    if (setting.amount || *setting.text ||
+        ((form == NUMBER || resource == OCI_PIDS_LIMIT) && json_present(value)))
         add(decoding, value, &setting);
 }
 
@@ -262,6 +263,13 @@ void oci_decode_resources(struct json section, struct oci_resources *out, struct
         else if (!is_among(key, "devices rdma unified"))
             decode_member(&decoding, member, "");
     }
+}
+
+void oci_resources_settle_zero_pids(struct oci_resources *resources, const char *manager)
+{
+    for (size_t i = 0; i < resources->count; i++)
+        if (resources->items[i].resource == OCI_PIDS_LIMIT && !resources->items[i].amount)
+            resources->items[i].amount = manager && !strcmp(manager, "libpod") ? OCI_UNLIMITED : 1;
 }
 
 void oci_resources_warn(const char *source, const struct buffer *unknown)

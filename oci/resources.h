@@ -69,5 +69,11 @@ const char *oci_resource_name(enum oci_resource resource);
  * failure stays in the document. Either way the caller frees `out`.
  */
 void oci_decode_resources(struct json section, struct oci_resources *out, struct buffer *unknown);
+/*
+ * Call after decoding. A pids.limit of 0 is a limit, and becomes 1 as in runc. But podman writes 0 for its
+ * users' "unlimited". `manager` is the container's annotation OCI_MANAGER_ANNOTATION, or NULL.
+ */
+#define OCI_MANAGER_ANNOTATION "io.container.manager"
+void oci_resources_settle_zero_pids(struct oci_resources *resources, const char *manager);
 /* Warns of the keys in `unknown`, if there are any. */
 void oci_resources_warn(const char *source, const struct buffer *unknown);

@@ -44,6 +44,8 @@ static int add_unified(struct oci_resources *out, const struct oci_setting *sett
             continue;
         char *end;
         int64_t amount = parse_limit(setting->text, &end);
+        if (resource == OCI_PIDS_LIMIT && !strcmp(setting->text, "0"))
+            amount = 1;
         int64_t period = resource == OCI_CPU_QUOTA ? strtoll(end, &end, 10) : 0;
         if (!amount || period < 0 || end[strspn(end, " \n")])
             return -EINVAL;

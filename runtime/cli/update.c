@@ -66,7 +66,8 @@ static int read_flag(enum oci_resource resource, const char *text, struct oci_re
     }
     setting.amount = (int64_t)amount;
     /* As in the document, a zero mostly stands for no change. */
-    if (!amount && !*setting.text && resource != OCI_CPU_BURST && resource != OCI_CPU_IDLE)
+    if (!amount && !*setting.text && resource != OCI_CPU_BURST && resource != OCI_CPU_IDLE &&
+        resource != OCI_PIDS_LIMIT)
         return 0;
     int err = oci_resources_set(resources, &setting);
     return err ? error_system(error, -err, "cannot keep it") : 0;
@@ -129,5 +130,9 @@ int cli_update(const struct runtime_options *options, int argc, char **argv, str
             return error_prefix(error, "invalid value for --%s", flag_names[resource]);
     AUTO_CONTAINER struct container container = CONTAINER_INIT;
     err = container_load(&container, options->state_root, argv[optind], CONTAINER_LOCKED, error);
-    return err ? err : update(&container, &resources, error);
+    if (err)
+        return err;
+    oci_resources_settle_zero_pids(&resources,
+                                   oci_pairs_find(&container.config->annotations, OCI_MANAGER_ANNOTATION));
+    return update(&container, &resources, error);
 }

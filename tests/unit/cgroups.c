@@ -42,6 +42,25 @@ TEST(zeros_that_engines_write_set_nothing)
               "memory.swappiness[]=0 pids.limit[]=-1");
 }
 
+TEST(a_limit_of_no_pids_is_a_limit_except_from_podman)
+{
+    CHECK_STR(decoded(RESOURCES("'pids': {'limit': 0}")), "pids.limit[]=1");
+    CHECK_STR(decoded(RESOURCES("'pids': {}")), "");
+    CHECK_STR(decoded(RESOURCES("'pids': {'limit': null}")), "");
+    CLEANUP(oci_resources_free) struct oci_resources resources = {0};
+    CHECK_EQ(oci_resources_set(&resources, &(struct oci_setting){.resource = OCI_PIDS_LIMIT}), 0);
+    oci_resources_settle_zero_pids(&resources, "libpod");
+    CHECK_STR(describe(&resources), "pids.limit[]=-1");
+}
+
+TEST(shares_become_the_weights_that_runc_gives)
+{
+    const int64_t pairs[][2] = {{1, 1},      {2, 1},      {3, 2},          {102, 17},         {512, 59},
+                                {1024, 100}, {2048, 174}, {262144, 10000}, {INT64_MAX, 10000}};
+    for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+        CHECK_EQ(cgroup_weight_of_shares(pairs[i][0]), pairs[i][1]);
+}
+
 TEST(lists_give_a_setting_for_each_subject)
 {
     CHECK_STR(decoded(RESOURCES("'blockIO': {'weightDevice': [{'major': 8, 'minor': 0, 'weight': 20}],"
