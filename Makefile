@@ -12,10 +12,10 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno
 
 # csbx is static if the distribution ships each of these, since it then starts sooner. STATIC=no overrides that.
 is_installed = $(filter /%,$(shell $(CC) -print-file-name=$(1)))
-STATIC := $(if $(strip $(foreach name,c seccomp yajl_s cap,$(if $(call is_installed,lib$(name).a),,missing))),no,yes)
+STATIC := $(if $(strip $(foreach name,c seccomp yajl_s cap nettle,$(if $(call is_installed,lib$(name).a),,missing))),no,yes)
 PIE := $(if $(filter yes,$(STATIC)),-static-pie,-pie)
 YAJL := $(if $(filter yes,$(STATIC)),-lyajl_s,-lyajl)
-LIBRARIES := -lseccomp $(YAJL) -lcap -lm -pthread
+LIBRARIES := -lseccomp $(YAJL) -lcap -lnettle -lm -pthread
 
 find_sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c'))
 STUB_SOURCES := $(call find_sources,sentry/stub)
@@ -37,7 +37,7 @@ FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/fuzz/%.o)
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
 .PHONY: all bench clean compile conformance deb debian-builds demo fuzz install lint lint-c lint-python lint-shell soak \
-	syscall-docs test test-containment test-engines test-faults test-install test-vm uninstall
+	syscall-docs test test-containment test-engines test-faults test-install test-toolchains test-vm uninstall
 all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-apparmor
 
 # Beside csbx, whose error names it where AppArmor refuses user namespaces.
@@ -163,6 +163,12 @@ test-engines:
 test-install: deb
 	@scripts/install-packages bundle compare test network engines
 	@scripts/as-root "Testing" env CSBX=$(abspath $(BUILD))/csbx VERSION=$(VERSION) bats --tap tests/install
+
+# Real toolchains under --tools, and Debian's larger programs in the default root. It needs micromamba and rustup.
+test-toolchains:
+	@scripts/install-packages build bundle compare test programs
+	@echo "Building"; $(MAKE) $(PARALLEL) all
+	@tests/toolchains/run $(abspath $(BUILD))/csbx
 
 # For example: make test-vm VM_TESTS="tests/vm/systemd.bats --filter podman"
 test-vm:

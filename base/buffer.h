@@ -31,6 +31,10 @@ int buffer_read_fd(struct buffer *buffer, int fd);
 /* The contents as a string, never NULL. */
 const char *buffer_text(const struct buffer *buffer);
 
+/* Declares `item`, and points it at each element of a buffer of `type`. Append nothing to it meanwhile. */
+#define buffer_for_each(item, buffer, type) \
+    for (type *item = (void *)(buffer)->data; item && (char *)item < (buffer)->data + (buffer)->size; item++)
+
 struct reader {
     const uint8_t *data;
     size_t size; /* what is left */

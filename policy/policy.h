@@ -80,6 +80,12 @@ int policy_read_file(struct policy *policy, const char *path, enum policy_use us
 int policy_parse(struct policy *policy, const char *text, size_t size, const char *folder,
                  enum policy_use use, struct error *error);
 
+/* Both paths are absolute, and `source` is real. Returns 0 or -errno. */
+int policy_append_mount(struct policy *policy, enum policy_mount_kind kind, const char *source,
+                        const char *destination, struct error *error);
+/* Whether the sandbox's `path` is a mount's destination, or lies inside one. */
+bool policy_has_mount_around(const struct policy *policy, const char *path);
+
 /*
  * Tightens `policy` by one annotation, and ignores those that are not csbx's. Call it after all else, and
  * once for a key. Returns 0 or -errno.

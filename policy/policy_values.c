@@ -224,10 +224,17 @@ int policy_set_output(const struct policy_setting *setting, const char *value, s
     return replace_string(field_of(setting), path, error);
 }
 
-static int append_mount(const struct policy_setting *setting, const char *source, const char *destination,
-                        struct error *error)
+bool policy_has_mount_around(const struct policy *policy, const char *path)
 {
-    struct policy *policy = setting->policy;
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (path_within(path, policy->mounts[i].destination))
+            return true;
+    return false;
+}
+
+int policy_append_mount(struct policy *policy, enum policy_mount_kind kind, const char *source,
+                        const char *destination, struct error *error)
+{
     if (!strcmp(destination, "/"))
         return error_set(error, EINVAL, "nothing can be shown at /; use SRC:DEST, or --rootfs");
     for (size_t i = 0; i < policy->mount_count; i++)
@@ -241,7 +248,7 @@ static int append_mount(const struct policy_setting *setting, const char *source
         return out_of_memory(error);
     policy->mounts = mounts;
     struct policy_mount *mount = &mounts[policy->mount_count++];
-    *mount = (struct policy_mount){setting->rule->mount, memory_string(source), memory_string(destination)};
+    *mount = (struct policy_mount){kind, memory_string(source), memory_string(destination)};
     return mount->source && mount->destination ? 0 : out_of_memory(error);
 }
 
@@ -266,5 +273,5 @@ int policy_add_mount(const struct policy_setting *setting, const char *value, st
         return error_system(error, errno, "%s", path);
     if (!destination)
         destination = path_climbs(path) ? source : path;
-    return append_mount(setting, source, destination, error);
+    return policy_append_mount(setting->policy, setting->rule->mount, source, destination, error);
 }

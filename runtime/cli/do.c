@@ -5,8 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/exec_status.h"
 #include "policy/policy_rules.h"
 #include "runtime/cli/cli.h"
+#include "runtime/job/host_path.h"
 #include "runtime/job/job.h"
 
 static const struct policy_ceilings default_ceilings = {.memory = 2 * GIB, .pids = 1024, .disk = 8 * GIB};
@@ -25,7 +27,8 @@ static const char help_tail[] =
     "Policy:\n"
     "  --policy FILE             the same rules as JSON, such as {\"timeout\": \"10s\", \"ro\": "
     "[\"data\"]};\n"
-    "                            options add to its lists and replace its other values\n"
+    "                            options add to its lists and replace its other values; - is standard input\n"
+    "  --show-tools              print what --tools would show, and run nothing\n"
     "\n"
     "A SIZE is like 512K, 256M or 2G, and a TIME like 500ms, 10s or 5m. \"unlimited\" lifts a ceiling.\n"
     "The exit status is the command's, or: 124 timed out, 125 csbx failed or refused, 126 cannot be run,\n"
@@ -49,7 +52,7 @@ struct command_line {
     struct buffer options; /* of struct given_option, but for --policy */
     const char *policy_file;
     char **command;
-    bool wants_help;
+    bool wants_help, shows_tools;
 };
 
 static void free_command_line(struct command_line *line)
@@ -57,8 +60,8 @@ static void free_command_line(struct command_line *line)
     buffer_free(&line->options);
 }
 
-/* Consumes --NAME VALUE or --NAME=VALUE. Unlike getopt it takes no abbreviation, which a new rule could
- * break. */
+/* Consumes --NAME VALUE, --NAME=VALUE or a switch. Unlike getopt it takes no abbreviation, which a new rule
+ * could break. */
 static int take_option(char ***words, struct command_line *line, struct error *error)
 {
     const char *word = *(*words)++;
@@ -68,11 +71,16 @@ static int take_option(char ***words, struct command_line *line, struct error *e
         return error_set(error, EINVAL, "unknown option %.*s (see csbx do --help)", length, word);
     snprintf(option.name, sizeof(option.name), "%.*s", length - 2, word + 2);
     bool is_policy = !strcmp(option.name, "policy");
-    if (!is_policy && !policy_rule_find(option.name, POLICY_FOR_JOB | POLICY_OPTION, error))
+    const struct policy_rule *rule =
+        is_policy ? NULL : policy_rule_find(option.name, POLICY_FOR_JOB | POLICY_OPTION, error);
+    if (!is_policy && !rule)
         return error_prefix(error, "--%s", option.name);
-    if (!word[length] && (!option.value || !strncmp(option.value, "--", 2)))
+    if (!word[length] && rule && policy_rule_is_switch(rule))
+        option.value = "true";
+    else if (!word[length] && (!option.value || !strncmp(option.value, "--", 2)))
         return error_set(error, EINVAL, "--%s needs a value", option.name);
-    *words += !word[length];
+    else
+        *words += !word[length];
 
     if (is_policy && line->policy_file)
         return error_set(error, EINVAL, "--policy is given twice");
@@ -89,11 +97,15 @@ static int split_command_line(char **words, struct command_line *line, struct er
         line->wants_help = !strcmp(*words, "--help") || !strcmp(*words, "-h");
         if (line->wants_help)
             return 0;
-        if (take_option(&words, line, error))
+        if (!strcmp(*words, "--show-tools")) {
+            line->shows_tools = true;
+            words++;
+        } else if (take_option(&words, line, error)) {
             return -error->code;
+        }
     }
     line->command = *words && !strcmp(*words, "--") ? words + 1 : words;
-    if (!*line->command)
+    if (!*line->command && !line->shows_tools)
         return error_set(error, EINVAL, "do needs a command, as in: csbx do -- bash (see csbx do --help)");
     return 0;
 }
@@ -123,24 +135,32 @@ static bool is_interactive(void)
     return foreground < 0 || foreground == getpgrp();
 }
 
-/* A newcomer's first surprise is a program that the shell finds and the job does not. */
-static void explain_missing_program(const char *program, struct error *error)
+static int print_tools(const struct policy *policy, struct error *error)
 {
-    char path[PATH_MAX];
-    const char *folders = strchr(program, '/') ? "" : getenv("PATH") ?: "";
-    bool found = strchr(program, '/') && realpath(program, path);
-    while (!found && *folders && *program) {
-        int length = (int)strcspn(folders, ":");
-        snprintf(path, sizeof(path), "%.*s/%s", length, folders, program);
-        found = !access(path, X_OK);
-        folders += length + (folders[length] == ':');
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(64 * MIB);
+    return job_describe_tools(policy, &text, error) ?: cli_print_buffer(&text, error);
+}
+
+/* A newcomer's first surprise is a program, or its interpreter, that the shell finds and the job does not. */
+static void explain_missing_program(const char *program, bool has_tools, struct error *error)
+{
+    char interpreter[PATH_MAX], path[PATH_MAX];
+    const struct error plain = *error;
+    const char *named = strstr(plain.text, EXEC_MISSING_INTERPRETER);
+    if (named) {
+        named += strlen(EXEC_MISSING_INTERPRETER);
+        snprintf(interpreter, sizeof(interpreter), "%.*s", (int)strcspn(named, "\""), named);
+        program = interpreter;
     }
-    struct error plain = *error;
-    if (found && !strstr(plain.text, "interpreter"))
-        error_set(error, plain.code, "%s; the host has %s, which a job sees only by --ro, --rw or --cow",
-                  plain.text, path);
-    else if (strchr(program, ' '))
+    bool is_path = strchr(program, '/');
+    if (is_path ? realpath(program, path) != NULL : host_path_find(program, path)) {
+        bool tools_help =
+            !has_tools && (!is_path || named || host_path_find(basename(program), (char[PATH_MAX]){0}));
+        error_set(error, plain.code, "%s; the host has %s, which a job sees only by %s--ro, --rw or --cow",
+                  plain.text, path, tools_help ? "--tools, " : "");
+    } else if (!named && strchr(program, ' ')) {
         error_set(error, plain.code, "%s; for a shell's command line, put sh -c before it", plain.text);
+    }
     error->status = plain.status;
 }
 
@@ -159,12 +179,15 @@ static int run_job(struct runtime_options *options, char **words, struct error *
     options->sentry.init = true;
 
     struct container_request request = {0};
-    if (read_policy(&line, &options->policy, error) ||
-        job_config(&options->policy, line.command, is_interactive(), &request.config, error))
+    if (read_policy(&line, &options->policy, error))
+        return -error->code;
+    if (line.shows_tools)
+        return print_tools(&options->policy, error);
+    if (job_config(&options->policy, line.command, is_interactive(), &request.config, error))
         return -error->code;
     int status = container_run(options, &request, error);
     if (status < 0 && error->status && error->code == ENOENT && !options->policy.rootfs)
-        explain_missing_program(line.command[0], error);
+        explain_missing_program(line.command[0], options->policy.tools, error);
     return status;
 }
 

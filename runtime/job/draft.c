@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 char *draft_text(struct job_draft *draft, const char *format, ...)
 {
@@ -35,4 +36,12 @@ void draft_add_file(struct job_draft *draft, const char *path, mode_t mode, cons
         .text = text ? draft_text(draft, "%s", text) : NULL,
     };
     buffer_append(&draft->files, &file, sizeof(file));
+}
+
+void draft_add_users_directory(struct job_draft *draft, const char *path, mode_t mode)
+{
+    const struct oci_process *process = &draft->config->process;
+    struct oci_file directory = {draft_text(draft, "%s", path), S_IFDIR | mode, process->uid, process->gid,
+                                 .text = NULL};
+    buffer_append(&draft->files, &directory, sizeof(directory));
 }

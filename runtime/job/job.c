@@ -9,14 +9,15 @@
 
 #include "base/path.h"
 #include "runtime/id_maps.h"
+#include "runtime/job/accounts.h"
 #include "runtime/job/draft.h"
+#include "runtime/job/git.h"
+#include "runtime/job/tools/view.h"
 #include "runtime/job/user.h"
 #include "runtime/policy_config.h"
 #include "runtime/privileges.h"
 
 #define HOST_NAME "csbx"
-#define NOBODY 65534
-#define TERMINAL_GROUP 5
 
 #define TEXT(...) #__VA_ARGS__
 
@@ -77,32 +78,14 @@ static void add_network_files(struct job_draft *draft)
     draft_add_file(draft, "/etc/resolv.conf", S_IFREG | 0644, "nameserver 127.0.0.53\n");
 }
 
-/* Returns the user's home. */
-static char *add_accounts(struct job_draft *draft, const struct job_user *user)
-{
-    const char *name = user->name[0] ? user->name : "user";
-    const char *group = user->group[0] ? user->group : name;
-    char *home = user->uid ? draft_text(draft, "/home/%s", user->uid == NOBODY ? "nobody" : name) : "/root";
-    char *users = "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/home/nobody:/bin/sh\n";
-    char *groups = "root:x:0:\ntty:x:5:\nnogroup:x:65534:\n";
-    if (user->uid && user->uid != NOBODY)
-        users = draft_text(draft, "%s%s:x:%u:%u::%s:/bin/sh\n", users, name, user->uid, user->gid, home);
-    if (user->gid && user->gid != TERMINAL_GROUP && user->gid != NOBODY)
-        groups = draft_text(draft, "%s%s:x:%u:\n", groups, group, user->gid);
-    draft_add_file(draft, "/etc/passwd", S_IFREG | 0644, users);
-    draft_add_file(draft, "/etc/group", S_IFREG | 0644, groups);
-
-    struct oci_file folder = {.path = home, .mode = S_IFDIR | 0700, .uid = user->uid, .gid = user->gid};
-    buffer_append(&draft->files, &folder, sizeof(folder));
-    return home;
-}
-
 static void add_skeleton(struct job_draft *draft)
 {
     draft_add_file(draft, "/tmp", S_IFDIR | 01777, NULL);
     draft_add_file(draft, "/var/tmp", S_IFDIR | 01777, NULL);
     draft_add_file(draft, "/run", S_IFDIR | 0755, NULL);
     draft_add_file(draft, "/var/run", S_IFLNK | 0777, "/run");
+    draft_add_file(draft, "/run/lock", S_IFDIR | 01777, NULL);
+    draft_add_file(draft, "/var/lock", S_IFLNK | 0777, "/run/lock");
     draft_add_file(draft, "/etc/mtab", S_IFLNK | 0777, "/proc/self/mounts");
     draft_add_file(draft, "/etc/nsswitch.conf", S_IFREG | 0644,
                    "passwd: files\ngroup: files\nhosts: files dns\nprotocols: files\nservices: files\n");
@@ -169,7 +152,35 @@ static void set_process(struct oci_process *process, char **command, const struc
         process->capabilities.effective = process->capabilities.permitted = process->capabilities.bounding;
 }
 
-static void build_tree(struct job_draft *draft, const struct policy *policy, const struct job_user *user)
+static int add_tools(struct job_draft *draft, const struct policy *policy, struct error *error)
+{
+    CLEANUP(tool_view_free) struct tool_view view = tool_view_create(draft, policy);
+    AUTO_BUFFER struct buffer identity = BUFFER_INIT(MIB);
+    git_write_identity(&identity);
+    if (identity.size)
+        draft_add_file(draft, GIT_SYSTEM_CONFIG, S_IFREG | 0644, identity.data);
+    tool_view_find_toolchains(&view);
+    return tool_view_apply(&view, error);
+}
+
+static int add_default_root(struct job_draft *draft, const struct policy *policy, const struct job_user *user,
+                            struct error *error)
+{
+    struct oci_config *config = draft->config;
+    add_skeleton(draft);
+    draft_add_host_files(draft);
+    char *home = config->process.cwd = accounts_add(draft, user);
+    set_environment(draft, home);
+    if (policy->tools && !draft->failed && add_tools(draft, policy, error))
+        return -error->code;
+    /* After the tools' symlinks, one of which can be /home. */
+    draft_add_users_directory(draft, home, 0700);
+    accounts_link_home(draft, policy, home);
+    return 0;
+}
+
+static int build_tree(struct job_draft *draft, const struct policy *policy, const struct job_user *user,
+                      struct error *error)
 {
     struct oci_config *config = draft->config;
     config->root = policy->rootfs;
@@ -178,21 +189,19 @@ static void build_tree(struct job_draft *draft, const struct policy *policy, con
     if (policy->rootfs) {
         draft_add_file(draft, "/tmp", S_IFDIR | 01777, NULL);
         set_environment(draft, user->listed ? NULL : "/tmp");
-    } else {
-        add_skeleton(draft);
-        draft_add_host_files(draft);
-        config->process.cwd = add_accounts(draft, user);
-        set_environment(draft, config->process.cwd);
+    } else if (add_default_root(draft, policy, user, error)) {
+        return -error->code;
     }
     config->process.cwd = choose_workdir(draft, policy) ?: config->process.cwd;
 
     draft->failed |= draft->mounts.failed || draft->files.failed;
-    if (draft->failed)
-        return;
-    config->mounts = draft_copy(draft, draft->mounts.data, draft->mounts.size);
-    config->mount_count = draft->mounts.size / sizeof(*config->mounts);
-    config->files.items = draft_copy(draft, draft->files.data, draft->files.size);
-    config->files.count = draft->files.size / sizeof(*config->files.items);
+    if (!draft->failed) {
+        config->mounts = draft_copy(draft, draft->mounts.data, draft->mounts.size);
+        config->mount_count = draft->mounts.size / sizeof(*config->mounts);
+        config->files.items = draft_copy(draft, draft->files.data, draft->files.size);
+        config->files.count = draft->files.size / sizeof(*config->files.items);
+    }
+    return draft->failed ? error_set(error, ENOMEM, "out of memory") : 0;
 }
 
 static void free_draft(struct job_draft *draft)
@@ -207,6 +216,11 @@ int job_config(struct policy *policy, char **command, bool terminal, struct oci_
 {
     CLEANUP(free_draft) struct job_draft draft = {.mounts = BUFFER_INIT(MIB), .files = BUFFER_INIT(MIB)};
     struct job_user user = {0};
+    if (policy->tools && policy->rootfs)
+        return error_set(error, EINVAL,
+                         "--tools needs the host's programs, which --rootfs replaces; use --ro");
+    if (git_add_repositories(policy, error))
+        return -error->code;
     if (policy->user || policy->rootfs)
         if (job_user_find(policy->user ?: "0", policy->rootfs ?: "/", &user, error))
             return -error->code;
@@ -217,12 +231,22 @@ int job_config(struct policy *policy, char **command, bool terminal, struct oci_
     draft.config->process.terminal = terminal;
     set_process(&draft.config->process, command, &user);
     choose_namespaces(&draft, policy);
-    build_tree(&draft, policy, &user);
-    if (draft.failed)
-        return error_set(error, ENOMEM, "out of memory");
-    if (policy_config_apply(draft.config, policy, error))
+    if (build_tree(&draft, policy, &user, error) || policy_config_apply(draft.config, policy, error))
         return -error->code;
     *out = draft.config;
     draft.config = NULL;
+    return 0;
+}
+
+int job_describe_tools(const struct policy *policy, struct buffer *out, struct error *error)
+{
+    CLEANUP(free_draft) struct job_draft draft = {0};
+    if (oci_config_parse(common_config, strlen(common_config), "/", &draft.config, error))
+        return -error->code;
+    CLEANUP(tool_view_free) struct tool_view view = tool_view_create(&draft, policy);
+    tool_view_find_toolchains(&view);
+    if (tool_view_describe(&view, out, error))
+        return -error->code;
+    git_describe_identity(out);
     return 0;
 }

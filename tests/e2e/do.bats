@@ -12,9 +12,9 @@ teardown() {
 sees_only_programs() {
     echo secret >file
     SECRET=1 run_do -- sh -c 'env | sort; pwd; id -un; hostname; ls -A; ls -d /proc/[0-9]*
-        for path in "$1" /home /etc/shadow /etc/ssl/private /etc/machine-id /etc/ssh /etc/apt /var/lib /opt; do
+        for path in "$1" /home /etc/shadow /etc/ssl/private /etc/machine-id /etc/apt/sources.list /var/lib/systemd /opt; do
             test ! -e "$path" || echo "$path"
-        done; cut -d: -f1 /etc/passwd' - "$WORK/file"
+        done; awk -F: "\$3 == 0 || \$3 >= 1000 { print \$1 }" /etc/passwd' - "$WORK/file"
     assert_output HOME=/root LANG=C.UTF-8 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
         PWD=/root /root root csbx /proc/1 /proc/2 root nobody
 }
@@ -216,7 +216,7 @@ on_terminal() {
     [[ $(grep -cE -- '--(memory .*default: 2G|pids .*default: 1024|disk .*default: 8G)' <<<"$output") == 3 ]]
     local option
     while read -r option _; do
-        grep -qF -- "\`$option " "$REPOSITORY/docs/do.md" || fail "docs/do.md lacks $option"
+        grep -qE -- "\`${option}[ \`]" "$REPOSITORY/docs/do.md" || fail "docs/do.md lacks $option"
     done < <(grep '^  --' <<<"$output")
 }
 

@@ -51,8 +51,8 @@ assert_works() {
     on_host dpkg --path-include='*' --install /run/csbx.deb </dev/null
     capture on_host dpkg-query --show --showformat '${Depends}' csbx
     assert_contains "$output" libarchive libc6 libnettle zlib
-    capture on_host grep -c '^======== lib' /usr/share/doc/csbx/copyright
-    assert_output 5
+    capture on_host grep -c '^======== ' /usr/share/doc/csbx/copyright
+    assert_output 6
     assert_works /usr
     on_host dpkg --purge csbx </dev/null
     assert_not_installed

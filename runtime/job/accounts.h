@@ -1,0 +1,17 @@
+/* A job's /etc/passwd, /etc/group and home. */
+#pragma once
+
+#include "policy/policy.h"
+#include "runtime/job/draft.h"
+#include "runtime/job/user.h"
+
+/*
+ * Adds root, nobody, the job's user, and the host's system accounts and groups, which packages count on. No
+ * person's account is among them, and no comment, password or list of members. Returns the path of the user's
+ * home.
+ */
+char *accounts_add(struct job_draft *draft, const struct job_user *user);
+
+/* For each mount that shows something of the caller's home at its own path, adds a symlink in the job's
+ * `home`. */
+void accounts_link_home(struct job_draft *draft, const struct policy *policy, const char *home);
