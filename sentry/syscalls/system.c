@@ -58,7 +58,7 @@ long sys_sysinfo(struct task *task, const struct call *call)
     /* Its padding goes to the guest too. */
     struct sysinfo info;
     memset(&info, 0, sizeof(info));
-    info.uptime = (clock_read(CLOCK_BOOTTIME) - kernel.started + SECOND - 1) / SECOND;
+    info.uptime = (clock_read(CLOCK_BOOTTIME) + SECOND - 1) / SECOND;
     info.totalram = host_text_field(buffer_text(&memory), "MemTotal", 10) * KIB;
     info.freeram = host_text_field(buffer_text(&memory), "MemFree", 10) * KIB;
     info.sharedram = host_text_field(buffer_text(&memory), "Shmem", 10) * KIB;

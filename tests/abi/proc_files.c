@@ -113,6 +113,7 @@ TEST(start_times_agree_with_the_uptime_and_the_boot_time)
     time_t before = time(NULL);
     IN_CHILD({
         long long started = stat_number(getpid(), 22);
+        CHECK(started >= (clock_read(CLOCK_BOOTTIME) / SECOND - PATIENCE_SECONDS) * 100);
         load("/proc/uptime");
         CHECK(started <= (long long)(atof(scratch) * 100 + 1));
         CHECK(started >= (long long)(atof(scratch) - PATIENCE_SECONDS) * 100);

@@ -15,12 +15,10 @@ setup() {
     assert_output "0 root Ss sh" "1 nobody S sleep" "1 root R ps"
 }
 
-@test "ps and uptime count from the start of the sandbox" {
-    run_script 'sleep 1; echo $(ps -o etimes= -p 1) $(cut -d. -f1 /proc/uptime)'
+@test "ps gives a process's age" {
+    run_script 'sleep 1; echo $(ps -o etimes= -p 1)'
     assert_status 0
-    local age uptime
-    read -r age uptime <<<"$output"
-    ((age >= 1 && age <= uptime && uptime < 60))
+    ((output >= 1 && output < 60))
 }
 
 @test "top counts the tasks and sees a busy one" {

@@ -13,9 +13,6 @@
 
 #define TICKS_PER_SECOND (SECOND / PROC_TICK)
 
-/* The host's idle time when the sandbox started, in ticks. */
-static int64_t idle_at_start;
-
 static int show_self(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
     const struct task *task = task_of(caller);
@@ -43,11 +40,6 @@ static int show_meminfo(struct caller *caller, const struct synthetic_key *key, 
     return usage_describe_memory(out);
 }
 
-static int64_t uptime(void)
-{
-    return clock_read(CLOCK_BOOTTIME) - kernel.started;
-}
-
 /* The fourth figure of the "cpu" line, or 0. */
 static int64_t host_idle_ticks(void)
 {
@@ -61,12 +53,10 @@ static int64_t host_idle_ticks(void)
     return figure;
 }
 
+/* The host's, since ps subtracts start times from either this or CLOCK_BOOTTIME. */
 static int show_uptime(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
-    /* Rounded as start times are, so that no process starts in the future. */
-    int64_t up = clock_read(CLOCK_BOOTTIME) / PROC_TICK - kernel.started / PROC_TICK;
-    int64_t idle = host_idle_ticks() - idle_at_start;
-    idle = MAX(idle, 0);
+    int64_t up = clock_read(CLOCK_BOOTTIME) / PROC_TICK, idle = host_idle_ticks();
     buffer_printf(out, "%" PRId64 ".%02" PRId64 " %" PRId64 ".%02" PRId64 "\n", up / TICKS_PER_SECOND,
                   up % TICKS_PER_SECOND, idle / TICKS_PER_SECOND, idle % TICKS_PER_SECOND);
     return 0;
@@ -79,7 +69,7 @@ static int64_t boot_time(void)
 {
     static int64_t seconds;
     if (!seconds)
-        seconds = (clock_read(CLOCK_REALTIME) - uptime()) / SECOND;
+        seconds = (clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME)) / SECOND;
     return seconds;
 }
 
@@ -178,7 +168,6 @@ int procfs_create(struct dentry **root)
         .offer = proc_offer_processes,
         .find = proc_find_process,
     };
-    idle_at_start = host_idle_ticks();
     return synthetic_create("proc", PROC_SUPER_MAGIC, &top, root);
 }
 

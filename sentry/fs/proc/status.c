@@ -10,7 +10,6 @@
 /* Fields of the stat file, numbered as in proc(5). */
 enum {
     STAT_FLAGS = 9,
-    STAT_START_TIME = 22,
     STAT_RSS_LIMIT = 25,
     STAT_START_CODE = 26,
     STAT_INSTRUCTION = 30,
@@ -100,14 +99,11 @@ static bool correct_field(const struct process *process, bool inspectable, int f
     const struct image *image = &process->image;
     const uint64_t bounds[] = {image->arguments.start, image->arguments.start + image->arguments.size,
                                image->environment.start, image->environment.start + image->environment.size};
-    uint64_t started = (uint64_t)(kernel.started / PROC_TICK);
     bool secret = (field >= STAT_START_CODE && field <= STAT_INSTRUCTION) || field == STAT_WAIT_CHANNEL ||
                   field >= STAT_START_DATA;
     /* The host gives the cause of a ptrace stop as an exit code. */
     if ((secret && !inspectable) || (field == STAT_EXIT_CODE && !process->zombie))
         *value = 0;
-    else if (field == STAT_START_TIME)
-        *value -= MIN(*value, started);
     else if (field == STAT_RSS_LIMIT)
         *value = process->limits[RLIMIT_RSS].rlim_cur;
     else if (field >= STAT_START_ARGUMENTS && field <= STAT_END_ENVIRONMENT)
