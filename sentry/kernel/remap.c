@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -13,18 +11,10 @@
 #include "base/memory.h"
 #include "sentry/kernel/failure.h"
 #include "sentry/kernel/hold.h"
-#include "sentry/kernel/host_view.h"
+#include "sentry/kernel/host_maps.h"
 #include "sentry/kernel/mappings.h"
 #include "sentry/platform/held.h"
 #include "sentry/platform/loans.h"
-
-#define MAX_SMAPS_BYTES (64 * MIB)
-
-/* A file as the host's maps show it. The name tells apart equal numbers in different btrfs subvolumes. */
-struct file_identity {
-    dev_t device;
-    uint64_t inode, name_hash;
-};
 
 struct request {
     struct list link;
@@ -33,56 +23,12 @@ struct request {
     bool probed, compares_names;
 };
 
-/* An entry of the host's maps or smaps. */
-struct mapping {
-    uint64_t start, end, offset;
-    char permissions[5];
-    struct file_identity file;
-    bool has_own_pages;
-    const char *flags; /* the line of VmFlags */
-};
-
 static struct list requests = LIST_INIT(requests);
 
-/* Cuts the next line off `*text`. NULL at the end. */
-static char *take_line(char **text)
-{
-    return *text && **text ? strsep(text, "\n") : NULL;
-}
-
-/* Cuts the next entry off `*text`. The figures of smaps have capitalised labels, and addresses are in lower
- * case. */
-static bool take_mapping(char **text, struct mapping *out)
-{
-    unsigned major, minor;
-    int name = 0;
-    const char *line = take_line(text);
-    *out = (struct mapping){.flags = ""};
-    if (!line ||
-        sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &out->start, &out->end,
-               out->permissions, &out->offset, &major, &minor, &out->file.inode, &name) != 7)
-        return false;
-    out->file.device = makedev(major, minor);
-    out->file.name_hash = hash_bytes(0, line + name, strlen(line + name));
-    while (*text && **text >= 'A' && **text <= 'Z') {
-        line = take_line(text);
-        out->has_own_pages |= host_text_field(line, "Anonymous", 10) || host_text_field(line, "Swap", 10);
-        if (!strncmp(line, "VmFlags:", strlen("VmFlags:")))
-            out->flags = line;
-    }
-    return true;
-}
-
-static bool is_of_old_file(const struct request *request, const struct mapping *mapping)
+static bool is_of_old_file(const struct request *request, const struct host_mapping *mapping)
 {
     return mapping->file.device == request->old.device && mapping->file.inode == request->old.inode &&
            (!request->compares_names || mapping->file.name_hash == request->old.name_hash);
-}
-
-static int read_mappings(const struct task *task, enum host_task_file file, struct buffer *out)
-{
-    buffer_truncate(out, 0);
-    return host_read_task_file(task->process->pid, task->tid, file, out);
 }
 
 /* On btrfs and overlayfs, maps and stat give different numbers. So the file is mapped once, to see its entry.
@@ -93,11 +39,11 @@ static void probe(struct task *task, struct request *request)
                               (struct call){SYS_mmap, {0, PAGE_BYTES, PROT_NONE, MAP_PRIVATE}, 0});
     if (address < 0)
         return;
-    AUTO_BUFFER struct buffer maps = BUFFER_INIT(MAX_SMAPS_BYTES);
-    struct mapping mapping;
+    AUTO_BUFFER struct buffer maps = HOST_MAPS_BUFFER;
+    struct host_mapping mapping;
     struct statx status;
-    read_mappings(task, HOST_TASK_MAPS, &maps);
-    for (char *text = maps.data; !request->probed && take_mapping(&text, &mapping);) {
+    host_maps_read(task, HOST_TASK_MAPS, &maps);
+    for (char *text = maps.data; !request->probed && host_maps_take(&text, &mapping);) {
         if (mapping.end <= (uint64_t)address)
             continue;
         request->old = mapping.file;
@@ -108,7 +54,7 @@ static void probe(struct task *task, struct request *request)
     thread_inject(&task->thread, &(struct call){SYS_munmap, {(uint64_t)address, PAGE_BYTES}, 0});
 }
 
-static int replace(struct thread *thread, const struct mapping *mapping, int fd)
+static int replace(struct thread *thread, const struct host_mapping *mapping, int fd)
 {
     static const struct {
         const char *flag;
@@ -138,19 +84,19 @@ static int replace(struct thread *thread, const struct mapping *mapping, int fd)
 
 static int remap_process(struct task *task, const struct request *request)
 {
-    AUTO_BUFFER struct buffer maps = BUFFER_INIT(MAX_SMAPS_BYTES);
-    struct mapping mapping;
+    AUTO_BUFFER struct buffer maps = HOST_MAPS_BUFFER;
+    struct host_mapping mapping;
     bool has_any = false, has_code = false;
-    int err = read_mappings(task, HOST_TASK_MAPS, &maps);
-    for (char *text = maps.data; !err && take_mapping(&text, &mapping);) {
+    int err = host_maps_read(task, HOST_TASK_MAPS, &maps);
+    for (char *text = maps.data; !err && host_maps_take(&text, &mapping);) {
         has_any |= is_of_old_file(request, &mapping);
         has_code |= is_of_old_file(request, &mapping) && mapping.permissions[2] == 'x';
     }
     /* For smaps the host walks all of the process's page tables. */
     if (err || !has_any)
         return err;
-    err = read_mappings(task, HOST_TASK_SMAPS, &maps);
-    for (char *text = maps.data; !err && take_mapping(&text, &mapping);)
+    err = host_maps_read(task, HOST_TASK_SMAPS, &maps);
+    for (char *text = maps.data; !err && host_maps_take(&text, &mapping);)
         if (is_of_old_file(request, &mapping) &&
             (mapping.permissions[3] == 's' || (!has_code && !mapping.has_own_pages)))
             err = replace(&task->thread, &mapping, request->new_fd);
