@@ -19,6 +19,8 @@ static ssize_t timerfd_read(struct caller *caller, struct file *file, struct io 
 {
     if (io->left < sizeof(uint64_t))
         return -EINVAL;
+    if (interval_take_clock_change(timerfd_interval(file)))
+        return -ECANCELED;
     uint64_t expirations = interval_collect(timerfd_interval(file));
     int err = expirations ? io_put_all(io, &expirations, sizeof(expirations)) : -EAGAIN;
     return err ? err : (ssize_t)sizeof(expirations);

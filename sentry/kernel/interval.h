@@ -17,6 +17,9 @@ struct interval {
     int64_t period;
     int64_t next;         /* on the clock; 0 while disarmed */
     int64_t signalled_at; /* when a signal that is not yet delivered was sent; otherwise 0 */
+    bool relative;
+    bool watches_clock;   /* for a timerfd with TFD_TIMER_CANCEL_ON_SET */
+    int64_t clock_offset; /* of CLOCK_REALTIME over CLOCK_MONOTONIC, if it does */
     struct timer timer;
 };
 
@@ -33,6 +36,11 @@ void interval_set(struct interval *interval, struct itimerspec setting, bool abs
 struct itimerspec interval_get(const struct interval *interval);
 /* Returns how many times it has expired since this was last called, and keeps it going. */
 uint64_t interval_collect(struct interval *interval);
+/* Until the next interval_set(), an absolute timer on CLOCK_REALTIME is also due once that clock has been
+ * set. */
+void interval_watch_clock(struct interval *interval);
+/* Whether it has been, since this was last called. */
+bool interval_take_clock_change(struct interval *interval);
 bool interval_is_due(const struct interval *interval);
 void interval_stop(struct interval *interval);
 

@@ -220,7 +220,11 @@ long sys_timerfd_settime(struct task *task, const struct call *call)
         err = (int)call->arg[1] & ~(TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET)
                   ? -EINVAL
                   : find_timerfd(task, call->arg[0], &interval);
-    return err ? err : exchange_setting(task, interval, wanted, call);
+    if (!err)
+        err = exchange_setting(task, interval, wanted, call);
+    if (!err && call->arg[1] & TFD_TIMER_CANCEL_ON_SET)
+        interval_watch_clock(interval);
+    return err;
 }
 
 long sys_timerfd_gettime(struct task *task, const struct call *call)
