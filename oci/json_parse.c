@@ -1,11 +1,11 @@
 #include <ctype.h>
 #include <errno.h>
-#include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <yajl/yajl_parse.h>
 
-#include "base/memory.h"
+#include "base/log.h"
 #include "oci/json_node.h"
 
 struct parser {
@@ -133,27 +133,15 @@ static void refuse_repeated_keys(struct json object)
             json_fail((struct json){.document = document, .node = members[i]}, "the key is given twice");
 }
 
-/* yajl uses what it allocates unchecked. So a failure jumps out of it, and its blocks are freed for it. */
-struct library_heap {
-    jmp_buf escape;
-    void *blocks[16]; /* more than it ever holds */
-};
-
-static void **find_block(struct library_heap *heap, const void *block)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(heap->blocks); i++)
-        if (heap->blocks[i] == block)
-            return &heap->blocks[i];
-    longjmp(heap->escape, 1);
-}
-
+/* yajl uses what it allocates unchecked. The status is the one by which `csbx do` tells its own failures. */
 static void *library_resize(void *context, void *block, size_t size)
 {
-    struct library_heap *heap = context;
-    void **place = find_block(heap, block), *resized = memory_resize(block, size);
-    if (!resized)
-        longjmp(heap->escape, 1);
-    return *place = resized;
+    void *resized = realloc(block, size);
+    if (!resized) {
+        log_error("cannot read JSON: out of memory");
+        _exit(125);
+    }
+    return resized;
 }
 
 static void *library_alloc(void *context, size_t size)
@@ -163,8 +151,7 @@ static void *library_alloc(void *context, size_t size)
 
 static void library_free(void *context, void *block)
 {
-    *find_block(context, block) = NULL;
-    memory_free(block);
+    free(block);
 }
 
 static void fail_at(struct json_document *document, const char *text, size_t offset, const char *complaint)
@@ -198,8 +185,7 @@ static void refuse_trailing_text(struct json_document *document, const char *tex
         fail_at(document, text, end + 1, "parse error: trailing garbage");
 }
 
-static void run_library(struct json_document *document, struct library_heap *heap, const char *text,
-                        size_t size)
+static void read_values(struct json_document *document, const char *text, size_t size)
 {
     static const yajl_callbacks callbacks = {
         .yajl_null = on_null,
@@ -212,13 +198,8 @@ static void run_library(struct json_document *document, struct library_heap *hea
         .yajl_start_array = on_array,
         .yajl_end_array = on_close,
     };
-    yajl_alloc_funcs allocator = {
-        .malloc = library_alloc, .realloc = library_resize, .free = library_free, .ctx = heap};
+    yajl_alloc_funcs allocator = {.malloc = library_alloc, .realloc = library_resize, .free = library_free};
     struct parser parser = {.document = document};
-    if (setjmp(heap->escape)) {
-        json_fail_memory(document);
-        return;
-    }
     yajl_handle handle = yajl_alloc(&callbacks, &allocator, &parser);
     /* Its own check of what follows the value passes a string that has no end. */
     yajl_config(handle, yajl_allow_trailing_garbage, 1);
@@ -231,14 +212,6 @@ static void run_library(struct json_document *document, struct library_heap *hea
     yajl_free(handle);
 }
 
-static void read_values(struct json_document *document, const char *text, size_t size)
-{
-    struct library_heap heap = {0};
-    run_library(document, &heap, text, size);
-    for (size_t i = 0; i < ARRAY_SIZE(heap.blocks); i++)
-        memory_free(heap.blocks[i]);
-}
-
 /* Whether this is the escape of a UTF-16 surrogate whose second digit is one of `digits`. */
 static bool is_surrogate(const char *text, size_t size, const char *digits)
 {
@@ -248,7 +221,8 @@ static bool is_surrogate(const char *text, size_t size, const char *digits)
 
 /*
  * yajl makes a "?" of a high surrogate that stands alone, or joins it with whichever escape follows. Of a low
- * one it makes three bytes that are not UTF-8.
+ * one it makes three bytes that are not UTF-8. Python writes such escapes for a file name that is not UTF-8,
+ * and a rule would then name another file.
  */
 static void refuse_lone_surrogates(struct json_document *document, const char *text, size_t size)
 {
