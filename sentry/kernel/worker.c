@@ -12,11 +12,10 @@
 #define WORKERS 2
 #define STACK_BYTES (64 * KIB)
 
-/*
- * Pointers to jobs travel through two pipes. A job is the helper's from the first until it leaves the second.
- */
+/* One host call on a descriptor. */
 struct job {
-    int (*flush)(int fd);
+    struct worker_job base;
+    int (*flush)(int fd); /* NULL only to close it */
     int fd;
     long outcome;
     /* These are the event loop's alone. */
@@ -24,6 +23,7 @@ struct job {
     bool done;
 };
 
+/* Pointers to jobs travel through these two pipes. */
 static int requests[2], completions[2];
 static struct loop_watch completion_watch;
 static sem_t started;
@@ -31,8 +31,8 @@ static sem_t started;
 static void *work(void *unused)
 {
     sem_post(&started);
-    for (struct job *job; read(requests[0], &job, sizeof(job)) == sizeof(job);) {
-        job->outcome = errno_result(job->flush(job->fd));
+    for (struct worker_job *job; read(requests[0], &job, sizeof(job)) == sizeof(job);) {
+        job->run(job);
         fd_write_all(completions[1], &job, sizeof(job));
     }
     return NULL;
@@ -40,15 +40,14 @@ static void *work(void *unused)
 
 static void on_completion(struct loop_watch *watch, uint32_t events)
 {
-    struct job *job;
-    if (read(completions[0], &job, sizeof(job)) != sizeof(job))
-        return;
-    fd_close(&job->fd);
-    job->done = true;
-    if (job->task)
-        call_wake(job->task);
-    else
-        memory_free(job);
+    struct worker_job *job;
+    if (read(completions[0], &job, sizeof(job)) == sizeof(job))
+        job->finish(job);
+}
+
+int worker_queue(struct worker_job *job)
+{
+    return fd_write_all(requests[1], &job, sizeof(job)) ? -ENOMEM : 0;
 }
 
 int workers_start(void)
@@ -82,14 +81,45 @@ static void release_job(void *data)
         memory_free(job);
 }
 
+static void run_job(struct worker_job *base)
+{
+    struct job *job = container_of(base, struct job, base);
+    job->outcome = job->flush ? errno_result(job->flush(job->fd)) : 0;
+    fd_close(&job->fd);
+}
+
+static void finish_job(struct worker_job *base)
+{
+    struct job *job = container_of(base, struct job, base);
+    job->done = true;
+    if (job->task)
+        call_wake(job->task);
+    else
+        memory_free(job);
+}
+
+/* On failure closes `fd` and returns NULL. */
+static struct job *start_job(struct task *task, int (*flush)(int fd), int fd)
+{
+    struct job *job =
+        memory_copy(&(struct job){{run_job, finish_job}, flush, fd, .task = task}, sizeof(*job));
+    if (job && !worker_queue(&job->base))
+        return job;
+    fd_close(&fd);
+    memory_free(job);
+    return NULL;
+}
+
+void worker_close(int fd)
+{
+    start_job(NULL, NULL, fd);
+}
+
 long worker_submit(struct task *task, int (*flush)(int fd), int fd)
 {
-    struct job *job = memory_copy(&(struct job){.flush = flush, .fd = fd, .task = task}, sizeof(*job));
-    if (!job || fd_write_all(requests[1], &job, sizeof(job))) {
-        fd_close(&fd);
-        memory_free(job);
+    struct job *job = start_job(task, flush, fd);
+    if (!job)
         return -ENOMEM;
-    }
     if (worker_was_submitted(task))
         release_job(task->state.data);
     task->state.data = job;

@@ -9,6 +9,17 @@ int workers_start(void);
  */
 void workers_await_start(void);
 
+/* A job is the helper thread's from worker_queue() until its `finish` is called. */
+struct worker_job {
+    void (*run)(struct worker_job *job);    /* in a helper thread */
+    void (*finish)(struct worker_job *job); /* afterwards, in the event loop */
+};
+
+/* Returns 0 or -ENOMEM. */
+int worker_queue(struct worker_job *job);
+/* Takes over `fd` and closes it there, since freeing a large removed file takes long. */
+void worker_close(int fd);
+
 /*
  * Has a helper call `flush` (fsync or the like) on `fd`, which it takes over. Returns CALL_UNINTERRUPTIBLE or
  * -errno. When the handler is run again, worker_result() says how it went.
