@@ -5,10 +5,15 @@
 
 #include "base/macros.h"
 
+static inline uint64_t disk_space_unit(const struct statfs *status)
+{
+    return (uint64_t)(status->f_frsize ? status->f_frsize : status->f_bsize);
+}
+
 /* The bytes that can be taken before that. A file system that gives no size has no such limit. */
 static inline uint64_t disk_space_above_reserve(const struct statfs *status)
 {
-    uint64_t unit = (uint64_t)(status->f_frsize ? status->f_frsize : status->f_bsize);
+    uint64_t unit = disk_space_unit(status);
     uint64_t available = status->f_bavail * unit, reserve = MIN(status->f_blocks * unit / 10, GIB);
     return status->f_blocks ? available - MIN(available, reserve) : UINT64_MAX;
 }

@@ -68,6 +68,9 @@ static int claim(struct container *container, const struct runtime_options *opti
     if (request->id && take_id(&container->state, options->state_root, request->id, error))
         return -error->code;
     container->claimed = true;
+    if (scratch_is_needed(container->config, options->sentry.overlay) &&
+        scratch_create(&container->scratch, options->policy.scratch, error))
+        return -error->code;
     if (!request->id)
         return 0;
     struct state_record *record = &container->record;
@@ -75,6 +78,7 @@ static int claim(struct container *container, const struct runtime_options *opti
     record->created = clock_read(CLOCK_REALTIME);
     record->creator = host_process_find(getpid());
     snprintf(record->bundle, sizeof(record->bundle), "%s", container->config->bundle);
+    memcpy(record->scratch, container->scratch.path, sizeof(record->scratch));
     int err = save_config(container, error);
     if (!err)
         err = container_save_cgroups(container, error);
@@ -151,7 +155,7 @@ static int fork_broker(struct container *container, struct broker_setup *setup, 
     setup->cgroups = &container->cgroups;
     setup->network = broker_network_terms(&setup->sentry);
     setup->sentry.nameless = listener < 0;
-    if (mount_sources_open(container->config, error))
+    if (mount_sources_open(container->config, &container->scratch, error))
         return -error->code;
 
     pid_t broker = namespaces_fork(container->config, &container->cgroups, error);

@@ -11,6 +11,7 @@
 #include "runtime/hooks.h"
 #include "runtime/platform_choice.h"
 #include "runtime/results.h"
+#include "runtime/scratch.h"
 #include "runtime/state.h"
 
 enum cgroup_manager {
@@ -38,6 +39,7 @@ struct container {
     struct state_record record;
     struct oci_config *config;
     struct cgroups cgroups;
+    struct scratch scratch;
     int control; /* to the broker, or -1 until it is needed */
 
     /* Only in the process that creates it. */
@@ -46,7 +48,8 @@ struct container {
     struct guest_io io;
 };
 
-#define CONTAINER_INIT ((struct container){.state = STATE_INIT, .control = -1, .io = GUEST_IO_INIT})
+#define CONTAINER_INIT \
+    ((struct container){.state = STATE_INIT, .scratch = SCRATCH_INIT, .control = -1, .io = GUEST_IO_INIT})
 
 /* Frees what this process holds. An attached container ends with that. */
 void container_close(struct container *container);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@ void container_close(struct container *container)
     fd_close(&container->control);
     guest_io_close(&container->io);
     state_close(&container->state);
+    scratch_close(&container->scratch);
     cgroups_free(&container->cgroups);
     oci_config_free(container->config);
     *container = CONTAINER_INIT;
@@ -22,7 +24,9 @@ void container_close(struct container *container)
 
 static int decode_record(struct container *container, const struct buffer *text, struct error *error)
 {
-    return state_record_decode(buffer_text(text), text->size, &container->record, error);
+    int err = state_record_decode(buffer_text(text), text->size, &container->record, error);
+    memcpy(container->scratch.path, container->record.scratch, sizeof(container->scratch.path));
+    return err;
 }
 
 static int decode_config(struct container *container, const struct buffer *text, struct error *error)

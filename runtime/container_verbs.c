@@ -163,6 +163,8 @@ int container_delete(struct container *container, struct error *error)
         container->child = 0;
     }
     if (!err)
+        scratch_remove(&container->scratch);
+    if (!err)
         err = cgroups_destroy(&container->cgroups, error);
     if (!err && container->state.folder >= 0)
         err = state_remove(&container->state, error);

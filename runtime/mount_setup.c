@@ -28,9 +28,9 @@ static int create_backing(uint64_t size, unsigned long flags)
 /* Each host mount adds to the time that a start takes, so all that have no size of their own share one. */
 static int need_shared_backing(struct sentry_setup *setup)
 {
-    if (setup->root_backing < 0)
-        setup->root_backing = create_backing(setup->policy->ceilings.disk, 0);
-    return MIN(setup->root_backing, 0);
+    if (setup->shared_backing < 0)
+        setup->shared_backing = create_backing(setup->policy->ceilings.disk, 0);
+    return MIN(setup->shared_backing, 0);
 }
 
 static int prepare_mount(struct sentry_setup *setup, size_t index, struct error *error)
@@ -53,7 +53,7 @@ static int prepare_mount(struct sentry_setup *setup, size_t index, struct error 
     }
     if (mount->type == OCI_MOUNT_TMPFS && mount->size)
         err = *own = create_backing(mount->size, mount->flags);
-    else if (mount->type == OCI_MOUNT_TMPFS || mount->copy_on_write)
+    else if (mount->type == OCI_MOUNT_TMPFS)
         err = need_shared_backing(setup);
     return err < 0 ? error_system(error, -err, "config.json: mounts[%zu]: cannot create a tmpfs", index) : 0;
 }
@@ -68,8 +68,10 @@ static int prepare_root(struct sentry_setup *setup, struct error *error)
         if (err)
             return error_system(error, -err, "config.json: root.path: %s", config->root);
     }
-    int err = !config->root || setup->options.overlay ? need_shared_backing(setup) : 0;
-    return err ? error_system(error, -err, "cannot create a tmpfs for the root") : 0;
+    if (!scratch_is_needed(config, setup->options.overlay))
+        return 0;
+    setup->scratch = mount_sources_take_scratch();
+    return setup->scratch < 0 ? error_system(error, -setup->scratch, "cannot mount the scratch folder") : 0;
 }
 
 static int prepare_dev(struct sentry_setup *setup, struct error *error)
@@ -100,7 +102,7 @@ static int open_system_files(struct sentry_setup *setup)
 int mount_setup_prepare(struct sentry_setup *setup, int *view, struct error *error)
 {
     const struct oci_config *config = setup->config;
-    *view = setup->root = setup->root_backing = setup->dev_backing = -1;
+    *view = setup->root = setup->scratch = setup->shared_backing = setup->dev_backing = -1;
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
         return error_system(error, errno, "cannot make the broker's mounts private");
     setup->mounts = memory_array(config->mount_count, sizeof(*setup->mounts));

@@ -21,6 +21,8 @@
 /* COPIES for each of the config's mounts, or none at all. */
 static int *trees;
 static size_t tree_count;
+static const struct scratch *scratch_source;
+static int scratch_tree = -1;
 
 /* A mount that a user namespace has inherited keeps its rule for access times, which does no harm. */
 static void set_access_times(int tree, unsigned long flags)
@@ -120,9 +122,12 @@ static bool make_table(const struct oci_config *config)
     return trees != NULL;
 }
 
-int mount_sources_open(const struct oci_config *config, struct error *error)
+int mount_sources_open(const struct oci_config *config, const struct scratch *scratch, struct error *error)
 {
     bool gives_up_root = config->namespaces[OCI_NAMESPACE_USER].given && !geteuid();
+    scratch_source = scratch;
+    if (gives_up_root && *scratch->path)
+        scratch_tree = scratch_detach(scratch);
     int err = 0;
     for (size_t i = 0; !err && i < config->mount_count; i++) {
         const struct oci_mount *bind = &config->mounts[i];
@@ -139,6 +144,7 @@ int mount_sources_open(const struct oci_config *config, struct error *error)
 
 void mount_sources_close(void)
 {
+    fd_close(&scratch_tree);
     while (tree_count)
         fd_close(&trees[--tree_count]);
     memory_free(trees);
@@ -147,6 +153,7 @@ void mount_sources_close(void)
 
 void mount_sources_keep(struct buffer *fds)
 {
+    buffer_append(fds, &scratch_tree, sizeof(scratch_tree));
     if (trees)
         buffer_append(fds, trees, tree_count * sizeof(*trees));
 }
@@ -175,4 +182,9 @@ int mount_sources_take(const struct oci_config *config, size_t index)
         if (trees[i] >= 0)
             return fd_take(&trees[i]);
     return bind->idmap || bind->overlay_options ? -EOPNOTSUPP : detach(bind, bind->source);
+}
+
+int mount_sources_take_scratch(void)
+{
+    return scratch_tree >= 0 ? fd_take(&scratch_tree) : scratch_detach(scratch_source);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/filter.h>
+#include <linux/fs.h>
 #include <linux/sockios.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
@@ -46,7 +47,7 @@ static const struct {
     WHEN(getpriority, 0, PRIO_PROCESS), WHEN(setpriority, 0, PRIO_PROCESS),
     WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_RECV), WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_SEND),
     WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_ADDFD), WHEN(ioctl, 1, FIONREAD), WHEN(ioctl, 1, TIOCGWINSZ),
-    WHEN(ioctl, 1, SIOCOUTQ), WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_SET_FLAGS),
+    WHEN(ioctl, 1, FICLONE), WHEN(ioctl, 1, SIOCOUTQ), WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_SET_FLAGS),
     WHEN(ptrace, 0, PTRACE_CONT), WHEN(ptrace, 0, PTRACE_SYSCALL), WHEN(ptrace, 0, PTRACE_INTERRUPT),
     WHEN(ptrace, 0, PTRACE_LISTEN), WHEN(ptrace, 0, PTRACE_GETREGS), WHEN(ptrace, 0, PTRACE_SETREGS),
     WHEN(ptrace, 0, PTRACE_GETSIGINFO), WHEN(ptrace, 0, PTRACE_SETSIGINFO), WHEN(ptrace, 0, PTRACE_GETSIGMASK),

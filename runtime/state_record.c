@@ -42,6 +42,8 @@ void state_record_encode(const struct state_record *record, struct buffer *text)
     json_put_boolean(&writer, "transient", record->transient);
     json_put_signed(&writer, "created", record->created);
     json_put_string(&writer, "bundle", record->bundle);
+    if (*record->scratch)
+        json_put_string(&writer, "scratch", record->scratch);
     if (record->cpu_quota || record->cpu_period) {
         json_put_unsigned(&writer, "cpuQuota", record->cpu_quota);
         json_put_unsigned(&writer, "cpuPeriod", record->cpu_period);
@@ -75,6 +77,7 @@ static void decode_fields(struct json top, struct state_record *record)
     struct json bundle = required(top, "bundle");
     if (snprintf(record->bundle, PATH_MAX, "%s", json_string(bundle)) >= PATH_MAX || record->bundle[0] != '/')
         json_fail(bundle, "expected an absolute path");
+    snprintf(record->scratch, PATH_MAX, "%s", json_string(json_member(top, "scratch")));
     record->creator = decode_process(required(top, "creator"));
     record->broker = decode_process(required(top, "broker"));
 }

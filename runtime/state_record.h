@@ -24,6 +24,7 @@ struct state_record {
     uint64_t cpu_quota, cpu_period; /* in force under a ceiling, which bounds the two together; otherwise 0 */
     struct host_process creator, broker;
     char bundle[PATH_MAX];
+    char scratch[PATH_MAX]; /* empty if it has none */
 };
 
 const char *container_status_name(enum container_status status);

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/file.h>
 
+#include "base/fd.h"
 #include "base/log.h"
 #include "sentry/fs/changes/changes.h"
 #include "sentry/fs/disk.h"
@@ -20,6 +22,7 @@
 struct builder {
     struct caller caller;
     const struct sentry_setup *setup;
+    struct tmpfs_options scratch;
 };
 
 static void rename_filesystem(struct dentry *root, const char *type, long magic)
@@ -37,9 +40,7 @@ static int create_host_tree(const struct builder *builder, int tree, struct host
         return hostfs_create(tree, &options, root);
     AUTO_DENTRY struct dentry *lower = NULL;
     int err = hostfs_create(tree, &options, &lower);
-    return err ? err
-               : overlay_create(&(struct tmpfs_options){builder->setup->root_backing, .shares_backing = true},
-                                lower, root);
+    return err ? err : overlay_create(&builder->scratch, lower, root);
 }
 
 static bool has_files_to_copy(struct dentry *dir)
@@ -55,9 +56,10 @@ static bool has_files_to_copy(struct dentry *dir)
 static int create_tmpfs(struct builder *builder, const struct oci_mount *mount, int backing,
                         struct dentry **root)
 {
-    struct tmpfs_options options = {backing, mount->inodes, mount->mode, mount->uid, mount->gid, backing < 0};
+    struct tmpfs_options options = {backing,    mount->inodes, mount->mode,
+                                    mount->uid, mount->gid,    .shares_backing = backing < 0};
     if (options.shares_backing)
-        options.backing = builder->setup->root_backing;
+        options.backing = builder->setup->shared_backing;
     AUTO_PATH struct path covered = {0};
     const struct location location = {NULL, mount->destination, WALK_FOLLOW | WALK_DIRECTORY};
     if (!mount->copy_up || walk(&builder->caller, &location, &covered))
@@ -148,11 +150,9 @@ static int mount_root(struct builder *builder)
     bool overlaid = setup->options.overlay;
     AUTO_PATH struct path root = {0};
     AUTO_FILE struct file *folder = NULL;
-    int err =
-        setup->config->root
-            ? create_host_tree(builder, setup->root, (struct hostfs_options){0}, overlaid, &root.dentry)
-            : tmpfs_create(&(struct tmpfs_options){setup->root_backing, .mode = 0755, .shares_backing = true},
-                           &root.dentry);
+    int err = setup->config->root
+                  ? create_host_tree(builder, setup->root, (struct hostfs_options){0}, overlaid, &root.dentry)
+                  : tmpfs_create(&builder->scratch, &root.dentry);
     if (!err)
         err = mount_add(NULL, root.dentry, setup->config->root_readonly && !overlaid ? MS_RDONLY : 0,
                         &root.mount);
@@ -214,12 +214,25 @@ static int enter_working_folder(struct caller *builder, const struct sentry_setu
     return 0;
 }
 
+/* The descriptor stays open, and so tells other runs that the directory is in use (runtime/scratch.h). */
+static int lock_scratch(int scratch)
+{
+    return scratch < 0
+               ? 0
+               : (int)errno_result(flock(openat(scratch, ".", O_RDONLY | O_CLOEXEC), LOCK_SH | LOCK_NB));
+}
+
 int mount_tree_build(const struct sentry_setup *setup, struct fs_context **out, struct error *error)
 {
     const struct oci_config *config = setup->config;
-    struct builder builder = {{.creds.effective = ALL_CAPABILITIES}, setup};
+    struct builder builder = {{.creds.effective = ALL_CAPABILITIES},
+                              setup,
+                              {setup->scratch, .mode = 0755, .shares_backing = true, .scratch = true}};
     struct caller *caller = &builder.caller;
-    int err = mount_root(&builder);
+    int err = lock_scratch(setup->scratch);
+    if (err)
+        return error_system(error, -err, "cannot lock the scratch folder");
+    err = mount_root(&builder);
     if (err)
         return error_system(error, -err, "config.json: root.path: %s", config->root ? config->root : "none");
     *out = caller->fs;

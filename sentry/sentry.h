@@ -60,10 +60,11 @@ struct sentry_setup {
 
     /* Detached mounts. A backing is the private host tmpfs behind one of the sentry's. */
     int root;
-    int root_backing; /* of the overlays, and of each tmpfs that has no size */
-    int dev_backing;  /* if the config mounts nothing on /dev */
-    int *mounts;      /* for each of the config's mounts: a bind's tree, or a tmpfs's backing */
-    bool nameless;    /* the container has no id, so no engine can join the broker's mounts */
+    int scratch;        /* a directory on the host's disk, for the overlays and a job's root */
+    int shared_backing; /* of each tmpfs that has no size */
+    int dev_backing;    /* if the config mounts nothing on /dev */
+    int *mounts;        /* for each of the config's mounts: a bind's tree, or a tmpfs's backing */
+    bool nameless;      /* the container has no id, so no engine can join the broker's mounts */
 };
 
 enum sentry_message_type {

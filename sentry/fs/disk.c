@@ -6,11 +6,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/disk_space.h"
 #include "base/fd.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/kernel/audit.h"
 
-static uint64_t ceiling, used; /* in pages */
+/* At most this much is written to a disk before its free space is read again. */
+#define MAX_CREDIT_PAGES (16 * MIB / PAGE_BYTES)
+/* For the blocks that a file system takes to keep track of the others. */
+#define METADATA_PAGES 16
+
+static uint64_t ceiling, used, all_holes; /* in pages */
+
+/* Pages that a volume was last seen to have above its reserve, and that nothing has claimed since. */
+static struct credit {
+    uint32_t volume;
+    uint64_t pages;
+} credits[7];
 
 /* A host file's, in pages. */
 struct extent {
@@ -48,12 +60,55 @@ int disk_check_room(uint64_t pages)
     return pages > disk_room() ? disk_refuse() : 0;
 }
 
-void disk_record(struct disk_account *account, uint64_t pages)
+static uint64_t pages_above_reserve(const struct statfs *status)
 {
-    if (!ceiling)
+    uint64_t pages = disk_space_above_reserve(status) / PAGE_BYTES;
+    return pages - MIN(pages, all_holes + METADATA_PAGES);
+}
+
+/* How many of the `wanted` pages the host's disk has room for. */
+static uint64_t room_on_host(const struct disk_account *account, int fd, uint64_t wanted)
+{
+    struct credit *credit = &credits[account->volume % ARRAY_SIZE(credits)];
+    struct statfs status;
+    if (credit->volume == account->volume && credit->pages >= wanted) {
+        credit->pages -= wanted;
+    } else if (account->volume && !fstatfs(fd, &status)) {
+        uint64_t room = pages_above_reserve(&status);
+        wanted = MIN(wanted, room);
+        *credit = (struct credit){account->volume, MIN((room - wanted) / 2, MAX_CREDIT_PAGES)};
+    }
+    return wanted;
+}
+
+int disk_check_reserve(const struct disk_account *account, int fd, uint64_t pages)
+{
+    return pages && room_on_host(account, fd, pages) < pages ? disk_refuse() : 0;
+}
+
+int disk_check_room_for(const struct disk_account *account, int fd, uint64_t pages)
+{
+    return disk_check_room(pages) ?: disk_check_reserve(account, fd, pages);
+}
+
+static bool is_counted(const struct disk_account *account)
+{
+    return ceiling || account->volume;
+}
+
+static void record(struct disk_account *account, uint64_t pages, uint64_t holes)
+{
+    if (!is_counted(account))
         return;
     used += pages - account->pages;
+    all_holes += holes - account->holes;
     account->pages = pages;
+    account->holes = holes;
+}
+
+void disk_record(struct disk_account *account, uint64_t pages)
+{
+    record(account, pages, 0);
 }
 
 static int measure(int fd, struct extent *out)
@@ -78,15 +133,24 @@ static uint64_t pages_owed(const struct disk_account *account, uint64_t taken)
 void disk_settle(struct disk_account *account, int fd)
 {
     struct extent extent = {0};
-    if (ceiling && !measure(fd, &extent))
-        disk_record(account, pages_owed(account, pages_taken(account, extent)));
+    if (!is_counted(account) || measure(fd, &extent))
+        return;
+    uint64_t taken = pages_taken(account, extent);
+    record(account, pages_owed(account, taken), account->volume ? taken - extent.filled : 0);
+}
+
+void disk_hide_reserve(struct statfs *status)
+{
+    if (status->f_blocks && status->f_bsize > 0)
+        status->f_bfree = status->f_bavail =
+            pages_above_reserve(status) * PAGE_BYTES / disk_space_unit(status);
 }
 
 void disk_limit_statfs(struct statfs *status)
 {
     if (!ceiling || status->f_bsize <= 0)
         return;
-    uint64_t unit = (uint64_t)(status->f_frsize ? status->f_frsize : status->f_bsize);
+    uint64_t unit = disk_space_unit(status);
     status->f_blocks = MIN(status->f_blocks, ceiling * PAGE_BYTES / unit);
     status->f_bfree = status->f_bavail = MIN(status->f_bavail, disk_room() * PAGE_BYTES / unit);
 }
@@ -100,7 +164,7 @@ static uint64_t first_unpaid_page(const struct disk_account *account, int fd, st
     if (first >= extent.length)
         return first;
     /* What fallocate has set aside looks like a hole. */
-    if (extent.filled >= extent.length && used <= ceiling)
+    if (extent.filled >= extent.length && (!ceiling || used <= ceiling))
         return extent.length;
     off_t hole = lseek(fd, (off_t)(first * PAGE_BYTES), SEEK_HOLE);
     return hole < 0 ? first : disk_pages_for((uint64_t)hole);
@@ -109,9 +173,14 @@ static uint64_t first_unpaid_page(const struct disk_account *account, int fd, st
 /* How far a write from `offset` to `end` can go. */
 static uint64_t affordable_end(const struct disk_account *account, int fd, uint64_t offset, uint64_t end)
 {
-    uint64_t first = offset / PAGE_BYTES, room = disk_room();
+    if (!is_counted(account))
+        return end;
+    /* A mapped file counts for the hole that a write past its end leaves, too. */
+    uint64_t first = offset / PAGE_BYTES, paid = account->pages + account->free_pages;
+    uint64_t wanted = disk_pages_for(end) - (account->mapped ? MIN(first, paid) : first);
+    uint64_t room = room_on_host(account, fd, MIN(wanted, disk_room()));
     struct extent extent = {0};
-    if (!ceiling || (!account->mapped && disk_pages_for(end) - first <= room))
+    if (!account->mapped && room == wanted)
         return end;
     if (measure(fd, &extent))
         return offset;
@@ -131,15 +200,15 @@ ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t of
 }
 
 /* For a file that is to count for at least `pages`. */
-static int check_growth(const struct disk_account *account, uint64_t pages)
+static int check_growth(const struct disk_account *account, int fd, uint64_t pages)
 {
     uint64_t owed = pages_owed(account, pages);
-    return disk_check_room(owed - MIN(owed, account->pages));
+    return disk_check_room_for(account, fd, owed - MIN(owed, account->pages));
 }
 
 int disk_resize(struct disk_account *account, int fd, off_t size)
 {
-    int err = account->mapped ? check_growth(account, disk_pages_for((uint64_t)size)) : 0;
+    int err = account->mapped ? check_growth(account, fd, disk_pages_for((uint64_t)size)) : 0;
     if (!err)
         err = (int)errno_result(truncate(host_name(fd).text, size));
     disk_settle(account, fd);
@@ -148,12 +217,12 @@ int disk_resize(struct disk_account *account, int fd, off_t size)
 
 int disk_prepare_mapping(struct disk_account *account, int fd)
 {
-    if (!ceiling || account->mapped)
+    if (!is_counted(account) || account->mapped)
         return 0;
     struct extent extent = {0};
     int err = measure(fd, &extent);
     if (!err)
-        err = check_growth(account, extent.length);
+        err = check_growth(account, fd, extent.length);
     account->mapped = !err;
     disk_settle(account, fd);
     return err;
@@ -169,16 +238,17 @@ static int check_allocation(const struct disk_account *account, int fd, int mode
     if (err)
         return err;
     /* Pages beyond a file's end, or moved about in it, would hide its holes from the reckoning. */
-    if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_ZERO_RANGE) ||
-        (mode & FALLOC_FL_KEEP_SIZE && disk_pages_for(end) > extent.length))
+    if (ceiling && (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_ZERO_RANGE) ||
+                    (mode & FALLOC_FL_KEEP_SIZE && disk_pages_for(end) > extent.length)))
         return -EOPNOTSUPP;
     return affordable_end(account, fd, offset, end) < end ? disk_refuse() : 0;
 }
 
 int disk_allocate(struct disk_account *account, int fd, int mode, off_t offset, off_t length)
 {
-    int err =
-        ceiling ? check_allocation(account, fd, mode, (uint64_t)offset, (uint64_t)(offset + length)) : 0;
+    int err = is_counted(account)
+                  ? check_allocation(account, fd, mode, (uint64_t)offset, (uint64_t)(offset + length))
+                  : 0;
     if (!err)
         err = (int)errno_result(fallocate(fd, mode, offset, length));
     disk_settle(account, fd);

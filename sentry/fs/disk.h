@@ -5,7 +5,8 @@
  * The sentry sees nothing of what happens through a mapping. So from the time that a file is mapped, its
  * holes count as if they were filled.
  *
- * Without a ceiling nothing is counted, and the functions below are the plain host calls.
+ * A file with a `volume` also leaves the host's disk its reserve (base/disk_space.h). Without that and
+ * without a ceiling nothing is counted, and the functions below are the plain host calls.
  */
 #pragma once
 
@@ -17,8 +18,12 @@
 struct disk_account {
     uint64_t pages;
     uint64_t free_pages; /* what a file of the host took before guests changed it */
+    uint64_t holes;      /* those of its pages that a mapping can still fill */
+    uint32_t volume;     /* the same for all files on one disk of the host; zero for memory */
     bool mapped;
 };
+
+#define DISK_SCRATCH_VOLUME UINT32_MAX
 
 /* Zero for none. */
 void disk_set_ceiling(uint64_t bytes);
@@ -36,12 +41,17 @@ uint64_t disk_room(void);
 int disk_refuse(void);
 /* Returns 0, or does that. */
 int disk_check_room(uint64_t pages);
+/* The same for pages that are to be added to the host's file `fd`, or in the directory `fd`. */
+int disk_check_room_for(const struct disk_account *account, int fd, uint64_t pages);
+/* The same for pages that already count against the ceiling. */
+int disk_check_reserve(const struct disk_account *account, int fd, uint64_t pages);
 /* Makes the account count for that many pages, whether or not there is room. */
 void disk_record(struct disk_account *account, uint64_t pages);
 /* The same for as many as the host's file takes now. */
 void disk_settle(struct disk_account *account, int fd);
-/* Lowers a file system's figures to the budget's. */
+/* These lower a file system's figures: to the budget's, and by the host's reserve. */
 void disk_limit_statfs(struct statfs *status);
+void disk_hide_reserve(struct statfs *status);
 
 /* Like host_write(). */
 ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t offset, size_t most);

@@ -16,6 +16,9 @@
 #include "sentry/vfs/denial.h"
 #include "sentry/vfs/watch.h"
 
+/* What an overlay takes from the host. The VFS reports the guests' own opening and reading. */
+#define OUTSIDE_CHANGES (IN_ALL_EVENTS & ~(IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE))
+
 struct instance {
     struct list link;
     struct list watches;
@@ -89,14 +92,20 @@ static struct instance_watch *first_on_host(int host_number)
     return map_first(&by_host_number, hash_number((uint64_t)host_number), struct instance_watch, host_node);
 }
 
+static void stop_watching_host(struct instance_watch *watch)
+{
+    if (!watch->host_number)
+        return;
+    map_remove(&by_host_number, &watch->host_node);
+    if (!first_on_host(watch->host_number))
+        inotify_rm_watch(host.fd, watch->host_number);
+    watch->host_number = 0;
+}
+
 static void watch_destroy(struct instance_watch *watch)
 {
     enqueue(watch->instance, watch->number, IN_IGNORED, 0, NULL);
-    if (watch->host_number) {
-        map_remove(&by_host_number, &watch->host_node);
-        if (!first_on_host(watch->host_number))
-            inotify_rm_watch(host.fd, watch->host_number);
-    }
+    stop_watching_host(watch);
     map_remove(&watch->instance->by_number, &watch->node);
     list_remove(&watch->link);
     watch_remove(&watch->watch);
@@ -122,7 +131,12 @@ static void on_host_event(const struct inotify_event *event)
     for (struct map_node *next; node; node = next) {
         next = map_find_next(node);
         struct instance_watch *watch = container_of(node, struct instance_watch, host_node);
-        on_event(&watch->watch, event->mask, event->cookie, event->len ? event->name : NULL);
+        struct inode *inode = watch->watch.inode;
+        const char *name = event->len ? event->name : NULL;
+        if (!inode->ops->followed || (event->mask & OUTSIDE_CHANGES && inode->ops->followed(inode, name)))
+            on_event(&watch->watch, event->mask, event->cookie, name);
+        else if (event->mask & IN_IGNORED)
+            stop_watching_host(watch);
     }
 }
 
@@ -154,7 +168,12 @@ static void host_ready(struct loop_watch *watch, uint32_t events)
 /* Returns the host's number for the watch, 0 if the host is not concerned, or -errno. */
 static int watch_on_host(struct dentry *dentry, uint32_t mask)
 {
-    if (!dentry->inode->fs->host_backed)
+    struct inode *inode = dentry->inode;
+    if (inode->ops->followed) {
+        dentry = inode->ops->followed(inode, S_ISDIR(inode->mode) ? "" : NULL);
+        mask &= OUTSIDE_CHANGES;
+    }
+    if (!dentry || !dentry->inode->fs->host_backed)
         return 0;
     if (host.fd < 0) {
         host = (struct loop_watch){inotify_init1(IN_NONBLOCK | IN_CLOEXEC), host_ready};

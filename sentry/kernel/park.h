@@ -16,7 +16,7 @@
 
 static inline bool call_is_waiting(long result)
 {
-    return result == -ERESTARTSYS || result == -ERESTARTNOHAND;
+    return result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND;
 }
 
 /* Return `restart_code`, or -ENOMEM. The wait for a file keeps it open. */

@@ -33,10 +33,12 @@ static long map(struct task *task, const struct call *call)
     int err = file ? check_mapping(file, call) : -EBADF;
     if (err)
         return err;
-    if (S_ISREG(file->inode->mode) && thread_has_loan(&task->thread, file->id))
+    bool shared = call->arg[3] & MAP_SHARED;
+    uint64_t id = file->ops->map_id ? file->ops->map_id(file, shared) : file->id;
+    if (S_ISREG(file->inode->mode) && thread_has_loan(&task->thread, id))
         return task_pass_on(task, NULL);
 
-    int source = file->ops->map(file, call->arg[3] & MAP_SHARED);
+    int source = file->ops->map(file, shared);
     if (source == FILE_MAPS_ANONYMOUS) {
         struct call anonymous = {
             SYS_mmap, {call->arg[0], call->arg[1], call->arg[2], call->arg[3] | MAP_ANONYMOUS, -1}, 0};
@@ -50,7 +52,7 @@ static long map(struct task *task, const struct call *call)
     /* The mapping of a program or a library keeps the file open anyway. */
     bool lasting =
         !file_is_writable(file) && (exec_loading_file(task, call->arg[4]) || call->arg[3] & MAP_DENYWRITE);
-    if (thread_lend(&task->thread, host_fd, file->id, lasting))
+    if (thread_lend(&task->thread, host_fd, id, lasting))
         return task_pass_on(task, NULL);
     return thread_map(&task->thread, host_fd, *call);
 }

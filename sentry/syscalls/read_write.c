@@ -4,6 +4,7 @@
 
 #include "sentry/kernel/worker.h"
 #include "sentry/syscalls/transfer.h"
+#include "sentry/vfs/long_transfer.h"
 
 static void resume_io(struct task *task, struct io *io)
 {
@@ -22,9 +23,51 @@ static long wait_unless_final(struct task *task, struct file *file, const struct
                           io->timeout && S_ISSOCK(file->inode->mode) ? -ERESTARTNOHAND : -ERESTARTSYS);
 }
 
+static void end_long_transfer(void *transfer)
+{
+    long_transfer_end(transfer);
+}
+
+static bool is_long(const struct file *file, const struct io *io)
+{
+    return S_ISREG(file->inode->mode) && file->ops->map && io->done + io->left > TRANSFER_BYTES_PER_RUN;
+}
+
+/*
+ * Moves the next part of a long transfer with `move`, and lets other guests run before the part after that.
+ * As in Linux, no signal that the process survives cuts it short.
+ */
+static long move_part(struct task *task, struct file *file, struct io *io, const off_t *position,
+                      ssize_t (*move)(struct caller *, struct file *, struct io *, off_t *))
+{
+    struct call_state *state = &task->state;
+    size_t rest = io->left, part = io->left = MIN(rest, TRANSFER_BYTES_PER_RUN);
+    if (position && io->done + rest > (uint64_t)(INT64_MAX - *position))
+        return -EINVAL;
+    /* A write that is cut at RLIMIT_FSIZE raises no signal, even if the limit falls between two parts. */
+    io->continues = state->progress;
+    long result =
+        move(&task->caller, file, io, position ? &(off_t){*position + (off_t)state->progress} : NULL);
+    state->progress += (size_t)MAX(result, 0);
+    if (result != (long)part || part == rest) {
+        long_transfer_end(state->data);
+        state->data = NULL;
+        state->release = NULL;
+        return state->progress ? (long)state->progress : result;
+    }
+    if (!state->data && !(state->data = long_transfer_begin(&task->caller, position ? NULL : file,
+                                                            move == file_write ? file->inode : NULL)))
+        return (long)state->progress;
+    state->release = end_long_transfer;
+    task_retry_after(task, 0);
+    return CALL_UNINTERRUPTIBLE;
+}
+
 long transfer_read(struct task *task, struct file *file, struct io *io, const off_t *position)
 {
     resume_io(task, io);
+    if (is_long(file, io))
+        return move_part(task, file, io, position, file_read);
     long result = file_read(&task->caller, file, io, position ? &(off_t){*position} : NULL);
     return wait_unless_final(task, file, io, EVENTS_READABLE, result);
 }
@@ -39,22 +82,27 @@ long transfer_sync(struct task *task, struct file *file, int (*flush)(int fd))
     return fd < 0 ? fd : worker_submit(task, flush, fd);
 }
 
+static long write_what_fits(struct task *task, struct file *file, struct io *io, const off_t *position)
+{
+    long result;
+    resume_io(task, io);
+    if (is_long(file, io))
+        return move_part(task, file, io, position, file_write);
+    do {
+        result = file_write(&task->caller, file, io, position ? &(off_t){*position} : NULL);
+        task->state.progress += (size_t)MAX(result, 0);
+    } while (result > 0 && io->left && !file->ops->seek);
+    return wait_unless_final(task, file, io, EVENTS_WRITABLE, result);
+}
+
 /* `flags` may add O_DSYNC or O_SYNC to the file's. */
 static long write_and_flush(struct task *task, struct file *file, struct io *io, const off_t *position,
                             int flags)
 {
-    size_t *progress = &task->state.progress;
-    long result = 0;
-    if (!worker_was_submitted(task)) {
-        resume_io(task, io);
-        do {
-            result = file_write(&task->caller, file, io, position ? &(off_t){*position} : NULL);
-            *progress += (size_t)MAX(result, 0);
-        } while (result > 0 && io->left && !file->ops->seek);
-        result = wait_unless_final(task, file, io, EVENTS_WRITABLE, result);
-        if (!*progress || call_is_waiting(result))
-            return result;
-    }
+    const size_t *progress = &task->state.progress;
+    long result = worker_was_submitted(task) ? 0 : write_what_fits(task, file, io, position);
+    if (!*progress || call_is_waiting(result) || result == CALL_UNINTERRUPTIBLE)
+        return result;
     flags |= file->flags;
     result = flags & O_DSYNC && file->ops->sync_handle
                  ? transfer_sync(task, file, (flags & O_SYNC) == O_SYNC ? fsync : fdatasync)
@@ -101,7 +149,7 @@ static long transfer(struct task *task, const struct call *call, int form)
     if (!(form & WRITES)) {
         offset = position ? offset : file->offset;
         long result = transfer_read(task, file, &buffers.io, position);
-        if (result > 0 && !(form & VECTOR) && !buffers.io.left)
+        if (result > 0 && !(form & VECTOR) && !buffers.io.left && !task->state.progress)
             grants_note_read(task, (int)call->arg[0], file, offset, (size_t)result);
         return result;
     }
@@ -136,6 +184,8 @@ long sys_lseek(struct task *task, const struct call *call)
         return -EBADF;
     if (whence > SEEK_HOLE)
         return -EINVAL;
+    if (long_transfer_holds_position(&task->caller, file))
+        return FILE_BUSY;
     off_t position = file->ops->seek ? file->ops->seek(file, (off_t)call->arg[1], (int)whence) : -ESPIPE;
     if (position >= 0)
         file->offset = position;

@@ -5,8 +5,6 @@
 #include "sentry/syscalls/transfer.h"
 
 #define SPLICE_FLAGS (SPLICE_F_MOVE | SPLICE_F_NONBLOCK | SPLICE_F_MORE | SPLICE_F_GIFT)
-/* A call lets other guests have their turn after this much. */
-#define MOST_PER_RUN (16 * MIB)
 
 struct end {
     struct file *file;
@@ -47,7 +45,7 @@ static long move_bytes(struct splice *splice)
     struct task *task = splice->task;
     struct file *from = splice->from.file;
     size_t *progress = &task->state.progress, count = MIN(splice->count, IO_MOST_BYTES);
-    size_t stop = MIN(count, *progress + MOST_PER_RUN);
+    size_t stop = MIN(count, *progress + TRANSFER_BYTES_PER_RUN);
     ssize_t moved = 0;
     while (*progress < stop) {
         struct io io = {.move = move_to_destination,

@@ -57,9 +57,9 @@ static long allocate(struct task *task, struct file *file, int mode, off_t offse
         return file->ops->allocate(file, mode, offset, length);
     off_t done = (off_t)task->state.progress, step = MIN(length - done, MOST_ALLOCATED_PER_RUN);
     int err = (done ? 0 : check_room(file, length)) ?: file->ops->allocate(file, mode, offset + done, step);
-    task->state.progress += (size_t)step;
     if (err || done + step == length)
         return err;
+    task->state.progress += (size_t)step;
     task_retry_after(task, 0);
     return CALL_UNINTERRUPTIBLE;
 }

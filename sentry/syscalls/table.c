@@ -155,6 +155,12 @@ void syscall_set_policy(long number, const struct call_policy *policy)
     table[number].policy = *policy;
 }
 
+static long run_handler(struct task *task, const struct syscall *syscall)
+{
+    long result = syscall->handler(task, &task->thread.call);
+    return result == FILE_BUSY ? task_wait(task, &file_busy_queue, EVENTS_ALL, result) : result;
+}
+
 long syscall_dispatch(struct task *task)
 {
     static bool reported[CALL_NUMBERS];
@@ -167,7 +173,7 @@ long syscall_dispatch(struct task *task)
     if (!profile_admits(task, syscall->name, &refusal))
         return refusal;
     if (syscall->handler)
-        return syscall->handler(task, call);
+        return run_handler(task, syscall);
     if (syscall->policy.class == CALL_REFUSED)
         return -syscall->policy.error;
     /* It is watched, or this is --strict. The filter has accepted its arguments. */

@@ -3,6 +3,9 @@
 
 #include "sentry/syscalls/handlers.h"
 
+/* A call that moves more than this to or from a regular file lets other guests have their turn in between. */
+#define TRANSFER_BYTES_PER_RUN (2 * MIB)
+
 /* `position` is NULL for the file's own. Return what the handler is to return. */
 long transfer_read(struct task *task, struct file *file, struct io *io, const off_t *position);
 long transfer_write(struct task *task, struct file *file, struct io *io, const off_t *position);

@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "sentry/vfs/file.h"
+#include "sentry/vfs/long_transfer.h"
 #include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/permission.h"
 #include "sentry/vfs/trail.h"
@@ -219,5 +220,7 @@ static int change_size(struct caller *caller, const struct path *path, off_t siz
 
 int vfs_truncate(struct caller *caller, const struct path *path, off_t size)
 {
-    return trail_attribute(caller, AUDIT_TRUNCATE, path, change_size(caller, path, size));
+    int err =
+        long_transfer_holds_inode(caller, path->dentry->inode) ? FILE_BUSY : change_size(caller, path, size);
+    return err == FILE_BUSY ? err : trail_attribute(caller, AUDIT_TRUNCATE, path, err);
 }

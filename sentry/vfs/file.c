@@ -7,8 +7,11 @@
 #include "base/memory.h"
 #include "sentry/vfs/attributes.h"
 #include "sentry/vfs/lock.h"
+#include "sentry/vfs/long_transfer.h"
 #include "sentry/vfs/steady.h"
 #include "sentry/vfs/watch.h"
+
+struct wait_queue file_busy_queue = WAIT_QUEUE_INIT(file_busy_queue);
 
 uint64_t file_next_id(void)
 {
@@ -94,6 +97,8 @@ ssize_t file_read(struct caller *caller, struct file *file, struct io *io, off_t
         return -EBADF;
     if (!file->ops->read)
         return S_ISDIR(file->inode->mode) ? -EISDIR : -EINVAL;
+    if (!position && long_transfer_holds_position(caller, file))
+        return FILE_BUSY;
     position = position ? position : &file->offset;
     off_t offset = *position;
     int err = check_range(offset, io->left);
@@ -133,7 +138,7 @@ static int prepare_stored_write(struct caller *caller, struct file *file, struct
         return err;
     if (io->append)
         *offset = file->inode->size;
-    if (*offset == INT64_MAX)
+    if (*offset == INT64_MAX || (io->continues && (uint64_t)*offset >= size_limit(caller)))
         return -EFBIG;
     err = file_check_size_limit(caller, *offset + 1);
     if (err)
@@ -149,6 +154,9 @@ ssize_t file_write(struct caller *caller, struct file *file, struct io *io, off_
         return -EBADF;
     if (!file->ops->write)
         return -EINVAL;
+    if (long_transfer_holds_inode(caller, file->inode) ||
+        (!position && long_transfer_holds_position(caller, file)))
+        return FILE_BUSY;
     position = position ? position : &file->offset;
     off_t offset = *position;
     io->nonblocking |= file->flags & O_NONBLOCK;

@@ -12,7 +12,15 @@
 
 /* Linux's own codes for an interrupted call. Guests never see them. */
 #define ERESTARTSYS 512    /* restart, unless a handler without SA_RESTART runs */
+#define ERESTARTNOINTR 513 /* restart in any case */
 #define ERESTARTNOHAND 514 /* restart, unless any handler runs */
+
+/*
+ * From an operation on a regular file that has done nothing yet, because the file is being copied up or
+ * another task is in the middle of a long transfer. The call is run again when `file_busy_queue` is woken.
+ */
+#define FILE_BUSY (-ERESTARTNOINTR)
+extern struct wait_queue file_busy_queue;
 
 /* The kernel's O_LARGEFILE, which the C library defines as 0. */
 #define FILE_LARGE 0100000
@@ -49,6 +57,8 @@ struct file_ops {
     int (*allocate)(struct file *file, int mode, off_t offset, off_t length);
     /* Returns a new host descriptor for the contents that has no more access than `file`, or -errno. */
     int (*map)(struct file *file, bool shared);
+    /* Tells apart the host files that `map` gives over time. NULL if that is always the same one. */
+    uint64_t (*map_id)(const struct file *file, bool shared);
     /* Returns a new host descriptor to call fsync on, or -errno. */
     int (*sync_handle)(struct file *file);
     /* Opens the host's file anew, for one owner to hold locks through. Returns the descriptor or -errno. */

@@ -108,6 +108,11 @@ struct inode_ops {
     uint64_t (*version)(struct dentry *dir);
     /* How surely a change to that aspect, from now on, leads to steady_note_change(). */
     enum steadiness (*steadiness)(struct dentry *dentry, enum aspect aspect);
+    /*
+     * For an overlay: the inode's lower dentry, if an outside change to that shows in the inode, or with
+     * `name`, in that child of it. Otherwise NULL. The empty name stands for a child that is yet to come.
+     */
+    struct dentry *(*followed)(struct inode *inode, const char *name);
     /* Replaces the check of the mode bits; `access` is R_OK, W_OK and X_OK. */
     int (*permit)(struct caller *caller, struct dentry *dentry, int access);
     int (*change)(struct dentry *dentry, const struct inode_change *change);

@@ -24,6 +24,7 @@ struct io {
 
     bool nonblocking; /* O_NONBLOCK, MSG_DONTWAIT or the like: -EAGAIN goes to the guest */
     bool append;
+    bool continues; /* an earlier part of the same write has succeeded */
     /*
      * An operation that returns -EAGAIN may set `timeout` (nanoseconds, counted from the first time that it
      * does). Once that has passed it is run with `timed_out` set, and its result is final.

@@ -176,6 +176,8 @@ int vfs_open(struct caller *caller, const struct location *location, int flags, 
     int err = -ESTALE;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && err == -ESTALE; attempt++)
         err = open_once(caller, &wanted, flags, mode, out);
+    if (err == FILE_BUSY)
+        return err;
     if (trail.logging && err)
         trail_failure(caller, AUDIT_OPEN, access, location, err);
     else if (trail.logging)

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "policy/scratch_name.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/hostfs/hidden.h"
 #include "sentry/fs/hostfs/node.h"
@@ -49,14 +50,14 @@ static int hostfs_list(struct caller *caller, struct file *file, struct dirent_s
     if (open->listed_to != file->offset && lseek(open->fd, file->offset, SEEK_SET) < 0)
         return -errno;
     open->listed_to = -1;
-    /* Room for two, so that a hidden entry does not look like the end. */
+    /* Room for a few, so that hidden entries do not look like the end. */
     ssize_t size =
-        getdents64(open->fd, records, MIN(MAX(sink->room, 2 * sizeof(struct dirent64)), sizeof(records)));
+        getdents64(open->fd, records, MIN(MAX(sink->room, 4 * sizeof(struct dirent64)), sizeof(records)));
     if (size < 0)
         return -errno;
     for (ssize_t at = 0; at < size;) {
         const struct dirent64 *entry = (const void *)(records + at);
-        if (!hostfs_is_hidden(file->inode->device, entry->d_ino) &&
+        if (!hostfs_is_hidden(file->inode->device, entry->d_ino) && !scratch_name_matches(entry->d_name) &&
             !sink->add(sink, entry->d_name, entry->d_ino, entry->d_type, entry->d_off))
             return 0;
         file->offset = entry->d_off;

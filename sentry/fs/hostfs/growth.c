@@ -10,6 +10,7 @@ struct disk_account *hostfs_account(struct dentry *dentry)
     if (disk_has_ceiling() && !node->growth.counted) {
         hostfs_refresh(dentry);
         node->growth.counted = true;
+        node->growth.contents.volume = node->inode.device;
         node->growth.contents.free_pages = disk_pages_for(node->inode.blocks * 512);
     }
     return &node->growth.contents;

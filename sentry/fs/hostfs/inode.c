@@ -260,9 +260,11 @@ static int hostfs_statfs(struct dentry *dentry, struct statfs *out)
 {
     int fd = hostfs_handle(dentry);
     int err = fd < 0 ? fd : (int)errno_result(fstatfs(fd, out));
-    if (!err && !(out->f_flags & ST_RDONLY))
-        disk_limit_statfs(out);
-    return err;
+    if (err || out->f_flags & ST_RDONLY || !disk_has_ceiling())
+        return err;
+    disk_hide_reserve(out);
+    disk_limit_statfs(out);
+    return 0;
 }
 
 int hostfs_create(int tree, const struct hostfs_options *options, struct dentry **root)

@@ -1,4 +1,5 @@
 #include "sentry/fs/hostfs/node.h"
+#include "policy/scratch_name.h"
 
 #include <errno.h>
 #include <sys/sysmacros.h>
@@ -65,6 +66,9 @@ static void store(struct hostfs_node *node, const struct statx *status)
 
 int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode **out)
 {
+    /* Not -ENOENT, which would let a guest make that name, and so own the next job's scratch directory. */
+    if (scratch_name_matches(name))
+        return -EACCES;
     struct statx status;
     int err = fetch(dir, name, &status);
     if (err)

@@ -3,9 +3,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sentry/fs/host_io.h"
 #include "sentry/fs/tmpfs/node.h"
-#include "sentry/kernel/shared_usage.h"
 #include "sentry/vfs/listing.h"
 #include "sentry/vfs/steady.h"
 
@@ -46,11 +44,8 @@ static ssize_t file_read_contents(struct caller *caller, struct file *file, stru
 
 static off_t file_seek_contents(struct file *file, off_t offset, int whence)
 {
-    struct tmpfs_node *node = node_of(file);
-    bool solid = !node->host && (size_t)node->inode.size == node->stored;
-    if (solid || (whence != SEEK_DATA && whence != SEEK_HOLE))
-        return file_seek_plain(file, offset, whence);
-    return tmpfs_seek_data_or_hole(node, offset, whence);
+    return whence == SEEK_DATA || whence == SEEK_HOLE ? tmpfs_seek_data_or_hole(node_of(file), offset, whence)
+                                                      : file_seek_plain(file, offset, whence);
 }
 
 static int file_allocate(struct file *file, int mode, off_t offset, off_t length)
@@ -65,15 +60,10 @@ static int file_allocate(struct file *file, int mode, off_t offset, off_t length
 
 static int file_map(struct file *file, bool shared)
 {
-    struct tmpfs_node *node = node_of(file);
-    int fd = tmpfs_prepare_mapping(node);
-    if (fd < 0)
-        return fd;
-    if (file_is_writable(file))
-        tmpfs_note_change(node);
-    AUTO_CLOSE int lent = host_reopen(fd, file->flags & O_ACCMODE);
-    int err = lent >= 0 && tmpfs_memfd_of(node) >= 0 ? shared_usage_note_mapping(lent) : 0;
-    return err ? err : fd_take(&lent);
+    int lent = tmpfs_lend(node_of(file), file->flags & O_ACCMODE);
+    if (lent >= 0 && file_is_writable(file))
+        tmpfs_note_change(node_of(file));
+    return lent;
 }
 
 static long file_control(struct caller *caller, struct file *file, int command, uint64_t argument)

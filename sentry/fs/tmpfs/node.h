@@ -1,15 +1,18 @@
 /* tmpfs's insides, which the overlay builds on. */
 #pragma once
 
-#include "sentry/fs/disk.h"
-#include "sentry/fs/fd_cache.h"
+#include "sentry/fs/tmpfs/host_file.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
+
+#define SMALL_FILE_BYTES (128 * KIB)
 
 struct tmpfs {
     struct filesystem fs;
     const struct inode_ops *ops;
     size_t node_bytes; /* at least sizeof(struct tmpfs_node) */
     int backing;
+    bool scratch;
+    bool on_disk; /* a scratch directory can be in memory too */
     uint64_t inodes, most_inodes;
     uint64_t most_pages;                  /* zero if it has no size of its own */
     uint64_t small_pages, promised_pages; /* of the files whose bytes are in the sentry, and of the others */
@@ -36,10 +39,11 @@ struct tmpfs_node {
         char *target;
         struct {
             char *bytes; /* the first `stored` bytes; the rest, up to the size, are zeroes */
-            size_t stored;
+            struct tmpfs_segment *segment; /* has those bytes instead, once they are spilled */
+            uint32_t stored, segment_offset;
             struct list small_link;       /* while any are stored */
+            struct disk_account account;  /* of those */
             struct tmpfs_host_file *host; /* once the bytes have moved */
-            struct disk_account account;
         };
     };
 };
@@ -91,13 +95,28 @@ ssize_t tmpfs_write(struct tmpfs_node *node, struct io *io, off_t offset);
 int tmpfs_resize(struct tmpfs_node *node, off_t size);
 int tmpfs_allocate(struct tmpfs_node *node, int mode, off_t offset, off_t length);
 off_t tmpfs_seek_data_or_hole(struct tmpfs_node *node, off_t offset, int whence);
-/* Returns the host's descriptor, which the caller does not own, or -errno. */
-int tmpfs_prepare_mapping(struct tmpfs_node *node);
-/* The descriptor that the file has adopted, or -1. */
+/* Returns a new host descriptor with `access` for a guest to map, or -errno. */
+int tmpfs_lend(struct tmpfs_node *node, int access);
+/*
+ * Gives the node a host file, which is about to be filled or mapped as far as `end`. Returns its descriptor,
+ * which the caller does not own, or -errno.
+ */
+int tmpfs_prepare_on_host(struct tmpfs_node *node, uint64_t end);
+/* Counts `bytes` that the caller is going to add to that file itself, if there is room. Returns 0 or -errno.
+ */
+int tmpfs_reserve(struct tmpfs_node *node, uint64_t bytes);
+/* Its memfd, or -1. */
 int tmpfs_memfd_of(const struct tmpfs_node *node);
-/* Gives an empty file a host descriptor that has no name to open it again by. Takes over `fd`. */
-int tmpfs_adopt(struct tmpfs_node *node, int fd);
 void tmpfs_free_contents(struct tmpfs_node *node);
+
+/* small_files.c */
+/* Changes how many bytes are stored. New ones are not initialised. Cannot fail for zero. */
+int small_file_resize(struct tmpfs_node *node, size_t stored);
+/* Makes `bytes` valid. Returns 0 or -errno. */
+int small_file_load(struct tmpfs_node *node);
+/* Both stay within SMALL_FILE_BYTES, and the first within what is stored. */
+ssize_t small_file_read(struct tmpfs_node *node, struct io *io, size_t offset);
+ssize_t small_file_write(struct tmpfs_node *node, struct io *io, size_t offset);
 
 /* xattr.c */
 int tmpfs_xattr_get(struct dentry *dentry, const char *name, struct buffer *out);

@@ -99,8 +99,22 @@ static enum steadiness overlay_steadiness(struct dentry *dentry, enum aspect asp
     struct overlay_node *node = overlay_node(dentry);
     bool shows_lower =
         aspect == ASPECT_NAMES ? !!node->lower : node->mirrors_attributes || node->mirrors_bytes;
-    return shows_lower ? node->lower->inode->ops->steadiness(node->lower, aspect)
-                       : tmpfs_steadiness(dentry, aspect);
+    return shows_lower ? STEADY_NOT : tmpfs_steadiness(dentry, aspect);
+}
+
+static struct dentry *overlay_followed(struct inode *inode, const char *name)
+{
+    struct overlay_node *node = container_of(inode, struct overlay_node, upper.inode), *subject = node;
+    const struct tmpfs_entry *entry = name ? tmpfs_entry_find(&node->upper, name) : NULL;
+    if (entry && !entry->child)
+        return NULL;
+    if (entry)
+        subject = container_of(entry->child, struct overlay_node, upper);
+    bool moved_here = entry && subject->lower &&
+                      (subject->lower->parent != node->lower || strcmp(subject->lower->name, name) != 0);
+    bool follows =
+        (name && !entry) || (!moved_here && (subject->mirrors_attributes || subject->mirrors_bytes));
+    return follows ? node->lower : NULL;
 }
 
 static int overlay_lookup(struct caller *caller, struct dentry *dir, const char *name, struct inode **out)
@@ -254,6 +268,7 @@ static const struct inode_ops overlay_ops = {
     .refresh = overlay_refresh,
     .version = overlay_version,
     .steadiness = overlay_steadiness,
+    .followed = overlay_followed,
     .change = overlay_change,
     .xattr_get = overlay_xattr_get,
     .xattr_list = overlay_xattr_list,

@@ -20,7 +20,8 @@ struct overlay {
 
 struct overlay_node {
     struct tmpfs_node upper;
-    struct dentry *lower; /* NULL for a file made here */
+    struct dentry *lower;      /* NULL for a file made here */
+    struct overlay_copy *copy; /* while its bytes are being copied */
     struct map_node node;
     bool in_mirrors;
     bool mirrors_attributes, mirrors_bytes;
@@ -45,11 +46,17 @@ int overlay_refresh(struct dentry *dentry);
 /* No later lookup of its lower inode is to give this node. */
 void overlay_leave_mirrors(struct overlay_node *node);
 
-/* overlay_copy.c. Both return 0 or -errno. */
+/* overlay_copy.c */
 
+/* Returns 0 or -errno. */
 int overlay_copy_up(struct dentry *dentry);
-/* `keep` is how many of the bytes are still wanted. */
+
+/* overlay_bytes.c */
+
+/* The same, with the first `keep` of its bytes. May also return FILE_BUSY. */
 int overlay_copy_up_with_bytes(struct dentry *dentry, off_t keep);
+/* A guest is about to map the lower file, and is to be given the copy instead once there is one. */
+void overlay_note_mapped(const struct overlay_node *node);
 
 /* overlay_file.c */
 

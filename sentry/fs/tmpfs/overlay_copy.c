@@ -1,8 +1,7 @@
-/* Copying a node of the overlay up: its attributes and its name, and later its bytes. */
+/* Copying a node of the overlay up: its attributes and its name. */
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "sentry/fs/changes/origins.h"
 #include "sentry/fs/tmpfs/overlay.h"
@@ -36,7 +35,9 @@ static int own_attributes(struct dentry *dentry)
     if (err)
         return err;
     node->upper.linked_below = !S_ISDIR(dentry->inode->mode) && dentry->inode->links > 1;
+    /* Copying the extended attributes was no change. */
     dentry->inode->changed = changed;
+    node->upper.changed = false;
     node->mirrors_attributes = false;
     if (dentry->inode->links)
         inode_get(dentry->inode);
@@ -78,50 +79,4 @@ int overlay_copy_up(struct dentry *dentry)
         if (S_ISDIR(highest->inode->mode) || highest->inode->links == 1)
             overlay_leave_mirrors(overlay_node(highest));
     }
-}
-
-static ssize_t move_into_upper(struct io *io, enum guest_direction direction, struct iovec local)
-{
-    struct io source = io_for_local(local.iov_base, local.iov_len);
-    return tmpfs_write(io->context, &source, (off_t)io->done);
-}
-
-/* Copies the first `size` bytes, and leaves the holes among them. */
-static int copy_bytes(struct overlay_node *node, off_t size)
-{
-    AUTO_FILE struct file *file = NULL;
-    int err = size ? overlay_open_lower(node, &file) : 0;
-    for (off_t at = 0; !err && at < size;) {
-        at = file->ops->seek(file, at, SEEK_DATA);
-        off_t end = at < 0 ? at : file->ops->seek(file, at, SEEK_HOLE);
-        if (end < 0 || at >= size)
-            return end < 0 && end != -ENXIO ? (int)end : 0;
-        struct io io = {.move = move_into_upper, .context = &node->upper, .done = (size_t)at};
-        io.left = (size_t)(MIN(end, size) - at);
-        ssize_t moved = file->ops->read(NULL, file, &io, at);
-        if (moved <= 0)
-            return (int)moved;
-        at += moved;
-    }
-    return err;
-}
-
-int overlay_copy_up_with_bytes(struct dentry *dentry, off_t keep)
-{
-    struct overlay_node *node = overlay_node(dentry);
-    int err = overlay_copy_up(dentry);
-    if (err || !node->mirrors_bytes)
-        return err;
-    off_t old_size = dentry->inode->size, size = dentry->inode->size = MIN(old_size, keep);
-    blkcnt_t old_blocks = dentry->inode->blocks;
-    dentry->inode->blocks = 0;
-    err = copy_bytes(node, size);
-    if (err) {
-        tmpfs_free_contents(&node->upper);
-        dentry->inode->size = old_size;
-        dentry->inode->blocks = old_blocks;
-    } else {
-        node->mirrors_bytes = false;
-    }
-    return err;
 }

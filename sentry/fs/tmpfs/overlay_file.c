@@ -1,4 +1,7 @@
-/* The overlay's open files. */
+/*
+ * The overlay's open files. One whose bytes are still the lower file's has that as `data`, and turns to the
+ * copy as soon as there is one. Opening copies nothing: the first change does.
+ */
 #include <fcntl.h>
 
 #include "sentry/fs/changes/origins.h"
@@ -10,65 +13,97 @@ int overlay_open_lower(const struct overlay_node *node, struct file **out)
     return vfs_open_path(NULL, &(struct path){mount_internal(), node->lower}, O_RDONLY, out);
 }
 
-/* A file opened for reading has the lower file as `data`, and turns to the copy as soon as there is one. */
-static struct file *reader_source(struct file *file, const struct file_ops **ops)
+/* The lower file, or NULL if the bytes have been copied. */
+static struct file *lower_of(const struct file *file)
 {
-    struct file *lower = overlay_node(file->path.dentry)->mirrors_bytes ? file->data : NULL;
-    *ops = lower ? lower->ops : &tmpfs_file_ops;
-    if (lower)
-        lower->offset = file->offset;
-    return lower ? lower : file;
+    return overlay_node(file->path.dentry)->mirrors_bytes ? file->data : NULL;
 }
 
-static ssize_t reader_read(struct caller *caller, struct file *file, struct io *io, off_t offset)
+static int copy_up(const struct file *file)
 {
-    const struct file_ops *ops;
-    file = reader_source(file, &ops);
-    return ops->read(caller, file, io, offset);
+    return lower_of(file) ? overlay_copy_up_with_bytes(file->path.dentry, INT64_MAX) : 0;
 }
 
-static off_t reader_seek(struct file *file, off_t offset, int whence)
+static ssize_t mirror_read(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
-    const struct file_ops *ops;
-    file = reader_source(file, &ops);
-    return ops->seek(file, offset, whence);
+    struct file *lower = lower_of(file);
+    return lower ? lower->ops->read(caller, lower, io, offset)
+                 : tmpfs_file_ops.read(caller, file, io, offset);
 }
 
-static int reader_map(struct file *file, bool shared)
+static ssize_t mirror_write(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
-    const struct file_ops *ops;
-    file = reader_source(file, &ops);
-    return ops->map(file, shared);
+    return !io->left ? 0 : copy_up(file) ?: tmpfs_file_ops.write(caller, file, io, offset);
 }
 
-static void reader_release(struct file *file)
+static off_t mirror_seek(struct file *file, off_t offset, int whence)
+{
+    struct file *lower = lower_of(file);
+    if (!lower)
+        return tmpfs_file_ops.seek(file, offset, whence);
+    lower->offset = file->offset;
+    return lower->ops->seek(lower, offset, whence);
+}
+
+static long mirror_control(struct caller *caller, struct file *file, int command, uint64_t argument)
+{
+    return tmpfs_file_ops.control(caller, file, command, argument);
+}
+
+static int mirror_allocate(struct file *file, int mode, off_t offset, off_t length)
+{
+    return copy_up(file) ?: tmpfs_file_ops.allocate(file, mode, offset, length);
+}
+
+/* mprotect can make a shared mapping writable unseen, so that counts as the first change. */
+static bool mirror_maps_lower(const struct file *file, bool shared)
+{
+    return lower_of(file) && !(shared && file_is_writable(file));
+}
+
+static int mirror_map(struct file *file, bool shared)
+{
+    if (!mirror_maps_lower(file, shared))
+        return copy_up(file) ?: tmpfs_file_ops.map(file, shared);
+    struct file *lower = file->data;
+    overlay_note_mapped(overlay_node(file->path.dentry));
+    return lower->ops->map(lower, shared);
+}
+
+static uint64_t mirror_map_id(const struct file *file, bool shared)
+{
+    return mirror_maps_lower(file, shared) ? lower_of(file)->id : file->id;
+}
+
+static void mirror_release(struct file *file)
 {
     file_put(file->data);
 }
 
 int overlay_open(struct caller *caller, struct file *file)
 {
-    static const struct file_ops reader_ops = {
-        .read = reader_read,
-        .seek = reader_seek,
-        .map = reader_map,
-        .release = reader_release,
+    static const struct file_ops mirror_ops = {
+        .read = mirror_read,
+        .write = mirror_write,
+        .seek = mirror_seek,
+        .control = mirror_control,
+        .allocate = mirror_allocate,
+        .map = mirror_map,
+        .map_id = mirror_map_id,
+        .release = mirror_release,
     };
-    struct dentry *dentry = file->path.dentry;
-    struct overlay_node *node = overlay_node(dentry);
-    if (node->mirrors_bytes && node->mirrors_attributes && !(file->flags & O_TRUNC))
+    struct overlay_node *node = overlay_node(file->path.dentry);
+    int err =
+        node->mirrors_bytes && file->flags & O_TRUNC ? overlay_copy_up_with_bytes(file->path.dentry, 0) : 0;
+    if (err || !node->mirrors_bytes)
+        return err ? err : tmpfs_open(caller, file);
+    if (node->mirrors_attributes)
         origins_note_read(overlay_of(node)->origins, node->lower);
-    if (overlay_node(dentry)->mirrors_bytes && !file_is_writable(file)) {
-        struct file *lower;
-        int err = overlay_open_lower(overlay_node(dentry), &lower);
-        if (!err) {
-            file->data = lower;
-            file->ops = &reader_ops;
-        }
-        return err;
+    struct file *lower;
+    err = overlay_open_lower(node, &lower);
+    if (!err) {
+        file->data = lower;
+        file->ops = &mirror_ops;
     }
-    int err = file_is_writable(file)
-                  ? overlay_copy_up_with_bytes(dentry, file->flags & O_TRUNC ? 0 : INT64_MAX)
-                  : 0;
-    return err ? err : tmpfs_open(caller, file);
+    return err;
 }

@@ -1,18 +1,20 @@
 /*
  * tmpfs: names and attributes live in the sentry, and so do a file's bytes until it is mapped, large or
- * sparse. Then they move to a file in a private tmpfs of the host, which is open only while it is in use.
+ * sparse. Then they move to a file in the backing: a private tmpfs of the host's, or the scratch directory on
+ * its disk.
  */
 #pragma once
 
 #include "sentry/vfs/file.h"
 
 struct tmpfs_options {
-    int backing; /* a detached host tmpfs, whose size is this one's too; -1 for a folder that stays empty */
+    int backing; /* a detached mount, whose size is this one's too; -1 for a folder that stays empty */
     uint64_t most_inodes; /* zero for as many as the backing allows */
     mode_t mode;
     uid_t uid;
     gid_t gid;
     bool shares_backing; /* with others, and so has no size of its own */
+    bool scratch;        /* the backing is a directory of a file system that the host uses too */
 };
 
 /* The caller owns `*root`. Both return 0 or -errno. */

@@ -10,6 +10,8 @@
 
 /* What an entry adds to its folder's size, as in Linux. */
 #define ENTRY_SIZE 20
+/* Few files on disk take an inode of the host's, so the sentry's memory is what bounds their number. */
+#define INODES_ON_DISK (1U << 24)
 
 static uint64_t entry_hash(const struct tmpfs_node *dir, const char *name)
 {
@@ -243,7 +245,10 @@ static int tmpfs_readlink(struct caller *caller, struct dentry *link, char *targ
 
 static int tmpfs_change(struct dentry *dentry, const struct inode_change *change)
 {
-    int err = change->what & CHANGE_SIZE ? tmpfs_resize(tmpfs_node(dentry), change->size) : 0;
+    /* An earlier write through a mapping must not undo the new times. */
+    int err = change->what & CHANGE_TIMES ? dentry->inode->ops->refresh(dentry) : 0;
+    if (!err && change->what & CHANGE_SIZE)
+        err = tmpfs_resize(tmpfs_node(dentry), change->size);
     if (!err && change->what & (CHANGE_UID | CHANGE_GID | CHANGE_SIZE))
         tmpfs_drop_capabilities(tmpfs_node(dentry));
     if (err)
@@ -277,7 +282,9 @@ static int tmpfs_statfs(struct dentry *dentry, struct statfs *out)
         return 0;
     if (fstatfs(fs->backing, out))
         return -errno;
-    if (fs->most_pages || !disk_has_ceiling())
+    if (fs->scratch)
+        disk_hide_reserve(out);
+    else if (fs->most_pages || !disk_has_ceiling())
         out->f_bavail = out->f_bfree -= MIN(out->f_bfree, fs->small_pages);
     disk_limit_statfs(out);
     out->f_files = fs->most_inodes;
@@ -295,9 +302,13 @@ int tmpfs_init(struct tmpfs *fs, const struct tmpfs_options *options)
     fs->ops = &tmpfs_inode_ops;
     fs->node_bytes = sizeof(struct tmpfs_node);
     fs->backing = options->backing;
+    fs->scratch = options->scratch;
+    fs->on_disk = options->scratch && backing.f_type != TMPFS_MAGIC;
     fs->most_pages = options->shares_backing ? 0 : backing.f_blocks;
     list_init(&fs->small_files);
-    fs->most_inodes = options->most_inodes ? options->most_inodes : backing.f_files;
+    fs->most_inodes = options->most_inodes ? options->most_inodes
+                      : fs->on_disk        ? INODES_ON_DISK
+                                           : backing.f_files;
     return 0;
 }
 

@@ -73,6 +73,7 @@ int tmpfs_xattr_set(struct dentry *dentry, const char *name, const void *value, 
         *link = added;
     }
     dentry->inode->changed = inode_now();
+    tmpfs_note_change(tmpfs_node(dentry));
     return 0;
 }
 

@@ -76,12 +76,16 @@ void world_create(void)
     log_redirect(-1);
     REQUIRE(!oci_config_parse(config_text, strlen(config_text), "/", &config, &error));
     config->root = NULL;
-    config->files = (struct oci_files){&program_file, 1};
+    config->files = (struct oci_files){.items = &program_file, .count = 1};
     config->process.cwd = policy.workdir;
     int mounts[] = {-1, -1, -1, -1, -1, make_host_tmpfs()};
-    const struct sentry_setup setup = {
-        config,          &policy, .strace = -1, .root_backing = make_host_tmpfs(), .dev_backing = -1,
-        .mounts = mounts};
+    const struct sentry_setup setup = {config,
+                                       &policy,
+                                       .strace = -1,
+                                       .scratch = make_host_tmpfs(),
+                                       .shared_backing = make_host_tmpfs(),
+                                       .dev_backing = -1,
+                                       .mounts = mounts};
     own_descriptors = open("/proc/self/fd", O_PATH);
     first_folder = open(".", O_PATH);
     allotment_update(&(struct allotment){.memory = 64 * MIB});
@@ -131,7 +135,7 @@ void world_turn(int64_t later)
     loop_set_idler(NULL);
 }
 
-static void empty_folder(const struct path *folder)
+void world_empty_directory(const struct path *folder)
 {
     AUTO_BUFFER struct buffer names = BUFFER_INIT(16 * MIB);
     REQUIRE(!names_list(folder->dentry, &names));
@@ -141,7 +145,7 @@ static void empty_folder(const struct path *folder)
         if (!vfs_unlink(&keeper, &location))
             continue;
         REQUIRE(!walk(&keeper, &location, &inner));
-        empty_folder(&inner);
+        world_empty_directory(&inner);
         REQUIRE(!vfs_rmdir(&keeper, &location));
     }
 }
@@ -156,7 +160,7 @@ void world_leave(void)
     while (ipc_at(&semaphore_sets, 0))
         semaphore_set_remove(semaphore_set_of(ipc_at(&semaphore_sets, 0)));
     segments.next_id = semaphore_sets.next_id = 0;
-    empty_folder(top);
+    world_empty_directory(top);
     const struct inode_change as_it_was = {CHANGE_MODE | CHANGE_UID | CHANGE_GID, .mode = 01777};
     REQUIRE(!top->dentry->inode->ops->change(top->dentry, &as_it_was));
     /* Sockets in flight are collected by a timer, and closed connections rest for a minute. */

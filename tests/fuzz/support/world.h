@@ -13,6 +13,7 @@ struct task *world_enter(void);
 /* Ends the tasks, and removes all that they have made. */
 void world_leave(void);
 
+void world_empty_directory(const struct path *folder);
 /* Writes a file that can be executed. */
 void world_write(struct task *task, const char *path, struct reader contents);
 /* Moves the monotonic clock on, which otherwise all but stands, and does what is then due. */

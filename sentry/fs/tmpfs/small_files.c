@@ -1,0 +1,197 @@
+/*
+ * The bytes of small files, which stay in the sentry because a host file each would cost more than the call.
+ *
+ * For a file system on disk that memory is a write-back cache of bounded size. Beyond it, the files that have
+ * gone longest without a write are spilled together into one host file, a segment. A spilled file is read
+ * from there, and loaded again to be written. A segment that is half unused gives its files back to the
+ * cache.
+ */
+#include <errno.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "sentry/fs/tmpfs/node.h"
+#include "sentry/kernel/allotment.h"
+
+#define MAX_CACHE_BYTES MIN(allotment_sentry_budget() / 8, 32 * MIB)
+#define SEGMENT_BYTES MIB
+#define MAX_FILES_PER_SEGMENT 1024
+
+struct tmpfs_segment {
+    struct backing_file file;
+    struct list files;
+    size_t size, live_bytes;
+    struct disk_account unused; /* its files count for themselves */
+};
+
+/* Of all file systems on disk, the least recently written first. */
+static struct list cached_files = LIST_INIT(cached_files);
+static size_t cached_bytes;
+
+static struct list *list_for(const struct tmpfs_node *node)
+{
+    return tmpfs_of(node)->on_disk ? &cached_files : &tmpfs_of(node)->small_files;
+}
+
+static int read_spilled(struct tmpfs_node *node, char *bytes, size_t from, size_t size)
+{
+    int fd = backing_file_fd(&node->segment->file);
+    ssize_t moved = fd < 0 ? fd : errno_result(pread(fd, bytes, size, (off_t)(node->segment_offset + from)));
+    return moved < 0 ? (int)moved : (size_t)moved < size ? -EIO : 0;
+}
+
+/* Returns the segment, which the caller has to review. */
+static struct tmpfs_segment *leave_segment(struct tmpfs_node *node, char *bytes)
+{
+    struct tmpfs_segment *segment = node->segment;
+    segment->live_bytes -= node->stored;
+    node->segment = NULL;
+    node->bytes = bytes;
+    list_remove(&node->small_link);
+    list_append(&cached_files, &node->small_link);
+    cached_bytes += node->stored;
+    return segment;
+}
+
+static int load_bytes(struct tmpfs_node *node)
+{
+    AUTO_FREE char *bytes = memory_alloc_raw(node->stored);
+    int err = bytes ? read_spilled(node, bytes, 0, node->stored) : -ENOSPC;
+    if (err)
+        return err;
+    leave_segment(node, bytes);
+    bytes = NULL;
+    return 0;
+}
+
+static void review_segment(struct tmpfs_segment *segment)
+{
+    if (segment->live_bytes < segment->size / 2 && cached_bytes < 2 * MAX_CACHE_BYTES)
+        list_for_each_safe (node, &segment->files, struct tmpfs_node, small_link)
+            load_bytes(node);
+    bool empty = list_empty(&segment->files);
+    disk_record(&segment->unused, empty ? 0 : (segment->size - segment->live_bytes) / PAGE_BYTES);
+    if (empty) {
+        backing_file_remove(&segment->file);
+        memory_free(segment);
+    }
+}
+
+int small_file_load(struct tmpfs_node *node)
+{
+    struct tmpfs_segment *segment = node->segment;
+    int err = segment ? load_bytes(node) : 0;
+    if (segment && !err)
+        review_segment(segment);
+    return err;
+}
+
+int small_file_resize(struct tmpfs_node *node, size_t stored)
+{
+    struct tmpfs *fs = tmpfs_of(node);
+    struct tmpfs_segment *left = node->segment && !stored ? leave_segment(node, NULL) : NULL;
+    int err = small_file_load(node);
+    if (err)
+        return err;
+    char *bytes = stored ? memory_resize(node->bytes, stored) : NULL;
+    if (!bytes && stored > node->stored)
+        return -ENOSPC;
+    if (!stored)
+        memory_free(node->bytes);
+    node->bytes = bytes || !stored ? bytes : node->bytes;
+
+    if (node->stored)
+        list_remove(&node->small_link);
+    if (stored)
+        list_append(list_for(node), &node->small_link);
+    cached_bytes += fs->on_disk ? stored - node->stored : 0;
+    fs->small_pages += disk_pages_for(stored) - disk_pages_for(node->stored);
+    node->stored = (uint32_t)stored;
+    disk_record(&node->account, disk_pages_for(stored));
+    node->inode.blocks = disk_pages_for(stored) * (PAGE_BYTES / 512);
+    if (left)
+        review_segment(left);
+    return 0;
+}
+
+/* Writes the oldest files to the segment's host file. Returns how many, or -errno. */
+static int fill_segment(struct tmpfs_segment *segment, int backing)
+{
+    static struct iovec pieces[MAX_FILES_PER_SEGMENT];
+    int count = 0;
+    list_for_each (node, &cached_files, struct tmpfs_node, small_link) {
+        pieces[count++] = (struct iovec){node->bytes, node->stored};
+        segment->size += node->stored;
+        if (count == MAX_FILES_PER_SEGMENT || segment->size >= SEGMENT_BYTES)
+            break;
+    }
+    int err = disk_check_reserve(&segment->unused, backing, disk_pages_for(segment->size));
+    int fd = err ? err : backing_file_create(&segment->file, backing);
+    ssize_t written = fd < 0 ? fd : errno_result(pwritev2(fd, pieces, count, 0, 0));
+    if (written == (ssize_t)segment->size)
+        return count;
+    if (fd >= 0)
+        backing_file_remove(&segment->file);
+    return written < 0 ? (int)written : -ENOSPC;
+}
+
+static int spill(int backing)
+{
+    AUTO_FREE struct tmpfs_segment *segment = memory_alloc(sizeof(*segment));
+    if (!segment)
+        return -ENOSPC;
+    segment->unused.volume = DISK_SCRATCH_VOLUME;
+    list_init(&segment->files);
+    int count = fill_segment(segment, backing);
+    if (count < 0)
+        return count;
+    while (count--) {
+        struct tmpfs_node *node = list_first(&cached_files, struct tmpfs_node, small_link);
+        memory_free(node->bytes);
+        node->bytes = NULL;
+        node->segment = segment;
+        node->segment_offset = (uint32_t)segment->live_bytes;
+        segment->live_bytes += node->stored;
+        cached_bytes -= node->stored;
+        list_remove(&node->small_link);
+        list_append(&segment->files, &node->small_link);
+    }
+    segment = NULL;
+    return 0;
+}
+
+ssize_t small_file_write(struct tmpfs_node *node, struct io *io, size_t offset)
+{
+    const struct tmpfs *fs = tmpfs_of(node);
+    int err = 0;
+    while (!err && fs->on_disk && cached_bytes > MAX_CACHE_BYTES)
+        err = spill(fs->backing);
+    if (err || (err = small_file_load(node)))
+        return err;
+
+    size_t before = node->stored, end = offset + io->left;
+    end = MIN(end, (disk_pages_for(before) + MIN(disk_room(), SMALL_FILE_BYTES)) * PAGE_BYTES);
+    if (end <= offset)
+        return disk_refuse();
+    if (end > before && small_file_resize(node, end))
+        return -ENOSPC;
+    if (offset > before)
+        memset(node->bytes + before, 0, offset - before);
+    ssize_t moved = io_get(io, node->bytes + offset, end - offset);
+    size_t reached = moved > 0 ? offset + (size_t)moved : 0;
+    if (end > before && reached < end)
+        small_file_resize(node, MAX(before, reached));
+    return moved;
+}
+
+ssize_t small_file_read(struct tmpfs_node *node, struct io *io, size_t offset)
+{
+    static char spilled[SMALL_FILE_BYTES];
+    size_t size = MIN(node->stored - offset, io->left);
+    if (!node->segment)
+        return io_put(io, node->bytes + offset, size);
+    return read_spilled(node, spilled, offset, size) ?: io_put(io, spilled, size);
+}
