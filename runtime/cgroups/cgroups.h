@@ -55,7 +55,7 @@ struct cgroups_request {
     const struct policy_ceilings *ceilings;
 };
 
-/* Chooses the folders, and makes nothing. */
+/* Chooses the folders, and makes none of them. It may move the caller: see cgroup_caller_vacate_scope(). */
 int cgroups_plan(struct cgroups *cgroups, const struct cgroups_request *request, struct error *error);
 void cgroups_free(struct cgroups *cgroups);
 

@@ -20,6 +20,9 @@ bool cgroup_has(const struct cgroups *cgroups, enum cgroup_controller controller
 /* The same, after trying to have a v2 controller handed down to it. */
 bool cgroup_enable(const struct cgroups *cgroups, enum cgroup_controller controller);
 
+/* With its missing ancestors. `is_cpuset` is for that hierarchy of version 1. */
+int cgroup_make_directory(const char *folder, bool is_cpuset);
+
 /* These give -ENOENT for a NULL folder. */
 int cgroup_open(const char *folder, const char *file, int flags);
 int cgroup_read(const char *folder, const char *file, struct buffer *text);
@@ -29,6 +32,9 @@ int cgroup_write(const char *folder, const char *file, const char *format, ...) 
 uint64_t cgroup_number(const char *folder, const char *file, const char *key);
 /* The same for an open file. */
 uint64_t cgroup_number_at(int fd, const char *key);
+
+/* Appends the pid_t of each process in the cgroup itself. */
+int cgroup_read_pids(const char *folder, struct buffer *pids);
 
 /* Also true if an ancestor is the one that was frozen. */
 bool cgroup_is_frozen(const struct cgroups *cgroups);

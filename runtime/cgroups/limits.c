@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "runtime/cgroups/files.h"
+#include "runtime/cgroups/scope_weights.h"
 
 /* Above this, pids.max takes only "max". */
 #define MOST_PIDS (4 * 1024 * 1024)
@@ -77,6 +78,14 @@ unsigned cgroup_limits_controllers(const struct oci_resources *resources,
     for (size_t i = 0; i < limits.count; i++)
         controllers |= 1U << targets[limits.items[i].resource].controller;
     return controllers;
+}
+
+bool cgroup_limits_need_controller(const struct oci_resources *resources)
+{
+    for (size_t i = 0; i < resources->count; i++)
+        if (targets[resources->items[i].resource].fallback == REFUSE)
+            return true;
+    return false;
 }
 
 static int write_amount(const struct change *change, const char *prefix, int64_t amount)
@@ -333,7 +342,7 @@ static int apply_all(const struct cgroups *cgroups, const struct oci_resources *
             cgroup_allot(applied, &limits.items[i]);
         }
     }
-    return 0;
+    return cgroups->unit ? scope_weights_copy(cgroups, &limits, error) : 0;
 }
 
 int cgroup_limits_set(const struct cgroups *cgroups, const struct oci_resources *given, struct error *error)

@@ -17,6 +17,9 @@ int cgroup_limits_tighten(const struct oci_resources *given, const struct policy
 unsigned cgroup_limits_controllers(const struct oci_resources *resources,
                                    const struct policy_ceilings *ceilings);
 
+/* Whether one of the settings would be refused without its controller. */
+bool cgroup_limits_need_controller(const struct oci_resources *resources);
+
 /* Sets a new cgroup's limits. Refuses what neither a controller nor the sandbox enforces. */
 int cgroup_limits_set(const struct cgroups *cgroups, const struct oci_resources *given, struct error *error);
 

@@ -38,7 +38,7 @@ static int inherit_cpuset(const char *folder)
     return err;
 }
 
-static int make_folder(const char *folder, bool is_cpuset)
+int cgroup_make_directory(const char *folder, bool is_cpuset)
 {
     if (!is_cpuset && !mkdir(folder, 0755))
         return 0;
@@ -63,7 +63,7 @@ static int make_folders(const struct cgroups *cgroups, struct error *error)
             continue;
         /* The broker reads its files, perhaps as another user. */
         mode_t mask = umask(0);
-        int err = make_folder(folder, cpuset && !strcmp(folder, cpuset));
+        int err = cgroup_make_directory(folder, cpuset && !strcmp(folder, cpuset));
         umask(mask);
         if (err)
             return error_system(error, -err, "cannot make the cgroup %s", folder);

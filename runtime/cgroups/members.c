@@ -17,7 +17,7 @@
 
 #define PATIENCE (10 * SECOND)
 
-static int read_pids(const char *folder, struct buffer *pids)
+int cgroup_read_pids(const char *folder, struct buffer *pids)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(64 * MIB);
     int err = cgroup_read(folder, "cgroup.procs", &text);
@@ -54,7 +54,7 @@ int cgroups_list_pids(const struct cgroups *cgroups, struct buffer *pids, struct
         const char *folder = cgroups->folders[controller];
         if (!folder)
             continue;
-        int err = read_pids(folder, pids);
+        int err = cgroup_read_pids(folder, pids);
         drop_repeats(pids);
         return err ? error_system(error, -err, "cannot list the cgroup %s", folder) : 0;
     }
@@ -106,7 +106,7 @@ int cgroups_freeze(const struct cgroups *cgroups, bool frozen, struct error *err
 static void kill_members(const struct cgroups *cgroups, const char *folder)
 {
     AUTO_BUFFER struct buffer pids = BUFFER_INIT(64 * MIB);
-    read_pids(folder, &pids);
+    cgroup_read_pids(folder, &pids);
     pid_t pid;
     for (struct reader rest = READER_INIT(pids.data, pids.size); reader_copy(&rest, &pid, sizeof(pid));)
         kill(pid, SIGKILL);

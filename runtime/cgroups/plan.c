@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/path.h"
+#include "runtime/cgroups/caller.h"
 #include "runtime/cgroups/files.h"
 #include "runtime/cgroups/hierarchies.h"
 #include "runtime/cgroups/limits.h"
@@ -23,6 +24,13 @@
 static bool is_plain_path(const char *path)
 {
     return !path_climbs(path) && !strchr(path, '\n');
+}
+
+/* In version 2, no process can enter a new child of a cgroup that is in threaded mode. */
+static bool is_threaded(const char *directory)
+{
+    AUTO_BUFFER struct buffer type = BUFFER_INIT(KIB);
+    return !cgroup_read(directory, "cgroup.type", &type) && strcmp(buffer_text(&type), "domain\n") != 0;
 }
 
 /* Whether the folder, or else its nearest ancestor, is a writable cgroup. Another mount may hide it. */
@@ -37,7 +45,7 @@ static bool may_make(const char *folder)
         *strrchr(path, '/') = '\0';
     }
     return (status.f_type == CGROUP_SUPER_MAGIC || status.f_type == CGROUP2_SUPER_MAGIC) &&
-           !faccessat(AT_FDCWD, path, W_OK, AT_EACCESS);
+           !faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) && !is_threaded(path);
 }
 
 /* To move a process in version 2 takes a right in the cgroup that both ends lie under. */
@@ -53,20 +61,38 @@ static bool may_move(const struct cgroup_hierarchy *hierarchy, const char *folde
     return !faccessat(AT_FDCWD, path, W_OK, AT_EACCESS);
 }
 
+/*
+ * Puts in `base` the cgroup of version 2 that a relative path starts from. That is the parent of the
+ * caller's, whose own children can have no limits, unless the container is to stay `within` limits that it
+ * would shed.
+ */
+static void choose_v2_base(const struct cgroup_hierarchy *hierarchy, bool within, char base[PATH_MAX])
+{
+    snprintf(base, PATH_MAX, "%s%s", hierarchy->mount_point, hierarchy->own);
+    if (within && cgroup_caller_is_limited(base)) {
+        if (!cgroup_caller_vacate_scope(base))
+            return;
+        snprintf(base, PATH_MAX, "%s%s" CGROUP_CALLER_LEAF, hierarchy->mount_point, hierarchy->own);
+    }
+    *strrchr(base, '/') = '\0';
+}
+
 /* Leaves `folder` empty where this process can have none. */
 static int choose_folder(const struct cgroups *cgroups, const struct cgroup_hierarchy *hierarchy, bool v2,
-                         const char *path, char folder[PATH_MAX])
+                         const char *path, bool within, char folder[PATH_MAX])
 {
-    const char *base = path[0] == '/' ? "" : hierarchy->own;
+    const char *own = path[0] == '/' ? "" : hierarchy->own;
     if (cgroups->unit)
         path = cgroup_hierarchy_locate(hierarchy, path);
     *folder = '\0';
-    if (!hierarchy->mount_point || !base || !path)
+    if (!hierarchy->mount_point || !own || !path)
         return 0;
-    /* In version 2 a cgroup with processes cannot have limited children, so the new one goes beside it. */
-    size_t length = v2 && *base ? (size_t)(strrchr(base, '/') - base) : strlen(base);
-    if (snprintf(folder, PATH_MAX, "%s%.*s/%s", hierarchy->mount_point, (int)length, base, path) >=
-        PATH_MAX - NAME_MAX)
+    char base[PATH_MAX];
+    if (v2 && *own)
+        choose_v2_base(hierarchy, within, base);
+    else
+        snprintf(base, sizeof(base), "%s%s", hierarchy->mount_point, own);
+    if (snprintf(folder, PATH_MAX, "%s/%s", base, path) >= PATH_MAX - NAME_MAX)
         return -ENAMETOOLONG;
     path_tidy(folder);
     if (!may_make(folder) || (v2 && !cgroups->unit && !may_move(hierarchy, folder)))
@@ -86,7 +112,8 @@ static int check_unused(const char *folder, struct error *error)
     return 0;
 }
 
-static int choose_folders(struct cgroups *cgroups, const char *path, unsigned wanted, struct error *error)
+static int choose_folders(struct cgroups *cgroups, const char *path, unsigned wanted, bool within,
+                          struct error *error)
 {
     CLEANUP(cgroup_hierarchies_free) struct cgroup_hierarchies hierarchies;
     cgroup_hierarchies_find(&hierarchies);
@@ -99,7 +126,14 @@ static int choose_folders(struct cgroups *cgroups, const char *path, unsigned wa
             continue;
         char folder[PATH_MAX];
         bool v2 = of[controller].mount_point == of[CGROUP_UNIFIED].mount_point;
-        int err = choose_folder(cgroups, &of[controller], v2, path, folder);
+        /* Once for each hierarchy, so that all of its controllers get the same. */
+        int first = 0, err = 0;
+        while (of[first].mount_point != of[controller].mount_point)
+            first++;
+        if (first < controller)
+            snprintf(folder, sizeof(folder), "%s", cgroups->folders[first] ?: "");
+        else
+            err = choose_folder(cgroups, &of[controller], v2, path, within, folder);
         if (err)
             return error_system(error, -err, "config.json: linux.cgroupsPath");
         if (*folder && check_unused(folder, error))
@@ -126,10 +160,12 @@ static int plan(struct cgroups *cgroups, const struct cgroups_request *request, 
         snprintf(name, sizeof(name), "csbx-%.128s-%d", request->id, getpid());
     else
         snprintf(name, sizeof(name), CGROUP_NAMELESS_PREFIX "%d", getpid());
+    /* Otherwise it is placed as by runc, since engines' verbs and such settings need the controllers. */
+    bool within = !request->id && !*given && !cgroup_limits_need_controller(request->resources);
     if (!request->systemd)
-        return choose_folders(cgroups, *given ? given : name, wanted, error);
+        return choose_folders(cgroups, *given ? given : name, wanted, within, error);
     int err = systemd_plan(cgroups, given, name, path, error);
-    return err ? err : choose_folders(cgroups, path, UINT_MAX, error);
+    return err ? err : choose_folders(cgroups, path, UINT_MAX, false, error);
 }
 
 int cgroups_plan(struct cgroups *cgroups, const struct cgroups_request *request, struct error *error)

@@ -124,6 +124,12 @@ static void open_property(struct buffer *out, const char *name, const char *type
     dbus_put_signature(out, type);
 }
 
+static void put_wide_number(struct buffer *out, uint64_t number)
+{
+    buffer_align(out, sizeof(number));
+    buffer_append(out, &number, sizeof(number));
+}
+
 static void put_properties(struct buffer *out, const struct cgroups *cgroups, pid_t pid)
 {
     open_property(out, "Description", "s");
@@ -138,8 +144,7 @@ static void put_properties(struct buffer *out, const struct cgroups *cgroups, pi
     dbus_put_string(out, "inactive-or-failed");
     /* The default would lie above the container's own limit. */
     open_property(out, "TasksMax", "t");
-    buffer_align(out, 8);
-    buffer_append(out, &(uint64_t){UINT64_MAX}, sizeof(uint64_t));
+    put_wide_number(out, UINT64_MAX);
     open_property(out, "PIDs", "au");
     struct dbus_array pids = dbus_open_array(out, sizeof(uint32_t));
     dbus_put_number(out, (uint32_t)pid);
@@ -185,6 +190,35 @@ int systemd_start(const struct cgroups *cgroups, pid_t pid, struct error *error)
                              "--systemd-cgroup: systemd has not started %s; see its journal", cgroups->unit);
     /* In version 1 it goes on to move the process in the other hierarchies. */
     return cgroup_is_v2(cgroups, CGROUP_MEMORY) ? 0 : await_manager(cgroups, error);
+}
+
+static void put_property(struct buffer *out, const struct systemd_property *property)
+{
+    open_property(out, property->name, *property->device ? "a(st)" : "t");
+    if (!*property->device) {
+        put_wide_number(out, property->value);
+        return;
+    }
+    char path[64];
+    snprintf(path, sizeof(path), "/dev/block/%s", property->device);
+    struct dbus_array devices = dbus_open_array(out, 8);
+    dbus_put_string(out, path);
+    put_wide_number(out, property->value);
+    dbus_close_array(out, devices);
+}
+
+int systemd_set_properties(const struct cgroups *cgroups, const struct systemd_property *properties,
+                           size_t count, struct error *error)
+{
+    AUTO_BUFFER struct buffer arguments = BUFFER_INIT(MOST_BYTES), reply = BUFFER_INIT(MOST_BYTES);
+    dbus_put_string(&arguments, cgroups->unit);
+    dbus_put_number(&arguments, true); /* not stored across a reboot */
+    struct dbus_array list = dbus_open_array(&arguments, 8);
+    for (size_t i = 0; i < count; i++)
+        put_property(&arguments, &properties[i]);
+    dbus_close_array(&arguments, list);
+    struct dbus_call set = {.interface = MANAGER, "SetUnitProperties", "sba(sv)", &arguments};
+    return call_manager(cgroups, set, &reply, error);
 }
 
 void systemd_stop(const struct cgroups *cgroups)

@@ -72,7 +72,7 @@ static const struct trial {
          "have seccomp notification, FSGSBASE and RDTSCP; if a job fails here alone, use --fast-path=off",
      .loss = "programs that make many calls are slower", .sandboxed = true},
     {"cgroups", trial_cgroups,
-     .remedy = "run as root, or in a delegated cgroup v2, as under `systemd-run --user --scope`",
+     .remedy = "run as root; with cgroup v2, start csbx by `systemd-run --scope`, with --user unless root",
      .loss = "csbx enforces ceilings itself, less exactly, and refuses limits on cpusets and I/O"},
     {"id ranges", trial_id_ranges,
      .remedy = "install newuidmap (package uidmap), and see --add-subuids and --add-subgids of usermod",

@@ -81,6 +81,24 @@ set_host_file() {
     done
 }
 
+@test "a pids.limit of 0 allows no second process, unless podman wrote it" {
+    limit '{pids: {limit: 0}}'
+    local manager
+    for manager in cgroupfs disabled; do
+        run_script '/bin/echo forked; true' --cgroup-manager $manager
+        assert_contains "$stderr" "can't fork"
+    done
+    configure '.annotations = {"io.container.manager": "libpod"}'
+    run_script '/bin/echo forked; cat /sys/fs/cgroup/pids.max; true'
+    assert_output forked max
+
+    configure 'del(.annotations, .linux.resources)'
+    set_command sh -c 'echo ready; exec sleep 600'
+    start_container
+    csbx update --pids-limit 0 "$ID"
+    assert_host_file pids pids.max=33 pids.max=33
+}
+
 @test "an update warns of the options for kernel memory, and applies the rest" {
     limit '{pids: {limit: 30}}'
     start_container
@@ -232,6 +250,19 @@ set_host_file() {
     [[ ${lines[-1]} == 137 ]]
     csbx exec "$ID" true
     has_status running
+}
+
+@test "a job cannot leave the limits of its caller's cgroup" {
+    start_container
+    PARENT=$ID-parent
+    caller=$(dirname "$(host_folder pids)")/$PARENT
+    mkdir "$caller"
+    echo 30 >"$caller/pids.max"
+    run --separate-stderr sh -c 'echo $$ >"$0/cgroup.procs"; exec "$@"' "$caller" \
+        "$CSBX" 'do' -- sh -c 'for i in $(seq 40); do sleep 60 & done; echo escaped' </dev/null
+    [[ $status != 0 && -z $output ]] || fail "status $status: $output"
+    assert_contains "$stderr" fork
+    rmdir "$caller"
 }
 
 @test "a frozen cgroup is refused" {
