@@ -102,7 +102,9 @@ static path_glob_progress take_name(const struct path_glob *glob, path_glob_prog
         int index = __builtin_ctzll(left);
         const char *part = glob->parts[index];
         /* A name such as "[id].tsx" is also matched by itself. */
-        if (!strcmp(part, name) || (!(glob->literal & BIT(index)) && fnmatch(part, name, 0) != FNM_NOMATCH))
+        if (!(glob->ignores_case ? strcasecmp : strcmp)(part, name) ||
+            (!(glob->literal & BIT(index)) &&
+             fnmatch(part, name, glob->ignores_case ? FNM_CASEFOLD : 0) != FNM_NOMATCH))
             next |= BIT(index + 1);
     }
     return skip_any_depth(glob, next);

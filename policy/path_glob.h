@@ -15,6 +15,7 @@ struct path_glob {
     const char *parts[PATH_GLOB_MOST_PARTS];
     size_t count;
     uint64_t any_depth, literal; /* which parts are "**", and which have no special character */
+    bool ignores_case;           /* of ASCII letters; the caller may set it after compiling */
 };
 
 /* Both return 0 or -errno. After the first the caller frees `out`, whatever the result. */

@@ -1,6 +1,10 @@
 #include "sentry/rules.h"
 
+#include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,12 +38,44 @@ static struct buffer sources = {.limit = GIB}, overlaps = {.limit = GIB};
 /* Each rule as it was given, and with the host's symlinks resolved. */
 static struct buffer host_patterns = {.limit = GIB};
 
+static bool is_listed(DIR *directory, const char *name)
+{
+    rewinddir(directory);
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (!strcmp(entry->d_name, name))
+            return true;
+    return false;
+}
+
+/* The type of a file system does not tell, so one name is looked up with its case swapped. */
+static bool ignores_case(const char *path)
+{
+    DIR *directory = opendir(path);
+    if (!directory)
+        return false;
+    char swapped[NAME_MAX + 1];
+    bool differs = false;
+    for (const struct dirent *entry; !differs && (entry = readdir(directory));) {
+        snprintf(swapped, sizeof(swapped), "%s", entry->d_name);
+        for (unsigned char *at = (unsigned char *)swapped; *at; at++)
+            *at = (unsigned char)(isupper(*at) ? tolower(*at) : toupper(*at));
+        differs = strcmp(swapped, entry->d_name) != 0;
+    }
+    struct stat status;
+    bool ignores = differs && !fstatat(dirfd(directory), swapped, &status, AT_SYMLINK_NOFOLLOW) &&
+                   !is_listed(directory, swapped);
+    closedir(directory);
+    return ignores;
+}
+
 static int add_source(const char *host_path, const char *destination)
 {
     char real[PATH_MAX];
     struct stat status;
     if (!realpath(host_path, real) || stat(real, &status))
         return -errno;
+    if (S_ISDIR(status.st_mode) && ignores_case(real))
+        denial_ignore_case();
     struct source source = {destination, memory_string(real), status.st_dev, status.st_ino};
     buffer_append(&sources, &source, sizeof(source));
     return !source.path || sources.failed ? -ENOMEM : 0;

@@ -26,7 +26,7 @@ struct denial_filter {
 };
 
 size_t denial_count;
-static bool any_hidden;
+static bool any_hidden, ignores_case;
 static struct list denials = LIST_INIT(denials), aliases = LIST_INIT(aliases);
 
 int denial_add(enum audit_rule kind, const char *pattern, const char *rule, struct error *error)
@@ -39,7 +39,14 @@ int denial_add(enum audit_rule kind, const char *pattern, const char *rule, stru
     any_hidden |= kind == AUDIT_HIDE;
     list_append(&denials, &denial->link);
     denial_count++;
-    return path_glob_compile(&denial->glob, pattern, error);
+    int err = path_glob_compile(&denial->glob, pattern, error);
+    denial->glob.ignores_case = ignores_case;
+    return err;
+}
+
+void denial_ignore_case(void)
+{
+    ignores_case = true;
 }
 
 static void spell(struct place place, struct buffer *out)

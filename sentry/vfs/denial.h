@@ -19,6 +19,8 @@ static inline bool denial_is_active(void)
 
 /* `kind` is AUDIT_DENY_PATH or AUDIT_HIDE. Refusals name `rule`, which has to last. Returns 0 or -errno. */
 int denial_add(enum audit_rule kind, const char *pattern, const char *rule, struct error *error);
+/* For the rules that are added from now on. */
+void denial_ignore_case(void);
 /* The root of the mount `inner` is also the entry `between`, a relative path, of `outer`. 0 or -ENOMEM. */
 int denial_add_overlap(const struct path *outer, const char *between, const struct path *inner);
 

@@ -102,3 +102,11 @@ END
         done
     done
 }
+
+@test "case counts where the host's file system heeds it" {
+    call_as user
+    echo lower >a && echo upper >A
+    give_to_caller .
+    run_do --ro . --hide a -- cat A
+    assert_output upper
+}

@@ -110,3 +110,12 @@ TEST(a_pattern_is_rebased_from_a_source_to_its_mount)
         CHECK_EQ(out.size, *cases[i][1] ? strlen(cases[i][1]) + 1 : 0);
     }
 }
+
+TEST(case_counts_unless_the_glob_ignores_it)
+{
+    CLEANUP(path_glob_free) struct path_glob glob = {0};
+    CHECK_EQ(path_glob_compile(&glob, "/Work/*.key", &(struct error){0}), 0);
+    CHECK(path_glob_follow(&glob, "/work/A.KEY") != PATH_GLOB_MATCHED);
+    glob.ignores_case = true;
+    CHECK_EQ(path_glob_follow(&glob, "/work/A.KEY"), PATH_GLOB_MATCHED);
+}
