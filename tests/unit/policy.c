@@ -92,6 +92,18 @@ TEST(options_add_to_lists_and_replace_the_rest)
     CHECK_EQ(policy.ceilings.pids, 0);
 }
 
+TEST(a_switch_is_true_or_false)
+{
+    CHECK_EQ(parse("{\"tools\": true}", POLICY_FOR_JOB), 0);
+    CHECK(policy.tools);
+    set("tools", "false");
+    CHECK(!policy.tools);
+    CHECK_STR(refusal(policy_set_option(&policy, "tools", "go", &error)),
+              "--tools: expected no value, true or false, found \"go\"");
+    CHECK_STR(refusal(parse("{\"tools\": \"no\"}", POLICY_FOR_JOB)),
+              "tools: expected true or false, found a string");
+}
+
 TEST(a_source_is_resolved_and_shown_where_it_was_named)
 {
     CHECK_OK(mkdir("real", 0755));
@@ -175,8 +187,8 @@ TEST(an_annotated_allow_list_is_a_further_layer)
 
 TEST(no_annotation_names_a_host_path_or_grants_anything)
 {
-    const char *names[] = {"rootfs", "ro",   "rw",    "cow",    "workdir",
-                           "env",    "user", "audit", "report", "changes"};
+    const char *names[] = {"rootfs", "ro",    "rw",     "cow",     "workdir", "env",
+                           "user",   "audit", "report", "changes", "tools",   "env-file"};
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         char key[32];
         snprintf(key, sizeof(key), "csbx.%s", names[i]);
