@@ -101,7 +101,7 @@ TEST(a_switch_is_true_or_false)
     CHECK_STR(refusal(policy_set_option(&policy, "tools", "go", &error)),
               "--tools: expected no value, true or false, found \"go\"");
     CHECK_STR(refusal(parse("{\"tools\": \"no\"}", POLICY_FOR_JOB)),
-              "tools: expected true or false, found a string");
+              "tools: expected a boolean, found a string");
 }
 
 TEST(a_source_is_resolved_and_shown_where_it_was_named)
