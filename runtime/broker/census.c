@@ -17,8 +17,6 @@
 
 /* A guest has a pid in the broker's namespace, in the sentry's and in its own. */
 #define GUEST_DEPTH 3
-/* What Linux calls shared anonymous memory. */
-#define SHARED_ANONYMOUS " /dev/zero (deleted)\n"
 
 struct member {
     pid_t pid, parent;
@@ -153,31 +151,9 @@ int census_take(struct census *out)
     return members.failed ? -ENOMEM : 0;
 }
 
-/* Its share of the shared memory that is no file of the sentry's. */
-static uint64_t shared_anonymous(const struct member *member)
-{
-    char path[64], line[256];
-    snprintf(path, sizeof(path), "%d/task/%d/smaps", member->entry, member->thread);
-    AUTO_CLOSE int fd = openat(procfs, path, O_RDONLY | O_CLOEXEC);
-    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
-    if (!file)
-        return member->shared_pages;
-    fd_take(&fd);
-    uint64_t sum = 0;
-    for (bool counts = false; fgets(line, sizeof(line), file);) {
-        counts |= strstr(line, SHARED_ANONYMOUS) != NULL;
-        if (counts && !strncmp(line, "Pss:", strlen("Pss:"))) {
-            sum += size_field(line, "Pss");
-            counts = false;
-        }
-    }
-    fclose(file);
-    return sum;
-}
-
 uint64_t census_exact_memory(uint64_t stored)
 {
-    uint64_t own = 0, mapped = 0, unnamed = 0;
+    uint64_t own = 0, mapped = 0;
     struct member member;
     for (struct reader rest = READER_INIT(members.data, members.size);
          reader_copy(&rest, &member, sizeof(member));) {
@@ -195,8 +171,7 @@ uint64_t census_exact_memory(uint64_t stored)
         }
         own += size_field(rollup, "Pss_Anon") + size_field(rollup, "SwapPss") + member.page_tables;
         mapped += size_field(rollup, "Pss_Shmem");
-        unnamed += stored && member.shared_pages > MIB ? shared_anonymous(&member) : 0;
     }
-    /* The sentry does not see a file's holes being filled through a mapping. */
-    return own + MAX(mapped, stored + unnamed);
+    /* Mapped pages can be more: memfds are measured a little later, and a mount may lie on a host's tmpfs. */
+    return own + MAX(mapped, stored);
 }

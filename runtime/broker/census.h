@@ -19,7 +19,7 @@ int census_prepare(void);
 int census_take(struct census *out);
 
 /*
- * The memory of the last census's processes and of `stored` bytes of files in memory, with each page counted
- * once. It walks their page tables, at some milliseconds a gigabyte.
+ * The memory of the last census's processes and of `stored` bytes of shared memory and files in memory, with
+ * each page counted once. It walks their page tables, at some milliseconds a gigabyte.
  */
 uint64_t census_exact_memory(uint64_t stored);

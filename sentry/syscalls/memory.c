@@ -5,7 +5,9 @@
 #include "sentry/kernel/exec.h"
 #include "sentry/kernel/failure.h"
 #include "sentry/kernel/mappings.h"
+#include "sentry/kernel/shared_usage.h"
 #include "sentry/platform/loans.h"
+#include "sentry/platform/platform.h"
 #include "sentry/syscalls/handlers.h"
 #include "sentry/syscalls/mmap.h"
 
@@ -23,12 +25,26 @@ static int check_mapping(const struct file *file, const struct call *call)
     return file->ops->map ? 0 : -ENODEV;
 }
 
+static bool needs_counted_file(const struct call *call)
+{
+    return (call->arg[3] & MAP_TYPE) == MAP_SHARED && shared_usage_is_counted();
+}
+
+/* For shared anonymous memory. */
+static long map_counted_file(struct task *task, const struct call *call)
+{
+    AUTO_CLOSE int host_fd = shared_usage_create_file(call->arg[1]);
+    struct call mmap = {
+        SYS_mmap, {call->arg[0], call->arg[1], call->arg[2], call->arg[3] & ~(uint64_t)MAP_ANONYMOUS}, 0};
+    return host_fd < 0 ? host_fd : thread_map_and_close(&task->thread, host_fd, mmap);
+}
+
 static long map(struct task *task, const struct call *call)
 {
-    if (call->arg[3] & MAP_ANONYMOUS)
-        return task_pass_on(task, NULL);
     if (call->arg[5] % PAGE_BYTES)
         return -EINVAL;
+    if (call->arg[3] & MAP_ANONYMOUS)
+        return needs_counted_file(call) ? map_counted_file(task, call) : task_pass_on(task, NULL);
     struct file *file = exec_loading_file(task, call->arg[4]) ?: task_file(task, call->arg[4]);
     int err = file ? check_mapping(file, call) : -EBADF;
     if (err)
@@ -39,9 +55,13 @@ static long map(struct task *task, const struct call *call)
         return task_pass_on(task, NULL);
 
     int source = file->ops->map(file, shared);
+    if (source == FILE_MAPS_ANONYMOUS && needs_counted_file(call))
+        return map_counted_file(task, call);
     if (source == FILE_MAPS_ANONYMOUS) {
         struct call anonymous = {
-            SYS_mmap, {call->arg[0], call->arg[1], call->arg[2], call->arg[3] | MAP_ANONYMOUS, -1}, 0};
+            SYS_mmap,
+            {call->arg[0], call->arg[1], call->arg[2], call->arg[3] | MAP_ANONYMOUS, INJECTED_MMAP_FD},
+            0};
         anonymous.arg[3] &= ~(uint64_t)MAP_POPULATE;
         return thread_inject(&task->thread, &anonymous);
     }

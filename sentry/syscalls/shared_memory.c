@@ -54,9 +54,9 @@ static long map_segment(struct task *task, const struct segment *segment, guest_
     uint64_t protection =
         PROT_READ | (flags & SHM_RDONLY ? 0 : PROT_WRITE) | (flags & SHM_EXEC ? PROT_EXEC : 0);
     uint64_t placement = !address ? 0 : flags & SHM_REMAP ? MAP_FIXED : MAP_FIXED_NOREPLACE;
-    long mapped =
-        thread_map(&task->thread, host_fd,
-                   (struct call){SYS_mmap, {address, segment->size, protection, MAP_SHARED | placement}, 0});
+    long mapped = thread_map_and_close(
+        &task->thread, host_fd,
+        (struct call){SYS_mmap, {address, segment->size, protection, MAP_SHARED | placement}, 0});
     return mapped == -EEXIST ? -EINVAL : mapped;
 }
 

@@ -35,11 +35,22 @@
 
 static const struct filter_rule always_stop[] = {{VERDICT_STOP, {{0}}}, END};
 
+/* Shared anonymous memory goes by the sentry, which may have to count it. */
+#define ANONYMOUS(sharing) MASKED(3, (UINT32_MAX & ~MMAP_FLAGS) | MAP_SHARED, MAP_ANONYMOUS | (sharing))
+#define NAMES_LOAN(index, comparison) {index, comparison, INJECTED_MMAP_FD, 0}
+
 static const struct filter_rule mmap_rules[] = {
-    ALLOW(MASKED(3, UINT32_MAX & ~MMAP_FLAGS, MAP_ANONYMOUS)),
-    {VERDICT_INTERCEPT, {MASKED(3, MAP_ANONYMOUS, 0), {4, SCMP_CMP_NE, INJECTED_MMAP_FD, 0}}},
-    {VERDICT_STOP, {MASKED(3, MAP_ANONYMOUS, 0), {4, SCMP_CMP_EQ, INJECTED_MMAP_FD, 0}}},
+    ALLOW(ANONYMOUS(0)),
+    {VERDICT_INTERCEPT, {ANONYMOUS(MAP_SHARED), NAMES_LOAN(4, SCMP_CMP_NE)}},
+    {VERDICT_STOP, {ANONYMOUS(MAP_SHARED), NAMES_LOAN(4, SCMP_CMP_EQ)}},
+    {VERDICT_INTERCEPT, {MASKED(3, MAP_ANONYMOUS, 0), NAMES_LOAN(4, SCMP_CMP_NE)}},
+    {VERDICT_STOP, {MASKED(3, MAP_ANONYMOUS, 0), NAMES_LOAN(4, SCMP_CMP_EQ)}},
     END,
+};
+
+/* The sentry injects it to end a loan, and an injected call must not notify. */
+static const struct filter_rule close_range_rules[] = {
+    {VERDICT_INTERCEPT, {NAMES_LOAN(0, SCMP_CMP_NE)}}, {VERDICT_STOP, {NAMES_LOAN(0, SCMP_CMP_EQ)}}, END,
 };
 
 static const struct filter_rule mprotect_rules[] = {

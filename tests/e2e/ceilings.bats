@@ -96,8 +96,42 @@ memory() {
     for_each_caller memory
 }
 
+# run_shared ACTION KIND [OPTION...]
+run_shared() {
+    run_audited "${@:3}" -- python3 -I -S -c "$(<"$BATS_TEST_DIRNAME/ceilings/shared.py")" "$1" "$2"
+}
+
+# shared_memory KIND...
+shared_memory() {
+    for kind; do
+        echo "$kind"
+        run_shared exceed "$kind" --memory 100M
+        assert_stopped 137 memory
+        run_shared reuse "$kind" --memory 100M
+        assert_untroubled
+        assert_report '.peak_memory_bytes > 60 * 1048576 and .peak_memory_bytes <= 100 * 1048576'
+    done
+}
+
+@test "shared memory counts after those who filled it have gone, and until it is unmapped" {
+    call_as root
+    shared_memory anonymous system_v
+    call_as user
+    shared_memory anonymous zero memfd closed_memfd dev_shm unlinked_dev_shm system_v
+}
+
+@test "shared memory is counted on the ptrace platform, and for the report's peak alone" {
+    call_as user
+    # shellcheck disable=SC2034 # for run_do
+    DO_FLAGS=(--platform ptrace)
+    run_shared exceed anonymous --memory 100M
+    assert_stopped 137 memory
+    run_shared reuse anonymous --memory unlimited
+    assert_report '.peak_memory_bytes > 60 * 1048576 and .peak_memory_bytes <= 100 * 1048576'
+}
+
 sentry_memory() {
-    run_audited --memory 64M -- sh -c 'dd if=/dev/zero of=/tmp/big bs=1M count=200 || rm /tmp/big && echo alive'
+    run_audited --memory 64M -- sh -c 'dd if=/dev/zero of=/dev/shm/big bs=1M count=200 || rm /dev/shm/big && echo alive'
     assert_output alive
     assert_contains "$stderr" "No space left"
     assert_audited '.event == "limit" and .rule == "memory"'

@@ -105,6 +105,12 @@ TEST(the_filter_judges_the_flags_of_host_calls)
     CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, 0, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB), invalid);
     CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, 0, MAP_PRIVATE, GUEST_FD_INJECTED), SECCOMP_RET_USER_NOTIF);
     CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, 0, MAP_PRIVATE, INJECTED_MMAP_FD), SECCOMP_RET_TRACE);
+    const int shared = MAP_SHARED | MAP_ANONYMOUS;
+    CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, 0, shared, -1), SECCOMP_RET_USER_NOTIF);
+    CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, 0, shared, INJECTED_MMAP_FD), SECCOMP_RET_TRACE);
+    CHECK_EQ(ACTION(&program, SYS_mmap, 0, 1, 0, shared | MAP_HUGETLB, -1), invalid);
+    CHECK_EQ(ACTION(&program, SYS_close_range, GUEST_FD_INJECTED), SECCOMP_RET_USER_NOTIF);
+    CHECK_EQ(ACTION(&program, SYS_close_range, INJECTED_MMAP_FD), SECCOMP_RET_TRACE);
     CHECK_EQ(ACTION(&program, SYS_madvise, 0, 1, MADV_DONTNEED), SECCOMP_RET_ALLOW);
     CHECK_EQ(ACTION(&program, SYS_madvise, 0, 1, MADV_MERGEABLE), invalid);
     CHECK_EQ(ACTION(&program, SYS_futex, 0, FUTEX_WAIT_BITSET_PRIVATE | FUTEX_CLOCK_REALTIME),
