@@ -14,13 +14,19 @@
 #include "runtime/cgroups/meters.h"
 
 #define LEAST_CPU_INTERVAL (5 * MILLISECOND)
+/*
+ * The host announces an OOM kill before its victim has freed anything. If the broker took a page for the
+ * record then, the host could kill a second process for it.
+ */
+#define OOM_RECORD_DELAY (500 * MILLISECOND)
 
 static struct {
     struct policy_ceilings of;
     struct allotment limits;
     struct cgroup_meters meters;
     struct deadline deadline;
-    struct timer cpu_check;
+    struct timer cpu_check, oom_record;
+    unsigned unrecorded_kills;
     struct loop_watch oom;
     bool started, ran_out;
     long processors;
@@ -31,6 +37,12 @@ static void stop_for_memory(void)
 {
     outcome_stop(AUDIT_MEMORY, "it needed more than %s of memory",
                  quantity_format(QUANTITY_SIZE, ceilings.limits.memory).text);
+}
+
+static void record_kills(struct timer *timer)
+{
+    for (; ceilings.unrecorded_kills; ceilings.unrecorded_kills--)
+        journal_limit(0, AUDIT_MEMORY, "memory ran out");
 }
 
 /*
@@ -46,8 +58,8 @@ static void on_oom(struct loop_watch *watch, uint32_t events)
     ceilings.ran_out = true;
     if (ceilings.of.memory)
         stop_for_memory();
-    else
-        journal_limit(0, AUDIT_MEMORY, "memory ran out");
+    else if (!ceilings.unrecorded_kills++)
+        loop_arm(&ceilings.oom_record, clock_now() + OOM_RECORD_DELAY);
 }
 
 static void on_excess(pid_t largest)
@@ -121,6 +133,7 @@ int ceilings_start(struct error *error)
 {
     ceilings.started = true;
     ceilings.oom.ready = on_oom;
+    ceilings.oom_record.expire = record_kills;
     ceilings.cpu_check.expire = check_cpu_time;
     ceilings.deadline =
         (struct deadline){ceilings.of.timeout, ceilings.of.kill_after, .expired = on_deadline};
@@ -155,6 +168,7 @@ void ceilings_finish(void)
     if (!ceilings.started)
         return;
     on_oom(&ceilings.oom, 0);
+    record_kills(&ceilings.oom_record);
     if (ceilings.ran_out && sandbox_failure())
         stop_for_memory();
 
