@@ -22,6 +22,7 @@ teardown() {
 }
 
 make_folders() {
+    DO_LAUNCHER=()
     mkdir project scratch home
     cp -r "$BATS_TEST_DIRNAME/storage" guests
     give_to_caller .
@@ -172,7 +173,7 @@ copy_up() {
     local before
     before=$(stat -c '%s %y' project/large)
     run_do --disk 100M "${FOLDERS[@]}" -- python3 /guests/copy_up.py opening
-    assert_output "a 0" "aba 3 1073741825" "b'\\x00a'"
+    assert_output "a 0" "aba 4 1073741825" "b'\\x00a'"
     run_do "${FOLDERS[@]}" -- python3 /guests/copy_up.py writers
     assert_output 01234567a
     run_do --disk 2M "${FOLDERS[@]}" -- python3 /guests/copy_up.py cutting

@@ -36,87 +36,6 @@ static struct list *list_for(const struct tmpfs_node *node)
     return tmpfs_of(node)->on_disk ? &cached_files : &tmpfs_of(node)->small_files;
 }
 
-static int read_spilled(struct tmpfs_node *node, char *bytes, size_t from, size_t size)
-{
-    int fd = backing_file_fd(&node->segment->file);
-    ssize_t moved = fd < 0 ? fd : errno_result(pread(fd, bytes, size, (off_t)(node->segment_offset + from)));
-    return moved < 0 ? (int)moved : (size_t)moved < size ? -EIO : 0;
-}
-
-/* Returns the segment, which the caller has to review. */
-static struct tmpfs_segment *leave_segment(struct tmpfs_node *node, char *bytes)
-{
-    struct tmpfs_segment *segment = node->segment;
-    segment->live_bytes -= node->stored;
-    node->segment = NULL;
-    node->bytes = bytes;
-    list_remove(&node->small_link);
-    list_append(&cached_files, &node->small_link);
-    cached_bytes += node->stored;
-    return segment;
-}
-
-static int load_bytes(struct tmpfs_node *node)
-{
-    AUTO_FREE char *bytes = memory_alloc_raw(node->stored);
-    int err = bytes ? read_spilled(node, bytes, 0, node->stored) : -ENOSPC;
-    if (err)
-        return err;
-    leave_segment(node, bytes);
-    bytes = NULL;
-    return 0;
-}
-
-static void review_segment(struct tmpfs_segment *segment)
-{
-    if (segment->live_bytes < segment->size / 2 && cached_bytes < 2 * MAX_CACHE_BYTES)
-        list_for_each_safe (node, &segment->files, struct tmpfs_node, small_link)
-            load_bytes(node);
-    bool empty = list_empty(&segment->files);
-    disk_record(&segment->unused, empty ? 0 : (segment->size - segment->live_bytes) / PAGE_BYTES);
-    if (empty) {
-        backing_file_remove(&segment->file);
-        memory_free(segment);
-    }
-}
-
-int small_file_load(struct tmpfs_node *node)
-{
-    struct tmpfs_segment *segment = node->segment;
-    int err = segment ? load_bytes(node) : 0;
-    if (segment && !err)
-        review_segment(segment);
-    return err;
-}
-
-int small_file_resize(struct tmpfs_node *node, size_t stored)
-{
-    struct tmpfs *fs = tmpfs_of(node);
-    struct tmpfs_segment *left = node->segment && !stored ? leave_segment(node, NULL) : NULL;
-    int err = small_file_load(node);
-    if (err)
-        return err;
-    char *bytes = stored ? memory_resize(node->bytes, stored) : NULL;
-    if (!bytes && stored > node->stored)
-        return -ENOSPC;
-    if (!stored)
-        memory_free(node->bytes);
-    node->bytes = bytes || !stored ? bytes : node->bytes;
-
-    if (node->stored)
-        list_remove(&node->small_link);
-    if (stored)
-        list_append(list_for(node), &node->small_link);
-    cached_bytes += fs->on_disk ? stored - node->stored : 0;
-    fs->small_pages += disk_pages_for(stored) - disk_pages_for(node->stored);
-    node->stored = (uint32_t)stored;
-    disk_record(&node->account, disk_pages_for(stored));
-    node->inode.blocks = disk_pages_for(stored) * (PAGE_BYTES / 512);
-    if (left)
-        review_segment(left);
-    return 0;
-}
-
 /* Writes the oldest files to the segment's host file. Returns how many, or -errno. */
 static int fill_segment(struct tmpfs_segment *segment, int backing)
 {
@@ -163,13 +82,106 @@ static int spill(int backing)
     return 0;
 }
 
-ssize_t small_file_write(struct tmpfs_node *node, struct io *io, size_t offset)
+/* Call before the cache grows. Any file that is in it may be spilled. Returns 0 or -errno. */
+static int trim_cache(const struct tmpfs *fs)
 {
-    const struct tmpfs *fs = tmpfs_of(node);
     int err = 0;
     while (!err && fs->on_disk && cached_bytes > MAX_CACHE_BYTES)
         err = spill(fs->backing);
-    if (err || (err = small_file_load(node)))
+    return err;
+}
+
+static int read_spilled(struct tmpfs_node *node, char *bytes, size_t from, size_t size)
+{
+    int fd = backing_file_fd(&node->segment->file);
+    ssize_t moved = fd < 0 ? fd : errno_result(pread(fd, bytes, size, (off_t)(node->segment_offset + from)));
+    return moved < 0 ? (int)moved : (size_t)moved < size ? -EIO : 0;
+}
+
+/* Returns the segment, which the caller has to review. */
+static struct tmpfs_segment *leave_segment(struct tmpfs_node *node, char *bytes)
+{
+    struct tmpfs_segment *segment = node->segment;
+    segment->live_bytes -= node->stored;
+    node->segment = NULL;
+    node->bytes = bytes;
+    list_remove(&node->small_link);
+    list_append(&cached_files, &node->small_link);
+    cached_bytes += node->stored;
+    return segment;
+}
+
+static int load_bytes(struct tmpfs_node *node)
+{
+    AUTO_FREE char *bytes = memory_alloc_raw(node->stored);
+    int err = bytes ? read_spilled(node, bytes, 0, node->stored) : -ENOSPC;
+    if (err)
+        return err;
+    leave_segment(node, bytes);
+    bytes = NULL;
+    return 0;
+}
+
+static void review_segment(struct tmpfs_segment *segment)
+{
+    /* The cache stays over its size only while the disk is full. */
+    if (segment->live_bytes < segment->size / 2 && cached_bytes <= MAX_CACHE_BYTES + SMALL_FILE_BYTES)
+        list_for_each_safe (node, &segment->files, struct tmpfs_node, small_link)
+            load_bytes(node);
+    bool empty = list_empty(&segment->files);
+    disk_record(&segment->unused, empty ? 0 : (segment->size - segment->live_bytes) / PAGE_BYTES);
+    if (empty) {
+        backing_file_remove(&segment->file);
+        memory_free(segment);
+    }
+}
+
+int small_file_load(struct tmpfs_node *node)
+{
+    struct tmpfs_segment *segment = node->segment;
+    if (!segment)
+        return 0;
+    trim_cache(tmpfs_of(node));
+    int err = load_bytes(node);
+    if (!err)
+        review_segment(segment);
+    return err;
+}
+
+int small_file_resize(struct tmpfs_node *node, size_t stored)
+{
+    struct tmpfs *fs = tmpfs_of(node);
+    struct tmpfs_segment *left = node->segment && !stored ? leave_segment(node, NULL) : NULL;
+    int err = small_file_load(node);
+    if (err)
+        return err;
+    char *bytes = stored ? memory_resize(node->bytes, stored) : NULL;
+    if (!bytes && stored > node->stored)
+        return -ENOSPC;
+    if (!stored)
+        memory_free(node->bytes);
+    node->bytes = bytes || !stored ? bytes : node->bytes;
+
+    if (node->stored)
+        list_remove(&node->small_link);
+    if (stored)
+        list_append(list_for(node), &node->small_link);
+    cached_bytes += fs->on_disk ? stored - node->stored : 0;
+    fs->small_pages += disk_pages_for(stored) - disk_pages_for(node->stored);
+    node->stored = (uint32_t)stored;
+    disk_record(&node->account, disk_pages_for(stored));
+    node->inode.blocks = disk_pages_for(stored) * (PAGE_BYTES / 512);
+    if (left) {
+        trim_cache(fs);
+        review_segment(left);
+    }
+    return 0;
+}
+
+ssize_t small_file_write(struct tmpfs_node *node, struct io *io, size_t offset)
+{
+    int err = trim_cache(tmpfs_of(node)) ?: small_file_load(node);
+    if (err)
         return err;
 
     size_t before = node->stored, end = offset + io->left;
