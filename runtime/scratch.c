@@ -54,7 +54,7 @@ static int for_each_entry(int directory, int (*visit)(int directory, const char 
     fd_take(&fd);
     int first = 0;
     for (const struct dirent *entry; (entry = readdir(stream));) {
-        int err = strcmp(entry->d_name, ".") && strcmp(entry->d_name, "..")
+        int err = strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0
                       ? visit(directory, entry->d_name, depth)
                       : 0;
         first = first ? first : err;
@@ -228,10 +228,12 @@ int scratch_create(struct scratch *scratch, const char *base, struct error *erro
     return 0;
 }
 
-int scratch_find_lasting(const char *name, char path[PATH_MAX], struct error *error)
+int scratch_find_lasting(const char *base, const char *name, char path[PATH_MAX], struct error *error)
 {
     CLEANUP(scratch_close) struct scratch lasting = SCRATCH_INIT;
     int err = create_in_usual_place(&lasting, name, error);
+    if (err && base)
+        err = create_in(&lasting, base, name, error);
     memcpy(path, lasting.path, sizeof(lasting.path));
     return err;
 }

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "runtime/job/etc/dpkg.h"
 
 #define NOBODY 65534
 #define TERMINAL_GROUP 5
@@ -89,7 +90,7 @@ char *accounts_add(struct job_draft *draft, const struct job_user *user)
         buffer_printf(&users, "%s:x:%u:%u::%s:/bin/sh\n", name, user->uid, user->gid, home);
     if (user->gid && user->gid != TERMINAL_GROUP && user->gid != NOBODY)
         buffer_printf(&groups, "%s:x:%u:\n", group, user->gid);
-    read_table("/var/lib/dpkg/statoverride", &overrides);
+    read_table(DPKG_DIRECTORY "/statoverride", &overrides);
     add_table(draft, "/etc/passwd", &users, &overrides);
     add_table(draft, "/etc/group", &groups, &overrides);
     return home;

@@ -19,6 +19,3 @@ void *draft_copy(struct job_draft *draft, const void *data, size_t size);
 void draft_add_file(struct job_draft *draft, const char *path, mode_t mode, const char *text);
 /* The same for a directory of the job's user. */
 void draft_add_users_directory(struct job_draft *draft, const char *path, mode_t mode);
-
-/* Adds what the host's programs need: /usr, its links, and the harmless part of /etc. */
-void draft_add_host_files(struct job_draft *draft);

@@ -1,6 +1,5 @@
-/* What a job sees of the host's tree without asking. */
-#include <dirent.h>
-#include <fcntl.h>
+#include "runtime/job/host_files.h"
+
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -8,66 +7,51 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "base/fd.h"
-#include "runtime/job/draft.h"
+#include "base/path.h"
+#include "runtime/job/etc/cache.h"
+#include "runtime/job/etc/dpkg.h"
 
-/* Up to here, a copy is cheaper than a mount. */
-#define MOST_COPIED_BYTES (96 * KIB)
-
-static const char *const system_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
-
-/*
- * What programs in /usr do not work without, under the names of the usual distributions. Nothing belongs here
- * that names the machine or its users, or in which people keep a password, a token or a proxy's address: so
- * not pip.conf, npmrc, gitconfig, wgetrc, apt, maven/settings.xml, perl/CPAN, php, profile or environment,
- * and neither ssl nor pki as a whole.
- */
-static const char *const settings[] = {
-    /* The loader, and which program a name stands for */
-    "/etc/ld.so.cache",
-    "/etc/alternatives",
-    /* Certificate authorities and the rules for TLS */
-    "/etc/ssl/certs",
-    "/etc/ssl/cert.pem",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/openssl.cnf",
-    "/etc/ca-certificates/extracted",
-    "/etc/pki/ca-trust/extracted",
-    "/etc/pki/java/cacerts",
-    "/etc/pki/tls/cert.pem",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/pki/tls/openssl.cnf",
-    "/etc/crypto-policies/back-ends",
-    /* Tables */
-    "/etc/os-release",
-    "/etc/debian_version",
-    "/etc/localtime",
-    "/etc/timezone",
-    "/etc/locale.alias",
-    "/etc/protocols",
-    "/etc/services",
-    "/etc/mime.types",
-    "/etc/inputrc",
-    "/etc/fonts",
-    /* Languages */
-    "/etc/maven/m2.conf",
-    "/etc/maven/logging/simplelogger.properties",
-    "/etc/python3/debian_config",
-    "/etc/perl/Net/libnet.cfg",
-    "/etc/R/Makeconf",
-    "/etc/R/ldpaths",
-    "/etc/R/Renviron",
-    "/etc/fpc.cfg",
+static const char *const host_directories[] = {
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    /* What packages generate from their own files, and their programs read: formats, indexes, dictionaries */
+    "/var/lib/texmf",
+    "/var/lib/ghostscript",
+    "/var/lib/ghc",
+    "/var/lib/gems",
+    "/var/lib/aspell",
+    "/var/lib/ispell",
+    "/var/cache/fontconfig",
 };
 
-/* The same, where a name in /etc carries a version: a pattern for that name, and the rest of the path. */
-static const struct {
-    const char *pattern, *rest;
-} versioned_settings[] = {
-    {"ld-musl-*.path", ""},
-    {"java", ""},
-    {"java-*", ""},
-    {"python3.*", "/sitecustomize.py"},
+/* apt, debconf and ucf start empty: the host's have its sources and its administrator's answers. */
+static const char *const package_directories[] = {
+    "/var/cache/apt/archives/partial",
+    "/var/cache/debconf",
+    "/var/lib/apt/lists/partial",
+    "/var/lib/ucf/cache",
+    "/var/log/apt",
+};
+
+/* The host's own are closed to other users, and so to the job. */
+static const char *const package_locks[] = {DPKG_DIRECTORY "/lock", DPKG_DIRECTORY "/lock-frontend",
+                                            DPKG_DIRECTORY "/triggers/Lock"};
+
+/* Tools that are installed in /usr or /usr/local keep their machine-wide credentials in these. */
+static const char *const credentials[] = {
+    "/usr/etc/npmrc",
+    "/usr/local/etc/npmrc",
+    "/usr/pip.conf",
+    "/usr/local/pip.conf",
+    "/usr/local/etc/gitconfig",
+    "/usr/local/etc/wgetrc",
+    "/usr/local/cargo/credentials",
+    "/usr/local/cargo/credentials.toml",
 };
 
 static void add_bind(struct job_draft *draft, const char *source, const char *destination)
@@ -84,64 +68,64 @@ static void add_bind(struct job_draft *draft, const char *source, const char *de
     buffer_append(&draft->mounts, &mount, sizeof(mount));
 }
 
-/* Returns whether it was text, and has been copied. Without its time, caches of it in /usr would be stale. */
-static bool add_copy(struct job_draft *draft, const char *source, const char *destination,
-                     struct timespec modified)
+static bool is_public_directory(const char *path)
 {
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_COPIED_BYTES);
-    AUTO_CLOSE int fd = open(source, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0 || buffer_read_fd(&text, fd) || strlen(buffer_text(&text)) != text.size)
-        return false;
-    struct oci_file file = {
-        .path = draft_text(draft, "%s", destination),
-        .mode = S_IFREG | 0644,
-        .text = draft_copy(draft, buffer_text(&text), text.size + 1),
-        .modified = modified,
-    };
-    buffer_append(&draft->files, &file, sizeof(file));
-    return true;
+    struct stat status;
+    return !stat(path, &status) && S_ISDIR(status.st_mode) && status.st_mode & S_IROTH &&
+           status.st_mode & S_IXOTH;
 }
 
-/* Leaves out what is missing, and what not every user of the host may read. */
-static void add_path(struct job_draft *draft, const char *path)
+static void add_directory(struct job_draft *draft, const char *path)
+{
+    char real[PATH_MAX];
+    if (!is_public_directory(path) || !realpath(path, real))
+        return;
+    if (strcmp(real, path) != 0 && path_within(real, "/usr"))
+        draft_add_file(draft, path, S_IFLNK | 0777, real);
+    else
+        add_bind(draft, real, path);
+}
+
+static void add_package_database(struct job_draft *draft)
+{
+    if (!is_public_directory(DPKG_DIRECTORY) || !is_public_directory(DPKG_DIRECTORY "/triggers"))
+        return;
+    add_bind(draft, DPKG_DIRECTORY, DPKG_DIRECTORY);
+    for (size_t i = 0; i < ARRAY_SIZE(package_directories); i++)
+        draft_add_file(draft, package_directories[i], S_IFDIR | 0755, NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(package_locks); i++)
+        draft_add_file(draft, package_locks[i], S_IFREG | 0640, NULL);
+}
+
+/* Puts an empty file in its place, unless the job cannot get there anyway. */
+static void blank_file(struct job_draft *draft, const char *path)
 {
     char real[PATH_MAX];
     struct stat status;
-    if (lstat(path, &status))
+    if (stat(path, &status) || !S_ISREG(status.st_mode) || !realpath(path, real) ||
+        !path_within(real, "/usr"))
         return;
-    const char *source = S_ISLNK(status.st_mode) ? realpath(path, real) : path;
-    if (!source || (source == real && stat(real, &status)) || !(status.st_mode & S_IROTH))
-        return;
-
-    if (!strncmp(source, "/usr/", strlen("/usr/"))) {
-        draft_add_file(draft, path, S_IFLNK | 0777, source);
-        return;
-    }
-    bool is_file = S_ISREG(status.st_mode);
-    if (is_file && (size_t)status.st_size < MOST_COPIED_BYTES &&
-        add_copy(draft, source, path, status.st_mtim))
-        return;
-    if (is_file || S_ISDIR(status.st_mode))
-        add_bind(draft, source, path);
+    for (const char *slash = real; (slash = strchr(slash + 1, '/'));)
+        if (!is_public_directory(draft_text(draft, "%.*s", (int)(slash - real), real)))
+            return;
+    draft_add_file(draft, real, S_IFREG | 0644, NULL);
 }
 
-static void add_versioned_settings(struct job_draft *draft)
+int host_files_add(struct job_draft *draft, const struct policy *policy, struct error *error)
 {
-    DIR *folder = opendir("/etc");
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        for (size_t i = 0; i < ARRAY_SIZE(versioned_settings); i++)
-            if (!fnmatch(versioned_settings[i].pattern, entry->d_name, 0))
-                add_path(draft, draft_text(draft, "/etc/%s%s", entry->d_name, versioned_settings[i].rest));
-    closedir(folder);
+    char etc[PATH_MAX];
+    if (etc_cache_get(policy->scratch, etc, error))
+        return -error->code;
+    add_bind(draft, etc, "/etc");
+    for (size_t i = 0; i < ARRAY_SIZE(host_directories); i++)
+        add_directory(draft, host_directories[i]);
+    add_package_database(draft);
+    for (size_t i = 0; i < ARRAY_SIZE(credentials); i++)
+        blank_file(draft, credentials[i]);
+    return 0;
 }
 
-void draft_add_host_files(struct job_draft *draft)
+bool host_files_show(const char *path)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(system_folders); i++)
-        add_path(draft, system_folders[i]);
-    for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
-        add_path(draft, settings[i]);
-    add_versioned_settings(draft);
+    return path_matches_any(path, host_directories, ARRAY_SIZE(host_directories), FNM_LEADING_DIR);
 }

@@ -12,6 +12,7 @@
 #include "runtime/job/accounts.h"
 #include "runtime/job/draft.h"
 #include "runtime/job/git.h"
+#include "runtime/job/host_files.h"
 #include "runtime/job/tools/view.h"
 #include "runtime/job/user.h"
 #include "runtime/policy_config.h"
@@ -168,7 +169,9 @@ static int add_default_root(struct job_draft *draft, const struct policy *policy
 {
     struct oci_config *config = draft->config;
     add_skeleton(draft);
-    draft_add_host_files(draft);
+    if (host_files_add(draft, policy, error))
+        return -error->code;
+    config->files.earlier_mounts = draft->mounts.size / sizeof(*config->mounts);
     char *home = config->process.cwd = accounts_add(draft, user);
     set_environment(draft, home);
     if (policy->tools && !draft->failed && add_tools(draft, policy, error))

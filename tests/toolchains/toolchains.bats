@@ -7,6 +7,8 @@
 load ../e2e/helpers
 load ../e2e/do
 
+# Go compiles its standard library first.
+TIME_LIMIT=(timeout --foreground --kill-after=5 600)
 DEVELOPER=$BATS_FILE_TMPDIR/home
 NODE=$DEVELOPER/.nvm/versions/node/current
 

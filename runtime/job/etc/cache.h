@@ -1,0 +1,20 @@
+/*
+ * The copies of /etc that jobs mount. Making one takes as long as many starts, so it is kept, in a private
+ * directory that no guest sees, and used for as long as its stamps hold. A job never has the real /etc, so
+ * not even a broken sentry can read what was left out.
+ *
+ * Each copy is a directory with "etc" and, once that is whole, "stamps". Every csbx that uses one holds a
+ * shared flock on it. Whoever makes a new one holds the flock of the parent, and removes those that nobody
+ * uses.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "base/error.h"
+
+/*
+ * Gives the path of an up-to-date copy, which stays until this process ends. `scratch` is the directory of
+ * --scratch, or NULL. Returns 0 or -errno.
+ */
+int etc_cache_get(const char *scratch, char path[PATH_MAX], struct error *error);
