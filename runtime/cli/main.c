@@ -41,7 +41,7 @@ static const char flags_help[] =
     "  --strict                  let no call reach the host unseen by the sentry\n"
     "  --fast-path=on|off|eager  whether busy programs' calls are rewritten to bypass the host (default: "
     "on)\n"
-    "  --overlay                 make the root writable, and keep all writes to it in memory\n"
+    "  --overlay                 make the root writable, and keep all writes to it in a scratch folder\n"
     "  --network=MODE            auto (default), none, packet or relay\n"
     "  --host-sockets            allow connections to Unix sockets of the host in bind mounts\n"
     "  --policy FILE             hold the container to the rules in that file\n"
