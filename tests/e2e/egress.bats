@@ -103,6 +103,13 @@ no_network() {
     assert_refusal example.test
 }
 
+@test "a search goes on after an empty answer or a failure, and gives the addresses of one host" {
+    call_as user
+    echo "search example.test other.test" >>"$INTERNET/resolv.conf"
+    run_guest searches --allow-net={empty,failing,four,blank}
+    assert_output
+}
+
 @test "a request that names another host on an allowed address never leaves" {
     call_as user
     run_shell 'get -H "Host: secret.other.test" http://www.example.test/hello

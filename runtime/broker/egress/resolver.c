@@ -26,6 +26,7 @@ struct lookup {
     struct ip_endpoint server;
     struct dns_question question;
     size_t domains_tried, restarts;
+    int code_if_not_found; /* a dns_code: what the search domains so far have said of the name */
     struct upstream_query query;
     struct list link;
 };
@@ -119,33 +120,74 @@ static void destroy(struct lookup *lookup)
     memory_free(lookup);
 }
 
-/* A name without a dot is tried in each search domain, and then by itself. Returns false after the last. */
-static bool choose_next_name(struct lookup *lookup)
+static bool is_searched(const struct dns_question *question)
+{
+    return is_for_addresses(question) && !strchr(question->name, '.');
+}
+
+/* A name without a dot is tried in each search domain, and then by itself. */
+static void choose_next_name(struct lookup *lookup)
 {
     const char *name = lookup->question.name;
     char *out = lookup->query.name;
-    size_t domains = is_for_addresses(&lookup->question) && !strchr(name, '.') ? settings.domain_count : 0;
+    size_t domains = is_searched(&lookup->question) ? settings.domain_count : 0;
     while (lookup->domains_tried < domains)
         if (snprintf(out, EGRESS_NAME_BYTES, "%s.%s", name, settings.domains[lookup->domains_tried++]) <
             EGRESS_NAME_BYTES)
-            return true;
+            return;
     memcpy(out, name, EGRESS_NAME_BYTES);
-    return lookup->domains_tried++ == domains;
+    lookup->domains_tried++;
+}
+
+static bool has_next_name(const struct lookup *lookup)
+{
+    return is_searched(&lookup->question) && lookup->domains_tried <= settings.domain_count;
+}
+
+static void finish(struct lookup *lookup, const struct dns_answer *answer, struct reader message)
+{
+    record(lookup->pid, lookup->question.name, answer);
+    if (meter_take_datagram(message.size))
+        reply(lookup, answer, message);
+    destroy(lookup);
+}
+
+/*
+ * As in glibc, a search goes on after any answer without addresses. If no name has one, an empty answer
+ * outranks a server's failure, and that outranks "no such name".
+ */
+static void continue_search(struct lookup *lookup, int code, struct reader message)
+{
+    if (code == DNS_SUCCESS || lookup->code_if_not_found == DNS_NO_SUCH_NAME)
+        lookup->code_if_not_found = code;
+    if (!has_next_name(lookup))
+        return finish(lookup, &(struct dns_answer){.code = lookup->code_if_not_found}, message);
+    lookup->query.type = lookup->question.type;
+    choose_next_name(lookup);
+    upstream_ask(&lookup->query);
 }
 
 static void on_answer(struct upstream_query *query, const struct dns_answer *answer, struct reader message)
 {
     struct lookup *lookup = container_of(query, struct lookup, query);
-    if (answer->code == DNS_NO_SUCH_NAME && choose_next_name(lookup))
-        return upstream_ask(query);
     if (answer->alias[0] && is_for_addresses(&lookup->question) && lookup->restarts++ < MOST_RESTARTS) {
         memcpy(query->name, answer->alias, sizeof(query->name));
         return upstream_ask(query);
     }
-    record(lookup->pid, lookup->question.name, answer);
-    if (meter_take_datagram(message.size))
-        reply(lookup, answer, message);
-    destroy(lookup);
+    /*
+     * getaddrinfo() joins the answers for A and AAAA, which must be about one host. So the search for AAAA
+     * does not pass a name that has an A record.
+     */
+    if (query->type == DNS_AAAA && !answer->code && !answer->address_count && has_next_name(lookup)) {
+        query->type = DNS_A;
+        return upstream_ask(query);
+    }
+    if (query->type != lookup->question.type && answer->address_count)
+        finish(lookup, &(struct dns_answer){.code = DNS_SUCCESS}, message);
+    else if (answer->address_count || !is_searched(&lookup->question))
+        finish(lookup, answer, message);
+    else
+        continue_search(lookup, answer->code, message);
 }
 
 /* A name that the hosts file has is not looked for elsewhere, whichever version its addresses are of. */
@@ -199,6 +241,7 @@ static void pass_on(const struct lookup *asked, size_t size)
         return answer_here(asked, &(struct dns_answer){.code = DNS_SERVER_FAILURE});
     list_append(&lookups, &lookup->link);
     lookup_count++;
+    lookup->code_if_not_found = DNS_NO_SUCH_NAME;
     lookup->query =
         (struct upstream_query){.settings = &settings, .type = asked->question.type, .done = on_answer};
     choose_next_name(lookup);

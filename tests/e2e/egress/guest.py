@@ -134,6 +134,15 @@ def lookups():
         expect((replies[second - 4:second], replies[second + 5] & 15), (socket.inet_aton(FIRST), 3))
 
 
+def searches():
+    for name in ("empty", "failing", "four"):
+        expect({found[4][0] for found in socket.getaddrinfo(name, 80)}, {FIRST})
+    with udp() as client:
+        client.sendto(query("blank"), (SECOND, 53))
+        code_and_counts = client.recv(512)[3:8]
+        expect(code_and_counts, b"\x80\0\1\0\0")
+
+
 def hello(name):
     incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
     try:

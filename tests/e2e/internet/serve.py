@@ -30,6 +30,10 @@ ZONE = {
     "loopback.example.test": ["127.0.0.1", "::ffff:127.0.0.1"],
     "long.example.test": ["203.0.113.2"],  # only over TCP
     "missing.example.test": None,
+    "empty.example.test": [],
+    "blank.example.test": [],
+    "blank.other.test": None,
+    "four.other.test": ["203.0.113.2", "2001:db8::1"],
 }
 # The server leaves it to the client to follow these.
 ALIASES = {"alias.example.test": "middle.other.test", "middle.other.test": "second.example.test"}
@@ -77,6 +81,8 @@ def answer(query, over_tcp):
     flags = 0x8180 if records is not None else 0x8183
     if name == "long.example.test" and not over_tcp:
         records, flags = [], 0x8380
+    if name == "failing.example.test":
+        records, flags = [], 0x8182
     records = records or []
     return query[:2] + struct.pack("!5H", flags, 1, len(records), 0, 0) + query[12:end] + b"".join(records)
 
