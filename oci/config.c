@@ -29,6 +29,13 @@ static bool is_in_pod(struct json annotations)
            *json_string(json_member(annotations, "io.kubernetes.cri-o.SandboxID"));
 }
 
+/* Podman 4 copies an image's annotations into the config, so under podman a workload could pose as one. */
+static bool is_pause_container(struct json annotations, bool has_manager)
+{
+    return !has_manager &&
+           !strcmp(json_string(json_member(annotations, "io.kubernetes.cri.container-type")), "sandbox");
+}
+
 /* A container can be created without a process, though not started. */
 static void make_idle_process(struct oci_decoder *decoder)
 {
@@ -42,8 +49,11 @@ static void decode_config(struct oci_decoder *decoder, struct json top, const ch
     struct oci_config *config = decoder->config;
     config->bundle = oci_copy_text(decoder, bundle);
     config->version = oci_copy_text(decoder, json_string(json_member(top, "ociVersion")));
-    config->annotations = oci_copy_pairs(decoder, json_member(top, "annotations"));
-    config->in_pod = is_in_pod(json_member(top, "annotations"));
+    struct json annotations = json_member(top, "annotations");
+    config->annotations = oci_copy_pairs(decoder, annotations);
+    config->in_pod = is_in_pod(annotations);
+    config->has_manager = json_present(json_member(annotations, "io.container.manager"));
+    config->is_pause = is_pause_container(annotations, config->has_manager);
     oci_decode_hooks(decoder, json_member(top, "hooks"));
     if (json_present(json_member(top, "process")))
         oci_decode_process(decoder, json_member(top, "process"));

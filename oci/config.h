@@ -63,7 +63,9 @@ struct oci_config {
     size_t mount_count;
     struct oci_files files; /* config.json has no words for these */
     struct oci_namespace namespaces[OCI_NAMESPACE_COUNT];
-    bool in_pod; /* an annotation says that it shares namespaces with a pod's other members */
+    bool in_pod;   /* an annotation says that it shares namespaces with a pod's other members */
+    bool is_pause; /* one says that it is containerd's pause container, which only holds a pod's namespaces */
+    bool has_manager; /* one names podman or CRI-O, which keep a container's bundle until they remove it */
     struct oci_id_mappings uid_mappings, gid_mappings;
     struct oci_strings masked_paths, readonly_paths; /* absolute */
     struct oci_hooks hooks[OCI_HOOK_STAGE_COUNT];

@@ -66,7 +66,8 @@ static int add_environment_file(struct oci_config *config, const char *path, str
 
 int policy_config_apply(struct oci_config *config, struct policy *policy, struct error *error)
 {
-    for (size_t i = 0; i < config->annotations.count; i++) {
+    /* A pod's rules are for its workloads. If they ended its pause container, the whole pod would go. */
+    for (size_t i = 0; !config->is_pause && i < config->annotations.count; i++) {
         const struct oci_pair *annotation = &config->annotations.items[i];
         if (policy_annotate(policy, annotation->key, annotation->value, error))
             return -error->code;

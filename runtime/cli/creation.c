@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "runtime/cli/saved_flags.h"
 #include "runtime/policy_config.h"
 
 static bool is_socket_activated(void)
@@ -28,19 +29,33 @@ static int check_flags(struct creation *creation, struct error *error)
     return (int)MIN(count, 0);
 }
 
+/* Adds the flags that an earlier command has left in the bundle, and leaves this one's for the next. */
+static int carry_flags_over(struct oci_config *config, struct runtime_options *options, struct error *error)
+{
+    bool has_policy = options->policy_file;
+    if (saved_flags_restore(config, options, error))
+        return -error->code;
+    if (!has_policy && options->policy_file &&
+        policy_read_file(&options->policy, options->policy_file, POLICY_FOR_BUNDLE, error))
+        return error_prefix(error, "cannot start without the policy of an earlier start");
+    return saved_flags_save(config, options, error);
+}
+
 int creation_prepare(struct creation *creation, const struct runtime_options *options, struct error *error)
 {
     creation->options = *options;
     struct policy *policy = &creation->options.policy;
-    const char *policy_file = creation->policy_file ? creation->policy_file : options->policy_file;
+    creation->options.policy_file = creation->policy_file ?: options->policy_file;
     if (creation->policy_file && options->policy_file)
         return error_set(error, EINVAL, "--policy is given both before and after the command; give it once");
     struct oci_config *config = NULL;
     int err = check_flags(creation, error);
-    if (!err && policy_file)
-        err = policy_read_file(policy, policy_file, POLICY_FOR_BUNDLE, error);
+    if (!err && creation->options.policy_file)
+        err = policy_read_file(policy, creation->options.policy_file, POLICY_FOR_BUNDLE, error);
     if (!err)
         err = oci_config_load(creation->bundle ? creation->bundle : ".", &config, error);
+    if (!err)
+        err = carry_flags_over(config, &creation->options, error);
     if (!err)
         err = policy_config_apply(config, policy, error);
     if (err)

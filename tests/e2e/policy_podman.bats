@@ -46,3 +46,37 @@ setup() {
     [[ $status != 0 ]]
     assert_contains "$stderr" "annotation csbx.rw: an annotation can only tighten"
 }
+
+@test "a policy and a link from --runtime-flag hold after restart and start, and a start fails without the policy" {
+    echo '{"deny-path": ["/etc/group"]}' | write_on_host /run/home/kept.json
+    podman --runtime-flag policy=/run/home/kept.json --runtime-flag network=none run --detach --name kept \
+        "$IMAGE" "${IDLE[@]}"
+    podman restart --time 0 kept
+    assert_guarded podman exec kept
+    podman stop --time 0 kept
+    podman --runtime-flag strict start kept
+    assert_guarded podman exec kept
+    capture podman exec kept ls /sys/class/net
+    assert_output lo
+
+    podman stop --time 0 kept
+    on_host rm kept.json
+    capture podman start kept
+    assert_status 125
+    assert_contains "$stderr" "the policy of an earlier start" /run/home/kept.json
+    podman rm kept
+}
+
+@test "a policy from --runtime-flag holds when podman restarts the container by itself" {
+    echo '{"deny-path": ["/etc/group"]}' | write_on_host /run/again.json
+    podman --runtime-flag policy=/run/again.json run --detach --name again --network none --restart on-failure:1 \
+        "$IMAGE" sh -c 'cat /etc/group; test -e /again && echo again || { touch /again; exit 1; }'
+    eventually prints again podman logs again
+    run podman logs again
+    assert_equal "$(grep -c 'Permission denied' <<<"$output")" 2
+}
+
+@test "a container of podman's cannot shed its annotations by posing as a pause container" {
+    assert_guarded podman run --rm --network none --annotation csbx.deny-path=/etc/group \
+        --annotation io.kubernetes.cri.container-type=sandbox --annotation io.container.manager=other "$IMAGE"
+}

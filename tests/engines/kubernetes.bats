@@ -79,6 +79,16 @@ inside() {
     assert_guarded inside public
 }
 
+@test "a pod's timeout ends its container, and not its pause container" {
+    only_for_csbx
+    kubectl apply -f "$FIXTURES/confined.yaml"
+    wait_for confined 'jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}=124'
+    capture kubectl get events --field-selector involvedObject.name=confined -o 'jsonpath={..reason}'
+    assert_contains "$output" Started
+    [[ $output != *Sandbox* ]] || fail "the pod's sandbox was made anew: $output"
+    kubectl delete pod confined --wait=false
+}
+
 @test "a container that passes its memory limit is OOMKilled" {
     kubectl apply -f "$FIXTURES/greedy.yaml"
     wait_for greedy 'jsonpath={.status.phase}=Failed'
