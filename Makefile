@@ -159,6 +159,15 @@ test-engines:
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@scripts/as-root "Testing" env CSBX=$(abspath $(BUILD))/csbx RUNTIME=$(RUNTIME) bats --tap tests/engines
 
+# The same, and the tests of podman and containerd, with the engines of another Debian: make test-engines-sid
+test-engines-%:
+	@scripts/install-packages build bootstrap
+	@echo "Building"; $(MAKE) $(PARALLEL) all
+	@scripts/as-root "Testing on $*" sh -ec 'tests/engines/fetch-programs kubernetes >/dev/null; \
+		scripts/in-debian $* scripts/install-packages make build bundle compare test network engines docker; \
+		scripts/in-debian $* env CSBX=$(abspath $(BUILD))/csbx RUNTIME=$(RUNTIME) bats --tap tests/engines \
+			tests/e2e/podman.bats tests/e2e/policy_podman.bats tests/e2e/containerd.bats'
+
 # Installs the package, and a clone of the last commit, on throwaway hosts.
 test-install: deb
 	@scripts/install-packages bundle compare test network engines

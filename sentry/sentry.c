@@ -22,6 +22,7 @@
 #include "sentry/kernel/worker.h"
 #include "sentry/launch.h"
 #include "sentry/mount_tree.h"
+#include "sentry/net/drain.h"
 #include "sentry/net/net.h"
 #include "sentry/platform/platform.h"
 #include "sentry/rules.h"
@@ -107,6 +108,9 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
     case MESSAGE_ALLOT:
         platform_regain_processors();
         allotment_update(&message.allotment);
+        break;
+    case MESSAGE_LIMIT_DRAIN:
+        drain_limit((int64_t)message.id);
         break;
     case MESSAGE_RELEASE:
         hold_end();
@@ -273,10 +277,10 @@ int sentry_run(const struct sentry_setup *setup, int (*restrict_calls)(struct er
     }
     int err = tell_broker((struct sentry_message){.type = MESSAGE_CREATED}, -1);
     while (!err && !broker_gone &&
-           !(kernel.init->zombie && tty_console_drained(first.console) && net_is_drained()))
+           !(kernel.init->zombie && tty_console_drained(first.console) && drain_is_over()))
         err = loop_turn();
+    struct sentry_message finished = {MESSAGE_FINISHED, kernel.fatal_signal, .id = drain_finish()};
     if (!err && !broker_gone && setup->policy->changes)
         changes_send(setup->changes.pipe, setup->changes.room);
-    return err || broker_gone ||
-           tell_broker((struct sentry_message){.type = MESSAGE_FINISHED, .number = kernel.fatal_signal}, -1);
+    return err || broker_gone || tell_broker(finished, -1);
 }

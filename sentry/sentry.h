@@ -81,7 +81,8 @@ enum sentry_message_type {
     MESSAGE_RESIZED,
     MESSAGE_HOLD, /* `id` comes back in MESSAGE_HELD */
     MESSAGE_RELEASE,
-    MESSAGE_ALLOT, /* `allotment` is the change */
+    MESSAGE_ALLOT,       /* `allotment` is the change */
+    MESSAGE_LIMIT_DRAIN, /* it may wait for peers for only `id` more nanoseconds */
     /* From the sentry, and so not to be trusted */
     MESSAGE_TRACING,
     MESSAGE_SPAWNED, /* the init if any, then the first process: each is the F_SETOWN of the attached file */
@@ -91,7 +92,7 @@ enum sentry_message_type {
     MESSAGE_STARTED,
     MESSAGE_EXITED, /* the exec `id`, with the wait status `number` */
     MESSAGE_HELD,
-    MESSAGE_FINISHED, /* `number` is the fault that the sentry killed pid 1 for, or 0 */
+    MESSAGE_FINISHED, /* `number` is the fault that it killed pid 1 for, or 0; `id` is from drain_finish() */
 };
 
 struct sentry_message {

@@ -68,7 +68,7 @@ static int prepare_early_modules(struct broker_setup *setup, struct error *error
 static int prepare_late_modules(struct broker_setup *setup, struct error *error)
 {
     int err = broker_network_prepare(&setup->network, error);
-    keep(&setup->network.fd_folder, 1);
+    keep((int[]){setup->network.fd_folder, setup->network.proc_net}, 2);
     return err;
 }
 
@@ -106,7 +106,7 @@ void broker_update(const struct allotment *change)
 static int finish_modules(const struct error *failure)
 {
     ceilings_finish();
-    broker_network_finish(!failure && !sandbox_exit_signal());
+    broker_network_finish(!failure);
     watchdog_stop();
     if (failure)
         return outcome_finish(failure->status ? failure->status : EXIT_SANDBOX_FAILED, 0, failure->text);

@@ -82,17 +82,14 @@ int confinement_compile(struct buffer *program)
 /* Its power over the guests comes from owning their user namespace, and the sentry has its user id. */
 static uint64_t needed_capabilities(const struct network_terms *terms)
 {
-    bool may_relay = terms->automatic || terms->link == LINK_RELAY;
-    bool may_take_wire = terms->automatic ? !terms->guarded && !terms->shared : terms->link == LINK_PACKET;
+    bool may_relay = terms->automatic || terms->link == LINK_RELAY || terms->link == LINK_PACKET;
     uint64_t needed = 0;
     /* The results' folders and the sockets in the mounts may be any user's, and so may resolv.conf. */
     if (terms->policy->report || terms->policy->changes || terms->host_sockets)
         needed |= CAPABILITY(CAP_DAC_OVERRIDE);
-    if (may_relay || may_take_wire)
-        needed |= CAPABILITY(CAP_DAC_READ_SEARCH);
     if (may_relay)
-        needed |= CAPABILITY(CAP_NET_BIND_SERVICE);
-    if (may_take_wire)
+        needed |= CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_NET_BIND_SERVICE);
+    if (network_may_take_wire(terms))
         needed |= CAPABILITY(CAP_NET_RAW) | CAPABILITY(CAP_NET_ADMIN);
     return needed;
 }

@@ -96,8 +96,7 @@ static int on_signal(struct client *client, const struct control_request *reques
 {
     int signal = request->number;
     /* Before its start the first process has no handlers, and as a pid 1 would never notice these. */
-    bool asks_to_end = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
-    if (signal == SIGKILL || (asks_to_end && !server.started))
+    if (signal == SIGKILL || (sandbox_signal_asks_to_end(signal) && !server.started))
         sandbox_kill();
     else if (signal && request->type == CONTROL_SIGNAL_ALL)
         sandbox_signal_all(signal);

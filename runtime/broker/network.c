@@ -2,21 +2,25 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <netinet/in.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/loop.h"
+#include "policy/quantity.h"
 #include "runtime/broker/egress/flow.h"
 #include "runtime/broker/egress/gate.h"
 #include "runtime/broker/egress/resolver.h"
+#include "runtime/broker/outcome.h"
+#include "runtime/broker/sandbox.h"
 #include "runtime/mounts.h"
 #include "runtime/namespaces.h"
 #include "runtime/privileges.h"
 #include "runtime/same_file.h"
-
-#define LONGEST_DRAIN (3 * SECOND)
 
 static int fd_folder = -1;
 
@@ -47,16 +51,17 @@ struct network_terms broker_network_terms(const struct sentry_setup *setup)
         .hosts_namespace = hosts,
         .shared = hosts || setup->config->in_pod || privileges_are_rootless(),
         .fd_folder = -1,
+        .proc_net = -1,
     };
 }
 
 int broker_network_prepare(struct network_terms *terms, struct error *error)
 {
     if (terms->link == LINK_PACKET && terms->hosts_namespace)
-        return error_set(
-            error, EINVAL,
-            "--network=packet would cut the host off from its own interface: give the container a "
-            "network namespace, or use --network=relay");
+        return error_set(error, EINVAL,
+                         "--network=packet would show the sentry all traffic of the host's interface: give "
+                         "the container a "
+                         "network namespace, or use --network=relay");
     if (terms->link == LINK_PACKET && terms->guarded)
         return error_set(
             error, EINVAL,
@@ -70,6 +75,11 @@ int broker_network_prepare(struct network_terms *terms, struct error *error)
     if (terms->fd_folder < 0)
         return error_system(error, -terms->fd_folder, "/proc/self/fd");
     fd_folder = terms->fd_folder;
+    if (network_may_take_wire(terms)) {
+        terms->proc_net = mounts_detach("/proc/self/net", false, 0);
+        if (terms->proc_net < 0)
+            return error_system(error, -terms->proc_net, "/proc/self/net");
+    }
     if (!terms->guarded)
         return 0;
     flows_init(terms->outward);
@@ -84,22 +94,29 @@ void broker_network_settle(void)
     resolver_read_files(fd_folder);
 }
 
-/* It only has to end the loop's wait. */
-static void drain_expired(struct timer *timer)
+static void report_undelivered(uint64_t bytes)
 {
+    char text[160];
+    int length = snprintf(text, sizeof(text),
+                          "up to %" PRIu64 " bytes that the job had sent did not reach their peer", bytes);
+    if (!sandbox_is_drain_cut_short())
+        snprintf(text + length, sizeof(text) - (size_t)length, ", which took nothing for %s",
+                 quantity_format(QUANTITY_DURATION, DRAIN_STALL_TIMEOUT).text);
+    /* A signal that has killed the job stays the reason for its end. */
+    if (sandbox_exit_signal() && !outcome_is_stopped())
+        log_warning("%s", text);
+    else
+        outcome_note_loss(text);
 }
 
-void broker_network_finish(bool patient)
+void broker_network_finish(bool drains)
 {
-    struct timer patience = {.expire = drain_expired};
-    if (!flows_remain())
-        return;
     flows_release_all();
-    loop_arm(&patience, clock_now() + LONGEST_DRAIN);
-    while (patient && flows_remain() && patience.armed && !loop_turn())
+    while (drains && flows_remain() && !sandbox_is_drain_cut_short() && !loop_turn())
         continue;
-    loop_disarm(&patience);
-    flows_destroy_all();
+    uint64_t undelivered = flows_destroy_all() + sandbox_undelivered();
+    if (undelivered)
+        report_undelivered(undelivered);
 }
 
 static void on_request(struct loop_watch *watch, uint32_t events)

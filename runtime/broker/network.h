@@ -14,7 +14,8 @@ int broker_network_start(int channel, const struct network_terms *terms, struct 
  * them. */
 void broker_network_settle(void);
 /*
- * Call once the sentry has ended, outside base/loop and before outcome_finish(). If `patient`, it turns the
- * loop for up to a few seconds while connections that the broker keeps send what they hold.
+ * Call once the sentry has ended, outside base/loop and before outcome_finish(). If `drains`, it turns the
+ * loop while connections that the broker keeps deliver what they hold. It reports what those, or the
+ * sentry's, could not deliver.
  */
-void broker_network_finish(bool patient);
+void broker_network_finish(bool drains);

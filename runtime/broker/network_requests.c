@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <sys/epoll.h>
 
 #include "base/fd.h"
 #include "base/log.h"
@@ -9,14 +10,17 @@
 #include "runtime/broker/egress/gate.h"
 #include "runtime/broker/egress/made_up.h"
 #include "runtime/broker/egress/resolver.h"
+#include "runtime/broker/network_filters.h"
 #include "runtime/broker/network_sockets.h"
 #include "runtime/broker/network_survey.h"
 #include "runtime/broker/network_wire.h"
 
 static struct network_terms terms;
 static struct network_survey survey;
-static enum link_kind link_in_use; /* once it is not LINK_NONE, it stays */
+static enum link_kind link_in_use; /* it leaves LINK_NONE for good, and LINK_PACKET only for LINK_RELAY */
 static uint32_t wire;
+static struct loop_watch rule_changes = {.fd = -1};
+static int sentry_channel = -1;
 
 void network_requests_init(const struct network_terms *given)
 {
@@ -24,30 +28,93 @@ void network_requests_init(const struct network_terms *given)
     link_in_use = LINK_NONE;
 }
 
+static const struct net_interface *find_wire(void)
+{
+    for (size_t i = 0; i < survey.layout.interface_count; i++)
+        if (survey.layout.interfaces[i].index == wire)
+            return &survey.layout.interfaces[i];
+    return NULL;
+}
+
+/* What of the namespace's the packet link would bypass, or NULL. */
+static const char *find_bypassed(void)
+{
+    return survey.has_other_routes ? "special routes" : network_filters_find(terms.proc_net);
+}
+
+static void release_wire(void)
+{
+    if (rule_changes.fd >= 0)
+        loop_remove(&rule_changes);
+    fd_close(&rule_changes.fd);
+    wire_release();
+}
+
+static void review_packet_link(void)
+{
+    const char *bypassed = find_bypassed();
+    if (!bypassed && find_wire())
+        return;
+    if (bypassed)
+        log_warning(
+            "the network namespace now has %s, which the packet link would bypass: its connections are "
+            "reset, and new ones take the relay; --network=relay avoids that",
+            bypassed);
+    release_wire();
+    link_in_use = LINK_RELAY;
+}
+
+static void on_rule_change(struct loop_watch *watch, uint32_t events)
+{
+    while (recv(watch->fd, NULL, 0, 0) >= 0 || errno == ENOBUFS)
+        continue;
+    review_packet_link();
+    if (link_in_use != LINK_PACKET)
+        fd_send(sentry_channel, &(struct network_reply){.sequence = NETWORK_CHANGED},
+                sizeof(struct network_reply), -1);
+}
+
+/* It subscribes before it looks for rules, so that it misses none. */
+static int reserve_wire(struct error *error)
+{
+    wire = survey.veth;
+    int err = wire ? wire_reserve() : -ENODEV;
+    if (!err) {
+        rule_changes = (struct loop_watch){network_filters_subscribe(), on_rule_change};
+        err = rule_changes.fd < 0 ? rule_changes.fd : loop_add(&rule_changes, EPOLLIN);
+    }
+    const char *bypassed = err ? NULL : find_bypassed();
+    if (!err && !bypassed)
+        return 0;
+    release_wire();
+    return err ? error_system(error, -err, "cannot take a veth of the container's")
+               : error_set(error, EPERM, "it would bypass the network namespace's %s", bypassed);
+}
+
 static enum link_kind choose_automatically(void)
 {
+    struct error error;
     if (terms.new_namespace && !survey.outward_count)
         return LINK_NONE;
     if (terms.guarded)
         return LINK_RELAY;
     bool to_itself = survey.veth && survey.outward_count == 1 && !terms.shared && !network_has_other_users();
-    return to_itself && !wire_reserve() ? LINK_PACKET : LINK_RELAY;
+    return to_itself && !reserve_wire(&error) ? LINK_PACKET : LINK_RELAY;
 }
 
 static enum link_kind choose_link(void)
 {
-    static bool warned;
+    struct error error;
     if (terms.automatic)
         return choose_automatically();
     if (terms.link != LINK_PACKET)
         return terms.link;
-    int err = survey.veth ? wire_reserve() : -ENODEV;
-    if (err && survey.outward_count && !warned) {
-        log_warning("--network=packet: cannot take a veth of the container's: %s; try --network=relay",
-                    strerror(-err));
-        warned = true;
-    }
-    return err ? LINK_NONE : LINK_PACKET;
+    if (!survey.outward_count)
+        return LINK_NONE;
+    if (!reserve_wire(&error))
+        return LINK_PACKET;
+    log_warning("--network=packet: %s; the container gets the relay instead", error.text);
+    return LINK_RELAY;
 }
 
 static int describe_namespace(struct network_description *out)
@@ -56,10 +123,10 @@ static int describe_namespace(struct network_description *out)
     int err = out->final ? 0 : network_survey(&survey);
     if (err)
         return err;
-    if (link_in_use == LINK_NONE) {
+    if (link_in_use == LINK_NONE)
         link_in_use = choose_link();
-        wire = survey.veth;
-    }
+    else if (link_in_use == LINK_PACKET)
+        review_packet_link();
     out->link = link_in_use;
     out->wire = wire;
     if (link_in_use != LINK_NONE)
@@ -86,20 +153,18 @@ static int describe(struct network_description *out)
     return err;
 }
 
-static bool is_for_resolver(const struct network_request *request)
-{
-    const struct ip_endpoint *remote = &request->remote;
-    return request->kind == NETWORK_CONNECT && remote->port == DNS_PORT &&
-           ip_address_is_loopback(&remote->address) && network_is_resolver(&remote->address, terms.fd_folder);
-}
-
 /* Every descriptor that the sentry gets has passed this. Returns 0 or the -errno that the guest is to see. */
 static int decide(const struct network_request *request)
 {
-    if (request->kind == NETWORK_TAKE_WIRE)
+    if (request->kind == NETWORK_TAKE_WIRE || request->kind >= NETWORK_RESERVE_PORT)
         return link_in_use == LINK_PACKET ? 0 : -EPERM;
     if (request->kind == NETWORK_CONNECT_UNIX)
         return terms.host_sockets ? 0 : -ECONNREFUSED;
+    /* The host announces a membership, and so would send what no rule has allowed. */
+    if (request->kind == NETWORK_JOIN_GROUP || request->kind == NETWORK_LEAVE_GROUP)
+        return terms.outward || link_in_use == LINK_NONE || (terms.guarded && gate_rules()->layer_count)
+                   ? -EPERM
+                   : 0;
     if (request->kind >= NETWORK_ABORT)
         return terms.guarded || request->kind == NETWORK_ABORT ? 0 : -EINVAL;
     if (!network_request_is_for_ip(request))
@@ -109,23 +174,15 @@ static int decide(const struct network_request *request)
         bool takes_port = request->type == SOCK_STREAM && request->kind != NETWORK_CONNECT;
         return takes_port && link_in_use != LINK_RELAY ? -EADDRNOTAVAIL : 0;
     }
-    if (link_in_use == LINK_RELAY)
-        return 0;
-    return link_in_use == LINK_PACKET && is_for_resolver(request) ? 0 : -ECONNREFUSED;
-}
-
-static int open_wire(void)
-{
-    for (size_t i = 0; i < survey.layout.interface_count; i++)
-        if (survey.layout.interfaces[i].index == wire)
-            return wire_take(&survey.layout.interfaces[i]);
-    return -ENETDOWN;
+    return link_in_use == LINK_NONE ? -ECONNREFUSED : 0;
 }
 
 static int open_ip(const struct network_request *request, struct network_reply *reply)
 {
     if (!terms.guarded) {
-        int fd = network_open_ip(request);
+        /* The library receives from the veth for the guest's datagram sockets. */
+        bool beside = link_in_use == LINK_PACKET && request->type == SOCK_DGRAM;
+        int fd = network_open_beside_wire(request, beside ? wire : 0);
         host_socket_local(fd, &reply->local);
         return fd;
     }
@@ -156,7 +213,12 @@ static int carry_out(const struct network_request *request, int attached, struct
 {
     switch (request->kind) {
     case NETWORK_TAKE_WIRE:
-        return open_wire();
+        return find_wire() ? wire_take(find_wire()) : -ENETDOWN;
+    case NETWORK_RESERVE_PORT:
+        return network_reserve_port(request->local.port, wire);
+    case NETWORK_DIVERT_PORT:
+    case NETWORK_RESTORE_PORT:
+        return wire_divert_port(request->local.port, request->kind == NETWORK_DIVERT_PORT);
     case NETWORK_BIND:
     case NETWORK_LISTEN:
     case NETWORK_CONNECT:
@@ -168,6 +230,8 @@ static int carry_out(const struct network_request *request, int attached, struct
     default:
         if (terms.guarded)
             return flows_answer(request, status);
+        if (request->kind != NETWORK_ABORT)
+            return network_set_membership(attached, request);
         host_socket_abort(attached);
         return 0;
     }
@@ -190,7 +254,8 @@ static void answer(int channel, const struct network_request *request, int *atta
     int result = err ? err : carry_out(request, *attached, &status);
     /* Before the reply, so that the sentry's close of an aborted socket is the last. */
     fd_close(attached);
-    bool opens = request->kind <= NETWORK_CONNECT_UNIX || request->kind == NETWORK_ACCEPT;
+    bool opens = request->kind <= NETWORK_CONNECT_UNIX || request->kind == NETWORK_ACCEPT ||
+                 request->kind == NETWORK_RESERVE_PORT;
     AUTO_CLOSE int fd = opens ? result : -1;
     status.reply.sequence = request->sequence;
     status.reply.error = MIN(result, 0);
@@ -201,6 +266,7 @@ bool network_requests_serve(int channel)
 {
     struct network_request request;
     AUTO_CLOSE int attached = -1;
+    sentry_channel = channel;
     ssize_t size = fd_receive(channel, &request, sizeof(request), &attached);
     if (size == sizeof(request))
         answer(channel, &request, &attached);

@@ -20,7 +20,13 @@ struct network_terms {
     bool shared; /* the host's, a pod's, or one that a rootless engine forwards ports into */
     unsigned first_unprivileged_port;
     int fd_folder; /* a handle of the broker's own folder of descriptors in a procfs */
+    int proc_net;  /* one of the namespace's /proc/net, if the link may be LINK_PACKET */
 };
+
+static inline bool network_may_take_wire(const struct network_terms *terms)
+{
+    return terms->automatic ? !terms->guarded && !terms->shared : terms->link == LINK_PACKET;
+}
 
 /* Call in the container's network namespace. */
 void network_requests_init(const struct network_terms *terms);

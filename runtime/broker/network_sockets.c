@@ -1,12 +1,12 @@
 #include "runtime/broker/network_sockets.h"
 
 #include <errno.h>
+#include <linux/filter.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "runtime/broker/egress/name_files.h"
 #include "sentry/net/endpoint.h"
 
 bool network_request_is_for_ip(const struct network_request *request)
@@ -47,7 +47,43 @@ static int apply_options(int fd, const struct network_request *request)
     return dual ? (int)errno_result(setsockopt(fd, SOL_IPV6, IPV6_V6ONLY, &only, sizeof(only))) : 0;
 }
 
+/* The host drops such packets without an answer. */
+static int drop_packets_from(int fd, uint32_t interface)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_IFINDEX),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, interface, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+    };
+    struct sock_fprog program = {ARRAY_SIZE(code), code};
+    return (int)errno_result(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)));
+}
+
 int network_open_ip(const struct network_request *request)
+{
+    return network_open_beside_wire(request, 0);
+}
+
+/* Only a socket that listens keeps the host from answering a segment with a reset. */
+int network_reserve_port(uint16_t port, uint32_t wire)
+{
+    struct network_request request = {
+        .kind = NETWORK_LISTEN,
+        .family = AF_INET6,
+        .type = SOCK_STREAM,
+        .device = wire,
+        .local = {ip_address_any(AF_INET6), port},
+    };
+    int fd = network_open_beside_wire(&request, wire);
+    if (fd != -EAFNOSUPPORT)
+        return fd;
+    request.family = AF_INET;
+    request.local.address = ip_address_any(AF_INET);
+    return network_open_beside_wire(&request, wire);
+}
+
+int network_open_beside_wire(const struct network_request *request, uint32_t wire)
 {
     struct socket_address local = endpoint_encode(request->family, &request->local, request->scope);
     struct socket_address remote = endpoint_encode(request->family, &request->remote, request->scope);
@@ -55,6 +91,8 @@ int network_open_ip(const struct network_request *request)
     AUTO_CLOSE int fd =
         socket(request->family, request->type | SOCK_NONBLOCK | SOCK_CLOEXEC, request->protocol);
     int err = fd < 0 ? -errno : apply_options(fd, request);
+    if (!err && wire)
+        err = drop_packets_from(fd, wire);
     if (!err && (!connects || request->local.port || !ip_address_is_any(&request->local.address)))
         err = (int)errno_result(bind(fd, (struct sockaddr *)local.bytes, local.size));
     if (!err && request->kind == NETWORK_LISTEN)
@@ -86,12 +124,13 @@ int network_open_unix(int type, int file, int fd_folder)
     return err ? err : fd_take(&fd);
 }
 
-bool network_is_resolver(const struct ip_address *address, int fd_folder)
+int network_set_membership(int fd, const struct network_request *request)
 {
-    struct name_settings settings;
-    name_files_read_settings(fd_folder, &settings);
-    for (size_t i = 0; i < settings.server_count; i++)
-        if (ip_address_equal(&settings.servers[i].address, address))
-            return true;
-    return false;
+    int family = ip_address_family(&request->remote.address);
+    struct socket_address group = endpoint_encode(family, &request->remote, 0);
+    struct group_req membership = {.gr_interface = request->device};
+    memcpy(&membership.gr_group, group.bytes, group.size);
+    int option = request->kind == NETWORK_JOIN_GROUP ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP;
+    return (int)errno_result(
+        setsockopt(fd, family == AF_INET ? SOL_IP : SOL_IPV6, option, &membership, sizeof(membership)));
 }

@@ -78,12 +78,17 @@ static struct reader first_hop(struct reader attributes, uint32_t *interface)
 
 static void note_route(struct reader body, void *context)
 {
-    struct net_layout *layout = context;
+    struct network_survey *survey = context;
+    struct net_layout *layout = &survey->layout;
     struct rtmsg info;
     reader_copy(&body, &info, sizeof(info));
     int family = info.rtm_family;
-    if (!is_ip(family) || info.rtm_table != RT_TABLE_MAIN || info.rtm_type != RTN_UNICAST ||
-        layout->route_count == ARRAY_SIZE(layout->routes))
+    if (!is_ip(family) || info.rtm_table != RT_TABLE_MAIN)
+        return;
+    bool fits = info.rtm_type == RTN_UNICAST && layout->route_count < ARRAY_SIZE(layout->routes);
+    survey->has_other_routes |=
+        !fits || !netlink_find(body, RTA_ENCAP).failed || !netlink_find(body, RTA_VIA).failed;
+    if (!fits)
         return;
     struct net_route *entry = &layout->routes[layout->route_count++];
     entry->route.destination = (struct tcpip_prefix){find_address(body, RTA_DST, family), info.rtm_dst_len};
@@ -102,7 +107,7 @@ int network_survey(struct network_survey *out)
     int err = host_netlink_dump(NETLINK_ROUTE, RTM_GETLINK, question, note_interface, out);
     if (!err)
         err = host_netlink_dump(NETLINK_ROUTE, RTM_GETADDR, question, note_address, &out->layout);
-    return err ? err : host_netlink_dump(NETLINK_ROUTE, RTM_GETROUTE, question, note_route, &out->layout);
+    return err ? err : host_netlink_dump(NETLINK_ROUTE, RTM_GETROUTE, question, note_route, out);
 }
 
 static void note_route_type(struct reader body, void *context)

@@ -5,8 +5,9 @@
 
 struct network_survey {
     struct net_layout layout;
-    size_t outward_count; /* of the interfaces, besides the loopback, that are up */
-    uint32_t veth;        /* one of those that is a veth, or 0 */
+    size_t outward_count;  /* of the interfaces, besides the loopback, that are up */
+    uint32_t veth;         /* one of those that is a veth, or 0 */
+    bool has_other_routes; /* than the layout describes, such as a blackhole or a tunnel */
 };
 
 /* Returns 0 or -errno. */

@@ -7,13 +7,15 @@
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
+#include <netinet/tcp.h>
 
 #include "base/fd.h"
 #include "runtime/broker/network_netlink.h"
 
-#define TABLE_NAME "csbx"
-/* After every other chain, so that the namespace's own rules still count what they match. */
-#define LAST_PRIORITY INT32_MAX
+#define CHAIN_NAME "wire"
+#define SET_NAME "ports"
+/* How nft knows that a set's keys are ports. The kernel only stores it. */
+#define TYPE_INET_SERVICE 13
 /* Whole TCP windows wait in the packet socket. */
 #define SOCKET_BUFFER (8 * MIB)
 
@@ -26,13 +28,13 @@ static size_t begin_message(struct buffer *batch, uint16_t type, uint16_t flags)
     return netlink_begin(batch, header, &body, sizeof(body));
 }
 
-/* Creates one object of nftables. */
-static int create(int socket, uint16_t command, const struct buffer *attributes)
+/* Creates or deletes one object of nftables. */
+static int commit(int socket, uint16_t command, const struct buffer *attributes)
 {
     AUTO_BUFFER struct buffer batch = BUFFER_INIT(KIB);
     netlink_end(&batch, begin_message(&batch, NFNL_MSG_BATCH_BEGIN, 0));
-    size_t start =
-        begin_message(&batch, NFNL_SUBSYS_NFTABLES << 8 | command, NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK);
+    uint16_t flags = command == NFT_MSG_DELSETELEM ? 0 : NLM_F_CREATE | NLM_F_EXCL;
+    size_t start = begin_message(&batch, NFNL_SUBSYS_NFTABLES << 8 | command, flags | NLM_F_ACK);
     buffer_append(&batch, attributes->data, attributes->size);
     netlink_end(&batch, start);
     netlink_end(&batch, begin_message(&batch, NFNL_MSG_BATCH_END, 0));
@@ -47,9 +49,9 @@ int wire_reserve(void)
         return -errno;
     AUTO_CLOSE int owner = host_netlink_open(NETLINK_NETFILTER);
     AUTO_BUFFER struct buffer table = BUFFER_INIT(KIB);
-    netlink_put_text(&table, NFTA_TABLE_NAME, TABLE_NAME);
+    netlink_put_text(&table, NFTA_TABLE_NAME, WIRE_TABLE);
     netlink_put_u32(&table, NFTA_TABLE_FLAGS, htonl(NFT_TABLE_F_OWNER));
-    int err = owner < 0 ? owner : create(owner, NFT_MSG_NEWTABLE, &table);
+    int err = owner < 0 ? owner : commit(owner, NFT_MSG_NEWTABLE, &table);
     if (err)
         return err;
     table_owner = fd_take(&owner);
@@ -57,20 +59,106 @@ int wire_reserve(void)
     return 0;
 }
 
-static int hide_from_host(const char *name)
+void wire_release(void)
 {
-    AUTO_BUFFER struct buffer hook = BUFFER_INIT(KIB);
-    netlink_put_u32(&hook, NFTA_HOOK_HOOKNUM, htonl(NF_NETDEV_INGRESS));
-    netlink_put_u32(&hook, NFTA_HOOK_PRIORITY, htonl(LAST_PRIORITY));
-    netlink_put_text(&hook, NFTA_HOOK_DEV, name);
+    fd_close(&table_owner);
+    fd_close(&packet_socket);
+}
 
+static int create_set(void)
+{
+    AUTO_BUFFER struct buffer set = BUFFER_INIT(KIB);
+    netlink_put_text(&set, NFTA_SET_TABLE, WIRE_TABLE);
+    netlink_put_text(&set, NFTA_SET_NAME, SET_NAME);
+    netlink_put_u32(&set, NFTA_SET_ID, 0);
+    netlink_put_u32(&set, NFTA_SET_KEY_TYPE, htonl(TYPE_INET_SERVICE));
+    netlink_put_u32(&set, NFTA_SET_KEY_LEN, htonl(sizeof(uint16_t)));
+    return commit(table_owner, NFT_MSG_NEWSET, &set);
+}
+
+static int create_chain(const char *interface)
+{
     AUTO_BUFFER struct buffer chain = BUFFER_INIT(KIB);
-    netlink_put_text(&chain, NFTA_CHAIN_TABLE, TABLE_NAME);
-    netlink_put_text(&chain, NFTA_CHAIN_NAME, "wire");
+    netlink_put_text(&chain, NFTA_CHAIN_TABLE, WIRE_TABLE);
+    netlink_put_text(&chain, NFTA_CHAIN_NAME, CHAIN_NAME);
     netlink_put_text(&chain, NFTA_CHAIN_TYPE, "filter");
-    netlink_put_u32(&chain, NFTA_CHAIN_POLICY, htonl(NF_DROP));
-    netlink_put(&chain, NFTA_CHAIN_HOOK | NLA_F_NESTED, hook.data, hook.size);
-    return hook.failed ? -ENOMEM : create(table_owner, NFT_MSG_NEWCHAIN, &chain);
+    size_t hook = netlink_begin_nested(&chain, NFTA_CHAIN_HOOK);
+    netlink_put_u32(&chain, NFTA_HOOK_HOOKNUM, htonl(NF_NETDEV_INGRESS));
+    netlink_put_u32(&chain, NFTA_HOOK_PRIORITY, 0);
+    netlink_put_text(&chain, NFTA_HOOK_DEV, interface);
+    netlink_end_nested(&chain, hook);
+    return commit(table_owner, NFT_MSG_NEWCHAIN, &chain);
+}
+
+static void put_value(struct buffer *out, uint16_t type, const void *data, size_t size)
+{
+    size_t start = netlink_begin_nested(out, type);
+    netlink_put(out, NFTA_DATA_VALUE, data, size);
+    netlink_end_nested(out, start);
+}
+
+/* Appends an expression with the attributes in `data`, and empties that. */
+static void put_expression(struct buffer *rule, const char *name, struct buffer *data)
+{
+    size_t start = netlink_begin_nested(rule, NFTA_LIST_ELEM);
+    netlink_put_text(rule, NFTA_EXPR_NAME, name);
+    netlink_put(rule, NFTA_EXPR_DATA | NLA_F_NESTED, data->data, data->size);
+    netlink_end_nested(rule, start);
+    rule->failed |= data->failed;
+    buffer_truncate(data, 0);
+}
+
+/* In nft's words: tcp dport @ports drop */
+static int create_rule(void)
+{
+    AUTO_BUFFER struct buffer rule = BUFFER_INIT(KIB);
+    AUTO_BUFFER struct buffer data = BUFFER_INIT(KIB);
+    netlink_put_text(&rule, NFTA_RULE_TABLE, WIRE_TABLE);
+    netlink_put_text(&rule, NFTA_RULE_CHAIN, CHAIN_NAME);
+    size_t expressions = netlink_begin_nested(&rule, NFTA_RULE_EXPRESSIONS);
+
+    netlink_put_u32(&data, NFTA_META_KEY, htonl(NFT_META_L4PROTO));
+    netlink_put_u32(&data, NFTA_META_DREG, htonl(NFT_REG_1));
+    put_expression(&rule, "meta", &data);
+
+    netlink_put_u32(&data, NFTA_CMP_SREG, htonl(NFT_REG_1));
+    netlink_put_u32(&data, NFTA_CMP_OP, htonl(NFT_CMP_EQ));
+    put_value(&data, NFTA_CMP_DATA, &(uint8_t){IPPROTO_TCP}, sizeof(uint8_t));
+    put_expression(&rule, "cmp", &data);
+
+    netlink_put_u32(&data, NFTA_PAYLOAD_BASE, htonl(NFT_PAYLOAD_TRANSPORT_HEADER));
+    netlink_put_u32(&data, NFTA_PAYLOAD_OFFSET, htonl(offsetof(struct tcphdr, dest)));
+    netlink_put_u32(&data, NFTA_PAYLOAD_LEN, htonl(sizeof(uint16_t)));
+    netlink_put_u32(&data, NFTA_PAYLOAD_DREG, htonl(NFT_REG_1));
+    put_expression(&rule, "payload", &data);
+
+    netlink_put_u32(&data, NFTA_LOOKUP_SREG, htonl(NFT_REG_1));
+    netlink_put_text(&data, NFTA_LOOKUP_SET, SET_NAME);
+    put_expression(&rule, "lookup", &data);
+
+    netlink_put_u32(&data, NFTA_IMMEDIATE_DREG, htonl(NFT_REG_VERDICT));
+    size_t immediate = netlink_begin_nested(&data, NFTA_IMMEDIATE_DATA);
+    size_t verdict = netlink_begin_nested(&data, NFTA_DATA_VERDICT);
+    netlink_put_u32(&data, NFTA_VERDICT_CODE, htonl(NF_DROP));
+    netlink_end_nested(&data, verdict);
+    netlink_end_nested(&data, immediate);
+    put_expression(&rule, "immediate", &data);
+
+    netlink_end_nested(&rule, expressions);
+    return commit(table_owner, NFT_MSG_NEWRULE, &rule);
+}
+
+int wire_divert_port(uint16_t port, bool diverted)
+{
+    AUTO_BUFFER struct buffer change = BUFFER_INIT(KIB);
+    netlink_put_text(&change, NFTA_SET_ELEM_LIST_TABLE, WIRE_TABLE);
+    netlink_put_text(&change, NFTA_SET_ELEM_LIST_SET, SET_NAME);
+    size_t elements = netlink_begin_nested(&change, NFTA_SET_ELEM_LIST_ELEMENTS);
+    size_t element = netlink_begin_nested(&change, NFTA_LIST_ELEM);
+    put_value(&change, NFTA_SET_ELEM_KEY, &(uint16_t){htons(port)}, sizeof(port));
+    netlink_end_nested(&change, element);
+    netlink_end_nested(&change, elements);
+    return commit(table_owner, diverted ? NFT_MSG_NEWSETELEM : NFT_MSG_DELSETELEM, &change);
 }
 
 static int set_option(int level, int name, int value)
@@ -101,7 +189,7 @@ int wire_take(const struct net_interface *interface)
     if (!err)
         err = set_buffer(SO_SNDBUFFORCE, SO_SNDBUF);
     if (!err)
-        err = hide_from_host(interface->name);
+        err = create_set() ?: create_chain(interface->name) ?: create_rule();
     if (!err)
         err = (int)errno_result(bind(packet_socket, (struct sockaddr *)&address, sizeof(address)));
     return err ? err : fd_take(&packet_socket);

@@ -16,6 +16,10 @@
 #define LAST_FAULT_SIGNAL SIGSEGV
 /* How long the sentry may outlive sandbox_kill(). */
 #define GRACE SECOND
+/* How long it may wait for peers after the job has died of a signal, and after somebody has asked for the
+ * end. */
+#define DRAIN_AFTER_SIGNAL (3 * SECOND)
+#define DRAIN_AFTER_REQUEST (GRACE / 4)
 
 static struct {
     /* 0 once reaped. Unless there is an idle init, `init` is `first`. */
@@ -24,6 +28,8 @@ static struct {
     int procfs;
     bool finished; /* the sentry has said so */
     int fatal_signal;
+    uint64_t undelivered;
+    bool drain_cut_short;
 
     struct timer grace;
     bool killed, sentry_killed;
@@ -127,6 +133,7 @@ static void on_message(const struct sentry_message *message)
         break;
     case MESSAGE_FINISHED:
         sandbox.finished = true;
+        sandbox.undelivered = message->id;
         sandbox.fatal_signal =
             message->number > 0 && message->number <= LAST_FAULT_SIGNAL ? message->number : 0;
         break;
@@ -153,18 +160,32 @@ void sandbox_await_loading(void (*loaded)(void))
     loop_arm(&sandbox.loading, clock_now() + SECOND);
 }
 
+static void cut_drain_short(int64_t remaining)
+{
+    sandbox.drain_cut_short = true;
+    if (sandbox.sentry)
+        channel_send(MESSAGE_LIMIT_DRAIN, 0, (uint64_t)remaining);
+}
+
+bool sandbox_signal_asks_to_end(int signal)
+{
+    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
 void sandbox_signal(int signal)
 {
     if (signal == SIGKILL)
         sandbox_kill();
+    else if (!sandbox.first && sandbox_signal_asks_to_end(signal))
+        cut_drain_short(DRAIN_AFTER_REQUEST);
     else if (sandbox.first && !kill(sandbox.first, signal))
         channel_send(MESSAGE_SIGNALLED, 0, 0);
 }
 
 void sandbox_signal_all(int signal)
 {
-    if (signal == SIGKILL)
-        sandbox_kill();
+    if (signal == SIGKILL || !sandbox.first)
+        sandbox_signal(signal);
     else
         channel_send(MESSAGE_SIGNAL_ALL, signal, 0);
 }
@@ -187,6 +208,7 @@ void sandbox_kill(void)
     if (sandbox.killed)
         return;
     sandbox.killed = true;
+    cut_drain_short(DRAIN_AFTER_REQUEST);
     /* The host kills all in a pid namespace when its pid 1 ends, and lets no more be born there. */
     if (sandbox.init)
         kill(sandbox.init, SIGKILL);
@@ -231,6 +253,8 @@ void sandbox_reap(void)
             sandbox.first = 0;
             end_loading(NULL);
             sandbox.first_status = status;
+            if (WIFSIGNALED(status))
+                cut_drain_short(DRAIN_AFTER_SIGNAL);
         } else if (pid == sandbox.sentry) {
             sandbox.sentry = 0;
             sandbox.sentry_status = status;
@@ -251,6 +275,16 @@ bool sandbox_is_running(void)
 bool sandbox_has_ended(void)
 {
     return !sandbox.sentry;
+}
+
+bool sandbox_is_drain_cut_short(void)
+{
+    return sandbox.drain_cut_short;
+}
+
+uint64_t sandbox_undelivered(void)
+{
+    return sandbox.undelivered;
 }
 
 static bool sentry_failed(void)

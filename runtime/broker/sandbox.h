@@ -30,6 +30,8 @@ void sandbox_await_loading(void (*loaded)(void));
 /* To the first process (with `options.init`, the command), or to every guest. SIGKILL is sandbox_kill(). */
 void sandbox_signal(int signal);
 void sandbox_signal_all(int signal);
+/* Once the first process has ended, such a signal ends the wait for peers to take what guests have sent. */
+bool sandbox_signal_asks_to_end(int signal);
 /*
  * Kills every guest without the sentry's help, held or not. The sentry gets a moment to pass on their last
  * output, and is then killed too.
@@ -61,6 +63,10 @@ int sandbox_exit_status(void);
 const char *sandbox_failure(void);
 /* The signal that ended the first process, or 0. */
 int sandbox_exit_signal(void);
+/* Whether the sandbox was killed, or a signal has ended the job or the wait for its peers. */
+bool sandbox_is_drain_cut_short(void);
+/* The bytes that guests had sent and that the sentry dropped at its end, by its own account. */
+uint64_t sandbox_undelivered(void);
 
 /* A further process. The caller sets the callbacks, and keeps it until the last one or forgets it. */
 struct sandbox_exec {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/epoll.h>
 
 #include "base/fd.h"
 
@@ -9,10 +10,30 @@
 
 static int channel = -1;
 static int acting_for;
+static struct loop_job *on_change;
 
 void broker_client_init(int fd)
 {
     channel = fd;
+}
+
+/* No request is under way, so this is a change, a late reply or the broker's end. */
+static void take_unrequested(struct loop_watch *watch, uint32_t events)
+{
+    struct network_reply reply;
+    if (!ppoll(&(struct pollfd){channel, POLLIN, 0}, 1, &(struct timespec){0}, NULL))
+        return;
+    if (!fd_receive(channel, &reply, sizeof(reply), NULL))
+        loop_remove(watch);
+    loop_defer(on_change);
+}
+
+int broker_client_watch_changes(struct loop_job *job)
+{
+    static struct loop_watch watch = {.ready = take_unrequested};
+    on_change = job;
+    watch.fd = channel;
+    return loop_add(&watch, EPOLLIN);
 }
 
 void broker_client_act_for(int pid)
@@ -35,7 +56,9 @@ static int ask(struct network_request *request, int attached, struct network_rep
                int *fd)
 {
     static uint32_t last_sequence;
-    request->sequence = ++last_sequence;
+    if (++last_sequence == NETWORK_CHANGED)
+        last_sequence++;
+    request->sequence = last_sequence;
     request->pid = acting_for;
     if (channel < 0 || fd_send(channel, request, sizeof(*request), attached))
         return -ENETDOWN;
@@ -45,6 +68,8 @@ static int ask(struct network_request *request, int attached, struct network_rep
             return reply->error;
         if (length <= 0 && length != -EMSGSIZE)
             break;
+        if (length >= (ssize_t)sizeof(*reply) && reply->sequence == NETWORK_CHANGED && on_change)
+            loop_defer(on_change);
         fd_close(fd);
     }
     return -ENETDOWN;

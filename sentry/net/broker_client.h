@@ -5,10 +5,13 @@
  */
 #pragma once
 
+#include "base/loop.h"
 #include "sentry/net/broker_protocol.h"
 
 /* Keeps the descriptor. Until this is called, every request fails. */
 void broker_client_init(int channel);
+/* From now on `job` is deferred whenever the broker says that the namespace has changed. */
+int broker_client_watch_changes(struct loop_job *job);
 /* Names the guest that the next requests are made for. */
 void broker_client_act_for(int pid);
 

@@ -1,6 +1,7 @@
 /*
  * What the netstack asks of the broker, over a SOCK_SEQPACKET channel. Each request gets one reply at once,
- * with a descriptor if it asked for one.
+ * with a descriptor if it asked for one. The only other message is a reply with the sequence number
+ * NETWORK_CHANGED, which asks the sentry to fetch the description again.
  *
  * Ordinarily the broker hands an IP socket over and keeps nothing of it. On a guarded link it keeps the
  * socket, and gives a handle and one end of a Unix pair. A connection's pair carries its bytes, after one
@@ -13,16 +14,19 @@
 #include "sentry/net/layout.h"
 
 #define DNS_PORT 53
+#define NETWORK_CHANGED 0
+/* How long the peer of a closed connection may take none of the bytes that are still held for it. */
+#define DRAIN_STALL_TIMEOUT (60 * SECOND)
 
 enum network_request_kind {
     NETWORK_DESCRIBE,     /* the reply is a network_description */
-    NETWORK_TAKE_WIRE,    /* a packet socket on the veth, whose frames the host's stack no longer sees */
+    NETWORK_TAKE_WIRE,    /* a packet socket on the veth */
     NETWORK_BIND,         /* a socket bound to `local` */
     NETWORK_LISTEN,       /* a TCP socket that listens at `local` */
     NETWORK_CONNECT,      /* a socket, bound to what `local` specifies, that is connecting to `remote` */
     NETWORK_CONNECT_UNIX, /* a socket of `type`, connected to the socket file whose handle is attached */
     NETWORK_FIND_SOURCE,  /* the reply's `local` is where a datagram to `remote` would come from */
-    /* From here on they are about `handle`. */
+    /* These are about `handle`. */
     NETWORK_ABORT,      /* releases it with a reset. On an unguarded link the socket is attached instead. */
     NETWORK_RELEASE,    /* what is in the pair still goes out */
     NETWORK_ACCEPT,     /* a connection of a listener's */
@@ -30,6 +34,12 @@ enum network_request_kind {
     NETWORK_SET_OPTION, /* `option` */
     NETWORK_TAKE_ERROR, /* the reply's error is the connection's */
     NETWORK_MEASURE,    /* fills in the network_status */
+    NETWORK_JOIN_GROUP, /* `remote`, on `device`. The socket is attached as for NETWORK_ABORT. */
+    NETWORK_LEAVE_GROUP,
+    /* These keep the host's stack from answering on the veth for the TCP port of `local`. */
+    NETWORK_RESERVE_PORT, /* a socket that occupies the port, and drops all that comes */
+    NETWORK_DIVERT_PORT,  /* leaves the port free for a listener's mirror */
+    NETWORK_RESTORE_PORT, /* undoes that */
     NETWORK_REQUEST_KINDS,
 };
 

@@ -65,18 +65,32 @@ static int set_multicast_interface(struct caller *caller, struct socket *socket,
 }
 
 /* Both versions' requests start with the group. */
+/* `rest` follows the group in an ip_mreq, an ip_mreqn or an ipv6_mreq. Without an index it has an address. */
+static uint32_t take_member_interface(int family, struct reader rest)
+{
+    struct in_addr address = {0};
+    uint32_t index;
+    if (family == AF_INET)
+        reader_copy(&rest, &address, sizeof(address));
+    reader_copy(&rest, &index, sizeof(index));
+    struct ip_address local = ip_address_from_v4(&address);
+    return index ?: interfaces_index_for(&local);
+}
+
 static int change_membership(struct socket *socket, int family, struct reader value, bool join)
 {
-    const void *request =
-        reader_take(&value, family == AF_INET ? sizeof(struct ip_mreq) : sizeof(struct ipv6_mreq));
     if (socket->type != SOCK_DGRAM)
         return -EPROTO;
-    if (!request)
+    if (value.size < (family == AF_INET ? sizeof(struct ip_mreq) : sizeof(struct ipv6_mreq)))
         return -EINVAL;
-    struct ip_address group = ip_address_from(family, request);
+    struct ip_address group = ip_address_from(family, value.data);
+    reader_take(&value, family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr));
     if (!ip_address_is_multicast(&group))
         return -EINVAL;
-    return (join ? udp_socket_join : udp_socket_leave)(udp_from(socket), &group);
+    if (!join)
+        return udp_socket_leave(udp_from(socket), &group);
+    return udp_socket_join(udp_from(socket),
+                           (struct udp_membership){group, take_member_interface(family, value)});
 }
 
 static int join_v4(struct caller *caller, struct socket *socket, struct reader value)

@@ -9,18 +9,9 @@
 #include "sentry/net/unix.h"
 
 #define DESCRIPTION_LIFETIME SECOND
-#define LONGEST_DRAIN (3 * SECOND)
-
-static const struct {
-    const struct transport *transport;
-    int (*expose)(struct inet_socket *inet);
-} links[LINK_KINDS] = {
-    [LINK_PACKET] = {&packet_transport, packet_expose},
-    [LINK_RELAY] = {&relay_transport, mirror_expose},
-    [LINK_OUTWARD] = {&relay_transport, NULL},
-};
 
 static enum link_kind current;
+static uint32_t wire_interface;
 static unsigned first_unprivileged_port = IPPORT_RESERVED;
 static int64_t described_until;
 
@@ -31,35 +22,34 @@ int net_init(int broker_channel, bool host_sockets)
     return 0;
 }
 
-/* It only has to end the loop's wait. */
-static void drain_expired(struct timer *timer)
-{
-}
-
-bool net_is_drained(void)
-{
-    static struct timer patience = {.expire = drain_expired};
-    if (!patience.deadline)
-        loop_arm(&patience, clock_now() + LONGEST_DRAIN);
-    return !patience.armed || (packet_is_drained() && !unix_has_host_connections());
-}
-
-/* A link has appeared under sockets that were bound without one. One that cannot be exposed stays local. */
+/*
+ * The link has changed under sockets that were bound. One that cannot be exposed stays local. A datagram
+ * socket's mirror is made anew, because on the packet link it drops what comes from the veth.
+ */
 static void expose_all(struct loop_job *job)
 {
     list_for_each (socket, &socket_list, struct socket, link) {
-        bool inet = socket->family == AF_INET || socket->family == AF_INET6;
-        if (inet && !inet_from(socket)->mirror && (socket->listening || inet_from(socket)->port_chosen) &&
-            !inet_from(socket)->connected)
-            link_expose(inet_from(socket));
+        if (socket->family != AF_INET && socket->family != AF_INET6)
+            continue;
+        struct inet_socket *inet = inet_from(socket);
+        if (inet->mirror && socket->type == SOCK_DGRAM)
+            mirror_follow_peer(inet);
+        else if (!inet->mirror && (socket->listening || inet->port_chosen) && !inet->connected)
+            link_expose(inet);
     }
+}
+
+static void discover_again(struct loop_job *job)
+{
+    described_until = clock_now();
+    link_discover();
 }
 
 void link_discover(void)
 {
     static struct network_description description;
-    static struct loop_job late_exposure = {.run = expose_all};
-    if (described_until == TIME_NEVER || described_until > clock_now() || packet_counters())
+    static struct loop_job late_exposure = {.run = expose_all}, rediscovery = {.run = discover_again};
+    if (described_until == TIME_NEVER || described_until > clock_now())
         return;
     bool first = !described_until;
     int err = broker_describe(&description);
@@ -68,10 +58,13 @@ void link_discover(void)
         return;
     if (!first && current != description.link)
         loop_defer(&late_exposure);
+    if (current != LINK_PACKET && description.link == LINK_PACKET)
+        broker_client_watch_changes(&rediscovery);
     current = description.link;
+    wire_interface = current == LINK_PACKET ? description.wire : 0;
     first_unprivileged_port = description.first_unprivileged_port;
     interfaces_set(&description.layout);
-    packet_choose_wire(description.wire);
+    packet_choose_wire(wire_interface);
 }
 
 unsigned link_first_unprivileged_port(void)
@@ -80,27 +73,47 @@ unsigned link_first_unprivileged_port(void)
     return first_unprivileged_port;
 }
 
-bool link_is_shared(void)
+bool link_is_packet_to(const struct ip_address *destination)
 {
-    return current == LINK_RELAY || current == LINK_OUTWARD;
+    if (current != LINK_PACKET || interfaces_is_local(destination))
+        return false;
+    const struct net_route *route = interfaces_find_route(destination);
+    return !route || route->interface == wire_interface;
 }
 
 const struct transport *link_route(const struct ip_endpoint *destination, bool answered)
 {
     link_discover();
-    if (!interfaces_is_local(&destination->address))
-        return links[current].transport;
-    bool resolver = current == LINK_PACKET && destination->port == DNS_PORT &&
-                    ip_address_is_loopback(&destination->address);
+    bool local = interfaces_is_local(&destination->address);
+    if (current == LINK_NONE)
+        return local ? &loopback_transport : NULL;
+    if (!local)
+        return link_is_packet_to(&destination->address) ? &packet_transport : &relay_transport;
     /* An outward link's own addresses are made up, and lead nowhere outside. */
-    if (current == LINK_OUTWARD && !ip_address_is_loopback(&destination->address) &&
-        destination->port != DNS_PORT)
-        return &loopback_transport;
-    return !answered && (link_is_shared() || resolver) ? &relay_transport : &loopback_transport;
+    bool made_up = current == LINK_OUTWARD && !ip_address_is_loopback(&destination->address) &&
+                   destination->port != DNS_PORT;
+    return answered || made_up ? &loopback_transport : &relay_transport;
 }
 
 int link_expose(struct inet_socket *inet)
 {
     link_discover();
-    return links[current].expose ? links[current].expose(inet) : 0;
+    if (current == LINK_PACKET)
+        return packet_expose(inet);
+    return current == LINK_RELAY ? mirror_expose(inet) : 0;
+}
+
+void link_withdraw(struct tcp_socket *listener)
+{
+    mirror_close(&listener->inet);
+    packet_withdraw(listener);
+}
+
+/* The relay's mirror can take another port later. The library uses the socket's own, which must be free. */
+int link_autobind(struct inet_socket *inet)
+{
+    if (inet->port)
+        return 0;
+    link_discover();
+    return current == LINK_PACKET ? inet_publish(inet) : inet_ensure_port(inet);
 }

@@ -23,18 +23,18 @@ struct end {
     size_t mark;
 };
 
-static int select_source(const struct ip_address *destination, struct ip_address *out)
+static int loopback_select_source(const struct ip_address *destination, struct ip_address *out)
 {
     bool v4_loopback = ip_address_is_v4(destination) && ip_address_is_loopback(destination);
     *out = v4_loopback ? IP_ADDRESS_V4(127, 0, 0, 1) : *destination;
     return 0;
 }
 
-static int send_datagram(struct udp_socket *udp, const struct tcpip_datagram *datagram)
+static int loopback_send_datagram(struct udp_socket *udp, const struct tcpip_datagram *datagram)
 {
     struct tcpip_datagram sent = *datagram;
     if (ip_address_is_any(&sent.local.address))
-        select_source(&sent.remote.address, &sent.local.address);
+        loopback_select_source(&sent.remote.address, &sent.local.address);
     traffic_count(&loopback_traffic, sent.size);
     udp_socket_loop_back(udp, &sent);
     return 0;
@@ -83,11 +83,11 @@ void loopback_resume(struct tcp_socket *listener)
     }
 }
 
-static int stream_connect(struct tcp_socket *tcp)
+static int loopback_connect(struct tcp_socket *tcp)
 {
     struct inet_socket *inet = &tcp->inet;
     if (ip_address_is_any(&inet->local.address))
-        select_source(&inet->remote.address, &inet->local.address);
+        loopback_select_source(&inet->remote.address, &inet->local.address);
     if (inet_ensure_port(inet) || ports_has_twin(inet))
         return -EADDRNOTAVAIL;
     struct end *end = memory_alloc(sizeof(*end));
@@ -129,7 +129,7 @@ static size_t readable_bytes(const struct end *end)
     return end->marked && end->mark ? end->mark : end->received.ring.size - skipped_bytes(end);
 }
 
-static struct stream_status stream_status(const struct tcp_socket *tcp)
+static struct stream_status loopback_status(const struct tcp_socket *tcp)
 {
     const struct end *end = tcp->connection;
     return (struct stream_status){
@@ -157,7 +157,7 @@ static void mark_last_byte(struct end *end)
     end->mark = end->received.ring.size - 1;
 }
 
-static ssize_t stream_send(struct tcp_socket *tcp, struct io *io, int flags)
+static ssize_t loopback_send(struct tcp_socket *tcp, struct io *io, int flags)
 {
     struct end *end = tcp->connection, *peer = end->peer;
     if (!peer)
@@ -176,13 +176,13 @@ static ssize_t stream_send(struct tcp_socket *tcp, struct io *io, int flags)
     return sent;
 }
 
-static void stream_peek(struct tcp_socket *tcp, size_t size, struct iovec spans[2])
+static void loopback_peek(struct tcp_socket *tcp, size_t size, struct iovec spans[2])
 {
     const struct end *end = tcp->connection;
     ring_spans(&end->received.ring, skipped_bytes(end), MIN(size, readable_bytes(end)), spans);
 }
 
-static void stream_consume(struct tcp_socket *tcp, size_t size)
+static void loopback_consume(struct tcp_socket *tcp, size_t size)
 {
     struct end *end = tcp->connection;
     bool held_up = end->peer && !is_writable(end->peer);
@@ -195,7 +195,7 @@ static void stream_consume(struct tcp_socket *tcp, size_t size)
         tcp_socket_notify(end->peer->tcp, TCPIP_WRITABLE, 0);
 }
 
-static int stream_take_urgent(struct tcp_socket *tcp, bool peek)
+static int loopback_take_urgent(struct tcp_socket *tcp, bool peek)
 {
     struct end *end = tcp->connection;
     uint8_t byte;
@@ -207,7 +207,7 @@ static int stream_take_urgent(struct tcp_socket *tcp, bool peek)
 }
 
 /* A larger buffer at either end may have made room. */
-static void stream_configure(struct tcp_socket *tcp)
+static void loopback_configure(struct tcp_socket *tcp)
 {
     const struct end *end = tcp->connection;
     if (end->peer && end->received.ring.size && is_writable(end->peer))
@@ -216,7 +216,7 @@ static void stream_configure(struct tcp_socket *tcp)
         tcp_socket_notify(tcp, TCPIP_WRITABLE, 0);
 }
 
-static void stream_shutdown(struct tcp_socket *tcp)
+static void loopback_shutdown(struct tcp_socket *tcp)
 {
     struct end *end = tcp->connection, *peer = end->peer;
     end->finished = true;
@@ -232,14 +232,14 @@ static void stream_shutdown(struct tcp_socket *tcp)
         tcp_socket_notify(peer->tcp, TCPIP_PEER_CLOSED, 0);
 }
 
-static bool stream_close(struct tcp_socket *tcp, bool abort)
+static bool loopback_close(struct tcp_socket *tcp, bool abort)
 {
     struct end *end = tcp->connection, *peer = end->peer;
     abort |= readable_bytes(end) > 0;
     if (peer && !end->over && abort)
         reset(peer);
     else if (peer && !end->finished)
-        stream_shutdown(tcp);
+        loopback_shutdown(tcp);
     if (peer)
         peer->peer = NULL;
     if (peer && !peer->over)
@@ -261,7 +261,7 @@ static uint8_t state_of(const struct end *end)
     return end->finished ? TCP_FIN_WAIT2 : end->peer_finished ? TCP_CLOSE_WAIT : TCP_ESTABLISHED;
 }
 
-static size_t stream_describe(const struct tcp_socket *tcp, struct tcp_info *info)
+static size_t loopback_describe(const struct tcp_socket *tcp, struct tcp_info *info)
 {
     const struct end *end = tcp->connection;
     info->tcpi_state = state_of(end);
@@ -276,16 +276,16 @@ static size_t stream_describe(const struct tcp_socket *tcp, struct tcp_info *inf
 }
 
 const struct transport loopback_transport = {
-    .select_source = select_source,
-    .send_datagram = send_datagram,
-    .connect = stream_connect,
-    .status = stream_status,
-    .send = stream_send,
-    .peek = stream_peek,
-    .consume = stream_consume,
-    .shutdown = stream_shutdown,
-    .close = stream_close,
-    .describe = stream_describe,
-    .configure = stream_configure,
-    .take_urgent = stream_take_urgent,
+    .select_source = loopback_select_source,
+    .send_datagram = loopback_send_datagram,
+    .connect = loopback_connect,
+    .status = loopback_status,
+    .send = loopback_send,
+    .peek = loopback_peek,
+    .consume = loopback_consume,
+    .shutdown = loopback_shutdown,
+    .close = loopback_close,
+    .describe = loopback_describe,
+    .configure = loopback_configure,
+    .take_urgent = loopback_take_urgent,
 };

@@ -1,6 +1,5 @@
 /* The host sockets that stand for bound or listening ones. */
 #include "base/memory.h"
-#include "sentry/net/link.h"
 #include "sentry/net/relay.h"
 
 #define RETRY_DELAY (100 * MILLISECOND)
@@ -118,7 +117,7 @@ void mirror_follow_peer(struct inet_socket *inet)
     /* A socket that the broker keeps is never connected, and has its peers to remember. */
     if (inet->mirror && inet->mirror->host.handle)
         return;
-    bool exposed = inet->mirror && link_is_shared();
+    bool exposed = inet->mirror;
     mirror_close(inet);
     /* If the port has been taken meanwhile, the next datagram that is sent gets another. */
     if (exposed)

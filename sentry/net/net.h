@@ -8,12 +8,6 @@
 /* Call once, after loop_init(). Keeps the channel to runtime/broker/network.h. Returns 0 or -errno. */
 int net_init(int broker_channel, bool host_sockets);
 
-/*
- * For a sentry whose guests are gone. False while closed connections have data that would be lost if it ended
- * now, but for no more than a few seconds from the first call.
- */
-bool net_is_drained(void);
-
 struct net_proc_file {
     const char *name;
     void (*show)(struct buffer *out); /* NULL for a list of the sockets of one kind */

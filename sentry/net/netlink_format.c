@@ -36,6 +36,20 @@ void netlink_put_text(struct buffer *out, uint16_t type, const char *text)
     netlink_put(out, type, text, strlen(text) + 1);
 }
 
+size_t netlink_begin_nested(struct buffer *out, uint16_t type)
+{
+    size_t start = out->size;
+    buffer_append(out, &(struct nlattr){.nla_type = type | NLA_F_NESTED}, sizeof(struct nlattr));
+    return start;
+}
+
+void netlink_end_nested(struct buffer *out, size_t start)
+{
+    uint16_t length = (uint16_t)(out->size - start);
+    if (!out->failed)
+        memcpy(out->data + start, &length, sizeof(length));
+}
+
 /* Takes the rest of an item that has `length` bytes with its header, and the padding after it. */
 static bool take_rest(struct reader *items, size_t header_size, size_t length, struct reader *out)
 {
@@ -52,13 +66,20 @@ bool netlink_next(struct reader *messages, struct nlmsghdr *header, struct reade
            take_rest(messages, sizeof(*header), header->nlmsg_len, body);
 }
 
-struct reader netlink_find(struct reader attributes, uint16_t type)
+bool netlink_next_attribute(struct reader *attributes, uint16_t *type, struct reader *value)
 {
     struct nlattr header;
+    if (!reader_copy(attributes, &header, sizeof(header)))
+        return false;
+    *type = header.nla_type & NLA_TYPE_MASK;
+    return take_rest(attributes, sizeof(header), header.nla_len, value);
+}
+
+struct reader netlink_find(struct reader attributes, uint16_t type)
+{
     struct reader value;
-    while (reader_copy(&attributes, &header, sizeof(header)) &&
-           take_rest(&attributes, sizeof(header), header.nla_len, &value))
-        if ((header.nla_type & NLA_TYPE_MASK) == type)
+    for (uint16_t found; netlink_next_attribute(&attributes, &found, &value);)
+        if (found == type)
             return value;
     return (struct reader){.failed = true};
 }

@@ -7,8 +7,10 @@
 #include "base/loop.h"
 #include "base/map.h"
 #include "sentry/net/broker_client.h"
+#include "sentry/net/drain.h"
 #include "sentry/net/interfaces.h"
-
+#include "sentry/net/link.h"
+#include "sentry/net/relay.h"
 #include "sentry/net/udp_socket.h"
 
 #define FRAMES_PER_FLUSH 16
@@ -17,6 +19,7 @@
 #define FRAMES_BEFORE_TIMERS 4096
 
 static uint32_t wire_interface;
+static bool layout_is_newer; /* than the stack's addresses and routes */
 static struct tcpip *stack;
 static struct timer_queue timers;
 static struct loop_watch wire = {.fd = -1};
@@ -41,6 +44,7 @@ static void read_frames(size_t most)
 
 static void wire_ready(struct loop_watch *watch, uint32_t events)
 {
+    link_discover();
     read_frames(FRAMES_PER_TURN);
     packet_settle();
 }
@@ -49,6 +53,7 @@ static void run_timers(struct timer *timer)
 {
     read_frames(FRAMES_BEFORE_TIMERS);
     timer_queue_run(&timers, clock_now());
+    drain_note_abandoned(tcpip_counters(stack)->bytes_abandoned);
     packet_settle();
 }
 
@@ -93,6 +98,22 @@ static void receive_error(void *context, const struct tcpip_error *error)
         udp_socket_report(udp_from(&sender->socket), error, READER_INIT(error->quote, error->quote_size));
 }
 
+/* The host answers pings, and refuses datagrams for which there is no mirror. */
+static bool owns_port(void *context, uint8_t protocol, uint16_t port)
+{
+    return protocol == IPPROTO_TCP && packet_port_is_claimed(port);
+}
+
+static void hold_port(void *context, uint16_t port)
+{
+    packet_port_hold(port);
+}
+
+static void release_port(void *context, uint16_t port)
+{
+    packet_port_release(port);
+}
+
 static const struct tcpip_operations operations = {
     .now = now,
     .transmit = transmit,
@@ -100,9 +121,13 @@ static const struct tcpip_operations operations = {
     .receive_udp = receive_udp,
     .receive_echo_reply = receive_echo_reply,
     .receive_error = receive_error,
+    .owns_port = owns_port,
+    .hold_port = hold_port,
+    .release_port = release_port,
 };
 
-static int create_stack(struct tcpip **out)
+/* Gives the stack the veth's present settings, and creates it if `*target` is NULL. */
+static int configure_stack(struct tcpip **target)
 {
     const struct net_layout *layout = interfaces_layout();
     const struct net_interface *interface = interface_by_index(wire_interface);
@@ -127,7 +152,9 @@ static int create_stack(struct tcpip **out)
     for (size_t i = 0; i < layout->route_count; i++)
         if (layout->routes[i].interface == wire_interface)
             routes[config.route_count++] = layout->routes[i].route;
-    return tcpip_create(&config, out);
+    int err = *target ? tcpip_reconfigure(*target, &config) : tcpip_create(&config, target);
+    layout_is_newer = err;
+    return err;
 }
 
 static int open_wire(void)
@@ -145,8 +172,8 @@ static int open_wire(void)
 /* The wire comes last, because it can be had only once. */
 static int take_wire(void)
 {
-    struct tcpip *created;
-    int err = create_stack(&created);
+    struct tcpip *created = NULL;
+    int err = configure_stack(&created);
     if (err)
         return err;
     err = open_wire();
@@ -159,20 +186,70 @@ static int take_wire(void)
 
 int packet_start(struct tcpip **out)
 {
-    int err = stack ? 0 : take_wire();
+    int err = !stack ? take_wire() : layout_is_newer ? configure_stack(&stack) : 0;
     *out = stack;
     return err;
 }
 
+void packet_reset_all(void)
+{
+    if (!stack)
+        return;
+    tcpip_reset_all(stack, ECONNRESET);
+    tcpip_flush(stack);
+    drain_note_abandoned(tcpip_counters(stack)->bytes_abandoned);
+}
+
+static void follow_layout(struct loop_job *job)
+{
+    if (wire_interface) {
+        configure_stack(&stack);
+    } else if (wire.fd >= 0) {
+        packet_reset_all();
+        loop_remove(&wire);
+        fd_close(&wire.fd);
+        packet_settle();
+    }
+}
+
+/* This may be called from one of the library's callbacks, so the work is deferred. */
 void packet_choose_wire(uint32_t interface)
 {
+    static struct loop_job job = {.run = follow_layout};
     wire_interface = interface;
+    layout_is_newer = true;
+    if (stack)
+        loop_defer(&job);
+}
+
+/* The port comes before the mirror, which must never get a connection from the veth. */
+static int expose_listener(struct tcp_socket *listener)
+{
+    int err = listener->has_wire_port ? 0 : packet_port_claim(listener->inet.local.port, true);
+    listener->has_wire_port = !err;
+    if (!err)
+        err = mirror_expose(&listener->inet);
+    if (err)
+        packet_withdraw(listener);
+    return err;
 }
 
 int packet_expose(struct inet_socket *inet)
 {
     bool receives = inet->socket.listening || inet->socket.type == SOCK_DGRAM;
-    return !stack && receives && !ip_address_is_loopback(&inet->local.address) ? take_wire() : 0;
+    if (!receives || ip_address_is_loopback(&inet->local.address))
+        return mirror_expose(inet);
+    int err = stack ? 0 : take_wire();
+    if (err)
+        return err;
+    return inet->socket.listening ? expose_listener(tcp_from(&inet->socket)) : mirror_expose(inet);
+}
+
+void packet_withdraw(struct tcp_socket *listener)
+{
+    if (listener->has_wire_port)
+        packet_port_release(listener->inet.local.port);
+    listener->has_wire_port = false;
 }
 
 const struct tcpip_counters *packet_counters(void)
@@ -183,4 +260,9 @@ const struct tcpip_counters *packet_counters(void)
 bool packet_is_drained(void)
 {
     return !stack || tcpip_is_drained(stack);
+}
+
+size_t packet_undelivered(void)
+{
+    return stack ? tcpip_undelivered(stack) : 0;
 }

@@ -1,6 +1,7 @@
 /*
- * The packet link: the library in tcpip/ on the namespace's veth. The veth is taken from the host's stack
- * when a socket first needs it, and its addresses and routes are fixed from then on.
+ * The packet link: the library in tcpip/ on the namespace's veth, which it starts to use when a socket first
+ * needs it. The library carries only the guest's flows over that veth. The host's stack goes on serving the
+ * namespace's other users, and the guest reaches those, and any other interface, through the relay.
  */
 #pragma once
 
@@ -8,13 +9,18 @@
 
 extern const struct transport packet_transport;
 
+/* Call whenever the broker has described the namespace. With 0 the link ends: its connections are reset. */
 void packet_choose_wire(uint32_t interface);
-/* Takes the veth if the socket could be reached over it. Returns 0 or -errno. */
+/* As link_expose() and link_withdraw(). */
 int packet_expose(struct inet_socket *inet);
+void packet_withdraw(struct tcp_socket *listener);
 /* NULL until the veth is taken. */
 const struct tcpip_counters *packet_counters(void);
 
+/* As their namesakes in tcpip.h. */
 bool packet_is_drained(void);
+size_t packet_undelivered(void);
+void packet_reset_all(void);
 
 /* For the transport. */
 
@@ -25,3 +31,15 @@ void packet_settle(void);
 /* The library's `find_listener`. */
 struct tcpip_listener *packet_find_listener(void *context, const struct ip_endpoint *local,
                                             const struct ip_endpoint *remote);
+
+/* packet_ports.c */
+
+/*
+ * Takes a TCP port on the veth, and holds it. `chosen` means that the guest has named it or listens on it.
+ * Returns 0 or -errno, which is -EADDRINUSE if the namespace has it in use.
+ */
+int packet_port_claim(uint16_t number, bool chosen);
+bool packet_port_is_claimed(uint16_t number);
+/* Both need a claimed port. After its last release it is the host's again. */
+void packet_port_hold(uint16_t number);
+void packet_port_release(uint16_t number);

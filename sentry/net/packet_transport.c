@@ -1,25 +1,28 @@
 /* TCP and UDP sockets on the library. */
 #include "sentry/net/interfaces.h"
 #include "sentry/net/packet.h"
+#include "sentry/net/relay.h"
 #include "sentry/net/udp_socket.h"
 
-/* The library may still have a closed connection on a port that is free here. */
+/* A port that is free here may be in use in the namespace, or have a closed connection in the library. */
 #define CONNECT_TRIES 64
 
-static int select_source(const struct ip_address *destination, struct ip_address *out)
+static int packet_select_source(const struct ip_address *destination, struct ip_address *out)
 {
     struct tcpip *stack;
     int err = packet_start(&stack);
     return err ? err : tcpip_select_source(stack, destination, out);
 }
 
-static int send_datagram(struct udp_socket *udp, const struct tcpip_datagram *datagram)
+static int packet_send_datagram(struct udp_socket *udp, const struct tcpip_datagram *datagram)
 {
     struct tcpip *stack;
     struct tcpip_datagram sent = *datagram;
     int err = packet_start(&stack);
     if (!err && ip_address_is_any(&sent.local.address))
         err = tcpip_select_source(stack, &sent.remote.address, &sent.local.address);
+    if (!err && !udp->inet.mirror)
+        err = mirror_expose(&udp->inet);
     if (err)
         return err;
     err = (udp->inet.socket.protocol == IPPROTO_UDP ? tcpip_send_udp : tcpip_send_echo)(stack, &sent);
@@ -83,7 +86,11 @@ static int try_to_connect(struct tcpip *stack, struct tcp_socket *tcp)
     struct tcpip_connection *connection;
     if (inet_ensure_port(inet))
         return -EADDRNOTAVAIL;
-    int err = tcpip_connect(stack, &inet->local, &inet->remote, &options, &connection);
+    int err = packet_port_claim(inet->local.port, inet->port_chosen);
+    if (err)
+        return err == -EADDRINUSE ? -EADDRNOTAVAIL : err;
+    err = tcpip_connect(stack, &inet->local, &inet->remote, &options, &connection);
+    packet_port_release(inet->local.port);
     if (err)
         return err;
     tcp->connection = connection;
@@ -92,7 +99,7 @@ static int try_to_connect(struct tcpip *stack, struct tcp_socket *tcp)
     return 0;
 }
 
-static int stream_connect(struct tcp_socket *tcp)
+static int packet_connect(struct tcp_socket *tcp)
 {
     struct inet_socket *inet = &tcp->inet;
     struct tcpip *stack;
@@ -107,7 +114,7 @@ static int stream_connect(struct tcp_socket *tcp)
     return err;
 }
 
-static struct stream_status stream_status(const struct tcp_socket *tcp)
+static struct stream_status packet_status(const struct tcp_socket *tcp)
 {
     struct tcpip_status status = tcpip_status(tcp->connection);
     /* A failure is not the socket's to see before the event that brings its errno. */
@@ -116,7 +123,7 @@ static struct stream_status stream_status(const struct tcp_socket *tcp)
     return (struct stream_status){.conditions = status.conditions, .unread = status.unread};
 }
 
-static ssize_t stream_send(struct tcp_socket *tcp, struct io *io, int flags)
+static ssize_t packet_send(struct tcp_socket *tcp, struct io *io, int flags)
 {
     struct iovec spans[2];
     ssize_t sent = tcpip_send_reserve(tcp->connection, io->left, spans);
@@ -128,37 +135,37 @@ static ssize_t stream_send(struct tcp_socket *tcp, struct io *io, int flags)
     return sent;
 }
 
-static void stream_peek(struct tcp_socket *tcp, size_t size, struct iovec spans[2])
+static void packet_peek(struct tcp_socket *tcp, size_t size, struct iovec spans[2])
 {
     tcpip_receive_peek(tcp->connection, 0, size, spans);
 }
 
-static void stream_consume(struct tcp_socket *tcp, size_t size)
+static void packet_consume(struct tcp_socket *tcp, size_t size)
 {
     tcpip_receive_consume(tcp->connection, size);
     packet_settle();
 }
 
-static void stream_shutdown(struct tcp_socket *tcp)
+static void packet_shutdown(struct tcp_socket *tcp)
 {
     tcpip_shutdown(tcp->connection);
     packet_settle();
 }
 
-static bool stream_close(struct tcp_socket *tcp, bool abort)
+static bool packet_close(struct tcp_socket *tcp, bool abort)
 {
     (abort ? tcpip_abort : tcpip_close)(tcp->connection);
     packet_settle();
     return false;
 }
 
-static size_t stream_describe(const struct tcp_socket *tcp, struct tcp_info *info)
+static size_t packet_describe(const struct tcp_socket *tcp, struct tcp_info *info)
 {
     tcpip_get_info(tcp->connection, info);
     return tcpip_status(tcp->connection).unacknowledged;
 }
 
-static void stream_configure(struct tcp_socket *tcp)
+static void packet_configure(struct tcp_socket *tcp)
 {
     struct tcpip_options options = options_of(tcp, &tcp->inet.remote.address);
     tcpip_set_options(tcp->connection, &options);
@@ -166,15 +173,15 @@ static void stream_configure(struct tcp_socket *tcp)
 }
 
 const struct transport packet_transport = {
-    .select_source = select_source,
-    .send_datagram = send_datagram,
-    .connect = stream_connect,
-    .status = stream_status,
-    .send = stream_send,
-    .peek = stream_peek,
-    .consume = stream_consume,
-    .shutdown = stream_shutdown,
-    .close = stream_close,
-    .describe = stream_describe,
-    .configure = stream_configure,
+    .select_source = packet_select_source,
+    .send_datagram = packet_send_datagram,
+    .connect = packet_connect,
+    .status = packet_status,
+    .send = packet_send,
+    .peek = packet_peek,
+    .consume = packet_consume,
+    .shutdown = packet_shutdown,
+    .close = packet_close,
+    .describe = packet_describe,
+    .configure = packet_configure,
 };

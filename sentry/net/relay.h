@@ -9,12 +9,13 @@
 #include "sentry/net/relay_socket.h"
 #include "sentry/net/tcp_socket.h"
 
+struct udp_membership;
+
 struct mirror {
     struct relay_socket host;
     struct inet_socket *inet;
-    bool callers_wait;           /* a listener's host socket may have connections to accept */
-    struct timer retry;          /* of accepting them, after a lack of memory or descriptors */
-    struct ip_endpoint resolver; /* what it is connected to, if the namespace is not shared */
+    bool callers_wait;  /* a listener's host socket may have connections to accept */
+    struct timer retry; /* of accepting them, after a lack of memory or descriptors */
     struct host_datagram_socket datagrams;
 };
 
@@ -46,5 +47,9 @@ void relay_stream_accept(struct tcp_socket *listener, struct relay_socket *host,
 
 /* Has the mirror of a datagram socket start receiving. Returns 0 or -errno. */
 int relay_datagram_watch(struct mirror *mirror);
+/* Has the host join or leave a multicast group. `mirror` may be NULL, and joins the socket's when it opens.
+ */
+void relay_datagram_set_membership(const struct mirror *mirror, const struct udp_membership *membership,
+                                   bool joined);
 int relay_datagram_send(struct udp_socket *udp, const struct tcpip_datagram *datagram);
 int relay_select_source(const struct ip_address *destination, struct ip_address *out);

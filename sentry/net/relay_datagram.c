@@ -16,6 +16,9 @@ static void arrive(struct host_datagram_socket *socket, const struct host_datagr
     struct udp_socket *udp = udp_from(&inet->socket);
     if (!inet_takes_from(inet, &header->remote))
         return;
+    /* The library has seen the same error. */
+    if (header->error && link_is_packet_to(&header->remote.address))
+        return;
     if (header->error) {
         struct tcpip_error error = {
             .remote = header->remote,
@@ -54,12 +57,30 @@ static void host_ready(struct loop_watch *watch, uint32_t events)
         arrive(&mirror->datagrams, &header, payload);
 }
 
+/* The guest's own socket has the membership either way, so a broker that refuses it is not reported. */
+void relay_datagram_set_membership(const struct mirror *mirror, const struct udp_membership *membership,
+                                   bool joined)
+{
+    if (!mirror)
+        return;
+    struct network_request request = {
+        .kind = joined ? NETWORK_JOIN_GROUP : NETWORK_LEAVE_GROUP,
+        .device = membership->interface,
+        .remote.address = membership->group,
+        .handle = mirror->host.handle,
+    };
+    broker_tell(request, request.handle ? -1 : mirror->host.watch.fd);
+}
+
 int relay_datagram_watch(struct mirror *mirror)
 {
     mirror->datagrams =
         (struct host_datagram_socket){.family = mirror->inet->socket.family, .arrive = arrive};
     if (!mirror->host.handle)
         host_datagram_prepare(&mirror->datagrams, mirror->host.watch.fd);
+    const struct udp_socket *udp = udp_from(&mirror->inet->socket);
+    for (size_t i = 0; i < udp->group_count; i++)
+        relay_datagram_set_membership(mirror, &udp->groups[i], true);
     mirror->host.watch.ready = host_ready;
     return loop_add(&mirror->host.watch, EPOLLIN);
 }
@@ -73,20 +94,6 @@ static int ensure_mirror(struct inet_socket *inet)
     int err = mirror_open(inet, request);
     request.local.port = 0;
     return err == -EADDRINUSE ? mirror_open(inet, request) : err;
-}
-
-static int ensure_resolver(struct inet_socket *inet, const struct ip_endpoint *resolver)
-{
-    if (inet->mirror && ip_endpoint_equal(&inet->mirror->resolver, resolver))
-        return 0;
-    struct network_request request = relay_request(inet);
-    request.kind = NETWORK_CONNECT;
-    request.local = (struct ip_endpoint){ip_address_any(request.family), 0};
-    request.remote = *resolver;
-    int err = mirror_open(inet, request);
-    if (!err)
-        inet->mirror->resolver = *resolver;
-    return err;
 }
 
 static int send_through(struct mirror *mirror, const struct tcpip_datagram *datagram)
@@ -111,7 +118,7 @@ static int send_through(struct mirror *mirror, const struct tcpip_datagram *data
 int relay_datagram_send(struct udp_socket *udp, const struct tcpip_datagram *datagram)
 {
     struct inet_socket *inet = &udp->inet;
-    int err = link_is_shared() ? ensure_mirror(inet) : ensure_resolver(inet, &datagram->remote);
+    int err = ensure_mirror(inet);
     if (!err)
         err = send_through(inet->mirror, datagram);
     if (!err)

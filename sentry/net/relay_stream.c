@@ -50,7 +50,7 @@ static struct host_options options_of(const struct tcp_socket *tcp)
     }};
 }
 
-static void stream_configure(struct tcp_socket *tcp)
+static void relay_configure(struct tcp_socket *tcp)
 {
     struct connection *connection = tcp->connection;
     struct host_options wanted = options_of(tcp);
@@ -177,12 +177,12 @@ void relay_stream_accept(struct tcp_socket *listener, struct relay_socket *host,
     connection->connected = connection->writable = true;
     connection->tcp = tcp_socket_spawn(listener, &relay_transport, connection, &host->local, remote);
     if (connection->tcp)
-        stream_configure(connection->tcp);
+        relay_configure(connection->tcp);
     else
         destroy(connection, false);
 }
 
-static int stream_connect(struct tcp_socket *tcp)
+static int relay_connect(struct tcp_socket *tcp)
 {
     struct inet_socket *inet = &tcp->inet;
     struct relay_socket host;
@@ -209,11 +209,11 @@ static int stream_connect(struct tcp_socket *tcp)
     }
     connection->tcp = tcp;
     tcp->connection = connection;
-    stream_configure(tcp);
+    relay_configure(tcp);
     return 0;
 }
 
-static struct stream_status stream_status(const struct tcp_socket *tcp)
+static struct stream_status relay_status(const struct tcp_socket *tcp)
 {
     const struct connection *connection = tcp->connection;
     return (struct stream_status){
@@ -223,7 +223,7 @@ static struct stream_status stream_status(const struct tcp_socket *tcp)
     };
 }
 
-static ssize_t stream_send(struct tcp_socket *tcp, struct io *io, int flags)
+static ssize_t relay_send(struct tcp_socket *tcp, struct io *io, int flags)
 {
     static char bytes[LARGEST_WRITE];
     struct connection *connection = tcp->connection;
@@ -243,13 +243,13 @@ static ssize_t stream_send(struct tcp_socket *tcp, struct io *io, int flags)
     return error ? -error : sent;
 }
 
-static void stream_peek(struct tcp_socket *tcp, size_t size, struct iovec spans[2])
+static void relay_peek(struct tcp_socket *tcp, size_t size, struct iovec spans[2])
 {
     const struct ring *ring = &((struct connection *)tcp->connection)->received.ring;
     ring_spans(ring, 0, MIN(size, ring->size), spans);
 }
 
-static void stream_consume(struct tcp_socket *tcp, size_t size)
+static void relay_consume(struct tcp_socket *tcp, size_t size)
 {
     struct connection *connection = tcp->connection;
     stream_buffer_drop(&connection->received, size);
@@ -258,19 +258,19 @@ static void stream_consume(struct tcp_socket *tcp, size_t size)
         read_ahead(connection);
 }
 
-static void stream_shutdown(struct tcp_socket *tcp)
+static void relay_shutdown(struct tcp_socket *tcp)
 {
     shutdown(((struct connection *)tcp->connection)->host.watch.fd, SHUT_WR);
 }
 
-static bool stream_close(struct tcp_socket *tcp, bool abort)
+static bool relay_close(struct tcp_socket *tcp, bool abort)
 {
     struct connection *connection = tcp->connection;
     destroy(connection, abort || connection->received.ring.size);
     return false;
 }
 
-static size_t stream_describe(const struct tcp_socket *tcp, struct tcp_info *info)
+static size_t relay_describe(const struct tcp_socket *tcp, struct tcp_info *info)
 {
     return relay_socket_measure(&((const struct connection *)tcp->connection)->host, info);
 }
@@ -278,13 +278,13 @@ static size_t stream_describe(const struct tcp_socket *tcp, struct tcp_info *inf
 const struct transport relay_transport = {
     .select_source = relay_select_source,
     .send_datagram = relay_datagram_send,
-    .connect = stream_connect,
-    .status = stream_status,
-    .send = stream_send,
-    .peek = stream_peek,
-    .consume = stream_consume,
-    .shutdown = stream_shutdown,
-    .close = stream_close,
-    .describe = stream_describe,
-    .configure = stream_configure,
+    .connect = relay_connect,
+    .status = relay_status,
+    .send = relay_send,
+    .peek = relay_peek,
+    .consume = relay_consume,
+    .shutdown = relay_shutdown,
+    .close = relay_close,
+    .describe = relay_describe,
+    .configure = relay_configure,
 };

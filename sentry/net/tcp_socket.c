@@ -121,7 +121,7 @@ static void stop_listening(struct tcp_socket *listener)
 {
     listener->inet.socket.listening = false;
     ports_reorder(&listener->inet);
-    mirror_close(&listener->inet);
+    link_withdraw(listener);
     loopback_resume(listener);
     for (struct tcp_socket *pending; (pending = take_pending(listener));) {
         drop_connection(pending, true);

@@ -26,6 +26,7 @@ struct tcp_socket {
     bool connecting;                   /* connect() has not reported the outcome yet */
 
     size_t backlog, accept_count;
+    bool has_wire_port; /* it listens, and holds its port on the packet link */
     struct list accept_queue;
     struct list callers; /* loopback connections for which the queue has no room */
 

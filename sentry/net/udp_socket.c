@@ -18,7 +18,7 @@ struct udp_counters udp_counters;
 static size_t find_group(const struct udp_socket *udp, const struct ip_address *group)
 {
     size_t i = 0;
-    while (i < udp->group_count && !ip_address_equal(&udp->groups[i], group))
+    while (i < udp->group_count && !ip_address_equal(&udp->groups[i].group, group))
         i++;
     return i;
 }
@@ -28,13 +28,14 @@ bool udp_socket_is_member(const struct udp_socket *udp, const struct ip_address 
     return find_group(udp, group) < udp->group_count;
 }
 
-int udp_socket_join(struct udp_socket *udp, const struct ip_address *group)
+int udp_socket_join(struct udp_socket *udp, struct udp_membership membership)
 {
-    if (udp_socket_is_member(udp, group))
+    if (udp_socket_is_member(udp, &membership.group))
         return -EADDRINUSE;
     if (udp->group_count == UDP_MOST_GROUPS)
         return -ENOBUFS;
-    udp->groups[udp->group_count++] = *group;
+    udp->groups[udp->group_count++] = membership;
+    relay_datagram_set_membership(udp->inet.mirror, &membership, true);
     return 0;
 }
 
@@ -43,6 +44,7 @@ int udp_socket_leave(struct udp_socket *udp, const struct ip_address *group)
     size_t position = find_group(udp, group);
     if (position == udp->group_count)
         return -EADDRNOTAVAIL;
+    relay_datagram_set_membership(udp->inet.mirror, &udp->groups[position], false);
     udp->groups[position] = udp->groups[--udp->group_count];
     return 0;
 }
@@ -75,7 +77,7 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
         mirror_follow_peer(inet);
         return 0;
     }
-    if (inet_ensure_port(inet))
+    if (link_autobind(inet))
         return -EADDRNOTAVAIL;
     broker_client_act_for(caller->pid);
     const struct transport *transport;
@@ -222,7 +224,7 @@ static ssize_t udp_send(struct caller *caller, struct socket *socket, struct soc
     if (message->flags & MSG_OOB)
         return -EOPNOTSUPP;
     broker_client_act_for(caller->pid);
-    int err = inet_ensure_port(&udp->inet) ? -ENOBUFS : 0;
+    int err = link_autobind(&udp->inet) ? -ENOBUFS : 0;
     if (!err && !udp->holding)
         err = address_datagram(&udp->inet, message, &udp->held);
     if (!err)

@@ -8,6 +8,11 @@
 #define UDP_LARGEST_V4 65507
 #define UDP_LARGEST_V6 65527
 
+struct udp_membership {
+    struct ip_address group;
+    uint32_t interface;
+};
+
 struct udp_socket {
     struct inet_socket inet;
     struct datagram_queue received, errors;
@@ -19,7 +24,7 @@ struct udp_socket {
     struct tcpip_datagram held;
     struct ring held_payload;
 
-    struct ip_address groups[UDP_MOST_GROUPS];
+    struct udp_membership groups[UDP_MOST_GROUPS];
     size_t group_count;
 };
 
@@ -36,7 +41,7 @@ static inline struct udp_socket *udp_from(struct socket *socket)
 /* udp_socket.c */
 
 int udp_socket_create(int family, int protocol, struct socket **out);
-int udp_socket_join(struct udp_socket *udp, const struct ip_address *group);
+int udp_socket_join(struct udp_socket *udp, struct udp_membership membership);
 int udp_socket_leave(struct udp_socket *udp, const struct ip_address *group);
 bool udp_socket_is_member(const struct udp_socket *udp, const struct ip_address *group);
 

@@ -70,6 +70,8 @@ int unix_find(struct caller *caller, const struct socket_address *address, int t
 
 void unix_allow_host_sockets(bool allow);
 bool unix_has_host_connections(void);
+/* The bytes that guests have sent on those, and that the host has not taken yet. */
+size_t unix_host_undelivered(void);
 /* `path` is the `foreign` file that unix_find() gave for `address`. */
 int unix_connect_to_host(struct unix_socket *own, const struct path *path,
                          const struct socket_address *address);

@@ -16,13 +16,14 @@ struct bridge {
     struct socket *inner;
     struct waiter waiter;
     struct loop_job job;
+    struct list link;
     bool host_ended;  /* it has said that it sends no more */
     bool host_closed; /* or receives no more either */
     bool sent_all, received_all;
 };
 
 static bool allowed;
-static size_t bridge_count;
+static struct list bridges = LIST_INIT(bridges);
 /* A record that fills it is too long for the inner socket, and ends the connection. */
 static char bytes[SOCKET_DEFAULT_BUFFER];
 
@@ -33,7 +34,15 @@ void unix_allow_host_sockets(bool allow)
 
 bool unix_has_host_connections(void)
 {
-    return bridge_count;
+    return !list_empty(&bridges);
+}
+
+size_t unix_host_undelivered(void)
+{
+    size_t size = 0;
+    list_for_each (bridge, &bridges, struct bridge, link)
+        size += bridge->sent_all ? 0 : unix_from(bridge->inner)->received.unread;
+    return size;
 }
 
 /* Takes `size` bytes of a stream, or one record, off the queue. */
@@ -87,7 +96,7 @@ static void copy_inward(struct bridge *bridge)
 
 static void destroy(struct bridge *bridge)
 {
-    bridge_count--;
+    list_remove(&bridge->link);
     waiter_remove(&bridge->waiter);
     loop_cancel(&bridge->job);
     relay_socket_close(&bridge->host, false);
@@ -130,7 +139,7 @@ static int build_bridge(struct unix_socket *own, struct relay_socket *host,
     }
     bridge->host = *host;
     bridge->host.watch.ready = host_ready;
-    bridge_count++;
+    list_append(&bridges, &bridge->link);
     bridge->job.run = pump;
     bridge->waiter = (struct waiter){.events = EVENTS_ALL, .wake = inner_ready};
     wait_queue_add(&bridge->inner->queue, &bridge->waiter);

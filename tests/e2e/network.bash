@@ -33,11 +33,12 @@ setup() {
     # csbx starts in an empty namespace, so that no fault of its own can reach the machine's interfaces.
     printf '#!/bin/bash\nexec unshare --net %q "$@"\n' "$CSBX" >"$BUNDLE/csbx"
     chmod +x "$BUNDLE/csbx"
-    CSBX=$BUNDLE/csbx
+    UNWRAPPED_CSBX=$CSBX CSBX=$BUNDLE/csbx
 }
 
 teardown() {
     stop_bundle
+    delete_containers
     local holder=${TESTBED_PID:-}
     [[ -n $holder ]] || return 0
     echo >&"${TESTBED[1]}"

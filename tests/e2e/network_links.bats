@@ -10,13 +10,12 @@ host_sockets() {
     in_container_namespace ss -Htan | awk '{ print $1, $4, $5 }'
 }
 
-# assert_link LINK [GLOBAL-FLAG...]: both links serve the peer, and only relay's listener is the host's.
+# assert_link LINK [GLOBAL-FLAG...]: both links serve the peer, and only relay's connections are the host's.
 assert_link() {
     start_guest_server 'python3 /mnt/echo.py serve' "${@:2}"
-    run_peer timeout 20 python3 /mnt/echo.py count "${GUEST_ADDRESS[4]}" 1
-    assert_output 1
+    peer timeout 20 python3 /mnt/echo.py hold "${GUEST_ADDRESS[4]}" 3>&-
     local found=packet
-    if has_listener in_container_namespace 7000; then found=relay; fi
+    [[ $(host_sockets) != *ESTAB* ]] || found=relay
     [[ $found == "$1" ]] || fail "expected the link $1, got $found"
     stop_guest_server
 }
@@ -54,7 +53,8 @@ assert_loopback_alone() {
     peer nsenter --net=/dev/fd/9 setsid --fork redis-server --protected-mode no 9<"/proc/$CONTAINER_PID/ns/net" 3>&-
     eventually has_listener in_container_namespace 6379
     start_guest_server 'python3 /mnt/echo.py serve'
-    has_listener in_container_namespace 7000
+    peer timeout 20 python3 /mnt/echo.py hold "${GUEST_ADDRESS[4]}" 3>&-
+    assert_contains "$(host_sockets)" ESTAB
     run_peer timeout 20 redis-cli -h "${GUEST_ADDRESS[4]}" ping
     assert_output PONG
 }
@@ -92,11 +92,12 @@ check_ping() {
 }
 
 check_pinged() {
-    peer ping -q -c 2 -i 0.01 -w 10 "${GUEST_ADDRESS[version]}"
+    run_peer ping -c 3 -i 0.05 -w 10 "${GUEST_ADDRESS[version]}"
+    assert_status 0
+    [[ $output != *DUP* ]] || fail "$output"
 }
 
-@test "the guest answers ping on packet, in the host's place" {
-    in_container_namespace sysctl -q net.ipv4.icmp_echo_ignore_all=1 net.ipv6.icmp.echo_ignore_all=1
+@test "a ping to a guest on packet is answered once" {
     start_guest_server 'python3 /mnt/echo.py serve' --network=packet
     for_each_version check_pinged
 }
@@ -113,8 +114,7 @@ start_connected_guest() {
     peer python3 /mnt/echo.py hold "${GUEST_ADDRESS[4]}" 3>&-
     run in_peer_namespace ss -Htn state established
     [[ ${#lines[@]} == 3 ]] || fail "expected 3 connections at the peer, got:" "$output"
-    run host_sockets
-    assert_output ""
+    assert_equal "$(host_sockets | cut -d ' ' -f 1 | uniq)" LISTEN
 }
 
 @test "the host's TCP tables show the guest's connections on relay" {

@@ -142,12 +142,10 @@ assert_inspected() {
     assert_output lo "wget: can't connect to remote host (127.0.0.1): Connection refused"
 }
 
-@test "with --network=relay, a container can join another's network, and a network can be connected late" {
-    local flags=()
-    ! is_csbx || flags=(--runtime-flag network=relay)
+@test "a container can join another's network, and a network can be connected late" {
     podman network create late
-    start web "${flags[@]}" "$IMAGE" sh -c "$(serve_script 80 relayed)"
-    capture podman run --rm --network container:web "${flags[@]}" "$IMAGE" wget -q -O - http://127.0.0.1/
+    start web "$IMAGE" sh -c "$(serve_script 80 relayed)"
+    capture podman run --rm --network container:web "$IMAGE" wget -q -O - http://127.0.0.1/
     assert_output relayed
     podman network connect late web
     capture podman run --rm --network late "$IMAGE" wget -q -O - http://web/
@@ -273,6 +271,16 @@ assert_inspected() {
     capture podman exec idle sh -c 'dd if=/dev/zero of=/dev/null bs=100M count=1 &&
         cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes | head -1'
     assert_output 268435456
+}
+
+@test "podman runs a container with --cgroups=disabled" {
+    only_for_csbx
+    start_idle --cgroups=disabled
+    assert_runtime podman exec idle
+    capture on_host cat "/proc/$(podman inspect --format '{{.State.Pid}}' idle)/cgroup"
+    assert_output "$(on_host cat /proc/self/cgroup)"
+    podman stop idle
+    assert_inspected idle '{{.State.ExitCode}}' 3
 }
 
 @test "the members of a podman pod talk over localhost, and share a published port" {

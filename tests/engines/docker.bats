@@ -7,7 +7,7 @@ load ../e2e/engine
 
 setup_file() {
     start_host
-    link_programs "$("$BATS_TEST_DIRNAME/fetch-programs" docker)"
+    command -v dockerd >/dev/null || link_programs "$("$BATS_TEST_DIRNAME/fetch-programs" docker)"
     for_runtime <"$REPOSITORY/contrib/docker-daemon.json" |
         jq '.runtimes.guarded = .runtimes.csbx + {runtimeArgs: ["--policy=/etc/csbx/policy.json"]}' |
         write_on_host /etc/docker/daemon.json
@@ -84,6 +84,38 @@ start() {
     start web --network shared "$IMAGE" sh -c "$(serve_script 80 by-name)"
     capture docker_run --rm --network shared "$IMAGE" wget -q -O - http://web/
     assert_output by-name
+}
+
+# The host's own servers, which containers reach over their veth: HTTP on port 8000, and DNS.
+start_outside_servers() {
+    on_host test -e /run/www/index.html && return
+    echo outside | write_on_host /run/www/index.html
+    start_daemon web busybox httpd -f -p "$HOST_ADDRESS:8000" -h /run/www
+    start_daemon dns python3 "$BATS_TEST_DIRNAME/name_server.py" "$HOST_ADDRESS"
+    eventually on_host grep -q ready /run/dns.log
+    eventually prints outside fetch "$HOST_ADDRESS:8000"
+}
+
+@test "docker's resolver finds an outside name for a container that has used the packet link" {
+    start_outside_servers
+    docker network create resolving
+    capture docker_run --rm --network resolving --dns "$HOST_ADDRESS" "$IMAGE" sh -ec "
+        wget -q -O - http://$HOST_ADDRESS:8000/
+        nslookup -type=a outside.test | grep -x 'Address: $HOST_ADDRESS'
+        [ $RUNTIME != csbx ] || grep -q '^segments_in [1-9]' /proc/net/csbx_packet"
+    assert_output outside "Address: $HOST_ADDRESS"
+}
+
+@test "a container that joins another's network reaches that one and the outside, and is reached" {
+    start_outside_servers
+    start first -p 8081:81 "$IMAGE" sh -c "wget -q -O - http://$HOST_ADDRESS:8000/; $(serve_script 80 first)"
+    start second --network container:first "$IMAGE" sh -c "$(serve_script 81 second)"
+    capture docker exec second wget -q -O - "http://$HOST_ADDRESS:8000/" http://127.0.0.1/
+    assert_output outside first
+    capture docker exec first wget -q -O - "http://$HOST_ADDRESS:8000/" http://127.0.0.1:81/
+    assert_output outside second
+    capture fetch "$HOST_ADDRESS:8081"
+    assert_output second
 }
 
 @test "docker reports OOMKilled" {

@@ -210,10 +210,20 @@ static void use_connection(uint8_t argument, struct reader bytes)
                                                               .receive_buffer = argument & 64});
 }
 
+static bool owns_port(void *context, uint8_t protocol, uint16_t port)
+{
+    return true;
+}
+
+static void count_port(void *context, uint16_t port)
+{
+}
+
 static void start(uint8_t settings)
 {
     static const struct tcpip_operations operations = {read_clock,       transmit,         find_listener,
-                                                       receive_datagram, receive_datagram, receive_error};
+                                                       receive_datagram, receive_datagram, receive_error,
+                                                       owns_port,        count_port,       count_port};
     const struct tcpip_route routes[] = {{.destination = addresses[0]}, {.destination = addresses[1]}};
     struct tcpip_config config = {.operations = &operations,
                                   .timers = &timers,

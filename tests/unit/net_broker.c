@@ -8,8 +8,8 @@
 #include "base/fd.h"
 #include "runtime/broker/egress/flow.h"
 #include "runtime/broker/egress/gate.h"
+#include "runtime/broker/egress/name_files.h"
 #include "runtime/broker/network_requests.h"
-#include "runtime/broker/network_sockets.h"
 #include "sentry/net/endpoint.h"
 #include "sentry/net/host_datagram.h"
 #include "tests/check.h"
@@ -85,6 +85,8 @@ TEST(a_joined_namespace_without_a_veth_is_relayed)
     int listening = 0, fd = ask(tcp_request(NETWORK_LISTEN), -1);
     CHECK_OK(getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof(listening)}));
     CHECK(listening);
+    for (uint32_t kind = NETWORK_RESERVE_PORT; kind <= NETWORK_RESTORE_PORT; kind++)
+        CHECK_EQ(ask((struct network_request){kind, .local.port = 80}, -1), -EPERM);
     CHECK_EQ(ask((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1), -EPERM);
 }
 
@@ -159,7 +161,7 @@ TEST(with_the_flag_only_the_handle_of_a_socket_file_is_connected_to)
     CHECK(ask(unix_request, file) >= 0);
 }
 
-TEST(a_resolver_is_one_that_a_regular_resolv_conf_names)
+TEST(name_servers_are_those_that_a_regular_resolv_conf_names)
 {
     static const char text[] =
         "# nameserver 127.0.0.12\nnameserver 127.0.0.110\nnameserver\t127.0.0.11\nnameserver ::1";
@@ -169,13 +171,16 @@ TEST(a_resolver_is_one_that_a_regular_resolv_conf_names)
     if (chroot("."))
         SKIP("chroot takes root");
     CHECK_OK(mkfifo("/etc/resolv.conf", 0644));
-    CHECK(!network_is_resolver(&IP_ADDRESS_V4(127, 0, 0, 11), fd_folder));
+    struct name_settings settings;
+    name_files_read_settings(fd_folder, &settings);
+    CHECK_EQ(settings.server_count, 0);
     CHECK_OK(unlink("/etc/resolv.conf"));
     CHECK_EQ(fd_write_all(creat("/etc/resolv.conf", 0644), text, strlen(text)), 0);
-    CHECK(network_is_resolver(&IP_ADDRESS_V4(127, 0, 0, 11), fd_folder));
-    CHECK(network_is_resolver(&(struct ip_address){{[15] = 1}}, fd_folder));
-    CHECK(!network_is_resolver(&IP_ADDRESS_V4(127, 0, 0, 12), fd_folder));
-    CHECK(!network_is_resolver(&IP_ADDRESS_V4(127, 0, 0, 1), fd_folder));
+    name_files_read_settings(fd_folder, &settings);
+    CHECK_EQ(settings.server_count, 3);
+    CHECK(ip_address_equal(&settings.servers[0].address, &IP_ADDRESS_V4(127, 0, 0, 110)));
+    CHECK(ip_address_equal(&settings.servers[1].address, &IP_ADDRESS_V4(127, 0, 0, 11)));
+    CHECK(ip_address_equal(&settings.servers[2].address, &(struct ip_address){{[15] = 1}}));
     /* The leak checker reads /proc at exit. */
     CHECK_OK(fchdir(root));
     CHECK_OK(chroot("."));
@@ -227,6 +232,7 @@ TEST(a_guarded_link_gives_only_unix_sockets_and_judges_each_request)
     CHECK_EQ(ask((struct network_request){NETWORK_SEND, .handle = 2}, -1), -EINVAL);
     CHECK_EQ(ask((struct network_request){NETWORK_ACCEPT, .handle = 2}, -1), -EINVAL);
     CHECK_EQ(ask((struct network_request){NETWORK_RELEASE, .handle = 4}, -1), -EBADF);
+    CHECK_EQ(ask((struct network_request){NETWORK_JOIN_GROUP, .handle = 3}, -1), -EPERM);
     struct host_option linger = {SOL_SOCKET, SO_LINGER, 1};
     CHECK_EQ(ask((struct network_request){NETWORK_SET_OPTION, .handle = 2, .option = linger}, -1),
              -ENOPROTOOPT);

@@ -111,6 +111,50 @@ TEST(an_orphan_gives_up_on_a_peer_that_never_reads)
     CHECK(network_await(server, TCPIP_CLOSED) < 61 * SECOND);
     CHECK_EQ(server->error, ECONNRESET);
     CHECK_EQ(network.client.stack->buffer_bytes, 0);
+    CHECK_EQ(network.client.counters->bytes_abandoned,
+             client->sent - tcpip_status(server->connection).unread);
+}
+
+TEST(a_stack_is_silent_on_ports_that_it_does_not_own)
+{
+    network_start((struct network_settings){0});
+    network.server.disowns_ports = true;
+    client = network_connect(1, (struct end){0}, defaults);
+    network_run(SECOND);
+    uint64_t frames = network.server.counters->frames_out;
+    struct tcpip_datagram datagram = {.local.address = network.client.address,
+                                      .remote = {network.server.address, 1},
+                                      .data = "\10\0\0\0\0\0\0",
+                                      .size = 8};
+    CHECK_EQ(tcpip_send_udp(network.client.stack, &datagram), 0);
+    CHECK_EQ(tcpip_send_echo(network.client.stack, &datagram), 0);
+    network_run(5 * SECOND);
+    CHECK_EQ(client->events, 0);
+    CHECK_EQ(network.server.counters->frames_out, frames);
+    CHECK(network.server.counters->drop_not_for_us >= 3);
+}
+
+TEST(a_syn_that_meets_the_peers_old_connection_is_soon_sent_again)
+{
+    start_connected(defaults);
+    network.client.muted = true;
+    tcpip_abort(client->connection);
+    network_run(SECOND);
+    network.client.muted = false;
+    client = network_connect(tcpip_status(server->connection).remote.port, (struct end){0}, defaults);
+    CHECK(network_await(client, TCPIP_CONNECTED) < 100 * MILLISECOND);
+}
+
+TEST(a_closed_connection_holds_its_port_until_time_wait)
+{
+    start_connected(defaults);
+    tcpip_close(client->connection);
+    network_await(server, TCPIP_PEER_CLOSED);
+    CHECK_EQ(network.client.ports_held, 1);
+    tcpip_close(server->connection);
+    network_run(SECOND);
+    CHECK_EQ(network.client.stack->connections.count, 1);
+    CHECK_EQ(network.client.ports_held + network.server.ports_held, 0);
 }
 
 TEST(closing_with_unread_data_resets_and_the_peer_keeps_what_it_had)

@@ -103,6 +103,21 @@ static struct tcpip_listener *find_listener(void *context, const struct ip_endpo
     return local->port == SERVER_PORT ? &((struct host *)context)->listener : NULL;
 }
 
+static bool owns_port(void *context, uint8_t protocol, uint16_t port)
+{
+    return !((struct host *)context)->disowns_ports;
+}
+
+static void hold_port(void *context, uint16_t port)
+{
+    ((struct host *)context)->ports_held++;
+}
+
+static void release_port(void *context, uint16_t port)
+{
+    CHECK(((struct host *)context)->ports_held-- > 0);
+}
+
 static bool keep_datagram(void *context, const struct tcpip_datagram *datagram)
 {
     struct host *host = context;
@@ -215,7 +230,8 @@ struct ip_address network_address(uint16_t number)
 static void host_start(struct host *host, uint8_t number)
 {
     static const struct tcpip_operations operations = {read_clock,  transmit,      find_listener,
-                                                       receive_udp, keep_datagram, receive_error};
+                                                       receive_udp, keep_datagram, receive_error,
+                                                       owns_port,   hold_port,     release_port};
     struct tcpip_prefix prefix = {network_address(number), network.settings.v6 ? 64 : 16};
     struct tcpip_config config = {
         .operations = &operations,
@@ -255,6 +271,7 @@ void network_stop(void)
     tcpip_destroy(network.client.stack);
     tcpip_destroy(network.server.stack);
     CHECK_EQ(memory_in_use(), memory_at_start);
+    CHECK_EQ(network.client.ports_held + network.server.ports_held, 0);
     for (struct timer *timer; (timer = network.timers.earliest);) {
         CHECK(timer->expire == arrive);
         timer_cancel(&network.timers, timer);

@@ -29,6 +29,8 @@ struct host {
     struct end *accepted;           /* the newest */
     size_t accepted_count;
     struct end accept_as;
+    bool disowns_ports; /* as if all were another stack's */
+    size_t ports_held;
 
     size_t datagram_count, error_count;
     struct tcpip_datagram datagram; /* the newest, UDP or echo */

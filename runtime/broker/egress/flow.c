@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "runtime/broker/egress/made_up.h"
 #include "runtime/broker/egress/resolver.h"
@@ -19,7 +20,8 @@
 static struct map by_handle;
 static struct list flows = LIST_INIT(flows);
 static size_t flow_count, most_flows;
-static bool outward;
+static bool outward, draining;
+static uint64_t abandoned;
 
 void flows_init(bool is_outward)
 {
@@ -148,6 +150,9 @@ int flows_answer(const struct network_request *request, struct network_status *s
         return flow->ops->send ? flow->ops->send(flow, request->pid) : -EINVAL;
     case NETWORK_SET_OPTION:
         return host_socket_set(flow->outer.fd, request->option);
+    case NETWORK_JOIN_GROUP:
+    case NETWORK_LEAVE_GROUP:
+        return network_set_membership(flow->outer.fd, request);
     case NETWORK_MEASURE:
         status->unacknowledged = (uint32_t)host_socket_measure(flow->outer.fd, &status->info);
         return 0;
@@ -162,8 +167,18 @@ int flows_answer(const struct network_request *request, struct network_status *s
     }
 }
 
+/* Linux gives up on such a peer too, so while guests run it is no failure of theirs. */
+void flows_note_abandoned(size_t bytes)
+{
+    if (bytes && !abandoned && !draining)
+        log_warning("a closed connection was reset before its peer had taken the last %zu bytes", bytes);
+    abandoned += bytes;
+}
+
 void flows_release_all(void)
 {
+    draining = true;
+    abandoned = 0;
     list_for_each_safe (flow, &flows, struct flow, link)
         if (flow->handle)
             release(flow, false);
@@ -174,8 +189,9 @@ bool flows_remain(void)
     return flow_count;
 }
 
-void flows_destroy_all(void)
+uint64_t flows_destroy_all(void)
 {
     list_for_each_safe (flow, &flows, struct flow, link)
         flow->ops->destroy(flow);
+    return abandoned;
 }

@@ -61,10 +61,13 @@ struct ip_endpoint flow_local_endpoint(int fd);
 
 /* Answers a request about a handle. Returns 0, a descriptor for NETWORK_ACCEPT, or -errno. */
 int flows_answer(const struct network_request *request, struct network_status *status);
+/* A closed connection is being reset with so many of the guest's bytes undelivered. */
+void flows_note_abandoned(size_t bytes);
 /* Lets go of all, as the sentry would. */
 void flows_release_all(void);
 bool flows_remain(void);
-void flows_destroy_all(void);
+/* Returns how many bytes have been abandoned since flows_release_all(). */
+uint64_t flows_destroy_all(void);
 
 /* Each returns the sentry's end of a new flow, or -errno. */
 

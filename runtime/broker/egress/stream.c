@@ -14,15 +14,14 @@
 
 #define EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
 #define ROUNDS_PER_TURN 16
-/* How long a released connection may get rid of nothing. */
-#define ORPHAN_PATIENCE (60 * SECOND)
 
 struct stream {
     struct flow flow;
     struct contact contact;
     struct inspection inspection;
     struct meter_waiter waiter;
-    struct timer patience;
+    struct timer stall;    /* runs once it is released */
+    size_t unacknowledged; /* in the host's socket, when that timer was set */
 
     /* Of the held bytes, the first `sent` have left, `cleared` may leave, and `judged` are done with. */
     struct buffer held;
@@ -34,6 +33,27 @@ struct stream {
 
 static char scratch[FINDING_MOST_BYTES];
 
+static size_t measure_host(const struct stream *stream)
+{
+    return host_socket_measure(stream->flow.outer.fd, &(struct tcp_info){0});
+}
+
+static void await_progress(struct stream *stream)
+{
+    stream->unacknowledged = measure_host(stream);
+    loop_arm(&stream->stall, clock_now() + DRAIN_STALL_TIMEOUT);
+}
+
+/* Returns how many bytes were in it. */
+static size_t empty_pair(struct stream *stream)
+{
+    size_t total = 0;
+    shutdown(stream->flow.inner.fd, SHUT_RD);
+    for (ssize_t size; (size = recv(stream->flow.inner.fd, scratch, sizeof(scratch), 0)) > 0;)
+        total += (size_t)size;
+    return total;
+}
+
 /* A peer is told by a reset that it has not got everything. */
 static void destroy(struct flow *flow)
 {
@@ -42,7 +62,7 @@ static void destroy(struct flow *flow)
         host_socket_abort(flow->outer.fd);
     gate_note_end(&stream->contact);
     list_remove(&stream->waiter.link);
-    loop_disarm(&stream->patience);
+    loop_disarm(&stream->stall);
     buffer_free(&stream->held);
     flow_destroy(flow);
 }
@@ -54,9 +74,7 @@ static void fail_sending(struct stream *stream, int error)
         stream->flow.error = error;
     stream->sending_over = true;
     buffer_free(&stream->held);
-    shutdown(stream->flow.inner.fd, SHUT_RD);
-    while (recv(stream->flow.inner.fd, scratch, sizeof(scratch), 0) > 0)
-        continue;
+    empty_pair(stream);
 }
 
 static void end_receiving(struct stream *stream)
@@ -118,8 +136,8 @@ static bool send_cleared(struct stream *stream)
     meter_count((size_t)sent);
     stream->contact.sent += (size_t)sent;
     stream->sent += (size_t)sent;
-    if (stream->patience.armed)
-        loop_arm(&stream->patience, clock_now() + ORPHAN_PATIENCE);
+    if (stream->stall.armed)
+        await_progress(stream);
     return true;
 }
 
@@ -241,9 +259,24 @@ static void outer_ready(struct loop_watch *watch, uint32_t events)
     pump(stream);
 }
 
-static void lose_patience(struct timer *timer)
+/* The reset also drops what the host's socket holds. */
+static void abandon(struct flow *flow)
 {
-    destroy(&container_of(timer, struct stream, patience)->flow);
+    struct stream *stream = container_of(flow, struct stream, flow);
+    if (stream->contact.open && !stream->sending_over)
+        flows_note_abandoned(empty_pair(stream) + stream->held.size - stream->sent + measure_host(stream));
+    destroy(flow);
+}
+
+/* The host's socket asks for more only when a third of its buffer is free, which can take a slow peer long.
+ */
+static void check_progress(struct timer *timer)
+{
+    struct stream *stream = container_of(timer, struct stream, stall);
+    if (measure_host(stream) < stream->unacknowledged)
+        await_progress(stream);
+    else
+        abandon(&stream->flow);
 }
 
 static void release(struct flow *flow, bool abort)
@@ -262,14 +295,14 @@ static void release(struct flow *flow, bool abort)
         return destroy(flow);
     }
     shutdown(flow->inner.fd, SHUT_RD);
-    loop_arm(&stream->patience, clock_now() + ORPHAN_PATIENCE);
+    await_progress(stream);
     pump(stream);
 }
 
 static const struct flow_ops stream_ops = {
     .inner_ready = inner_ready,
     .outer_ready = outer_ready,
-    .destroy = destroy,
+    .destroy = abandon,
     .release = release,
 };
 
@@ -285,7 +318,7 @@ static int create(int fd, const struct contact *contact, struct network_reply *r
     struct stream *stream = container_of(flow, struct stream, flow);
     stream->contact = *contact;
     stream->held = BUFFER_INIT(FINDING_MOST_BYTES);
-    stream->patience.expire = lose_patience;
+    stream->stall.expire = check_progress;
     stream->waiter = (struct meter_waiter){LIST_INIT(stream->waiter.link), take_turn};
     reply->local = flow_local_endpoint(fd);
     host_socket_set(end, (struct host_option){SOL_SOCKET, SO_SNDBUF, (int)meter_buffer_size(256 * KIB)});

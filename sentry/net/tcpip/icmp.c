@@ -118,6 +118,8 @@ void icmp_refuse_port(struct tcpip *stack, const struct ip_packet *packet)
 
 void icmp_refuse_protocol(struct tcpip *stack, const struct ip_packet *packet)
 {
+    if (!tcpip_owns_port(stack, packet->protocol, 0))
+        return;
     if (ip_address_is_v4(&packet->source))
         return refuse(stack, packet, (struct icmp_header){.type = 3, .code = 2});
     /* IPv6 points at the field that names the protocol, whose place is known only without extensions. */
@@ -215,7 +217,8 @@ void icmp_input(struct tcpip *stack, const struct ip_packet *packet)
         ndp_input(stack, packet, &header, body);
     } else if (meaning_of(dialect, &header)) {
         input_error(stack, packet, &header, body);
-    } else if (!packet->unicast) {
+    } else if (!packet->unicast ||
+               (header.type == dialect->echo_request && !tcpip_owns_port(stack, packet->protocol, 0))) {
         DROP(stack, not_for_us);
     } else if (header.type == dialect->echo_request) {
         header.type = dialect->echo_reply;

@@ -27,10 +27,31 @@ static void flush_timer_expired(struct timer *timer)
     tcpip_flush(container_of(timer, struct tcpip, flush_timer));
 }
 
-int tcpip_create(const struct tcpip_config *config, struct tcpip **out)
+int tcpip_reconfigure(struct tcpip *stack, const struct tcpip_config *config)
 {
     if (!config_is_valid(config))
         return -EINVAL;
+    void *addresses = memory_copy(config->addresses, config->address_count * sizeof(*config->addresses));
+    void *routes = memory_copy(config->routes, config->route_count * sizeof(*config->routes));
+    if (!addresses || !routes) {
+        memory_free(addresses);
+        memory_free(routes);
+        return -ENOMEM;
+    }
+    struct tcpip_config *own = &stack->config;
+    memory_free((void *)own->addresses);
+    memory_free((void *)own->routes);
+    memcpy(own->mac, config->mac, sizeof(own->mac));
+    own->mtu = MIN(config->mtu, IP_LARGEST_PACKET);
+    own->addresses = addresses;
+    own->address_count = config->address_count;
+    own->routes = routes;
+    own->route_count = config->route_count;
+    return 0;
+}
+
+int tcpip_create(const struct tcpip_config *config, struct tcpip **out)
+{
     struct tcpip *stack = memory_alloc(sizeof(*stack));
     if (!stack)
         return -ENOMEM;
@@ -43,16 +64,14 @@ int tcpip_create(const struct tcpip_config *config, struct tcpip **out)
     stack->flush_timer.expire = flush_timer_expired;
 
     stack->config = *config;
-    stack->config.mtu = MIN(config->mtu, IP_LARGEST_PACKET);
-    stack->config.addresses =
-        memory_copy(config->addresses, config->address_count * sizeof(*config->addresses));
-    stack->config.routes = memory_copy(config->routes, config->route_count * sizeof(*config->routes));
-    if (!stack->config.addresses || !stack->config.routes) {
+    stack->config.addresses = NULL;
+    stack->config.routes = NULL;
+    int err = tcpip_reconfigure(stack, config);
+    if (err)
         tcpip_destroy(stack);
-        return -ENOMEM;
-    }
-    *out = stack;
-    return 0;
+    else
+        *out = stack;
+    return err;
 }
 
 void tcpip_destroy(struct tcpip *stack)

@@ -116,6 +116,11 @@ static inline int64_t tcpip_now(const struct tcpip *stack)
     return stack->config.operations->now(stack->config.context);
 }
 
+static inline bool tcpip_owns_port(const struct tcpip *stack, uint8_t protocol, uint16_t port)
+{
+    return stack->config.operations->owns_port(stack->config.context, protocol, port);
+}
+
 /* stack.c */
 
 enum secret_use {

@@ -174,6 +174,8 @@ void tcp_enter_time_wait(struct tcpip_connection *connection);
 /* Both end the connection with a positive errno or zero. The second tells the peer. */
 void tcp_finish(struct tcpip_connection *connection, int error);
 void tcp_reset(struct tcpip_connection *connection, int error);
+/* Resets one that nobody holds, and counts the data that the peer has not acknowledged. */
+void tcp_abandon(struct tcpip_connection *connection);
 
 /* tcp_buffer.c: the rings, under one limit for the whole stack */
 

@@ -73,6 +73,7 @@ struct tcpip_connection *tcp_create(struct tcpip *stack, const struct ip_endpoin
     pool_add(&stack->pools[connection->pool], &connection->pool_link);
     map_insert(&stack->connections, &connection->node, endpoints_hash(local, remote));
     tcp_update_mss(connection);
+    stack->config.operations->hold_port(stack->config.context, local->port);
     return connection;
 }
 
@@ -88,7 +89,7 @@ void tcp_join_pool(struct tcpip_connection *connection, enum tcp_pool pool)
     struct pool *members = &connection->stack->pools[pool];
     move_to_pool(connection, pool);
     if (pool != TCP_POOL_ORDINARY && members->count > LINGERING_LIMIT)
-        tcp_reset(list_first(&members->members, struct tcpip_connection, pool_link), 0);
+        tcp_abandon(list_first(&members->members, struct tcpip_connection, pool_link));
 }
 
 void tcp_raise(struct tcpip_connection *connection, unsigned events)
@@ -101,9 +102,12 @@ void tcp_raise(struct tcpip_connection *connection, unsigned events)
         timer_arm(stack->config.timers, &stack->flush_timer, 0);
 }
 
-/* Lets go of all but the unread data. */
+/* Lets go of all but the unread data. Call before the state changes. */
 static void stop_transfer(struct tcpip_connection *connection)
 {
+    const struct tcpip_config *config = &connection->stack->config;
+    if (!tcp_is_over(connection))
+        config->operations->release_port(config->context, connection->local.port);
     connection->send.base = tcp_data_end(&connection->send);
     tcp_buffer_free(connection->stack, &connection->send.ring);
     scoreboard_clear(&connection->scoreboard);
@@ -114,9 +118,9 @@ static void stop_transfer(struct tcpip_connection *connection)
 
 void tcp_enter_time_wait(struct tcpip_connection *connection)
 {
+    stop_transfer(connection);
     connection->state = TCP_TIME_WAIT;
     connection->send.progress_at = tcpip_now(connection->stack);
-    stop_transfer(connection);
     tcp_join_pool(connection, TCP_POOL_TIME_WAIT);
     tcp_raise(connection, TCPIP_CLOSED);
 }
@@ -126,9 +130,9 @@ void tcp_finish(struct tcpip_connection *connection, int error)
     tcp_raise(connection, tcp_is_over(connection) ? 0 : TCPIP_CLOSED | TCPIP_PEER_CLOSED);
     if (connection->state == TCP_CLOSE)
         return;
+    stop_transfer(connection);
     connection->state = TCP_CLOSE;
     connection->error = error;
-    stop_transfer(connection);
     move_to_pool(connection, TCP_POOL_ORDINARY);
     map_remove(&connection->stack->connections, &connection->node);
     timer_cancel(connection->stack->config.timers, &connection->timer);
@@ -139,6 +143,25 @@ void tcp_reset(struct tcpip_connection *connection, int error)
     if (!tcp_is_over(connection) && connection->state != TCP_SYN_SENT)
         tcp_send_reset(connection);
     tcp_finish(connection, error);
+}
+
+void tcp_abandon(struct tcpip_connection *connection)
+{
+    connection->stack->counters.bytes_abandoned += connection->send.ring.size;
+    tcp_reset(connection, 0);
+}
+
+void tcpip_reset_all(struct tcpip *stack, int error)
+{
+    /* Each connection moves to the end of the ordinary pool, where it may be visited again. */
+    for (size_t i = 0; i < TCP_POOL_COUNT; i++) {
+        list_for_each_safe (connection, &stack->pools[i].members, struct tcpip_connection, pool_link) {
+            if (i == TCP_POOL_ORPHAN)
+                tcp_abandon(connection);
+            else if (!tcp_is_over(connection))
+                tcp_reset(connection, error);
+        }
+    }
 }
 
 /* It is in the state TCP_CLOSE. */

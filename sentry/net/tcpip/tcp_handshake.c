@@ -5,6 +5,7 @@
 
 #include "sentry/net/tcpip/tcp.h"
 
+#define HASTENED_SYN_DELAY (10 * MILLISECOND)
 #define HALF_OPEN_LIMIT 1024
 /* Fast enough to stay ahead of what an earlier connection between the same endpoints can have sent. */
 #define SEQUENCE_TICK 64
@@ -141,11 +142,26 @@ int tcpip_connect(struct tcpip *stack, const struct ip_endpoint *local, const st
     return 0;
 }
 
+/*
+ * The peer has an earlier connection between the same endpoints in TIME_WAIT, which the reset will end. As on
+ * Linux, the second SYN then does not wait for its whole timeout.
+ */
+static void hasten_syn(struct tcpip_connection *connection)
+{
+    struct tcp_recovery *recovery = &connection->recovery;
+    if (recovery->retries)
+        return;
+    int64_t sooner = tcpip_now(connection->stack) + HASTENED_SYN_DELAY - tcp_rto(recovery);
+    recovery->timer_from = MIN(recovery->timer_from, sooner);
+    tcp_schedule(connection);
+}
+
 void tcp_syn_sent_input(struct tcpip_connection *connection, const struct tcp_segment *segment)
 {
     bool acknowledges = segment->flags & SEGMENT_ACK;
     if (acknowledges && segment->acknowledgement != connection->send.next) {
         DROP(connection->stack, bad_acknowledgement);
+        hasten_syn(connection);
         return tcp_segment_refuse(connection->stack, segment);
     }
     if (acknowledges && segment->flags & SEGMENT_RST)

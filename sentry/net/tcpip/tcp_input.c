@@ -186,6 +186,8 @@ void tcp_input(struct tcpip *stack, const struct ip_packet *packet)
         return DROP(stack, not_for_us);
     if (!tcp_segment_parse(packet, &segment))
         return DROP(stack, malformed);
+    if (!tcpip_owns_port(stack, IPPROTO_TCP, segment.local.port))
+        return DROP(stack, not_for_us);
     if (!ip_checksum_holds(packet))
         return DROP(stack, checksum);
 

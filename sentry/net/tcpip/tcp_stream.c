@@ -153,12 +153,20 @@ struct tcpip_status tcpip_status(const struct tcpip_connection *connection)
     };
 }
 
+size_t tcpip_undelivered(const struct tcpip *stack)
+{
+    size_t bytes = 0;
+    list_for_each (orphan, &stack->pools[TCP_POOL_ORPHAN].members, struct tcpip_connection, pool_link)
+        bytes += orphan->send.ring.size;
+    return bytes;
+}
+
 bool tcpip_is_drained(const struct tcpip *stack)
 {
     list_for_each (orphan, &stack->pools[TCP_POOL_ORPHAN].members, struct tcpip_connection, pool_link)
         if (orphan->send.unacknowledged != tcp_queue_end(&orphan->send))
             return false;
-    return true;
+    return !stack->waiting_bytes;
 }
 
 static uint32_t segments_in(const struct tcpip_connection *connection, int64_t bytes)

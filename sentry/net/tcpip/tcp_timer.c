@@ -44,7 +44,7 @@ static int64_t linger_deadline(const struct tcpip_connection *connection)
 
 static void stop_lingering(struct tcpip_connection *connection, int64_t now)
 {
-    tcp_reset(connection, 0);
+    tcp_abandon(connection);
 }
 
 static int64_t cork_deadline(const struct tcpip_connection *connection)

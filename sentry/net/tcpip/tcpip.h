@@ -4,8 +4,8 @@
  * own addresses to itself. The stack owns connections and their buffers.
  *
  * Callbacks come only from tcpip_input(), tcpip_flush() and the stack's timers, never from another call, and
- * may call anything here but those two and tcpip_destroy(). `now`, `transmit` and `find_listener` are the
- * exceptions: they must not call the stack.
+ * may call anything here but those two and tcpip_destroy(). `now`, `transmit`, `find_listener` and the
+ * three about ports are the exceptions: they may come at any time, and must not call the stack.
  *
  * Results are 0, a count, or -errno. docs/tcpip.md says how to set a packet socket up as the wire.
  */
@@ -82,6 +82,14 @@ struct tcpip_operations {
     bool (*receive_udp)(void *context, const struct tcpip_datagram *datagram);
     bool (*receive_echo_reply)(void *context, const struct tcpip_datagram *datagram);
     void (*receive_error)(void *context, const struct tcpip_error *error);
+    /*
+     * Another stack may use the same addresses. Where this says no, the stack leaves TCP segments alone, and
+     * answers no other packet with an echo reply or an error. `port` is 0 unless the protocol is TCP or UDP.
+     */
+    bool (*owns_port)(void *context, uint8_t protocol, uint16_t port);
+    /* A connection needs its local port from the first of these to the second. TIME_WAIT comes after that. */
+    void (*hold_port)(void *context, uint16_t port);
+    void (*release_port)(void *context, uint16_t port);
 };
 
 struct tcpip_config {
@@ -100,6 +108,10 @@ struct tcpip_config {
 
 /* Copies the addresses and routes. Fails with EINVAL or ENOMEM. */
 int tcpip_create(const struct tcpip_config *config, struct tcpip **out);
+/* Takes a new hardware address, MTU, addresses and routes. After a failure it keeps the old ones. */
+int tcpip_reconfigure(struct tcpip *stack, const struct tcpip_config *config);
+/* Resets every connection. Those that are held fail with `error`, a positive errno. */
+void tcpip_reset_all(struct tcpip *stack, int error);
 /* Frees every connection too, with no event and no packet. */
 void tcpip_destroy(struct tcpip *stack);
 
@@ -200,7 +212,9 @@ struct tcpip_status {
 };
 
 struct tcpip_status tcpip_status(const struct tcpip_connection *connection);
-/* Whether the data and the FIN of every connection that was given up are acknowledged. */
+/* The bytes that connections which were given up still have to get acknowledged. */
+size_t tcpip_undelivered(const struct tcpip *stack);
+/* Whether those and their FINs are acknowledged, and no frame waits for its neighbour's address. */
 bool tcpip_is_drained(const struct tcpip *stack);
 /* Fills the structure of <netinet/tcp.h>. */
 void tcpip_get_info(const struct tcpip_connection *connection, struct tcp_info *info);
@@ -220,6 +234,7 @@ void tcpip_get_info(const struct tcpip_connection *connection, struct tcp_info *
     X(cookies_sent) \
     X(cookies_accepted) \
     X(reassembled) \
+    X(bytes_abandoned) \
     X(drop_malformed) \
     X(drop_checksum) \
     X(drop_not_for_us) \

@@ -32,6 +32,8 @@ void udp_input(struct tcpip *stack, const struct ip_packet *packet)
         datagram.size = MIN(each, reader.size);
         datagram.data = reader_take(&reader, datagram.size);
         if (!stack->config.operations->receive_udp(stack->config.context, &datagram)) {
+            if (!tcpip_owns_port(stack, IPPROTO_UDP, datagram.local.port))
+                return DROP(stack, not_for_us);
             DROP(stack, no_port);
             return icmp_refuse_port(stack, packet);
         }

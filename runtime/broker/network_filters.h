@@ -1,0 +1,13 @@
+/*
+ * The rules by which a network namespace filters or redirects its own traffic. Frames on a packet socket pass
+ * none of them, so a namespace that has any must not get the packet link.
+ */
+#pragma once
+
+/*
+ * Names a kind of rule that the namespace has or may have, as in "nftables rules", or returns NULL.
+ * `proc_net` is a handle of its directory in a procfs.
+ */
+const char *network_filters_find(int proc_net);
+/* Returns a non-blocking socket that gets a message whenever nftables changes, or -errno. */
+int network_filters_subscribe(void);
