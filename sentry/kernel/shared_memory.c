@@ -4,11 +4,13 @@
 
 #include "base/memory.h"
 #include "sentry/kernel/allotment.h"
+#include "sentry/kernel/host_maps.h"
 
 struct segment_attachment {
     struct list link;
     struct segment *segment;
     guest_address address;
+    bool mapped; /* during a review */
 };
 
 struct ipc_table segments = IPC_TABLE_INIT(segments, SEGMENTS_MOST);
@@ -86,6 +88,63 @@ size_t shared_memory_detach(struct process *process, guest_address address)
         if (attachment->address == address)
             return detach(process, attachment);
     return 0;
+}
+
+/* Returns whether the mapping is of a segment, but where none of the process's attachments is. */
+static bool mark_mapped(struct process *process, const struct host_mapping *mapping)
+{
+    bool is_segment = false, is_known = false;
+    list_for_each (attachment, &process->shared_memory, struct segment_attachment, link) {
+        const struct segment *segment = attachment->segment;
+        if (segment->host_device != mapping->file.device || segment->host_inode != mapping->file.inode)
+            continue;
+        bool is_here = attachment->address == mapping->start - mapping->offset;
+        attachment->mapped |= is_here;
+        is_known |= is_here;
+        is_segment = true;
+    }
+    return is_segment && !is_known;
+}
+
+/* mremap can move an attachment. */
+static void follow_move(struct process *process, const struct host_mapping *mapping)
+{
+    list_for_each (attachment, &process->shared_memory, struct segment_attachment, link) {
+        if (attachment->mapped || attachment->segment->host_inode != mapping->file.inode)
+            continue;
+        attachment->address = mapping->start - mapping->offset;
+        attachment->mapped = true;
+        return;
+    }
+}
+
+void shared_memory_review(struct process *process)
+{
+    if (list_empty(&process->shared_memory) || process->zombie)
+        return;
+    AUTO_BUFFER struct buffer maps = HOST_MAPS_BUFFER, moved = HOST_MAPS_BUFFER;
+    /* A leader that has exited shows no mappings. */
+    const struct task *task = container_of(process->tasks.previous, struct task, link);
+    if (host_maps_read(task, HOST_TASK_MAPS, &maps) || !maps.size)
+        return;
+    struct host_mapping mapping;
+    list_for_each (attachment, &process->shared_memory, struct segment_attachment, link)
+        attachment->mapped = false;
+    for (char *text = maps.data; host_maps_take(&text, &mapping);)
+        if (mapping.permissions[3] == 's' && mark_mapped(process, &mapping))
+            buffer_append(&moved, &mapping, sizeof(mapping));
+    for (struct reader rest = READER_INIT(moved.data, moved.size);
+         reader_copy(&rest, &mapping, sizeof(mapping));)
+        follow_move(process, &mapping);
+    list_for_each_safe (attachment, &process->shared_memory, struct segment_attachment, link)
+        if (!attachment->mapped && !moved.failed)
+            detach(process, attachment);
+}
+
+void shared_memory_review_all(void)
+{
+    list_for_each (process, &kernel.processes, struct process, link)
+        shared_memory_review(process);
 }
 
 /* Without memory for a record the child still has the mapping, and only the count is short. */

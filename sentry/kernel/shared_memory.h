@@ -1,6 +1,6 @@
 /*
- * System V shared memory. A segment is a file that attaching maps. The sentry does not see munmap, so an
- * attachment counts until shmdt, exec or exit.
+ * System V shared memory. A segment is a file that attaching maps. The sentry does not see munmap, so it
+ * compares its records with the host's maps before it acts on them or shows them.
  */
 #pragma once
 
@@ -15,6 +15,8 @@ struct segment {
     struct ipc_object object;
     struct file *file;
     size_t size;
+    dev_t host_device; /* of the file, once it has been attached */
+    uint64_t host_inode;
     pid_t creator, last_user;
     time_t attached, detached;
     unsigned long attachments;
@@ -37,5 +39,8 @@ void segment_remove(struct segment *segment);
 int shared_memory_attach(struct process *process, struct segment *segment, guest_address address);
 /* Returns the size of what was attached there, or 0. */
 size_t shared_memory_detach(struct process *process, guest_address address);
+/* Detaches what the process has unmapped or mapped over. That may destroy a removed segment. */
+void shared_memory_review(struct process *process);
+void shared_memory_review_all(void);
 void shared_memory_inherit(struct process *child, const struct process *parent);
 void shared_memory_detach_all(struct process *process);

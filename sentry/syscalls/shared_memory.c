@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "base/fd.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
@@ -27,6 +28,8 @@ long sys_shmget(struct task *task, const struct call *call)
         return err ? err : found->id;
     if (!size || size > tunables.most_segment_bytes || flags & SHM_HUGETLB)
         return -EINVAL;
+    /* Removed segments that are no longer mapped give their room back. */
+    shared_memory_review(task->process);
     if (segments.by_id.count >= tunables.most_segments)
         return -ENOSPC;
 
@@ -41,15 +44,18 @@ long sys_shmget(struct task *task, const struct call *call)
     return err ? err : segment_create(task, key, flags, file, size);
 }
 
-static long map_segment(struct task *task, const struct segment *segment, guest_address address, int flags)
+static long map_segment(struct task *task, struct segment *segment, guest_address address, int flags)
 {
     /* A descriptor that is open for reading alone keeps mprotect from making the mapping writable. */
     AUTO_FILE struct file *file = NULL;
     int err =
         vfs_open_path(&task->caller, &segment->file->path, flags & SHM_RDONLY ? O_RDONLY : O_RDWR, &file);
     AUTO_CLOSE int host_fd = err ? err : file->ops->map(file, true);
-    if (host_fd < 0)
+    struct statx host;
+    if (host_fd < 0 || statx(host_fd, "", AT_EMPTY_PATH, STATX_INO, &host))
         return -ENOMEM;
+    segment->host_device = makedev(host.stx_dev_major, host.stx_dev_minor);
+    segment->host_inode = host.stx_ino;
     mappings_remember(&task->caller, file, host_fd);
     uint64_t protection =
         PROT_READ | (flags & SHM_RDONLY ? 0 : PROT_WRITE) | (flags & SHM_EXEC ? PROT_EXEC : 0);
@@ -84,6 +90,7 @@ long sys_shmat(struct task *task, const struct call *call)
 
 long sys_shmdt(struct task *task, const struct call *call)
 {
+    shared_memory_review(task->process);
     size_t size = shared_memory_detach(task->process, call->arg[0]);
     return size ? unmap(task, call->arg[0], size) : -EINVAL;
 }
@@ -131,6 +138,8 @@ long sys_shmctl(struct task *task, const struct call *call)
 {
     const struct creds *creds = &task->caller.creds;
     int id = call->arg[0], command = call->arg[1];
+    if (command != IPC_RMID && command != IPC_SET)
+        shared_memory_review_all();
     if (command == IPC_INFO || command == SHM_INFO)
         return put_overview(task, command, call->arg[2]);
     bool by_index = command == SHM_STAT || command == SHM_STAT_ANY;

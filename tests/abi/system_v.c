@@ -64,6 +64,24 @@ TEST(a_removed_segment_is_shared_until_its_last_detach)
     CHECK_ERRNO(shmctl(id, IPC_STAT, &(struct shmid_ds){0}), EINVAL);
 }
 
+TEST(an_attachment_ends_with_its_mapping_and_moves_with_it)
+{
+    int id = CHECK_OK(shmget(IPC_PRIVATE, PAGE_BYTES, 0600));
+    char *unmapped = attach(id, 0), *covered = attach(id, 0), *moved = attach(id, 0);
+    CHECK_OK(shmctl(id, IPC_RMID, NULL));
+    CHECK_OK(munmap(unmapped, PAGE_BYTES));
+    CHECK_EQ(segment_status(id).shm_nattch, 2);
+
+    CHECK_OK(mmap(covered, PAGE_BYTES, PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    CHECK_ERRNO(shmdt(covered), EINVAL);
+    *covered = 1;
+
+    CHECK_OK(mremap(moved, PAGE_BYTES, PAGE_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, covered));
+    CHECK_EQ(segment_status(id).shm_nattch, 1);
+    CHECK_OK(shmdt(covered));
+    CHECK_ERRNO(shmctl(id, IPC_STAT, &(struct shmid_ds){0}), EINVAL);
+}
+
 TEST(segments_and_semaphores_obey_their_modes)
 {
     need_root();

@@ -16,6 +16,7 @@ static void show_owners(const struct ipc_perm *permissions, struct buffer *out)
 
 int proc_show_segments(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
+    shared_memory_review_all();
     buffer_printf(
         out, "       key      shmid perms                  size  cpid  lpid nattch   uid   gid  cuid  cgid"
              "      atime      dtime      ctime                   rss                  swap\n");
