@@ -77,6 +77,7 @@ struct thread {
     bool rewritten; /* the registers hold a call that is not the guest's own */
     bool idle;      /* stays at the end of its exec for good */
     bool signal_expected;
+    bool may_ignore_faults; /* lasts through fork and exec, as SIG_IGN does */
     bool has_own_affinity, narrowed, takes_turns;
     unsigned char calls_in_turn;
     cpu_set_t own_processors; /* while `narrowed` */
@@ -130,6 +131,8 @@ struct platform_hooks {
 
 /* The stub has loaded the thread's program, and says where it is itself. */
 void thread_note_stub(struct thread *thread, const struct stub_resident *resident);
+/* Its process is about to ignore SIGSEGV or SIGBUS. From now on the stub touches none of its memory. */
+void thread_note_ignored_fault(struct thread *thread);
 /* A signal has been queued for it, which its next call must not overtake. */
 void thread_expect_signal(struct thread *thread);
 

@@ -10,25 +10,25 @@
 
 #define PAGE 4096U
 
-static bool is_ignored(int signal)
-{
-    struct sigaction action = {.sa_handler = SIG_IGN};
-    stub_call(__NR_rt_sigaction, (uint64_t)signal, 0, (uint64_t)&action, sizeof(sigset_t), 0, 0);
-    return action.sa_handler == SIG_IGN;
-}
-
 /*
  * Whether the stub may touch the program's memory, which can fault. The sentry discards that signal. But if
  * it is blocked or ignored, the host has by then unblocked it and reset its handler, and neither can be
- * undone.
+ * undone. The sentry knows what is ignored; the mask changes unseen.
  */
 static bool may_fault(const struct slot *slot)
 {
     sigset_t blocked = ~0UL;
-    if (slot->may_query_signals)
+    if (LOAD(slot->may_copy))
         stub_call(__NR_rt_sigprocmask, SIG_BLOCK, 0, (uint64_t)&blocked, sizeof(blocked), 0, 0);
-    return !(blocked & (1UL << (SIGSEGV - 1) | 1UL << (SIGBUS - 1))) && !is_ignored(SIGSEGV) &&
-           !is_ignored(SIGBUS);
+    return !(blocked & (1UL << (SIGSEGV - 1) | 1UL << (SIGBUS - 1)));
+}
+
+/* Whether the window has no memory, or all of it in the page that the program is using as its stack. */
+static bool is_safe(const struct slot *slot, struct slot_window window)
+{
+    uint64_t offset = slot->registers.arg[window.pointer] - (slot->registers.stack & -(uint64_t)PAGE);
+    return window.use < SLOT_STRING ||
+           (window.use != SLOT_STRING && window.count == SLOT_NO_COUNT && offset <= PAGE - window.bytes);
 }
 
 static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
@@ -126,9 +126,8 @@ static const struct slot_shape *find_shape(const struct slot *slot)
 
 static void answer(struct slot *slot, const struct slot_shape *shape)
 {
-    bool copies =
-        (shape->windows[0].use >= SLOT_STRING || shape->windows[1].use >= SLOT_STRING) && may_fault(slot);
-    if ((copies || slot->registers.number == __NR_close) && granted_answer_by_descriptor(slot))
+    bool copies = (is_safe(slot, shape->windows[0]) && is_safe(slot, shape->windows[1])) || may_fault(slot);
+    if (copies && granted_answer_by_descriptor(slot))
         return;
     slot->covered[0] = copies ? fill_window(slot, 0, shape->windows[0]) : 0;
     bool is_question = shape->windows[0].arguments && slot->covered[0] > 1;

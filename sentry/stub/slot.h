@@ -113,7 +113,7 @@ struct slot {
     _Alignas(64) uint32_t listener; /* the sentry's processor plus one, if it watches this slot */
     uint32_t patience;              /* time stamp cycles to spin for */
     uint64_t listens_until;         /* the time stamp after which it will not look unless rung */
-    uint32_t may_query_signals;     /* unless a rule on rt_sigprocmask or rt_sigaction would see that */
+    uint32_t may_copy;              /* to and from the program's memory */
     struct slot_shape shapes[SLOT_CALL_NUMBERS];
 
     /* A grant holds while the slot stays in the era in which it was made. The first is 1. */

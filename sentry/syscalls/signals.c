@@ -12,6 +12,17 @@
 #include "sentry/fs/signalfd.h"
 #include "sentry/syscalls/handlers.h"
 
+/* The host runs it whatever the handler is, which only tells the fast path how careful to be. */
+long sys_rt_sigaction(struct task *task, const struct call *call)
+{
+    int signal = call->arg[0];
+    uint64_t handler;
+    if ((signal == SIGSEGV || signal == SIGBUS) && call->arg[1] &&
+        !task_read(task, call->arg[1], &handler, sizeof(handler)) && handler == (uint64_t)SIG_IGN)
+        thread_note_ignored_fault(&task->thread);
+    return task_pass_on(task, NULL);
+}
+
 /* `sending` sends `signal` to `process` or, if `thread` is not NULL, to that thread of it. */
 static long send(struct task *task, struct process *process, struct task *thread, int signal,
                  const struct call *sending)

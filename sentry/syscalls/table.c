@@ -58,6 +58,16 @@ static const struct filter_rule mprotect_rules[] = {
     END,
 };
 
+/* The fast path has to know if SIGBUS (0111) or SIGSEGV (1011) is ignored. The masks pass all other signals. */
+static const struct filter_rule sigaction_rules[] = {
+    {VERDICT_INTERCEPT, {INT_IS(0, SIGBUS), {1, SCMP_CMP_NE, 0, 0}}},
+    {VERDICT_INTERCEPT, {INT_IS(0, SIGSEGV), {1, SCMP_CMP_NE, 0, 0}}},
+    ALLOW({1, SCMP_CMP_EQ, 0, 0}),
+    ALLOW(MASKED(0, 0x1, 0)), ALLOW(MASKED(0, 0x2, 0)), ALLOW(MASKED(0, 0xc, 0)), ALLOW(MASKED(0, 0xc, 0xc)),
+    ALLOW(MASKED(0, 0x10, 0x10)), ALLOW(MASKED(0, 0x20, 0x20)),
+    END,
+};
+
 static const struct filter_rule mremap_rules[] = {ALLOW(ONLY_BITS(3, MREMAP_MAYMOVE | MREMAP_FIXED)), END};
 
 /* Not those that merge pages between processes, inject memory errors or force pages in or out. */

@@ -59,8 +59,7 @@ struct inode_change {
 /* See sentry/vfs/steady.h. */
 enum steadiness {
     STEADY_NOT,
-    STEADY_BRIEF,   /* most changes are noticed, but not all */
-    STEADY_LASTING, /* every change is */
+    STEADY_LASTING, /* only the sentry can change it */
 };
 
 enum aspect {

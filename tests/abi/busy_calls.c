@@ -446,23 +446,37 @@ TEST(a_write_that_waits_takes_the_rest_of_its_bytes_as_they_are_then)
     CHECK_EQ(outcome(writer), 0);
 }
 
-TEST(a_bad_pointer_leaves_a_blocked_or_ignored_fault_signal_as_it_is)
+static void pass_bad_pointer(int number, void *bad)
 {
     struct pipe data = make_pipe(0);
-    char *beyond_file = map_file(make_file("empty", ""), 1, PROT_READ, MAP_SHARED);
     heat();
-    for (int bus = 0; bus < 2; bus++) {
-        int number = bus ? SIGBUS : SIGSEGV;
-        void *bad = bus ? beyond_file : bad_address;
-        catch_signal(number, 0);
-        block_signal(number);
-        CHECK_ERRNO(write(data.writer, bad, 1), EFAULT);
-        CHECK_ERRNO(stat(bad, &(struct stat){0}), EFAULT);
-        CHECK(is_blocked(number) && signal(number, SIG_IGN) != SIG_DFL);
-        unblock_signal(number);
-        CHECK_ERRNO(write(data.writer, bad, 1), EFAULT);
-        CHECK(signal(number, SIG_DFL) == SIG_IGN);
-    }
+    catch_signal(number, 0);
+    block_signal(number);
+    CHECK_ERRNO(write(data.writer, bad, 1), EFAULT);
+    CHECK_ERRNO(stat(bad, &(struct stat){0}), EFAULT);
+    CHECK(is_blocked(number) && signal(number, SIG_IGN) != SIG_DFL);
+    unblock_signal(number);
+    CHECK_ERRNO(write(data.writer, bad, 1), EFAULT);
+    CHECK(signal(number, SIG_IGN) == SIG_IGN);
+}
+
+TEST(a_bad_pointer_leaves_a_blocked_or_ignored_fault_signal_as_it_is)
+{
+    IN_CHILD(pass_bad_pointer(SIGSEGV, bad_address));
+    IN_CHILD(pass_bad_pointer(SIGBUS, map_file(make_file("empty", ""), 1, PROT_READ, MAP_SHARED)));
+}
+
+PROGRAM(passes_a_bad_pointer)
+{
+    heat();
+    CHECK_ERRNO(stat(bad_address, &(struct stat){0}), EFAULT);
+    CHECK(signal(SIGSEGV, SIG_DFL) == SIG_IGN);
+}
+
+TEST(a_bad_pointer_leaves_a_fault_signal_ignored_that_was_so_before_fork_and_exec)
+{
+    signal(SIGSEGV, SIG_IGN);
+    IN_CHILD(EXEC(SELF, passes_a_bad_pointer));
 }
 
 TEST(arguments_may_overlap_and_be_long)

@@ -3,6 +3,7 @@
 #include <linux/filter.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -87,13 +88,24 @@ TEST(every_call_number_is_in_its_class_on_both_platforms_and_under_strict)
         check_classes(mode & 1, mode & 2);
 }
 
-TEST(at_most_36_calls_are_host_and_20_checked)
+TEST(at_most_52_calls_reach_the_host_and_32_of_them_always_unseen)
 {
     int counts[CALL_MISSING + 1] = {0};
     for (int number = 0; number < NUMBERS_WALKED; number++)
         counts[syscall_policy(number) ? syscall_policy(number)->class : CALL_UNLISTED]++;
-    CHECK(counts[CALL_HOST] + counts[CALL_HOST_OR_CHECKED] <= 36);
-    CHECK(counts[CALL_CHECKED] + counts[CALL_HOST_OR_CHECKED] <= 20);
+    CHECK(counts[CALL_HOST] <= 32);
+    CHECK(counts[CALL_HOST] + counts[CALL_CHECKED] + counts[CALL_HOST_OR_CHECKED] <= 52);
+}
+
+TEST(the_sentry_sees_only_new_actions_for_the_two_fault_signals)
+{
+    AUTO_BUFFER struct buffer program = guest_filter(true, false);
+    for (int signal = 1; signal < NSIG; signal++) {
+        bool is_fault = signal == SIGSEGV || signal == SIGBUS;
+        CHECK_EQ(ACTION(&program, SYS_rt_sigaction, signal, 0), SECCOMP_RET_ALLOW);
+        CHECK_EQ(ACTION(&program, SYS_rt_sigaction, signal | UINT64_C(1) << 32, PAGE_BYTES),
+                 is_fault ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW);
+    }
 }
 
 TEST(the_filter_judges_the_flags_of_host_calls)

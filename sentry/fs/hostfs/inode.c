@@ -247,7 +247,6 @@ const struct inode_ops hostfs_inode_ops = {
     .open_path = hostfs_open_path,
     .refresh = hostfs_refresh,
     .version = hostfs_version,
-    .steadiness = hostfs_steadiness,
     .change = hostfs_change,
     .xattr_get = hostfs_xattr_get,
     .xattr_list = hostfs_xattr_list,

@@ -88,7 +88,6 @@ int hostfs_disarm(struct dentry *dentry, int fd);
 
 /* version.c */
 uint64_t hostfs_version(struct dentry *dir);
-enum steadiness hostfs_steadiness(struct dentry *dentry, enum aspect aspect);
 /* The folder may have changed. */
 void hostfs_outdate(struct hostfs_node *node);
 void hostfs_unwatch(struct hostfs_node *node);

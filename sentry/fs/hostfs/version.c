@@ -139,8 +139,3 @@ uint64_t hostfs_version(struct dentry *dir)
         state->version = ++last_version;
     return state->version;
 }
-
-enum steadiness hostfs_steadiness(struct dentry *dentry, enum aspect aspect)
-{
-    return STEADY_NOT;
-}

@@ -44,8 +44,6 @@ struct slot_record *slot_create(int *fd)
             shared->shapes[number] = *slot_shape_of(number);
     if (platform.hooks->processor_supply(false) != PROCESSORS_RATIONED)
         shared->patience = (uint32_t)tsc_cycles(STUB_PATIENCE);
-    shared->may_query_signals = !platform.options.policy(SYS_rt_sigprocmask)->watched &&
-                                !platform.options.policy(SYS_rt_sigaction)->watched;
     slot->shared = shared;
     grants_void(slot);
     list_init(&slot->link);

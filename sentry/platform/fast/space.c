@@ -38,10 +38,23 @@ void thread_note_stub(struct thread *thread, const struct stub_resident *residen
         join_new(thread, resident, NULL);
 }
 
+void thread_note_ignored_fault(struct thread *thread)
+{
+    thread->may_ignore_faults = true;
+    if (!thread->fast.space)
+        return;
+    list_for_each (other, &thread->fast.space->threads, struct thread, fast.link) {
+        other->may_ignore_faults = true;
+        if (other->fast.slot)
+            other->fast.slot->shared->may_copy = false;
+    }
+}
+
 void fast_inherit(struct thread *child, const struct thread *parent, bool shares_memory)
 {
     struct space *space = parent->fast.space;
     registers now;
+    child->may_ignore_faults = parent->may_ignore_faults;
     if (space && shares_memory)
         join(child, space);
     else if (space)

@@ -1,6 +1,7 @@
 # Reads docs/syscalls.md, a trace and the output of walk_calls, and prints each call that is not in its class.
 FNR == 1 { file++ }
-file == 1 && $2 ~ /^[0-9]+$/ { class[$2] = $7 == "|" ? $6 : "checked"; refusal[$2] = $8 == "EPERM" ? 1 : 38 }
+# With zeroes for arguments, of the calls that are "host or checked" only mmap is checked.
+file == 1 && $2 ~ /^[0-9]+$/ { class[$2] = $7 != "|" && $4 == "`mmap`" ? "checked" : $6; refusal[$2] = $8 == "EPERM" ? 1 : 38 }
 file == 2 { traced[$1] = 1 }
 # Linux exempts uretprobe and uprobe from every filter, and fails them unless its own trampoline calls.
 file == 3 && $1 != 335 && $1 != 336 {

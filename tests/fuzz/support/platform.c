@@ -305,9 +305,10 @@ unsigned thread_grant_descriptors(struct thread *thread, struct descriptor_grant
 /* The last argument, which few calls have, is what the thread claims. */
 struct descriptor_uses thread_recall_descriptors(struct thread *thread)
 {
-    return (struct descriptor_uses){thread->call.arg[5] & 1, (uint32_t)thread->call.arg[5] >> 1};
+    return (struct descriptor_uses){.closed = thread->call.arg[5] & 1, .position = (uint32_t)thread->call.arg[5] >> 1};
 }
 void thread_expect_signal(struct thread *thread) {}
+void thread_note_ignored_fault(struct thread *thread) {}
 void thread_cut_short(struct thread *thread) {}
 void thread_condemn(struct thread *thread, bool with_process) {}
 void thread_revoke(struct thread *thread, int number) {}
