@@ -93,6 +93,7 @@ char *accounts_add(struct job_draft *draft, const struct job_user *user)
     read_table(DPKG_DIRECTORY "/statoverride", &overrides);
     add_table(draft, "/etc/passwd", &users, &overrides);
     add_table(draft, "/etc/group", &groups, &overrides);
+    draft_add_users_directory(draft, home, 0700);
     return home;
 }
 
@@ -147,8 +148,7 @@ void accounts_link_home(struct job_draft *draft, const struct policy *policy, co
         const char *link = draft_text(draft, "%s%s", home, rest);
         if (!is_free(draft, policy, link))
             continue;
-        for (const char *slash = link + strlen(home); (slash = strchr(slash + 1, '/'));)
-            draft_add_users_directory(draft, draft_text(draft, "%.*s", (int)(slash - link), link), 0755);
+        draft_add_users_parents(draft, home, link);
         draft_add_file(draft, link, S_IFLNK | 0777, mount->destination);
     }
 }

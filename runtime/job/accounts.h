@@ -7,8 +7,8 @@
 
 /*
  * Adds root, nobody, the job's user, and the host's system accounts and groups, which packages count on. No
- * person's account is among them, and no comment, password or list of members. Returns the path of the user's
- * home.
+ * person's account is among them, and no comment, password or list of members. Returns the user's home, which
+ * it also adds.
  */
 char *accounts_add(struct job_draft *draft, const struct job_user *user);
 

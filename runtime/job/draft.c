@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/path.h"
+
 char *draft_text(struct job_draft *draft, const char *format, ...)
 {
     va_list arguments;
@@ -44,4 +46,22 @@ void draft_add_users_directory(struct job_draft *draft, const char *path, mode_t
     struct oci_file directory = {draft_text(draft, "%s", path), S_IFDIR | mode, process->uid, process->gid,
                                  .text = NULL};
     buffer_append(&draft->files, &directory, sizeof(directory));
+}
+
+static bool has_file(const struct job_draft *draft, const char *path)
+{
+    buffer_for_each (file, &draft->files, struct oci_file)
+        if (!strcmp(file->path, path))
+            return true;
+    return false;
+}
+
+void draft_add_users_parents(struct job_draft *draft, const char *home, const char *path)
+{
+    char parent[PATH_MAX];
+    for (const char *slash = path_within(path, home); slash && *slash && (slash = strchr(slash + 1, '/'));) {
+        snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
+        if (!has_file(draft, parent))
+            draft_add_users_directory(draft, parent, 0755);
+    }
 }

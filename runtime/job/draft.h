@@ -19,3 +19,6 @@ void *draft_copy(struct job_draft *draft, const void *data, size_t size);
 void draft_add_file(struct job_draft *draft, const char *path, mode_t mode, const char *text);
 /* The same for a directory of the job's user. */
 void draft_add_users_directory(struct job_draft *draft, const char *path, mode_t mode);
+/* If `path` is inside `home`, gives the user the directories between the two, which would otherwise be
+ * root's. */
+void draft_add_users_parents(struct job_draft *draft, const char *home, const char *path);

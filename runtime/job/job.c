@@ -153,7 +153,8 @@ static void set_process(struct oci_process *process, char **command, const struc
         process->capabilities.effective = process->capabilities.permitted = process->capabilities.bounding;
 }
 
-static int add_tools(struct job_draft *draft, const struct policy *policy, struct error *error)
+static int add_tools(struct job_draft *draft, const struct policy *policy, const char *home,
+                     struct error *error)
 {
     CLEANUP(tool_view_free) struct tool_view view = tool_view_create(draft, policy);
     AUTO_BUFFER struct buffer identity = BUFFER_INIT(MIB);
@@ -161,7 +162,7 @@ static int add_tools(struct job_draft *draft, const struct policy *policy, struc
     if (identity.size)
         draft_add_file(draft, GIT_SYSTEM_CONFIG, S_IFREG | 0644, identity.data);
     tool_view_find_toolchains(&view);
-    return tool_view_apply(&view, error);
+    return tool_view_apply(&view, home, error);
 }
 
 static int add_default_root(struct job_draft *draft, const struct policy *policy, const struct job_user *user,
@@ -174,10 +175,8 @@ static int add_default_root(struct job_draft *draft, const struct policy *policy
     config->files.earlier_mounts = draft->mounts.size / sizeof(*config->mounts);
     char *home = config->process.cwd = accounts_add(draft, user);
     set_environment(draft, home);
-    if (policy->tools && !draft->failed && add_tools(draft, policy, error))
+    if (policy->tools && !draft->failed && add_tools(draft, policy, home, error))
         return -error->code;
-    /* After the tools' symlinks, one of which can be /home. */
-    draft_add_users_directory(draft, home, 0700);
     accounts_link_home(draft, policy, home);
     return 0;
 }

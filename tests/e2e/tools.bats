@@ -132,6 +132,44 @@ runs_toolchains() {
     assert_do_refused "--tools needs the host's programs"
 }
 
+@test "a job whose user has the caller's name can write its home, also where /home is a symlink" {
+    call_as root
+    script top/user/.local/bin/tool 'touch ~/new ~/.local/new && stat -c "%U %a" ~/.'
+    at_home HOME=/home/user PATH=/home/user/.local/bin:/usr/bin unshare --mount sh -c 'mount --bind top /home && exec "$@"' -
+    run_do --tools --user 1234 -- tool
+    assert_output "user 700"
+
+    script top/user/.local/bin/tool 'touch ~/new && stat -c "%U %a" ~/.'
+    mkdir root
+    at_home HOME=/home/user PATH=/home/user/.local/bin:/usr/bin unshare --mount sh -ec 'mount -t tmpfs none root; cd root
+        for name in /*; do
+            if [ "$name" = /home ]; then ln -s "$0/top" home
+            elif [ -L "$name" ]; then cp -P "$name" .
+            elif [ -d "$name" ]; then mkdir ".$name"; mount --rbind "$name" ".$name"
+            fi
+        done
+        mkdir old; /usr/sbin/pivot_root . old; exec "$@"' "$WORK"
+    run_do --tools --user 1234 -- tool
+    assert_output "user 700"
+}
+
+@test "a project's environment finds its Python by a relative PATH, and among uv's" {
+    call_as user
+    local python=home/.local/share/uv/python/cpython-3.13
+    script $python/bin/python3 'echo ran'
+    script home/.local/bin/uv true
+    put text $python/lib/data project/.venv/pyvenv.cfg
+    mkdir project/.venv/bin
+    ln -s "$WORK/$python/bin/python3" project/.venv/bin/python
+    cd project
+    at_home PATH=.venv/bin:/usr/bin
+    run_do --tools --cow . -- python
+    assert_output ran
+    at_home PATH="$WORK/home/.local/bin:/usr/bin"
+    run_do --tools --cow . -- .venv/bin/python
+    assert_output ran
+}
+
 @test "a PATH that leads to too many programs is refused" {
     call_as root
     script program true

@@ -18,7 +18,8 @@
 static const char *const program_directories[] = {"bin", "sbin", "condabin"};
 
 /* Beside a directory of programs, any of these shows that they are part of an installation. */
-static const char *const signs[] = {"lib", "lib64", "libexec", "pyvenv.cfg", "conda-meta", "pkg/tool"};
+static const char *const signs[] = {"lib",        "lib64",      "libexec", "share",
+                                    "pyvenv.cfg", "conda-meta", "pkg/tool"};
 
 /* The parts that are shown of an installation that has `sign`. */
 static const struct {

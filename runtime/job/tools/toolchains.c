@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/path.h"
 #include "runtime/job/host_path.h"
@@ -155,16 +156,35 @@ static void add_python_user_base(struct tool_view *view)
         tool_file_for_each(real, "lib/python*/site-packages", add_code, view);
 }
 
+/* A project's environment that uv has made needs one of these, though neither is on PATH. */
+static void add_uv_pythons(struct tool_view *view)
+{
+    char real[PATH_MAX];
+    const char *pythons = locate(view, "UV_PYTHON_INSTALL_DIR", ".local/share/uv/python");
+    if (pythons && host_path_find("uv", real))
+        tool_file_for_each(pythons, "*python*", add_version, view);
+}
+
+/* "." is no toolchain. WSL adds thousands of Windows programs, from drives that it mounts as /mnt/c. */
+static void add_path_entry(struct tool_view *view, const char *entry)
+{
+    char working[PATH_MAX], absolute[PATH_MAX];
+    if (!strcmp(entry, ".") || !fnmatch("/mnt/[a-z]/[A-Z]*", entry, 0))
+        return;
+    if (entry[0] != '/' && getcwd(working, sizeof(working)))
+        entry = path_join(working, entry, absolute);
+    if (entry[0] == '/' && !add_shims(view, entry))
+        tools_add_program_directory(view, entry);
+}
+
 void tool_view_find_toolchains(struct tool_view *view)
 {
     char directory[PATH_MAX];
     for (size_t i = 0; i < ARRAY_SIZE(passed_variables); i++)
         if (getenv(passed_variables[i]))
             tool_view_set_variable(view, passed_variables[i], getenv(passed_variables[i]));
-    /* WSL puts thousands of Windows programs on PATH, from drives that it mounts as /mnt/c. */
     for (const char *rest = getenv("PATH"); host_path_next(&rest, directory);)
-        if (directory[0] == '/' && fnmatch("/mnt/[a-z]/[A-Z]*", directory, 0) && !add_shims(view, directory))
-            tools_add_program_directory(view, directory);
+        add_path_entry(view, directory);
     for (size_t i = 0; i < ARRAY_SIZE(installation_variables); i++) {
         const char *top = getenv(installation_variables[i]);
         if (top && top[0] == '/')
@@ -173,4 +193,5 @@ void tool_view_find_toolchains(struct tool_view *view)
     add_rust(view);
     add_go_modules(view);
     add_python_user_base(view);
+    add_uv_pythons(view);
 }

@@ -199,7 +199,27 @@ static void add_mount(struct job_draft *draft, const struct tool_entry *entry)
     buffer_append(&draft->mounts, &mount, sizeof(mount));
 }
 
-int tool_view_apply(struct tool_view *view, struct error *error)
+/*
+ * Where the host's /home is a symlink, so is the job's. It has to come before the job's own home, so the two
+ * change places.
+ */
+static void add_link(struct job_draft *draft, const struct tool_entry *entry, const char *home)
+{
+    draft_add_file(draft, entry->path, S_IFLNK | 0777, entry->target);
+    if (draft->files.failed || !path_within(home, entry->path))
+        return;
+    struct oci_file *link = (struct oci_file *)(draft->files.data + draft->files.size) - 1;
+    buffer_for_each (file, &draft->files, struct oci_file) {
+        if (strcmp(file->path, home) != 0)
+            continue;
+        const struct oci_file directory = *file;
+        *file = *link;
+        *link = directory;
+        return;
+    }
+}
+
+int tool_view_apply(struct tool_view *view, const char *home, struct error *error)
 {
     struct job_draft *draft = view->draft;
     struct oci_strings *masked = &draft->config->masked_paths;
@@ -211,10 +231,12 @@ int tool_view_apply(struct tool_view *view, struct error *error)
     if (!masked->items || environment_add(draft->config, variables))
         return error_set(error, ENOMEM, "out of memory");
     buffer_for_each (entry, &view->entries, struct tool_entry) {
+        if (entry->kind != TOOL_MASKED)
+            draft_add_users_parents(draft, home, entry->path);
         if (is_mount(entry->kind))
             add_mount(draft, entry);
         else if (entry->kind == TOOL_LINK)
-            draft_add_file(draft, entry->path, S_IFLNK | 0777, entry->target);
+            add_link(draft, entry, home);
         else if (entry->kind == TOOL_DIRECTORY)
             draft_add_users_directory(draft, entry->path, 0755);
         else

@@ -53,7 +53,7 @@ void tool_view_set_variable(struct tool_view *view, const char *name, const char
 /* Fills the view from the caller's environment. It is in toolchains.c. */
 void tool_view_find_toolchains(struct tool_view *view);
 
-/* Adds it all to the draft, whose process has its user and environment. Returns 0 or -errno. */
-int tool_view_apply(struct tool_view *view, struct error *error);
+/* Adds it all to the draft, which has the job's user, `home` and environment. Returns 0 or -errno. */
+int tool_view_apply(struct tool_view *view, const char *home, struct error *error);
 /* Appends a line for each entry and variable. Returns 0 or -errno. */
 int tool_view_describe(struct tool_view *view, struct buffer *out, struct error *error);
