@@ -142,7 +142,6 @@ static int start_subsystems(const struct sentry_setup *setup)
     platform_count_exits(&allotment_ledger()->wants_exits, &allotment_ledger()->exited_cpu_time);
 
     const struct oci_config *config = setup->config;
-    kernel.started = clock_read(CLOCK_BOOTTIME);
     /* A job has no bundle, and its user namespace is not for its guests to know of. */
     if (config->bundle) {
         kernel.uid_mappings = config->uid_mappings;

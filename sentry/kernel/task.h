@@ -126,7 +126,6 @@ struct kernel {
     uint64_t forks;
     pid_t last_pid;
     int fatal_signal; /* the fault that the first process was killed for */
-    int64_t started;  /* on CLOCK_BOOTTIME */
     char hostname[65], domainname[65];
     struct oci_id_mappings uid_mappings, gid_mappings; /* only to show; empty for the identity */
 };
