@@ -231,9 +231,7 @@ int scratch_create(struct scratch *scratch, const char *base, struct error *erro
 int scratch_find_lasting(const char *base, const char *name, char path[PATH_MAX], struct error *error)
 {
     CLEANUP(scratch_close) struct scratch lasting = SCRATCH_INIT;
-    int err = create_in_usual_place(&lasting, name, error);
-    if (err && base)
-        err = create_in(&lasting, base, name, error);
+    int err = base ? create_in(&lasting, base, name, error) : create_in_usual_place(&lasting, name, error);
     memcpy(path, lasting.path, sizeof(lasting.path));
     return err;
 }

@@ -27,9 +27,8 @@ bool scratch_is_needed(const struct oci_config *config, bool overlay);
 /* `base` is the user's choice, or NULL for the first usual place that will do. Returns 0 or -errno. */
 int scratch_create(struct scratch *scratch, const char *base, struct error *error);
 /*
- * The path of a private directory `name` in the usual place, made if need be, for what csbx keeps from one
- * job to the next. No job can reach it through a mount of its own. `base` is the user's choice or NULL, and
- * serves only where no usual place does. Returns 0 or -errno.
+ * The path of a private directory `name`, made if need be, for what csbx keeps from one job to the next. No
+ * job can reach it through a mount of its own. `base` is as above. Returns 0 or -errno.
  */
 int scratch_find_lasting(const char *base, const char *name, char path[PATH_MAX], struct error *error);
 /* A detached mount of the directory, or -errno. Works in the creator's children too. */

@@ -138,6 +138,18 @@ shows_shipped_files() {
     assert_equal "$(<seen)" $'started\ntext'
 }
 
+@test "without room for the copy of /etc, no part of it stays, and --scratch is the way out" {
+    call_as root
+    mkdir scratch
+    # The test's own folder may be in one of the two places that this covers.
+    run --separate-stderr unshare --mount sh -c 'exec 3<"$0"; mount --bind scratch /mnt; cd /
+        mount -t tmpfs -o size=64k none /tmp; mount --bind /tmp /var/tmp; export XDG_CACHE_HOME=/tmp
+        /proc/self/fd/3 do -- echo ran; echo $?; find /tmp -type f
+        /proc/self/fd/3 do --scratch /mnt -- echo ran' "$DO_CSBX" </dev/null
+    assert_output 125 ran
+    assert_contains "$stderr" "cannot copy the host's settings" "--scratch" "no space left"
+}
+
 @test "a job has the system's accounts and groups, and no person's" {
     call_as root
     mock_host

@@ -122,19 +122,36 @@ static int renew(const char *parent, char path[PATH_MAX], struct error *error)
     if (found >= 0)
         return found;
     for_each_copy(parent, remove_if_unused, path);
-    return make_copy(parent, path, error);
+    int made = make_copy(parent, path, error);
+    /* A part of one must not go on filling the disk. */
+    if (made < 0)
+        for_each_copy(parent, remove_if_unused, path);
+    return made;
+}
+
+/* Returns the locked directory or -errno. `base` is as for scratch_find_lasting(). */
+static int open_copy(const char *base, char path[PATH_MAX], struct error *error)
+{
+    char parent[PATH_MAX];
+    if (scratch_find_lasting(base, "etc", parent, error))
+        return -error->code;
+    int found = for_each_copy(parent, open_if_current, path);
+    if (found < 0 && (found = renew(parent, path, error)) < 0)
+        error_prefix(error, "cannot copy the host's settings to %s (--scratch names another place)", parent);
+    return found;
 }
 
 int etc_cache_get(const char *scratch, char path[PATH_MAX], struct error *error)
 {
     static int in_use = -1;
-    char parent[PATH_MAX], copy[PATH_MAX];
-    if (scratch_find_lasting(scratch, "etc", parent, error))
-        return -error->code;
+    char copy[PATH_MAX];
     fd_close(&in_use);
-    in_use = for_each_copy(parent, open_if_current, copy);
-    if (in_use < 0 && (in_use = renew(parent, copy, error)) < 0)
-        return error_prefix(error, "cannot copy the host's settings to %s", parent);
+    /* The usual place comes first, since --scratch often names a new directory for each job. */
+    in_use = open_copy(NULL, copy, error);
+    if (in_use < 0 && scratch)
+        in_use = open_copy(scratch, copy, error);
+    if (in_use < 0)
+        return in_use;
     path_join(copy, "etc", path);
     return 0;
 }
