@@ -1,12 +1,14 @@
 /*
  * A policy file, and then options and annotations: the input is the file, and after a NUL each, keys and
- * values in turn. Whatever is accepted, no annotation may have loosened it.
+ * values in turn. Whatever is accepted, no annotation may have loosened it. The file is also read as one of
+ * --env-file.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "policy/env_file.h"
 #include "policy/policy_rules.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -43,6 +45,17 @@ static void check_printed_form(enum quantity_kind kind, const char *text)
         abort();
 }
 
+static void read_as_variables(const char *text)
+{
+    struct error error;
+    AUTO_BUFFER struct buffer variables = BUFFER_INIT(MIB);
+    if (env_file_parse(text, strlen(text), &variables, &error))
+        return;
+    for (size_t at = 0; at < variables.size; at += strlen(variables.data + at) + 1)
+        if (variables.data[at + env_name_length(variables.data + at)] != '=')
+            abort();
+}
+
 /* The fuzzer is slow to spell a rule's name, so a key of one byte picks one; from 128 on, as an option. */
 static int apply(struct policy *policy, const char *key, const char *value)
 {
@@ -72,6 +85,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (const char *key; !err && (key = next_string(&rest, text + size));)
         err = apply(&policy, key, next_string(&rest, text + size) ?: "");
     policy_free(&policy);
+    read_as_variables(text);
     free(text);
     if (memory_in_use())
         abort();
