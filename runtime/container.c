@@ -123,7 +123,7 @@ static int open_streams(struct container *container, const struct runtime_option
                      : streams_add(&io->streams, log_fd(), STREAM_MESSAGES, "the log");
 
     AUTO_CLOSE int file = options->strace_file
-                              ? open(options->strace_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)
+                              ? open(options->strace_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
                               : -1;
     if (options->strace_file && file < 0)
         return error_system(error, errno, "--strace: %s", options->strace_file);
@@ -266,7 +266,9 @@ int container_create(struct container *container, const struct runtime_options *
     int err = build(container, options, request, error);
     if (err) {
         discard(container);
+        /* All signals may be blocked by now, so nothing else could end a wait for a stalled reader. */
         container->io.deadline = clock_now() + DRAIN_GRACE;
+        log_set_timeout(DRAIN_MESSAGE_GRACE);
     }
     return err;
 }

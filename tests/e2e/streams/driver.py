@@ -74,6 +74,7 @@ def unread_output():
         (["--timeout", "0.3", *floods], {"stderr": pty.openpty()[1]}, 124, "timeout"),
         (["--timeout", "0.3", *floods], interactive, 124, "timeout"),
         (["--cpu-time", "0.1", *spins], {"stderr": full_pipe()}, 137, "cpu-time"),
+        (["--", "missing"], {"stderr": full_pipe()}, 127, "error"),
     ]:
         with job(*options, **streams) as process:
             expect((process.wait(TIMEOUT), read_report()["reason"]), (status, reason))
