@@ -44,7 +44,7 @@ static char **find_end_of_options(char **words)
             continue;
         const struct policy_rule *rule =
             policy_rule_find(word + 2, POLICY_FOR_JOB | POLICY_OPTION, &(struct error){0});
-        words += rule ? rule->operand != NULL : has_separator || !strcmp(word, "--policy");
+        words += rule ? !policy_rule_is_switch(rule) : has_separator || !strcmp(word, "--policy");
     }
     return words;
 }

@@ -25,8 +25,8 @@ def expect(got, wanted):
     assert got == wanted, f"expected {wanted!r}, got {got!r}"
 
 
-def read_report():
-    with open("report.json") as file:
+def read_report(name="report.json"):
+    with open(name) as file:
         return json.load(file)
 
 
@@ -43,9 +43,9 @@ def children_of(pid):
 
 
 @contextlib.contextmanager
-def job(*arguments, **streams):
+def job(*arguments, report="report.json", **streams):
     streams.setdefault("stdin", subprocess.DEVNULL)
-    process = subprocess.Popen([*DO, "--report", "report.json", *arguments], **streams)
+    process = subprocess.Popen([*DO, "--report", report, *arguments], **streams)
     try:
         yield process
     finally:
@@ -64,20 +64,24 @@ def full_pipe():
 
 
 def unread_output():
-    ends = socket.socketpair()
+    sockets = socket.socketpair()
     floods = ["--", "sh", "-c", "yes >&2"]
     spins = ["--", "sh", "-c", "while :; do :; done"]
     interactive = dict.fromkeys(["stdin", "stdout", "stderr"], pty.openpty()[1])
-    for options, streams, status, reason in [
+    cases = [
         (["--timeout", "0.3", *floods], {"stderr": full_pipe()}, 124, "timeout"),
-        (["--timeout", "0.3", *floods], {"stderr": ends[0]}, 124, "timeout"),
+        (["--timeout", "0.3", *floods], {"stderr": sockets[0]}, 124, "timeout"),
         (["--timeout", "0.3", *floods], {"stderr": pty.openpty()[1]}, 124, "timeout"),
         (["--timeout", "0.3", *floods], interactive, 124, "timeout"),
         (["--cpu-time", "0.1", *spins], {"stderr": full_pipe()}, 137, "cpu-time"),
         (["--", "missing"], {"stderr": full_pipe()}, 127, "error"),
-    ]:
-        with job(*options, **streams) as process:
-            expect((process.wait(TIMEOUT), read_report()["reason"]), (status, reason))
+    ]
+    with contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(job(*options, report=f"{number}.json", **streams))
+                     for number, (options, streams, _, _) in enumerate(cases)]
+        ends = [(process.wait(TIMEOUT), read_report(f"{number}.json")["reason"])
+                for number, process in enumerate(processes)]
+    expect(ends, [case[2:] for case in cases])
 
 
 def unread_at_exit():
