@@ -37,7 +37,7 @@ FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/fuzz/%.o)
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
 .PHONY: all bench clean compile conformance deb debian-builds demo fuzz install lint lint-c lint-python lint-shell soak \
-	syscall-docs test test-containment test-engines test-faults test-install test-toolchains test-vm uninstall
+	syscall-docs test test-containment test-engines test-faults test-hosts test-install test-toolchains test-vm uninstall
 all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-apparmor
 
 # Beside csbx, whose error names it where AppArmor refuses user namespaces.
@@ -145,6 +145,12 @@ debian-build-%:
 	@scripts/install-packages bootstrap
 	@scripts/as-root "Building on $*" scripts/in-debian $* sh -ec 'scripts/install-packages make build; \
 		make $(PARALLEL) --keep-going BUILD=/var/tmp/build-$$(pwd | cksum | cut -d" " -f1) CFLAGS=-O2 WERROR=-Werror compile'
+
+# For example: make test-hosts FIRST_USE=demo
+test-hosts:
+	@scripts/install-packages bootstrap test
+	@scripts/as-root "Testing" bats --tap tests/hosts
+	@scripts/as-root "Testing" tests/hosts/first-use trixie $(FIRST_USE)
 
 # For an installed csbx: make test-containment CSBX=/usr/local/bin/csbx
 test-containment:

@@ -13,6 +13,7 @@
 #include "runtime/mount_sources.h"
 #include "runtime/mount_view.h"
 #include "runtime/mounts.h"
+#include "runtime/userns_remedy.h"
 
 /* With `size` 0 it gets the host's default, half of the memory. */
 static int create_backing(uint64_t size, unsigned long flags)
@@ -104,7 +105,8 @@ int mount_setup_prepare(struct sentry_setup *setup, int *view, struct error *err
     const struct oci_config *config = setup->config;
     *view = setup->root = setup->scratch = setup->shared_backing = setup->dev_backing = -1;
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
-        return error_system(error, errno, "cannot make the broker's mounts private");
+        return error_system(error, errno, "cannot make the broker's mounts private (%s)",
+                            errno == EINVAL ? "csbx cannot run in a chroot" : userns_remedy(errno));
     setup->mounts = memory_array(config->mount_count, sizeof(*setup->mounts));
     if (!setup->mounts)
         return error_set(error, ENOMEM, "out of memory");

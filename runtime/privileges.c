@@ -45,7 +45,7 @@ bool privileges_are_rootless(void)
            (fd_read_text(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map)) > 0 && !strstr(map, "4294967295"));
 }
 
-bool privileges_can_mount(void)
+bool privileges_can_make_namespaces(void)
 {
     cap_t held = cap_get_proc();
     cap_flag_value_t mounts = CAP_CLEAR, network = CAP_CLEAR;

@@ -12,4 +12,4 @@ int privileges_limit(uint64_t keep);
 bool privileges_are_rootless(void);
 
 /* Is this root with CAP_SYS_ADMIN and CAP_NET_ADMIN, who needs no user namespace? A container's is not. */
-bool privileges_can_mount(void);
+bool privileges_can_make_namespaces(void);

@@ -62,7 +62,7 @@ static void choose_namespaces(struct job_draft *draft, const struct policy *poli
 {
     struct oci_config *config = draft->config;
     config->namespaces[OCI_NAMESPACE_NETWORK].given = !policy->network.layers[0].count;
-    if (privileges_can_mount())
+    if (privileges_can_make_namespaces())
         return;
     AUTO_BUFFER struct buffer users = BUFFER_INIT(MIB), groups = BUFFER_INIT(MIB);
     id_maps_available(&users, &groups);

@@ -51,6 +51,14 @@ imitate_ubuntu() {
     [[ $stderr != *csbx-apparmor* ]]
 }
 
+@test "a refusal of mounts, as by a container's AppArmor profile, is found by check and explained" {
+    imitate_ubuntu 0 mounts
+    run_do -- true
+    assert_do_refused "mounts private" in-container.md
+    run --separate-stderr caller_csbx check
+    assert_contains "$output" "missing  user namespaces: cannot mount" in-container.md
+}
+
 # with_new_tmp SCRIPT [ROOT-SCRIPT]: as the user, with a new /tmp that root has prepared, and a bundle and ./csbx.
 with_new_tmp() {
     busybox_bundle echo ran
