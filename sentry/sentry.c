@@ -27,10 +27,12 @@
 #include "sentry/platform/platform.h"
 #include "sentry/rules.h"
 
+#define GRACE_CHECK_INTERVAL (10 * MILLISECOND)
+
 static struct loop_watch broker, resizes;
 static struct launch first;
 static uint64_t hold_id;
-static bool broker_gone;
+static bool broker_gone, in_grace;
 
 int sentry_compile_guest_filter(const struct sentry_options *options, struct buffer *program)
 {
@@ -86,6 +88,7 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
         signal_notify(first.process);
         break;
     case MESSAGE_SIGNAL_ALL:
+        in_grace |= message.id == 1;
         list_for_each (process, &kernel.processes, struct process, link)
             send_signal(process, message.number);
         break;
@@ -200,9 +203,27 @@ static int take_over_spawner(pid_t spawner, struct error *error)
     return err ? err : platform_await_spawner(error);
 }
 
+static bool others_remain(void)
+{
+    list_for_each (process, &kernel.processes, struct process, link)
+        if (process != kernel.init && process != first.process && !process->zombie)
+            return true;
+    return false;
+}
+
+/* Under --kill-after a shell dies of SIGTERM at once, and it is its children that need the time. */
+static void end_init_unless_in_grace(struct timer *timer)
+{
+    if (in_grace && others_remain())
+        loop_arm(timer, clock_now() + GRACE_CHECK_INTERVAL);
+    else
+        send_signal(kernel.init, SIGKILL);
+}
+
 static void end_init(struct waiter *waiter, uint32_t events)
 {
-    send_signal(kernel.init, SIGKILL);
+    static struct timer check = {.expire = end_init_unless_in_grace};
+    end_init_unless_in_grace(&check);
 }
 
 static int prepare_first(const struct sentry_setup *setup, const struct newborn *newborn, struct error *error)

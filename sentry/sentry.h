@@ -74,7 +74,7 @@ enum sentry_message_type {
     /* And afterwards */
     MESSAGE_START,
     MESSAGE_SIGNALLED,  /* it has sent the first process a signal */
-    MESSAGE_SIGNAL_ALL, /* `number` */
+    MESSAGE_SIGNAL_ALL, /* `number`; with an `id` of 1, the others may outlive the command from now on */
     MESSAGE_STREAM,     /* attached, for the next exec */
     MESSAGE_EXEC,       /* to be known as `id`; its flat process is attached */
     MESSAGE_SIGNAL_EXEC,

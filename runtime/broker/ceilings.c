@@ -72,7 +72,10 @@ static void on_excess(pid_t largest)
 
 static void on_deadline(struct deadline *deadline, int signal)
 {
-    sandbox_signal_all(signal);
+    if (signal == SIGKILL)
+        sandbox_kill();
+    else
+        sandbox_terminate();
     outcome_note_stop(AUDIT_TIMEOUT, "it ran for %s",
                       quantity_format(QUANTITY_DURATION, deadline->timeout).text);
 }

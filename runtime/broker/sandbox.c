@@ -32,7 +32,7 @@ static struct {
     bool drain_cut_short;
 
     struct timer grace;
-    bool killed, sentry_killed;
+    bool terminating, killed, sentry_killed;
     struct timer loading;
     void (*loaded)(void);
     void (*held)(void);
@@ -174,7 +174,8 @@ bool sandbox_signal_asks_to_end(int signal)
 
 void sandbox_signal(int signal)
 {
-    if (signal == SIGKILL)
+    /* Nobody need sit out the grace of processes that have outlived their command. */
+    if (signal == SIGKILL || (sandbox.terminating && !sandbox.first && sandbox_signal_asks_to_end(signal)))
         sandbox_kill();
     else if (!sandbox.first && sandbox_signal_asks_to_end(signal))
         cut_drain_short(DRAIN_AFTER_REQUEST);
@@ -188,6 +189,12 @@ void sandbox_signal_all(int signal)
         sandbox_signal(signal);
     else
         channel_send(MESSAGE_SIGNAL_ALL, signal, 0);
+}
+
+void sandbox_terminate(void)
+{
+    sandbox.terminating = true;
+    channel_send(MESSAGE_SIGNAL_ALL, SIGTERM, 1);
 }
 
 void sandbox_kill_sentry(void)

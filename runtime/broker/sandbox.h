@@ -30,6 +30,9 @@ void sandbox_await_loading(void (*loaded)(void));
 /* To the first process (with `options.init`, the command), or to every guest. SIGKILL is sandbox_kill(). */
 void sandbox_signal(int signal);
 void sandbox_signal_all(int signal);
+/* SIGTERM to every guest. With `options.init` the sandbox then lasts until all have ended, or sandbox_kill().
+ */
+void sandbox_terminate(void);
 /* Once the first process has ended, such a signal ends the wait for peers to take what guests have sent. */
 bool sandbox_signal_asks_to_end(int signal);
 /*

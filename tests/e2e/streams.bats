@@ -147,6 +147,9 @@ grace_is_given() {
     assert_equal "$output" $'child\ncleaned'
     assert_contains "$stderr" "it ran for 1s"
     assert_report '.reason == "timeout"' '.signal == null' '.wall_seconds < 50'
+    run_do --timeout 1s --kill-after 1m -- sh -c '(trap "sleep 0.3; echo outlived; exit" TERM; sleep 100 & wait); true'
+    assert_status 124
+    assert_equal "$output" outlived
     # Longer than the watchdog's margin.
     run_do --report "$REPORT" --timeout 500ms --kill-after 2.5s -- sh -c 'trap "" TERM; sleep 100'
     assert_report '.reason == "timeout"' '.exit_code == 124' '.signal == 9' '.wall_seconds >= 3'
