@@ -170,7 +170,7 @@ test-engines-%:
 	@scripts/install-packages build bootstrap
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@scripts/as-root "Testing on $*" sh -ec 'tests/engines/fetch-programs kubernetes >/dev/null; \
-		scripts/in-debian $* scripts/install-packages make build bundle compare test network engines docker; \
+		scripts/in-debian $* scripts/install-packages make build bundle compare test network engines; \
 		scripts/in-debian $* env CSBX=$(abspath $(BUILD))/csbx RUNTIME=$(RUNTIME) bats --tap tests/engines \
 			tests/e2e/podman.bats tests/e2e/policy_podman.bats tests/e2e/containerd.bats'
 

@@ -319,7 +319,8 @@ END
         install -d -o tester -m 700 /run/user/4321'
     podman() {
         on_host setpriv --reuid tester --regid tester --init-groups \
-            env HOME=/run/tester XDG_RUNTIME_DIR=/run/user/4321 podman --storage-driver vfs "$@"
+            env HOME=/run/tester XDG_RUNTIME_DIR=/run/user/4321 podman --storage-driver vfs \
+            --root /run/tester/storage --runroot /run/user/4321/containers "$@"
     }
     import_image "$IMAGE"
     assert_runtime once "$IMAGE"

@@ -169,6 +169,23 @@ annotations_tighten() {
     assert_refused "annotation csbx.timeuot: no such rule"
 }
 
+pause_container_is_spared() {
+    caller_bundle sh -c 'sleep 0.3; cat /etc/group >/dev/null && echo spared; cat /etc/passwd'
+    echo '{"deny-path": ["/etc/passwd"]}' >policy.json
+    configure '.annotations = {"io.kubernetes.cri.container-type": "sandbox", "csbx.timeout": "1ms",
+        "csbx.allow-exec": "", "csbx.deny-path": "/etc/group"}'
+    run_caller_bundle --policy policy.json
+    assert_status 1
+    assert_equal "$output" spared
+    configure '.annotations["io.kubernetes.cri.container-type"] = "container"'
+    run_caller_bundle
+    assert_status 126
+}
+
+@test "a pod's annotations do not hold for its pause container, and the owner's policy does" {
+    for_each_caller pause_container_is_spared
+}
+
 @test "annotations tighten a policy, and cannot loosen it or name a host path" {
     for_each_caller annotations_tighten
 }

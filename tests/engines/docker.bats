@@ -7,7 +7,7 @@ load ../e2e/engine
 
 setup_file() {
     start_host
-    command -v dockerd >/dev/null || link_programs "$("$BATS_TEST_DIRNAME/fetch-programs" docker)"
+    link_programs "$("$BATS_TEST_DIRNAME/fetch-programs" docker)"
     for_runtime <"$REPOSITORY/contrib/docker-daemon.json" |
         jq '.runtimes.guarded = .runtimes.csbx + {runtimeArgs: ["--policy=/etc/csbx/policy.json"]}' |
         write_on_host /etc/docker/daemon.json

@@ -109,7 +109,7 @@ case $1 in
 --enter)
     join_cgroup "$2/init"
     exec nsenter --target "$3" --cgroup --ipc --mount --net --pid --uts \
-        env -i --chdir /run/home HOME=/run/home \
+        env -i --chdir /run/home HOME=/run/home PODMAN_IGNORE_CGROUPSV1_WARNING=1 \
         PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "${@:4}"
     ;;
 *)
