@@ -11,23 +11,32 @@
 #include "base/fd.h"
 #include "base/tar.h"
 #include "base/text.h"
-#include "policy/changes.h"
 
-int layer_path_clean(const char *path, char *out)
+int layer_path_clean(const char *path, char *out, size_t size)
 {
-    size_t used = 0;
+    char *end = out;
     for (size_t length; *(path += strspn(path, "/")); path += length) {
         length = strcspn(path, "/");
         if (length == 2 && !strncmp(path, "..", length))
             return -EINVAL;
-        if (length > NAME_MAX || used + 1 + length >= PATH_MAX)
+        if (length == 1 && *path == '.')
+            continue;
+        if (end != out)
+            *end++ = '/';
+        if ((size_t)(end - out) + length >= size)
             return -ENAMETOOLONG;
-        if (length != 1 || *path != '.')
-            used +=
-                (size_t)snprintf(out + used, PATH_MAX - used, "%s%.*s", used ? "/" : "", (int)length, path);
+        end = mempcpy(end, path, length);
     }
-    out[used] = '\0';
+    *end = '\0';
     return 0;
+}
+
+bool layer_path_has_long_name(const char *path)
+{
+    for (size_t length; *(path += strspn(path, "/")); path += length)
+        if ((length = strcspn(path, "/")) > NAME_MAX)
+            return true;
+    return false;
 }
 
 const char *layer_path_within(const char *path, const char *folder)
@@ -70,12 +79,20 @@ void layer_reader_close(struct layer_reader *reader)
     reader->archive = NULL;
 }
 
-static int take_path(const char *path, char *out, struct error *error)
+static int take_path(const struct layer_reader *reader, const char *path, char *out, struct error *error)
 {
-    int err = layer_path_clean(path ? path : "", out);
+    int err = layer_path_clean(path ? path : "", out, reader->version_2 ? LAYER_PATH_BYTES : PATH_MAX);
     if (err == -EINVAL)
         return error_set(error, EINVAL, "the path %s has \"..\" in it", TEXT_SHOW(path));
     return err ? error_system(error, -err, "%s", TEXT_SHOW(path)) : 0;
+}
+
+/* After a whiteout's prefix is off, since a name of the greatest length can have one. */
+static int finish_path(const struct layer_reader *reader, char *path, struct error *error)
+{
+    if (reader->version_2)
+        changes_unescape_path(path);
+    return layer_path_has_long_name(path) ? error_system(error, ENAMETOOLONG, "%s", TEXT_SHOW(path)) : 0;
 }
 
 static int take_removal(struct layer_entry *entry, char *name, struct error *error)
@@ -126,29 +143,31 @@ static struct timespec time_of(struct archive_entry *header)
     return time;
 }
 
-static int describe(struct archive_entry *header, struct layer_entry *entry, struct error *error)
+static int describe(struct layer_reader *reader, struct layer_entry *entry, struct error *error)
 {
+    struct archive_entry *header = reader->header;
     const char *linked = archive_entry_hardlink(header), *target = archive_entry_symlink(header);
     int kind = kind_of(header);
     entry->kind = kind < 0 ? LAYER_DEVICE : (enum layer_kind)kind;
     entry->mode = archive_entry_perm(header) & ALLPERMS;
     entry->size = (uint64_t)archive_entry_size(header);
     entry->modified = time_of(header);
-    int err = take_path(archive_entry_pathname(header), entry->path, error);
+    *entry->target = '\0';
+    int err = take_path(reader, archive_entry_pathname(header), entry->path, error);
     if (err)
         return err;
     char *name = basename(entry->path);
     if (!strncmp(name, CHANGES_WHITEOUT, strlen(CHANGES_WHITEOUT)))
-        return take_removal(entry, name, error);
+        return take_removal(entry, name, error) ?: finish_path(reader, entry->path, error);
     if (kind < 0)
         return error_set(error, EINVAL, "the link %s has no target", TEXT_SHOW(entry->path));
     if (!*name && entry->kind != LAYER_FOLDER)
         return error_set(error, EINVAL, "a file in it has no name");
     if (linked)
-        return take_path(linked, entry->target, error);
-    if (snprintf(entry->target, PATH_MAX, "%s", target ? target : "") >= PATH_MAX)
+        err = take_path(reader, linked, entry->target, error) ?: finish_path(reader, entry->target, error);
+    else if (snprintf(entry->target, PATH_MAX, "%s", target ? target : "") >= PATH_MAX)
         return error_system(error, ENAMETOOLONG, "the target of %s", TEXT_SHOW(entry->path));
-    return 0;
+    return err ?: finish_path(reader, entry->path, error);
 }
 
 /*
@@ -167,19 +186,42 @@ static int check_end(const struct layer_reader *reader, struct error *error)
     return 0;
 }
 
+/*
+ * libarchive warns of a name that it cannot convert to the locale's encoding, and then keeps the bytes. It
+ * also only warns of a damaged pax header, and then gives the name cut short. Only the text tells the two
+ * apart: the errno is EILSEQ or EFTYPE for both, as the headers of libarchive's own build had it.
+ */
+static bool is_conversion_warning(struct archive *archive)
+{
+    return strstr(archive_error_string(archive) ?: "", " can't be converted from ");
+}
+
 int layer_reader_next(struct layer_reader *reader, struct layer_entry *entry, struct error *error)
 {
     int result = archive_read_next_header(reader->archive, &reader->header);
     if (result == ARCHIVE_EOF)
         return check_end(reader, error);
-    /*
-     * It warns of a name that it cannot convert to the locale's encoding, and then keeps the bytes. It also
-     * only warns of a damaged pax header, and then gives the name cut short.
-     */
-    if (result != ARCHIVE_OK && (result != ARCHIVE_WARN || archive_errno(reader->archive) != EILSEQ))
+    if (result != ARCHIVE_OK && (result != ARCHIVE_WARN || !is_conversion_warning(reader->archive)))
         return fail(reader, error);
-    int err = describe(reader->header, entry, error);
+    int err = describe(reader, entry, error);
     return err ? err : 1;
+}
+
+int layer_reader_next_run(struct layer_reader *reader, const struct layer_entry *entry, struct reader *bytes,
+                          uint64_t *offset, struct error *error)
+{
+    const void *data;
+    size_t size;
+    la_int64_t start;
+    int result = archive_read_data_block(reader->archive, &data, &size, &start);
+    if (result != ARCHIVE_OK)
+        return result == ARCHIVE_EOF ? 0 : fail(reader, error);
+    /* libarchive takes a sparse file's map on trust. */
+    if (size > entry->size || (uint64_t)start > entry->size - size)
+        return error_set(error, EINVAL, "%s has data beyond its size", TEXT_SHOW(entry->path));
+    *bytes = READER_INIT(data, size);
+    *offset = (uint64_t)start;
+    return 1;
 }
 
 int layer_reader_copy(struct layer_reader *reader, const struct layer_entry *entry, int fd,
@@ -187,16 +229,24 @@ int layer_reader_copy(struct layer_reader *reader, const struct layer_entry *ent
 {
     int err = (int)errno_result(ftruncate(fd, (off_t)entry->size));
     while (!err) {
-        const void *bytes;
-        size_t size;
-        la_int64_t offset;
-        int result = archive_read_data_block(reader->archive, &bytes, &size, &offset);
-        if (result != ARCHIVE_OK)
-            return result == ARCHIVE_EOF ? 0 : fail(reader, error);
-        /* libarchive takes a sparse file's map on trust. */
-        if (size > entry->size || (uint64_t)offset > entry->size - size)
-            return error_set(error, EINVAL, "%s has data beyond its size", TEXT_SHOW(entry->path));
-        err = lseek(fd, offset, SEEK_SET) < 0 ? -errno : fd_write_all(fd, bytes, size);
+        struct reader bytes = {0};
+        uint64_t offset = 0;
+        int result = layer_reader_next_run(reader, entry, &bytes, &offset, error);
+        if (result <= 0)
+            return result;
+        err = lseek(fd, (off_t)offset, SEEK_SET) < 0 ? -errno : fd_write_all(fd, bytes.data, bytes.size);
     }
     return error_system(error, -err, "%s", TEXT_SHOW(entry->path));
+}
+
+bool layer_reader_next_xattr(struct layer_reader *reader, struct layer_xattr *xattr)
+{
+    const char *previous = xattr->name;
+    if (!previous)
+        archive_entry_xattr_reset(reader->header);
+    /* bsdtar writes each in two spellings, and both are given. */
+    while (!archive_entry_xattr_next(reader->header, &xattr->name, &xattr->value, &xattr->size))
+        if (!previous || strcmp(xattr->name, previous) != 0)
+            return true;
+    return false;
 }

@@ -23,22 +23,14 @@ static bool is_kept_attribute(const char *name, bool privileged)
     return privileged && !strcmp(name, "security.capability");
 }
 
-static int set_attributes(int dir, const char *name, struct archive_entry *header, bool privileged,
+static int set_attributes(int dir, const char *name, struct layer_reader *reader, bool privileged,
                           struct unpack_omissions *omissions)
 {
     char path[32 + NAME_MAX];
-    const char *key, *previous = "";
-    const void *value;
-    size_t size;
     snprintf(path, sizeof(path), "/proc/self/fd/%d/%s", dir, name);
-    archive_entry_xattr_reset(header);
-    while (!archive_entry_xattr_next(header, &key, &value, &size)) {
-        /* bsdtar writes each in two spellings, and both are given. */
-        if (!strcmp(key, previous))
-            continue;
-        previous = key;
-        bool kept = is_kept_attribute(key, privileged);
-        if (kept && !lsetxattr(path, key, value, size, 0))
+    for (struct layer_xattr xattr = {0}; layer_reader_next_xattr(reader, &xattr);) {
+        bool kept = is_kept_attribute(xattr.name, privileged);
+        if (kept && !lsetxattr(path, xattr.name, xattr.value, xattr.size, 0))
             continue;
         /* The file system has none, or this kind of file cannot. */
         if (kept && errno != EOPNOTSUPP && errno != EPERM)
@@ -51,7 +43,7 @@ static int set_attributes(int dir, const char *name, struct archive_entry *heade
 /* In this order, since a new owner clears set-id bits and capabilities, and attributes need a writable file.
  */
 static int complete(const struct layer_applier *applier, const struct layer_entry *entry,
-                    struct archive_entry *header, mode_t mode, struct unpack_omissions *omissions,
+                    struct layer_reader *reader, mode_t mode, struct unpack_omissions *omissions,
                     struct error *error)
 {
     bool privileged = applier->links_set_id;
@@ -60,13 +52,14 @@ static int complete(const struct layer_applier *applier, const struct layer_entr
     if (dir < 0)
         return error_system(error, -dir, "%s", TEXT_SHOW(entry->path));
 
-    uint64_t uid = (uint64_t)archive_entry_uid(header), gid = (uint64_t)archive_entry_gid(header);
+    uint64_t uid = (uint64_t)archive_entry_uid(reader->header),
+             gid = (uint64_t)archive_entry_gid(reader->header);
     if (MAX(uid, gid) >= UINT32_MAX)
         return error_set(error, EINVAL, "the owner of %s is out of range", TEXT_SHOW(entry->path));
     if (privileged && fchownat(dir, name, (uid_t)uid, (gid_t)gid, AT_SYMLINK_NOFOLLOW))
         return error_system(error, errno, "cannot give %s to %u:%u", TEXT_SHOW(entry->path), (uid_t)uid,
                             (gid_t)gid);
-    int err = set_attributes(dir, name, header, privileged, omissions);
+    int err = set_attributes(dir, name, reader, privileged, omissions);
     if (err)
         return error_system(error, -err, "an extended attribute of %s", TEXT_SHOW(entry->path));
     if (entry->kind != LAYER_SYMLINK && fchmodat(dir, name, mode, AT_SYMLINK_NOFOLLOW))
@@ -90,7 +83,7 @@ static int add_entry(struct layer_applier *applier, struct layer_reader *reader,
         folder || entry->kind == LAYER_FILE || entry->kind == LAYER_SYMLINK || entry->kind == LAYER_FIFO;
     if (err || !is_new || !*entry->path)
         return err;
-    return complete(applier, entry, reader->header, mode, omissions, error);
+    return complete(applier, entry, reader, mode, omissions, error);
 }
 
 static int apply(int root, struct tar_stream *stream, struct unpack_omissions *omissions, struct error *error)

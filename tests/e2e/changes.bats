@@ -4,6 +4,7 @@
 
 load helpers
 load 'do'
+load changes
 
 make_project() {
     mkdir -p project/{moved/inner,kept,gone/inner,redone,becomes-file}
@@ -19,14 +20,6 @@ make_project() {
 describe() {
     (cd "$1" && find . -mindepth 1 \( -type d -printf '%p %y %m\n' -o -printf '%p %y %m %n %s %l\n' \) \
         -type f -exec cksum {} \; | LC_ALL=C sort)
-}
-
-run_changes() {
-    run --separate-stderr caller_csbx changes "$@"
-}
-
-make_archive() {
-    python3 "$BATS_TEST_DIRNAME/changes/archive.py" "$CHANGES" "$@"
 }
 
 EVERY_CHANGE='mv moved elsewhere; rm -r gone redone becomes-*; mkdir redone becomes-folder; echo new >redone/new
@@ -47,13 +40,12 @@ round_trip() {
 
     "${AS_CALLER[@]}" cp -a project copy
     run_changes "$CHANGES" --apply project
-    assert_output "applied 16 changes to project, and left 1 outside the sandbox's /work"
+    assert_output "applied 26 changes to project, and left 1 outside the sandbox's /work"
     diff <(describe expected) <(describe project)
     run_changes "$CHANGES" --from /work --apply copy
     diff <(describe expected) <(describe copy)
-    # Applying them again changes nothing.
     run_changes "$CHANGES" --apply project
-    assert_status 0
+    assert_output "applied 0 changes to project, which had 26 already, and left 1 outside the sandbox's /work"
     diff <(describe expected) <(describe project)
 }
 
@@ -65,14 +57,12 @@ listing() {
     make_project
     echo note >notes
     run_do --cow project:/work --cow notes:/notes --changes "$CHANGES" -- sh -ec '
-        echo x >/tmp/scratch; echo x >>/etc/passwd; echo x >>/notes; echo x >/usr/local/tool; cd /work
+        echo x >/tmp/scratch; echo x >>/notes; echo x >/usr/local/tool; cd /work
         rm file; rm -r redone; mkdir redone; ln -s "$(printf "\033[2J")" "$(printf "two\nlines")"'
     assert_status 0
     run_changes "$CHANGES"
-    output=$(tr -s ' ' <<<"$output" | sed 's/^folder [0-9]*/folder/')
-    assert_output 'folder /usr' 'folder /usr/local' 'file 644 2 /usr/local/tool' 'file 644 7 /notes' \
-        'folder /work' 'deleted /work/file' 'folder /work/redone' 'emptied /work/redone' \
-        'symlink /work/two\nlines -> \x1b[2J'
+    assert_listed Changed: 'file 644 7 /notes' Deleted: 'deleted /work/file' 'deleted /work/redone/old' \
+        New: 'symlink /work/two\nlines -> \x1b[2J' 'file 644 2 /usr/local/tool'
     [[ $(<notes) == note && ! -e /usr/local/tool ]]
 
     run_do --changes "$CHANGES" -- true
@@ -155,22 +145,27 @@ containment() {
     ln outside/file target/hard
     give_to_caller .
     make_archive 0:absolute/.wh.file 0:relative/.wh..wh..opq 0:absolute/file 0:relative/file 0:to-file 0:hard \
-        "0:$WORK/outside/file" "2:planted:$WORK/outside" 0:planted/new 2:up:../.. 0:up/top 5:relative 3:device \
-        5:made 0:folder/early 0:folder/.wh..wh..opq
+        "0:$WORK/outside/file" 0:top 5:relative 3:device 5:made 0:folder/early 0:folder/.wh..wh..opq
     touch target/folder/old
     run_changes "$CHANGES" --apply target
+    assert_conflicts 'target/absolute: is no folder on the host'
+    run_changes "$CHANGES" --apply target --force
     assert_status 0
-    assert_contains "$stderr" "passed over 1 device node"
+    assert_contains "$stderr" "held back target/device: a device node" "dropped the set-id bits"
     [[ $(grep -r "" outside) == outside/file:untouched && $(cat target/{top,hard,to-file} | uniq) == archive ]]
-    [[ $(ls target/folder) == early && -z $(find target -perm /6000 -o -type c -o -name '.csbx*') ]]
+    [[ $(ls target/folder) == early && -z $(find target -perm /6000 -type f -o -type c -o -name '.csbx*') ]]
 
     make_archive "1:stolen:$WORK/outside/absent"
     run_changes "$CHANGES" --apply target
-    assert_refused stolen "no such file"
+    assert_conflicts "target/stolen: its contents are those of target$WORK/outside/absent, which is no such file here"
     install -m 4755 /dev/null target/set-id
     make_archive 1:second:set-id
     run_changes "$CHANGES" --apply target
-    assert_refused second "not permitted"
+    assert_conflicts 'target/second: a hard link to the set-id file target/set-id is not permitted'
+    make_archive "2:planted:$WORK/outside" 0:planted/new
+    run_changes "$CHANGES" --apply target --force
+    assert_refused "/planted/new lies below /planted"
+    [[ $(ls outside) == file ]]
 }
 
 # bats test_tags=containment
@@ -200,7 +195,15 @@ containment() {
     gzip <"$CHANGES" | head -c -8 >cut.gz
     run_changes cut.gz --apply target
     assert_refused "its end is missing"
-    sed -i 's/csbx changes [12]/csbx changes 9/' "$CHANGES"
+    sed 's/file/evil/' "$CHANGES" >edited
+    run_changes edited --apply target
+    assert_refused "damaged or edited"
+    head -c -512 "$CHANGES" >no-footer
+    run_changes no-footer --apply target
+    assert_refused "cut short or edited"
+    run_changes /dev/zero
+    assert_refused "not a tar archive"
+    sed -i 's/csbx changes 2/csbx changes 9/g' "$CHANGES"
     run_changes "$CHANGES" --apply target
     assert_refused "use a newer csbx"
     run_changes /dev/stdin < <(cat "$CHANGES")

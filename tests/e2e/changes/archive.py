@@ -1,12 +1,14 @@
 """
 archive.py FILE ENTRY...: writes a tar archive. An entry is TYPE:PATH[:TARGET], with tarfile's letter.
-A regular file's TARGET is its sparse map.
+A regular file's TARGET is its sparse map. $COMMENT is the archive's comment.
 """
 import io
+import os
 import sys
 import tarfile
 
-with tarfile.open(sys.argv[1], "w") as archive:
+comment = {"comment": os.environ["COMMENT"]} if "COMMENT" in os.environ else {}
+with tarfile.open(sys.argv[1], "w", pax_headers=comment) as archive:
     for entry in sys.argv[2:]:
         kind, path, *target = entry.split(":")
         member = tarfile.TarInfo(path)
