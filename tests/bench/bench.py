@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import calls
+import changes
 import files
 import host
 import idle
@@ -25,7 +26,7 @@ from model import (AUDIT, COMPARED, CRUN, NO_FAST_PATH, PLAIN_MODES, PTRACE, REP
 GROUPS: dict[str, Group] = {
     "jobs": jobs.jobs, "limited": jobs.limited, "calls": calls.single, "start": jobs.start, "idle": idle.idle,
     "busy": calls.busy, "iperf3": network.iperf3, "nginx": network.nginx, "epoll": network.epoll,
-    "listing": files.listing}
+    "listing": files.listing, "changes": changes.changes}
 RUNTIMES = (*COMPARED, CRUN)
 MODE_FLAGS = {NO_FAST_PATH: ["--fast-path=off"], PTRACE: ["--platform=ptrace"], STRICT: ["--strict"]}
 
