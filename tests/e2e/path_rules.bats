@@ -110,3 +110,23 @@ END
     run_do --ro . --hide a -- cat A
     assert_output upper
 }
+
+covered_files_stay_out_of_the_layer() {
+    mkdir -p d/sub x/vault y
+    echo SECRET | tee d/.env d/sub/a.key x/vault/inner y/.env >/dev/null
+    echo plain >d/plain
+    give_to_caller .
+    run_do --cow . --changes "$CHANGES" --deny-path .env --hide '*.key' --hide vault -- \
+        sh -ec 'mv d e; mv x e/sub/x; mv y z; mv z y; chmod 700 y; echo new >e/new'
+    assert_status 0
+    run tar -tf "$CHANGES"
+    assert_contains "$output" e/new e/plain
+    run ! grep -a -e SECRET -e '\.env' -e a.key -e vault "$CHANGES"
+    # Whether it applies the layer or refuses, the host keeps what the job could not read.
+    run caller_csbx changes "$CHANGES" --apply .
+    [[ $(grep -rl SECRET . | wc -l) == 4 ]] || fail "$output" "$(find .)"
+}
+
+@test "a denied or hidden file never enters a layer and is not lost by it, though its folder was renamed" {
+    for_each_caller covered_files_stay_out_of_the_layer
+}
