@@ -37,7 +37,7 @@ FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/fuzz/%.o)
 DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
 
 .PHONY: all bench clean compile conformance deb debian-builds demo fuzz install lint lint-c lint-python lint-shell soak \
-	syscall-docs test test-containment test-engines test-faults test-hosts test-install test-toolchains test-vm uninstall
+	syscall-docs test test-containment test-engines test-faults test-hosts test-install test-large test-toolchains test-vm uninstall
 all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-apparmor
 
 # Beside csbx, whose error names it where AppArmor refuses user namespaces.
@@ -184,6 +184,12 @@ test-toolchains:
 	@scripts/install-packages build bundle compare test programs
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@tests/toolchains/run $(abspath $(BUILD))/csbx
+
+# Files of gigabytes under a small --memory.
+test-large:
+	@scripts/install-packages build bundle compare test large
+	@echo "Building"; $(MAKE) $(PARALLEL) all
+	@scripts/as-root "Testing" env CSBX=$(abspath $(BUILD))/csbx bats --tap tests/large
 
 # For example: make test-vm VM_TESTS="tests/vm/systemd.bats --filter podman"
 test-vm:
