@@ -14,6 +14,7 @@
 static int destination = STDERR_FILENO;
 static bool debugging, has_own_file;
 static enum log_format line_format;
+static const char *line_end = "\n";
 static int64_t write_timeout = TIME_NEVER;
 
 void log_configure(int fd, bool debug)
@@ -40,6 +41,11 @@ int log_fd(void)
     return destination;
 }
 
+void log_set_line_end(const char *end)
+{
+    line_end = end;
+}
+
 void log_set_timeout(int64_t timeout)
 {
     write_timeout = timeout;
@@ -55,15 +61,15 @@ static void emit(const char *text, size_t size)
 void log_end_foreign_line(void)
 {
     if (destination >= 0 && !has_own_file && line_format == LOG_TEXT)
-        emit("\n", 1);
+        emit(line_end, strlen(line_end));
 }
 
 static void write_text(const char *level, const char *message)
 {
     char line[MESSAGE_BYTES + 32];
     bool plain = !strcmp(level, "error");
-    int length =
-        snprintf(line, sizeof(line), "csbx: %s%s%s\n", plain ? "" : level, plain ? "" : ": ", message);
+    int length = snprintf(line, sizeof(line), "csbx: %s%s%s%s", plain ? "" : level, plain ? "" : ": ",
+                          message, line_end);
     emit(line, (size_t)length);
 }
 

@@ -14,6 +14,8 @@ void log_set_format(enum log_format format);
 /* Changes only where messages go: with -1, nowhere. Returns where they went. */
 int log_redirect(int fd);
 int log_fd(void);
+/* For a terminal in raw mode, which needs "\r\n". */
+void log_set_line_end(const char *end);
 /* From now on, a message is dropped if its destination has no room for it within `timeout`. */
 void log_set_timeout(int64_t timeout);
 /* Ends a line that a guest has left open. It does nothing to JSON, or to a log file. */

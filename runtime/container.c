@@ -117,9 +117,10 @@ static int open_streams(struct container *container, const struct runtime_option
     setup->sentry.preserved = io->given.preserved;
     setup->sentry.preserved_count = io->given.preserved_count;
     setup->relayed = request->detached ? &io->streams : NULL;
-    /* With a console socket, standard error is not the container's, and its reader waits for its end. */
+    /* With a console socket, standard error is not the container's, and its reader waits for its end. So
+     * messages go to the pty. */
     setup->log = request->console_socket && !options->log_file
-                     ? -1
+                     ? io->console.slave
                      : streams_add(&io->streams, log_fd(), STREAM_MESSAGES, "the log");
 
     AUTO_CLOSE int file = options->strace_file

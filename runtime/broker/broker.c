@@ -272,6 +272,8 @@ int broker_run(struct broker_setup *setup)
 {
     struct error error = {0};
     log_redirect(setup->log);
+    if (setup->log == setup->sentry.terminal)
+        log_set_line_end("\r\n");
     log_set_timeout(DRAIN_MESSAGE_GRACE);
     if (create(setup, &error) || start_serving(setup, &error)) {
         outcome_explain(&error);

@@ -23,7 +23,7 @@ struct broker_setup {
      * the broker waits for hooks, an earlier one says that they are due, and any message that they have run.
      */
     int creator, listener;
-    int log;         /* or -1 */
+    int log;         /* may be `sentry.terminal` */
     int drain;       /* to an attached creator, for drain_ask(); or -1 */
     int report_copy; /* see results.h; or -1 */
 };

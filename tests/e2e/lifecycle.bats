@@ -347,6 +347,15 @@ has_stopped_under_runc() {
     [[ $output == $'11 22\nresize\n33 77' ]]
 }
 
+@test "the line about a ceiling reaches the terminal that an engine holds" {
+    set_command sleep 100
+    configure '.process.terminal = true | .annotations["csbx.timeout"] = "300ms"'
+    run monitor --terminal "$BUNDLE/socket" "$CSBX" --root "$STATE" run --detach --console-socket "$BUNDLE/socket" \
+        --pid-file "$BUNDLE/pid" --bundle "$BUNDLE" "$ID"
+    assert_status 124
+    assert_contains "$output" "csbx: the job was stopped: it ran for 300ms"
+}
+
 @test "exec's flags change the process as runc's do" {
     start_container
     create_under_runc
