@@ -10,6 +10,9 @@ $(BUILD)/fuzz-calls: $(call fuzz_support,call_mutator)
 $(BUILD)/fuzz-requests: $(call fuzz_support,isolation level)
 $(BUILD)/fuzz-slot: LIBRARIES += -Wl,--wrap=poller_is_spinning
 $(BUILD)/fuzz-channel: $(call fuzz_support,level)
+$(BUILD)/fuzz-layer: $(call fuzz_support,isolation) \
+	$(patsubst %.c,$(BUILD)/fuzz/%.o,$(filter-out %/main.c,$(call find_sources,rootfs-tools)))
+$(BUILD)/fuzz-layer: LIBRARIES += -larchive -lnettle -lz
 
 # For example: make fuzz FUZZ_TARGETS="calls exec" FUZZ_SECONDS=600
 # With a FUZZ_SEED of 0, libFuzzer chooses one and prints it.
