@@ -137,9 +137,10 @@ static void print_summary(const struct changeset *set, const struct totals *tota
         printf(", which had %zu already", totals->done);
     if (totals->filtered)
         printf(", and left out %zu", totals->filtered);
-    if (totals->outside)
-        printf(", and left %zu outside the sandbox's %s", totals->outside,
-               set->top->path ? arena_printf("/%s", TEXT_SHOW(set->top->path)) : "view of it");
+    if (totals->outside && set->top->path)
+        printf(", and left %zu outside the sandbox's /%s", totals->outside, TEXT_SHOW(set->top->path));
+    else if (totals->outside)
+        printf(", and left %zu outside it", totals->outside);
     printf("\n");
 }
 
@@ -230,8 +231,10 @@ static int run(const char *path, const struct changes_options *options, struct e
     CLEANUP(changeset_close) struct changeset set;
     if (changeset_load(&set, fd, options, error))
         return error_prefix(error, "%s", TEXT_SHOW(path));
+    /* Without records, only the host knows what was in a removed directory. */
+    bool diffs_removed_trees = options->diff && set.layer.version < 2;
     int err = options->directory || options->dry_run ? apply(&set, error)
-                                                     : holds_decide(&set, false, error) ?: show(&set, error);
+                                                     : holds_decide(&set, diffs_removed_trees, error) ?: show(&set, error);
     if ((fflush(stdout) || ferror(stdout)) && !err)
         return error_system(error, errno, "standard output");
     return err;

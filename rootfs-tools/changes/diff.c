@@ -225,6 +225,8 @@ static int print_file(struct differ *differ, struct node *node, struct error *er
     CLEANUP(close_side) struct side new = old;
     append_label(&old.label, set, node, "a");
     append_label(&new.label, set, node, "b");
+    if (!node_is_within(node, set->top))
+        printf("# %s is a path from the sandbox's /, outside the --cow folders\n", new.label.data);
     print_note(node, host, new.label.data);
     char target[PATH_MAX];
     if (has_text(&host_probe(host)->state)) {

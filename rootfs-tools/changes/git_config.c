@@ -24,7 +24,7 @@ static const char harmless_keys[] =
     "rebase.autosquash rebase.autostash remote.*.fetch remote.*.gh-resolved remote.*.mirror "
     "remote.*.partialclonefilter remote.*.promisor remote.*.prune remote.*.push remote.*.tagopt "
     "rerere.enabled "
-    "safe.directory status.showuntrackedfiles submodule.*.active submodule.*.branch submodule.*.ignore "
+    "status.showuntrackedfiles submodule.*.active submodule.*.branch submodule.*.ignore "
     "submodule.active tag.gpgsign tag.sort user.email user.name";
 /* These take an address, or a remote's name in its place. */
 static const char address_keys[] =

@@ -163,7 +163,7 @@ int holds_decide(struct changeset *set, bool with_host, struct error *error)
         if (node->parent && node->parent->hold)
             node->hold = node->parent->hold;
     }
-    if (set->options->directory || set->options->from) {
+    if (set->options->directory || set->options->from || set->options->dry_run) {
         changeset_for_each(node,
                            set) if (node != set->top && (!node->parent || node->parent->hold == HOLD_OUTSIDE))
             node->hold = HOLD_OUTSIDE;

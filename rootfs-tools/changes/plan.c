@@ -117,8 +117,12 @@ static void plan_adjustment(struct changeset *set, struct node *node)
         host->xattrs != result->xattrs && (known ? was->xattrs != result->xattrs : result->xattrs != 0);
     if (mode || xattrs || !has_its_owner(set, node))
         node->action = ACTION_ADJUST;
-    if (node->unchecked || set->resuming || set->into_empty)
+    if (node->unchecked || set->into_empty)
         return;
+    /* An interrupted apply can have set a part of the extended attributes, and left the directory opened up.
+     */
+    mode &= !set->resuming || host->mode != (was->mode | S_IRWXU);
+    xattrs &= !set->resuming;
     if ((mode && host->mode != was->mode) || (xattrs && (!known || host->xattrs != was->xattrs)))
         add_conflict(set, node,
                      known ? "its attributes changed on the host"

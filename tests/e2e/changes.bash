@@ -10,8 +10,8 @@ make_archive() {
     python3 "$BATS_TEST_DIRNAME/changes/archive.py" "$CHANGES" "$@"
 }
 
-# on_host SCRIPT: runs it as the caller, in the folder `project`.
-on_host() {
+# in_project SCRIPT: runs it as the caller, in the folder `project`.
+in_project() {
     "${AS_CALLER[@]}" env HOME="$WORK" sh -ec "umask 022; mkdir -p project; cd project; $1"
 }
 

@@ -27,9 +27,9 @@ seeded() {
 }
 
 conflicts() {
-    on_host 'mkdir gone; for name in edited same-size removed chmodded deleted untouched agreed gone/old; do echo 1 >$name; done'
+    in_project 'mkdir gone; for name in edited same-size removed chmodded deleted untouched agreed gone/old; do echo 1 >$name; done'
     in_job 'for name in edited same-size removed chmodded agreed both new; do echo job >$name; done; rm -r deleted gone'
-    on_host 'for name in edited deleted both untouched gone/later; do echo host >$name; done; echo job >agreed
+    in_project 'for name in edited deleted both untouched gone/later; do echo host >$name; done; echo job >agreed
         touch -r same-size ../time; echo 2 >same-size; touch -r ../time same-size; rm removed; chmod 600 chmodded'
     local before option
     before=$(fingerprint project)
@@ -54,8 +54,8 @@ conflicts() {
 }
 
 raced() {
-    on_host 'echo 1 >file; mkdir ../signals'
-    (eventually test -e signals/read && on_host 'echo host >>file' && touch signals/edited) 3>&- &
+    in_project 'echo 1 >file; mkdir ../signals'
+    (eventually test -e signals/read && in_project 'echo host >>file' && touch signals/edited) 3>&- &
     in_job 'old=$(cat file); touch /signals/read; until [ -e /signals/edited ]; do sleep 0.05; done
         echo "$old job" >file' --rw signals:/signals
     wait $!
@@ -69,7 +69,7 @@ raced() {
 
 @test "an edit on the host while the drafts are made undoes the apply" {
     call_as root
-    on_host 'echo 1 >file; echo 1 >other'
+    in_project 'echo 1 >file; echo 1 >other'
     in_job 'echo job >file; echo job >other'
     strace -o trace -e trace=syncfs -e inject=syncfs:signal=STOP:when=1 \
         "$DO_CSBX" changes "$CHANGES" --apply project >messages 2>&1 3>&- &
@@ -88,9 +88,9 @@ raced() {
 }
 
 unseen() {
-    on_host 'mkdir -p data becomes-file; echo x >data/seen; echo secret >data/.env'
+    in_project 'mkdir -p data becomes-file; echo x >data/seen; echo secret >data/.env'
     in_job 'mv data moved; rmdir becomes-file; echo x >becomes-file' --deny-path .env
-    on_host 'echo later >becomes-file/later'
+    in_project 'echo later >becomes-file/later'
     apply_changes --force
     assert_status 1
     assert_contains "$stderr" "project/becomes-file: the job left a file here" "--force would not be enough"
@@ -104,7 +104,7 @@ unseen() {
 }
 
 results() {
-    on_host :
+    in_project :
     run_do --cow project:/work --workdir /work --audit project/log --report project/../project/report \
         --changes project/changes.tar -- sh -ec 'for name in log changes.tar renamed.tar .csbx-apply kept; do echo job >$name; done
         mkdir report; echo job >report/file'
@@ -123,7 +123,7 @@ results() {
 }
 
 folders() {
-    on_host 'mkdir -p a/sub b ../other ../empty; touch ../other/file; echo 1 >a/file'
+    in_project 'mkdir -p a/sub b ../other ../empty; touch ../other/file; echo 1 >a/file'
     run_do --cow project/a:/one --cow project/b:/two --changes "$CHANGES" -- \
         sh -ec 'echo 2 >/one/file; touch /one/sub/new /two/new /usr/local/tool'
     run_changes "$CHANGES" --apply other
@@ -147,7 +147,7 @@ folders() {
 }
 
 closed_folders() {
-    on_host 'mkdir -p closed/gone; echo 1 >closed/file; echo 1 >closed/gone/file; chmod 555 closed/gone closed .'
+    in_project 'mkdir -p closed/gone; echo 1 >closed/file; echo 1 >closed/gone/file; chmod 555 closed/gone closed .'
     in_job 'echo 2 >closed/file; rm -r closed/gone; mkdir -p new/in; echo 2 >new/in/file; chmod 0 new/in/file new/in new'
     apply_changes
     assert_status 0
@@ -163,7 +163,7 @@ closed_folders() {
 
 @test "a folder that the user cannot write in is found before anything is changed" {
     call_as user
-    on_host 'echo 1 >file'
+    in_project 'echo 1 >file'
     mkdir project/roots
     in_job 'echo 2 >file; touch roots/new'
     apply_changes --force
@@ -172,7 +172,7 @@ closed_folders() {
 }
 
 deep_paths() {
-    on_host :
+    in_project :
     local descend='import os
 for _ in range(int(os.sys.argv[1])): os.makedirs("d" * 200, exist_ok=True); os.chdir("d" * 200)'
     in_job "python3 -c '$descend
@@ -200,7 +200,7 @@ on_small_disk() {
 
 @test "on a full disk the old tree stays, with no drafts" {
     call_as root
-    on_host 'echo 1 >first'
+    in_project 'echo 1 >first'
     in_job 'echo 2 >first; mkdir new; head -c 2M /dev/urandom >new/large'
     on_small_disk 1M "cp -a project small; \$0 changes $CHANGES --from /work --apply small/project || diff -r {,small/}project"
     assert_output
@@ -209,7 +209,7 @@ on_small_disk() {
 
 @test "moved files that the layer had no room for survive a kill at each rename" {
     call_as root
-    on_host 'mkdir data; head -c 33M /dev/urandom >a; head -c 34M /dev/urandom >data/b'
+    in_project 'mkdir data; head -c 33M /dev/urandom >a; head -c 34M /dev/urandom >data/b'
     on_small_disk 8M "\$0 do --cow project:/work --workdir /work --changes small/layer -- \
         sh -ec 'mv a spare; mv data/b a; mv data moved; mv spare moved/b' </dev/null; cp small/layer $CHANGES"
     assert_status 0
@@ -228,9 +228,26 @@ on_small_disk() {
     assert_equal "$(stat -c %i project/a)" "${inodes#*$'\n'}"
 }
 
+@test "an edit on the host after a kill is a conflict, and other changes have to wait" {
+    call_as root
+    in_project 'echo 1 >a; echo 1 >b'
+    in_job 'touch other'
+    mv "$CHANGES" other.tar
+    in_job 'echo 2 >a; echo 2 >b'
+    run strace -o trace -e inject=renameat:signal=KILL:when=2 "$DO_CSBX" changes "$CHANGES" --apply project
+    assert_status 137
+    run_changes other.tar --apply project
+    assert_refused 'an apply of other changes to project was interrupted'
+    in_project 'echo host >>a; echo host >>b'
+    apply_changes
+    assert_conflicts 'project/'{a,b}': changed on the host'
+    apply_changes --force
+    assert_files project a b
+}
+
 @test "it syncs before the first rename and before it reports success" {
     call_as root
-    on_host 'echo 1 >file'
+    in_project 'echo 1 >file'
     in_job 'echo 2 >file'
     strace -o trace -e trace=syncfs,renameat,write "$DO_CSBX" changes "$CHANGES" --apply project
     assert_equal "$(grep -oE '^(syncfs|renameat|write\(1,)' trace | xargs)" 'syncfs renameat syncfs write(1,'
@@ -238,7 +255,7 @@ on_small_disk() {
 
 @test "root keeps a replaced file's owner, and with --keep-owners takes the job's" {
     call_as root
-    on_host 'echo 1 >file; chown 5:6 file; cp -a . ../root'
+    in_project 'echo 1 >file; chown 5:6 file; cp -a . ../root'
     in_job 'echo 2 >file; mkdir folder; touch tool; ln -s tool link; chown -h 7:8 folder tool link; chmod 4755 tool'
     apply_changes
     assert_equal "$(cd project && stat -c '%u:%g %a' file folder tool | xargs)" '5:6 644 0:0 755 0:0 755'
@@ -251,11 +268,13 @@ on_small_disk() {
 
 @test "a layer of version 1 still lists and applies" {
     call_as root
-    on_host 'mkdir -p gone redone; touch gone/file redone/old kept'
+    in_project 'mkdir -p gone redone; touch gone/file redone/old kept'
     COMMENT="csbx changes 1"$'\n'"$WORK/project"$'\t/work' make_archive 5:work 0:work/.wh.gone 5:work/redone \
         0:work/redone/.wh..wh..opq 0:work/redone/new 1:work/link:work/redone/new 0:elsewhere
     run_changes "$CHANGES"
     assert_contains "$(tr -s ' ' <<<"$output")" 'deleted /work/gone' 'emptied /work/redone' 'file 6755 8 /work/redone/new'
+    run_changes "$CHANGES" --diff
+    assert_contains "$output" $'diff --git a/gone/file b/gone/file\ndeleted file' '# b/elsewhere is a path from'
     apply_changes
     assert_status 0
     assert_files project kept redone/new link

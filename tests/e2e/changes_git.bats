@@ -11,7 +11,7 @@ GIT='git -c user.name=a -c user.email=a@example.test -c protocol.file.allow=alwa
 setup() {
     call_as user
     export HOME=$WORK
-    on_host "git init -q; echo 1 >file; git add file; $GIT commit -qm first"
+    in_project "git init -q; echo 1 >file; git add file; $GIT commit -qm first"
 }
 
 # assert_held PATH...: --apply holds back just these, and applies the rest.
@@ -35,12 +35,12 @@ assert_held() {
 }
 
 @test "what init, clone, commit, remote, submodule and worktree leave is applied" {
-    on_host 'git config core.editor vi'
+    in_project 'git config core.editor vi'
     in_job "git remote add origin https://example.test/a.git; git config user.name Somebody; git init -q fresh
         git clone -q . clone; git clone -q --bare . bare.git; $GIT submodule -q add /work/clone sub; $GIT commit -qm second
         git -C clone worktree add -q ../tree; echo 'gitdir: ../clone/.git/worktrees/tree' >tree/.git"
     assert_held
-    run on_host 'git remote; git -C sub log --format=%s; git -C tree log --format=%s; git log -1 --format=%s'
+    run in_project 'git remote; git -C sub log --format=%s; git -C tree log --format=%s; git log -1 --format=%s'
     assert_output origin first first second
 }
 
@@ -67,7 +67,7 @@ assert_held() {
 }
 
 @test "what the host's own settings and hooks lead to is guarded" {
-    on_host 'mkdir -p scripts .husky/_; touch scripts/hook scripts/filter shared; ln -s ../../scripts/hook .git/hooks/pre-push
+    in_project 'mkdir -p scripts .husky/_; touch scripts/hook scripts/filter shared; ln -s ../../scripts/hook .git/hooks/pre-push
         git config core.hooksPath .husky/_; git config include.path ../shared; git config filter.a.clean "sh scripts/filter"
         git config --global core.hooksPath .githooks'
     in_job 'mkdir .githooks; for name in scripts/hook scripts/filter scripts/other .husky/pre-commit .githooks/pre-push; do
@@ -87,7 +87,7 @@ assert_held() {
 }
 
 @test "a moved repository does not lose the hooks that are held back" {
-    on_host 'git init -q old; echo mine >old/.git/hooks/pre-commit'
+    in_project 'git init -q old; echo mine >old/.git/hooks/pre-commit'
     in_job 'mv old new'
     assert_held {old,new}/.git/hooks/pre-commit
     assert_files project/old .git/hooks/pre-commit

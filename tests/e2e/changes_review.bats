@@ -17,7 +17,7 @@ assert_paths() {
 }
 
 @test "the list leads with edits, and folds generated, new and removed trees" {
-    on_host 'mkdir src old; echo 1 >src/main.c; cd old; touch $(seq 30)'
+    in_project 'mkdir src old; echo 1 >src/main.c; cd old; touch $(seq 30)'
     in_job 'mkdir -p app/node_modules/a build; (cd app/node_modules/a; touch $(seq 50)); (cd build; touch $(seq 40))
         touch app/index.js; echo 2 >src/main.c; rm -r old'
     run_changes "$CHANGES"
@@ -34,9 +34,9 @@ assert_paths() {
 }
 
 @test "--json has each change, and with --apply its conflict" {
-    on_host 'echo 1 >edited; echo 1 >old'
+    in_project 'echo 1 >edited; echo 1 >old'
     in_job 'echo 22 >edited; mv old moved; ln -s edited "$(printf "a\"\n\377")"'
-    on_host 'echo 3 >edited'
+    in_project 'echo 3 >edited'
     apply_changes --json
     assert_status 1
     assert_equal "$(jq -c '[.version, .applied, .conflicts], (.changes | sort_by(.path)[] | del(.uid, .gid))' <<<"$output")" \
@@ -48,7 +48,7 @@ assert_paths() {
 }
 
 @test "--only and --exclude match names, paths in the folder and paths in the sandbox" {
-    on_host 'mkdir src'
+    in_project 'mkdir src'
     in_job 'mkdir src/deep; touch a.c b.h src/c.c src/deep/d.c'
     run_changes "$CHANGES" --json --only '*.h' --only ./src/c.c
     assert_paths b.h src/c.c
@@ -68,7 +68,7 @@ assert_paths() {
 }
 
 @test "--diff is a patch that makes the job's text files" {
-    on_host 'seq 20 >edited; echo 1 >deleted; echo 1 >script; printf "\357\273\277a\r\nb" >"dos é"; ln -s a link; cp -a . ../patched'
+    in_project 'seq 20 >edited; echo 1 >deleted; echo 1 >script; printf "\357\273\277a\r\nb" >"dos é"; ln -s a link; cp -a . ../patched'
     in_job 'sed -i 5s/5/five/ edited; rm deleted; chmod 755 script; printf "c\r\n" >>"dos é"; ln -sf b link
         mkdir new; printf "no end" >new/file; touch empty'
     caller_csbx changes "$CHANGES" --diff >changes.diff
@@ -80,9 +80,9 @@ assert_paths() {
 }
 
 @test "--diff names binary files, escapes control characters, and says where the host has moved on" {
-    on_host 'echo 1 >file'
+    in_project 'echo 1 >file'
     in_job 'printf "a\0b" >binary; printf "\033[2Jx\ry\n" >"$(printf "\033c")"; echo job >file; truncate -s 1T huge'
-    on_host 'echo host >file'
+    in_project 'echo host >file'
     run_changes "$CHANGES" --diff
     assert_status 0
     assert_contains "$output" 'Binary files /dev/null and b/binary differ' '+++ "b/\033c"' '+\x1b[2Jx\x0dy' \

@@ -80,3 +80,13 @@ setup() {
     assert_guarded podman run --rm --network none --annotation csbx.deny-path=/etc/group \
         --annotation io.kubernetes.cri.container-type=sandbox --annotation io.container.manager=other "$IMAGE"
 }
+
+@test "podman imports the layer that --changes writes" {
+    capture on_host csbx 'do' --changes /run/changes.tar -- sh -ec 'mkdir /data; cd /data; echo text >é; ln é link
+        truncate -s 1M sparse; echo end >>sparse; touch -d 1960-01-01 old'
+    assert_output
+    podman import --quiet /run/changes.tar changes >/dev/null
+    podman export "$(podman create changes none)" | tar -xC "$BATS_TEST_TMPDIR" data
+    cd "$BATS_TEST_TMPDIR/data"
+    [[ $(<é) == text && é -ef link && $(tail -c +1048577 sparse) == end && -e old ]]
+}

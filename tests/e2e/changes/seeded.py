@@ -14,6 +14,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 
 import operations
 from operations import Operations, snapshot
@@ -62,6 +63,12 @@ def run_job(seed):
     native = json.loads(subprocess.check_output(command, cwd="native"))
     assert_same(before, snapshot("tree"), "the job changed the host's tree")
     assert_same(without(native, "time"), without(left, "time"), "the job's tree is not the native one")
+    # A folder in which a name only came and went has no entry, and so keeps its time.
+    with tarfile.open("changes.tar") as layer:
+        entries = {os.path.relpath(name.replace("/.wh%.", "/.wh."), "work") for name in layer.getnames()}
+    for path in left.keys() & before.keys() - entries:
+        if "links" not in left[path]:
+            left[path]["time"] = before[path]["time"]
     return left
 
 
