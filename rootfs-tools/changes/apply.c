@@ -193,7 +193,7 @@ static int remove_backups(struct applier *applier, bool *any_left, struct error 
             return -error->code;
         synced = true;
         int err = host_remove(backup);
-        if (err)
+        if (err && err != -ENOENT)
             return fail(applier->set, backup, err, error);
         node->group->backup = NULL;
     }

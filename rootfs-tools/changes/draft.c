@@ -166,13 +166,15 @@ static int make_file(struct changeset *set, struct node *node, struct error *err
     return err ? fail(set, node, err, error) : 0;
 }
 
-/* Where there can be no further name for the host's file, the backup is a second copy. */
+/* Where there can be no further name for the host's file, the backup is a copy, or else the layer's. */
 static int make_backup(const struct node *node)
 {
     struct node *backup = node->group->backup;
     int err = make_link(node->parent, draft_name(node), backup->parent, backup->name);
     if (!calls_for_copy(err))
         return err;
+    if (!node->group->borrowed)
+        return 0;
     AUTO_CLOSE int fd =
         openat(host_directory(backup->parent), backup->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return fd < 0 ? -errno : copy_hosts_file(node->group->source, fd);

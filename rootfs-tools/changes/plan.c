@@ -233,8 +233,7 @@ static void choose_source(struct changeset *set, struct link_group *group, struc
     if (group->borrowed)
         choose_borrowed_source(set, group, name);
     struct node *source = group->backup ?: group->moved_from;
-    if (!group->moved_from || name->unforceable || !S_ISREG(group->state.mode) ||
-        !node_is_within(source, set->top))
+    if (!group->moved_from || name->unforceable || !node_is_within(source, set->top))
         return;
     const struct changes_origin *result = &group->state, *was = &group->moved_from->was;
     bool leaves =
