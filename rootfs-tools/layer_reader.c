@@ -113,8 +113,9 @@ static int take_removal(struct layer_entry *entry, char *name, struct error *err
 /* Returns a layer_kind, or -1 for a hard link to nothing, which has no type either. */
 static int kind_of(struct archive_entry *header)
 {
-    if (archive_entry_hardlink(header))
-        return LAYER_HARD_LINK;
+    const char *linked = archive_entry_hardlink(header);
+    if (linked)
+        return *linked ? LAYER_HARD_LINK : -1;
     const char *path = archive_entry_pathname(header), *slash = path ? strrchr(path, '/') : NULL;
     switch (archive_entry_filetype(header)) {
     case AE_IFREG:
