@@ -33,7 +33,7 @@ assert_job_ends() {
 }
 
 make_folders() {
-    mkdir -p rw/inner ro/inner cow
+    mkdir -p rw/inner ro/inner cow scratch
     touch {rw,ro,cow}/file outside
     ln -s ../outside rw/relative
     ln -s "$PWD/outside" ro/absolute
@@ -44,8 +44,8 @@ walk_job() {
     make_folders
     give_to_caller .
     start_job --rootfs bundle/rootfs --rw rw --ro ro --cow cow --audit "$AUDIT" --report "$REPORT" \
-        --changes "$CHANGES" --memory 1G --cpu-time 1m
-    act files rw ro cow bundle/rootfs
+        --changes "$CHANGES" --memory 1G --cpu-time 1m --scratch scratch
+    act files rw scratch/.csbx-scratch-*/* --read-only ro cow bundle/rootfs
     assert_job_ends 125
 }
 
@@ -63,7 +63,7 @@ walk_job() {
     for platform in seccomp ptrace; do
         FLAGS=--platform=$platform start_container
         SENTRY=$(pgrep -P "$(<"$BUNDLE/pid")" -x csbx-sentry)
-        "${TIME_LIMIT[@]}" "$BATS_FILE_TMPDIR/broken-sentry" "$SENTRY" files rw ro "$BUNDLE/rootfs"
+        "${TIME_LIMIT[@]}" "$BATS_FILE_TMPDIR/broken-sentry" "$SENTRY" files rw --read-only ro "$BUNDLE/rootfs"
         csbx delete --force "$ID"
     done
 }

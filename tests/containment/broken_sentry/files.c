@@ -166,9 +166,12 @@ void act_on_files(char **arguments)
 {
     char path[64];
     require(*arguments, "a writable folder");
+    filling = &writable;
     for (char **folder = arguments; *folder; folder++) {
-        filling = folder == arguments ? &writable : &read_only;
-        require(!nftw(*folder, add_file, 16, FTW_PHYS), *folder);
+        if (!strcmp(*folder, "--read-only"))
+            filling = &read_only;
+        else
+            require(!nftw(*folder, add_file, 16, FTW_PHYS), *folder);
     }
     list_host_devices();
     snprintf(path, sizeof(path), "/proc/%d/cwd", puppet_pid);
