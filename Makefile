@@ -20,11 +20,11 @@ LIBRARIES := -lseccomp $(YAJL) -lcap -lnettle -lm -pthread
 find_sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c'))
 STUB_SOURCES := $(call find_sources,sentry/stub)
 # A new top folder of csbx goes here. The builds, the fuzzers and lint then find whatever is below it.
-SOURCE_DIRECTORIES := base oci policy runtime sentry
+SOURCE_DIRECTORIES := base broker oci policy protocol runtime sentry
 SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,$(SOURCE_DIRECTORIES)))
 # csbx-archive, which reads archives for csbx. libarchive is linked into nothing else.
-ARCHIVE_SOURCES := $(call find_sources,base rootfs-tools) $(wildcard oci/json*.c) runtime/cli/options.c \
-	oci/template.c policy/changes.c runtime/job/user.c runtime/rooted_path.c
+ARCHIVE_SOURCES := $(call find_sources,base rootfs-tools) $(wildcard oci/json*.c) base/options.c \
+	oci/template.c protocol/changes_layer.c oci/user_lookup.c base/rooted_path.c
 UNIT_SOURCES := $(call find_sources,tests/unit) tests/check.c
 ABI_SOURCES := $(call find_sources,tests/abi) tests/check.c
 
@@ -73,7 +73,7 @@ $(BUILD)/stub: $(STUB_SOURCES) $(wildcard sentry/stub/*.h)
 	$(CC) $(LANGUAGE) $(WARNINGS) -Os -fPIE -ffreestanding -mgeneral-regs-only -fno-stack-protector \
 		-fno-asynchronous-unwind-tables -U_FORTIFY_SOURCE -nostdlib -static-pie -s \
 		-Wl,-z,noexecstack,-z,noseparate-code,-z,norelro -o $@ $(STUB_SOURCES)
-$(OBJECT_KINDS:%=$(BUILD)/%/runtime/broker/stub_image.o): $(BUILD)/stub
+$(OBJECT_KINDS:%=$(BUILD)/%/broker/spawn/images.o): $(BUILD)/stub
 
 $(BUILD)/sanitized/csbx.a: $(filter-out %/cli/main.o,$(SANITIZED_OBJECTS))
 $(BUILD)/fuzz/csbx.a: $(filter-out %/cli/main.o,$(FUZZ_OBJECTS))

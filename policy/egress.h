@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "base/net/address.h"
 #include "policy/policy.h"
-#include "sentry/net/tcpip/address.h"
 
 /* Room for a host name in its plain form: lower case, no final dot, and a NUL. */
 #define EGRESS_NAME_BYTES 254

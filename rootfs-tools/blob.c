@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/fd.h"
+#include "base/rooted_path.h"
 #include "base/text.h"
-#include "runtime/rooted_path.h"
 
 bool blob_exists(int folder, const char *path)
 {

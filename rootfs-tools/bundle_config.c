@@ -9,12 +9,12 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/rooted_path.h"
 #include "base/text.h"
 #include "oci/config.h"
 #include "oci/json_writer.h"
+#include "oci/user_lookup.h"
 #include "rootfs-tools/blob.h"
-#include "runtime/job/user.h"
-#include "runtime/rooted_path.h"
 
 #define DEFAULT_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -12,8 +12,8 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/rooted_path.h"
 #include "base/text.h"
-#include "runtime/rooted_path.h"
 
 #define KEPT_MODE_BITS (ACCESSPERMS | S_ISVTX)
 

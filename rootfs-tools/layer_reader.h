@@ -11,7 +11,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "policy/changes.h"
+#include "protocol/changes_layer.h"
 
 /* Room for the longest path of a changes layer, with each of its names escaped. */
 #define LAYER_PATH_BYTES (2 * CHANGES_MAX_PATH_BYTES)
@@ -46,7 +46,8 @@ struct layer_reader {
     struct archive_entry *header; /* of the present entry, for what a layer_entry leaves out */
     bool exhausted;               /* the source has said that it has no more */
     bool end_optional; /* set where a digest shows that it is whole: some tools write no end marker */
-    bool version_2; /* set for that version of policy/changes.h: names are escaped, and paths pass PATH_MAX */
+    bool version_2;    /* set for that version of protocol/changes_layer.h: names are escaped, and paths pass
+                          PATH_MAX */
 };
 
 /* Returns 0 or -errno. Either way the caller closes `reader`, which must stay where it is. */

@@ -12,7 +12,7 @@
 #include "rootfs-tools/bundle_config.h"
 #include "rootfs-tools/catalog.h"
 #include "rootfs-tools/commands.h"
-#include "rootfs-tools/draft_folder.h"
+#include "rootfs-tools/draft_directory.h"
 #include "rootfs-tools/progress.h"
 #include "rootfs-tools/unpack.h"
 #include "runtime/cli/cli.h"

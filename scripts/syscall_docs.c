@@ -28,7 +28,7 @@ static int count_calls(enum call_class class)
 int main(void)
 {
     puts("# System calls\n\n"
-         "`make syscall-docs` writes this page from `sentry/syscalls/table.def`, the table that the filter "
+         "`make syscall-docs` writes this page from `protocol/calls.def`, the table that the filter "
          "and the\n"
          "dispatcher are made from. A number that is not listed gives ENOSYS, and so does any 32-bit or x32 "
          "call.\n"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "runtime/broker/egress/inspection.h"
+#include "broker/egress/inspection.h"
 
 struct inspection_result {
     size_t judged, cleared;

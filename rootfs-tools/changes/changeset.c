@@ -8,10 +8,10 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "base/same_file.h"
 #include "base/text.h"
 #include "rootfs-tools/changes/arena.h"
 #include "rootfs-tools/changes/host.h"
-#include "runtime/same_file.h"
 
 /* Each path is compared with every one of them. */
 #define MAX_SOURCES 1024

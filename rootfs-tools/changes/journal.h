@@ -3,9 +3,9 @@
  * made, and names the drafts, the backups and the directories whose modes are opened up. It holds no steps to
  * replay: a second apply clears those away and plans afresh, so it finds the host's later edits too.
  *
- * Its records are those of policy/changes.h, with paths from that directory. A "commit" record says that
- * renames may have begun. From then on the journal and the backups stay until an apply of the same layer is
- * complete.
+ * Its records are those of protocol/changes_layer.h, with paths from that directory. A "commit" record says
+ * that renames may have begun. From then on the journal and the backups stay until an apply of the same layer
+ * is complete.
  */
 #pragma once
 

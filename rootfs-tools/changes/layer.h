@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-#include "policy/changes.h"
+#include "protocol/changes_layer.h"
 #include "rootfs-tools/layer_reader.h"
 
 struct entry {

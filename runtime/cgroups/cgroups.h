@@ -1,7 +1,7 @@
 /*
  * A container's cgroup, which its broker, sentry and guests share. It has a folder in each hierarchy that
  * holds a controller, so v1, v2 and a mixture of the two are one case. It may have none at all: then the
- * broker enforces the limits (runtime/broker/ceilings.h). Unless a comment says otherwise, functions return 0
+ * broker enforces the limits (broker/limits/ceilings.h). Unless a comment says otherwise, functions return 0
  * or -errno.
  *
  * To create: cgroups_plan(), store cgroups_save(), cgroups_fork(). To delete: cgroups_destroy().
@@ -13,7 +13,7 @@
 #include "oci/json_writer.h"
 #include "oci/resources.h"
 #include "policy/policy.h"
-#include "sentry/kernel/allotment.h"
+#include "sentry/kernel/limits/resource_limits.h"
 
 enum cgroup_controller {
     CGROUP_MEMORY,

@@ -8,9 +8,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "broker/spawn/privileges.h"
 #include "runtime/cgroups/dbus.h"
 #include "runtime/cgroups/files.h"
-#include "runtime/privileges.h"
 
 #define MANAGER "org.freedesktop.systemd1.Manager"
 #define CONTAINER_FOLDER "container"

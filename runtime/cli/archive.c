@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/helper_programs.h"
 #include "base/memory.h"
 #include "runtime/cli/cli.h"
-#include "runtime/helpers.h"
 
 int cli_archive(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "policy/audit.h"
+#include "protocol/audit_record.h"
 #include "runtime/cli/cli.h"
 #include "runtime/summary/summary.h"
 

@@ -4,10 +4,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "broker/spawn/userns_remedy.h"
+#include "runtime/check/probes.h"
 #include "runtime/cli/cli.h"
-#include "runtime/trials/trials.h"
-#include "runtime/userns_remedy.h"
-#include "sentry/platform/fast/sites_x86_64.h"
+#include "sentry/arch/x86_64/sites.h"
 
 static const char help[] =
     "Usage: csbx [FLAG...] check\n"

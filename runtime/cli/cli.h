@@ -3,7 +3,7 @@
 
 #include <getopt.h>
 
-#include "runtime/container.h"
+#include "runtime/container/container.h"
 
 /* `argv[0]` is the subcommand. Returns the exit status, or -errno with `error` filled in. */
 typedef int cli_command(const struct runtime_options *options, int argc, char **argv, struct error *error);

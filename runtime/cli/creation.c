@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "runtime/cli/saved_flags.h"
-#include "runtime/policy_config.h"
+#include "runtime/container/policy_config.h"
 
 static bool is_socket_activated(void)
 {

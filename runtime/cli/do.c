@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/exec_status.h"
 #include "policy/policy_rules.h"
+#include "protocol/exec_status.h"
 #include "runtime/cli/cli.h"
 #include "runtime/job/host_path.h"
 #include "runtime/job/job.h"

@@ -5,9 +5,9 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "runtime/cli/cli.h"
-#include "runtime/environment.h"
-#include "runtime/exec_agent.h"
-#include "runtime/host.h"
+#include "runtime/container/environment.h"
+#include "runtime/container/exec_agent.h"
+#include "runtime/container/host_support.h"
 
 /* As with runc, which so keeps its own failures apart from most programs'. */
 #define EXIT_EXEC_FAILED 255

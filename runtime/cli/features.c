@@ -7,7 +7,7 @@
 
 #include "oci/json_writer.h"
 #include "runtime/cli/cli.h"
-#include "sentry/kernel/machine_x86_64.h"
+#include "sentry/arch/x86_64/machine.h"
 
 static const char help[] = "Usage: csbx features\n"
                            "\n"

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "runtime/cli/cli.h"
 #include "runtime/cli/refusal.h"
-#include "runtime/state.h"
+#include "runtime/container/state.h"
 
 static const struct {
     const char *name;

@@ -1,7 +1,7 @@
 /* A run that is refused must not leave an earlier run's results to be taken for its own. */
 #pragma once
 
-#include "runtime/results.h"
+#include "runtime/container/results.h"
 
 /*
  * Adds to `results` the places that a command line names, reading past whatever was wrong with it. `argv` is

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/whole_file.h"
 #include "oci/json.h"
 #include "oci/json_writer.h"
-#include "runtime/whole_file.h"
 
 #define FORMAT_VERSION 1
 #define PATH_BYTES (PATH_MAX + sizeof(SAVED_FLAGS_FILE))

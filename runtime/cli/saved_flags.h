@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "runtime/container.h"
+#include "runtime/container/container.h"
 
 #define SAVED_FLAGS_FILE "csbx-flags.json"
 

@@ -1,9 +1,9 @@
 /* A job's /etc/passwd, /etc/group and home. */
 #pragma once
 
+#include "oci/user_lookup.h"
 #include "policy/policy.h"
 #include "runtime/job/draft.h"
-#include "runtime/job/user.h"
 
 /*
  * Adds root, nobody, the job's user, and the host's system accounts and groups, which packages count on. No

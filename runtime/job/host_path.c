@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "runtime/same_file.h"
+#include "base/same_file.h"
 
 bool host_path_next(const char **list, char directory[PATH_MAX])
 {

@@ -8,15 +8,15 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "runtime/id_maps.h"
+#include "broker/spawn/privileges.h"
+#include "oci/user_lookup.h"
+#include "runtime/container/namespaces/id_maps.h"
+#include "runtime/container/policy_config.h"
 #include "runtime/job/accounts.h"
 #include "runtime/job/draft.h"
 #include "runtime/job/git.h"
 #include "runtime/job/host_files.h"
 #include "runtime/job/tools/view.h"
-#include "runtime/job/user.h"
-#include "runtime/policy_config.h"
-#include "runtime/privileges.h"
 
 #define HOST_NAME "csbx"
 

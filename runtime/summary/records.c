@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "oci/json.h"
-#include "policy/audit.h"
+#include "protocol/audit_record.h"
 #include "runtime/summary/summary.h"
 
 #define MOST_TEXT_BYTES (8 * MIB)

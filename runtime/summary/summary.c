@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "policy/audit.h"
+#include "protocol/audit_record.h"
 
 #define MOST_SECTION_BYTES (64 * MIB)
 #define MOST_LINE_BYTES MIB

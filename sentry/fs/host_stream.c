@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "base/loop.h"
 #include "base/memory.h"
-#include "base/on_demand.h"
+#include "protocol/on_demand.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/vfs/anonymous.h"
@@ -24,7 +24,7 @@ struct host_stream {
     struct wait_queue queue;
     int access;
     bool may_block;     /* ask first, and write no more than is sure to fit */
-    bool on_demand;     /* see base/on_demand.h */
+    bool on_demand;     /* see protocol/on_demand.h */
     bool requested;     /* and nothing has come since */
     struct ring unread; /* taken from the host, and not yet by a guest */
 };

@@ -1,7 +1,7 @@
 /* timerfd: a timer whose expirations are read. */
 #pragma once
 
-#include "sentry/kernel/interval.h"
+#include "sentry/kernel/time/interval.h"
 #include "sentry/vfs/file.h"
 
 /* NULL without memory. */

@@ -4,7 +4,7 @@
 
 #include "base/fd.h"
 #include "sentry/kernel/task.h"
-#include "sentry/vfs/trail.h"
+#include "sentry/vfs/audit.h"
 
 static struct audit_channel channel;
 static uint64_t most_output;

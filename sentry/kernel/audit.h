@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "policy/audit_ring.h"
 #include "policy/policy.h"
+#include "protocol/audit_ring.h"
 #include "sentry/vfs/mount.h"
 
 void audit_start(const struct audit_channel *channel, const struct policy *policy);

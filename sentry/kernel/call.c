@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/memory.h"
-#include "sentry/kernel/exec.h"
+#include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/signals.h"
 

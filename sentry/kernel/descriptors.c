@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "sentry/platform/loans.h"
+#include "sentry/platform/fd_injection.h"
 
 struct file *task_any_file(struct task *task, int fd)
 {

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sentry/kernel/allotment.h"
 #include "sentry/kernel/host_view.h"
+#include "sentry/kernel/limits/resource_limits.h"
 
 #define MOST_MAPS_BYTES (16 * MIB)
 

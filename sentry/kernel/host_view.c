@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sentry/kernel/oom_score.h"
+#include "protocol/oom_score.h"
 
 const char *const host_system_paths[HOST_SYSTEM_FILES] = {
     [HOST_CPUINFO] = "/proc/cpuinfo", [HOST_MEMINFO] = "/proc/meminfo", [HOST_STAT] = "/proc/stat",

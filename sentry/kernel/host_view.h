@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/task_files.h"
+#include "protocol/task_files.h"
 #include "sentry/kernel/task.h"
 
 enum host_system_file {

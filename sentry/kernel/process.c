@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "sentry/kernel/exec.h"
+#include "sentry/kernel/exec/exec.h"
+#include "sentry/kernel/ipc/semaphores.h"
+#include "sentry/kernel/ipc/shared_memory.h"
 #include "sentry/kernel/lifecycle.h"
-#include "sentry/kernel/semaphores.h"
-#include "sentry/kernel/shared_memory.h"
 #include "sentry/kernel/signals.h"
-#include "sentry/kernel/timers.h"
+#include "sentry/kernel/time/timers.h"
 
 struct kernel kernel = {.processes = LIST_INIT(kernel.processes)};
 

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "sentry/arch/x86_64/machine.h"
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/host_view.h"
-#include "sentry/kernel/machine_x86_64.h"
-#include "sentry/kernel/timers.h"
+#include "sentry/kernel/time/timers.h"
 
 #define FAULT_SIGNALS \
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP))

@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "sentry/kernel/allotment.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/kernel/call.h"
-#include "sentry/kernel/exec.h"
+#include "sentry/kernel/exec/exec.h"
+#include "sentry/kernel/limits/resource_limits.h"
+#include "sentry/kernel/limits/usage.h"
 #include "sentry/kernel/process.h"
 #include "sentry/kernel/signals.h"
-#include "sentry/kernel/usage.h"
 #include "sentry/platform/platform.h"
 
 #define DEFAULT_TIMER_SLACK (50 * MICROSECOND)

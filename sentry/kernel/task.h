@@ -6,7 +6,7 @@
 
 #include "base/loop.h"
 #include "oci/ids.h"
-#include "sentry/kernel/grants.h"
+#include "sentry/kernel/cache_policy.h"
 #include "sentry/platform/thread.h"
 #include "sentry/vfs/fd_table.h"
 

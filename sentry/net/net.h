@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 
-/* Call once, after loop_init(). Keeps the channel to runtime/broker/network.h. Returns 0 or -errno. */
+/* Call once, after loop_init(). Keeps the channel to broker/net/network.h. Returns 0 or -errno. */
 int net_init(int broker_channel, bool host_sockets);
 
 struct net_proc_file {

@@ -3,10 +3,10 @@
 #include <linux/rtnetlink.h>
 #include <net/route.h>
 
-#include "sentry/net/interfaces.h"
-#include "sentry/net/link.h"
+#include "sentry/net/link/interfaces.h"
+#include "sentry/net/link/link.h"
+#include "sentry/net/link/packet.h"
 #include "sentry/net/net.h"
-#include "sentry/net/packet.h"
 #include "sentry/net/proc_sockets.h"
 
 static const char *name_of(uint32_t index)

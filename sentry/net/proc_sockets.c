@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "sentry/net/endpoint.h"
-#include "sentry/net/tcp_socket.h"
-#include "sentry/net/udp_socket.h"
-#include "sentry/net/unix.h"
+#include "base/net/endpoint.h"
+#include "sentry/net/inet/tcp_socket.h"
+#include "sentry/net/inet/udp_socket.h"
+#include "sentry/net/unix/unix.h"
 
 #define UNIX_ACCEPTS 0x10000
 enum {

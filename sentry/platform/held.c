@@ -2,8 +2,8 @@
 
 #include <linux/rseq.h>
 
+#include "sentry/arch/x86_64/registers.h"
 #include "sentry/platform/internal.h"
-#include "sentry/platform/registers_x86_64.h"
 
 bool thread_is_held(const struct thread *thread)
 {

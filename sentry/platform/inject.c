@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "sentry/platform/fast/fast.h"
+#include "sentry/arch/x86_64/registers.h"
+#include "sentry/platform/fastpath.h"
 #include "sentry/platform/internal.h"
-#include "sentry/platform/registers_x86_64.h"
 
 static bool give_up(struct thread *thread)
 {

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "base/loop.h"
-#include "sentry/platform/fast/fast.h"
+#include "base/seccomp_abi.h"
+#include "sentry/platform/fastpath.h"
 #include "sentry/platform/internal.h"
-#include "sentry/platform/seccomp_abi.h"
 
 static struct loop_watch listener = {.fd = -1};
 

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
-#include "sentry/platform/filter.h"
+#include "broker/spawn/guest_filter.h"
 #include "sentry/platform/thread.h"
 
 /*

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "sentry/arch/x86_64/registers.h"
 #include "sentry/platform/internal.h"
-#include "sentry/platform/registers_x86_64.h"
 
 #define TRACE_OPTIONS \
     (PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | \

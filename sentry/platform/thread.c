@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 
 #include "base/log.h"
-#include "sentry/platform/fast/fast.h"
+#include "sentry/arch/x86_64/registers.h"
+#include "sentry/platform/fastpath.h"
 #include "sentry/platform/internal.h"
-#include "sentry/platform/registers_x86_64.h"
 
 struct platform platform;
 

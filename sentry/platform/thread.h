@@ -39,7 +39,7 @@ enum thread_state {
  */
 #define THREAD_SCRATCH_BYTES 256
 
-/* What a thread says that it has done by itself, with the grants of sentry/platform/grants.h. */
+/* What a thread says that it has done by itself, with the grants of sentry/fastpath/stub_cache.h. */
 struct descriptor_uses {
     bool closed;
     size_t position;

@@ -5,11 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "sentry/platform/fast/fast.h"
-#include "sentry/platform/fast/sites_x86_64.h"
-#include "sentry/platform/fast/tsc_x86_64.h"
+#include "sentry/arch/x86_64/registers.h"
+#include "sentry/arch/x86_64/sites.h"
+#include "sentry/arch/x86_64/tsc.h"
+#include "sentry/platform/fastpath.h"
 #include "sentry/platform/internal.h"
-#include "sentry/platform/registers_x86_64.h"
 
 static struct list held_threads = LIST_INIT(held_threads);
 

@@ -1,4 +1,4 @@
-#include "sentry/kernel/exec.h"
+#include "sentry/kernel/exec/exec.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "sentry/kernel/leases.h"
 #include "sentry/syscalls/handlers.h"
-#include "sentry/vfs/trail.h"
+#include "sentry/vfs/audit.h"
 
 #define MOST_STRING_BYTES (128 * KIB)
 #define MAX_SHOWN_ARGUMENTS 256

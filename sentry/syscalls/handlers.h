@@ -14,4 +14,4 @@ typedef long syscall_handler(struct task *task, const struct call *call);
 #define HOST(name, ...)
 #define REFUSED(name, ...)
 #define MISSING(name, ...)
-#include "sentry/syscalls/table.def"
+#include "protocol/calls.def"

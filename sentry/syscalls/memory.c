@@ -2,14 +2,14 @@
 #include <sys/syscall.h>
 
 #include "base/fd.h"
-#include "sentry/kernel/exec.h"
+#include "protocol/mmap_flags.h"
+#include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/failure.h"
-#include "sentry/kernel/mappings.h"
-#include "sentry/kernel/shared_usage.h"
-#include "sentry/platform/loans.h"
+#include "sentry/kernel/memory/mappings.h"
+#include "sentry/kernel/memory/shared_accounting.h"
+#include "sentry/platform/fd_injection.h"
 #include "sentry/platform/platform.h"
 #include "sentry/syscalls/handlers.h"
-#include "sentry/syscalls/mmap.h"
 
 static int check_mapping(const struct file *file, const struct call *call)
 {

@@ -4,7 +4,7 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 
-#include "sentry/kernel/profile.h"
+#include "sentry/kernel/seccomp/profile.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/syscalls/handlers.h"
 

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sentry/kernel/allotment.h"
 #include "sentry/kernel/host_view.h"
-#include "sentry/kernel/limits.h"
+#include "sentry/kernel/limits/resource_limits.h"
+#include "sentry/kernel/limits/rlimits.h"
 #include "sentry/syscalls/handlers.h"
 
 #define MOST_REAL_TIME_PRIORITY 99

@@ -1,5 +1,5 @@
 /* System V semaphores. */
-#include "sentry/kernel/semaphores.h"
+#include "sentry/kernel/ipc/semaphores.h"
 
 #include "base/memory.h"
 #include "sentry/syscalls/handlers.h"

@@ -1,5 +1,5 @@
 /* System V shared memory. */
-#include "sentry/kernel/shared_memory.h"
+#include "sentry/kernel/ipc/shared_memory.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -8,10 +8,10 @@
 #include <sys/sysmacros.h>
 
 #include "base/fd.h"
+#include "protocol/tunables.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
-#include "sentry/kernel/mappings.h"
-#include "sentry/kernel/tunables.h"
-#include "sentry/platform/loans.h"
+#include "sentry/kernel/memory/mappings.h"
+#include "sentry/platform/fd_injection.h"
 #include "sentry/syscalls/handlers.h"
 #include "sentry/vfs/open.h"
 

@@ -1,9 +1,9 @@
 /* Making, naming, connecting and configuring sockets. */
 #include "sentry/syscalls/socket.h"
 
-#include "sentry/kernel/tunables.h"
-#include "sentry/net/options.h"
-#include "sentry/net/unix.h"
+#include "protocol/tunables.h"
+#include "sentry/net/socket/options.h"
+#include "sentry/net/unix/unix.h"
 
 #define TYPE_MASK 0xf
 #define CREATION_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)

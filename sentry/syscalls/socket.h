@@ -1,7 +1,7 @@
 /* What the handlers of the socket calls share. */
 #pragma once
 
-#include "sentry/net/socket.h"
+#include "sentry/net/socket/socket.h"
 #include "sentry/syscalls/handlers.h"
 
 /* The socket at `fd`, held as by task_file(). Returns 0, -EBADF or -ENOTSOCK. */

@@ -1,6 +1,6 @@
 #include "sentry/syscalls/socket_control.h"
 
-#include "sentry/net/rights.h"
+#include "sentry/net/unix/rights.h"
 
 struct passed_files {
     struct file *files[RIGHTS_MOST_AT_ONCE];

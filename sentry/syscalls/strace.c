@@ -8,7 +8,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
-#include "sentry/kernel/exec.h"
+#include "sentry/kernel/exec/exec.h"
 #include "sentry/syscalls/table.h"
 
 #define MOST_LINE_BYTES (64 * KIB)

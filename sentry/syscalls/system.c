@@ -7,10 +7,10 @@
 #include <sys/times.h>
 #include <sys/utsname.h>
 
+#include "sentry/arch/x86_64/machine.h"
 #include "sentry/fs/devices.h"
 #include "sentry/kernel/host_view.h"
-#include "sentry/kernel/machine_x86_64.h"
-#include "sentry/kernel/usage.h"
+#include "sentry/kernel/limits/usage.h"
 #include "sentry/syscalls/handlers.h"
 
 #define TICK (10 * MILLISECOND)

@@ -12,9 +12,9 @@
 #include <sys/syscall.h>
 
 #include "base/log.h"
-#include "sentry/kernel/profile.h"
+#include "protocol/mmap_flags.h"
+#include "sentry/kernel/seccomp/profile.h"
 #include "sentry/platform/platform.h"
-#include "sentry/syscalls/mmap.h"
 
 #ifndef SYS_fchmodat2
 #define SYS_fchmodat2 452
@@ -150,7 +150,7 @@ static const struct filter_rule prctl_rules[] = {
 /* clang-format on */
 
 static struct syscall table[CALL_NUMBERS] = {
-#include "sentry/syscalls/table.def"
+#include "protocol/calls.def"
 };
 
 const struct syscall *syscall_find(long number)

@@ -1,7 +1,7 @@
 /* The table of calls (table.def) as data. */
 #pragma once
 
-#include "sentry/platform/filter.h"
+#include "broker/spawn/guest_filter.h"
 #include "sentry/syscalls/handlers.h"
 
 struct syscall {

@@ -1,5 +1,5 @@
 /* itimers, POSIX timers and timerfds. */
-#include "sentry/kernel/timers.h"
+#include "sentry/kernel/time/timers.h"
 
 #include <sys/timerfd.h>
 

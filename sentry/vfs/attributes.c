@@ -5,11 +5,11 @@
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
+#include "sentry/vfs/audit.h"
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/long_transfer.h"
 #include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/permission.h"
-#include "sentry/vfs/trail.h"
 #include "sentry/vfs/watch.h"
 
 /* Tells the C library that statfs has filled in the flags. */

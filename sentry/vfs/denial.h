@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "sentry/vfs/trail.h"
+#include "sentry/vfs/audit.h"
 
 extern size_t denial_count;
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sentry/vfs/cacheability.h"
 #include "sentry/vfs/name_cache.h"
-#include "sentry/vfs/steady.h"
 #include "sentry/vfs/watch.h"
 
 uint64_t vfs_epoch = 1;

@@ -6,9 +6,9 @@
 
 #include "base/memory.h"
 #include "sentry/vfs/attributes.h"
+#include "sentry/vfs/cacheability.h"
 #include "sentry/vfs/lock.h"
 #include "sentry/vfs/long_transfer.h"
-#include "sentry/vfs/steady.h"
 #include "sentry/vfs/watch.h"
 
 struct wait_queue file_busy_queue = WAIT_QUEUE_INIT(file_busy_queue);

@@ -56,7 +56,7 @@ struct inode_change {
     struct timespec times[2]; /* access and modification, with UTIME_NOW and UTIME_OMIT */
 };
 
-/* See sentry/vfs/steady.h. */
+/* See sentry/vfs/cacheability.h. */
 enum steadiness {
     STEADY_NOT,
     STEADY_LASTING, /* only the sentry can change it */

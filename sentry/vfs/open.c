@@ -3,10 +3,10 @@
 #include <errno.h>
 
 #include "sentry/vfs/attributes.h"
+#include "sentry/vfs/audit.h"
+#include "sentry/vfs/cacheability.h"
 #include "sentry/vfs/listing.h"
 #include "sentry/vfs/permission.h"
-#include "sentry/vfs/steady.h"
-#include "sentry/vfs/trail.h"
 #include "sentry/vfs/tree.h"
 #include "sentry/vfs/watch.h"
 

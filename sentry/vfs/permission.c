@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "sentry/vfs/cacheability.h"
 #include "sentry/vfs/name_cache.h"
-#include "sentry/vfs/steady.h"
 
 int permission_check_mode(const struct creds *creds, const struct inode *inode, int access)
 {

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
+#include "sentry/vfs/cacheability.h"
 #include "sentry/vfs/denial.h"
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/permission.h"
-#include "sentry/vfs/steady.h"
 
 /* Also bounds the recursion below. */
 #define MOST_SYMLINKS 40

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "policy/audit.h"
+#include "protocol/audit_record.h"
 #include "sentry/vfs/mount.h"
 
 enum {

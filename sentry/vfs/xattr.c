@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "sentry/vfs/attributes.h"
+#include "sentry/vfs/audit.h"
 #include "sentry/vfs/permission.h"
-#include "sentry/vfs/trail.h"
 #include "sentry/vfs/watch.h"
 
 static bool has_prefix(const char *name, const char *prefix)

@@ -101,7 +101,7 @@ call_each_class() {
 }
 
 @test "an allow-list runs a shell, gives defaultErrnoRet for the rest, and shows in /proc" {
-    configure --rawfile table "$REPOSITORY/sentry/syscalls/table.def" '.linux.seccomp = {
+    configure --rawfile table "$REPOSITORY/protocol/calls.def" '.linux.seccomp = {
         defaultAction: "SCMP_ACT_ERRNO", defaultErrnoRet: 18, architectures: ["SCMP_ARCH_X86_64", "SCMP_ARCH_X86"],
         syscalls: [{action: "SCMP_ACT_ALLOW",
             names: ([$table | scan("\n[A-Z_]+\\((\\w+)")[0]] - '"$EACH_CLASS"' + ["no_such_call", "socketcall"])}]}'

@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "broker/audit/format.h"
+#include "broker/results/report.h"
 #include "oci/json.h"
-#include "policy/audit_format.h"
-#include "policy/audit_ring.h"
-#include "runtime/broker/report.h"
+#include "protocol/audit_ring.h"
 #include "runtime/summary/summary.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -10,8 +10,8 @@
 
 #include "base/fd.h"
 #include "base/loop.h"
-#include "runtime/broker/sandbox.h"
-#include "runtime/broker/spawn.h"
+#include "broker/control/sandbox.h"
+#include "broker/spawn/spawn.h"
 #include "tests/fuzz/support/target.h"
 
 /* Linux has no pid this high. */

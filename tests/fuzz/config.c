@@ -5,10 +5,10 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "oci/config.h"
-#include "oci/process_flat.h"
-#include "runtime/state_record.h"
-#include "sentry/kernel/profile.h"
-#include "sentry/syscalls/restrictions.h"
+#include "protocol/flat_process.h"
+#include "runtime/container/seccomp_profile.h"
+#include "runtime/container/state_record.h"
+#include "sentry/kernel/seccomp/profile.h"
 #include "tests/fuzz/support/target.h"
 
 static bool is_accepted(int err, const struct error *error)

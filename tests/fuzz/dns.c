@@ -1,7 +1,7 @@
 /* An input is a guest's query, and a server's reply to whatever it asks. */
 #include <stdlib.h>
 
-#include "runtime/broker/egress/dns.h"
+#include "broker/egress/dns.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -22,7 +22,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/tar.h"
-#include "policy/changes.h"
+#include "protocol/changes_layer.h"
 #include "rootfs-tools/commands.h"
 #include "tests/fuzz/support/target.h"
 

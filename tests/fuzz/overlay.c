@@ -8,9 +8,9 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "runtime/mounts.h"
+#include "base/mounts.h"
 #include "sentry/fs/tmpfs/overlay.h"
-#include "sentry/kernel/allotment.h"
+#include "sentry/kernel/limits/resource_limits.h"
 #include "sentry/vfs/attributes.h"
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/open.h"

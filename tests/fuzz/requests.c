@@ -9,11 +9,11 @@
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "runtime/broker/egress/flow.h"
-#include "runtime/broker/egress/gate.h"
-#include "runtime/broker/network_requests.h"
-#include "sentry/net/endpoint.h"
-#include "sentry/net/host_datagram.h"
+#include "base/net/endpoint.h"
+#include "base/net/host_datagram.h"
+#include "broker/egress/flow.h"
+#include "broker/egress/gate.h"
+#include "broker/net/requests.h"
 #include "tests/fuzz/support/target.h"
 
 #define ALLOWED_PORT 7

@@ -9,10 +9,10 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "sentry/platform/fast/space.h"
-#include "sentry/platform/grants.h"
+#include "sentry/arch/x86_64/registers.h"
+#include "sentry/fastpath/space.h"
+#include "sentry/fastpath/stub_cache.h"
 #include "sentry/platform/internal.h"
-#include "sentry/platform/registers_x86_64.h"
 #include "sentry/syscalls/table.h"
 
 #define STUB_START 0x1000

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "policy/audit_format.h"
-#include "runtime/broker/explanation.h"
-#include "runtime/broker/report.h"
+#include "broker/audit/format.h"
+#include "broker/results/explanation.h"
+#include "broker/results/report.h"
 #include "runtime/summary/summary.h"
 #include "tests/check.h"
 

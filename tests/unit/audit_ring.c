@@ -1,4 +1,4 @@
-#include "policy/audit_ring.h"
+#include "protocol/audit_ring.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "runtime/broker/audit_log.h"
+#include "broker/audit/log.h"
 #include "tests/check.h"
 
 static struct audit_channel channel;

@@ -1,8 +1,8 @@
 /* DNS messages, the files about names, and the table of the addresses that names led to. */
 #include <stdio.h>
 
-#include "runtime/broker/egress/grants.h"
-#include "runtime/broker/egress/name_files.h"
+#include "broker/egress/dns_allowlist.h"
+#include "broker/egress/name_files.h"
 #include "tests/check.h"
 
 #define BYTES(text) READER_INIT(text, sizeof(text) - 1)

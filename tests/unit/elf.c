@@ -1,4 +1,4 @@
-#include "sentry/kernel/elf.h"
+#include "sentry/kernel/exec/elf.h"
 
 #include <elf.h>
 #include <stdlib.h>

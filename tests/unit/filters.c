@@ -10,12 +10,12 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "runtime/broker/confinement.h"
-#include "runtime/sentry_filter.h"
-#include "sentry/kernel/bpf.h"
+#include "base/seccomp_abi.h"
+#include "broker/confinement.h"
+#include "broker/spawn/sentry_filter.h"
+#include "sentry/boot/sentry.h"
+#include "sentry/kernel/seccomp/bpf.h"
 #include "sentry/platform/platform.h"
-#include "sentry/platform/seccomp_abi.h"
-#include "sentry/sentry.h"
 #include "sentry/syscalls/table.h"
 #include "tests/check.h"
 

@@ -1,5 +1,5 @@
 /* What timers do when the host's time is set, which no test may really do. */
-#include "sentry/kernel/interval.h"
+#include "sentry/kernel/time/interval.h"
 
 #include "tests/check.h"
 

@@ -3,12 +3,12 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
-#include "sentry/net/broker_client.h"
-#include "sentry/net/endpoint.h"
-#include "sentry/net/relay_socket.h"
-#include "sentry/net/rights.h"
-#include "sentry/net/tcp_socket.h"
-#include "sentry/net/unix.h"
+#include "base/net/endpoint.h"
+#include "sentry/net/inet/tcp_socket.h"
+#include "sentry/net/link/broker_client.h"
+#include "sentry/net/link/relay_socket.h"
+#include "sentry/net/unix/rights.h"
+#include "sentry/net/unix/unix.h"
 #include "tests/check.h"
 
 static struct caller caller = {.pid = 1};

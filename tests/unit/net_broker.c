@@ -6,12 +6,12 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "runtime/broker/egress/flow.h"
-#include "runtime/broker/egress/gate.h"
-#include "runtime/broker/egress/name_files.h"
-#include "runtime/broker/network_requests.h"
-#include "sentry/net/endpoint.h"
-#include "sentry/net/host_datagram.h"
+#include "base/net/endpoint.h"
+#include "base/net/host_datagram.h"
+#include "broker/egress/flow.h"
+#include "broker/egress/gate.h"
+#include "broker/egress/name_files.h"
+#include "broker/net/requests.h"
 #include "tests/check.h"
 
 static int sentry_end, broker_end;

@@ -1,13 +1,13 @@
 /* linux.seccomp, from its text to the action for a call. */
-#include "sentry/kernel/profile.h"
+#include "sentry/kernel/seccomp/profile.h"
 
 #include <linux/filter.h>
 #include <sys/syscall.h>
 
-#include "sentry/kernel/bpf.h"
-#include "sentry/kernel/machine_x86_64.h"
-#include "sentry/sentry.h"
-#include "sentry/syscalls/restrictions.h"
+#include "runtime/container/seccomp_profile.h"
+#include "sentry/arch/x86_64/machine.h"
+#include "sentry/boot/sentry.h"
+#include "sentry/kernel/seccomp/bpf.h"
 #include "sentry/syscalls/table.h"
 #include "tests/unit/oci_fixture.h"
 

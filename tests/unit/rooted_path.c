@@ -1,4 +1,4 @@
-#include "runtime/rooted_path.h"
+#include "base/rooted_path.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

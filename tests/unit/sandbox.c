@@ -6,8 +6,8 @@
 #include "base/fd.h"
 #include "base/loop.h"
 #include "base/memory.h"
-#include "oci/process_flat.h"
-#include "runtime/broker/sandbox_internal.h"
+#include "broker/control/sandbox_internal.h"
+#include "protocol/flat_process.h"
 #include "tests/check.h"
 
 static const struct oci_process sample = {

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/timestamp.h"
-#include "runtime/state.h"
-#include "runtime/state_record.h"
+#include "runtime/container/state.h"
+#include "runtime/container/state_record.h"
 #include "tests/check.h"
 
 /* As the first csbx with this format wrote it. Containers outlast upgrades, so it must stay readable. */

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
-#include "runtime/clipboard_filter.h"
-#include "runtime/truncation.h"
+#include "runtime/io/clipboard_filter.h"
+#include "runtime/io/truncation.h"
 #include "tests/check.h"
 
 #define ST "\033\\"

@@ -1,4 +1,4 @@
-#include "sentry/platform/fast/tsc_x86_64.h"
+#include "sentry/arch/x86_64/tsc.h"
 
 #include <unistd.h>
 

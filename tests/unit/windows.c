@@ -1,5 +1,5 @@
 /* A handler sees and leaves the same guest memory whether or not a slot stands in for some of it. */
-#include "sentry/platform/fast/space.h"
+#include "sentry/fastpath/space.h"
 #include "tests/check.h"
 
 #define BASE 0x10000

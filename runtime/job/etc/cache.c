@@ -12,9 +12,9 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/whole_file.h"
 #include "runtime/job/etc/copy.h"
-#include "runtime/scratch.h"
-#include "runtime/whole_file.h"
+#include "runtime/mounts/scratch.h"
 
 #define OPEN_DIRECTORY (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define WALK_DESCRIPTORS 16

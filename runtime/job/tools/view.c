@@ -11,7 +11,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "runtime/environment.h"
+#include "runtime/container/environment.h"
 
 #define MAX_ENTRIES 4096
 #define MAX_MOUNTS 768

@@ -1,4 +1,4 @@
-/* What guests have changed in the overlays, as a layer (policy/changes.h). */
+/* What guests have changed in the overlays, as a layer (protocol/changes_layer.h). */
 #pragma once
 
 #include "oci/mounts.h"

@@ -1,11 +1,11 @@
 /*
- * Streams the sentry's files down a pipe as the archive and the manifest of a layer (policy/changes.h). Paths
- * are the guest's, without the first slash. A failure of the pipe or of memory is remembered, and ends the
- * output.
+ * Streams the sentry's files down a pipe as the archive and the manifest of a layer
+ * (protocol/changes_layer.h). Paths are the guest's, without the first slash. A failure of the pipe or of
+ * memory is remembered, and ends the output.
  */
 #pragma once
 
-#include "policy/changes.h"
+#include "protocol/changes_layer.h"
 #include "sentry/vfs/dentry.h"
 
 struct layer_writer {

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "policy/changes.h"
+#include "protocol/changes_layer.h"
 #include "sentry/vfs/dentry.h"
 
 /* A hash of a path from the top of the lower tree. Zeroed, it is that top's. */

@@ -7,7 +7,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
-#include "policy/scratch_name.h"
+#include "protocol/scratch_name.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/hostfs/hidden.h"
 #include "sentry/fs/hostfs/node.h"

@@ -1,5 +1,5 @@
 #include "sentry/fs/hostfs/node.h"
-#include "policy/scratch_name.h"
+#include "protocol/scratch_name.h"
 
 #include <errno.h>
 #include <sys/sysmacros.h>

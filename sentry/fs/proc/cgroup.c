@@ -4,8 +4,8 @@
 
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/proc/proc.h"
-#include "sentry/kernel/allotment.h"
-#include "sentry/kernel/usage.h"
+#include "sentry/kernel/limits/resource_limits.h"
+#include "sentry/kernel/limits/usage.h"
 
 enum figure {
     MEMORY_LIMIT,

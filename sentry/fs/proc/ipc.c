@@ -1,7 +1,7 @@
 /* /proc/sysvipc, which ipcs reads. */
 #include "sentry/fs/proc/files.h"
-#include "sentry/kernel/semaphores.h"
-#include "sentry/kernel/shared_memory.h"
+#include "sentry/kernel/ipc/semaphores.h"
+#include "sentry/kernel/ipc/shared_memory.h"
 
 static void show_identity(const struct ipc_object *object, struct buffer *out)
 {

@@ -8,8 +8,8 @@
 
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/proc/node.h"
-#include "sentry/kernel/mappings.h"
-#include "sentry/kernel/shared_usage.h"
+#include "sentry/kernel/memory/mappings.h"
+#include "sentry/kernel/memory/shared_accounting.h"
 
 /* Where the name starts in a line of the maps file. */
 #define NAME_COLUMN 73

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "protocol/tunables.h"
 #include "sentry/fs/proc/files.h"
-#include "sentry/kernel/tunables.h"
 #include "sentry/net/net.h"
 
 #define SETTINGS_PREFIX "net/"

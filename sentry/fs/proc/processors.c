@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "sentry/fs/proc/files.h"
-#include "sentry/kernel/allotment.h"
+#include "sentry/kernel/limits/resource_limits.h"
 
 struct processor {
     int package, core;

@@ -9,7 +9,7 @@
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/proc/node.h"
 #include "sentry/fs/proc/proc.h"
-#include "sentry/kernel/usage.h"
+#include "sentry/kernel/limits/usage.h"
 
 #define TICKS_PER_SECOND (SECOND / PROC_TICK)
 

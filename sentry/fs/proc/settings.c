@@ -4,14 +4,14 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "protocol/tunables.h"
 #include "sentry/fs/devices.h"
 #include "sentry/fs/inotify.h"
 #include "sentry/fs/pipe.h"
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/tty/tty.h"
+#include "sentry/kernel/ipc/shared_memory.h"
 #include "sentry/kernel/leases.h"
-#include "sentry/kernel/shared_memory.h"
-#include "sentry/kernel/tunables.h"
 
 #define UUID_BYTES 16
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "sentry/fs/proc/files.h"
-#include "sentry/kernel/profile.h"
+#include "sentry/kernel/seccomp/profile.h"
 
 /* Fields of the stat file, numbered as in proc(5). */
 enum {

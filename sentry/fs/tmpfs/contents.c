@@ -13,8 +13,8 @@
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/tmpfs/node.h"
-#include "sentry/kernel/allotment.h"
 #include "sentry/kernel/audit.h"
+#include "sentry/kernel/limits/resource_limits.h"
 
 /* Beyond this much memory in use, the small files of a tmpfs in memory go to the host too. */
 #define SENTRY_MEMORY_FOR_FILES (allotment_sentry_budget() / 4)

@@ -4,8 +4,8 @@
 
 #include "base/fd.h"
 #include "sentry/fs/tmpfs/node.h"
+#include "sentry/vfs/cacheability.h"
 #include "sentry/vfs/listing.h"
-#include "sentry/vfs/steady.h"
 
 static struct tmpfs_node *node_of(const struct file *file)
 {

@@ -8,8 +8,8 @@
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/tmpfs/node.h"
-#include "sentry/kernel/allotment.h"
-#include "sentry/kernel/shared_usage.h"
+#include "sentry/kernel/limits/resource_limits.h"
+#include "sentry/kernel/memory/shared_accounting.h"
 #include "sentry/kernel/worker.h"
 
 /* About what the host kernel takes for a file of a tmpfs, and charges to the container. */

@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 #include "sentry/fs/tmpfs/node.h"
-#include "sentry/kernel/shared_usage.h"
+#include "sentry/kernel/memory/shared_accounting.h"
 #include "sentry/vfs/open.h"
 
 int tmpfs_create_memfd(struct caller *caller, const char *name, unsigned flags, struct file **out)

@@ -12,9 +12,9 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/tmpfs/overlay.h"
-#include "sentry/kernel/remap.h"
+#include "sentry/kernel/memory/remap.h"
 #include "sentry/kernel/worker.h"
-#include "sentry/vfs/steady.h"
+#include "sentry/vfs/cacheability.h"
 
 /* Other jobs of the helper threads get their turn after this much. */
 #define PIECE_BYTES ((off_t)(4 * MIB))

@@ -14,7 +14,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/tmpfs/node.h"
-#include "sentry/kernel/allotment.h"
+#include "sentry/kernel/limits/resource_limits.h"
 
 #define MAX_CACHE_BYTES MIN(allotment_sentry_budget() / 8, 32 * MIB)
 #define SEGMENT_BYTES MIB

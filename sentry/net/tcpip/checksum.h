@@ -3,7 +3,7 @@
 
 #include <sys/uio.h>
 
-#include "sentry/net/tcpip/address.h"
+#include "base/net/address.h"
 
 /* What the sum of an intact message comes to. */
 #define CHECKSUM_INTACT 0xffff

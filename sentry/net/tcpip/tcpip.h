@@ -15,8 +15,8 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
+#include "base/net/address.h"
 #include "base/timer.h"
-#include "sentry/net/tcpip/address.h"
 
 #define TCPIP_MAC_BYTES 6
 /* The largest frame in either direction: an Ethernet header, an IPv6 header and 64 KiB. */

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sentry/net/broker_protocol.h"
-#include "sentry/net/host_datagram.h"
+#include "base/net/host_datagram.h"
+#include "protocol/network_requests.h"
 #include "tests/containment/broken_sentry/puppet.h"
 
 /* The policy allows the first address on the first port. */

@@ -4,14 +4,14 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "sentry/fastpath/stub_cache.h"
 #include "sentry/kernel/call.h"
-#include "sentry/kernel/exec.h"
+#include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/lifecycle.h"
-#include "sentry/kernel/mappings.h"
+#include "sentry/kernel/memory/mappings.h"
+#include "sentry/kernel/memory/remap.h"
 #include "sentry/kernel/process.h"
-#include "sentry/kernel/remap.h"
-#include "sentry/platform/grants.h"
-#include "sentry/platform/loans.h"
+#include "sentry/platform/fd_injection.h"
 #include "sentry/platform/platform.h"
 #include "tests/fuzz/support/target.h"
 

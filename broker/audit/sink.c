@@ -1,0 +1,234 @@
+#include "broker/audit/sink.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/loop.h"
+#include "broker/audit/format.h"
+#include "broker/audit/log.h"
+#include "broker/results/outcome.h"
+#include "broker/results/result_file.h"
+#include "policy/quantity.h"
+
+/* How long after a record the broker looks for more, and so how far the file lags behind. */
+#define LINGER (50 * MILLISECOND)
+
+static struct {
+    struct audit_reader reader; /* without a ring if there is none, or once it has held nonsense */
+    struct audit_log log;
+    bool logging, started;
+    uint64_t most_output;
+    struct tally tally;
+    struct loop_watch doorbell;
+    struct timer linger;
+} journal;
+
+static void note(const struct audit_record *record)
+{
+    tally_add(&journal.tally, record);
+    if (journal.logging)
+        audit_log_add(&journal.log, record);
+}
+
+/* Returns whether there was anything. */
+static bool drain(void)
+{
+    struct audit_reader *reader = &journal.reader;
+    if (!reader->ring)
+        return false;
+    struct audit_record record;
+    int found, count = 0;
+    audit_reader_begin(reader);
+    for (; (found = audit_reader_next(reader, &record)) > 0; count++)
+        note(&record);
+    audit_reader_end(reader);
+    uint64_t output = reader->ring->output_bytes;
+    journal.tally.output = journal.most_output ? MIN(output, journal.most_output) : output;
+    journal.tally.line_is_open = reader->ring->open_lines;
+
+    if (found < 0) {
+        reader->ring = NULL;
+        outcome_abort("the sentry sent a damaged audit record");
+    } else if (output > journal.tally.output) {
+        outcome_stop(AUDIT_MAX_OUTPUT, "it wrote more than %s%s of output",
+                     quantity_format(QUANTITY_SIZE, journal.most_output).text,
+                     journal.most_output % KIB ? " bytes" : "");
+    }
+    return count;
+}
+
+/* To go on without the log would let a guest hide an action behind a flood of others. */
+static void stop_if_log_is_full(void)
+{
+    if (journal.log.trouble == EFBIG && journal.log.size > AUDIT_LOG_MOST_BYTES)
+        outcome_stop(AUDIT_LOG, "its audit log reached %lu MiB", AUDIT_LOG_MOST_BYTES / MIB);
+    else if (journal.log.trouble)
+        outcome_stop(AUDIT_LOG, "its audit log cannot grow: %s", strerror(journal.log.trouble));
+}
+
+static bool catch_up(void)
+{
+    bool found = drain();
+    if (journal.logging) {
+        audit_log_flush(&journal.log);
+        stop_if_log_is_full();
+    }
+    return found;
+}
+
+static void look_again_soon(void)
+{
+    if (journal.started && !journal.linger.armed)
+        loop_arm(&journal.linger, clock_now() + LINGER);
+}
+
+static void on_linger(struct timer *timer)
+{
+    if (catch_up() || (journal.reader.ring && !audit_reader_sleep(&journal.reader)))
+        look_again_soon();
+}
+
+static void on_doorbell(struct loop_watch *watch, uint32_t events)
+{
+    catch_up();
+    look_again_soon();
+}
+
+/* `csbx audit` learns from these which files are the project's. */
+static void format_mounts(struct buffer *members, const struct policy *policy)
+{
+    AUTO_BUFFER struct buffer list = BUFFER_INIT(AUDIT_MAX_MOUNTS_BYTES);
+    for (size_t i = 0; i < policy->mount_count; i++)
+        buffer_append(&list, policy->mounts[i].destination, strlen(policy->mounts[i].destination) + 1);
+    if (list.size)
+        audit_format_list(members, "mounts", list.data, list.size, '\0');
+}
+
+static int create_log(const struct sentry_setup *setup, struct audit_channel *channel, struct error *error)
+{
+    const char *path = setup->policy->audit;
+    struct result_file file = RESULT_FILE_INIT;
+    int err = result_file_prepare(&file, "--audit", path, setup->config, setup->options.overlay, error);
+    AUTO_CLOSE int folder = file.folder;
+    if (err)
+        return err;
+    int fd = result_file_begin(&file);
+    if (fd < 0)
+        return error_system(error, -fd, "--audit: %s", path);
+    struct stat status = {0};
+    AUTO_BUFFER struct buffer members = BUFFER_INIT(MIB);
+    format_mounts(&members, setup->policy);
+    err = audit_log_begin(&journal.log, fd, AUDIT_LOG_MOST_BYTES, buffer_text(&members));
+    if (!err)
+        err = (int)errno_result(fstat(fd, &status));
+    err = result_file_end(&file, err);
+    if (err)
+        return error_system(error, -err, "--audit: %s", path);
+    channel->log_device = status.st_dev;
+    channel->log_inode = status.st_ino;
+    journal.logging = true;
+    return 0;
+}
+
+static bool needs_ring(const struct policy *policy)
+{
+    const struct policy_ceilings *ceilings = &policy->ceilings;
+    return policy->audit || policy->report || policy->report_fd || policy->denied_paths.count ||
+           policy->denied_syscalls.count || policy->programs.layer_count || policy->network.layer_count ||
+           ceilings->memory || ceilings->pids || ceilings->disk || ceilings->output;
+}
+
+int journal_prepare(const struct sentry_setup *setup, struct audit_channel *channel, struct buffer *kept,
+                    struct error *error)
+{
+    *channel = (struct audit_channel){.doorbell = -1};
+    if (!needs_ring(setup->policy))
+        return 0;
+    struct audit_ring *ring =
+        mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int doorbell = ring == MAP_FAILED ? -1 : eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (doorbell < 0)
+        return error_system(error, errno, "cannot make the ring for audit records");
+    ring->asleep = 1;
+    *channel = (struct audit_channel){.ring = ring, .doorbell = doorbell};
+    journal.reader.ring = ring;
+    journal.doorbell = (struct loop_watch){doorbell, on_doorbell};
+    journal.most_output = setup->policy->ceilings.output;
+    buffer_append(kept, &doorbell, sizeof(doorbell));
+
+    int err = setup->policy->audit ? create_log(setup, channel, error) : 0;
+    if (journal.logging)
+        buffer_append(kept, &journal.log.fd, sizeof(journal.log.fd));
+    return err;
+}
+
+int journal_start(struct error *error)
+{
+    if (!journal.reader.ring)
+        return 0;
+    journal.linger.expire = on_linger;
+    journal.started = true;
+    /* Each write is an edge. It is never read, since the sentry could make that block. */
+    int err = loop_add(&journal.doorbell, EPOLLIN | EPOLLET);
+    return err ? error_system(error, -err, "cannot listen for audit records") : 0;
+}
+
+static void add_own(struct audit_record record)
+{
+    drain();
+    record.time = clock_read(CLOCK_REALTIME);
+    note(&record);
+    if (journal.logging) {
+        stop_if_log_is_full();
+        look_again_soon();
+    }
+}
+
+void journal_lookup(int pid, const char *name, const char *addresses, int error)
+{
+    add_own((struct audit_record){AUDIT_LOOKUP, .pid = pid, .error = error, .subject = name,
+                                  .detail = addresses});
+}
+
+void journal_connect(int pid, enum audit_action protocol, const char *address, const char *name, int error)
+{
+    add_own((struct audit_record){AUDIT_CONNECT, protocol, .pid = pid, .error = error, .subject = address,
+                                  .detail = name});
+}
+
+void journal_disconnect(int pid, enum audit_action protocol, const char *address, const char *name,
+                        uint64_t sent, uint64_t received)
+{
+    add_own((struct audit_record){AUDIT_DISCONNECT, protocol, .pid = pid, .subject = address, .detail = name,
+                                  .sent = sent, .received = received});
+}
+
+void journal_refusal(int pid, enum audit_rule rule, enum audit_action action, const char *subject,
+                     const char *detail)
+{
+    add_own((struct audit_record){AUDIT_REFUSAL, action, rule, pid, .subject = subject, .detail = detail});
+}
+
+void journal_limit(int pid, enum audit_rule rule, const char *detail)
+{
+    add_own((struct audit_record){AUDIT_LIMIT, .rule = rule, .pid = pid, .detail = detail});
+}
+
+const struct tally *journal_tally(void)
+{
+    catch_up();
+    return &journal.tally;
+}
+
+uint64_t journal_finish(const char *members)
+{
+    if (journal.logging)
+        audit_log_end(&journal.log, members);
+    journal.logging = false;
+    return journal.log.lost;
+}

@@ -1,0 +1,106 @@
+#include "broker/confinement.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/sockios.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/seccomp_abi.h"
+#include "broker/spawn/guest_filter.h"
+#include "broker/spawn/privileges.h"
+#include "sentry/vfs/caller.h"
+
+#define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+
+/* clang-format off */
+static const uint32_t allowed[] = {
+    /* The event loop */
+    SYS_ppoll, SYS_poll, SYS_epoll_wait, SYS_epoll_ctl, SYS_clock_gettime, SYS_restart_syscall,
+    /* Sockets */
+    SYS_recvfrom, SYS_sendto, SYS_recvmsg, SYS_sendmsg, SYS_socketpair, SYS_bind, SYS_listen, SYS_connect,
+    SYS_accept4, SYS_shutdown, SYS_setsockopt, SYS_getsockopt, SYS_getsockname,
+    /* The results, the name files, its procfs and an exec's process */
+    SYS_read, SYS_write, SYS_pread64, SYS_writev, SYS_close, SYS_openat, SYS_openat2, SYS_fstat, SYS_newfstatat,
+    SYS_fstatfs, SYS_lseek, SYS_getdents64, SYS_fcntl, SYS_fallocate, SYS_ftruncate, SYS_fsync, SYS_renameat,
+    SYS_unlinkat, SYS_memfd_create, SYS_chdir, SYS_fchdir,
+    /* The sandbox, which is all that its pid namespace holds */
+    SYS_kill, SYS_wait4, SYS_kcmp, SYS_getrusage, SYS_pidfd_open,
+    /* Itself */
+    SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise, SYS_futex, SYS_getrandom, SYS_getpid, SYS_timer_settime,
+    SYS_rt_sigreturn, SYS_exit_group,
+};
+
+/* The mask is for the lower half of the argument, which is all that these calls look at. */
+static const struct {
+    uint32_t number, index, mask, value;
+} allowed_if[] = {
+    {SYS_mmap, 2, PROT_EXEC, 0},
+    {SYS_ioctl, 1, UINT32_MAX, SIOCOUTQ}, {SYS_ioctl, 1, UINT32_MAX, SIOCGIFINDEX},
+    {SYS_socket, 0, UINT32_MAX, AF_INET}, {SYS_socket, 0, UINT32_MAX, AF_INET6},
+    {SYS_socket, 0, UINT32_MAX, AF_UNIX}, {SYS_socket, 0, UINT32_MAX, AF_NETLINK},
+    {SYS_socket, 0, UINT32_MAX, AF_PACKET},
+};
+/* clang-format on */
+
+/* By hand, because libseccomp would take several times as long as the host does to load it. */
+int confinement_compile(struct buffer *program)
+{
+    const struct sock_filter start[] = {
+        /* This stops the host from trying the list on every number in advance, which is most of a load's
+           time. */
+        LOAD(args), LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0),
+        REFUSE,     LOAD(nr),
+    };
+    buffer_append(program, start, sizeof(start));
+    /* A match jumps to the instruction after the list, and a mismatch of the last over it. */
+    for (size_t i = 0; i < ARRAY_SIZE(allowed); i++) {
+        uint8_t rest = (uint8_t)(ARRAY_SIZE(allowed) - i - 1);
+        const struct sock_filter test = BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, allowed[i], rest, !rest);
+        buffer_append(program, &test, sizeof(test));
+    }
+    buffer_append(program, &(struct sock_filter)ALLOW, sizeof(struct sock_filter));
+    for (size_t i = 0; i < ARRAY_SIZE(allowed_if); i++) {
+        const struct sock_filter test[] = {
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, allowed_if[i].number, 0, 5),
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+                     offsetof(struct seccomp_data, args) + allowed_if[i].index * sizeof(uint64_t)),
+            BPF_STMT(BPF_ALU | BPF_AND | BPF_K, allowed_if[i].mask),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, allowed_if[i].value, 0, 1),
+            ALLOW,
+            LOAD(nr),
+        };
+        buffer_append(program, test, sizeof(test));
+    }
+    buffer_append(program, &(struct sock_filter)REFUSE, sizeof(struct sock_filter));
+    return program->failed ? -ENOMEM : 0;
+}
+
+/* Its power over the guests comes from owning their user namespace, and the sentry has its user id. */
+static uint64_t needed_capabilities(const struct network_terms *terms)
+{
+    bool may_relay = terms->automatic || terms->link == LINK_RELAY || terms->link == LINK_PACKET;
+    uint64_t needed = 0;
+    /* The results' folders and the sockets in the mounts may be any user's, and so may resolv.conf. */
+    if (terms->policy->report || terms->policy->changes || terms->host_sockets)
+        needed |= CAPABILITY(CAP_DAC_OVERRIDE);
+    if (may_relay)
+        needed |= CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_NET_BIND_SERVICE);
+    if (network_may_take_wire(terms))
+        needed |= CAPABILITY(CAP_NET_RAW) | CAPABILITY(CAP_NET_ADMIN);
+    return needed;
+}
+
+int confinement_enter(const struct network_terms *terms, struct error *error)
+{
+    AUTO_BUFFER struct buffer program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
+    int err = privileges_keep(needed_capabilities(terms));
+    if (!err)
+        err = confinement_compile(&program);
+    if (!err)
+        err = filter_load(&program, 0);
+    return err ? error_system(error, -err, "cannot confine the broker") : 0;
+}

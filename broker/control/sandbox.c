@@ -1,0 +1,327 @@
+/* The sandbox's creation, its signals and its end. */
+#include "broker/control/sandbox.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "base/loop.h"
+#include "broker/control/sandbox_internal.h"
+#include "broker/spawn/procfs_relay.h"
+#include "broker/spawn/spawn.h"
+#include "protocol/exit_status.h"
+
+#define LAST_FAULT_SIGNAL SIGSEGV
+/* How long the sentry may outlive sandbox_kill(). */
+#define GRACE SECOND
+/* How long it may wait for peers after the job has died of a signal, and after somebody has asked for the
+ * end. */
+#define DRAIN_AFTER_SIGNAL (3 * SECOND)
+#define DRAIN_AFTER_REQUEST (GRACE / 4)
+
+static struct {
+    /* 0 once reaped. Unless there is an idle init, `init` is `first`. */
+    pid_t sentry, init, first;
+    int sentry_status, first_status;
+    int procfs;
+    bool finished; /* the sentry has said so */
+    int fatal_signal;
+    uint64_t undelivered;
+    bool drain_cut_short;
+
+    struct timer grace;
+    bool terminating, killed, sentry_killed;
+    struct timer loading;
+    void (*loaded)(void);
+    void (*held)(void);
+    uint64_t hold_id;
+    bool paused, throttled; /* the guests are held while either is so */
+} sandbox = {.procfs = -1};
+
+/* The sentry has read nothing of a guest's yet, and can name no process but its own guests. */
+static int expect_guest(pid_t *pid, struct error *error)
+{
+    AUTO_CLOSE int label = -1;
+    int err = channel_expect(MESSAGE_SPAWNED, &label, error);
+    if (err)
+        return err;
+    *pid = fcntl(label, F_GETOWN);
+    return *pid > 1 ? 0 : error_set(error, ESRCH, "cannot identify the workload's process");
+}
+
+static int send_procfs(void)
+{
+    sandbox.procfs = spawn_guest_procfs(sandbox.init);
+    int fd = sandbox.procfs == -EPERM ? procfs_relay_open() : sandbox.procfs;
+    return fd < 0 ? fd : channel_send_with(NULL, 0, &(struct sentry_message){.type = MESSAGE_PROCFS}, fd);
+}
+
+static int create_guests(const struct sentry_setup *setup, const struct spawner *spawner, struct error *error)
+{
+    channel_send(MESSAGE_SPAWNER, spawner->pid_for_sentry, 0);
+    int err = channel_expect(MESSAGE_TRACING, NULL, error);
+    if (err)
+        return err;
+    spawner_release(spawner);
+    err = expect_guest(&sandbox.init, error);
+    sandbox.first = sandbox.init;
+    if (!err && setup->options.init)
+        err = expect_guest(&sandbox.first, error);
+    if (err) {
+        spawner_explain_failure(spawner, error);
+        return err;
+    }
+    err = send_procfs();
+    if (err)
+        return error_system(error, -err, "cannot confine the workload: a procfs of its own");
+    procfs_relay_serve_until(sandbox_descriptor());
+    return channel_expect(MESSAGE_CREATED, NULL, error);
+}
+
+int sandbox_create(struct sentry_setup *setup, struct error *error)
+{
+    struct spawner spawner = {.channel = -1};
+    int err = channel_open(setup, error);
+    if (!err)
+        err = spawn_sentry(setup, &sandbox.sentry, error);
+    if (!err)
+        err = spawner_fork(setup, &spawner, error);
+    if (!err)
+        err = create_guests(setup, &spawner, error);
+    fd_close(&spawner.channel);
+    return err;
+}
+
+int sandbox_guest_procfs(void)
+{
+    return sandbox.procfs;
+}
+
+static void on_held(uint64_t id)
+{
+    void (*held)(void) = sandbox.held;
+    if (!held || id != sandbox.hold_id)
+        return;
+    sandbox.held = NULL;
+    held();
+}
+
+static void end_loading(struct timer *unused)
+{
+    void (*loaded)(void) = sandbox.loaded;
+    sandbox.loaded = NULL;
+    loop_disarm(&sandbox.loading);
+    if (loaded)
+        loaded();
+}
+
+static void on_message(const struct sentry_message *message)
+{
+    switch (message->type) {
+    case MESSAGE_STARTED:
+    case MESSAGE_FAILED:
+    case MESSAGE_EXITED:
+        sandbox_exec_handle(message);
+        break;
+    case MESSAGE_LOADED:
+        end_loading(NULL);
+        break;
+    case MESSAGE_HELD:
+        on_held(message->id);
+        break;
+    case MESSAGE_FINISHED:
+        sandbox.finished = true;
+        sandbox.undelivered = message->id;
+        sandbox.fatal_signal =
+            message->number > 0 && message->number <= LAST_FAULT_SIGNAL ? message->number : 0;
+        break;
+    default:
+        break;
+    }
+}
+
+int sandbox_serve(struct error *error)
+{
+    int err = channel_serve(on_message) ?: procfs_relay_serve();
+    return err ? error_system(error, -err, "cannot start the broker") : 0;
+}
+
+void sandbox_start(void)
+{
+    channel_send(MESSAGE_START, 0, 0);
+}
+
+void sandbox_await_loading(void (*loaded)(void))
+{
+    sandbox.loaded = loaded;
+    sandbox.loading.expire = end_loading;
+    loop_arm(&sandbox.loading, clock_now() + SECOND);
+}
+
+static void cut_drain_short(int64_t remaining)
+{
+    sandbox.drain_cut_short = true;
+    if (sandbox.sentry)
+        channel_send(MESSAGE_LIMIT_DRAIN, 0, (uint64_t)remaining);
+}
+
+bool sandbox_signal_asks_to_end(int signal)
+{
+    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
+void sandbox_signal(int signal)
+{
+    /* Nobody need sit out the grace of processes that have outlived their command. */
+    if (signal == SIGKILL || (sandbox.terminating && !sandbox.first && sandbox_signal_asks_to_end(signal)))
+        sandbox_kill();
+    else if (!sandbox.first && sandbox_signal_asks_to_end(signal))
+        cut_drain_short(DRAIN_AFTER_REQUEST);
+    else if (sandbox.first && !kill(sandbox.first, signal))
+        channel_send(MESSAGE_SIGNALLED, 0, 0);
+}
+
+void sandbox_signal_all(int signal)
+{
+    if (signal == SIGKILL || !sandbox.first)
+        sandbox_signal(signal);
+    else
+        channel_send(MESSAGE_SIGNAL_ALL, signal, 0);
+}
+
+void sandbox_terminate(void)
+{
+    sandbox.terminating = true;
+    channel_send(MESSAGE_SIGNAL_ALL, SIGTERM, 1);
+}
+
+void sandbox_kill_sentry(void)
+{
+    pid_t sentry = sandbox.sentry;
+    if (sentry > 0 && !kill(sentry, SIGKILL))
+        sandbox.sentry_killed = true;
+}
+
+/* Guests that have died cannot be reaped until their tracer has seen it, or has gone. */
+static void kill_sentry(struct timer *timer)
+{
+    sandbox_kill_sentry();
+}
+
+void sandbox_kill(void)
+{
+    if (sandbox.killed)
+        return;
+    sandbox.killed = true;
+    cut_drain_short(DRAIN_AFTER_REQUEST);
+    /* The host kills all in a pid namespace when its pid 1 ends, and lets no more be born there. */
+    if (sandbox.init)
+        kill(sandbox.init, SIGKILL);
+    sandbox.grace.expire = kill_sentry;
+    loop_arm(&sandbox.grace, clock_now() + GRACE);
+}
+
+void sandbox_hold(void (*held)(void))
+{
+    sandbox.held = held;
+    sandbox.paused = true;
+    channel_send(MESSAGE_HOLD, 0, ++sandbox.hold_id);
+}
+
+void sandbox_release(void)
+{
+    sandbox.held = NULL;
+    sandbox.paused = false;
+    if (!sandbox.throttled)
+        channel_send(MESSAGE_RELEASE, 0, 0);
+}
+
+void sandbox_throttle(bool throttled)
+{
+    sandbox.throttled = throttled;
+    if (!sandbox.paused)
+        channel_send(throttled ? MESSAGE_HOLD : MESSAGE_RELEASE, 0, 0);
+}
+
+void sandbox_allot(const struct allotment *change)
+{
+    channel_send_with(NULL, 0, &(struct sentry_message){.type = MESSAGE_ALLOT, .allotment = *change}, -1);
+}
+
+void sandbox_reap(void)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        if (pid == sandbox.init)
+            sandbox.init = 0;
+        if (pid == sandbox.first) {
+            sandbox.first = 0;
+            end_loading(NULL);
+            sandbox.first_status = status;
+            if (WIFSIGNALED(status))
+                cut_drain_short(DRAIN_AFTER_SIGNAL);
+        } else if (pid == sandbox.sentry) {
+            sandbox.sentry = 0;
+            sandbox.sentry_status = status;
+        }
+    }
+    if (sandbox_has_ended()) {
+        channel_drain();
+        sandbox_exec_end_all();
+    }
+}
+
+bool sandbox_is_running(void)
+{
+    return sandbox.first;
+}
+
+/* The pid 1 of a namespace is the last in it to be reaped. */
+bool sandbox_has_ended(void)
+{
+    return !sandbox.sentry;
+}
+
+bool sandbox_is_drain_cut_short(void)
+{
+    return sandbox.drain_cut_short;
+}
+
+uint64_t sandbox_undelivered(void)
+{
+    return sandbox.undelivered;
+}
+
+static bool sentry_failed(void)
+{
+    return !sandbox.sentry_killed && (WIFSIGNALED(sandbox.sentry_status) || !sandbox.finished);
+}
+
+int sandbox_exit_signal(void)
+{
+    if (sentry_failed() || !WIFSIGNALED(sandbox.first_status))
+        return 0;
+    return sandbox.fatal_signal ? sandbox.fatal_signal : WTERMSIG(sandbox.first_status);
+}
+
+int sandbox_exit_status(void)
+{
+    if (sentry_failed())
+        return EXIT_SANDBOX_FAILED;
+    return sandbox_exit_signal() ? EXIT_SIGNAL_BASE + sandbox_exit_signal()
+                                 : WEXITSTATUS(sandbox.first_status);
+}
+
+const char *sandbox_failure(void)
+{
+    static struct error failure;
+    if (!sentry_failed())
+        return NULL;
+    if (!WIFSIGNALED(sandbox.sentry_status))
+        return "the sentry failed, and the container with it";
+    error_set(&failure, ECHILD, "the sentry was killed by signal %d, and the container with it",
+              WTERMSIG(sandbox.sentry_status));
+    return failure.text;
+}

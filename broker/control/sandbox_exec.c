@@ -1,0 +1,101 @@
+/* Further processes. The sentry says how each fares, as it could bring about whatever it says. */
+#include <errno.h>
+#include <signal.h>
+
+#include "base/fd.h"
+#include "broker/control/sandbox_internal.h"
+#include "protocol/exit_status.h"
+#include "protocol/flat_process.h"
+
+static struct list execs = LIST_INIT(execs);
+static uint64_t last_id;
+
+static size_t list_streams(const struct guest_streams *streams, int *out)
+{
+    size_t count = 0;
+    if (streams->terminal >= 0)
+        out[count++] = streams->terminal;
+    for (int fd = 0; streams->terminal < 0 && fd < 3; fd++)
+        out[count++] = streams->stdio[fd];
+    for (size_t i = 0; i < streams->preserved_count; i++)
+        out[count++] = streams->preserved[i];
+    return count;
+}
+
+int sandbox_exec(struct sandbox_exec *exec, const struct oci_process *process,
+                 const struct guest_streams *streams, struct error *error)
+{
+    if (!sandbox_is_running())
+        return error_set(error, ESRCH, "cannot exec in a stopped container");
+    if (streams->preserved_count > GUEST_MOST_PRESERVED)
+        return error_set(error, EINVAL, "--preserve-fds: at most %d can be passed on", GUEST_MOST_PRESERVED);
+
+    struct oci_process described = *process;
+    described.terminal = streams->terminal >= 0;
+    AUTO_CLOSE int flat = oci_process_flatten(&described);
+    int fds[3 + GUEST_MOST_PRESERVED];
+    const struct sentry_message request = {.type = MESSAGE_EXEC, .id = ++last_id};
+    int err = flat < 0 ? flat : channel_send_with(fds, list_streams(streams, fds), &request, flat);
+    if (err)
+        return error_system(error, -err, "cannot pass the process to the sentry");
+    exec->id = request.id;
+    exec->running = false;
+    list_append(&execs, &exec->link);
+    return 0;
+}
+
+void sandbox_exec_signal(struct sandbox_exec *exec, int signal)
+{
+    channel_send(MESSAGE_SIGNAL_EXEC, signal, exec->id);
+}
+
+void sandbox_exec_resized(struct sandbox_exec *exec)
+{
+    channel_send(MESSAGE_RESIZED, 0, exec->id);
+}
+
+void sandbox_exec_forget(struct sandbox_exec *exec)
+{
+    list_remove(&exec->link);
+    sandbox_exec_signal(exec, SIGKILL);
+}
+
+static struct sandbox_exec *find(uint64_t id)
+{
+    list_for_each (exec, &execs, struct sandbox_exec, link)
+        if (exec->id == id)
+            return exec;
+    return NULL;
+}
+
+void sandbox_exec_handle(const struct sentry_message *message)
+{
+    struct sandbox_exec *exec = find(message->id);
+    struct error failure;
+    if (!exec || exec->running != (message->type == MESSAGE_EXITED))
+        return;
+    if (message->type == MESSAGE_STARTED) {
+        exec->running = true;
+        exec->started(exec, NULL);
+    } else if (message->type == MESSAGE_FAILED) {
+        list_remove(&exec->link);
+        channel_take_error(message, &failure);
+        exec->started(exec, &failure);
+    } else {
+        list_remove(&exec->link);
+        exec->exited(exec, exit_status_of(message->number));
+    }
+}
+
+void sandbox_exec_end_all(void)
+{
+    struct error failure = {0};
+    error_set(&failure, ESRCH, "cannot exec in a stopped container");
+    for (struct sandbox_exec *exec; (exec = list_first(&execs, struct sandbox_exec, link));) {
+        list_remove(&exec->link);
+        if (exec->running)
+            exec->exited(exec, EXIT_SIGNAL_BASE + SIGKILL);
+        else
+            exec->started(exec, &failure);
+    }
+}

@@ -1,0 +1,30 @@
+/* What the files behind sandbox.h share. */
+#pragma once
+
+#include "broker/control/sandbox.h"
+
+/* sandbox_channel.c */
+
+/* Gives the setup the sentry's end. Returns 0 or -errno. */
+int channel_open(struct sentry_setup *setup, struct error *error);
+/* While creating: waits for a message of this type. `fd` may be NULL. Returns 0 or -errno. */
+int channel_expect(enum sentry_message_type type, int *fd, struct error *error);
+/* From here on nothing waits. `handle` gets each whole message, unchecked. Returns 0 or -errno. */
+int channel_serve(void (*handle)(const struct sentry_message *message));
+/* Handles what a sentry that has ended has left. */
+void channel_drain(void);
+/*
+ * Queues a message after each of `streams` as a MESSAGE_STREAM: all or none. It takes copies of those and of
+ * `fd`, which may be -1. Returns 0 or -errno.
+ */
+int channel_send_with(const int *streams, size_t count, const struct sentry_message *message, int fd);
+int channel_send(enum sentry_message_type type, int number, uint64_t id);
+/* Makes the error in a MESSAGE_FAILED fit to show. Returns -code. */
+int channel_take_error(const struct sentry_message *message, struct error *error);
+
+/* sandbox_exec.c */
+
+/* Ignores a message that makes no sense for its exec. */
+void sandbox_exec_handle(const struct sentry_message *message);
+/* Gives every exec that is left its last callback. */
+void sandbox_exec_end_all(void);

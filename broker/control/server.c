@@ -1,0 +1,309 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "base/fd.h"
+#include "base/loop.h"
+#include "base/memory.h"
+#include "broker/broker.h"
+#include "broker/control/sandbox.h"
+#include "broker/net/network.h"
+#include "protocol/control.h"
+#include "protocol/flat_process.h"
+
+#define STANDARD_STREAMS 3
+#define ACCEPT_RETRY (100 * MILLISECOND)
+
+/* What a handler returns when no reply is due now. */
+#define NO_REPLY 1
+
+struct client {
+    struct loop_watch watch;
+    int attached; /* what came with the current request, or -1 */
+    struct sandbox_exec exec;
+    bool has_exec;
+    int terminal;
+    int streams[STANDARD_STREAMS + GUEST_MOST_PRESERVED];
+    size_t stream_count;
+    bool lost_stream;
+};
+
+static struct {
+    struct loop_watch listener;
+    struct timer accept_again;
+    struct client *owner;   /* the creator, until it detaches */
+    struct client *holder;  /* waits for the guests to be held */
+    struct client *starter; /* waits for the program to be loaded */
+    bool started;
+} server;
+
+int control_reply(int connection, const struct error *failure, int status)
+{
+    struct control_reply reply = {failure ? *failure : (struct error){0}, status};
+    int err = fd_send(connection, &reply, sizeof(reply), -1);
+    /* The other side would wait for it for ever. */
+    if (err)
+        shutdown(connection, SHUT_RDWR);
+    return err;
+}
+
+static void drop_streams(struct client *client)
+{
+    fd_close(&client->terminal);
+    while (client->stream_count)
+        fd_close(&client->streams[--client->stream_count]);
+    client->lost_stream = false;
+}
+
+/* Returns 0, NO_REPLY or -errno. */
+typedef int control_handler(struct client *client, const struct control_request *request,
+                            struct error *error);
+
+static int on_detach(struct client *client, const struct control_request *request, struct error *error)
+{
+    if (client == server.owner)
+        server.owner = NULL;
+    return 0;
+}
+
+static void on_loaded(void)
+{
+    if (server.starter)
+        control_reply(server.starter->watch.fd, NULL, 0);
+    server.starter = NULL;
+}
+
+/* Whoever calls `start` may signal the program next. The creator does not wait: it has streams to copy. */
+static int on_start(struct client *client, const struct control_request *request, struct error *error)
+{
+    if (server.started)
+        return error_set(error, EALREADY, "cannot start an already running container");
+    if (!sandbox_is_running())
+        return error_set(error, ESRCH, "cannot start a container that has stopped");
+    server.started = true;
+    int err = broker_start_workload(error);
+    if (err || client == server.owner)
+        return err;
+    server.starter = client;
+    sandbox_await_loading(on_loaded);
+    return NO_REPLY;
+}
+
+static int on_signal(struct client *client, const struct control_request *request, struct error *error)
+{
+    int signal = request->number;
+    /* Before its start the first process has no handlers, and as a pid 1 would never notice these. */
+    if (signal == SIGKILL || (sandbox_signal_asks_to_end(signal) && !server.started))
+        sandbox_kill();
+    else if (signal && request->type == CONTROL_SIGNAL_ALL)
+        sandbox_signal_all(signal);
+    else if (signal)
+        sandbox_signal(signal);
+    return 0;
+}
+
+static void on_held(void)
+{
+    if (server.holder)
+        control_reply(server.holder->watch.fd, NULL, 0);
+    server.holder = NULL;
+}
+
+static int on_hold(struct client *client, const struct control_request *request, struct error *error)
+{
+    server.holder = client;
+    sandbox_hold(on_held);
+    return NO_REPLY;
+}
+
+static int on_release(struct client *client, const struct control_request *request, struct error *error)
+{
+    sandbox_release();
+    return 0;
+}
+
+static int on_update(struct client *client, const struct control_request *request, struct error *error)
+{
+    broker_update(&request->allotment);
+    return 0;
+}
+
+static void on_exec_started(struct sandbox_exec *exec, const struct error *failure)
+{
+    struct client *client = container_of(exec, struct client, exec);
+    client->has_exec = !failure;
+    control_reply(client->watch.fd, failure, 0);
+}
+
+static void on_exec_exited(struct sandbox_exec *exec, int status)
+{
+    struct client *client = container_of(exec, struct client, exec);
+    client->has_exec = false;
+    control_reply(client->watch.fd, NULL, status);
+}
+
+static int start_exec(struct client *client, struct error *error)
+{
+    size_t standard = client->terminal < 0 ? STANDARD_STREAMS : 0;
+    if (client->has_exec)
+        return error_set(error, EBUSY, "a connection to the broker runs one process at a time");
+    if (client->lost_stream || client->attached < 0 || client->stream_count < standard)
+        return error_set(error, EMFILE, "the broker could not take the process's descriptors");
+    AUTO_FREE struct oci_process *process = NULL;
+    int err = oci_process_unflatten(client->attached, &process);
+    if (err)
+        return error_system(error, -err, "the broker cannot read the process");
+
+    struct guest_streams streams = {
+        client->terminal, {-1, -1, -1}, client->streams + standard, client->stream_count - standard};
+    memcpy(streams.stdio, client->streams, standard * sizeof(int));
+    client->exec = (struct sandbox_exec){.started = on_exec_started, .exited = on_exec_exited};
+    broker_network_settle();
+    err = sandbox_exec(&client->exec, process, &streams, error);
+    client->has_exec = !err;
+    return err;
+}
+
+static int on_exec(struct client *client, const struct control_request *request, struct error *error)
+{
+    int err = start_exec(client, error);
+    drop_streams(client);
+    return err ? err : NO_REPLY;
+}
+
+static int on_exec_descriptor(struct client *client, const struct control_request *request,
+                              struct error *error)
+{
+    if (client->attached < 0 || client->stream_count == ARRAY_SIZE(client->streams)) {
+        client->lost_stream = true;
+    } else if (request->type == CONTROL_EXEC_STREAM) {
+        client->streams[client->stream_count++] = fd_take(&client->attached);
+    } else {
+        fd_close(&client->terminal);
+        client->terminal = fd_take(&client->attached);
+    }
+    return NO_REPLY;
+}
+
+static int on_exec_signal(struct client *client, const struct control_request *request, struct error *error)
+{
+    if (client->has_exec && request->number)
+        sandbox_exec_signal(&client->exec, request->number);
+    return NO_REPLY;
+}
+
+static int on_exec_resized(struct client *client, const struct control_request *request, struct error *error)
+{
+    if (client->has_exec)
+        sandbox_exec_resized(&client->exec);
+    return NO_REPLY;
+}
+
+static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
+    [CONTROL_DETACH] = on_detach,
+    [CONTROL_START] = on_start,
+    [CONTROL_SIGNAL] = on_signal,
+    [CONTROL_SIGNAL_ALL] = on_signal,
+    [CONTROL_HOLD] = on_hold,
+    [CONTROL_RELEASE] = on_release,
+    [CONTROL_UPDATE] = on_update,
+    [CONTROL_EXEC] = on_exec,
+    [CONTROL_EXEC_TERMINAL] = on_exec_descriptor,
+    [CONTROL_EXEC_STREAM] = on_exec_descriptor,
+    [CONTROL_EXEC_SIGNAL] = on_exec_signal,
+    [CONTROL_EXEC_RESIZED] = on_exec_resized,
+};
+
+static void remove_client(struct client *client)
+{
+    if (client->has_exec)
+        sandbox_exec_forget(&client->exec);
+    if (client == server.starter)
+        server.starter = NULL;
+    if (client == server.holder)
+        server.holder = NULL;
+    if (client == server.owner) {
+        server.owner = NULL;
+        sandbox_kill();
+    }
+    drop_streams(client);
+    loop_remove(&client->watch);
+    fd_close(&client->watch.fd);
+    memory_free(client);
+}
+
+static bool is_understood(const struct control_request *request)
+{
+    return request->version == CONTROL_VERSION && request->type < CONTROL_TYPE_COUNT &&
+           request->number >= 0 && request->number < NSIG;
+}
+
+static void on_request(struct loop_watch *watch, uint32_t events)
+{
+    struct client *client = container_of(watch, struct client, watch);
+    struct control_request request;
+    ssize_t size = fd_receive(watch->fd, &request, sizeof(request), &client->attached);
+    /* A client that has left a reply unread resets the connection, which is reported ahead of its requests.
+     */
+    if (size == -EAGAIN || size == -ECONNRESET)
+        return;
+    if (size <= 0 && size != -EMSGSIZE) {
+        fd_close(&client->attached);
+        remove_client(client);
+        return;
+    }
+    struct error error;
+    int result = size == sizeof(request) && is_understood(&request)
+                     ? handlers[request.type](client, &request, &error)
+                     : error_set(&error, EPROTO, "the container was created by another version of csbx");
+    fd_close(&client->attached);
+    if (result != NO_REPLY)
+        control_reply(watch->fd, result ? &error : NULL, 0);
+}
+
+/* Takes the connection if it succeeds. */
+static struct client *add_client(int connection)
+{
+    struct client *client = memory_alloc(sizeof(*client));
+    if (!client)
+        return NULL;
+    client->watch = (struct loop_watch){connection, on_request};
+    client->attached = client->terminal = -1;
+    if (!fcntl(connection, F_SETFL, O_NONBLOCK) && !loop_add(&client->watch, EPOLLIN))
+        return client;
+    memory_free(client);
+    return NULL;
+}
+
+static void on_connection(struct loop_watch *watch, uint32_t events)
+{
+    int connection = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
+    /* Out of descriptors, the listener would stay ready and keep the broker spinning. */
+    if (connection < 0 && errno != EAGAIN) {
+        loop_remove(watch);
+        loop_arm(&server.accept_again, clock_now() + ACCEPT_RETRY);
+    }
+    if (connection >= 0 && !add_client(connection))
+        fd_close(&connection);
+}
+
+static void accept_again(struct timer *timer)
+{
+    if (loop_add(&server.listener, EPOLLIN))
+        loop_arm(timer, clock_now() + ACCEPT_RETRY);
+}
+
+int control_serve(int creator, int listener, struct error *error)
+{
+    server.listener = (struct loop_watch){listener, on_connection};
+    server.accept_again.expire = accept_again;
+    server.owner = add_client(creator);
+    int err = server.owner ? 0 : -ENOMEM;
+    /* Since it is the broker that listens, a client can learn its pid from the socket alone. */
+    if (!err && listener >= 0)
+        err = listen(listener, SOMAXCONN) ? -errno : loop_add(&server.listener, EPOLLIN);
+    return err ? error_system(error, -err, "cannot serve the control socket") : 0;
+}

@@ -1,0 +1,159 @@
+#include "broker/egress/gate.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+
+#include "base/net/endpoint.h"
+#include "broker/audit/sink.h"
+#include "broker/egress/dns_allowlist.h"
+#include "broker/egress/meter.h"
+#include "broker/net/survey.h"
+
+#define TEXT_BYTES 512
+
+static struct egress_rules rules;
+static bool sealed = true;
+
+int gate_init(const struct policy *policy, struct error *error)
+{
+    meter_init(&policy->ceilings);
+    return egress_rules_parse(&policy->network, &rules, error);
+}
+
+const struct egress_rules *gate_rules(void)
+{
+    return &rules;
+}
+
+void gate_seal(bool seal)
+{
+    sealed = seal;
+}
+
+bool gate_is_sealed(void)
+{
+    return sealed;
+}
+
+void gate_print_address(struct buffer *out, const struct ip_address *address)
+{
+    char text[INET6_ADDRSTRLEN];
+    inet_ntop(ip_address_family(address), ip_address_span(address).iov_base, text, sizeof(text));
+    buffer_printf(out, "%s", text);
+}
+
+/* As a rule spells it: by `name` unless that is empty. */
+static struct buffer spell(const char *name, const struct ip_endpoint *endpoint)
+{
+    struct buffer text = BUFFER_INIT(TEXT_BYTES);
+    bool brackets = !name[0] && endpoint->port && !ip_address_is_v4(&endpoint->address);
+    buffer_printf(&text, "%s%s", name, brackets ? "[" : "");
+    if (!name[0])
+        gate_print_address(&text, &endpoint->address);
+    if (endpoint->port)
+        buffer_printf(&text, "%s:%u", brackets ? "]" : "", endpoint->port);
+    return text;
+}
+
+static void refuse(const struct contact *contact, enum audit_rule rule, const char *name, const char *why)
+{
+    AUTO_BUFFER struct buffer subject = spell(name, &contact->remote);
+    journal_refusal(contact->pid, rule, contact->protocol, buffer_text(&subject), why);
+}
+
+/* Whether the address is the host's own takes a question to the kernel, so that is asked last. */
+static const char *judge(const struct ip_endpoint *endpoint, const char *name)
+{
+    struct egress_destination destination = {*endpoint, name, .own = true};
+    const char *refusal = egress_refusal(&rules, &destination);
+    destination.own = false;
+    if (!refusal || egress_refusal(&rules, &destination))
+        return refusal;
+    return network_is_own_address(&endpoint->address) ? refusal : NULL;
+}
+
+/* Gives the contact the name that allows it or, failing that, any that led there. */
+static const char *judge_contact(struct contact *contact)
+{
+    const char *refusal = judge(&contact->remote, NULL);
+    contact->by_name = refusal;
+    for (struct grant *grant = NULL; (grant = grants_next(&contact->remote.address, grant));) {
+        memcpy(contact->name, grant->name, sizeof(contact->name));
+        if (refusal)
+            refusal = judge(&contact->remote, grant->name);
+        if (!refusal) {
+            grants_note_use(grant);
+            break;
+        }
+    }
+    return refusal;
+}
+
+static void refuse_destination(const struct contact *contact, const char *refusal)
+{
+    if (!contact->name[0] || !egress_closed_range(&contact->remote.address).what)
+        return refuse(contact, AUDIT_ALLOW_NET, contact->name, refusal);
+    /* No rule about the name would help. */
+    AUTO_BUFFER struct buffer why = BUFFER_INIT(TEXT_BYTES);
+    buffer_printf(&why, "%s leads to %s", contact->name, egress_closed_range(&contact->remote.address).what);
+    refuse(contact, AUDIT_ALLOW_NET, "", buffer_text(&why));
+}
+
+int gate_admit(struct contact *contact)
+{
+    bool loopback = ip_address_is_loopback(&contact->remote.address);
+    if (sealed && loopback && !rules.layer_count)
+        return -ECONNREFUSED;
+    const char *refusal = sealed ? "the sandbox has no network" : judge_contact(contact);
+    if (refusal) {
+        refuse_destination(contact, refusal);
+        /* To the guest the loopback is its own, where nobody listens on that port. */
+        if (loopback)
+            return -ECONNREFUSED;
+        return sealed ? -ENETUNREACH : -EACCES;
+    }
+    if (meter_take_connection())
+        return 0;
+    refuse(contact, AUDIT_NET_CONNECTIONS, contact->name, "too many new connections in a second");
+    return -EACCES;
+}
+
+bool gate_admit_finding(const struct contact *contact, const struct finding *finding)
+{
+    if (finding->fault) {
+        refuse(contact, AUDIT_ALLOW_NET, "", finding->fault);
+        return false;
+    }
+    struct contact asked = *contact;
+    if (finding->port)
+        asked.remote.port = finding->port;
+    struct egress_destination destination = {asked.remote, .name = finding->name};
+    if (!finding->name[0] || !egress_refusal(&rules, &destination))
+        return true;
+    AUTO_BUFFER struct buffer why = BUFFER_INIT(TEXT_BYTES);
+    buffer_printf(&why, "named in a request to an address of %s", contact->name);
+    refuse(&asked, AUDIT_ALLOW_NET, finding->name, buffer_text(&why));
+    return false;
+}
+
+static const char *name_of(const struct contact *contact)
+{
+    return contact->inbound ? "(inbound)" : contact->name;
+}
+
+void gate_note_start(struct contact *contact, int error)
+{
+    AUTO_BUFFER struct buffer address = spell("", &contact->remote);
+    journal_connect(contact->pid, contact->protocol, buffer_text(&address), name_of(contact), error);
+    contact->open = !error;
+}
+
+void gate_note_end(struct contact *contact)
+{
+    if (!contact->open)
+        return;
+    AUTO_BUFFER struct buffer address = spell("", &contact->remote);
+    journal_disconnect(contact->pid, contact->protocol, buffer_text(&address), name_of(contact),
+                       contact->sent, contact->received);
+    contact->open = false;
+}

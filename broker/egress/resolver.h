@@ -1,0 +1,28 @@
+/* The name server that guests talk to under rules. Only allowed names resolve, and become grants. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/net/address.h"
+
+#define RESOLVER_MOST_LOOKUPS 256
+
+struct resolver_client {
+    size_t largest_reply;
+    /* May be called from resolver_ask(), and must not free the client. `server` is what that was given. */
+    void (*reply)(struct resolver_client *client, const struct ip_endpoint *server, struct reader message);
+};
+
+/* Reads the files under the broker's present root. Only the first call counts. Before it, no name resolves.
+ */
+void resolver_read_files(int fd_folder);
+
+/* Whether what is sent there comes here instead. */
+bool resolver_takes(const struct ip_endpoint *destination);
+/* Returns false, with no reply to come, for a message that is no query. */
+bool resolver_ask(struct resolver_client *client, int pid, const struct ip_endpoint *server,
+                  struct reader message);
+/* Call before freeing a client. */
+void resolver_forget(struct resolver_client *client);
+
+/* Without rules guests ask their own servers. This takes what those send back, for the record. */
+void resolver_overhear(int pid, struct reader message);

@@ -1,0 +1,350 @@
+/*
+ * A TCP connection. What the guest sends is held here until it has been inspected and the host has taken it.
+ * What arrives stays in the host's socket until the pair has taken it.
+ */
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "base/fd.h"
+#include "base/net/host_socket.h"
+#include "broker/egress/flow.h"
+#include "broker/egress/gate.h"
+#include "broker/egress/inspection.h"
+#include "broker/egress/meter.h"
+
+#define EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
+#define ROUNDS_PER_TURN 16
+
+struct stream {
+    struct flow flow;
+    struct contact contact;
+    struct inspection inspection;
+    struct meter_waiter waiter;
+    struct timer stall;    /* runs once it is released */
+    size_t unacknowledged; /* in the host's socket, when that timer was set */
+
+    /* Of the held bytes, the first `sent` have left, `cleared` may leave, and `judged` are done with. */
+    struct buffer held;
+    size_t sent, cleared, judged;
+
+    bool guest_finished, sending_over, receiving_over;
+    bool inward_first;
+};
+
+static char scratch[FINDING_MOST_BYTES];
+
+static size_t measure_host(const struct stream *stream)
+{
+    return host_socket_measure(stream->flow.outer.fd, &(struct tcp_info){0});
+}
+
+static void await_progress(struct stream *stream)
+{
+    stream->unacknowledged = measure_host(stream);
+    loop_arm(&stream->stall, clock_now() + DRAIN_STALL_TIMEOUT);
+}
+
+/* Returns how many bytes were in it. */
+static size_t empty_pair(struct stream *stream)
+{
+    size_t total = 0;
+    shutdown(stream->flow.inner.fd, SHUT_RD);
+    for (ssize_t size; (size = recv(stream->flow.inner.fd, scratch, sizeof(scratch), 0)) > 0;)
+        total += (size_t)size;
+    return total;
+}
+
+/* A peer is told by a reset that it has not got everything. */
+static void destroy(struct flow *flow)
+{
+    struct stream *stream = container_of(flow, struct stream, flow);
+    if (!stream->sending_over && flow->outer.fd >= 0)
+        host_socket_abort(flow->outer.fd);
+    gate_note_end(&stream->contact);
+    list_remove(&stream->waiter.link);
+    loop_disarm(&stream->stall);
+    buffer_free(&stream->held);
+    flow_destroy(flow);
+}
+
+/* Emptying the pair wakes a guest that waits to write. */
+static void fail_sending(struct stream *stream, int error)
+{
+    if (!stream->flow.error)
+        stream->flow.error = error;
+    stream->sending_over = true;
+    buffer_free(&stream->held);
+    empty_pair(stream);
+}
+
+static void end_receiving(struct stream *stream)
+{
+    stream->receiving_over = true;
+    shutdown(stream->flow.inner.fd, SHUT_WR);
+}
+
+static void refuse(struct stream *stream)
+{
+    host_socket_abort(stream->flow.outer.fd);
+    flow_detach(&stream->flow);
+    fail_sending(stream, ECONNRESET);
+    end_receiving(stream);
+}
+
+/* Returns false if the connection is refused. */
+static bool inspect(struct stream *stream)
+{
+    if (!stream->contact.by_name)
+        stream->cleared = stream->judged = stream->held.size;
+    while (stream->judged < stream->held.size) {
+        struct reader pending =
+            READER_INIT(stream->held.data + stream->judged, stream->held.size - stream->judged);
+        struct finding finding = inspection_next(&stream->inspection, pending);
+        if (!gate_admit_finding(&stream->contact, &finding))
+            return false;
+        stream->judged += finding.size;
+        stream->cleared = finding.harmless ? stream->held.size : MAX(stream->cleared, stream->judged);
+        if (!finding.size)
+            break;
+    }
+    return true;
+}
+
+static void drop_spent(struct stream *stream)
+{
+    size_t spent = MIN(stream->sent, stream->judged);
+    if (!spent)
+        return;
+    memmove(stream->held.data, stream->held.data + spent, stream->held.size - spent);
+    buffer_truncate(&stream->held, stream->held.size - spent);
+    stream->sent -= spent;
+    stream->cleared -= spent;
+    stream->judged -= spent;
+}
+
+/* This and the next two return whether they got anywhere. */
+static bool send_cleared(struct stream *stream)
+{
+    size_t size = meter_allow(&stream->waiter, stream->cleared - stream->sent);
+    long sent =
+        size ? errno_result(send(stream->flow.outer.fd, stream->held.data + stream->sent, size, MSG_NOSIGNAL))
+             : -EAGAIN;
+    if (sent < 0 && sent != -EAGAIN)
+        fail_sending(stream, (int)-sent);
+    if (sent <= 0)
+        return sent != -EAGAIN;
+    meter_count((size_t)sent);
+    stream->contact.sent += (size_t)sent;
+    stream->sent += (size_t)sent;
+    if (stream->stall.armed)
+        await_progress(stream);
+    return true;
+}
+
+static bool move_outward(struct stream *stream)
+{
+    if (stream->sending_over)
+        return false;
+    if (stream->sent < stream->cleared)
+        return send_cleared(stream);
+    drop_spent(stream);
+    size_t room = MIN(meter_buffer_size(sizeof(scratch)), stream->held.limit - stream->held.size);
+    long size = -EAGAIN;
+    if (room && !stream->guest_finished)
+        size = errno_result(recv(stream->flow.inner.fd, scratch, room, 0));
+    if (size > 0)
+        buffer_append(&stream->held, scratch, (size_t)size);
+    else if (size != -EAGAIN)
+        stream->guest_finished = true;
+
+    if (stream->held.failed || !inspect(stream)) {
+        refuse(stream);
+    } else if (stream->sent < stream->cleared) {
+        return send_cleared(stream) || size > 0;
+    } else if (stream->guest_finished && stream->sent < stream->held.size) {
+        gate_admit_finding(&stream->contact, &FINDING_FAULT("a request that ends too early to be inspected"));
+        refuse(stream);
+    } else if (stream->guest_finished) {
+        stream->sending_over = true;
+        shutdown(stream->flow.outer.fd, SHUT_WR);
+    } else if (!stream->held.size) {
+        buffer_free(&stream->held);
+    }
+    return size > 0;
+}
+
+static bool move_inward(struct stream *stream)
+{
+    if (stream->receiving_over)
+        return false;
+    long size =
+        errno_result(recv(stream->flow.outer.fd, scratch, meter_buffer_size(sizeof(scratch)), MSG_PEEK));
+    if (size == -EAGAIN)
+        return false;
+    if (size < 0)
+        fail_sending(stream, (int)-size);
+    if (size <= 0) {
+        end_receiving(stream);
+        return false;
+    }
+    size_t allowed = meter_allow(&stream->waiter, (size_t)size);
+    size = allowed ? errno_result(send(stream->flow.inner.fd, scratch, allowed, MSG_NOSIGNAL)) : -EAGAIN;
+    stream->receiving_over = size < 0 && size != -EAGAIN;
+    if (size <= 0)
+        return false;
+    inspection_observe_server(&stream->inspection, READER_INIT(scratch, (size_t)size));
+    meter_count((size_t)size);
+    stream->contact.received += (size_t)size;
+    recv(stream->flow.outer.fd, scratch, (size_t)size, MSG_TRUNC);
+    return true;
+}
+
+/* The directions take turns at being first, since the first may use up the rate. */
+static bool move(struct stream *stream)
+{
+    bool moved = stream->inward_first && move_inward(stream);
+    moved |= move_outward(stream);
+    moved |= !stream->inward_first && move_inward(stream);
+    return moved;
+}
+
+static void move_some(struct stream *stream)
+{
+    for (int round = 0; stream->contact.open && move(stream); round++) {
+        if (round == ROUNDS_PER_TURN) {
+            /* Watching anew brings another event, after everyone else's. */
+            loop_add(&stream->flow.inner, EVENTS);
+            if (stream->flow.outer.fd >= 0)
+                loop_add(&stream->flow.outer, EVENTS);
+            break;
+        }
+    }
+}
+
+/* It may destroy the stream. */
+static void pump(struct stream *stream)
+{
+    move_some(stream);
+    if (!stream->flow.handle && stream->sending_over)
+        destroy(&stream->flow);
+}
+
+static void take_turn(struct meter_waiter *waiter)
+{
+    struct stream *stream = container_of(waiter, struct stream, waiter);
+    stream->inward_first = !stream->inward_first;
+    pump(stream);
+}
+
+static void inner_ready(struct loop_watch *watch, uint32_t events)
+{
+    pump(container_of(watch, struct stream, flow.inner));
+}
+
+static void outer_ready(struct loop_watch *watch, uint32_t events)
+{
+    struct stream *stream = container_of(watch, struct stream, flow.outer);
+    int error = events & EPOLLERR ? host_socket_take_error(watch->fd) : 0;
+    if (!stream->contact.open) {
+        gate_note_start(&stream->contact, host_socket_was_connected(error) ? 0 : error);
+        if (stream->contact.open)
+            flow_signal(&stream->flow);
+    }
+    if (error)
+        fail_sending(stream, error);
+    if (!stream->contact.open) {
+        flow_detach(&stream->flow);
+        end_receiving(stream);
+    }
+    pump(stream);
+}
+
+/* The reset also drops what the host's socket holds. */
+static void abandon(struct flow *flow)
+{
+    struct stream *stream = container_of(flow, struct stream, flow);
+    if (stream->contact.open && !stream->sending_over)
+        flows_note_abandoned(empty_pair(stream) + stream->held.size - stream->sent + measure_host(stream));
+    destroy(flow);
+}
+
+/* The host's socket asks for more only when a third of its buffer is free, which can take a slow peer long.
+ */
+static void check_progress(struct timer *timer)
+{
+    struct stream *stream = container_of(timer, struct stream, stall);
+    if (measure_host(stream) < stream->unacknowledged)
+        await_progress(stream);
+    else
+        abandon(&stream->flow);
+}
+
+static void release(struct flow *flow, bool abort)
+{
+    struct stream *stream = container_of(flow, struct stream, flow);
+    if (!stream->contact.open) {
+        if (flow->outer.fd >= 0)
+            gate_note_start(&stream->contact, ECANCELED);
+        return destroy(flow);
+    }
+    stream->receiving_over = true;
+    if (abort) {
+        /* As on Linux, what was written before may still get out, and the peer sees no orderly end. */
+        move_some(stream);
+        stream->sending_over = false;
+        return destroy(flow);
+    }
+    shutdown(flow->inner.fd, SHUT_RD);
+    await_progress(stream);
+    pump(stream);
+}
+
+static const struct flow_ops stream_ops = {
+    .inner_ready = inner_ready,
+    .outer_ready = outer_ready,
+    .destroy = abandon,
+    .release = release,
+};
+
+/* Takes over `fd`. */
+static int create(int fd, const struct contact *contact, struct network_reply *reply)
+{
+    struct flow *flow;
+    AUTO_CLOSE int end = flow_create(sizeof(struct stream), &stream_ops, SOCK_STREAM, reply, &flow);
+    if (end < 0) {
+        fd_close(&fd);
+        return end;
+    }
+    struct stream *stream = container_of(flow, struct stream, flow);
+    stream->contact = *contact;
+    stream->held = BUFFER_INIT(FINDING_MOST_BYTES);
+    stream->stall.expire = check_progress;
+    stream->waiter = (struct meter_waiter){LIST_INIT(stream->waiter.link), take_turn};
+    reply->local = flow_local_endpoint(fd);
+    host_socket_set(end, (struct host_option){SOL_SOCKET, SO_SNDBUF, (int)meter_buffer_size(256 * KIB)});
+    if (flow_attach(flow, fd, EVENTS) || loop_add(&flow->inner, EVENTS)) {
+        destroy(flow);
+        return -ENOBUFS;
+    }
+    if (contact->inbound)
+        gate_note_start(&stream->contact, 0);
+    return fd_take(&end);
+}
+
+int stream_connect(const struct network_request *request, struct network_reply *reply)
+{
+    struct contact contact = {.pid = request->pid, .protocol = AUDIT_TCP, .remote = request->remote};
+    int err = gate_admit(&contact);
+    if (err)
+        return err;
+    int fd = flow_open_host(*request);
+    int end = fd < 0 ? fd : create(fd, &contact, reply);
+    if (end < 0)
+        gate_note_start(&contact, -end);
+    return end;
+}
+
+int stream_adopt(int fd, int pid, struct network_reply *reply)
+{
+    return create(fd, &(struct contact){pid, AUDIT_TCP, reply->remote, .inbound = true}, reply);
+}

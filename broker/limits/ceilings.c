@@ -1,0 +1,186 @@
+#include "broker/limits/ceilings.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "broker/audit/sink.h"
+#include "broker/control/sandbox.h"
+#include "broker/limits/cgroup_meters.h"
+#include "broker/limits/soft_limits.h"
+#include "broker/results/outcome.h"
+#include "policy/quantity.h"
+
+#define LEAST_CPU_INTERVAL (5 * MILLISECOND)
+/*
+ * The host announces an OOM kill before its victim has freed anything. If the broker took a page for the
+ * record then, the host could kill a second process for it.
+ */
+#define OOM_RECORD_DELAY (500 * MILLISECOND)
+
+static struct {
+    struct policy_ceilings of;
+    struct allotment limits;
+    struct cgroup_meters meters;
+    struct deadline deadline;
+    struct timer cpu_check, oom_record;
+    unsigned unrecorded_kills;
+    struct loop_watch oom;
+    bool started, ran_out;
+    long processors;
+    uint64_t cpu_time_at_start;
+} ceilings = {.limits = ALLOTMENT_INIT};
+
+static void stop_for_memory(void)
+{
+    outcome_stop(AUDIT_MEMORY, "it needed more than %s of memory",
+                 quantity_format(QUANTITY_SIZE, ceilings.limits.memory).text);
+}
+
+static void record_kills(struct timer *timer)
+{
+    for (; ceilings.unrecorded_kills; ceilings.unrecorded_kills--)
+        journal_limit(0, AUDIT_MEMORY, "memory ran out");
+}
+
+/*
+ * A policy's ceiling ends the job, if it was the ceiling that the job ran into. A config's limit costs it
+ * only the process that the host has killed.
+ */
+static void on_oom(struct loop_watch *watch, uint32_t events)
+{
+    if (!cgroup_meters_ran_out(&ceilings.meters) || ceilings.limits.memory == ALLOTMENT_UNLIMITED)
+        return;
+    if (ceilings.of.memory && !cgroup_meters_reached_limit(&ceilings.meters, ceilings.limits.memory))
+        return;
+    ceilings.ran_out = true;
+    if (ceilings.of.memory)
+        stop_for_memory();
+    else if (!ceilings.unrecorded_kills++)
+        loop_arm(&ceilings.oom_record, clock_now() + OOM_RECORD_DELAY);
+}
+
+static void on_excess(pid_t largest)
+{
+    if (ceilings.of.memory || !largest)
+        stop_for_memory();
+    else if (!kill(largest, SIGKILL))
+        journal_limit(0, AUDIT_MEMORY, "memory ran out");
+}
+
+static void on_deadline(struct deadline *deadline, int signal)
+{
+    if (signal == SIGKILL)
+        sandbox_kill();
+    else
+        sandbox_terminate();
+    outcome_note_stop(AUDIT_TIMEOUT, "it ran for %s",
+                      quantity_format(QUANTITY_DURATION, deadline->timeout).text);
+}
+
+static uint64_t cpu_time(void)
+{
+    return ceilings.meters.cpu < 0 ? warden_cpu_time() : cgroup_meters_cpu_time(&ceilings.meters);
+}
+
+/* Looks again when the rest could be gone at the earliest. */
+static void check_cpu_time(struct timer *timer)
+{
+    uint64_t used = cpu_time() - ceilings.cpu_time_at_start;
+    if (used >= ceilings.of.cpu_time) {
+        outcome_stop(AUDIT_CPU_TIME, "it used %s of processor time",
+                     quantity_format(QUANTITY_DURATION, ceilings.of.cpu_time).text);
+        return;
+    }
+    int64_t interval = (int64_t)(ceilings.of.cpu_time - used) / ceilings.processors;
+    loop_arm(timer, clock_now() + MAX(interval, LEAST_CPU_INTERVAL));
+}
+
+int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, bool updatable,
+                     struct buffer *kept, struct error *error)
+{
+    struct allotment_setup *shared = &setup->allotment;
+    struct allotment given = cgroups_allotment(cgroups, &setup->config->resources);
+    ceilings.of = setup->policy->ceilings;
+    allotment_merge(&ceilings.limits, &given);
+    shared->limits = ceilings.limits;
+    cgroups_open_meters(cgroups, shared->meters);
+    void *page = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return error_system(error, errno, "cannot set up the limits");
+    shared->ledger = page;
+
+    const struct cgroup_meters *meters = &ceilings.meters;
+    if (cgroup_meters_open(&ceilings.meters, cgroups, error))
+        return -error->code;
+    const int descriptors[] = {meters->cpu, meters->peak_memory, meters->peak_with_swap, meters->oom_counter,
+                               meters->oom_signal};
+    buffer_append(kept, descriptors, sizeof(descriptors));
+    if (ceilings.of.cpu_time)
+        ceilings.processors = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
+
+    struct warden_duties duties = {
+        .memory = meters->oom_counter < 0,
+        .cpu_quota = !meters->limits_cpu,
+        .cpu_time = meters->cpu < 0 && ceilings.of.cpu_time,
+        .peak = meters->peak_memory < 0 && (setup->policy->report || setup->policy->report_fd),
+        .updatable = updatable,
+        .excess = on_excess,
+    };
+    return warden_prepare(&duties, &ceilings.limits, shared, kept, error);
+}
+
+int ceilings_start(struct error *error)
+{
+    ceilings.started = true;
+    ceilings.oom.ready = on_oom;
+    ceilings.oom_record.expire = record_kills;
+    ceilings.cpu_check.expire = check_cpu_time;
+    ceilings.deadline =
+        (struct deadline){ceilings.of.timeout, ceilings.of.kill_after, .expired = on_deadline};
+    deadline_start(&ceilings.deadline);
+    ceilings.cpu_time_at_start = cpu_time();
+    if (ceilings.of.cpu_time)
+        check_cpu_time(&ceilings.cpu_check);
+    warden_review();
+    int err = cgroup_meters_watch_oom(&ceilings.meters, &ceilings.oom);
+    return err ? error_system(error, -err, "cannot watch the cgroup") : 0;
+}
+
+const struct deadline *ceilings_deadline(void)
+{
+    return &ceilings.deadline;
+}
+
+void ceilings_update(const struct allotment *change)
+{
+    allotment_merge(&ceilings.limits, change);
+    sandbox_allot(change);
+    if (ceilings.started)
+        warden_review();
+}
+
+void ceilings_finish(void)
+{
+    if (ceilings.limits.memory != ceilings.of.memory)
+        outcome_set_source(AUDIT_MEMORY, OCI_MEMORY_LIMIT, ceilings.limits.memory);
+    if (ceilings.limits.tasks != ceilings.of.pids)
+        outcome_set_source(AUDIT_PIDS, OCI_PIDS_LIMIT, ceilings.limits.tasks);
+    if (!ceilings.started)
+        return;
+    on_oom(&ceilings.oom, 0);
+    record_kills(&ceilings.oom_record);
+    if (ceilings.ran_out && sandbox_failure())
+        stop_for_memory();
+
+    /* Each of these misses something: a child that nobody waited for, or what happened between two looks. */
+    struct rusage reaped = {0};
+    getrusage(RUSAGE_CHILDREN, &reaped);
+    uint64_t time = (uint64_t)(time_from_timeval(reaped.ru_utime) + time_from_timeval(reaped.ru_stime));
+    uint64_t counted = cpu_time(), peak = cgroup_meters_peak_memory(&ceilings.meters);
+    if (!peak)
+        peak = MAX(warden_peak_memory(), (uint64_t)reaped.ru_maxrss * KIB);
+    outcome_set_usage(MAX(time, counted) - ceilings.cpu_time_at_start, peak);
+}

@@ -1,0 +1,31 @@
+/*
+ * Stands in for the controllers that the sandbox's cgroup lacks. It takes a census of the processes from time
+ * to time, more often the nearer they are to a limit, and never while there is no limit to keep.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "sentry/kernel/limits/resource_limits.h"
+
+struct warden_duties {
+    bool memory, cpu_quota; /* to be enforced, whenever there is such a limit */
+    bool cpu_time, peak;    /* to be counted */
+    bool updatable;         /* a limit may come later */
+    /* The memory limit has been passed. `largest` is a guest, or 0. */
+    void (*excess)(pid_t largest);
+};
+
+/* Call before the sentry is forked. Keeps the pointer to `limits`, and completes `shared`. Returns 0 or
+ * -errno. */
+int warden_prepare(const struct warden_duties *duties, const struct allotment *limits,
+                   struct allotment_setup *shared, struct buffer *kept, struct error *error);
+
+/* Call at the start, and whenever the limits have changed. */
+void warden_review(void);
+
+/* In nanoseconds and bytes. They are 0 unless it is a duty to count them. */
+uint64_t warden_cpu_time(void);
+uint64_t warden_peak_memory(void);

@@ -1,0 +1,135 @@
+#include "broker/net/network.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/mounts.h"
+#include "base/same_file.h"
+#include "broker/control/sandbox.h"
+#include "broker/egress/flow.h"
+#include "broker/egress/gate.h"
+#include "broker/egress/resolver.h"
+#include "broker/results/outcome.h"
+#include "broker/spawn/privileges.h"
+#include "policy/quantity.h"
+#include "runtime/container/namespaces/namespaces.h"
+
+static int fd_folder = -1;
+
+static bool needs_guard(const struct policy *policy)
+{
+    const struct policy_ceilings *ceilings = &policy->ceilings;
+    return policy->network.layer_count || ceilings->net_rate || ceilings->net_quota ||
+           ceilings->net_connections || policy->audit || policy->report || policy->report_fd;
+}
+
+struct network_terms broker_network_terms(const struct sentry_setup *setup)
+{
+    static const enum link_kind links[] = {
+        [NETWORK_PACKET] = LINK_PACKET, [NETWORK_RELAY] = LINK_RELAY, [NETWORK_OUTWARD] = LINK_OUTWARD};
+    bool outward = setup->options.network == NETWORK_OUTWARD;
+    const struct oci_namespace *namespace = &setup->config->namespaces[OCI_NAMESPACE_NETWORK];
+    const char *path = namespace->path;
+    bool hosts = namespace_is_inherited(setup->config, OCI_NAMESPACE_NETWORK) ||
+                 (path && same_file_at(path, "/proc/1/ns/net"));
+    return (struct network_terms){
+        .automatic = setup->options.network == NETWORK_AUTO,
+        .link = links[setup->options.network],
+        .host_sockets = setup->options.host_sockets,
+        .guarded = outward || needs_guard(setup->policy),
+        .outward = outward,
+        .policy = setup->policy,
+        .new_namespace = namespace->given && !path,
+        .hosts_namespace = hosts,
+        .shared = hosts || setup->config->in_pod || privileges_are_rootless(),
+        .fd_folder = -1,
+        .proc_net = -1,
+    };
+}
+
+int broker_network_prepare(struct network_terms *terms, struct error *error)
+{
+    if (terms->link == LINK_PACKET && terms->hosts_namespace)
+        return error_set(error, EINVAL,
+                         "--network=packet would show the sentry all traffic of the host's interface: give "
+                         "the container a "
+                         "network namespace, or use --network=relay");
+    if (terms->link == LINK_PACKET && terms->guarded)
+        return error_set(
+            error, EINVAL,
+            "--network=packet would take traffic past the network rules, ceilings, audit log and "
+            "report: use --network=relay");
+    char text[16];
+    bool known =
+        fd_read_text(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", text, sizeof(text)) > 0;
+    terms->first_unprivileged_port = known ? (unsigned)strtoul(text, NULL, 10) : IPPORT_RESERVED;
+    terms->fd_folder = mounts_detach("/proc/self/fd", false, 0);
+    if (terms->fd_folder < 0)
+        return error_system(error, -terms->fd_folder, "/proc/self/fd");
+    fd_folder = terms->fd_folder;
+    if (network_may_take_wire(terms)) {
+        terms->proc_net = mounts_detach("/proc/self/net", false, 0);
+        if (terms->proc_net < 0)
+            return error_system(error, -terms->proc_net, "/proc/self/net");
+    }
+    if (!terms->guarded)
+        return 0;
+    flows_init(terms->outward);
+    int err = gate_init(terms->policy, error);
+    if (!err && terms->outward)
+        resolver_read_files(fd_folder);
+    return err;
+}
+
+void broker_network_settle(void)
+{
+    resolver_read_files(fd_folder);
+}
+
+static void report_undelivered(uint64_t bytes)
+{
+    char text[160];
+    int length = snprintf(text, sizeof(text),
+                          "up to %" PRIu64 " bytes that the job had sent did not reach their peer", bytes);
+    if (!sandbox_is_drain_cut_short())
+        snprintf(text + length, sizeof(text) - (size_t)length, ", which took nothing for %s",
+                 quantity_format(QUANTITY_DURATION, DRAIN_STALL_TIMEOUT).text);
+    /* A signal that has killed the job stays the reason for its end. */
+    if (sandbox_exit_signal() && !outcome_is_stopped())
+        log_warning("%s", text);
+    else
+        outcome_note_loss(text);
+}
+
+void broker_network_finish(bool drains)
+{
+    flows_release_all();
+    while (drains && flows_remain() && !sandbox_is_drain_cut_short() && !loop_turn())
+        continue;
+    uint64_t undelivered = flows_destroy_all() + sandbox_undelivered();
+    if (undelivered)
+        report_undelivered(undelivered);
+}
+
+static void on_request(struct loop_watch *watch, uint32_t events)
+{
+    if (!network_requests_serve(watch->fd))
+        loop_remove(watch);
+}
+
+int broker_network_start(int channel, const struct network_terms *terms, struct error *error)
+{
+    static struct loop_watch requests;
+    requests = (struct loop_watch){channel, on_request};
+    network_requests_init(terms);
+    int err = fcntl(channel, F_SETFL, O_NONBLOCK) ? -errno : loop_add(&requests, EPOLLIN);
+    return err ? error_system(error, -err, "cannot serve the sentry's network requests") : 0;
+}

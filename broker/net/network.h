@@ -1,0 +1,21 @@
+/* The broker's part in the netstack: whatever needs a host socket. docs/network.md has the model. */
+#pragma once
+
+#include "broker/net/requests.h"
+#include "sentry/boot/sentry.h"
+
+/* Call outside the container's namespaces, which it compares with the caller's own. */
+struct network_terms broker_network_terms(const struct sentry_setup *setup);
+/* Completes the terms inside them, while the host's /proc is there. `fd_folder` must stay open. */
+int broker_network_prepare(struct network_terms *terms, struct error *error);
+/* Serves the sentry's requests on `channel` through base/loop. Returns 0 or -errno. */
+int broker_network_start(int channel, const struct network_terms *terms, struct error *error);
+/* Call before any guest runs its program. It reads the container's name servers while no guest can touch
+ * them. */
+void broker_network_settle(void);
+/*
+ * Call once the sentry has ended, outside base/loop and before outcome_finish(). If `drains`, it turns the
+ * loop while connections that the broker keeps deliver what they hold. It reports what those, or the
+ * sentry's, could not deliver.
+ */
+void broker_network_finish(bool drains);

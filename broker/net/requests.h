@@ -1,0 +1,34 @@
+/*
+ * Answering the sentry's requests, which are protocol/network_requests.h's. The sentry may be broken, so
+ * each is checked in full and passes one decision. Nothing here waits. egress/ has the guarded link's part.
+ */
+#pragma once
+
+#include "policy/policy.h"
+#include "protocol/network_requests.h"
+
+/* What the bundle and the command line allow. */
+struct network_terms {
+    bool automatic;
+    enum link_kind link; /* unless `automatic` */
+    bool host_sockets;
+    bool guarded; /* the broker keeps the IP sockets */
+    bool outward; /* and lets nothing in */
+    const struct policy *policy;
+    bool new_namespace; /* made for this container, and so empty unless an engine fills it */
+    bool hosts_namespace;
+    bool shared; /* the host's, a pod's, or one that a rootless engine forwards ports into */
+    unsigned first_unprivileged_port;
+    int fd_folder; /* a handle of the broker's own folder of descriptors in a procfs */
+    int proc_net;  /* one of the namespace's /proc/net, if the link may be LINK_PACKET */
+};
+
+static inline bool network_may_take_wire(const struct network_terms *terms)
+{
+    return terms->automatic ? !terms->guarded && !terms->shared : terms->link == LINK_PACKET;
+}
+
+/* Call in the container's network namespace. */
+void network_requests_init(const struct network_terms *terms);
+/* Answers one request from a non-blocking channel. Returns false once the channel has ended. */
+bool network_requests_serve(int channel);

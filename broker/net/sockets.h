@@ -1,0 +1,19 @@
+/* Opening the host sockets that the sentry asks for. Whether it may have them is decided elsewhere. */
+#pragma once
+
+#include "protocol/network_requests.h"
+
+/* Whether the request is for a TCP, UDP or ping socket, with addresses of its family. */
+bool network_request_is_for_ip(const struct network_request *request);
+
+/* All return a non-blocking socket, which the caller owns, or -errno. */
+int network_open_ip(const struct network_request *request);
+/* The same, but it takes nothing from the interface `wire`, where the sentry's own TCP/IP receives for it. */
+int network_open_beside_wire(const struct network_request *request, uint32_t wire);
+/* One that keeps the namespace from using a TCP port, and from answering for it on that interface. */
+int network_reserve_port(uint16_t port, uint32_t wire);
+/* `file` is a handle of a socket file, and `fd_folder` one of the broker's own folder of descriptors. */
+int network_open_unix(int type, int file, int fd_folder);
+
+/* Carries out NETWORK_JOIN_GROUP or NETWORK_LEAVE_GROUP. Returns 0 or -errno. */
+int network_set_membership(int fd, const struct network_request *request);

@@ -1,0 +1,233 @@
+#include "broker/results/outcome.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "broker/audit/format.h"
+#include "broker/audit/sink.h"
+#include "broker/results/explanation.h"
+#include "broker/results/report.h"
+#include "broker/results/result_file.h"
+#include "protocol/exit_status.h"
+
+#define EXIT_TIMEOUT 124
+#define EXIT_KILLED (EXIT_SIGNAL_BASE + SIGKILL)
+
+static struct {
+    void (*kill_guests)(void);
+    const char *report_path; /* NULL unless the file is prepared */
+    struct result_file report;
+    int report_copy;
+    int64_t started;
+    uint64_t cpu_time, peak_memory;
+    enum audit_rule stopped_for;
+    char stop_text[256];
+    const char *aborted_for;
+    struct limit_source limits[AUDIT_RULES];
+    uint64_t omitted_output;
+    char losses[KIB];
+} outcome = {.report_copy = -1};
+
+static bool is_same_path(const char *a, const char *b)
+{
+    return a && b && !strcmp(a, b);
+}
+
+int outcome_prepare(const struct sentry_setup *setup, void (*kill_guests)(void), int report_copy,
+                    struct buffer *kept, struct error *error)
+{
+    const struct policy *policy = setup->policy;
+    const char *path = policy->report;
+    outcome.kill_guests = kill_guests;
+    outcome.report_copy = report_copy;
+    outcome.limits[AUDIT_MEMORY].value = policy->ceilings.memory;
+    outcome.limits[AUDIT_PIDS].value = policy->ceilings.pids;
+    outcome.limits[AUDIT_DISK].value = policy->ceilings.disk;
+    outcome.limits[AUDIT_NET_CONNECTIONS].value = policy->ceilings.net_connections;
+    if (is_same_path(path, policy->audit) || is_same_path(path, policy->changes) ||
+        is_same_path(policy->audit, policy->changes))
+        return error_set(error, EINVAL,
+                         "two of --audit, --report and --changes name one file; give each its own");
+    if (!path)
+        return 0;
+    int err =
+        result_file_prepare(&outcome.report, "--report", path, setup->config, setup->options.overlay, error);
+    if (err)
+        return err;
+    outcome.report_path = path;
+    buffer_append(kept, &outcome.report.folder, sizeof(outcome.report.folder));
+    return 0;
+}
+
+void outcome_job_started(void)
+{
+    outcome.started = clock_now();
+}
+
+static void end_job(void)
+{
+    if (outcome.kill_guests)
+        outcome.kill_guests();
+}
+
+static PRINTF_LIKE(2, 0) void note_stop(enum audit_rule reason, const char *format, va_list arguments)
+{
+    if (outcome.stopped_for || outcome.aborted_for)
+        return;
+    outcome.stopped_for = reason;
+    vsnprintf(outcome.stop_text, sizeof(outcome.stop_text), format, arguments);
+    journal_limit(0, reason, outcome.stop_text);
+}
+
+void outcome_stop(enum audit_rule reason, const char *format, ...)
+{
+    end_job();
+    va_list arguments;
+    va_start(arguments, format);
+    note_stop(reason, format, arguments);
+    va_end(arguments);
+}
+
+void outcome_note_stop(enum audit_rule reason, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    note_stop(reason, format, arguments);
+    va_end(arguments);
+}
+
+bool outcome_is_stopped(void)
+{
+    /* The ring may still tell of a ceiling. */
+    journal_tally();
+    return outcome.stopped_for || outcome.aborted_for;
+}
+
+void outcome_abort(const char *why)
+{
+    outcome.aborted_for = why;
+    end_job();
+}
+
+void outcome_set_usage(uint64_t cpu_time, uint64_t peak_memory)
+{
+    outcome.cpu_time = cpu_time;
+    outcome.peak_memory = peak_memory;
+}
+
+void outcome_set_omitted_output(uint64_t bytes)
+{
+    outcome.omitted_output = bytes;
+}
+
+void outcome_note_loss(const char *text)
+{
+    size_t used = strlen(outcome.losses);
+    snprintf(outcome.losses + used, sizeof(outcome.losses) - used, "%s%s", used ? "; " : "", text);
+}
+
+void outcome_set_source(enum audit_rule rule, enum oci_resource resource, uint64_t value)
+{
+    outcome.limits[rule] =
+        (struct limit_source){value == ALLOTMENT_UNLIMITED ? 0 : value, oci_resource_name(resource)};
+}
+
+static void explain_stop(struct buffer *line)
+{
+    buffer_printf(line, "the job was stopped: %s", outcome.stop_text);
+    if (outcome.stopped_for == AUDIT_LOG)
+        buffer_printf(line, "; it cannot go on under --audit");
+    else
+        explain_larger_limit(line, outcome.stopped_for, &outcome.limits[outcome.stopped_for]);
+}
+
+void outcome_explain(struct error *error)
+{
+    const struct tally_refusal *latest = &journal_tally()->latest;
+    if (!latest->count)
+        return;
+    AUTO_BUFFER struct buffer line = BUFFER_INIT(4 * KIB);
+    buffer_printf(&line, "%s", error->text);
+    explain_way_out(&line, latest, &outcome.limits[latest->rule]);
+    snprintf(error->text, sizeof(error->text), "%s", buffer_text(&line));
+}
+
+static void judge(struct report *report, struct buffer *line, const char *failure)
+{
+    if (outcome.aborted_for || (failure && !outcome.stopped_for)) {
+        report->reason = "error";
+        report->exit_code = outcome.aborted_for ? EXIT_SANDBOX_FAILED : report->exit_code;
+        buffer_printf(line, "%s", outcome.aborted_for ?: failure);
+    } else if (outcome.stopped_for) {
+        report->reason = audit_rule_name(outcome.stopped_for);
+        report->exit_code = outcome.stopped_for == AUDIT_TIMEOUT ? EXIT_TIMEOUT : EXIT_KILLED;
+        explain_stop(line);
+    } else if (*outcome.losses) {
+        report->reason = "error";
+        report->exit_code = exit_status_after_loss(report->exit_code);
+    } else {
+        const struct tally_refusal *latest = &report->tally->latest;
+        report->reason = report->signal ? "signal" : "exit";
+        if (report->exit_code && latest->rule)
+            explain_failure(line, latest, &outcome.limits[latest->rule]);
+    }
+    if (*outcome.losses)
+        buffer_printf(line, "%s%s", line->size ? "; " : "", outcome.losses);
+    report->message = buffer_text(line);
+}
+
+static uint64_t end_log(const struct report *report)
+{
+    AUTO_BUFFER struct buffer members = BUFFER_INIT(KIB);
+    audit_format_number(&members, "refusals", report->tally->refusal_count);
+    audit_format_text(&members, "reason", report->reason);
+    audit_format_number(&members, "exit_code", report->exit_code);
+    return journal_finish(buffer_text(&members));
+}
+
+static int write_report(const struct report *report)
+{
+    if (!outcome.report_path && outcome.report_copy < 0)
+        return 0;
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(REPORT_MAX_BYTES);
+    report_format(&text, report);
+    int err = outcome.report_path ? result_file_write(&outcome.report, &text) : 0;
+    if (err)
+        log_error("--report: %s: %s", outcome.report_path, strerror(-err));
+    /* The creator takes an empty copy for a failure, and says so. */
+    if (outcome.report_copy >= 0 && !text.failed && fd_write_all(outcome.report_copy, text.data, text.size))
+        return (int)errno_result(ftruncate(outcome.report_copy, 0)) ?: err;
+    return err;
+}
+
+int outcome_finish(int status, int signal, const char *failure)
+{
+    AUTO_BUFFER struct buffer line = BUFFER_INIT(4 * KIB);
+    outcome.kill_guests = NULL;
+    struct report report = {
+        .exit_code = status,
+        .signal = signal,
+        .wall_time = outcome.started ? clock_now() - outcome.started : 0,
+        .cpu_time = outcome.cpu_time,
+        .peak_memory = outcome.peak_memory,
+        .tally = journal_tally(),
+        .omitted_output = outcome.omitted_output,
+    };
+    judge(&report, &line, failure);
+    report.lost_records = end_log(&report);
+    if (outcome.stopped_for == AUDIT_MAX_OUTPUT && report.tally->line_is_open)
+        log_end_foreign_line();
+    int err = write_report(&report);
+    if (line.size && (!failure || outcome.stopped_for || outcome.aborted_for))
+        log_error("%s", line.data);
+    else if (*outcome.losses)
+        log_error("%s", outcome.losses);
+    return err && !report.exit_code ? EXIT_SANDBOX_FAILED : report.exit_code;
+}

@@ -1,0 +1,76 @@
+#include "broker/results/report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "broker/audit/format.h"
+
+static void add_seconds(struct buffer *out, const char *key, uint64_t time)
+{
+    buffer_printf(out, ",\"%s\":%" PRIu64 ".%03" PRIu64, key, time / SECOND, time % SECOND / MILLISECOND);
+}
+
+static void add_message(struct buffer *out, const char *message)
+{
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
+    text_append_again(&text, message, strlen(message));
+    buffer_printf(out, ",\"message\":\"");
+    for (size_t i = 0; i < text.size; i++)
+        buffer_printf(out, "%s%c", strchr("\\\"", text.data[i]) ? "\\" : "", text.data[i]);
+    buffer_printf(out, "\"");
+}
+
+static void add_counts(struct buffer *out, const char *key, const uint64_t counts[AUDIT_RULES])
+{
+    const char *comma = "";
+    buffer_printf(out, ",\"%s\":{", key);
+    for (enum audit_rule rule = 0; rule < AUDIT_RULES; rule++) {
+        if (counts[rule]) {
+            buffer_printf(out, "%s\"%s\":%" PRIu64, comma, audit_rule_name(rule), counts[rule]);
+            comma = ",";
+        }
+    }
+    buffer_printf(out, "}");
+}
+
+static void add_refusals(struct buffer *out, const struct tally *tally)
+{
+    audit_format_number(out, "refusal_count", tally->refusal_count);
+    add_counts(out, "refusals_by_rule", tally->refused);
+    buffer_printf(out, ",\"refusals\":[");
+    for (size_t i = 0; i < tally->listed; i++) {
+        const struct tally_refusal *refusal = &tally->refusals[i];
+        buffer_printf(out, "%s{\"rule\":\"%s\"", i ? "," : "", audit_rule_name(refusal->rule));
+        audit_format_text(out, "operation", audit_action_name(refusal->action));
+        audit_format_text(out, audit_subject_key(refusal->rule), refusal->subject);
+        audit_format_text(out, "detail", refusal->detail);
+        audit_format_number(out, "count", refusal->count);
+        buffer_printf(out, "}");
+    }
+    buffer_printf(out, "]");
+}
+
+void report_format(struct buffer *out, const struct report *report)
+{
+    buffer_printf(out, "{\"version\":%d", REPORT_VERSION);
+    audit_format_text(out, "reason", report->reason);
+    audit_format_number(out, "exit_code", report->exit_code);
+    if (report->signal)
+        audit_format_number(out, "signal", report->signal);
+    if (*report->message)
+        add_message(out, report->message);
+    add_seconds(out, "wall_seconds", report->wall_time);
+    add_seconds(out, "cpu_seconds", report->cpu_time);
+    audit_format_number(out, "peak_memory_bytes", report->peak_memory);
+    audit_format_number(out, "output_bytes", report->tally->output);
+    if (report->omitted_output)
+        audit_format_number(out, "output_omitted_bytes", report->omitted_output);
+    audit_format_number(out, "net_sent_bytes", report->tally->sent);
+    audit_format_number(out, "net_received_bytes", report->tally->received);
+    audit_format_number(out, "audit_records_lost", report->lost_records);
+    add_counts(out, "limits_reached", report->tally->reached);
+    add_refusals(out, report->tally);
+    buffer_printf(out, "}\n");
+}

@@ -1,0 +1,19 @@
+/* The object behind --report. docs/audit.md describes it. */
+#pragma once
+
+#include "broker/audit/counters.h"
+
+#define REPORT_VERSION 1
+#define REPORT_MAX_BYTES MIB
+
+struct report {
+    const char *reason;
+    const char *message; /* the line for a person, which is safe text already; or empty */
+    int exit_code, signal;
+    uint64_t wall_time, cpu_time, peak_memory;
+    uint64_t lost_records;
+    const struct tally *tally;
+    uint64_t omitted_output;
+};
+
+void report_format(struct buffer *out, const struct report *report);

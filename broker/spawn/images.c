@@ -1,0 +1,30 @@
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/fd.h"
+#include "broker/spawn/spawn.h"
+
+/* Linux 6.3 added this flag, and can be set to demand it. */
+#define MEMFD_EXEC 16
+
+extern const char stub_image[], stub_image_end[];
+__asm__(".pushsection .rodata\n"
+        "stub_image: .incbin \"" STUB_IMAGE "\"\n"
+        "stub_image_end:\n"
+        ".popsection\n");
+
+int sealed_program_open(const char *name, const void *bytes, size_t size)
+{
+    AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_EXEC);
+    if (fd < 0 && errno == EINVAL)
+        fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int err = fd < 0 ? -errno : fd_write_all(fd, bytes, size);
+    if (!err && fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE))
+        err = -errno;
+    return err ? err : fd_take(&fd);
+}
+
+int stub_image_open(void)
+{
+    return sealed_program_open("csbx-stub", stub_image, (uintptr_t)stub_image_end - (uintptr_t)stub_image);
+}

@@ -1,0 +1,89 @@
+#include "broker/spawn/sentry_filter.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/fs.h>
+#include <linux/sockios.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/net/host_socket.h"
+#include "base/seccomp_abi.h"
+#include "broker/spawn/guest_filter.h"
+
+/* clang-format off */
+static const int allowed[] = {
+    /* Files, which it can name only inside its detached mounts */
+    SYS_openat, SYS_close, SYS_read, SYS_write, SYS_pread64, SYS_pwritev2, SYS_lseek, SYS_statx, SYS_fstatfs,
+    SYS_getdents64, SYS_readlinkat, SYS_mkdirat, SYS_mknodat, SYS_symlinkat, SYS_linkat, SYS_unlinkat,
+    SYS_renameat, SYS_renameat2, SYS_fchownat, SYS_fchmodat, SYS_utimensat, SYS_truncate, SYS_ftruncate,
+    SYS_fallocate, SYS_getxattr, SYS_listxattr, SYS_setxattr, SYS_removexattr, SYS_fcntl, SYS_flock, SYS_fsync,
+    SYS_fdatasync, SYS_syncfs, SYS_memfd_create, SYS_inotify_init1, SYS_inotify_add_watch, SYS_inotify_rm_watch,
+    /* The event loop */
+    SYS_ppoll, SYS_epoll_ctl, SYS_epoll_wait, SYS_clock_gettime, SYS_restart_syscall,
+    /* Guests, which are all that its pid namespace holds */
+    SYS_wait4, SYS_waitid, SYS_process_vm_readv, SYS_process_vm_writev, SYS_kill, SYS_tgkill,
+    SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_prlimit64, SYS_sched_getaffinity, SYS_sched_setaffinity,
+    SYS_sched_getscheduler,
+    /* Sockets that the broker has given it */
+    SYS_recvmsg, SYS_accept4, SYS_shutdown, SYS_getsockopt, SYS_getsockname, SYS_getpeername,
+    /* Itself */
+    SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise, SYS_futex, SYS_getrandom, SYS_exit_group,
+};
+
+#define WHEN(call, index, value) {SYS_##call, {index, SCMP_CMP_MASKED_EQ, UINT32_MAX, value}}
+#define UNLESS(call, index, bits) {SYS_##call, {index, SCMP_CMP_MASKED_EQ, bits, 0}}
+
+static const struct {
+    int number;
+    struct scmp_arg_cmp test;
+} allowed_if[] = {
+    UNLESS(mmap, 2, PROT_EXEC), UNLESS(mprotect, 2, PROT_EXEC),
+    /* That flag is a connect. */
+    UNLESS(sendmsg, 2, MSG_FASTOPEN),
+    WHEN(getpriority, 0, PRIO_PROCESS), WHEN(setpriority, 0, PRIO_PROCESS),
+    WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_RECV), WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_SEND),
+    WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_ADDFD), WHEN(ioctl, 1, FIONREAD), WHEN(ioctl, 1, TIOCGWINSZ),
+    WHEN(ioctl, 1, FICLONE), WHEN(ioctl, 1, SIOCOUTQ), WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_SET_FLAGS),
+    WHEN(ptrace, 0, PTRACE_CONT), WHEN(ptrace, 0, PTRACE_SYSCALL), WHEN(ptrace, 0, PTRACE_INTERRUPT),
+    WHEN(ptrace, 0, PTRACE_LISTEN), WHEN(ptrace, 0, PTRACE_GETREGS), WHEN(ptrace, 0, PTRACE_SETREGS),
+    WHEN(ptrace, 0, PTRACE_GETSIGINFO), WHEN(ptrace, 0, PTRACE_SETSIGINFO), WHEN(ptrace, 0, PTRACE_GETSIGMASK),
+    WHEN(ptrace, 0, PTRACE_SETSIGMASK), WHEN(ptrace, 0, PTRACE_GETEVENTMSG), WHEN(ptrace, 0, PTRACE_POKETEXT),
+    WHEN(ptrace, 0, PTRACE_GET_RSEQ_CONFIGURATION),
+};
+/* clang-format on */
+
+int sentry_filter_compile(struct buffer *program)
+{
+    scmp_filter_ctx filter = filter_create(SCMP_ACT_KILL_PROCESS);
+    if (!filter)
+        return -ENOMEM;
+    int err = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    for (size_t i = 0; !err && i < ARRAY_SIZE(allowed); i++)
+        err = seccomp_rule_add_exact(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+    for (size_t i = 0; !err && i < ARRAY_SIZE(allowed_if); i++)
+        err = seccomp_rule_add_exact_array(filter, SCMP_ACT_ALLOW, allowed_if[i].number, 1,
+                                           &allowed_if[i].test);
+    /* With SO_LINGER, for one, a socket that it sent to the broker would hold that up in close(). */
+    for (size_t i = 0; !err && i < host_options_allowed_count; i++)
+        err = seccomp_rule_add_exact(
+            filter, SCMP_ACT_ALLOW, SYS_setsockopt, 2,
+            SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)host_options_allowed[i].level),
+            SCMP_A2(SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)host_options_allowed[i].name));
+    if (!err)
+        err = filter_export(filter, program);
+    seccomp_release(filter);
+    return err;
+}
+
+int sentry_filter_install(struct error *error)
+{
+    AUTO_BUFFER struct buffer program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
+    int err = sentry_filter_compile(&program);
+    if (!err)
+        err = filter_load(&program, SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH);
+    return err ? error_system(error, -err, "cannot install the sentry's seccomp filter") : 0;
+}

@@ -1,0 +1,37 @@
+/* How the broker makes the sentry and the spawner, each confined before it does anything else. */
+#pragma once
+
+#include <sched.h>
+
+#include "sentry/boot/sentry.h"
+
+/* Each unshares these itself. They are slow to make, and the broker would wait for one after the other. */
+#define SPAWN_NAMESPACES (CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
+
+/*
+ * Fills in the setup's loan sockets, and closes the broker's copies of the sentry's ends of the channels.
+ * Until spawn_guest_procfs(), the broker's children are born in the sentry's pid namespace.
+ */
+int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error);
+
+#define SPAWNER_NAME "csbx-spawner"
+
+struct spawner {
+    pid_t pid, pid_for_sentry;
+    int channel; /* the caller closes it */
+};
+
+/* Leaves it confined in all but its filter, and waiting for spawner_release(). */
+int spawner_fork(const struct sentry_setup *setup, struct spawner *spawner, struct error *error);
+/* The sentry is tracing it now, so it can install the filter. */
+void spawner_release(const struct spawner *spawner);
+/* Replaces `error` with the spawner's own, if it has reported one. */
+void spawner_explain_failure(const struct spawner *spawner, struct error *error);
+
+/* Returns a procfs of the pid namespace whose pid 1 is `init`, or -errno. */
+int spawn_guest_procfs(pid_t init);
+
+/* Each returns a sealed memfd that can be executed, or -errno. */
+int sealed_program_open(const char *name, const void *bytes, size_t size);
+int stub_image_open(void);
+int spawner_image_open(const struct buffer *filter, bool notify);

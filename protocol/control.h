@@ -1,0 +1,71 @@
+/*
+ * How the command line talks to a broker: over SOCK_SEQPACKET, on the socket in the state folder or on the
+ * connection that the creator has from the start. A container may outlast an upgrade of csbx, so requests
+ * carry a version. It covers protocol/flat_process.h too.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "sentry/boot/sentry.h"
+#include "sentry/kernel/limits/resource_limits.h"
+
+#define CONTROL_VERSION 1
+
+/* How long a client gives the broker for what should take no time. */
+#define CONTROL_PATIENCE (30 * SECOND)
+
+enum control_type {
+    /* Each of these gets one reply. */
+    CONTROL_DETACH, /* from now on the container outlives its creator's connection */
+    CONTROL_START,
+    CONTROL_SIGNAL,     /* `number`, to the first process */
+    CONTROL_SIGNAL_ALL, /* and to every guest */
+    CONTROL_HOLD,
+    CONTROL_RELEASE,
+    CONTROL_UPDATE, /* with `allotment` */
+    /*
+     * With a flat process attached. If it starts, a second reply has its `status`. Closing the connection
+     * before that kills it.
+     */
+    CONTROL_EXEC,
+    /* These get none. The first two attach a descriptor for the next CONTROL_EXEC, streams in order. */
+    CONTROL_EXEC_TERMINAL,
+    CONTROL_EXEC_STREAM,
+    CONTROL_EXEC_SIGNAL, /* `number` */
+    CONTROL_EXEC_RESIZED,
+    CONTROL_TYPE_COUNT,
+};
+
+struct control_request {
+    uint32_t version; /* control_send() fills it in */
+    enum control_type type;
+    int number;
+    struct allotment allotment;
+};
+
+struct control_reply {
+    struct error error; /* with code 0 for success */
+    int status;
+};
+
+/*
+ * The client's side. All return 0 or -errno: -ESRCH if the broker has gone, and -ETIMEDOUT if it says nothing
+ * within `patience`.
+ */
+
+/* Attaches `fd` unless it is negative. */
+int control_send(int connection, struct control_request request, int fd, struct error *error);
+/* Takes one reply. `status` may be NULL. */
+int control_await(int connection, int64_t patience, int *status, struct error *error);
+/* Sends a request and takes its reply. */
+int control_ask(int connection, struct control_request request, int64_t patience, struct error *error);
+/* Returns once the process runs. */
+int control_exec(int connection, const struct oci_process *process, const struct guest_streams *streams,
+                 struct error *error);
+
+/* The broker's side. It never waits for a client. */
+
+/* Serves `creator`, and whoever connects to `listener`, which is bound or -1. Returns 0 or -errno. */
+int control_serve(int creator, int listener, struct error *error);
+/* `failure` may be NULL. Returns 0 or -errno. */
+int control_reply(int connection, const struct error *failure, int status);

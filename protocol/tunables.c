@@ -1,0 +1,89 @@
+#include "protocol/tunables.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sentry/kernel/ipc/shared_memory.h"
+
+#define SPACE " \t\n"
+
+struct tunables tunables = {
+    .most_backlog = 4096,
+    .local_ports = {32768, 60999},
+    /* Linux allows no group, but there ping has raw sockets. */
+    .ping_groups = {0, INT_MAX},
+    .keepalive_idle = 7200,
+    .keepalive_interval = 75,
+    .keepalive_count = 9,
+    .most_segment_bytes = SEGMENT_MOST_BYTES,
+    .most_segments = SEGMENTS_MOST,
+};
+
+static const struct tunable {
+    const char *path;
+    uint64_t *values;
+    size_t count;
+    uint64_t least, most;
+} table[] = {
+    {"net/core/somaxconn", &tunables.most_backlog, 1, 0, UINT16_MAX},
+    {"net/ipv4/ip_local_port_range", tunables.local_ports, 2, 1, UINT16_MAX},
+    {"net/ipv4/ping_group_range", tunables.ping_groups, 2, 0, UINT32_MAX},
+    {"net/ipv4/tcp_keepalive_intvl", &tunables.keepalive_interval, 1, 1, INT16_MAX},
+    {"net/ipv4/tcp_keepalive_probes", &tunables.keepalive_count, 1, 1, INT8_MAX},
+    {"net/ipv4/tcp_keepalive_time", &tunables.keepalive_idle, 1, 1, INT16_MAX},
+    {"net/ipv6/bindv6only", &tunables.v6_only, 1, 0, 1},
+    {"kernel/shmmax", &tunables.most_segment_bytes, 1, 0, SEGMENT_MOST_BYTES},
+    {"kernel/shmmni", &tunables.most_segments, 1, 0, SEGMENTS_MOST},
+};
+
+const char *tunable_path(size_t index)
+{
+    if (index < ARRAY_SIZE(table))
+        return table[index].path;
+    index -= ARRAY_SIZE(table);
+    return index < tunables.passed_on.count ? tunables.passed_on.items[index].key : NULL;
+}
+
+static const struct tunable *find(const char *path)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+        if (!strcmp(table[i].path, path))
+            return &table[i];
+    return NULL;
+}
+
+int tunable_set(const char *path, const char *text)
+{
+    const struct tunable *tunable = find(path);
+    if (!tunable)
+        return -ENOENT;
+    uint64_t values[2];
+    for (size_t i = 0; i < tunable->count; i++) {
+        char *end;
+        text += strspn(text, SPACE);
+        if (!isdigit((unsigned char)*text))
+            return -EINVAL;
+        uint64_t value = strtoull(text, &end, 0);
+        values[i] = MIN(MAX(value, tunable->least), tunable->most);
+        text = end;
+    }
+    if (text[strspn(text, SPACE)])
+        return -EINVAL;
+    memcpy(tunable->values, values, tunable->count * sizeof(*values));
+    return 0;
+}
+
+bool tunable_show(const char *path, struct buffer *out)
+{
+    const struct tunable *tunable = find(path);
+    const char *text = oci_pairs_find(&tunables.passed_on, path);
+    for (size_t i = 0; out && tunable && i < tunable->count; i++)
+        buffer_printf(out, "%" PRIu64 "%c", tunable->values[i], i + 1 < tunable->count ? '\t' : '\n');
+    if (out && text)
+        buffer_printf(out, "%s\n", text);
+    return tunable || text;
+}

@@ -1,8 +1,0 @@
-/* The interface that guests see on an outward link, in place of the host's. */
-#pragma once
-
-#include "sentry/net/layout.h"
-
-void made_up_layout(struct net_layout *out);
-/* What guests see for one of the host's addresses. The loopback's and "any" stay as they are. */
-struct ip_address made_up_address(const struct ip_address *real);

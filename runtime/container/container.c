@@ -1,0 +1,298 @@
+#include "runtime/container/container.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/unix_socket.h"
+#include "broker/broker.h"
+#include "runtime/container/host_support.h"
+#include "runtime/container/namespaces/namespaces.h"
+#include "runtime/container/seccomp_profile.h"
+#include "runtime/container/supervision.h"
+#include "runtime/mounts/sources.h"
+
+static int already_exists(const char *id, struct error *error)
+{
+    return error_set(error, EEXIST, "container with given ID already exists: %s", id);
+}
+
+/* With the folder locked: 0 if it holds no container, or -EAGAIN once it has deleted what a killed run left.
+ */
+static int check_vacant(const struct state *state, struct error *error)
+{
+    if (faccessat(state->folder, STATE_RECORD, F_OK, AT_SYMLINK_NOFOLLOW))
+        return state_clear(state, error);
+    AUTO_CONTAINER struct container old = CONTAINER_INIT;
+    if (container_load(&old, state->root, state->id, CONTAINER_UNLOCKED, error) || !old.record.transient ||
+        host_process_is_alive(old.record.creator))
+        return already_exists(state->id, error);
+    return container_delete(&old, error) ?: -EAGAIN;
+}
+
+static int take_id(struct state *state, const char *root, const char *id, struct error *error)
+{
+    int err = -EAGAIN;
+    while (err == -EAGAIN) {
+        state_close(state);
+        if (state_open(state, root, id, true, error))
+            return -error->code;
+        err = state_lock(state, 0);
+        if (err == -EWOULDBLOCK)
+            return already_exists(id, error);
+        if (err && err != -ENOENT)
+            return error_system(error, -err, "cannot lock %s/%s", root, id);
+        err = err ? -EAGAIN : check_vacant(state, error);
+    }
+    return err;
+}
+
+/* The verbs use this copy, since the bundle's owner may change or remove the original. */
+static int save_config(const struct container *container, struct error *error)
+{
+    char path[PATH_MAX + sizeof("/config.json")];
+    snprintf(path, sizeof(path), "%s/config.json", container->config->bundle);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    return oci_read_file(path, &text, error) ?: state_write(&container->state, STATE_CONFIG, &text, error);
+}
+
+/* Writes down all that `delete` will have to remove, before any of it is made. */
+static int claim(struct container *container, const struct runtime_options *options,
+                 const struct container_request *request, struct error *error)
+{
+    if (request->id && take_id(&container->state, options->state_root, request->id, error))
+        return -error->code;
+    container->claimed = true;
+    if (scratch_is_needed(container->config, options->sentry.overlay) &&
+        scratch_create(&container->scratch, options->policy.scratch, error))
+        return -error->code;
+    if (!request->id)
+        return 0;
+    struct state_record *record = &container->record;
+    record->transient = !request->io.detached && !request->keep;
+    record->created = clock_read(CLOCK_REALTIME);
+    record->creator = host_process_find(getpid());
+    snprintf(record->bundle, sizeof(record->bundle), "%s", container->config->bundle);
+    memcpy(record->scratch, container->scratch.path, sizeof(record->scratch));
+    int err = save_config(container, error);
+    if (!err)
+        err = container_save_cgroups(container, error);
+    return err ? err : container_save(container, error);
+}
+
+static int plan_cgroups(struct container *container, const struct runtime_options *options, const char *id,
+                        struct error *error)
+{
+    struct cgroups_request request = {
+        .id = id,
+        .path = container->config->cgroups_path,
+        .systemd = options->cgroup_manager == MANAGER_SYSTEMD,
+        .disabled = options->cgroup_manager == MANAGER_DISABLED,
+        .resources = &container->config->resources,
+        .ceilings = &options->policy.ceilings,
+    };
+    if (cgroups_plan(&container->cgroups, &request, error))
+        return -error->code;
+    struct allotment limits = cgroups_allotment(&container->cgroups, request.resources);
+    container_note_cpu_limit(container, &limits);
+    return 0;
+}
+
+static int open_streams(struct container *container, const struct runtime_options *options,
+                        const struct guest_io_request *request, struct broker_setup *setup,
+                        struct error *error)
+{
+    struct guest_io *io = &container->io;
+    struct guest_io_request limited = *request;
+    limited.truncate = options->policy.ceilings.truncate_output;
+    if (guest_io_open(io, &container->config->process, &limited, error))
+        return -error->code;
+    setup->sentry.terminal = io->given.terminal;
+    memcpy(setup->sentry.stdio, io->given.stdio, sizeof(io->given.stdio));
+    setup->sentry.preserved = io->given.preserved;
+    setup->sentry.preserved_count = io->given.preserved_count;
+    setup->relayed = request->detached ? &io->streams : NULL;
+    /* With a console socket, standard error is not the container's, and its reader waits for its end. So
+     * messages go to the pty. */
+    setup->log = request->console_socket && !options->log_file
+                     ? io->console.slave
+                     : streams_add(&io->streams, log_fd(), STREAM_MESSAGES, "the log");
+
+    AUTO_CLOSE int file = options->strace_file
+                              ? open(options->strace_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
+                              : -1;
+    if (options->strace_file && file < 0)
+        return error_system(error, errno, "--strace: %s", options->strace_file);
+    setup->sentry.strace = options->strace ? streams_add(&io->streams, file < 0 ? STDERR_FILENO : file,
+                                                         STREAM_OTHER_OUTPUT, "the output of --strace")
+                                           : -1;
+    return streams_result(&io->streams, error);
+}
+
+static int fork_broker(struct container *container, struct broker_setup *setup, struct error *error)
+{
+    int folder = container->state.folder, ends[2];
+    AUTO_CLOSE int listener =
+        folder < 0 ? -1 : unix_socket_bind(folder, STATE_CONTROL, SOCK_SEQPACKET | SOCK_NONBLOCK);
+    if (folder >= 0 && listener < 0)
+        return error_system(error, -listener, "cannot make the control socket in %s", container->state.root);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return error_system(error, errno, "socketpair");
+    container->control = ends[0];
+    AUTO_CLOSE int creator = ends[1];
+    if (!setup->relayed && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return error_system(error, errno, "socketpair");
+    container->io.drain = setup->relayed ? -1 : ends[0];
+    AUTO_CLOSE int drain = setup->relayed ? -1 : ends[1];
+    setup->drain = drain;
+    setup->creator = creator;
+    setup->listener = listener;
+    setup->hook_state = container_hook_state(container, CONTAINER_CREATING);
+    setup->cgroups = &container->cgroups;
+    setup->network = broker_network_terms(&setup->sentry);
+    setup->sentry.nameless = listener < 0;
+    if (mount_sources_open(container->config, &container->scratch, error))
+        return -error->code;
+
+    pid_t broker = namespaces_fork(container->config, &container->cgroups, error);
+    if (!broker)
+        _exit(broker_run(setup));
+    mount_sources_close();
+    if (broker < 0)
+        return broker;
+    container->child = broker;
+    container->record.broker = host_process_find(broker);
+    return container_save(container, error);
+}
+
+static int await_broker(const struct container *container, struct results *results, struct error *error)
+{
+    int err = control_await(container->control, TIME_NEVER, NULL, error);
+    if (err == -ESRCH)
+        return error_set(error, ECHILD, "the broker ended while it was setting up the container");
+    results->broker_refused = err;
+    return err;
+}
+
+static int run_runtime_hooks(const struct container *container, struct results *results, struct error *error)
+{
+    if (!broker_waits_for_hooks(container->config))
+        return 0;
+    struct hook_state state = container_hook_state(container, CONTAINER_CREATING);
+    int err = await_broker(container, results, error);
+    if (!err)
+        err = hooks_run(&state, OCI_HOOK_PRESTART, error);
+    if (!err)
+        err = hooks_run(&state, OCI_HOOK_CREATE_RUNTIME, error);
+    return err ? err : control_send(container->control, (struct control_request){0}, -1, error);
+}
+
+/* Detaching is the last step, so that the broker ends with a creator that dies at any other. */
+static int publish(struct container *container, const struct container_request *request, struct error *error)
+{
+    container->record.phase = CONTAINER_CREATED;
+    int err = container_save(container, error);
+    if (!err)
+        err = host_process_write_pid_file(request->pid_file, container->child, error);
+    if (err || !request->io.detached)
+        return err;
+    return control_ask(container->control, (struct control_request){.type = CONTROL_DETACH}, CONTROL_PATIENCE,
+                       error);
+}
+
+static int build(struct container *container, const struct runtime_options *options,
+                 const struct container_request *request, struct error *error)
+{
+    struct broker_setup setup = {
+        .sentry = {.config = container->config, .policy = &options->policy, .options = options->sentry},
+    };
+    int err = host_check_config(container->config, error);
+    if (!err)
+        err = restrictions_compile(&container->config->seccomp, &options->policy.denied_syscalls, error);
+    if (!err)
+        err = platform_choice_settle(options->platform, &setup.sentry.options.notify, error);
+    if (err)
+        return err;
+
+    /* From here on a signal must not end this process before it has cleaned up. They wait for the workload.
+     */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    err = plan_cgroups(container, options, request->id, error);
+    if (!err)
+        err = claim(container, options, request, error);
+    if (err == -EEXIST && !container->claimed)
+        options->results->state = RESULTS_FOREIGN;
+    if (!err)
+        err = results_begin(options->results, container->config, options->sentry.overlay, error);
+    setup.report_copy = options->results->copy;
+    if (!err)
+        err = open_streams(container, options, &request->io, &setup, error);
+    if (!err)
+        err = fork_broker(container, &setup, error);
+    fd_close(&container->io.console.slave);
+    if (request->io.detached)
+        streams_close(&container->io.streams);
+    else if (!err)
+        err = streams_start_output(&container->io.streams, error);
+    if (!err)
+        err = run_runtime_hooks(container, options->results, error);
+    if (!err)
+        err = await_broker(container, options->results, error);
+    return err ? err : publish(container, request, error);
+}
+
+/* If another csbx has deleted it meanwhile, its cgroup's name may be a new container's by now. */
+static void discard(struct container *container)
+{
+    struct error error;
+    if (container->claimed && !state_lock(&container->state, TIME_NEVER) &&
+        container_delete(container, &error))
+        log_warning("%s", error.text);
+    if (container->child > 0)
+        kill(container->child, SIGKILL);
+}
+
+int container_create(struct container *container, const struct runtime_options *options,
+                     const struct container_request *request, struct error *error)
+{
+    container->config = request->config;
+    results_note(options->results, &options->policy);
+    int err = build(container, options, request, error);
+    if (err) {
+        discard(container);
+        /* All signals may be blocked by now, so nothing else could end a wait for a stalled reader. */
+        container->io.deadline = clock_now() + DRAIN_GRACE;
+        log_set_timeout(DRAIN_MESSAGE_GRACE);
+    }
+    return err;
+}
+
+int container_run(const struct runtime_options *options, const struct container_request *request,
+                  struct error *error)
+{
+    AUTO_CONTAINER struct container container = CONTAINER_INIT;
+    if (container_create(&container, options, request, error))
+        return -error->code;
+    int err = request->io.detached ? 0 : guest_io_attach(&container.io, error);
+    if (!err)
+        err = container_start(&container, error);
+    if (!err && request->io.detached)
+        return 0;
+    int status = err ? err : supervision_run(&container, options->sentry.init, error);
+    if (err || !request->keep)
+        discard(&container);
+    if (status < 0)
+        container.io.deadline = MIN(container.io.deadline, clock_now() + DRAIN_GRACE);
+    guest_io_close(&container.io);
+    options->results->deadline = container.io.deadline;
+    if (container.io.deadline != TIME_NEVER)
+        log_set_timeout(DRAIN_MESSAGE_GRACE);
+    return status < 0 ? status : results_finish(options->results, status, NULL);
+}

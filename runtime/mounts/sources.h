@@ -1,0 +1,23 @@
+/*
+ * The binds that have to be detached before the container's namespaces are entered: only the host's root can
+ * give a mount an id mapping, and the root of a user namespace may be unable to reach a source.
+ */
+#pragma once
+
+#include "runtime/mounts/scratch.h"
+
+struct buffer;
+
+/* Call before the broker is forked, and afterwards mount_sources_close(). Returns 0 or -errno. */
+int mount_sources_open(const struct oci_config *config, const struct scratch *scratch, struct error *error);
+void mount_sources_close(void);
+/* Appends the descriptors, as ints. */
+void mount_sources_keep(struct buffer *fds);
+
+/* In the broker's own mount namespace, before such a mount of the config's is taken. Returns 0 or -errno. */
+int mount_sources_make_overlay(const struct oci_config *config, size_t index);
+
+/* A detached tree for the config's bind, or -errno. It can be had twice: for the sentry and for the view. */
+int mount_sources_take(const struct oci_config *config, size_t index);
+/* The same for the scratch directory, once. */
+int mount_sources_take_scratch(void);

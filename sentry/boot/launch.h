@@ -1,0 +1,28 @@
+/* Processes that start from outside: the first, each exec, and the idle init. */
+#pragma once
+
+#include "sentry/boot/sentry.h"
+#include "sentry/kernel/task.h"
+#include "sentry/platform/platform.h"
+
+struct console;
+
+/* Call before the sentry changes its own limits. `fs` has the container's root, and is kept. */
+void launch_init(struct fs_context *fs, unsigned personality);
+
+struct launch {
+    struct process *process; /* a reference, or NULL */
+    struct console *console; /* or NULL */
+};
+
+/*
+ * Makes `newborn` a task with copies of the streams, and finds and checks its program. On failure it is
+ * killed. Either way the caller owns what is in `out`. Returns 0 or -errno.
+ */
+int launch_prepare(const struct newborn *newborn, const struct oci_process *process,
+                   const struct guest_streams *streams, struct launch *out, struct error *error);
+/* Lets it run the program, unless it has died or has been started. */
+void launch_start(const struct launch *launch);
+
+/* Makes `newborn`, which is pid 1, a process that never runs. Returns 0 or -errno. */
+int launch_idle_init(const struct newborn *newborn, struct error *error);

@@ -1,0 +1,252 @@
+#include "sentry/boot/mount_tree.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "sentry/boot/mount_nodes.h"
+#include "sentry/fs/changes/changes.h"
+#include "sentry/fs/disk.h"
+#include "sentry/fs/hostfs/hostfs.h"
+#include "sentry/fs/proc/proc.h"
+#include "sentry/fs/tmpfs/tmpfs.h"
+#include "sentry/fs/tty/tty.h"
+#include "sentry/vfs/names.h"
+#include "sentry/vfs/open.h"
+
+#define MQUEUE_MAGIC 0x19800202
+
+struct builder {
+    struct caller caller;
+    const struct sentry_setup *setup;
+    struct tmpfs_options scratch;
+};
+
+static void rename_filesystem(struct dentry *root, const char *type, long magic)
+{
+    root->inode->fs->type = type;
+    root->inode->fs->magic = magic;
+}
+
+/* With `overlaid`, changes stay in the sentry. */
+static int create_host_tree(const struct builder *builder, int tree, struct hostfs_options options,
+                            bool overlaid, struct dentry **root)
+{
+    options.in_user_namespace = builder->setup->config->namespaces[OCI_NAMESPACE_USER].given;
+    if (!overlaid)
+        return hostfs_create(tree, &options, root);
+    AUTO_DENTRY struct dentry *lower = NULL;
+    int err = hostfs_create(tree, &options, &lower);
+    return err ? err : overlay_create(&builder->scratch, lower, root);
+}
+
+static bool has_files_to_copy(struct dentry *dir)
+{
+    const struct filesystem *fs = dir->inode->fs;
+    if (!fs->host_backed && fs->magic != TMPFS_MAGIC && fs->magic != OVERLAYFS_SUPER_MAGIC)
+        return false;
+    AUTO_BUFFER struct buffer names = BUFFER_INIT(PAGE_BYTES);
+    return names_list(dir, &names) == -ENOMEM || names.size;
+}
+
+/* "tmpcopyup" is an overlay on what the mount covers, so a file is copied only when it changes. */
+static int create_tmpfs(struct builder *builder, const struct oci_mount *mount, int backing,
+                        struct dentry **root)
+{
+    struct tmpfs_options options = {backing,    mount->inodes, mount->mode,
+                                    mount->uid, mount->gid,    .shares_backing = backing < 0};
+    if (options.shares_backing)
+        options.backing = builder->setup->shared_backing;
+    AUTO_PATH struct path covered = {0};
+    const struct location location = {NULL, mount->destination, WALK_FOLLOW | WALK_DIRECTORY};
+    if (!mount->copy_up || walk(&builder->caller, &location, &covered))
+        return tmpfs_create(&options, root);
+    if (!mount->mode_given)
+        options.mode = covered.dentry->inode->mode & ALLPERMS;
+    if (!has_files_to_copy(covered.dentry))
+        return tmpfs_create(&options, root);
+    int err = overlay_create(&options, covered.dentry, root);
+    if (err)
+        return err;
+    rename_filesystem(*root, "tmpfs", TMPFS_MAGIC);
+    const struct inode_change top = {CHANGE_MODE | CHANGE_UID | CHANGE_GID, options.mode, .uid = options.uid,
+                                     .gid = options.gid};
+    return (*root)->inode->ops->change(*root, &top);
+}
+
+/* There are no message queues to show. */
+static int create_mqueue(struct dentry **root)
+{
+    int err = tmpfs_create(&(struct tmpfs_options){.backing = -1, .mode = 01777}, root);
+    if (!err)
+        rename_filesystem(*root, "mqueue", MQUEUE_MAGIC);
+    return err;
+}
+
+static int create_filesystem(struct builder *builder, const struct oci_mount *mount, int host_fd,
+                             struct dentry **root)
+{
+    switch (mount->type) {
+    case OCI_MOUNT_BIND:
+        return create_host_tree(
+            builder, host_fd, (struct hostfs_options){true, mount->public_only, .stand_in = mount->stand_in},
+            mount->copy_on_write, root);
+    case OCI_MOUNT_TMPFS:
+        return create_tmpfs(builder, mount, host_fd, root);
+    case OCI_MOUNT_PROC:
+        return procfs_create(root);
+    case OCI_MOUNT_SYSFS:
+        return sysfs_create(root);
+    case OCI_MOUNT_DEVPTS:
+        return devpts_create(
+            &(struct devpts_options){mount->gid, mount->gid_given, mount->mode, mount->ptmx_mode}, root);
+    case OCI_MOUNT_CGROUP:
+        return cgroupfs_create(root);
+    default:
+        return create_mqueue(root);
+    }
+}
+
+static int add_mount(struct builder *builder, const struct oci_mount *mount, int host_fd)
+{
+    AUTO_DENTRY struct dentry *root = NULL;
+    AUTO_PATH struct path point = {0};
+    struct mount *added;
+    int err = create_filesystem(builder, mount, host_fd, &root);
+    if (!err)
+        err = mount_nodes_make_path(&builder->caller, mount->destination, S_ISDIR(root->inode->mode), &point);
+    if (!err && path_equal(&point, &builder->caller.fs->root->path))
+        err = -EBUSY;
+    if (!err)
+        err = mount_add(&point, root, mount->flags & OCI_MOUNT_FLAGS, &added);
+    if (!err && mount->type != OCI_MOUNT_BIND)
+        added->label = mount->source;
+    if (!err && mount->copy_on_write && builder->setup->policy->changes)
+        err = changes_track(added, mount->destination);
+    return err;
+}
+
+/* Paths that do not exist need no protection. */
+static int protect_all(struct caller *builder, const struct oci_strings *paths, const char *field,
+                       int (*protect)(const struct path *path), struct error *error)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        AUTO_PATH struct path path = {0};
+        int err = walk(builder, &(struct location){NULL, paths->items[i], WALK_FOLLOW}, &path);
+        if (!err)
+            err = protect(&path);
+        if (err && err != -ENOENT && err != -ENOTDIR)
+            return error_system(error, -err, "config.json: linux.%s[%zu]: %s", field, i, paths->items[i]);
+    }
+    return 0;
+}
+
+static int mount_root(struct builder *builder)
+{
+    const struct sentry_setup *setup = builder->setup;
+    bool overlaid = setup->options.overlay;
+    AUTO_PATH struct path root = {0};
+    AUTO_FILE struct file *folder = NULL;
+    int err = setup->config->root
+                  ? create_host_tree(builder, setup->root, (struct hostfs_options){0}, overlaid, &root.dentry)
+                  : tmpfs_create(&builder->scratch, &root.dentry);
+    if (!err)
+        err = mount_add(NULL, root.dentry, setup->config->root_readonly && !overlaid ? MS_RDONLY : 0,
+                        &root.mount);
+    if (!err && !root.dentry->inode->fs->host_backed && setup->policy->changes)
+        err = changes_track(root.mount, "/");
+    if (!err)
+        err = vfs_open_path(&builder->caller, &root, O_PATH, &folder);
+    if (!err && !(builder->caller.fs = fs_context_create(folder, folder, 0)))
+        err = -ENOMEM;
+    return err;
+}
+
+/* Adds the config's mounts from `first` up to, but without, `end`. */
+static int add_mounts(struct builder *builder, size_t first, size_t end, struct error *error)
+{
+    const struct sentry_setup *setup = builder->setup;
+    const struct oci_config *config = setup->config;
+    for (size_t i = first; i < end; i++) {
+        const char *destination = config->mounts[i].destination;
+        int err = add_mount(builder, &config->mounts[i], setup->mounts[i]);
+        /* Engines count on places in the host's /sys, most of which the sentry's lacks. */
+        if (err == -EPERM && !strncmp(destination, "/sys/", strlen("/sys/")))
+            log_warning("config.json: mounts[%zu] is left out: the sandbox's /sys has no %s", i, destination);
+        else if (err)
+            return error_system(error, -err, "config.json: mounts[%zu].destination: %s", i, destination);
+    }
+    return 0;
+}
+
+static int add_mounts_and_files(struct builder *builder, struct error *error)
+{
+    const struct sentry_setup *setup = builder->setup;
+    const struct oci_files *files = &setup->config->files;
+    int err = setup->dev_backing < 0 ? 0 : add_mount(builder, &oci_default_dev_mount, setup->dev_backing);
+    if (err)
+        return error_system(error, -err, "cannot set up /dev");
+    err = add_mounts(builder, 0, files->earlier_mounts, error);
+    if (!err)
+        err = mount_nodes_add_files(&builder->caller, files, error);
+    return err ?: add_mounts(builder, files->earlier_mounts, setup->config->mount_count, error);
+}
+
+/* A config's folder is made if it is missing, as by runc. A policy's has to be there. */
+static int enter_working_folder(struct caller *builder, const struct sentry_setup *setup, struct error *error)
+{
+    const char *text = setup->config->process.cwd;
+    AUTO_PATH struct path path = {0};
+    struct file *folder;
+    int err = setup->policy->workdir
+                  ? walk(builder, &(struct location){NULL, text, WALK_FOLLOW | WALK_DIRECTORY}, &path)
+                  : mount_nodes_make_path(builder, text, true, &path);
+    if (!err)
+        err = vfs_open_path(builder, &path, O_PATH, &folder);
+    if (err)
+        return error_system(error, -err, "%s: %s",
+                            setup->policy->workdir ? "--workdir" : "config.json: process.cwd", text);
+    file_put(builder->fs->cwd);
+    builder->fs->cwd = folder;
+    return 0;
+}
+
+/* The descriptor stays open, and so tells other runs that the directory is in use (runtime/mounts/scratch.h).
+ */
+static int lock_scratch(int scratch)
+{
+    return scratch < 0
+               ? 0
+               : (int)errno_result(flock(openat(scratch, ".", O_RDONLY | O_CLOEXEC), LOCK_SH | LOCK_NB));
+}
+
+int mount_tree_build(const struct sentry_setup *setup, struct fs_context **out, struct error *error)
+{
+    const struct oci_config *config = setup->config;
+    struct builder builder = {{.creds.effective = ALL_CAPABILITIES},
+                              setup,
+                              {setup->scratch, .mode = 0755, .shares_backing = true, .scratch = true}};
+    struct caller *caller = &builder.caller;
+    int err = lock_scratch(setup->scratch);
+    if (err)
+        return error_system(error, -err, "cannot lock the scratch folder");
+    err = mount_root(&builder);
+    if (err)
+        return error_system(error, -err, "config.json: root.path: %s", config->root ? config->root : "none");
+    *out = caller->fs;
+    err = add_mounts_and_files(&builder, error);
+    if (!err)
+        err = mount_nodes_add_devices(caller, config, error);
+    if (!err)
+        err = protect_all(caller, &config->readonly_paths, "readonlyPaths", mount_read_only, error);
+    if (!err)
+        err = protect_all(caller, &config->masked_paths, "maskedPaths", mount_nodes_mask, error);
+    if (!err)
+        err = enter_working_folder(caller, setup, error);
+    changes_begin(&config->files);
+    disk_set_ceiling(setup->policy->ceilings.disk);
+    return err;
+}

@@ -1,0 +1,117 @@
+#include "sentry/boot/platform_callbacks.h"
+
+#include "sentry/fs/devices.h"
+#include "sentry/fs/pipe.h"
+#include "sentry/kernel/call.h"
+#include "sentry/kernel/exec/exec.h"
+#include "sentry/kernel/failure.h"
+#include "sentry/kernel/fast_path.h"
+#include "sentry/kernel/leases.h"
+#include "sentry/kernel/lifecycle.h"
+#include "sentry/kernel/memory/headroom.h"
+#include "sentry/kernel/signals.h"
+#include "sentry/platform/platform.h"
+#include "sentry/syscalls/process.h"
+#include "sentry/syscalls/strace.h"
+#include "sentry/syscalls/table.h"
+#include "sentry/vfs/open.h"
+
+static struct task *task_for(struct thread *thread)
+{
+    return container_of(thread, struct task, thread);
+}
+
+static void on_call(struct thread *thread, bool again)
+{
+    strace_unfinished(task_for(thread));
+    call_arrived(task_for(thread), again);
+}
+
+static long on_returned(struct thread *thread, long result)
+{
+    return call_returned(task_for(thread), result);
+}
+
+static long on_woken(struct thread *thread)
+{
+    return call_woken(task_for(thread));
+}
+
+static bool on_interrupted(struct thread *thread, int signal, long *result)
+{
+    return call_interrupted(task_for(thread), signal, result);
+}
+
+static bool on_signalled(struct thread *thread, siginfo_t *info)
+{
+    return signal_prepare_delivery(task_for(thread), info);
+}
+
+static void on_job_changed(struct thread *thread, bool stopped)
+{
+    signal_note_job_change(task_for(thread), stopped);
+}
+
+static struct thread *on_cloned(struct thread *parent, pid_t tid, pid_t host_tid)
+{
+    struct task *child = clone_complete(task_for(parent), tid, host_tid);
+    return child ? &child->thread : NULL;
+}
+
+static guest_address on_execed(struct thread *thread, guest_address host_stack, guest_address free_stack)
+{
+    guest_address stack = exec_commit(task_for(thread), host_stack, free_stack);
+    if (task_for(thread)->trace_line)
+        strace_finished(task_for(thread), 0);
+    return stack;
+}
+
+static void on_exited(struct thread *thread, int status)
+{
+    strace_unfinished(task_for(thread));
+    task_exit(task_for(thread), status);
+}
+
+static void on_failed(struct thread *thread, const char *cause, int err)
+{
+    failure_report(task_for(thread), cause, err);
+}
+
+static void keep_program_code(struct thread *thread, guest_address *addresses, size_t count)
+{
+    fast_path_keep_program_code(task_for(thread), addresses, count);
+}
+
+struct platform_options hooks_platform_options(const struct sentry_options *options, bool tracing)
+{
+    return (struct platform_options){options->notify, options->strict, options->fast_path, tracing,
+                                     syscall_policy};
+}
+
+int hooks_install(const struct sentry_setup *setup)
+{
+    static const struct platform_hooks hooks = {
+        .call = on_call,
+        .returned = on_returned,
+        .woken = on_woken,
+        .interrupted = on_interrupted,
+        .signalled = on_signalled,
+        .job_changed = on_job_changed,
+        .cloned = on_cloned,
+        .execed = on_execed,
+        .exited = on_exited,
+        .failed = on_failed,
+        .before_copy = headroom_make,
+        .keep_program_code = keep_program_code,
+        .processor_supply = fast_path_processor_supply,
+    };
+    static const struct special_files special_files = {pipe_open_fifo, device_open, lease_break};
+    static const struct dispatcher quiet = {.run = syscall_dispatch};
+    static const struct dispatcher tracing = {syscall_dispatch, strace_passed_on, strace_finished};
+
+    vfs_set_special_files(&special_files);
+    strace_start(setup->strace);
+    call_set_dispatcher(setup->strace < 0 ? &quiet : &tracing);
+    struct platform_options options = hooks_platform_options(&setup->options, setup->strace >= 0);
+    return platform_init(&options, &hooks, setup->loan_sockets);
+}

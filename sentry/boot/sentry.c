@@ -1,0 +1,306 @@
+/* The sentry's start and its main loop. */
+#include "sentry/boot/sentry.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sentry/boot/execs.h"
+#include "sentry/boot/launch.h"
+#include "sentry/boot/mount_tree.h"
+#include "sentry/boot/platform_callbacks.h"
+#include "sentry/boot/rules.h"
+#include "sentry/fs/changes/changes.h"
+#include "sentry/fs/hostfs/hostfs.h"
+#include "sentry/fs/tty/tty.h"
+#include "sentry/kernel/audit.h"
+#include "sentry/kernel/exec/exec.h"
+#include "sentry/kernel/hold.h"
+#include "sentry/kernel/signals.h"
+#include "sentry/kernel/worker.h"
+#include "sentry/net/link/drain.h"
+#include "sentry/net/net.h"
+#include "sentry/platform/platform.h"
+
+#define GRACE_CHECK_INTERVAL (10 * MILLISECOND)
+
+static struct loop_watch broker, resizes;
+static struct launch first;
+static uint64_t hold_id;
+static bool broker_gone, in_grace;
+
+int sentry_compile_guest_filter(const struct sentry_options *options, struct buffer *program)
+{
+    struct platform_options platform = hooks_platform_options(options, false);
+    return filter_compile(&platform, program);
+}
+
+static int tell_broker(struct sentry_message message, int fd)
+{
+    return fd_send(broker.fd, &message, sizeof(message), fd);
+}
+
+static void announce_held(void)
+{
+    tell_broker((struct sentry_message){.type = MESSAGE_HELD, .id = hold_id}, -1);
+}
+
+static void announce_loaded(void)
+{
+    tell_broker((struct sentry_message){.type = MESSAGE_LOADED}, -1);
+}
+
+static void start_first(void)
+{
+    struct task *task = process_leader(first.process);
+    if (task && task->exec)
+        task->exec->ended = announce_loaded;
+    launch_start(&first);
+}
+
+/* As from a process outside the guests' pid namespace, which even pid 1 is not spared. */
+static void send_signal(struct process *process, int signal)
+{
+    if (!process || process->zombie)
+        return;
+    kill(process->host_pid, signal);
+    signal_notify(process);
+}
+
+static void on_broker_message(struct loop_watch *watch, uint32_t events)
+{
+    struct sentry_message message;
+    AUTO_CLOSE int fd = -1;
+    if (fd_receive(broker.fd, &message, sizeof(message), &fd) != sizeof(message)) {
+        broker_gone = true;
+        return;
+    }
+    switch (message.type) {
+    case MESSAGE_START:
+        start_first();
+        break;
+    case MESSAGE_SIGNALLED:
+        signal_notify(first.process);
+        break;
+    case MESSAGE_SIGNAL_ALL:
+        in_grace |= message.id == 1;
+        list_for_each (process, &kernel.processes, struct process, link)
+            send_signal(process, message.number);
+        break;
+    case MESSAGE_STREAM:
+        execs_add_stream(fd_take(&fd));
+        break;
+    case MESSAGE_EXEC:
+        execs_start(message.id, fd_take(&fd));
+        break;
+    case MESSAGE_SIGNAL_EXEC:
+        send_signal(execs_find(message.id), message.number);
+        break;
+    case MESSAGE_RESIZED:
+        tty_consoles_resized();
+        break;
+    case MESSAGE_HOLD:
+        hold_id = message.id;
+        hold_begin(announce_held);
+        break;
+    case MESSAGE_ALLOT:
+        platform_regain_processors();
+        allotment_update(&message.allotment);
+        break;
+    case MESSAGE_LIMIT_DRAIN:
+        drain_limit((int64_t)message.id);
+        break;
+    case MESSAGE_RELEASE:
+        hold_end();
+        break;
+    default:
+        break;
+    }
+}
+
+static void on_resize(struct loop_watch *watch, uint32_t events)
+{
+    struct signalfd_siginfo info;
+    if (read(watch->fd, &info, sizeof(info)) > 0)
+        tty_consoles_resized();
+}
+
+static int start_subsystems(const struct sentry_setup *setup)
+{
+    uint64_t key[2];
+    sigset_t resize;
+    sigemptyset(&resize);
+    sigaddset(&resize, SIGWINCH);
+    resizes = (struct loop_watch){signalfd(-1, &resize, SFD_NONBLOCK | SFD_CLOEXEC), on_resize};
+    if (resizes.fd < 0 || getrandom(key, sizeof(key), 0) != sizeof(key))
+        return -errno;
+    hash_seed(key);
+    hostfs_start_versions();
+    allotment_init(&setup->allotment);
+    platform_count_exits(&allotment_ledger()->wants_exits, &allotment_ledger()->exited_cpu_time);
+
+    const struct oci_config *config = setup->config;
+    /* A job has no bundle, and its user namespace is not for its guests to know of. */
+    if (config->bundle) {
+        kernel.uid_mappings = config->uid_mappings;
+        kernel.gid_mappings = config->gid_mappings;
+    }
+    snprintf(kernel.hostname, sizeof(kernel.hostname), "%s",
+             config->hostname ? config->hostname : "localhost");
+    snprintf(kernel.domainname, sizeof(kernel.domainname), "%s",
+             config->domainname ? config->domainname : "(none)");
+    int err = loop_init();
+    if (!err)
+        err = loop_add(&broker, EPOLLIN);
+    if (!err)
+        err = loop_add(&resizes, EPOLLIN);
+    if (!err)
+        err = hooks_install(setup);
+    if (!err)
+        err = workers_start();
+    return err ? err : net_init(setup->network, setup->options.host_sockets);
+}
+
+/* Guests may open as many host files as the sentry can. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_NOFILE, &limit))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static int expect_from_broker(enum sentry_message_type type, int *number, int *fd, struct error *error)
+{
+    struct sentry_message message;
+    if (fd_receive(broker.fd, &message, sizeof(message), fd) != sizeof(message) || message.type != type)
+        return error_set(error, EPIPE, "the broker has gone");
+    *number = message.number;
+    return 0;
+}
+
+/* The broker knows it by another pid. The host translates a file's owner for whoever asks. */
+static int spawn_and_announce(struct newborn *newborn, struct error *error)
+{
+    int err = platform_spawn(newborn, error);
+    if (err)
+        return err;
+    AUTO_CLOSE int label = eventfd(0, EFD_CLOEXEC);
+    if (label < 0 || fcntl(label, F_SETOWN, newborn->host_pid))
+        return error_system(error, errno, "cannot identify the workload's process");
+    return tell_broker((struct sentry_message){.type = MESSAGE_SPAWNED}, label);
+}
+
+static int take_over_spawner(pid_t spawner, struct error *error)
+{
+    int err = platform_seize_spawner(spawner, error);
+    if (!err)
+        err = tell_broker((struct sentry_message){.type = MESSAGE_TRACING}, -1);
+    return err ? err : platform_await_spawner(error);
+}
+
+static bool others_remain(void)
+{
+    list_for_each (process, &kernel.processes, struct process, link)
+        if (process != kernel.init && process != first.process && !process->zombie)
+            return true;
+    return false;
+}
+
+/* Under --kill-after a shell dies of SIGTERM at once, and it is its children that need the time. */
+static void end_init_unless_in_grace(struct timer *timer)
+{
+    if (in_grace && others_remain())
+        loop_arm(timer, clock_now() + GRACE_CHECK_INTERVAL);
+    else
+        send_signal(kernel.init, SIGKILL);
+}
+
+static void end_init(struct waiter *waiter, uint32_t events)
+{
+    static struct timer check = {.expire = end_init_unless_in_grace};
+    end_init_unless_in_grace(&check);
+}
+
+static int prepare_first(const struct sentry_setup *setup, const struct newborn *newborn, struct error *error)
+{
+    static struct waiter exit = {.events = EVENTS_ALL, .wake = end_init};
+    const struct guest_streams streams = {setup->terminal,
+                                          {setup->stdio[0], setup->stdio[1], setup->stdio[2]},
+                                          setup->preserved,
+                                          setup->preserved_count};
+    int err = launch_prepare(newborn, &setup->config->process, &streams, &first, error);
+    if (err)
+        return err;
+    tty_console_set_system(first.console);
+    wait_queue_add(&first.process->exit_queue, &exit);
+
+    /* Their other ends are to see the end of file as soon as guests let go of the copies. */
+    for (int fd = 0; fd < 3; fd++)
+        fd_close(&(int){streams.stdio[fd]});
+    for (size_t i = 0; i < streams.preserved_count; i++)
+        fd_close(&(int){streams.preserved[i]});
+    return 0;
+}
+
+static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct error *error),
+                  struct error *error)
+{
+    struct fs_context *fs = NULL;
+    int err = start_subsystems(setup);
+    if (err)
+        return error_system(error, -err, "cannot start the sentry");
+    audit_start(&setup->audit, setup->policy);
+    err = mount_tree_build(setup, &fs, error);
+    if (!err)
+        err = rules_start(setup, fs, error);
+
+    /*
+     * Even after a failure: an exit now would kill the spawner under the broker's hands, and hide the reason.
+     */
+    int spawner = 0, procfs = -1;
+    if (expect_from_broker(MESSAGE_SPAWNER, &spawner, NULL, error) || err)
+        return -error->code;
+    launch_init(fs, setup->config->personality);
+    execs_init(broker.fd);
+    raise_descriptor_limit();
+
+    struct newborn init, command;
+    err = take_over_spawner(spawner, error);
+    if (!err && setup->options.init)
+        err = spawn_and_announce(&init, error);
+    if (!err)
+        err = spawn_and_announce(&command, error);
+    workers_await_start();
+    if (!err)
+        err = restrict_calls(error);
+    if (!err)
+        err = expect_from_broker(MESSAGE_PROCFS, &(int){0}, &procfs, error);
+    if (err)
+        return err;
+    host_view_init(procfs, setup->system_files);
+    err = setup->options.init ? launch_idle_init(&init, error) : 0;
+    return err ? err : prepare_first(setup, &command, error);
+}
+
+int sentry_run(const struct sentry_setup *setup, int (*restrict_calls)(struct error *error))
+{
+    struct error error = {EPIPE, 0, "the broker has gone"};
+    broker = (struct loop_watch){setup->broker, on_broker_message};
+    if (create(setup, restrict_calls, &error)) {
+        tell_broker((struct sentry_message){.type = MESSAGE_FAILED, .error = error}, -1);
+        return 1;
+    }
+    int err = tell_broker((struct sentry_message){.type = MESSAGE_CREATED}, -1);
+    while (!err && !broker_gone &&
+           !(kernel.init->zombie && tty_console_drained(first.console) && drain_is_over()))
+        err = loop_turn();
+    struct sentry_message finished = {MESSAGE_FINISHED, kernel.fatal_signal, .id = drain_finish()};
+    if (!err && !broker_gone && setup->policy->changes)
+        changes_send(setup->changes.pipe, setup->changes.room);
+    return err || broker_gone || tell_broker(finished, -1);
+}

@@ -1,0 +1,218 @@
+/*
+ * Watching slots, and deciding where threads run.
+ *
+ * As a rule the sentry sleeps, a call wakes it on the caller's processor, and the reply hands that processor
+ * back. While it is awake it also serves the slots of threads that run elsewhere. When calls come densely it
+ * stays awake on a processor of its own for a moment after each, and then no call needs the host at all.
+ */
+#include <sched.h>
+
+#include "base/loop.h"
+#include "sentry/arch/x86_64/tsc.h"
+#include "sentry/fastpath/space.h"
+#include "sentry/platform/internal.h"
+
+#define MOST_WATCHED 16
+#define FORGET_AFTER (100 * MILLISECOND)
+
+/*
+ * How long the sentry waits for another call. With no processor to spare, about what going to sleep and being
+ * woken would cost.
+ */
+#define SPARE_PATIENCE (60 * MICROSECOND)
+#define SHORT_PATIENCE (15 * MICROSECOND)
+/* For the first call, from a thread that has to wake up on another processor. */
+#define START_PATIENCE (200 * MICROSECOND)
+/* The longest that the loop's other sources wait. */
+#define LOOK_AROUND_AFTER (3 * MICROSECOND)
+#define LOOK_AROUND_AT_LEAST (30 * MICROSECOND)
+
+/*
+ * While threads overlap, the one on the sentry's processor is likely to wake it again within this time. One
+ * elsewhere waits for that: the host would not bring the sentry to it, but interrupt the other.
+ */
+#define BACK_WITHIN (100 * MICROSECOND)
+#define AWAKE UINT64_MAX
+
+/* Dense calls in a row before spinning is tried. A try that is not worthwhile doubles the number. */
+#define LEAST_STREAK 16
+#define MOST_STREAK 4096
+#define WORTHWHILE_CALLS 32
+#define MOST_INTRUDERS 4
+
+static struct slot_record *watched[MOST_WATCHED];
+
+static struct {
+    /* What the watched slots say. */
+    uint32_t listener;
+    uint64_t listens_until;
+
+    bool rung;          /* since the last turn */
+    int64_t idle_since; /* the end of the latest call */
+    int64_t usual_gap;
+    int streak, streak_needed;
+
+    bool spinning;
+    int64_t patience, give_up_at;
+    int served, intruders;
+} poller = {.streak_needed = LEAST_STREAK};
+
+static void tell(struct slot_record *slot)
+{
+    __atomic_store_n(&slot->shared->listener, poller.listener, __ATOMIC_RELAXED);
+    __atomic_store_n(&slot->shared->listens_until, poller.listens_until, __ATOMIC_RELAXED);
+}
+
+static void announce(uint64_t until)
+{
+    uint32_t listener = (uint32_t)sched_getcpu() + 1;
+    if (listener == poller.listener && until == poller.listens_until)
+        return;
+    poller.listener = listener;
+    poller.listens_until = until;
+    for (size_t i = 0; i < MOST_WATCHED; i++)
+        if (watched[i])
+            tell(watched[i]);
+}
+
+void poller_forget(struct slot_record *slot)
+{
+    for (size_t i = 0; i < MOST_WATCHED; i++)
+        if (watched[i] == slot)
+            watched[i] = NULL;
+    slot->shared->listener = 0;
+}
+
+static void add_watched(struct slot_record *slot)
+{
+    struct slot_record **place = watched;
+    for (struct slot_record **other = watched; other < watched + MOST_WATCHED; other++) {
+        if (*other == slot)
+            return;
+        if (*other && slot->last_used - (*other)->last_used > FORGET_AFTER)
+            poller_forget(*other);
+        if (*place && (!*other || (*other)->last_used < (*place)->last_used))
+            place = other;
+    }
+    if (*place)
+        poller_forget(*place);
+    *place = slot;
+    tell(slot);
+}
+
+static void stop_spinning(void)
+{
+    if (!poller.spinning)
+        return;
+    poller.streak_needed =
+        poller.served >= WORTHWHILE_CALLS ? LEAST_STREAK : MIN(2 * poller.streak_needed, MOST_STREAK);
+    poller.spinning = false;
+    poller.streak = 0;
+}
+
+static bool serve_watched(const struct slot_record *except)
+{
+    bool any = false;
+    for (size_t i = 0; i < MOST_WATCHED; i++) {
+        struct slot_record *slot = watched[i];
+        if (!slot || slot == except || !slot_serve(slot))
+            continue;
+        slot->last_used = poller.idle_since;
+        poller.served++;
+        company_polled(slot->thread);
+        any = true;
+        loop_run_jobs();
+    }
+    return any;
+}
+
+static int64_t note_gap(int64_t end)
+{
+    int64_t gap = MIN(end - poller.idle_since, 4 * SPARE_PATIENCE);
+    poller.usual_gap += (gap - poller.usual_gap) / 8;
+    return gap;
+}
+
+/* If calls are further apart, spinning spends several times the processor time that it saves. */
+static bool is_worth_spinning(int64_t patience)
+{
+    return poller.usual_gap <= patience / 2;
+}
+
+void poller_watch(struct slot_record *slot)
+{
+    slot->last_used = clock_now();
+    add_watched(slot);
+    poller.rung = true;
+    poller.streak = note_gap(slot->last_used) < SPARE_PATIENCE ? poller.streak + 1 : 0;
+    announce(AWAKE);
+    /* Each such thread is sent elsewhere. If they keep coming back, they have nowhere else to run. */
+    if (poller.spinning && slot->shared->processor + 1 == poller.listener &&
+        ++poller.intruders > MOST_INTRUDERS + poller.served / WORTHWHILE_CALLS)
+        stop_spinning();
+    /* Threads elsewhere come first: the reply to this one may cost the sentry its processor. */
+    if (!poller.spinning)
+        serve_watched(slot);
+}
+
+static void consider_spinning(void)
+{
+    if (poller.spinning || poller.streak < poller.streak_needed || !is_worth_spinning(SPARE_PATIENCE))
+        return;
+    enum processor_supply supply = platform.hooks->processor_supply(company_overlaps());
+    poller.streak = 0;
+    poller.patience = supply == PROCESSORS_SPARE ? SPARE_PATIENCE : SHORT_PATIENCE;
+    if (supply == PROCESSORS_RATIONED || !is_worth_spinning(poller.patience))
+        return;
+    poller.spinning = true;
+    poller.served = poller.intruders = 0;
+    poller.give_up_at = clock_now() + START_PATIENCE;
+}
+
+static void announce_leaving(void)
+{
+    announce(company_overlaps() ? tsc_read() + tsc_cycles(BACK_WITHIN) : 0);
+}
+
+bool poller_wants_processor(const struct thread *thread)
+{
+    if (thread->fast.slot)
+        consider_spinning();
+    if (!poller.spinning && poller.listens_until == AWAKE)
+        announce_leaving();
+    return poller.spinning;
+}
+
+bool poller_is_spinning(void)
+{
+    return poller.spinning;
+}
+
+bool poller_turn(void)
+{
+    if (!poller.rung && !poller.spinning)
+        return false;
+    int64_t start = clock_now(), now = start;
+    if (poller.rung)
+        poller.idle_since = now;
+    poller.rung = false;
+    if (poller.spinning)
+        announce(AWAKE);
+    while (poller.spinning && now < poller.give_up_at) {
+        bool served = serve_watched(NULL);
+        if (served)
+            note_gap(now);
+        now = clock_now();
+        if (served) {
+            poller.idle_since = now;
+            poller.give_up_at =
+                is_worth_spinning(SPARE_PATIENCE) ? MAX(poller.give_up_at, now + poller.patience) : now;
+        }
+        if (now - MAX(start, poller.idle_since) > LOOK_AROUND_AFTER || now - start > LOOK_AROUND_AT_LEAST)
+            return true;
+    }
+    stop_spinning();
+    announce_leaving();
+    serve_watched(NULL);
+    return poller.spinning;
+}

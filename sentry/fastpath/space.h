@@ -1,0 +1,83 @@
+/* What the fast path's files share. */
+#pragma once
+
+#include "base/list.h"
+#include "sentry/arch/x86_64/sites.h"
+#include "sentry/platform/fastpath.h"
+#include "sentry/stub/protocol.h"
+#include "sentry/stub/slot.h"
+
+#define SPACE_CANDIDATES 64
+
+/* An address space: the threads that share it, and what has been done to its code. */
+struct space {
+    struct list threads;
+    struct stub_resident resident;
+    struct sites *sites; /* NULL until one is rewritten */
+    struct list spare_slots;
+    size_t slots_mapped;
+    struct {
+        guest_address site;
+        long number;
+        int calls;
+    } candidates[SPACE_CANDIDATES];
+};
+
+/* The sentry's own record of a slot. */
+struct slot_record {
+    struct slot *shared;
+    guest_address address;
+    struct thread *thread; /* NULL in a spare one */
+    struct list link;
+
+    /* The windows of the present call. `covered` is zero in one that is closed. */
+    struct {
+        enum slot_use use;
+        guest_address address;
+        uint32_t covered, written;
+        bool names_question, was_read;
+    } windows[SLOT_WINDOWS];
+    bool in_call;
+    bool waits; /* the call is parked, and the thread still in the stub */
+    int64_t last_used;
+    uint64_t era;
+};
+
+/* space.c */
+/* Where `next_instruction` would be if no site were rewritten. */
+guest_address space_origin(const struct space *space, guest_address next_instruction);
+
+/* prepare.c */
+/* Counts a call that the fast path could take. Returns true if it is time for prepare_thread(). */
+bool prepare_is_due(struct thread *thread, const struct call *call);
+/* Gives a notified thread a slot, rewrites the busy sites, and has the thread repeat its call. */
+void prepare_thread(struct thread *thread);
+
+/* slots.c */
+/* NULL for a call that must not go through a slot. */
+const struct slot_shape *slot_shape_of(long number);
+/* A slot that no guest has yet, and in `*fd` its memory. NULL if there are too many. */
+struct slot_record *slot_create(int *fd);
+void slot_free(struct slot_record *slot);
+/* Runs the call that the thread has asked for, if any. Returns whether there was one. */
+bool slot_serve(struct slot_record *slot);
+/* The stub has rung. */
+void slot_rung(struct slot_record *slot, struct call *call);
+
+/* windows.c */
+void windows_open(struct slot_record *slot, const struct call *call, const struct slot_shape *shape);
+/* Does the stub's copying out for it. Returns 0 or -EFAULT. */
+int windows_flush(struct slot_record *slot);
+/* The call has to wait. Whoever has got the start of its input may change the rest, so that is read afresh.
+ */
+void windows_drop_begun_input(struct slot_record *slot);
+void windows_close(struct slot_record *slot);
+
+/* grants.c */
+void grants_void(struct slot_record *slot);
+
+/* poller.c */
+/* The slot's thread has rung, and is likely to ask again. */
+void poller_watch(struct slot_record *slot);
+bool poller_is_spinning(void);
+void poller_forget(struct slot_record *slot);

@@ -1,9 +1,0 @@
-/* Joins the platform to the kernel and to the table of calls. */
-#pragma once
-
-#include "sentry/sentry.h"
-
-struct platform_options hooks_platform_options(const struct sentry_options *options, bool tracing);
-
-/* Returns 0 or -errno. */
-int hooks_install(const struct sentry_setup *setup);

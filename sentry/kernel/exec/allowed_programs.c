@@ -1,0 +1,127 @@
+#include "sentry/kernel/exec/allowed_programs.h"
+
+#include <errno.h>
+
+#include "base/memory.h"
+#include "sentry/kernel/audit.h"
+#include "sentry/kernel/exec/exec.h"
+#include "sentry/vfs/audit.h"
+#include "sentry/vfs/open.h"
+
+/* What a file may be: a program in the eyes of each layer, and a loader. */
+#define ROLE_IN_LAYER(layer) (1U << (layer))
+#define ROLE_LOADER ROLE_IN_LAYER(POLICY_LAYERS)
+
+struct program {
+    struct list link;
+    struct file *file; /* open, so that the host cannot give its number to another */
+    unsigned role;
+    bool rewritten;
+    /* These show a change from outside. */
+    off_t size;
+    struct timespec modified;
+};
+
+static struct list programs = LIST_INIT(programs);
+static unsigned all_layers; /* 0 if anything may run */
+static int64_t started;
+
+/* The file may be written through another mount than it is run from, even the one under an overlay. */
+static void note_rewritten(const struct inode *inode)
+{
+    list_for_each (program, &programs, struct program, link) {
+        const struct inode *own = program->file->inode;
+        if (own == inode || (inode->fs->host_backed && own->number == inode->number &&
+                             !inode_compare_times(own->born, inode->born)))
+            program->rewritten = true;
+    }
+}
+
+static bool is_same_file(const struct inode *a, const struct inode *b)
+{
+    return a == b ||
+           (a->fs->host_backed && b->fs->host_backed && a->device == b->device && a->number == b->number);
+}
+
+static int pin(struct caller *caller, const char *text, unsigned role, struct file **out)
+{
+    AUTO_PATH struct path path = {0};
+    int err = walk(caller, &(struct location){NULL, text, WALK_FOLLOW}, &path);
+    if (err)
+        return err;
+    const struct inode *inode = path.dentry->inode;
+    if (!S_ISREG(inode->mode))
+        return S_ISDIR(inode->mode) ? -EISDIR : -ENOEXEC;
+    err = vfs_open_path(caller, &path, O_RDONLY, out);
+    if (err)
+        return err;
+    struct program *program = memory_alloc(sizeof(*program));
+    if (!program)
+        return -ENOMEM;
+    *program = (struct program){.file = *out, .role = role, .size = inode->size, .modified = inode->modified};
+    list_append(&programs, &program->link);
+    return 0;
+}
+
+static int pin_with_loader(struct caller *caller, const char *text, unsigned role)
+{
+    struct file *file;
+    struct elf elf;
+    int err = pin(caller, text, role, &file);
+    if (err || exec_parse(caller, file, &elf) || !*elf.interpreter)
+        return err;
+    /* Without its loader the program fails when it is run, as it would anyway. */
+    err = pin(caller, elf.interpreter, ROLE_LOADER, &file);
+    return err == -ENOMEM ? err : 0;
+}
+
+int programs_start(const struct policy_allowance *allowance, struct caller *caller, struct error *error)
+{
+    started = clock_read(CLOCK_REALTIME);
+    for (size_t layer = 0; layer < allowance->layer_count; layer++) {
+        const struct policy_list *paths = &allowance->layers[layer];
+        all_layers |= ROLE_IN_LAYER(layer);
+        trail.rewritten = note_rewritten;
+        for (size_t i = 0; i < paths->count; i++) {
+            int err = pin_with_loader(caller, paths->items[i], ROLE_IN_LAYER(layer));
+            if (err)
+                return error_system(error, -err, "--allow-exec: %s, in the sandbox", paths->items[i]);
+        }
+    }
+    return 0;
+}
+
+static bool refuse_unless(const struct caller *caller, const struct file *file, unsigned wanted)
+{
+    const struct inode *inode = file->inode;
+    bool changed = false;
+    unsigned roles = 0;
+    list_for_each (program, &programs, struct program, link) {
+        if (!is_same_file(program->file->inode, inode))
+            continue;
+        if (program->rewritten || program->size != inode->size ||
+            inode_compare_times(program->modified, inode->modified))
+            changed = true;
+        else
+            roles |= program->role;
+    }
+    if ((roles & wanted) == wanted)
+        return false;
+    AUTO_BUFFER struct buffer path = BUFFER_INIT(PLACE_MOST_BYTES);
+    place_format((struct place){&file->path, NULL}, &path);
+    /* No further --allow-exec would help with such a file. */
+    changed |= time_from_timespec(inode->changed) > started;
+    audit_refusal(caller, AUDIT_ALLOW_EXEC, AUDIT_RUN, path.data,
+                  changed ? "it was made or changed after the job started" : NULL);
+    return true;
+}
+
+bool programs_refuse(const struct caller *caller, const struct file *file)
+{
+    return all_layers && refuse_unless(caller, file, all_layers);
+}
+
+bool programs_refuse_loader(const struct caller *caller, const struct file *file)
+{
+    return all_layers && refuse_unless(caller, file, ROLE_LOADER);
+}

@@ -1,0 +1,164 @@
+#include "sentry/kernel/time/timers.h"
+
+#include <limits.h>
+
+#include "base/memory.h"
+#include "sentry/kernel/host_view.h"
+#include "sentry/kernel/signals.h"
+
+#define MOST_TIMERS 4096
+
+struct itimer {
+    struct interval interval;
+    struct process *process;
+    int signal;
+};
+
+struct process_timers {
+    struct itimer itimers[3];
+    struct list posix;
+    int posix_count, next_id;
+};
+
+static void itimer_expired(struct interval *interval)
+{
+    const struct itimer *itimer = container_of(interval, struct itimer, interval);
+    interval_collect(interval);
+    interval_note_sent(interval);
+    signal_send(itimer->process, itimer->signal);
+}
+
+static struct process_timers *timers_of(struct process *process)
+{
+    if (process->timers || !(process->timers = memory_alloc(sizeof(*process->timers))))
+        return process->timers;
+    const struct interval_clock clocks[] = {
+        [ITIMER_REAL] = {.host = CLOCK_MONOTONIC},
+        [ITIMER_VIRTUAL] = interval_cpu_clock(process->host_pid, CPU_CLOCK_USER),
+        [ITIMER_PROF] = interval_cpu_clock(process->host_pid, CPU_CLOCK_PROFILING),
+    };
+    const int signals[] = {[ITIMER_REAL] = SIGALRM, [ITIMER_VIRTUAL] = SIGVTALRM, [ITIMER_PROF] = SIGPROF};
+    for (size_t i = 0; i < ARRAY_SIZE(clocks); i++)
+        process->timers->itimers[i] =
+            (struct itimer){{.clock = clocks[i], .expired = itimer_expired}, process, signals[i]};
+    list_init(&process->timers->posix);
+    return process->timers;
+}
+
+struct interval *timers_itimer(struct process *process, int which)
+{
+    return timers_of(process) ? &process->timers->itimers[which].interval : NULL;
+}
+
+/* NULL if the thread that it was made for has exited. */
+static struct task *target_of(const struct posix_timer *timer)
+{
+    struct task *task = timer->tid ? task_find(timer->tid) : process_leader(timer->process);
+    return task && task->process == timer->process ? task : NULL;
+}
+
+static void note_taken(struct posix_timer *timer)
+{
+    timer->queued = false;
+    timer->last_overrun = timer->overrun;
+    timer->overrun = 0;
+}
+
+/* sigwaitinfo takes a signal without the sentry's seeing it. */
+static void check_taken(struct posix_timer *timer)
+{
+    const struct task *target = timer->queued ? target_of(timer) : NULL;
+    if (!target)
+        return;
+    struct signal_sets sets = host_read_signals(target);
+    if (!((timer->tid ? sets.pending : sets.shared_pending) & SIGNAL_BIT(timer->signal)))
+        note_taken(timer);
+}
+
+static void posix_timer_expired(struct interval *interval)
+{
+    struct posix_timer *timer = container_of(interval, struct posix_timer, interval);
+    struct task *target = target_of(timer);
+    if (!timer->signal || !target)
+        return;
+    check_taken(timer);
+    uint64_t missed = interval_collect(interval) - !timer->queued;
+    timer->overrun = (int)MIN(MIN(missed, INT_MAX) + (uint64_t)timer->overrun, INT_MAX);
+    if (timer->queued)
+        return;
+    siginfo_t info = {.si_signo = timer->signal, .si_code = SI_TIMER};
+    info.si_timerid = timer->id;
+    info.si_overrun = timer->overrun;
+    info.si_value = timer->value;
+    interval_note_sent(interval);
+    timer->queued = !signal_queue(timer->process, timer->tid ? target : NULL, &info);
+}
+
+struct posix_timer *timers_create(struct process *process, const struct posix_timer *model)
+{
+    struct process_timers *timers = timers_of(process);
+    if (!timers || timers->posix_count == MOST_TIMERS || timers->next_id == INT_MAX)
+        return NULL;
+    struct posix_timer *timer = memory_copy(model, sizeof(*model));
+    if (!timer)
+        return NULL;
+    timer->interval.expired = posix_timer_expired;
+    timer->process = process;
+    timer->id = timers->next_id++;
+    list_append(&timers->posix, &timer->link);
+    timers->posix_count++;
+    return timer;
+}
+
+struct posix_timer *timers_find(const struct process *process, int id)
+{
+    if (process->timers)
+        list_for_each (timer, &process->timers->posix, struct posix_timer, link)
+            if (timer->id == id)
+                return timer;
+    return NULL;
+}
+
+void timers_delete(struct posix_timer *timer)
+{
+    timer->process->timers->posix_count--;
+    interval_stop(&timer->interval);
+    list_remove(&timer->link);
+    memory_free(timer);
+}
+
+int timers_overrun(struct posix_timer *timer)
+{
+    check_taken(timer);
+    return timer->last_overrun;
+}
+
+void timers_note_delivery(struct process *process, siginfo_t *info)
+{
+    for (size_t i = 0; process->timers && i < ARRAY_SIZE(process->timers->itimers); i++)
+        if (process->timers->itimers[i].signal == info->si_signo)
+            interval_note_delivered(&process->timers->itimers[i].interval);
+
+    struct posix_timer *timer = info->si_code == SI_TIMER ? timers_find(process, info->si_timerid) : NULL;
+    if (!timer || !timer->queued)
+        return;
+    interval_note_delivered(&timer->interval);
+    note_taken(timer);
+    info->si_overrun = timer->last_overrun;
+}
+
+void timers_delete_all(struct process *process)
+{
+    if (process->timers)
+        list_for_each_safe (timer, &process->timers->posix, struct posix_timer, link)
+            timers_delete(timer);
+}
+
+void timers_release(struct process *process)
+{
+    timers_delete_all(process);
+    for (size_t i = 0; process->timers && i < ARRAY_SIZE(process->timers->itimers); i++)
+        interval_stop(&process->timers->itimers[i].interval);
+    memory_free(process->timers);
+    process->timers = NULL;
+}

@@ -1,0 +1,102 @@
+/*
+ * What TCP, UDP and ping sockets of both IP versions share: their endpoints, and the table of ports. An
+ * AF_INET socket holds IPv4-mapped addresses, so it is an AF_INET6 one that cannot name the others.
+ */
+#pragma once
+
+#include "sentry/net/socket/options.h"
+#include "sentry/net/tcpip/tcpip.h"
+
+#define INET_DEFAULT_TTL 64
+
+/* What a datagram socket can ask to be told of each datagram, once for each IP version. */
+struct inet_reports {
+    int packet_info, ttl, tos, errors;
+};
+
+struct ip_settings {
+    int ttl, tos, path_discovery;
+    int multicast_ttl, multicast_loop, multicast_interface;
+    struct inet_reports reports;
+};
+
+struct inet_settings {
+    int v6_only, free_bind, bind_without_port;
+    struct ip_settings ip[2]; /* IPv4's and IPv6's */
+    int dont_fragment, report_ip_options;
+};
+
+struct inet_socket {
+    struct socket socket;
+    struct ip_endpoint local, remote;
+    bool connected;                   /* `remote` counts */
+    bool address_chosen, port_chosen; /* by bind(), so that a disconnection keeps them */
+    uint32_t scope;                   /* the interface of a link-local address, or 0 */
+    struct inet_settings settings;
+
+    struct port *port; /* NULL while it has none */
+    struct list port_link;
+    struct mirror *mirror; /* the relay's host socket for the same endpoint, or NULL */
+};
+
+extern const struct socket_option ip_options[], ipv6_options[];
+
+static inline struct inet_socket *inet_from(struct socket *socket)
+{
+    return container_of(socket, struct inet_socket, socket);
+}
+
+static inline const struct ip_settings *inet_ip_settings(const struct inet_socket *inet,
+                                                         const struct ip_address *peer)
+{
+    return &inet->settings.ip[!ip_address_is_v4(peer)];
+}
+
+/* An echo reply has no port of its sender's, and a ping socket takes it from anybody. */
+static inline bool inet_takes_from(const struct inet_socket *inet, const struct ip_endpoint *peer)
+{
+    return !inet->connected || inet->socket.protocol != IPPROTO_UDP || ip_endpoint_equal(&inet->remote, peer);
+}
+
+/* inet.c */
+
+int inet_create(int family, int type, int protocol, struct socket **out);
+/* As socket_allocate(), for a structure that starts with an inet_socket. */
+void *inet_allocate(size_t size, const struct socket_ops *ops, int family, int type, int protocol);
+void inet_free(struct inet_socket *inet);
+
+int inet_bind(struct caller *caller, struct socket *socket, const struct socket_address *address);
+/* Gives the socket a port if it has none. Returns 0, -EADDRINUSE or -ENOMEM. */
+int inet_ensure_port(struct inet_socket *inet);
+/* The same, and makes it reachable over the link. */
+int inet_publish(struct inet_socket *inet);
+/* Forgets the peer, and whatever bind() did not choose. */
+void inet_disconnect(struct inet_socket *inet);
+int inet_name(struct socket *socket, bool of_peer, struct socket_address *out);
+
+/* Reads where to connect or send to, and checks it against the socket's own address. */
+int inet_decode_destination(struct inet_socket *inet, const struct socket_address *address,
+                            struct ip_endpoint *out);
+struct socket_address inet_encode(const struct inet_socket *inet, const struct ip_endpoint *endpoint);
+
+/* ports.c */
+
+/* Enters the socket at `local.port`, whoever else is there. Returns 0 or -ENOMEM. */
+int ports_join(struct inet_socket *inet);
+/* Harmless on a socket without a port. */
+void ports_leave(struct inet_socket *inet);
+/* Call when `listening` has changed. */
+void ports_reorder(struct inet_socket *inet);
+/* A port that nobody uses, or 0. */
+uint16_t ports_pick(int protocol);
+/* Whether another socket stands in the way of this one's binding or listening. */
+bool ports_conflict(const struct inet_socket *inet);
+/* Whether an open socket besides this one has the same two endpoints. */
+bool ports_has_twin(const struct inet_socket *inet);
+
+/* Visits the listeners or datagram sockets that take what `remote` sends to `local`. Start with NULL. */
+struct inet_socket *ports_next(int protocol, const struct ip_endpoint *local,
+                               const struct ip_endpoint *remote, struct inet_socket *previous);
+/* The best of those, or NULL. Equals that share the port by SO_REUSEPORT each get some of the peers. */
+struct inet_socket *ports_find(int protocol, const struct ip_endpoint *local,
+                               const struct ip_endpoint *remote);

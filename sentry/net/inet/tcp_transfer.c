@@ -1,0 +1,112 @@
+/* Sending and receiving on TCP sockets. */
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
+#include "sentry/net/inet/tcp_socket.h"
+
+/* Every transport can hold this much, so a reader that waits for no more is sure to get it. */
+#define MOST_AWAITED (64 * KIB)
+
+/* An error that comes after some bytes have moved is left for the next call. */
+static int take_error(struct socket *socket, const struct io *io, int otherwise)
+{
+    return socket->error && !io->done ? socket_take_error(socket) : otherwise;
+}
+
+ssize_t tcp_socket_send(struct caller *caller, struct socket *socket, struct socket_message *message)
+{
+    struct tcp_socket *tcp = tcp_from(socket);
+    struct io *io = message->io;
+    if (message->flags & MSG_FASTOPEN)
+        return -EOPNOTSUPP;
+    if (!tcp->transport || socket->error || socket->shutdown & SHUT_SEND)
+        return take_error(socket, io, -EPIPE);
+    if (!(tcp_socket_status(tcp).conditions & TCPIP_CONNECTED))
+        return -EAGAIN;
+    ssize_t sent = io->left ? tcp->transport->send(tcp, io, message->flags & (MSG_MORE | MSG_OOB)) : 0;
+    return sent == -EPIPE ? take_error(socket, io, -EPIPE) : sent;
+}
+
+static ssize_t receive_urgent(struct tcp_socket *tcp, struct socket_message *message)
+{
+    if (!tcp->transport || !tcp->transport->take_urgent || tcp->inet.socket.settings.urgent_inline)
+        return -EINVAL;
+    int taken = tcp->transport->take_urgent(tcp, message->flags & MSG_PEEK);
+    if (taken < 0)
+        return taken;
+    message->result_flags |= MSG_OOB | (message->io->left ? 0 : MSG_TRUNC);
+    return io_put(message->io, &(uint8_t){(uint8_t)taken}, 1);
+}
+
+static ssize_t take_bytes(struct tcp_socket *tcp, struct socket_message *message)
+{
+    struct iovec spans[2];
+    tcp->transport->peek(tcp, message->io->left, spans);
+    ssize_t moved = (ssize_t)(spans[0].iov_len + spans[1].iov_len);
+    if (message->flags & MSG_TRUNC)
+        io_skip(message->io, (size_t)moved);
+    else
+        moved = io_put_spans(message->io, spans);
+    if (moved > 0 && !(message->flags & MSG_PEEK))
+        tcp->transport->consume(tcp, (size_t)moved);
+    return moved;
+}
+
+static bool has_enough(const struct socket *socket, const struct stream_status *status, size_t wanted)
+{
+    size_t most = MIN((size_t)socket->settings.receive_buffer / 2, MOST_AWAITED);
+    return status->unread && (status->unread >= MIN(wanted, most) || status->urgent);
+}
+
+ssize_t tcp_socket_receive(struct socket *socket, struct socket_message *message)
+{
+    struct tcp_socket *tcp = tcp_from(socket);
+    const struct io *io = message->io;
+    if (message->flags & MSG_ERRQUEUE)
+        return -EAGAIN;
+    if (message->flags & MSG_OOB && !socket->listening)
+        return receive_urgent(tcp, message);
+    if (!tcp->transport)
+        return take_error(socket, io, socket->shutdown & SHUT_RECEIVE ? 0 : -ENOTCONN);
+
+    struct stream_status status = tcp_socket_status(tcp);
+    bool ended = socket->error || socket->shutdown & SHUT_RECEIVE;
+    size_t wanted = MIN(io->left, (size_t)socket->settings.receive_low_water);
+    if (message->flags & MSG_WAITALL)
+        wanted = message->flags & MSG_PEEK ? io->left : 1;
+    if (has_enough(socket, &status, ended || io->nonblocking || io->timed_out ? 1 : wanted))
+        return take_bytes(tcp, message);
+    if (!ended)
+        return -EAGAIN;
+    /* EPIPE means that the reset came after the end of the data, and so does not concern the reader. */
+    return socket->error == EPIPE ? 0 : take_error(socket, io, 0);
+}
+
+uint32_t tcp_socket_poll(struct socket *socket)
+{
+    struct tcp_socket *tcp = tcp_from(socket);
+    if (socket->listening)
+        return tcp->accept_count ? EVENTS_READABLE : 0;
+    uint32_t events = socket_common_events(socket);
+    if (!tcp->transport)
+        return events | EPOLLHUP | EVENTS_WRITABLE;
+    struct stream_status status = tcp_socket_status(tcp);
+    if (has_enough(socket, &status, (size_t)socket->settings.receive_low_water))
+        events |= EVENTS_READABLE;
+    if (status.conditions & TCPIP_WRITABLE || socket->shutdown & SHUT_SEND)
+        events |= EVENTS_WRITABLE;
+    return events | (status.urgent ? EPOLLPRI : 0);
+}
+
+long tcp_socket_measure(struct socket *socket, unsigned request)
+{
+    struct tcp_socket *tcp = tcp_from(socket);
+    struct tcp_info info;
+    if (request == SIOCATMARK)
+        return tcp_socket_status(tcp).at_mark;
+    if (request != SIOCINQ && request != SIOCOUTQ && request != SIOCOUTQNSD)
+        return -ENOTTY;
+    if (socket->listening)
+        return -EINVAL;
+    return (long)(request == SIOCINQ ? tcp_socket_status(tcp).unread : tcp_socket_describe(tcp, &info));
+}

@@ -1,0 +1,252 @@
+#include "sentry/net/netlink/netlink.h"
+
+#include <string.h>
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "sentry/net/socket/options.h"
+
+/* Room for the longest dump. */
+#define MOST_REPLY_BYTES (128 * KIB)
+
+struct netlink_socket {
+    struct socket socket;
+    struct map_node node;
+    uint32_t port; /* zero until it is bound */
+    uint32_t groups;
+    struct datagram_queue received;
+    int extended_acks, short_acks, quiet_overruns;
+};
+
+static struct map ports;
+
+static struct netlink_socket *netlink_from(struct socket *socket)
+{
+    return container_of(socket, struct netlink_socket, socket);
+}
+
+static bool claim_port(struct netlink_socket *own, uint32_t port)
+{
+    uint64_t hash = hash_number((uint64_t)own->socket.protocol << 32 | port);
+    if (!port || map_find(&ports, hash))
+        return false;
+    own->port = port;
+    map_insert(&ports, &own->node, hash);
+    return true;
+}
+
+/* A process's first socket gets its pid, and later ones negative numbers. */
+static void ensure_port(const struct caller *caller, struct netlink_socket *own)
+{
+    static uint32_t last = (uint32_t)-4096;
+    if (!own->port)
+        claim_port(own, (uint32_t)caller->pid);
+    while (!own->port)
+        claim_port(own, --last | 1U << 31);
+}
+
+static bool is_valid(const struct socket_address *address)
+{
+    return address->size >= sizeof(address->netlink) && address->family == AF_NETLINK;
+}
+
+static int netlink_bind(struct caller *caller, struct socket *socket, const struct socket_address *address)
+{
+    struct netlink_socket *own = netlink_from(socket);
+    uint32_t port = address->netlink.nl_pid;
+    if (!is_valid(address) || (own->port && port != own->port))
+        return -EINVAL;
+    if (port && !own->port && !claim_port(own, port))
+        return -EADDRINUSE;
+    ensure_port(caller, own);
+    own->groups = address->netlink.nl_groups;
+    return 0;
+}
+
+/* The kernel is the only one that can be spoken to. */
+static int netlink_connect(struct caller *caller, struct socket *socket, const struct socket_address *address)
+{
+    if (address->size >= sizeof(sa_family_t) && address->family == AF_UNSPEC)
+        return 0;
+    if (!is_valid(address))
+        return -EINVAL;
+    if (address->netlink.nl_pid || address->netlink.nl_groups)
+        return -EPERM;
+    ensure_port(caller, netlink_from(socket));
+    return 0;
+}
+
+static struct socket_address address_of(uint32_t port, uint32_t groups)
+{
+    return (struct socket_address){sizeof(struct sockaddr_nl), .netlink = {AF_NETLINK, 0, port, groups}};
+}
+
+static int netlink_name(struct socket *socket, bool of_peer, struct socket_address *out)
+{
+    const struct netlink_socket *own = netlink_from(socket);
+    *out = of_peer ? address_of(0, 0) : address_of(own->port, own->groups);
+    return 0;
+}
+
+size_t netlink_reply(const struct netlink_request *request, uint16_t type, const void *body, size_t size)
+{
+    struct nlmsghdr header = {
+        .nlmsg_type = type,
+        .nlmsg_flags = type == NLMSG_ERROR ? NLM_F_CAPPED
+                       : request->dump     ? NLM_F_MULTI
+                                           : 0,
+        .nlmsg_seq = request->header.nlmsg_seq,
+        .nlmsg_pid = request->port,
+    };
+    return netlink_begin(request->replies, header, body, size);
+}
+
+static void answer(int protocol, struct netlink_request *request)
+{
+    const struct nlmsghdr *header = &request->header;
+    int err = 0;
+    if (header->nlmsg_flags & NLM_F_REQUEST && header->nlmsg_type >= NLMSG_MIN_TYPE) {
+        request->dump = header->nlmsg_flags & NLM_F_DUMP;
+        err = protocol == NETLINK_ROUTE ? netlink_route_answer(request) : -ENOENT;
+    }
+    struct nlmsgerr result = {.error = err, .msg = *header};
+    if (!err && request->dump)
+        netlink_end(request->replies, netlink_reply(request, NLMSG_DONE, &err, sizeof(err)));
+    else if (err || header->nlmsg_flags & NLM_F_ACK)
+        netlink_end(request->replies, netlink_reply(request, NLMSG_ERROR, &result, sizeof(result)));
+}
+
+static bool queue_replies(struct netlink_socket *own, const struct buffer *replies)
+{
+    struct reader rest = READER_INIT(replies->data, replies->size), body;
+    struct nlmsghdr header;
+    while (!replies->failed && netlink_next(&rest, &header, &body)) {
+        struct datagram *datagram = datagram_create(0, header.nlmsg_len);
+        if (!datagram)
+            return false;
+        memcpy(datagram_payload(datagram), body.data - sizeof(header), header.nlmsg_len);
+        datagram->source = address_of(0, 0);
+        socket_deliver(&own->socket, &own->received, datagram);
+    }
+    return !replies->failed;
+}
+
+/* A full queue loses the replies to a request, and the next receive says so. */
+static void answer_all(struct netlink_socket *own, struct reader messages)
+{
+    struct nlmsghdr header;
+    struct reader body;
+    while (netlink_next(&messages, &header, &body)) {
+        AUTO_BUFFER struct buffer replies = BUFFER_INIT(MOST_REPLY_BYTES);
+        struct netlink_request request = {
+            .header = header, .body = body, .replies = &replies, .port = own->port};
+        bool full = own->received.charged >= (size_t)own->socket.settings.receive_buffer;
+        if (!full)
+            answer(own->socket.protocol, &request);
+        if ((full || !queue_replies(own, &replies)) && !own->quiet_overruns)
+            socket_fail(&own->socket, ENOBUFS);
+    }
+}
+
+static ssize_t netlink_send(struct caller *caller, struct socket *socket, struct socket_message *message)
+{
+    size_t size = message->io->left;
+    if (message->flags & MSG_OOB)
+        return -EOPNOTSUPP;
+    if (!size || size > (size_t)socket->settings.send_buffer)
+        return size ? -EMSGSIZE : -ENODATA;
+    int err = message->address.size ? netlink_connect(caller, socket, &message->address) : 0;
+    if (err)
+        return err;
+    AUTO_FREE char *bytes = memory_alloc_raw(size);
+    err = bytes ? io_get_all(message->io, bytes, size) : -ENOBUFS;
+    if (err)
+        return err;
+    ensure_port(caller, netlink_from(socket));
+    answer_all(netlink_from(socket), READER_INIT(bytes, size));
+    return (ssize_t)size;
+}
+
+static ssize_t netlink_receive(struct socket *socket, struct socket_message *message)
+{
+    struct netlink_socket *own = netlink_from(socket);
+    const struct datagram *first = datagram_queue_first(&own->received);
+    if (message->flags & MSG_OOB)
+        return -EOPNOTSUPP;
+    if (!first || socket->error)
+        return socket_nothing_to_receive(socket, message);
+    socket_annotate(socket, first, message);
+    return datagram_queue_receive(&own->received, message);
+}
+
+static uint32_t netlink_poll(struct socket *socket)
+{
+    return socket_common_events(socket) | EVENTS_WRITABLE | EPOLLWRBAND |
+           (netlink_from(socket)->received.count ? EVENTS_READABLE : 0);
+}
+
+static void netlink_release(struct socket *socket)
+{
+    struct netlink_socket *own = netlink_from(socket);
+    if (own->port)
+        map_remove(&ports, &own->node);
+    datagram_queue_clear(&own->received);
+    socket_free(socket);
+}
+
+/* No notifications are sent, so membership shows only in the socket's name, which has the first 32 groups. */
+static int change_membership(struct socket *socket, struct reader value, bool member)
+{
+    struct netlink_socket *own = netlink_from(socket);
+    int group;
+    if (option_take_number(value, &group) || group < 1)
+        return -EINVAL;
+    uint32_t bit = group <= 32 ? 1U << (group - 1) : 0;
+    own->groups = member ? own->groups | bit : own->groups & ~bit;
+    return 0;
+}
+
+static int join(struct caller *caller, struct socket *socket, struct reader value)
+{
+    return change_membership(socket, value, true);
+}
+
+static int leave(struct caller *caller, struct socket *socket, struct reader value)
+{
+    return change_membership(socket, value, false);
+}
+
+/* Without NETLINK_GET_STRICT_CHK, programs know that they have to filter dumps themselves. */
+static const struct socket_option netlink_options[] = {
+    {OPTION_FLAG(SOL_NETLINK, NETLINK_EXT_ACK, struct netlink_socket, extended_acks)},
+    {OPTION_FLAG(SOL_NETLINK, NETLINK_CAP_ACK, struct netlink_socket, short_acks)},
+    {OPTION_FLAG(SOL_NETLINK, NETLINK_NO_ENOBUFS, struct netlink_socket, quiet_overruns)},
+    {SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, .set = join},
+    {SOL_NETLINK, NETLINK_DROP_MEMBERSHIP, .set = leave},
+    {0},
+};
+
+static const struct socket_ops netlink_ops = {
+    .bind = netlink_bind,
+    .name = netlink_name,
+    .send = netlink_send,
+    .receive = netlink_receive,
+    .poll = netlink_poll,
+    .release = netlink_release,
+    .options = (const struct socket_option *const[]){netlink_options, NULL},
+    .connect = netlink_connect,
+};
+
+int netlink_create(int family, int type, int protocol, struct socket **out)
+{
+    if (type != SOCK_RAW && type != SOCK_DGRAM)
+        return -ESOCKTNOSUPPORT;
+    if (protocol != NETLINK_ROUTE && protocol != NETLINK_SOCK_DIAG)
+        return -EPROTONOSUPPORT;
+    struct netlink_socket *own = socket_allocate(sizeof(*own), &netlink_ops, family, type, protocol);
+    if (!own)
+        return -ENOMEM;
+    datagram_queue_init(&own->received);
+    *out = &own->socket;
+    return 0;
+}

@@ -1,0 +1,25 @@
+/*
+ * Netlink sockets. A request is answered while it is being sent, one message to a datagram. NETLINK_ROUTE
+ * describes the interfaces and changes nothing. NETLINK_SOCK_DIAG knows no protocol, as in a kernel without
+ * those modules, which sends `ss` to /proc/net.
+ */
+#pragma once
+
+#include "base/net/netlink.h"
+#include "sentry/net/socket/socket.h"
+
+int netlink_create(int family, int type, int protocol, struct socket **out);
+
+struct netlink_request {
+    struct nlmsghdr header;
+    struct reader body;
+    bool dump;
+    struct buffer *replies;
+    uint32_t port; /* the asker's */
+};
+
+/* Starts a reply, which netlink_end() finishes. */
+size_t netlink_reply(const struct netlink_request *request, uint16_t type, const void *body, size_t size);
+
+/* Appends the replies to a request of NETLINK_ROUTE. Returns 0 or -errno. */
+int netlink_route_answer(struct netlink_request *request);

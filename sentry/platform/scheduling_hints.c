@@ -1,0 +1,115 @@
+/*
+ * Who runs beside whom, as far as calls tell, and what follows from it for placement.
+ *
+ * Work that is one thing after another (a script, a request and its answer) is fastest on one processor, with
+ * the sentry. Work that overlaps must not be drawn together there. The sentry does not see a thread wait in
+ * the host, so these are guesses, and a wrong one costs one wake-up.
+ */
+#include "base/clock.h"
+#include "sentry/platform/fastpath.h"
+#include "sentry/platform/internal.h"
+
+/* For this long after two threads were seen to run at once, they are expected to again. */
+#define OVERLAP_LASTS (10 * MILLISECOND)
+/* A process that has run for this long is not about to exec or exit. */
+#define FOLLOW_FOR (3 * MILLISECOND)
+/* A thread that waits again within so many calls is taking turns with another. */
+#define CALLS_IN_A_TURN 2
+/* Threads that share a processor may have no other to go to, so they are not parted more often than this. */
+#define PART_EVERY MILLISECOND
+
+static struct {
+    const struct thread *thread; /* the last to be let go, unless it has waited or ended since */
+    const struct thread *parent; /* that has just made it, and is expected to wait for it */
+    int processor;
+    int64_t overlap_until, follow_until, parted;
+} latest;
+
+void company_arrived(struct thread *thread)
+{
+    bool overlaps =
+        latest.thread && thread != latest.thread && thread != latest.parent && !latest.thread->takes_turns;
+    if (thread->calls_in_turn <= CALLS_IN_A_TURN + 1)
+        thread->calls_in_turn++;
+    if (!overlaps && !latest.follow_until)
+        return;
+    int64_t now = clock_now();
+    if (overlaps)
+        latest.overlap_until = now + OVERLAP_LASTS;
+    if (overlaps || now > latest.follow_until) {
+        latest.follow_until = 0;
+        placement_pin_sentry(false);
+    }
+}
+
+void company_polled(const struct thread *thread)
+{
+    if (thread != latest.thread)
+        latest.overlap_until = clock_now() + OVERLAP_LASTS;
+}
+
+bool company_overlaps(void)
+{
+    return clock_now() < latest.overlap_until;
+}
+
+void company_waits(struct thread *thread)
+{
+    thread->takes_turns = thread->calls_in_turn <= CALLS_IN_A_TURN + 1;
+    thread->calls_in_turn = 0;
+    if (latest.thread == thread)
+        latest.thread = NULL;
+}
+
+void company_ended(const struct thread *thread)
+{
+    if (latest.parent == thread)
+        latest.parent = NULL;
+    if (latest.thread != thread)
+        return;
+    latest.thread = latest.parent = NULL;
+    latest.follow_until = 0;
+    placement_pin_sentry(false);
+}
+
+/* The host would often leave it here, behind the other, though its own processor has just become idle. */
+static enum place make_way(const struct thread *thread, int here)
+{
+    int64_t now = clock_now();
+    if (fast_called_from_elsewhere(thread, here))
+        return PLACE_ELSEWHERE;
+    if (now - latest.parted < PART_EVERY)
+        return PLACE_ANYWHERE;
+    latest.parted = now;
+    return PLACE_ELSEWHERE;
+}
+
+enum place company_release(const struct thread *thread)
+{
+    int here = sched_getcpu();
+    if (thread == latest.parent)
+        return PLACE_HERE;
+    if (latest.thread && latest.thread != thread && latest.processor == here && !latest.thread->takes_turns)
+        return make_way(thread, here);
+    if (latest.thread != thread)
+        latest.parent = NULL;
+    latest.thread = thread;
+    latest.processor = here;
+    return PLACE_HERE;
+}
+
+bool company_follow(void)
+{
+    int64_t now = clock_now();
+    if (now < latest.overlap_until)
+        return false;
+    latest.follow_until = now + FOLLOW_FOR;
+    placement_pin_sentry(true);
+    return true;
+}
+
+void company_forked(const struct thread *parent, const struct thread *child)
+{
+    latest.parent = parent;
+    latest.thread = child;
+}

@@ -1,0 +1,150 @@
+/*
+ * Answering a call from what the sentry has granted (sentry/kernel/cache_policy.h). A signal can take the
+ * thread away at any instruction, and it then makes the call afresh. So all that must not happen twice is one
+ * exchange.
+ */
+#include <asm/unistd.h>
+#include <linux/fcntl.h>
+
+#include "sentry/stub/resident.h"
+
+static bool holds(const struct slot *slot, uint64_t era)
+{
+    return era && era == LOAD(slot->era);
+}
+
+/* Fails if the sentry has taken the grants back meanwhile. */
+static bool commit(struct slot *slot, uint32_t before, uint32_t after)
+{
+    uint64_t expected = (uint64_t)before << 32 | SLOT_FILLING;
+    return __atomic_compare_exchange_n(&slot->state_and_grants, &expected, (uint64_t)after << 32 | SLOT_DONE,
+                                       false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+static bool answer_close(struct slot *slot, uint32_t grants)
+{
+    uint32_t ended = SLOT_MAY_CLOSE | SLOT_MAY_STAT;
+    if (slot->reading_fd == slot->latest_fd)
+        ended |= SLOT_MAY_READ | SLOT_MAY_PREAD;
+    slot->result = 0;
+    return commit(slot, grants, (grants & ~ended) | SLOT_HAS_CLOSED);
+}
+
+static bool answer_status(struct slot *slot, uint64_t to)
+{
+    if (!holds(slot, slot->status_era))
+        return false;
+    stub_copy((void *)to, slot->status, sizeof(slot->status));
+    slot->result = 0;
+    return true;
+}
+
+/* `from` counts from the start of the bytes that were read ahead. */
+static bool answer_read(struct slot *slot, uint32_t grants, uint64_t from, bool advances)
+{
+    uint64_t wanted = slot->registers.arg[2], size = slot->ahead_size;
+    if (from > size || wanted > SLOT_AHEAD_BYTES || (wanted > size - from && !slot->ahead_ends_file) ||
+        !holds(slot, slot->ahead_era))
+        return false;
+    size = wanted < size - from ? wanted : size - from;
+    stub_copy((void *)slot->registers.arg[1], slot->ahead + from, size);
+    slot->result = (int64_t)size;
+
+    /* The new counts go beside the valid ones, and the exchange switches to them. */
+    bool valid = grants & SLOT_SECOND_COUNTS;
+    struct slot_read_counts counts =
+        grants & SLOT_HAS_READ ? slot->read_counts[valid] : (struct slot_read_counts){0};
+    slot->read_counts[!valid] = (struct slot_read_counts){counts.calls + 1, counts.bytes + size};
+    uint32_t after = (grants | SLOT_HAS_READ) ^ SLOT_SECOND_COUNTS;
+    return commit(slot, grants, after + (advances ? (uint32_t)size << SLOT_POSITION_SHIFT : 0));
+}
+
+bool granted_answer_by_descriptor(struct slot *slot)
+{
+    const uint64_t *arg = slot->registers.arg;
+    uint32_t grants = LOAD(slot->grants);
+    bool latest = (int)arg[0] == slot->latest_fd, reading = (int)arg[0] == slot->reading_fd;
+    switch (slot->registers.number) {
+    case __NR_close:
+        return latest && grants & SLOT_MAY_CLOSE && answer_close(slot, grants);
+    case __NR_fstat:
+        return latest && grants & SLOT_MAY_STAT && answer_status(slot, arg[1]);
+    case __NR_newfstatat:
+        return latest && grants & SLOT_MAY_STAT && arg[3] == AT_EMPTY_PATH &&
+               !*(const volatile char *)arg[1] && answer_status(slot, arg[2]);
+    case __NR_pread64:
+        return reading && grants & SLOT_MAY_PREAD &&
+               answer_read(slot, grants, arg[3] - slot->ahead_start, false);
+    case __NR_read:
+        return reading && grants & SLOT_MAY_READ &&
+               answer_read(slot, grants, grants >> SLOT_POSITION_SHIFT, true);
+    default:
+        return false;
+    }
+}
+
+/* The call's argument, or zero if it is a pointer or the call has fewer. */
+static uint64_t value_of(const struct slot *slot, const struct slot_shape *shape, unsigned index)
+{
+    const struct slot_window *name = &shape->windows[0], *output = &shape->windows[1];
+    bool is_value =
+        index < name->arguments && index != name->pointer && !(output->use && index == output->pointer);
+    return is_value ? slot->registers.arg[index] : 0;
+}
+
+static uint32_t hash_question(const struct slot *slot)
+{
+    uint32_t hash = (uint32_t)slot->registers.number;
+    for (uint32_t i = 0; i < slot->covered[0]; i++)
+        hash = hash * 33 + (unsigned char)slot->small[i];
+    return hash * 0x9e3779b1 >> 8;
+}
+
+static bool is_for_question(const struct slot_answer *kept, const struct slot *slot,
+                            const struct slot_shape *shape)
+{
+    bool same = kept->number == slot->registers.number && kept->name_size == slot->covered[0];
+    for (unsigned i = 0; same && i < SLOT_QUESTION_ARGUMENTS; i++)
+        same = kept->values[i] == value_of(slot, shape, i);
+    for (uint32_t i = 0; same && i < kept->name_size; i++)
+        same = kept->name_and_output[i] == slot->small[i];
+    return same;
+}
+
+bool granted_answer_by_name(struct slot *slot, const struct slot_shape *shape)
+{
+    uint32_t hash = hash_question(slot);
+    uint16_t *seen = &slot->questions[hash % SLOT_QUESTIONS];
+    slot->answer_era = 0;
+    slot->asks_again = *seen == hash >> 8;
+    *seen = (uint16_t)(hash >> 8);
+    const struct slot_answer *kept = &slot->answers[hash % SLOT_ANSWERS];
+    if (!slot->asks_again || !holds(slot, kept->era) || !is_for_question(kept, slot, shape))
+        return false;
+    /* A call that is made afresh needs its name intact. */
+    uint64_t name = slot->registers.arg[shape->windows[0].pointer];
+    uint64_t output = slot->registers.arg[shape->windows[1].pointer];
+    if (kept->output_size && (output - name < kept->name_size || name - output < kept->output_size))
+        return false;
+    stub_copy((void *)output, kept->name_and_output + kept->name_size, kept->output_size);
+    slot->result = kept->result;
+    return true;
+}
+
+void granted_keep_answer(struct slot *slot, const struct slot_shape *shape)
+{
+    if (!slot->answer_era || slot->covered[0] + slot->written[1] > sizeof(slot->answers->name_and_output))
+        return;
+    struct slot_answer *kept = &slot->answers[hash_question(slot) % SLOT_ANSWERS];
+    kept->era = 0;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    kept->number = (uint16_t)slot->registers.number;
+    kept->name_size = (uint16_t)slot->covered[0];
+    kept->output_size = (uint16_t)slot->written[1];
+    kept->result = (int16_t)slot->result;
+    for (unsigned i = 0; i < SLOT_QUESTION_ARGUMENTS; i++)
+        kept->values[i] = value_of(slot, shape, i);
+    stub_copy(kept->name_and_output, slot->small, kept->name_size);
+    stub_copy(kept->name_and_output + kept->name_size, slot->large, kept->output_size);
+    __atomic_store_n(&kept->era, slot->answer_era, __ATOMIC_RELEASE);
+}
