@@ -13,7 +13,7 @@ struct buffer {
     bool failed; /* the limit was passed or memory ran out; nothing more is appended */
 };
 
-#define BUFFER_INIT(most) ((struct buffer){.limit = (most)})
+#define BUFFER_INIT(maximum) ((struct buffer){.limit = (maximum)})
 
 void buffer_free(struct buffer *buffer);
 #define AUTO_BUFFER CLEANUP(buffer_free)

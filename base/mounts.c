@@ -26,12 +26,12 @@ int mounts_detach(const char *path, bool recursive, uint64_t attributes)
     return err ? err : fd_take(&tree);
 }
 
-int mounts_seal_around(const char *folder)
+int mounts_seal_around(const char *directory)
 {
     char path[PATH_MAX];
     struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
-    snprintf(path, sizeof(path), "%s", folder);
-    /* EINVAL is the answer for any folder but a mount's top. */
+    snprintf(path, sizeof(path), "%s", directory);
+    /* EINVAL is the answer for any directory but a mount's top. */
     while (mount_setattr(AT_FDCWD, path, 0, &change, sizeof(change))) {
         char *slash = strrchr(path, '/');
         if (errno != EINVAL || !slash)
@@ -76,7 +76,7 @@ int mounts_pivot(int root)
     return root < 0 ? mounts_pivot_to_empty_root() : pivot(root);
 }
 
-bool mounts_is_folder(int tree)
+bool mounts_is_directory(int tree)
 {
     struct stat status;
     return !fstat(tree, &status) && S_ISDIR(status.st_mode);

@@ -14,12 +14,12 @@ int mounts_detach(const char *path, bool recursive, uint64_t attributes);
 int mounts_create(const char *type, const char *const *options, unsigned attributes);
 /* Adds MOUNT_ATTR_ flags, and keeps what is mounted on it from spreading. Returns 0 or -errno. */
 int mounts_restrict(int mount, bool recursive, uint64_t attributes);
-bool mounts_is_folder(int tree);
+bool mounts_is_directory(int tree);
 
 /* Makes an attached mount the root (-1 for an empty one), and lets go of all else. Return 0 or -errno. */
 int mounts_pivot(int root);
 int mounts_pivot_to_empty_root(void);
 
-/* Makes the mount that an absolute `folder` is on read-only, also for files that are open. Returns 0 or
+/* Makes the mount that an absolute `directory` is on read-only, also for files that are open. Returns 0 or
  * -errno. */
-int mounts_seal_around(const char *folder);
+int mounts_seal_around(const char *directory);

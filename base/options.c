@@ -6,7 +6,7 @@
 #include "base/fd.h"
 #include "runtime/cli/cli.h"
 
-#define MOST_FLAGS 48
+#define MAX_FLAGS 48
 /* What getopt_long returns for the first flag, if that has no letter. */
 #define FIRST_CODE 256
 
@@ -52,11 +52,11 @@ static int apply_flag(const struct cli_flag *flag, struct error *error)
 int cli_parse(int argc, char **argv, const struct cli_syntax *syntax, struct error *error)
 {
     const struct cli_flag *flags = syntax->flags;
-    struct option options[MOST_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
-    char letters[2 * MOST_FLAGS + 4] = "+:h";
+    struct option options[MAX_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
+    char letters[2 * MAX_FLAGS + 4] = "+:h";
     size_t length = strlen(letters);
     int count = 0;
-    for (; flags && flags[count].name && count < MOST_FLAGS; count++) {
+    for (; flags && flags[count].name && count < MAX_FLAGS; count++) {
         const struct cli_flag *flag = &flags[count];
         options[count + 1] = (struct option){flag->name, flag->given ? optional_argument : required_argument,
                                              NULL, code_of(flags, count)};
@@ -75,13 +75,13 @@ int cli_parse(int argc, char **argv, const struct cli_syntax *syntax, struct err
                 return -error->code;
     }
     int operands = argc - optind;
-    if (operands >= syntax->least && operands <= syntax->most)
+    if (operands >= syntax->minimum && operands <= syntax->maximum)
         return 0;
-    bool few = operands < syntax->least;
+    bool few = operands < syntax->minimum;
     const char *bound = few ? "a minimum of" : "a maximum of";
     return error_set(error, EINVAL, "\"%s\" requires %s %d argument(s) (see csbx %s --help)", argv[0],
-                     syntax->least == syntax->most ? "exactly" : bound, few ? syntax->least : syntax->most,
-                     argv[0]);
+                     syntax->minimum == syntax->maximum ? "exactly" : bound,
+                     few ? syntax->minimum : syntax->maximum, argv[0]);
 }
 
 int cli_choice(const char *flag, const char *word, const char *const *choices, struct error *error)
@@ -96,13 +96,13 @@ int cli_choice(const char *flag, const char *word, const char *const *choices, s
     return error_set(error, EINVAL, "%s: \"%s\" is not %s", flag, word, buffer_text(&known));
 }
 
-int64_t cli_number(const char *flag, const char *word, uint32_t most, struct error *error)
+int64_t cli_number(const char *flag, const char *word, uint32_t maximum, struct error *error)
 {
     if (!word)
         return 0;
     unsigned long long number = strtoull(word, NULL, 10);
-    if (!*word || word[strspn(word, "0123456789")] || number > most)
-        return error_set(error, EINVAL, "%s: \"%s\" is not a number from 0 to %u", flag, word, most);
+    if (!*word || word[strspn(word, "0123456789")] || number > maximum)
+        return error_set(error, EINVAL, "%s: \"%s\" is not a number from 0 to %u", flag, word, maximum);
     return (int64_t)number;
 }
 

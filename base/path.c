@@ -40,10 +40,10 @@ void path_normalize(char *path)
     rewrite(path, true);
 }
 
-const char *path_within(const char *path, const char *folder)
+const char *path_within(const char *path, const char *directory)
 {
-    size_t length = strcmp(folder, "/") != 0 ? strlen(folder) : 0;
-    return !strncmp(path, folder, length) && (!path[length] || path[length] == '/') ? path + length : NULL;
+    size_t length = strcmp(directory, "/") != 0 ? strlen(directory) : 0;
+    return !strncmp(path, directory, length) && (!path[length] || path[length] == '/') ? path + length : NULL;
 }
 
 bool path_matches_any(const char *path, const char *const *patterns, size_t count, int flags)

@@ -11,8 +11,8 @@ bool path_climbs(const char *path);
 void path_tidy(char *path);
 /* The same, and takes each ".." to undo the name before it, as it does unless that is a symlink. */
 void path_normalize(char *path);
-/* What follows `folder` in `path`, so "" or absolute; NULL if it is not inside. Both are tidy. */
-const char *path_within(const char *path, const char *folder);
+/* What follows `directory` in `path`, so "" or absolute; NULL if it is not inside. Both are tidy. */
+const char *path_within(const char *path, const char *directory);
 /* Whether it matches one of the fnmatch(3) patterns. */
 bool path_matches_any(const char *path, const char *const *patterns, size_t count, int flags);
 

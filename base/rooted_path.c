@@ -12,11 +12,11 @@
 
 #include "base/fd.h"
 
-#define MOST_SYMLINKS 40
+#define MAX_SYMLINKS 40
 
-int rooted_path_open(int root, const char *path, bool folder)
+int rooted_path_open(int root, const char *path, bool directory)
 {
-    struct open_how how = {O_PATH | O_CLOEXEC | (folder ? O_DIRECTORY : 0), 0,
+    struct open_how how = {O_PATH | O_CLOEXEC | (directory ? O_DIRECTORY : 0), 0,
                            RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     /* The host gives up on ".." if anything anywhere was renamed or mounted meanwhile. */
     int fd = -EAGAIN;
@@ -39,7 +39,7 @@ int rooted_path_open_regular(int root, const char *path)
     return (int)errno_result(open(name, O_RDONLY | O_CLOEXEC));
 }
 
-/* Where the first name that does not exist starts. `*dir` is the folder before it. */
+/* Where the first name that does not exist starts. `*dir` is the directory before it. */
 static size_t find_missing(int root, char *path, int *dir)
 {
     for (size_t start = strspn(path, "/");;) {
@@ -59,7 +59,7 @@ static size_t find_missing(int root, char *path, int *dir)
 /*
  * Makes the first missing name. If that is a symlink to something missing, puts its target in `path` instead.
  */
-static int make_next(int root, char *path, bool folder, int *symlinks)
+static int make_next(int root, char *path, bool directory, int *symlinks)
 {
     AUTO_CLOSE int dir = rooted_path_open(root, "/", true);
     size_t start = find_missing(root, path, &dir), length = strcspn(path + start, "/");
@@ -67,9 +67,9 @@ static int make_next(int root, char *path, bool folder, int *symlinks)
     char name[NAME_MAX + 1], target[PATH_MAX] = "", rewritten[PATH_MAX];
     snprintf(name, sizeof(name), "%.*s", (int)length, path + start);
     if (readlinkat(dir, name, target, sizeof(target) - 1) < 0)
-        return (int)errno_result(folder || *rest ? mkdirat(dir, name, 0755)
-                                                 : mknodat(dir, name, S_IFREG | 0644, 0));
-    if (++*symlinks > MOST_SYMLINKS)
+        return (int)errno_result(directory || *rest ? mkdirat(dir, name, 0755)
+                                                    : mknodat(dir, name, S_IFREG | 0644, 0));
+    if (++*symlinks > MAX_SYMLINKS)
         return -ELOOP;
     if (snprintf(rewritten, sizeof(rewritten), "%.*s%s%s", *target == '/' ? 0 : (int)start, path, target,
                  rest) >= PATH_MAX)
@@ -78,17 +78,17 @@ static int make_next(int root, char *path, bool folder, int *symlinks)
     return 0;
 }
 
-int rooted_path_make(int root, const char *path, bool folder)
+int rooted_path_make(int root, const char *path, bool directory)
 {
     char text[PATH_MAX];
     if (snprintf(text, sizeof(text), "%s", path) >= PATH_MAX)
         return -ENAMETOOLONG;
     for (int symlinks = 0, steps = 0; steps < PATH_MAX; steps++) {
-        int fd = rooted_path_open(root, text, folder);
+        int fd = rooted_path_open(root, text, directory);
         if (fd != -ENOENT)
             return fd;
         /* Another container on the same root may be making the same name. */
-        int err = make_next(root, text, folder, &symlinks);
+        int err = make_next(root, text, directory, &symlinks);
         if (err && err != -EEXIST)
             return err;
     }

@@ -3,11 +3,11 @@
 
 #include <stdbool.h>
 
-/* Opens `path` with O_PATH; with `folder`, only if it is one. Returns the descriptor or -errno. */
-int rooted_path_open(int root, const char *path, bool folder);
+/* Opens `path` with O_PATH; with `directory`, only if it is one. Returns the descriptor or -errno. */
+int rooted_path_open(int root, const char *path, bool directory);
 
 /* Opens a file for reading. Returns the descriptor or -errno, which is -EINVAL if it is not a regular one. */
 int rooted_path_open_regular(int root, const char *path);
 
-/* Like rooted_path_open(), making it and its folders if they are missing. */
-int rooted_path_make(int root, const char *path, bool folder);
+/* Like rooted_path_open(), making it and its directories if they are missing. */
+int rooted_path_make(int root, const char *path, bool directory);

@@ -9,7 +9,7 @@
 #include "base/buffer.h"
 
 /* The most bytes that one byte can become, even in JSON. */
-#define TEXT_MOST_GROWTH 5
+#define TEXT_MAX_GROWTH 5
 
 void text_append(struct buffer *out, const void *bytes, size_t size);
 /* Appends the same text as a JSON string, with its quotes. */

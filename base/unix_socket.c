@@ -9,10 +9,10 @@
 
 #include "base/fd.h"
 
-int unix_socket_bind(int folder, const char *name, int type)
+int unix_socket_bind(int directory, const char *name, int type)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", folder, name);
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", directory, name);
     AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
     /* The name gets the socket's own mode, less the umask. */
     if (fd < 0 || fchmod(fd, 0600) || bind(fd, (struct sockaddr *)&address, sizeof(address)))
@@ -20,9 +20,9 @@ int unix_socket_bind(int folder, const char *name, int type)
     return fd_take(&fd);
 }
 
-int unix_socket_connect(int folder, const char *path, int type)
+int unix_socket_connect(int directory, const char *path, int type)
 {
-    AUTO_CLOSE int name = openat(folder, path, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int name = openat(directory, path, O_PATH | O_CLOEXEC);
     if (name < 0)
         return -errno;
     struct sockaddr_un address = {.sun_family = AF_UNIX};

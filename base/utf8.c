@@ -2,7 +2,7 @@
 
 size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code)
 {
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    static const uint32_t minimum[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     *code = bytes[0];
     if (*code < 0x80)
         return 1;
@@ -16,5 +16,5 @@ size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code)
         *code = *code << 6 | (bytes[i] & 0x3fU);
     }
     bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code >= least[length] && *code <= 0x10ffff && !is_surrogate ? length : 0;
+    return *code >= minimum[length] && *code <= 0x10ffff && !is_surrogate ? length : 0;
 }

@@ -9,9 +9,9 @@
 
 /* Whether there is input, an end of it or, for a pidfd, an exit within `patience`, which may be TIME_NEVER.
  */
-static inline bool waiting_for_input(int fd, int64_t patience)
+static inline bool waiting_for_input(int fd, int64_t timeout)
 {
-    struct timespec limit = time_to_timespec(patience);
+    struct timespec limit = time_to_timespec(timeout);
     struct pollfd source = {fd, POLLIN, 0};
-    return TEMP_FAILURE_RETRY(ppoll(&source, 1, patience == TIME_NEVER ? NULL : &limit, NULL)) > 0;
+    return TEMP_FAILURE_RETRY(ppoll(&source, 1, timeout == TIME_NEVER ? NULL : &limit, NULL)) > 0;
 }

@@ -13,41 +13,41 @@
 #include "base/fd.h"
 
 /* Names the draft of `path`, and makes sure that there is none. */
-static int clear_draft(int folder, const char *path, char draft[PATH_MAX])
+static int clear_draft(int directory, const char *path, char draft[PATH_MAX])
 {
     if (snprintf(draft, PATH_MAX, "%s.new", path) >= PATH_MAX)
         return -ENAMETOOLONG;
-    return unlinkat(folder, draft, 0) && errno != ENOENT ? -errno : 0;
+    return unlinkat(directory, draft, 0) && errno != ENOENT ? -errno : 0;
 }
 
 /* ext4 writes a file out at once if it is renamed over another, and must then free its blocks again. */
-static int put_in_place(int folder, const char *draft, const char *path)
+static int put_in_place(int directory, const char *draft, const char *path)
 {
     struct stat old;
-    if (!fstatat(folder, path, &old, AT_SYMLINK_NOFOLLOW) && S_ISREG(old.st_mode) &&
-        !renameat2(folder, draft, folder, path, RENAME_EXCHANGE))
-        return (int)errno_result(unlinkat(folder, draft, 0));
-    return (int)errno_result(renameat(folder, draft, folder, path));
+    if (!fstatat(directory, path, &old, AT_SYMLINK_NOFOLLOW) && S_ISREG(old.st_mode) &&
+        !renameat2(directory, draft, directory, path, RENAME_EXCHANGE))
+        return (int)errno_result(unlinkat(directory, draft, 0));
+    return (int)errno_result(renameat(directory, draft, directory, path));
 }
 
-static int write_by_draft(int folder, const char *draft, const char *path, const void *data, size_t size,
+static int write_by_draft(int directory, const char *draft, const char *path, const void *data, size_t size,
                           mode_t mode)
 {
-    AUTO_CLOSE int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    AUTO_CLOSE int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0)
         return -errno;
     int err = fd_write_all(fd, data, size);
     if (!err)
-        err = put_in_place(folder, draft, path);
+        err = put_in_place(directory, draft, path);
     if (err)
-        unlinkat(folder, draft, 0);
+        unlinkat(directory, draft, 0);
     return err;
 }
 
-int whole_file_replace(int folder, const char *path, const void *data, size_t size, mode_t mode)
+int whole_file_replace(int directory, const char *path, const void *data, size_t size, mode_t mode)
 {
     char draft[PATH_MAX];
-    return clear_draft(folder, path, draft) ?: write_by_draft(folder, draft, path, data, size, mode);
+    return clear_draft(directory, path, draft) ?: write_by_draft(directory, draft, path, data, size, mode);
 }
 
 int whole_file_publish(const char *path, const void *data, size_t size, mode_t mode)
@@ -62,11 +62,11 @@ int whole_file_publish(const char *path, const void *data, size_t size, mode_t m
     return write_by_draft(AT_FDCWD, draft, path, data, size, mode);
 }
 
-int whole_file_remove(int folder, const char *path)
+int whole_file_remove(int directory, const char *path)
 {
     char draft[PATH_MAX];
-    int err = clear_draft(folder, path, draft);
-    if (err || !unlinkat(folder, path, 0) || errno == ENOENT)
+    int err = clear_draft(directory, path, draft);
+    if (err || !unlinkat(directory, path, 0) || errno == ENOENT)
         return err;
-    return errno == EISDIR ? (int)errno_result(unlinkat(folder, path, AT_REMOVEDIR)) : -errno;
+    return errno == EISDIR ? (int)errno_result(unlinkat(directory, path, AT_REMOVEDIR)) : -errno;
 }

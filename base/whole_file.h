@@ -3,10 +3,10 @@
 
 #include <sys/types.h>
 
-/* For a folder of somebody else's, where it touches no other name that exists. All return 0 or -errno. */
+/* For a directory of somebody else's, where it touches no other name that exists. All return 0 or -errno. */
 int whole_file_publish(const char *path, const void *data, size_t size, mode_t mode);
 
-/* For a folder of csbx's own: the draft is `path` with ".new". Writers of one path must take turns. */
-int whole_file_replace(int folder, const char *path, const void *data, size_t size, mode_t mode);
+/* For a directory of csbx's own: the draft is `path` with ".new". Writers of one path must take turns. */
+int whole_file_replace(int directory, const char *path, const void *data, size_t size, mode_t mode);
 /* Also removes what a writer that was killed has left. A missing file is no failure. */
-int whole_file_remove(int folder, const char *path);
+int whole_file_remove(int directory, const char *path);

@@ -56,7 +56,7 @@ static int prepare_early_modules(struct broker_setup *setup, struct error *error
 
     int err = outcome_prepare(&setup->sentry, sandbox_kill, setup->report_copy, &broker.kept, error);
     if (!err)
-        err = journal_prepare(&setup->sentry, &setup->sentry.audit, &broker.kept, error);
+        err = audit_sink_prepare(&setup->sentry, &setup->sentry.audit, &broker.kept, error);
     if (!err)
         err = ceilings_prepare(&setup->sentry, setup->cgroups, setup->listener >= 0, &broker.kept, error);
     if (!err)
@@ -68,7 +68,7 @@ static int prepare_early_modules(struct broker_setup *setup, struct error *error
 static int prepare_late_modules(struct broker_setup *setup, struct error *error)
 {
     int err = broker_network_prepare(&setup->network, error);
-    keep((int[]){setup->network.fd_folder, setup->network.proc_net}, 2);
+    keep((int[]){setup->network.fd_directory, setup->network.proc_net}, 2);
     return err;
 }
 
@@ -76,7 +76,7 @@ static int start_modules(struct broker_setup *setup, struct error *error)
 {
     int err = sandbox_serve(error);
     if (!err)
-        err = journal_start(error);
+        err = audit_sink_start(error);
     if (!err)
         err = changes_file_start(error);
     if (!err)
@@ -97,7 +97,7 @@ int broker_start_workload(struct error *error)
     return 0;
 }
 
-void broker_update(const struct allotment *change)
+void broker_update(const struct resource_limits *change)
 {
     ceilings_update(change);
 }
@@ -176,7 +176,7 @@ static int run_hooks(struct broker_setup *setup, struct error *error)
  */
 static int seal_cgroups(const struct cgroups *cgroups, struct error *error)
 {
-    const char *metered[] = {cgroups->folders[CGROUP_MEMORY], cgroups->folders[CGROUP_CPUACCT]};
+    const char *metered[] = {cgroups->directories[CGROUP_MEMORY], cgroups->directories[CGROUP_CPUACCT]};
     for (size_t i = 0; i < ARRAY_SIZE(metered); i++) {
         int err = metered[i] ? mounts_seal_around(metered[i]) : 0;
         if (err)

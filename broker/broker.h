@@ -13,7 +13,7 @@
 struct broker_setup {
     /* The config, the options and the streams are given; the broker adds the rest. */
     struct sentry_setup sentry;
-    struct network_terms network;
+    struct network_settings network;
     const struct cgroups *cgroups;
     struct hook_state hook_state;
     /* The streams that the broker is to have copied, or NULL if its creator stays to do that. */
@@ -35,4 +35,4 @@ bool broker_waits_for_hooks(const struct oci_config *config);
 
 /* For the control socket: what the modules do at the workload's start, and when its limits change. */
 int broker_start_workload(struct error *error);
-void broker_update(const struct allotment *change);
+void broker_update(const struct resource_limits *change);

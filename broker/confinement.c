@@ -80,24 +80,24 @@ int confinement_compile(struct buffer *program)
 }
 
 /* Its power over the guests comes from owning their user namespace, and the sentry has its user id. */
-static uint64_t needed_capabilities(const struct network_terms *terms)
+static uint64_t needed_capabilities(const struct network_settings *settings)
 {
-    bool may_relay = terms->automatic || terms->link == LINK_RELAY || terms->link == LINK_PACKET;
+    bool may_relay = settings->automatic || settings->link == LINK_RELAY || settings->link == LINK_PACKET;
     uint64_t needed = 0;
-    /* The results' folders and the sockets in the mounts may be any user's, and so may resolv.conf. */
-    if (terms->policy->report || terms->policy->changes || terms->host_sockets)
+    /* The results' directories and the sockets in the mounts may be any user's, and so may resolv.conf. */
+    if (settings->policy->report || settings->policy->changes || settings->host_sockets)
         needed |= CAPABILITY(CAP_DAC_OVERRIDE);
     if (may_relay)
         needed |= CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_NET_BIND_SERVICE);
-    if (network_may_take_wire(terms))
+    if (network_may_take_wire(settings))
         needed |= CAPABILITY(CAP_NET_RAW) | CAPABILITY(CAP_NET_ADMIN);
     return needed;
 }
 
-int confinement_enter(const struct network_terms *terms, struct error *error)
+int confinement_enter(const struct network_settings *settings, struct error *error)
 {
     AUTO_BUFFER struct buffer program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
-    int err = privileges_keep(needed_capabilities(terms));
+    int err = privileges_keep(needed_capabilities(settings));
     if (!err)
         err = confinement_compile(&program);
     if (!err)

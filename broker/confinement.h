@@ -9,7 +9,7 @@
 #include "broker/net/requests.h"
 
 /* Drops the capabilities that these terms do not need, sets no_new_privs and installs the filter. */
-int confinement_enter(const struct network_terms *terms, struct error *error);
+int confinement_enter(const struct network_settings *settings, struct error *error);
 
 /* Appends the filter's BPF, which answers EPERM to what it does not list. Returns 0 or -errno. */
 int confinement_compile(struct buffer *program);

@@ -133,29 +133,29 @@ int oci_read_file(const char *path, struct buffer *text, struct error *error)
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     int err = fd < 0 ? -errno : buffer_read_fd(text, fd);
     if (err == -EFBIG)
-        return error_set(error, EFBIG, "%s: the file is larger than %lu MiB", path, JSON_MOST_BYTES / MIB);
+        return error_set(error, EFBIG, "%s: the file is larger than %lu MiB", path, JSON_MAX_BYTES / MIB);
     return err ? error_system(error, -err, "%s", path) : 0;
 }
 
 int oci_config_load(const char *bundle, struct oci_config **out, struct error *error)
 {
-    char folder[PATH_MAX], path[PATH_MAX + sizeof(FILE_NAME)];
+    char directory[PATH_MAX], path[PATH_MAX + sizeof(FILE_NAME)];
     struct stat status;
-    if (!realpath(bundle, folder) || stat(folder, &status) < 0)
+    if (!realpath(bundle, directory) || stat(directory, &status) < 0)
         return error_system(error, errno, "bundle %s", bundle);
     if (!S_ISDIR(status.st_mode))
         return error_set(error, ENOTDIR, "bundle %s: not a directory; name the one that holds " FILE_NAME,
                          bundle);
-    snprintf(path, sizeof(path), "%s/" FILE_NAME, folder);
+    snprintf(path, sizeof(path), "%s/" FILE_NAME, directory);
 
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
     int err = oci_read_file(path, &text, error);
-    return err ? err : oci_config_parse(buffer_text(&text), text.size, folder, out, error);
+    return err ? err : oci_config_parse(buffer_text(&text), text.size, directory, out, error);
 }
 
 int oci_process_load(const char *path, struct oci_config **out, struct error *error)
 {
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
     int err = oci_read_file(path, &text, error);
     return err ? err : oci_process_parse(buffer_text(&text), text.size, path, out, error);
 }

@@ -103,7 +103,7 @@ int oci_process_parse(const char *text, size_t size, const char *name, struct oc
 void *oci_config_allocate(struct oci_config *config, size_t count, size_t size);
 void oci_config_free(struct oci_config *config);
 
-/* Appends a regular file to `text`, whose limit is JSON_MOST_BYTES. Returns 0 or -errno. */
+/* Appends a regular file to `text`, whose limit is JSON_MAX_BYTES. Returns 0 or -errno. */
 struct buffer;
 int oci_read_file(const char *path, struct buffer *text, struct error *error);
 

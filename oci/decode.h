@@ -8,7 +8,7 @@
 #include "oci/json.h"
 
 /* (uid_t)-1 means "no change" to the kernel. */
-#define OCI_MOST_ID (UINT32_MAX - 1)
+#define OCI_MAX_ID (UINT32_MAX - 1)
 
 /* mount(2) would cut off what is longer. */
 #define OCI_OVERLAY_OPTIONS_SIZE 4096

@@ -4,8 +4,8 @@
 #include "oci/decode.h"
 
 /* What fits the kernel's device numbers. */
-#define MOST_MAJOR 0xfff
-#define MOST_MINOR 0xfffff
+#define MAX_MAJOR 0xfff
+#define MAX_MINOR 0xfffff
 
 static void decode_device(struct oci_decoder *decoder, struct json item, struct oci_device *device)
 {
@@ -19,12 +19,12 @@ static void decode_device(struct oci_decoder *decoder, struct json item, struct 
     /* Some engines leave the type's bits in the mode. */
     struct json mode = json_member(item, "fileMode");
     device->mode = types[type] | (json_present(mode) ? json_unsigned(mode, UINT32_MAX) & ALLPERMS : 0666);
-    device->uid = (uid_t)json_unsigned(json_member(item, "uid"), OCI_MOST_ID);
-    device->gid = (gid_t)json_unsigned(json_member(item, "gid"), OCI_MOST_ID);
+    device->uid = (uid_t)json_unsigned(json_member(item, "uid"), OCI_MAX_ID);
+    device->gid = (gid_t)json_unsigned(json_member(item, "gid"), OCI_MAX_ID);
     if (S_ISFIFO(device->mode))
         return;
-    unsigned major = (unsigned)json_unsigned(json_require(json_member(item, "major")), MOST_MAJOR);
-    unsigned minor = (unsigned)json_unsigned(json_require(json_member(item, "minor")), MOST_MINOR);
+    unsigned major = (unsigned)json_unsigned(json_require(json_member(item, "major")), MAX_MAJOR);
+    unsigned minor = (unsigned)json_unsigned(json_require(json_member(item, "minor")), MAX_MINOR);
     device->number = makedev(major, minor);
 }
 

@@ -27,7 +27,7 @@ static void append_key(struct buffer *path, const char *key)
     buffer_printf(path, "%s%.80s", path->size ? "." : "", key);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): no deeper than JSON_MOST_DEPTH */
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than JSON_MAX_DEPTH */
 static void append_path(struct buffer *path, const struct json_document *document, uint32_t index)
 {
     if (!index)
@@ -164,7 +164,7 @@ bool json_boolean(struct json value)
     return json_expect(value, JSON_BOOLEAN) && !json_is_blank(value);
 }
 
-uint64_t json_unsigned(struct json value, uint64_t most)
+uint64_t json_unsigned(struct json value, uint64_t maximum)
 {
     if (!json_expect(value, JSON_NUMBER))
         return 0;
@@ -172,13 +172,13 @@ uint64_t json_unsigned(struct json value, uint64_t most)
     char *end;
     errno = 0;
     uint64_t number = strtoull(text, &end, 10);
-    if (text[0] != '-' && !*end && !errno && number <= most)
+    if (text[0] != '-' && !*end && !errno && number <= maximum)
         return number;
-    json_fail(value, "expected a whole number from 0 to %" PRIu64 ", found %.40s", most, text);
+    json_fail(value, "expected a whole number from 0 to %" PRIu64 ", found %.40s", maximum, text);
     return 0;
 }
 
-int64_t json_signed(struct json value, int64_t least, int64_t most)
+int64_t json_signed(struct json value, int64_t minimum, int64_t maximum)
 {
     if (!json_expect(value, JSON_NUMBER))
         return 0;
@@ -186,9 +186,9 @@ int64_t json_signed(struct json value, int64_t least, int64_t most)
     char *end;
     errno = 0;
     int64_t number = strtoll(text, &end, 10);
-    if (!*end && !errno && number >= least && number <= most)
+    if (!*end && !errno && number >= minimum && number <= maximum)
         return number;
-    json_fail(value, "expected a whole number from %" PRId64 " to %" PRId64 ", found %.40s", least, most,
+    json_fail(value, "expected a whole number from %" PRId64 " to %" PRId64 ", found %.40s", minimum, maximum,
               text);
     return 0;
 }

@@ -9,8 +9,8 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-#define JSON_MOST_BYTES (16 * MIB)
-#define JSON_MOST_DEPTH 64
+#define JSON_MAX_BYTES (16 * MIB)
+#define JSON_MAX_DEPTH 64
 
 enum json_kind {
     JSON_NULL,
@@ -66,8 +66,8 @@ struct json json_next(struct json item);
 
 /* An absent value gives false, 0 or "". */
 bool json_boolean(struct json value);
-uint64_t json_unsigned(struct json value, uint64_t most);
-int64_t json_signed(struct json value, int64_t least, int64_t most);
+uint64_t json_unsigned(struct json value, uint64_t maximum);
+int64_t json_signed(struct json value, int64_t minimum, int64_t maximum);
 const char *json_string(struct json value);
 /* A string, or a number as it is written. */
 const char *json_scalar(struct json value);

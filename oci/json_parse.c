@@ -78,8 +78,8 @@ static int on_key(void *context, const unsigned char *text, size_t size)
 
 static bool open_container(struct parser *parser, enum json_kind kind)
 {
-    _Static_assert(JSON_MOST_DEPTH == 64, "the message below gives the limit");
-    if (++parser->depth > JSON_MOST_DEPTH)
+    _Static_assert(JSON_MAX_DEPTH == 64, "the message below gives the limit");
+    if (++parser->depth > JSON_MAX_DEPTH)
         parser->complaint = "nested deeper than 64 levels";
     if (parser->complaint || !add_node(parser, kind, "", 0))
         return false;
@@ -258,8 +258,8 @@ int json_parse(struct json_document *document, const char *text, size_t size, st
     struct json root = json_root(document);
     size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
 
-    if (size > JSON_MOST_BYTES)
-        json_fail(root, "the file is larger than %lu MiB", JSON_MOST_BYTES / MIB);
+    if (size > JSON_MAX_BYTES)
+        json_fail(root, "the file is larger than %lu MiB", JSON_MAX_BYTES / MIB);
     else if (is_only_space(text + mark, size - mark))
         json_fail(root, "the file is empty");
     else if (is_wide(text, size))

@@ -6,7 +6,7 @@
 #include "oci/decode.h"
 
 /* The most lines that the kernel takes in a uid_map. */
-#define MOST_ID_MAPPINGS 340
+#define MAX_ID_MAPPINGS 340
 
 static const char *const namespace_names[OCI_NAMESPACE_COUNT] = {
     [OCI_NAMESPACE_USER] = "user",       [OCI_NAMESPACE_PID] = "pid",   [OCI_NAMESPACE_MOUNT] = "mount",
@@ -39,8 +39,8 @@ static struct oci_id_mapping decode_id_mapping(struct json item)
 {
     struct oci_id_mapping mapping;
     mapping.container_id =
-        (uint32_t)json_unsigned(json_require(json_member(item, "containerID")), OCI_MOST_ID);
-    mapping.host_id = (uint32_t)json_unsigned(json_require(json_member(item, "hostID")), OCI_MOST_ID);
+        (uint32_t)json_unsigned(json_require(json_member(item, "containerID")), OCI_MAX_ID);
+    mapping.host_id = (uint32_t)json_unsigned(json_require(json_member(item, "hostID")), OCI_MAX_ID);
     struct json size = json_require(json_member(item, "size"));
     mapping.size = (uint32_t)json_unsigned(size, UINT32_MAX - MAX(mapping.container_id, mapping.host_id));
     if (!mapping.size)
@@ -51,8 +51,8 @@ static struct oci_id_mapping decode_id_mapping(struct json item)
 struct oci_id_mappings oci_decode_id_mappings(struct oci_decoder *decoder, struct json array)
 {
     size_t count = json_count(array);
-    if (count > MOST_ID_MAPPINGS)
-        json_fail(array, "more than %d mappings", MOST_ID_MAPPINGS);
+    if (count > MAX_ID_MAPPINGS)
+        json_fail(array, "more than %d mappings", MAX_ID_MAPPINGS);
     struct oci_id_mappings mappings = {.items = oci_allocate(decoder, count, sizeof(*mappings.items))};
     json_for_each (item, array, JSON_ARRAY)
         mappings.items[mappings.count++] = decode_id_mapping(json_require(item));

@@ -68,12 +68,12 @@ static const char *parse_digits(const char *text, int base, uint64_t *number)
     return isdigit((unsigned char)text[0]) && !errno ? end : NULL;
 }
 
-static bool parse_bounded(const char *text, int base, uint32_t most, uint32_t *out)
+static bool parse_bounded(const char *text, int base, uint32_t maximum, uint32_t *out)
 {
     uint64_t number;
     const char *rest = parse_digits(text, base, &number);
     *out = (uint32_t)number;
-    return rest && !rest[0] && number <= most;
+    return rest && !rest[0] && number <= maximum;
 }
 
 static bool parse_scaled(const char *text, uint64_t *out)
@@ -120,13 +120,13 @@ static bool parse_ptmx_mode(const char *text, struct oci_mount *mount)
 
 static bool parse_uid(const char *text, struct oci_mount *mount)
 {
-    return parse_bounded(text, 10, OCI_MOST_ID, &mount->uid);
+    return parse_bounded(text, 10, OCI_MAX_ID, &mount->uid);
 }
 
 static bool parse_gid(const char *text, struct oci_mount *mount)
 {
     mount->gid_given = true;
-    return parse_bounded(text, 10, OCI_MOST_ID, &mount->gid);
+    return parse_bounded(text, 10, OCI_MAX_ID, &mount->gid);
 }
 
 #define ON_BIND (1U << OCI_MOUNT_BIND)

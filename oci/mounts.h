@@ -57,11 +57,11 @@ struct oci_mount {
     struct oci_id_mappings uid_mappings, gid_mappings;
     /*
      * A mount of type "overlay" is a bind of an overlayfs that the host makes with these options. Its
-     * `source` is the upper folder, if it has one. NULL for other mounts.
+     * `source` is the upper directory, if it has one. NULL for other mounts.
      */
     char *overlay_options;
     /* And those that config.json has no words for. */
-    bool copy_on_write; /* the source, a folder or a file, is never written: changes stay in the sentry */
+    bool copy_on_write; /* the source, a directory or a file, is never written: changes stay in the sentry */
     bool public_only;   /* only what every user of the host may read can be read */
     struct oci_stand_in stand_in;
 };
@@ -70,9 +70,9 @@ struct oci_mount {
 extern const struct oci_mount oci_default_dev_mount;
 
 /*
- * A regular file, folder or symlink that the sentry makes in its own memory, with the folders that lead to
- * it. They are made in an empty or overlaid root or a copy-on-write mount, and take the place of a file that
- * is there.
+ * A regular file, directory or symlink that the sentry makes in its own memory, with the directories that
+ * lead to it. They are made in an empty or overlaid root or a copy-on-write mount, and take the place of a
+ * file that is there.
  */
 struct oci_file {
     char *path;  /* absolute */

@@ -29,8 +29,8 @@ static char *copy_variable(struct oci_decoder *decoder, struct json variable)
 
 static void decode_user(struct oci_decoder *decoder, struct json user, struct oci_process *out)
 {
-    out->uid = (uid_t)json_unsigned(json_member(user, "uid"), OCI_MOST_ID);
-    out->gid = (gid_t)json_unsigned(json_member(user, "gid"), OCI_MOST_ID);
+    out->uid = (uid_t)json_unsigned(json_member(user, "uid"), OCI_MAX_ID);
+    out->gid = (gid_t)json_unsigned(json_member(user, "gid"), OCI_MAX_ID);
     struct json umask = json_member(user, "umask");
     out->umask = json_present(umask) ? (mode_t)json_unsigned(umask, 0777) : 022;
 
@@ -40,7 +40,7 @@ static void decode_user(struct oci_decoder *decoder, struct json user, struct oc
         json_fail(groups, "more than %d groups", NGROUPS_MAX);
     out->groups = oci_allocate(decoder, count, sizeof(*out->groups));
     json_for_each (group, groups, JSON_ARRAY)
-        out->groups[out->group_count++] = (gid_t)json_unsigned(json_require(group), OCI_MOST_ID);
+        out->groups[out->group_count++] = (gid_t)json_unsigned(json_require(group), OCI_MAX_ID);
 }
 
 uint64_t oci_capability_bit(const char *name)

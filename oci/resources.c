@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 
-#define MOST_SETTINGS 1024
+#define MAX_SETTINGS 1024
 
 enum form {
     AMOUNT, /* engines write 0 for "not given" */
@@ -92,7 +92,7 @@ int oci_resources_set(struct oci_resources *resources, const struct oci_setting 
             return 0;
         }
     }
-    if (resources->count == MOST_SETTINGS)
+    if (resources->count == MAX_SETTINGS)
         return -E2BIG;
     struct oci_setting *items = memory_resize(resources->items, (resources->count + 1) * sizeof(*items));
     if (!items)
@@ -111,7 +111,7 @@ static void add(struct decoding *decoding, struct json value, const struct oci_s
 {
     int err = oci_resources_set(decoding->out, setting);
     if (err == -E2BIG)
-        json_fail(value, "more than %d settings", MOST_SETTINGS);
+        json_fail(value, "more than %d settings", MAX_SETTINGS);
     else if (err)
         json_fail_memory(value.document);
 }

@@ -4,7 +4,7 @@
 
 #include "oci/decode.h"
 
-#define MOST_ERRNO 4095
+#define MAX_ERRNO 4095
 
 enum action {
     KILL,
@@ -88,7 +88,7 @@ static uint32_t decode_action(struct oci_decoder *decoder, struct json name, str
         return SECCOMP_RET_KILL_PROCESS;
     if (action == NOTIFY)
         oci_note_undecoded(decoder, "linux.seccomp: ", action_names[NOTIFY]);
-    return action_values[action] | (action == ERRNO ? MIN(code, MOST_ERRNO) : 0);
+    return action_values[action] | (action == ERRNO ? MIN(code, MAX_ERRNO) : 0);
 }
 
 static struct oci_seccomp_test decode_test(struct json item)

@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "base/rooted_path.h"
 
-#define MOST_TABLE_BYTES (16 * MIB)
+#define MAX_TABLE_BYTES (16 * MIB)
 
 /* The first fields of a line of /etc/passwd. /etc/group has all but the last. */
 enum {
@@ -43,7 +43,7 @@ static void read_table(const char *root, const char *path, struct buffer *text)
 /* Finds the line whose field `key` is `word`, and gives its id and, if it has one, its group's. */
 static bool look_up(const char *root, const char *path, int key, const char *word, uint32_t *id, gid_t *group)
 {
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_TABLE_BYTES);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MAX_TABLE_BYTES);
     read_table(root, path, &text);
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
         char *fields[FIELDS];

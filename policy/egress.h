@@ -36,7 +36,7 @@ bool egress_name_parse(const char *text, size_t length, char out[EGRESS_NAME_BYT
 /* An address of either version, without brackets. */
 bool egress_address_parse(const char *text, struct ip_address *out);
 /* A decimal number up to `most`, and nothing else. Returns it or -1. */
-int egress_number_parse(const char *text, size_t length, int most);
+int egress_number_parse(const char *text, size_t length, int maximum);
 
 /* egress_ranges.c */
 

@@ -42,15 +42,15 @@ bool egress_address_parse(const char *text, struct ip_address *out)
     return inet_pton(AF_INET, text, out->bytes + IP_V4_OFFSET) == 1 || inet_pton(AF_INET6, text, out) == 1;
 }
 
-int egress_number_parse(const char *text, size_t length, int most)
+int egress_number_parse(const char *text, size_t length, int maximum)
 {
     int number = 0;
     for (size_t i = 0; i < length; i++) {
-        if (!isdigit((unsigned char)text[i]) || number > most)
+        if (!isdigit((unsigned char)text[i]) || number > maximum)
             return -1;
         number = number * 10 + text[i] - '0';
     }
-    return length && number <= most ? number : -1;
+    return length && number <= maximum ? number : -1;
 }
 
 /* Cuts `text` at the last `separator`. Returns what followed it, or NULL. */

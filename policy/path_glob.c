@@ -15,8 +15,8 @@ static int add_part(struct path_glob *glob, const char *part, struct error *erro
     if (!strcmp(part, ".") || !strcmp(part, ".."))
         return error_set(error, EINVAL,
                          "no resolved path has \"%s\" in it; leave that out, or give the whole path", part);
-    if (glob->count == PATH_GLOB_MOST_PARTS)
-        return error_set(error, E2BIG, "the pattern has more than %d parts", PATH_GLOB_MOST_PARTS - 1);
+    if (glob->count == PATH_GLOB_MAX_PARTS)
+        return error_set(error, E2BIG, "the pattern has more than %d parts", PATH_GLOB_MAX_PARTS - 1);
     size_t length = strlen(part), backslashes = 0;
     while (backslashes < length && part[length - 1 - backslashes] == '\\')
         backslashes++;

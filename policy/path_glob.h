@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-#define PATH_GLOB_MOST_PARTS 63
+#define PATH_GLOB_MAX_PARTS 63
 
 /* How far a path has come: bit N says that part N can be matched next. */
 typedef uint64_t path_glob_progress;
@@ -12,7 +12,7 @@ typedef uint64_t path_glob_progress;
 
 struct path_glob {
     char *storage;
-    const char *parts[PATH_GLOB_MOST_PARTS];
+    const char *parts[PATH_GLOB_MAX_PARTS];
     size_t count;
     uint64_t any_depth, literal; /* which parts are "**", and which have no special character */
     bool ignores_case;           /* of ASCII letters; the caller may set it after compiling */
@@ -25,8 +25,8 @@ int path_glob_check(const char *text, struct error *error);
 void path_glob_free(struct path_glob *glob);
 
 /*
- * PATH_GLOB_MATCHED if the absolute `path`, or a folder above it, matches. Under two folders with equal
- * progress, the same names match.
+ * PATH_GLOB_MATCHED if the absolute `path`, or a directory above it, matches. Under two directories with
+ * equal progress, the same names match.
  */
 path_glob_progress path_glob_follow(const struct path_glob *glob, const char *path);
 

@@ -102,7 +102,7 @@ static void check_version(struct json version)
         json_fail(version, "this csbx reads only version %d", POLICY_VERSION);
 }
 
-int policy_parse(struct policy *policy, const char *text, size_t size, const char *folder,
+int policy_parse(struct policy *policy, const char *text, size_t size, const char *directory,
                  enum policy_use use, struct error *error)
 {
     CLEANUP(json_free) struct json_document document;
@@ -113,10 +113,12 @@ int policy_parse(struct policy *policy, const char *text, size_t size, const cha
     /* These come first, so that the report of a policy that is refused has a place to go. */
     json_for_each (member, top, JSON_OBJECT)
         if (names_result(member, use))
-            decode_rule((struct policy_setting){.policy = policy, .use = use, .folder = folder}, member);
+            decode_rule((struct policy_setting){.policy = policy, .use = use, .directory = directory},
+                        member);
     json_for_each (member, top, JSON_OBJECT)
         if (strcmp(json_key(member), "version") != 0 && !names_result(member, use))
-            decode_rule((struct policy_setting){.policy = policy, .use = use, .folder = folder}, member);
+            decode_rule((struct policy_setting){.policy = policy, .use = use, .directory = directory},
+                        member);
     return json_result(&document);
 }
 

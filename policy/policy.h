@@ -72,12 +72,12 @@ void policy_free(struct policy *policy);
 
 /*
  * These three add to `policy`: a list grows, and a single value is replaced. They return 0 or -errno, and
- * after a failure the policy is only fit to be freed. Relative host paths start from the working folder,
- * from the folder that holds the file, and from `folder`, which is absolute.
+ * after a failure the policy is only fit to be freed. Relative host paths start from the working directory,
+ * from the directory that holds the file, and from `directory`, which is absolute.
  */
 int policy_set_option(struct policy *policy, const char *name, const char *value, struct error *error);
 int policy_read_file(struct policy *policy, const char *path, enum policy_use use, struct error *error);
-int policy_parse(struct policy *policy, const char *text, size_t size, const char *folder,
+int policy_parse(struct policy *policy, const char *text, size_t size, const char *directory,
                  enum policy_use use, struct error *error);
 
 /* Both paths are absolute, and `source` is real. Returns 0 or -errno. */

@@ -12,8 +12,8 @@
 #include "policy/path_glob.h"
 #include "sentry/syscalls/table.h"
 
-#define MOST_PIDS (4 * MIB)
-#define MOST_MILLICPUS UINT64_C(8192000)
+#define MAX_PIDS (4 * MIB)
+#define MAX_MILLICPUS UINT64_C(8192000)
 
 static int check_guest_path(const char *path, struct error *error)
 {
@@ -44,9 +44,10 @@ static int check_syscall(const char *name, struct error *error)
 #define ANYONE (OWNER | POLICY_ANNOTATION)
 #define MOUNT(kind, help) "SRC[:DEST]", policy_add_mount, FIELD(mounts), OWNER, help, .mount = kind
 #define CEILING(member, kind, low, high, help) \
-    policy_set_ceiling, FIELD(ceilings.member), ANYONE, help, .quantity = kind, .least = low, .most = high
-#define DURATION(member, help) "TIME", CEILING(member, QUANTITY_DURATION, MILLISECOND, QUANTITY_MOST, help)
-#define SIZE(member, low, help) "SIZE", CEILING(member, QUANTITY_SIZE, low, QUANTITY_MOST, help)
+    policy_set_ceiling, FIELD(ceilings.member), ANYONE, help, .quantity = kind, .minimum = low, \
+                                                              .maximum = high
+#define DURATION(member, help) "TIME", CEILING(member, QUANTITY_DURATION, MILLISECOND, QUANTITY_MAX, help)
+#define SIZE(member, low, help) "SIZE", CEILING(member, QUANTITY_SIZE, low, QUANTITY_MAX, help)
 #define OUTPUT(member, help) "FILE", policy_set_output, FIELD(member), OWNER, help
 
 /* Only a rule that takes something away, and names no host path, may be for ANYONE. */
@@ -77,14 +78,14 @@ const struct policy_rule policy_rules[] = {
      "at the timeout send SIGTERM, and SIGKILL this much later"},
     {"cpu-time", DURATION(cpu_time, "stop it once it has computed for this long")},
     {"cpus", "NUMBER",
-     CEILING(millicpus, QUANTITY_THOUSANDTHS, 10, MOST_MILLICPUS, "slow it to this many processors")},
+     CEILING(millicpus, QUANTITY_THOUSANDTHS, 10, MAX_MILLICPUS, "slow it to this many processors")},
     {"memory", SIZE(memory, 4 * MIB, "stop it beyond this much memory, with status 137")},
-    {"pids", "COUNT", CEILING(pids, QUANTITY_COUNT, 1, MOST_PIDS, "processes and threads at a time")},
+    {"pids", "COUNT", CEILING(pids, QUANTITY_COUNT, 1, MAX_PIDS, "processes and threads at a time")},
     {"disk", SIZE(disk, 4 * KIB, "what it may write; then writes fail with ENOSPC")},
     {"max-output", SIZE(output, 1, "stop it beyond this much on standard output and error")},
     {"truncate-output", "SIZE", policy_set_ceiling, FIELD(ceilings.truncate_output), OWNER,
      "beyond this much output keep the head and the tail, and let it finish", .quantity = QUANTITY_SIZE,
-     .least = 1, .most = QUANTITY_MOST},
+     .minimum = 1, .maximum = QUANTITY_MAX},
 
     {"allow-net", "RULE", policy_add_allowance, FIELD(network), ANYONE,
      "allow HOST, *.DOMAIN, an address or a CIDR, each with :PORT or not", .heading = "Network",

@@ -14,7 +14,7 @@ struct policy_setting {
     struct policy *policy;
     const struct policy_rule *rule;
     enum policy_use use;
-    const char *folder; /* where relative host paths start; NULL for the working folder */
+    const char *directory; /* where relative host paths start; NULL for the working directory */
 };
 
 typedef int policy_setter(const struct policy_setting *setting, const char *value, struct error *error);
@@ -30,7 +30,7 @@ struct policy_rule {
 
     /* Of a ceiling */
     enum quantity_kind quantity;
-    uint64_t least, most;
+    uint64_t minimum, maximum;
     /* Of a list or a string, or NULL */
     int (*check)(const char *value, struct error *error);
     /* Of a mount */

@@ -16,7 +16,7 @@
 #include "policy/env_file.h"
 #include "policy/policy_rules.h"
 
-#define MOST_ITEMS 1024
+#define MAX_ITEMS 1024
 
 static void *field_of(const struct policy_setting *setting)
 {
@@ -37,8 +37,8 @@ static int replace_string(char **field, const char *text, struct error *error)
 
 static int append_string(struct policy_list *list, const char *text, struct error *error)
 {
-    if (list->count == MOST_ITEMS)
-        return error_set(error, E2BIG, "more than %d values", MOST_ITEMS);
+    if (list->count == MAX_ITEMS)
+        return error_set(error, E2BIG, "more than %d values", MAX_ITEMS);
     char **items = memory_resize(list->items, (list->count + 1) * sizeof(*items));
     if (!items)
         return out_of_memory(error);
@@ -66,12 +66,12 @@ int policy_set_ceiling(const struct policy_setting *setting, const char *value, 
     if (strcmp(value, "unlimited") != 0) {
         if (quantity_parse(rule->quantity, value, &ceiling, error))
             return -error->code;
-        if (ceiling < rule->least)
+        if (ceiling < rule->minimum)
             return error_set(error, ERANGE, "\"%.80s\" is too small: give at least %s, or \"unlimited\"",
-                             value, quantity_format(rule->quantity, rule->least).text);
-        if (ceiling > rule->most)
+                             value, quantity_format(rule->quantity, rule->minimum).text);
+        if (ceiling > rule->maximum)
             return error_set(error, ERANGE, "\"%.80s\" is too large: give at most %s, or \"unlimited\"",
-                             value, quantity_format(rule->quantity, rule->most).text);
+                             value, quantity_format(rule->quantity, rule->maximum).text);
     }
     bool tighter = ceiling && (!*field || ceiling < *field);
     if (tighter || setting->use != POLICY_ANNOTATION)
@@ -152,12 +152,12 @@ static int make_absolute(const struct policy_setting *setting, const char *path,
                          struct error *error)
 {
     char working[PATH_MAX];
-    const char *folder = path[0] == '/' ? "" : setting->folder;
+    const char *directory = path[0] == '/' ? "" : setting->directory;
     if (check_text(setting, path, error))
         return -error->code;
-    if (!folder && !(folder = getcwd(working, sizeof(working))))
+    if (!directory && !(directory = getcwd(working, sizeof(working))))
         return error_system(error, errno, "the working folder");
-    if (snprintf(out, PATH_MAX, "%s/%s", folder, path) >= PATH_MAX)
+    if (snprintf(out, PATH_MAX, "%s/%s", directory, path) >= PATH_MAX)
         return error_system(error, ENAMETOOLONG, "%.80s", path);
     path_tidy(out);
     return 0;
@@ -208,7 +208,7 @@ int policy_set_workdir(const struct policy_setting *setting, const char *value, 
 
 int policy_set_output(const struct policy_setting *setting, const char *value, struct error *error)
 {
-    char path[PATH_MAX], folder[PATH_MAX];
+    char path[PATH_MAX], directory[PATH_MAX];
     struct stat status;
     if (make_absolute(setting, value, path, error))
         return -error->code;
@@ -216,11 +216,11 @@ int policy_set_output(const struct policy_setting *setting, const char *value, s
         return error_set(error, EINVAL, "name a file: the standard streams are the job's");
     if (value[strlen(value) - 1] == '/' || (!stat(path, &status) && S_ISDIR(status.st_mode)))
         return error_set(error, EISDIR, "%s is a folder; name a file", path);
-    snprintf(folder, sizeof(folder), "%s", path);
-    if (stat(dirname(folder), &status))
-        return error_system(error, errno, "%s", folder);
+    snprintf(directory, sizeof(directory), "%s", path);
+    if (stat(dirname(directory), &status))
+        return error_system(error, errno, "%s", directory);
     if (!S_ISDIR(status.st_mode))
-        return error_system(error, ENOTDIR, "%s", folder);
+        return error_system(error, ENOTDIR, "%s", directory);
     return replace_string(field_of(setting), path, error);
 }
 
@@ -240,8 +240,8 @@ int policy_append_mount(struct policy *policy, enum policy_mount_kind kind, cons
     for (size_t i = 0; i < policy->mount_count; i++)
         if (!strcmp(policy->mounts[i].destination, destination))
             return error_set(error, EEXIST, "%s is given twice as a destination", destination);
-    if (policy->mount_count == MOST_ITEMS)
-        return error_set(error, E2BIG, "more than %d files and folders", MOST_ITEMS);
+    if (policy->mount_count == MAX_ITEMS)
+        return error_set(error, E2BIG, "more than %d files and folders", MAX_ITEMS);
 
     struct policy_mount *mounts = memory_resize(policy->mounts, (policy->mount_count + 1) * sizeof(*mounts));
     if (!mounts)

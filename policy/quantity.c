@@ -9,7 +9,7 @@
 #include "base/clock.h"
 
 /* Times the largest unit, that still fits in 128 bits. */
-#define MOST_DIGITS 24
+#define MAX_DIGITS 24
 
 struct unit {
     const char *name;
@@ -119,17 +119,17 @@ static int take_part(enum quantity_kind kind, const char **text, bool first, uns
     /* In "1h30" the 30 would be seconds, which its writer hardly meant. */
     if (!unit->name[0] && (!first || **text))
         return -EINVAL;
-    if (whole + decimals > MOST_DIGITS)
+    if (whole + decimals > MAX_DIGITS)
         return -ERANGE;
 
     number *= unit->scale;
     for (exponent -= (int)decimals; exponent < 0; exponent++, number /= 10)
         if (number % 10 && unit->scale == 1)
             return -EINVAL;
-    for (; exponent && number <= QUANTITY_MOST; exponent--)
+    for (; exponent && number <= QUANTITY_MAX; exponent--)
         number *= 10;
     *sum += number;
-    return *sum > QUANTITY_MOST ? -ERANGE : 0;
+    return *sum > QUANTITY_MAX ? -ERANGE : 0;
 }
 
 int quantity_parse(enum quantity_kind kind, const char *text, uint64_t *out, struct error *error)

@@ -11,7 +11,7 @@ enum quantity_kind {
 };
 
 /* No quantity is larger, so that sums of a few cannot overflow. */
-#define QUANTITY_MOST (UINT64_C(1) << 60)
+#define QUANTITY_MAX (UINT64_C(1) << 60)
 
 /* Returns 0, or -errno with an error that quotes `text`. */
 int quantity_parse(enum quantity_kind kind, const char *text, uint64_t *out, struct error *error);

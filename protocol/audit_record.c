@@ -18,7 +18,7 @@ const char *audit_action_name(enum audit_action action)
         [AUDIT_READ] = "read",
         [AUDIT_WRITE] = "write",
         [AUDIT_READ_WRITE] = "read-write",
-        [AUDIT_LIST_FOLDER] = "list",
+        [AUDIT_LIST_DIRECTORY] = "list",
         [AUDIT_LOCATE] = "locate",
         [AUDIT_CREATE] = "create",
         [AUDIT_MKDIR] = "mkdir",

@@ -6,8 +6,8 @@
 #define AUDIT_VERSION 1
 
 /* Longer strings are cut, and the record says so. */
-#define AUDIT_MOST_SUBJECT_BYTES (16 * KIB)
-#define AUDIT_MOST_DETAIL_BYTES (64 * KIB)
+#define AUDIT_MAX_SUBJECT_BYTES (16 * KIB)
+#define AUDIT_MAX_DETAIL_BYTES (64 * KIB)
 /* Mounts beyond this are left out of the first record. */
 #define AUDIT_MAX_MOUNTS_BYTES (4 * KIB)
 
@@ -33,7 +33,7 @@ enum audit_action {
     AUDIT_READ,
     AUDIT_WRITE,
     AUDIT_READ_WRITE,
-    AUDIT_LIST_FOLDER,
+    AUDIT_LIST_DIRECTORY,
     AUDIT_LOCATE, /* O_PATH, or a lookup of a path for any other purpose */
     /* Changes */
     AUDIT_CREATE,

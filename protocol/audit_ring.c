@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define MOST_ERRNO 4095
+#define MAX_ERRNO 4095
 
 /* The subject and the detail follow it. */
 struct header {
@@ -52,14 +52,14 @@ void audit_ring_append(const struct audit_channel *channel, const struct audit_r
     const struct header header = {
         .time = record->time,
         .pid = record->pid,
-        .detail_size = MIN(detail_size, AUDIT_MOST_DETAIL_BYTES),
-        .subject_size = MIN(subject_size, AUDIT_MOST_SUBJECT_BYTES),
+        .detail_size = MIN(detail_size, AUDIT_MAX_DETAIL_BYTES),
+        .subject_size = MIN(subject_size, AUDIT_MAX_SUBJECT_BYTES),
         .error = record->error,
         .event = record->event,
         .action = record->action,
         .rule = record->rule,
-        .truncated = record->truncated || subject_size > AUDIT_MOST_SUBJECT_BYTES ||
-                     detail_size > AUDIT_MOST_DETAIL_BYTES,
+        .truncated = record->truncated || subject_size > AUDIT_MAX_SUBJECT_BYTES ||
+                     detail_size > AUDIT_MAX_DETAIL_BYTES,
     };
     size_t size = sizeof(header) + header.subject_size + header.detail_size;
     uint32_t written = ring->written, used = await_room(channel, written, size);
@@ -94,8 +94,8 @@ static bool is_valid(const struct header *header)
     bool has_rule = header->event == AUDIT_REFUSAL || header->event == AUDIT_LIMIT;
     return header->event < AUDIT_FIRST_BROKER_EVENT && header->action < AUDIT_ACTIONS &&
            header->rule < AUDIT_RULES && has_rule == (header->rule != AUDIT_NO_RULE) && header->time >= 0 &&
-           header->pid >= 0 && header->error <= MOST_ERRNO &&
-           header->subject_size <= AUDIT_MOST_SUBJECT_BYTES && header->detail_size <= AUDIT_MOST_DETAIL_BYTES;
+           header->pid >= 0 && header->error <= MAX_ERRNO &&
+           header->subject_size <= AUDIT_MAX_SUBJECT_BYTES && header->detail_size <= AUDIT_MAX_DETAIL_BYTES;
 }
 
 int audit_reader_next(struct audit_reader *reader, struct audit_record *out)

@@ -41,7 +41,7 @@ void audit_ring_hurry(const struct audit_channel *channel);
 struct audit_reader {
     struct audit_ring *ring;
     uint32_t taken, written;
-    char subject[AUDIT_MOST_SUBJECT_BYTES + 1], detail[AUDIT_MOST_DETAIL_BYTES + 1];
+    char subject[AUDIT_MAX_SUBJECT_BYTES + 1], detail[AUDIT_MAX_DETAIL_BYTES + 1];
 };
 
 /* Starts a pass over the records that are there now, which are at most a ring's worth. */

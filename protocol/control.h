@@ -1,5 +1,5 @@
 /*
- * How the command line talks to a broker: over SOCK_SEQPACKET, on the socket in the state folder or on the
+ * How the command line talks to a broker: over SOCK_SEQPACKET, on the socket in the state directory or on the
  * connection that the creator has from the start. A container may outlast an upgrade of csbx, so requests
  * carry a version. It covers protocol/flat_process.h too.
  */
@@ -12,7 +12,7 @@
 #define CONTROL_VERSION 1
 
 /* How long a client gives the broker for what should take no time. */
-#define CONTROL_PATIENCE (30 * SECOND)
+#define CONTROL_TIMEOUT (30 * SECOND)
 
 enum control_type {
     /* Each of these gets one reply. */
@@ -40,7 +40,7 @@ struct control_request {
     uint32_t version; /* control_send() fills it in */
     enum control_type type;
     int number;
-    struct allotment allotment;
+    struct resource_limits resources;
 };
 
 struct control_reply {
@@ -56,9 +56,9 @@ struct control_reply {
 /* Attaches `fd` unless it is negative. */
 int control_send(int connection, struct control_request request, int fd, struct error *error);
 /* Takes one reply. `status` may be NULL. */
-int control_await(int connection, int64_t patience, int *status, struct error *error);
+int control_await(int connection, int64_t timeout, int *status, struct error *error);
 /* Sends a request and takes its reply. */
-int control_ask(int connection, struct control_request request, int64_t patience, struct error *error);
+int control_ask(int connection, struct control_request request, int64_t timeout, struct error *error);
 /* Returns once the process runs. */
 int control_exec(int connection, const struct oci_process *process, const struct guest_streams *streams,
                  struct error *error);

@@ -19,9 +19,9 @@ int control_send(int connection, struct control_request request, int fd, struct 
     return err ? transport_error(-err, error) : 0;
 }
 
-int control_await(int connection, int64_t patience, int *status, struct error *error)
+int control_await(int connection, int64_t timeout, int *status, struct error *error)
 {
-    if (!waiting_for_input(connection, patience))
+    if (!waiting_for_input(connection, timeout))
         return error_set(error, ETIMEDOUT, "the container's broker does not answer (delete --force ends it)");
     struct control_reply reply;
     ssize_t size = fd_receive(connection, &reply, sizeof(reply), NULL);
@@ -39,9 +39,9 @@ int control_await(int connection, int64_t patience, int *status, struct error *e
     return -reply.error.code;
 }
 
-int control_ask(int connection, struct control_request request, int64_t patience, struct error *error)
+int control_ask(int connection, struct control_request request, int64_t timeout, struct error *error)
 {
-    return control_send(connection, request, -1, error) ?: control_await(connection, patience, NULL, error);
+    return control_send(connection, request, -1, error) ?: control_await(connection, timeout, NULL, error);
 }
 
 static int attach(int connection, enum control_type type, const int *fds, size_t count, struct error *error)
@@ -55,7 +55,7 @@ static int attach(int connection, enum control_type type, const int *fds, size_t
 int control_exec(int connection, const struct oci_process *process, const struct guest_streams *streams,
                  struct error *error)
 {
-    AUTO_CLOSE int flat = oci_process_flatten(process);
+    AUTO_CLOSE int flat = flat_process_write(process);
     if (flat < 0)
         return error_system(error, -flat, "cannot pass on the process");
     int err = streams->terminal >= 0 ? attach(connection, CONTROL_EXEC_TERMINAL, &streams->terminal, 1, error)

@@ -1,4 +1,5 @@
-/* The structure itself, then the groups, then the strings: the folder, program, arguments and environment. */
+/* The structure itself, then the groups, then the strings: the directory, program, arguments and environment.
+ */
 #include "protocol/flat_process.h"
 
 #include <errno.h>
@@ -15,11 +16,11 @@ static void append_strings(struct buffer *flat, char *const *items, size_t count
         buffer_append(flat, items[i], strlen(items[i]) + 1);
 }
 
-int oci_process_flatten(const struct oci_process *process)
+int flat_process_write(const struct oci_process *process)
 {
     if (!process->args.count)
         return -EINVAL;
-    AUTO_BUFFER struct buffer flat = BUFFER_INIT(OCI_PROCESS_FLAT_MOST);
+    AUTO_BUFFER struct buffer flat = BUFFER_INIT(FLAT_PROCESS_MAX_BYTES);
     struct oci_process fixed = *process;
     fixed.args.items = fixed.env.items = NULL;
     fixed.cwd = fixed.program = NULL;
@@ -45,9 +46,9 @@ static void take_strings(struct reader *reader, char **items, size_t count)
         items[i] = (char *)reader_take(reader, strnlen((const char *)reader->data, reader->size) + 1);
 }
 
-int oci_process_unflatten(int fd, struct oci_process **out)
+int flat_process_read(int fd, struct oci_process **out)
 {
-    AUTO_BUFFER struct buffer flat = BUFFER_INIT(OCI_PROCESS_FLAT_MOST);
+    AUTO_BUFFER struct buffer flat = BUFFER_INIT(FLAT_PROCESS_MAX_BYTES);
     int err = lseek(fd, 0, SEEK_SET) ? -errno : buffer_read_fd(&flat, fd);
     if (err)
         return err;

@@ -4,10 +4,10 @@
 #include "base/buffer.h"
 #include "oci/process.h"
 
-#define OCI_PROCESS_FLAT_MOST (16 * MIB)
+#define FLAT_PROCESS_MAX_BYTES (16 * MIB)
 
 /* Returns a memfd that holds it, or -errno. */
-int oci_process_flatten(const struct oci_process *process);
+int flat_process_write(const struct oci_process *process);
 
 /* Reads such a file from its start, and checks it. Free `*out` with memory_free(). Returns 0 or -errno. */
-int oci_process_unflatten(int fd, struct oci_process **out);
+int flat_process_read(int fd, struct oci_process **out);

@@ -20,7 +20,7 @@
 
 enum network_request_kind {
     NETWORK_DESCRIBE,     /* the reply is a network_description */
-    NETWORK_TAKE_WIRE,    /* a packet socket on the veth */
+    NETWORK_TAKE_VETH,    /* a packet socket on the veth */
     NETWORK_BIND,         /* a socket bound to `local` */
     NETWORK_LISTEN,       /* a TCP socket that listens at `local` */
     NETWORK_CONNECT,      /* a socket, bound to what `local` specifies, that is connecting to `remote` */

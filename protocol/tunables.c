@@ -12,32 +12,32 @@
 #define SPACE " \t\n"
 
 struct tunables tunables = {
-    .most_backlog = 4096,
+    .max_backlog = 4096,
     .local_ports = {32768, 60999},
     /* Linux allows no group, but there ping has raw sockets. */
     .ping_groups = {0, INT_MAX},
     .keepalive_idle = 7200,
     .keepalive_interval = 75,
     .keepalive_count = 9,
-    .most_segment_bytes = SEGMENT_MOST_BYTES,
-    .most_segments = SEGMENTS_MOST,
+    .max_segment_bytes = SEGMENT_MAX_BYTES,
+    .max_segments = SEGMENTS_MAX,
 };
 
 static const struct tunable {
     const char *path;
     uint64_t *values;
     size_t count;
-    uint64_t least, most;
+    uint64_t minimum, maximum;
 } table[] = {
-    {"net/core/somaxconn", &tunables.most_backlog, 1, 0, UINT16_MAX},
+    {"net/core/somaxconn", &tunables.max_backlog, 1, 0, UINT16_MAX},
     {"net/ipv4/ip_local_port_range", tunables.local_ports, 2, 1, UINT16_MAX},
     {"net/ipv4/ping_group_range", tunables.ping_groups, 2, 0, UINT32_MAX},
     {"net/ipv4/tcp_keepalive_intvl", &tunables.keepalive_interval, 1, 1, INT16_MAX},
     {"net/ipv4/tcp_keepalive_probes", &tunables.keepalive_count, 1, 1, INT8_MAX},
     {"net/ipv4/tcp_keepalive_time", &tunables.keepalive_idle, 1, 1, INT16_MAX},
     {"net/ipv6/bindv6only", &tunables.v6_only, 1, 0, 1},
-    {"kernel/shmmax", &tunables.most_segment_bytes, 1, 0, SEGMENT_MOST_BYTES},
-    {"kernel/shmmni", &tunables.most_segments, 1, 0, SEGMENTS_MOST},
+    {"kernel/shmmax", &tunables.max_segment_bytes, 1, 0, SEGMENT_MAX_BYTES},
+    {"kernel/shmmni", &tunables.max_segments, 1, 0, SEGMENTS_MAX},
 };
 
 const char *tunable_path(size_t index)
@@ -68,7 +68,7 @@ int tunable_set(const char *path, const char *text)
         if (!isdigit((unsigned char)*text))
             return -EINVAL;
         uint64_t value = strtoull(text, &end, 0);
-        values[i] = MIN(MAX(value, tunable->least), tunable->most);
+        values[i] = MIN(MAX(value, tunable->minimum), tunable->maximum);
         text = end;
     }
     if (text[strspn(text, SPACE)])

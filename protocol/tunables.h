@@ -8,11 +8,11 @@
 #include "oci/config.h"
 
 struct tunables {
-    uint64_t most_backlog;
+    uint64_t max_backlog;
     uint64_t local_ports[2], ping_groups[2]; /* the first and the last */
     uint64_t keepalive_idle, keepalive_interval, keepalive_count;
     uint64_t v6_only;
-    uint64_t most_segment_bytes, most_segments;
+    uint64_t max_segment_bytes, max_segments;
     /* Set in the network namespace, where they count for the broker's sockets. The sentry only shows them. */
     struct oci_pairs passed_on;
 };

@@ -6,15 +6,15 @@
 #include "base/rooted_path.h"
 #include "base/text.h"
 
-bool blob_exists(int folder, const char *path)
+bool blob_exists(int directory, const char *path)
 {
-    AUTO_CLOSE int place = rooted_path_open(folder, path, false);
+    AUTO_CLOSE int place = rooted_path_open(directory, path, false);
     return place >= 0;
 }
 
-int blob_open(int folder, const char *path, struct error *error)
+int blob_open(int directory, const char *path, struct error *error)
 {
-    int fd = rooted_path_open_regular(folder, path);
+    int fd = rooted_path_open_regular(directory, path);
     if (fd == -EINVAL)
         return error_set(error, EINVAL, "%s is not a regular file", TEXT_SHOW(path));
     return fd < 0 ? error_system(error, -fd, "%s", TEXT_SHOW(path)) : fd;
@@ -26,9 +26,9 @@ int blob_mismatch(const struct blob *blob, struct error *error)
                      TEXT_SHOW(blob->path));
 }
 
-int blob_read(int folder, const struct blob *blob, struct buffer *text, struct error *error)
+int blob_read(int directory, const struct blob *blob, struct buffer *text, struct error *error)
 {
-    AUTO_CLOSE int fd = blob_open(folder, blob->path, error);
+    AUTO_CLOSE int fd = blob_open(directory, blob->path, error);
     if (fd < 0)
         return fd;
     int err = buffer_read_fd(text, fd);
@@ -40,11 +40,11 @@ int blob_read(int folder, const struct blob *blob, struct buffer *text, struct e
     return digest_matches(&check) ? 0 : blob_mismatch(blob, error);
 }
 
-int blob_parse(int folder, const struct blob *blob, struct json_document *document, struct error *error)
+int blob_parse(int directory, const struct blob *blob, struct json_document *document, struct error *error)
 {
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
     *document = (struct json_document){0};
-    int err = blob_read(folder, blob, &text, error);
+    int err = blob_read(directory, blob, &text, error);
     if (!err && json_parse(document, buffer_text(&text), text.size, error))
         return error_prefix(error, "%s", TEXT_SHOW(blob->path));
     return err;

@@ -32,7 +32,7 @@ static void put_user(struct bundle *bundle)
     json_put_unsigned(&bundle->json, "gid", bundle->user.gid);
     if (!*bundle->user.name || strchr(json_string(json_member(bundle->request->settings, "User")), ':'))
         return;
-    AUTO_BUFFER struct buffer table = BUFFER_INIT(JSON_MOST_BYTES);
+    AUTO_BUFFER struct buffer table = BUFFER_INIT(JSON_MAX_BYTES);
     blob_read(bundle->request->root, &(struct blob){.path = "etc/group"}, &table, &(struct error){0});
     json_open_array(&bundle->json, "additionalGids");
     for (char *rest = table.data, *line; (line = strsep(&rest, "\n"));) {
@@ -187,9 +187,10 @@ static void make_cwd(struct bundle *bundle)
     struct json given = json_member(bundle->request->settings, "WorkingDir");
     const char *text = json_string(given);
     bool fits = snprintf(bundle->cwd, PATH_MAX, "%s%s", *text == '/' ? "" : "/", text) < PATH_MAX;
-    AUTO_CLOSE int folder = fits ? rooted_path_make(bundle->request->root, bundle->cwd, true) : -ENAMETOOLONG;
-    if (folder < 0)
-        json_fail(given, "%s: %s", TEXT_SHOW(text), strerror(-folder));
+    AUTO_CLOSE int directory =
+        fits ? rooted_path_make(bundle->request->root, bundle->cwd, true) : -ENAMETOOLONG;
+    if (directory < 0)
+        json_fail(given, "%s: %s", TEXT_SHOW(text), strerror(-directory));
 }
 
 int bundle_config_write(const struct bundle_request *request, struct buffer *text, struct error *error)

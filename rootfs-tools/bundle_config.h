@@ -4,7 +4,7 @@
 #include "oci/json.h"
 
 struct bundle_request {
-    int root; /* the finished root, where names are looked up and the working folder is made */
+    int root; /* the finished root, where names are looked up and the working directory is made */
     const char *root_path;
     struct json settings; /* the member "config" of the image's config; may be absent */
     char **command;       /* ends with NULL; if not empty, it replaces the image's Cmd */

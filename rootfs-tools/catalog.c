@@ -7,25 +7,25 @@
 #include "base/text.h"
 
 /* Indexes can name one another, so their number bounds both the time and the depth. */
-#define MOST_DOCUMENTS 1024
-#define MOST_IMAGES 1024
-#define MOST_LAYERS 256
+#define MAX_DOCUMENTS 1024
+#define MAX_IMAGES 1024
+#define MAX_LAYERS 256
 
-bool catalog_is_in(int folder)
+bool catalog_is_in(int directory)
 {
-    if (blob_exists(folder, "bin") || blob_exists(folder, "etc") || blob_exists(folder, "usr"))
+    if (blob_exists(directory, "bin") || blob_exists(directory, "etc") || blob_exists(directory, "usr"))
         return false;
-    return blob_exists(folder, "oci-layout") || blob_exists(folder, "manifest.json") ||
-           blob_exists(folder, "repositories") || blob_exists(folder, "blobs/sha256");
+    return blob_exists(directory, "oci-layout") || blob_exists(directory, "manifest.json") ||
+           blob_exists(directory, "repositories") || blob_exists(directory, "blobs/sha256");
 }
 
 static int parse(struct catalog *catalog, const struct blob *blob, struct json_document *document,
                  struct error *error)
 {
-    if (++catalog->documents > MOST_DOCUMENTS)
+    if (++catalog->documents > MAX_DOCUMENTS)
         return error_set(error, E2BIG, "it has over %d manifests and configs; save fewer images together",
-                         MOST_DOCUMENTS);
-    return blob_parse(catalog->folder, blob, document, error);
+                         MAX_DOCUMENTS);
+    return blob_parse(catalog->directory, blob, document, error);
 }
 
 static int result_of(const struct json_document *document, const struct blob *blob)
@@ -69,16 +69,16 @@ static struct blob blob_named(struct json path, bool is_config)
 static struct catalog_image *add_image(struct catalog *catalog, const char *name, struct blob config,
                                        struct json layers)
 {
-    if (json_count(layers) > MOST_LAYERS)
-        json_fail(layers, "there are over %d", MOST_LAYERS);
+    if (json_count(layers) > MAX_LAYERS)
+        json_fail(layers, "there are over %d", MAX_LAYERS);
     struct catalog_image *image = buffer_extend(&catalog->images, sizeof(*image));
     if (!image)
-        json_fail(layers, "there are over %d images; save fewer together", MOST_IMAGES);
+        json_fail(layers, "there are over %d images; save fewer together", MAX_IMAGES);
     if (!image || json_result(layers.document))
         return NULL;
     snprintf(image->name, sizeof(image->name), "%s", name);
     image->config = config;
-    image->layers = BUFFER_INIT(MOST_LAYERS * sizeof(struct blob));
+    image->layers = BUFFER_INIT(MAX_LAYERS * sizeof(struct blob));
     return image;
 }
 
@@ -143,7 +143,7 @@ static const char *name_in(struct json descriptor)
 }
 
 /* An index or a manifest. `name` is NULL for the top one. */
-// NOLINTNEXTLINE(misc-no-recursion): see MOST_DOCUMENTS
+// NOLINTNEXTLINE(misc-no-recursion): see MAX_DOCUMENTS
 static int read_oci(struct catalog *catalog, const struct blob *blob, const char *name, struct error *error)
 {
     CLEANUP(json_free) struct json_document document = {0};
@@ -159,7 +159,7 @@ static int read_oci(struct catalog *catalog, const struct blob *blob, const char
         /* Attestations are for the system "unknown". An image's index also lists platforms that were not
          * saved. */
         if (json_result(&document) || !strcmp(system, "unknown") ||
-            (name && !blob_exists(catalog->folder, child.path)))
+            (name && !blob_exists(catalog->directory, child.path)))
             continue;
         if (read_oci(catalog, &child, child_name, error))
             return -error->code;
@@ -182,14 +182,14 @@ static int read_platform(struct catalog *catalog, struct catalog_image *image, s
     return result_of(&document, &image->config);
 }
 
-int catalog_read(struct catalog *catalog, int folder, struct error *error)
+int catalog_read(struct catalog *catalog, int directory, struct error *error)
 {
-    *catalog =
-        (struct catalog){.folder = folder, .images = BUFFER_INIT(MOST_IMAGES * sizeof(struct catalog_image))};
+    *catalog = (struct catalog){.directory = directory,
+                                .images = BUFFER_INIT(MAX_IMAGES * sizeof(struct catalog_image))};
     int err = 0;
-    if (blob_exists(folder, "index.json"))
+    if (blob_exists(directory, "index.json"))
         err = read_oci(catalog, &(struct blob){.path = "index.json"}, NULL, error);
-    if (!err && !catalog->images.size && blob_exists(folder, "manifest.json"))
+    if (!err && !catalog->images.size && blob_exists(directory, "manifest.json"))
         err = read_docker(catalog, error);
     if (err)
         return err;

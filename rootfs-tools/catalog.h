@@ -1,6 +1,6 @@
 /*
- * The images in a folder: an OCI layout, an unpacked archive of `docker save`, or podman's docker-dir. All of
- * it is hostile.
+ * The images in a directory: an OCI layout, an unpacked archive of `docker save`, or podman's docker-dir. All
+ * of it is hostile.
  */
 #pragma once
 
@@ -15,16 +15,16 @@ struct catalog_image {
 };
 
 struct catalog {
-    int folder;
+    int directory;
     struct buffer images; /* of struct catalog_image */
     size_t documents;     /* read so far */
 };
 
-/* Tells such a folder from a root file system, which may have a manifest.json too. */
-bool catalog_is_in(int folder);
+/* Tells such a directory from a root file system, which may have a manifest.json too. */
+bool catalog_is_in(int directory);
 
-/* Borrows `folder`. Returns 0 or -errno; either way the caller frees `catalog`. */
-int catalog_read(struct catalog *catalog, int folder, struct error *error);
+/* Borrows `directory`. Returns 0 or -errno; either way the caller frees `catalog`. */
+int catalog_read(struct catalog *catalog, int directory, struct error *error);
 void catalog_free(struct catalog *catalog);
 
 /* The one image that fits, or NULL and an error that lists them. `name` and `platform` may be NULL. */

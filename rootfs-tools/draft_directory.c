@@ -19,12 +19,12 @@
 #include "base/log.h"
 #include "rootfs-tools/progress.h"
 
-#define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define OPEN_DIRECTORY (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
-/* Removes entries up to the first folder that has some of its own, and opens that in `*inner`. */
+/* Removes entries up to the first directory that has some of its own, and opens that in `*inner`. */
 static int remove_entries(int dir, int *inner)
 {
-    DIR *listing = fdopendir(openat(dir, ".", OPEN_FOLDER));
+    DIR *listing = fdopendir(openat(dir, ".", OPEN_DIRECTORY));
     if (!listing)
         return -errno;
     int err = 0;
@@ -34,17 +34,17 @@ static int remove_entries(int dir, int *inner)
             continue;
         if (errno == EISDIR && !unlinkat(dir, name, AT_REMOVEDIR))
             continue;
-        if (errno != ENOTEMPTY || (*inner = openat(dir, name, OPEN_FOLDER)) < 0)
+        if (errno != ENOTEMPTY || (*inner = openat(dir, name, OPEN_DIRECTORY)) < 0)
             err = -errno;
     }
     closedir(listing);
     return err;
 }
 
-/* It climbs back by "..", since an archive can nest folders deeper than there are descriptors. */
-int draft_folder_remove(int parent, const char *name)
+/* It climbs back by "..", since an archive can nest directories deeper than there are descriptors. */
+int draft_directory_remove(int parent, const char *name)
 {
-    AUTO_CLOSE int dir = openat(parent, name, OPEN_FOLDER);
+    AUTO_CLOSE int dir = openat(parent, name, OPEN_DIRECTORY);
     for (size_t depth = 0; dir >= 0;) {
         int next = -1, err = remove_entries(dir, &next);
         if (err)
@@ -53,7 +53,7 @@ int draft_folder_remove(int parent, const char *name)
             return (int)errno_result(unlinkat(parent, name, AT_REMOVEDIR));
         depth = next < 0 ? depth - 1 : depth + 1;
         if (next < 0)
-            next = openat(dir, "..", OPEN_FOLDER);
+            next = openat(dir, "..", OPEN_DIRECTORY);
         fd_close(&dir);
         dir = next;
     }
@@ -62,12 +62,12 @@ int draft_folder_remove(int parent, const char *name)
 
 static int fill_draft(const char *path, draft_filler *fill, void *context, struct error *error)
 {
-    AUTO_CLOSE int folder = open(path, OPEN_FOLDER);
-    /* The folder above must not hand its group or its access list down to the files. */
-    if (folder < 0 || fchmod(folder, S_IRWXU))
+    AUTO_CLOSE int directory = open(path, OPEN_DIRECTORY);
+    /* The directory above must not hand its group or its access list down to the files. */
+    if (directory < 0 || fchmod(directory, S_IRWXU))
         return error_system(error, errno, "%s", path);
-    fremovexattr(folder, "system.posix_acl_default");
-    return fill(folder, path, context, error);
+    fremovexattr(directory, "system.posix_acl_default");
+    return fill(directory, path, context, error);
 }
 
 /* Blocks the child's signal, and those that ask this process to end unless it ignores them. */
@@ -133,13 +133,13 @@ static int publish(const char *draft, const char *target, struct error *error)
 {
     if (!renameat2(AT_FDCWD, draft, AT_FDCWD, target, RENAME_NOREPLACE))
         return 0;
-    /* Some file systems lack the flag. Without it, only an empty folder can be replaced. */
+    /* Some file systems lack the flag. Without it, only an empty directory can be replaced. */
     if (errno == EINVAL && !rename(draft, target))
         return 0;
     return errno == EEXIST ? refuse_existing(target, error) : error_system(error, errno, "%s", target);
 }
 
-int draft_folder_make(const char *target, draft_filler *fill, void *context, struct error *error)
+int draft_directory_make(const char *target, draft_filler *fill, void *context, struct error *error)
 {
     char copy[PATH_MAX], draft[PATH_MAX + 32];
     struct stat status;
@@ -156,7 +156,7 @@ int draft_folder_make(const char *target, draft_filler *fill, void *context, str
     int result = run_child(draft, &signals, fill, context, error);
     if (!result)
         result = publish(draft, target, error);
-    int err = result ? draft_folder_remove(AT_FDCWD, draft) : 0;
+    int err = result ? draft_directory_remove(AT_FDCWD, draft) : 0;
     if (err)
         log_warning("cannot remove %s: %s", draft, strerror(-err));
     sigprocmask(SIG_UNBLOCK, &signals, NULL);

@@ -22,7 +22,7 @@ struct made_file {
     struct list link;
     dev_t device;
     ino_t inode;
-    /* Of a folder alone */
+    /* Of a directory alone */
     mode_t mode;
     struct timespec modified;
     char path[];
@@ -46,7 +46,7 @@ static int note_made(struct layer_applier *applier, int dir, const struct layer_
     struct stat status;
     if (fstatat(dir, basename(entry->path), &status, AT_SYMLINK_NOFOLLOW))
         return -errno;
-    const char *path = entry->kind == LAYER_FOLDER ? entry->path : "";
+    const char *path = entry->kind == LAYER_DIRECTORY ? entry->path : "";
     struct made_file *file = memory_alloc(sizeof(*file) + strlen(path) + 1);
     if (!file)
         return -ENOMEM;
@@ -69,7 +69,7 @@ static bool was_made(const struct map *made, const struct stat *status)
     return false;
 }
 
-/* Its owner cannot work in a folder that is closed to them. A failure shows at the next step. */
+/* Its owner cannot work in a directory that is closed to them. A failure shows at the next step. */
 static int open_up(int dir, const char *name, const struct stat *status)
 {
     if ((status->st_mode & S_IRWXU) != S_IRWXU)
@@ -95,27 +95,27 @@ static int remove_children(int dir, const char *name, const struct map *spared)
     return err;
 }
 
-/* `spared` may be NULL. What is in it stays, with the folders that lead to it. */
+/* `spared` may be NULL. What is in it stays, with the directories that lead to it. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static int remove_tree(int dir, const char *name, const struct map *spared)
 {
     struct stat status;
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW))
         return errno == ENOENT ? 0 : -errno;
-    bool folder = S_ISDIR(status.st_mode);
-    if (folder)
+    bool directory = S_ISDIR(status.st_mode);
+    if (directory)
         open_up(dir, name, &status);
-    int err = folder ? remove_children(dir, name, spared) : 0;
-    if (err || was_made(spared, &status) || !unlinkat(dir, name, folder ? AT_REMOVEDIR : 0))
+    int err = directory ? remove_children(dir, name, spared) : 0;
+    if (err || was_made(spared, &status) || !unlinkat(dir, name, directory ? AT_REMOVEDIR : 0))
         return err;
     return spared && errno == ENOTEMPTY ? 0 : -errno;
 }
 
 int layer_applier_open_parent(const struct layer_applier *applier, const char *path, bool make)
 {
-    char folder[PATH_MAX + 1];
-    snprintf(folder, sizeof(folder), "/%.*s", (int)(basename(path) - path), path);
-    return (make ? rooted_path_make : rooted_path_open)(applier->root, folder, true);
+    char directory[PATH_MAX + 1];
+    snprintf(directory, sizeof(directory), "/%.*s", (int)(basename(path) - path), path);
+    return (make ? rooted_path_make : rooted_path_open)(applier->root, directory, true);
 }
 
 static int apply_removal(struct layer_applier *applier, const struct layer_entry *entry)
@@ -128,7 +128,7 @@ static int apply_removal(struct layer_applier *applier, const struct layer_entry
     return err == -ENOENT || err == -ENOTDIR ? 0 : err;
 }
 
-static int make_folder(int dir, const char *name)
+static int make_directory(int dir, const char *name)
 {
     struct stat status;
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW))
@@ -186,8 +186,8 @@ static int apply_addition(struct layer_applier *applier, struct layer_reader *re
     AUTO_CLOSE int dir = layer_applier_open_parent(applier, entry->path, true);
     if (dir < 0)
         return dir;
-    if (entry->kind == LAYER_FOLDER)
-        return make_folder(dir, basename(entry->path)) ?: note_made(applier, dir, entry);
+    if (entry->kind == LAYER_DIRECTORY)
+        return make_directory(dir, basename(entry->path)) ?: note_made(applier, dir, entry);
 
     uint64_t tag;
     char draft[32];
@@ -210,7 +210,7 @@ int layer_applier_add(struct layer_applier *applier, struct layer_reader *reader
     if (entry->kind == LAYER_DEVICE)
         applier->devices++;
     else if (!*entry->path && entry->kind != LAYER_OPAQUE)
-        err = entry->kind == LAYER_FOLDER ? 0 : -EISDIR;
+        err = entry->kind == LAYER_DIRECTORY ? 0 : -EISDIR;
     else if (entry->kind == LAYER_REMOVAL || entry->kind == LAYER_OPAQUE)
         err = apply_removal(applier, entry);
     else
@@ -219,25 +219,26 @@ int layer_applier_add(struct layer_applier *applier, struct layer_reader *reader
                                : err;
 }
 
-static int finish_folder(const struct layer_applier *applier, const struct made_file *folder)
+static int finish_directory(const struct layer_applier *applier, const struct made_file *directory)
 {
-    AUTO_CLOSE int dir = layer_applier_open_parent(applier, folder->path, false);
-    const char *name = basename(folder->path);
+    AUTO_CLOSE int dir = layer_applier_open_parent(applier, directory->path, false);
+    const char *name = basename(directory->path);
     struct stat status;
     /* A later entry may have taken its place. */
     if (dir < 0 || fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISDIR(status.st_mode))
         return 0;
     /* Only its owner may do this, and it is not worth failing for. */
-    utimensat(dir, name, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, folder->modified}, AT_SYMLINK_NOFOLLOW);
-    if ((status.st_mode & KEPT_MODE_BITS) == folder->mode)
+    utimensat(dir, name, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, directory->modified},
+              AT_SYMLINK_NOFOLLOW);
+    if ((status.st_mode & KEPT_MODE_BITS) == directory->mode)
         return 0;
-    return (int)errno_result(fchmodat(dir, name, folder->mode, AT_SYMLINK_NOFOLLOW));
+    return (int)errno_result(fchmodat(dir, name, directory->mode, AT_SYMLINK_NOFOLLOW));
 }
 
 int layer_applier_finish(struct layer_applier *applier, struct error *error)
 {
     list_for_each (file, &applier->all_made, struct made_file, link) {
-        int err = *file->path ? finish_folder(applier, file) : 0;
+        int err = *file->path ? finish_directory(applier, file) : 0;
         if (err)
             return error_system(error, -err, "%s", TEXT_SHOW(file->path));
     }

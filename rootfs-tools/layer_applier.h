@@ -1,9 +1,9 @@
 /*
- * Applies one layer's entries to a folder, and writes nothing outside it. Symlinks on the way to an entry,
- * the folder's own or the layer's, are resolved as if the folder were "/". One at an entry's own name is
- * replaced. A file is replaced and never rewritten, since it may have a hard link elsewhere.
+ * Applies one layer's entries to a directory, and writes nothing outside it. Symlinks on the way to an entry,
+ * the directory's own or the layer's, are resolved as if the directory were "/". One at an entry's own name
+ * is replaced. A file is replaced and never rewritten, since it may have a hard link elsewhere.
  *
- * What is made belongs to the caller and has no set-id bit. Device nodes are passed over, and the folder
+ * What is made belongs to the caller and has no set-id bit. Device nodes are passed over, and the directory
  * itself keeps its attributes.
  */
 #pragma once
@@ -25,11 +25,11 @@ struct layer_applier {
 void layer_applier_init(struct layer_applier *applier, int root);
 void layer_applier_free(struct layer_applier *applier);
 
-/* The folder that holds an entry's `path`, which `make` makes if it is missing; or -errno. */
+/* The directory that holds an entry's `path`, which `make` makes if it is missing; or -errno. */
 int layer_applier_open_parent(const struct layer_applier *applier, const char *path, bool make);
 
 /* `entry` is the reader's present one; its paths may have been rewritten. These return 0 or -errno. */
 int layer_applier_add(struct layer_applier *applier, struct layer_reader *reader,
                       const struct layer_entry *entry, struct error *error);
-/* Gives the folders their modes and times, which could not be done while they were being filled. */
+/* Gives the directories their modes and times, which could not be done while they were being filled. */
 int layer_applier_finish(struct layer_applier *applier, struct error *error);

@@ -39,10 +39,10 @@ bool layer_path_has_long_name(const char *path)
     return false;
 }
 
-const char *layer_path_within(const char *path, const char *folder)
+const char *layer_path_within(const char *path, const char *directory)
 {
-    size_t length = strlen(folder);
-    if (strncmp(path, folder, length) != 0 || (length && path[length] && path[length] != '/'))
+    size_t length = strlen(directory);
+    if (strncmp(path, directory, length) != 0 || (length && path[length] && path[length] != '/'))
         return NULL;
     return path + length + (path[length] == '/');
 }
@@ -119,10 +119,10 @@ static int kind_of(struct archive_entry *header)
     const char *path = archive_entry_pathname(header), *slash = path ? strrchr(path, '/') : NULL;
     switch (archive_entry_filetype(header)) {
     case AE_IFREG:
-        /* The old way to write a folder, which libarchive misses if it has warned of the name. */
-        return slash && !slash[1] ? LAYER_FOLDER : LAYER_FILE;
+        /* The old way to write a directory, which libarchive misses if it has warned of the name. */
+        return slash && !slash[1] ? LAYER_DIRECTORY : LAYER_FILE;
     case AE_IFDIR:
-        return LAYER_FOLDER;
+        return LAYER_DIRECTORY;
     case AE_IFLNK:
         return LAYER_SYMLINK;
     case AE_IFIFO:
@@ -162,7 +162,7 @@ static int describe(struct layer_reader *reader, struct layer_entry *entry, stru
         return take_removal(entry, name, error) ?: finish_path(reader, entry->path, error);
     if (kind < 0)
         return error_set(error, EINVAL, "the link %s has no target", TEXT_SHOW(entry->path));
-    if (!*name && entry->kind != LAYER_FOLDER)
+    if (!*name && entry->kind != LAYER_DIRECTORY)
         return error_set(error, EINVAL, "a file in it has no name");
     if (linked)
         err = take_path(reader, linked, entry->target, error) ?: finish_path(reader, entry->target, error);

@@ -18,13 +18,13 @@
 
 enum layer_kind {
     LAYER_FILE,
-    LAYER_FOLDER,
+    LAYER_DIRECTORY,
     LAYER_SYMLINK,
     LAYER_HARD_LINK,
     LAYER_FIFO,
     LAYER_DEVICE,
     LAYER_REMOVAL, /* of what earlier layers have at `path` */
-    LAYER_OPAQUE,  /* the same for all that is in the folder at `path` */
+    LAYER_OPAQUE,  /* the same for all that is in the directory at `path` */
 };
 
 struct layer_entry {
@@ -76,5 +76,5 @@ bool layer_reader_next_xattr(struct layer_reader *reader, struct layer_xattr *xa
 int layer_path_clean(const char *path, char *out, size_t size);
 /* Whether a name in it is longer than a file system allows. */
 bool layer_path_has_long_name(const char *path);
-/* What is left of `path` inside `folder`, both clean; or NULL if it is not in there. */
-const char *layer_path_within(const char *path, const char *folder);
+/* What is left of `path` inside `directory`, both clean; or NULL if it is not in there. */
+const char *layer_path_within(const char *path, const char *directory);

@@ -34,23 +34,23 @@ static const char help[] =
     "  csbx do --rootfs python/rootfs -- python3 -V\n";
 
 #define ROOT "rootfs"
-/* An archive is read once, into this folder of the draft. Only then is it known what it holds. */
+/* An archive is read once, into this directory of the draft. Only then is it known what it holds. */
 #define UNPACKED "archive"
 
 struct order {
     const char *source_name, *image, *platform;
     int source;
-    bool source_is_folder, plain, terminal;
+    bool source_is_directory, plain, terminal;
     char **command;
 };
 
-static int make_folder(int parent, const char *name, struct error *error)
+static int make_directory(int parent, const char *name, struct error *error)
 {
     int fd = mkdirat(parent, name, 0755) ? -1 : openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return fd < 0 ? error_system(error, errno, "cannot make a folder") : fd;
 }
 
-static int unpack_layers(int root, int folder, const struct catalog_image *image, struct json config,
+static int unpack_layers(int root, int directory, const struct catalog_image *image, struct json config,
                          struct unpack_omissions *omissions, struct error *error)
 {
     const struct blob *layers = (const struct blob *)image->layers.data;
@@ -67,32 +67,32 @@ static int unpack_layers(int root, int folder, const struct catalog_image *image
     json_for_each (id, diff_ids, JSON_ARRAY) {
         char step[64];
         snprintf(step, sizeof(step), "layer %zu of %zu", done + 1, count);
-        if (unpack_layer(root, folder, &layers[done++], json_string(id), step, omissions, error))
+        if (unpack_layer(root, directory, &layers[done++], json_string(id), step, omissions, error))
             return error_prefix(error, "%s", step);
     }
     return 0;
 }
 
-static int unpack_image(const struct order *order, int folder, int draft, struct json_document *config,
+static int unpack_image(const struct order *order, int directory, int draft, struct json_document *config,
                         struct unpack_omissions *omissions, struct error *error)
 {
     CLEANUP(catalog_free) struct catalog catalog;
-    if (catalog_read(&catalog, folder, error))
+    if (catalog_read(&catalog, directory, error))
         return -error->code;
     const struct catalog_image *image = catalog_choose(&catalog, order->image, order->platform, error);
-    if (!image || blob_parse(folder, &image->config, config, error))
+    if (!image || blob_parse(directory, &image->config, config, error))
         return -error->code;
-    AUTO_CLOSE int root = make_folder(draft, ROOT, error);
-    return root < 0 ? root : unpack_layers(root, folder, image, json_root(config), omissions, error);
+    AUTO_CLOSE int root = make_directory(draft, ROOT, error);
+    return root < 0 ? root : unpack_layers(root, directory, image, json_root(config), omissions, error);
 }
 
 /* Makes the root, and gives the image's config. */
 static int unpack_source(const struct order *order, int draft, struct json_document *config,
                          struct unpack_omissions *omissions, struct error *error)
 {
-    if (order->source_is_folder)
+    if (order->source_is_directory)
         return unpack_image(order, order->source, draft, config, omissions, error);
-    AUTO_CLOSE int unpacked = make_folder(draft, UNPACKED, error);
+    AUTO_CLOSE int unpacked = make_directory(draft, UNPACKED, error);
     if (unpacked < 0 || unpack_archive(unpacked, order->source, omissions, error))
         return -error->code;
 
@@ -100,7 +100,7 @@ static int unpack_source(const struct order *order, int draft, struct json_docum
         *omissions = (struct unpack_omissions){0};
         if (unpack_image(order, unpacked, draft, config, omissions, error))
             return -error->code;
-        int err = draft_folder_remove(draft, UNPACKED);
+        int err = draft_directory_remove(draft, UNPACKED);
         return err ? error_system(error, -err, "cannot remove its unpacked copy") : 0;
     }
     if (order->image || order->platform)
@@ -118,7 +118,7 @@ static int write_config(const struct order *order, int draft, const char *draft_
     AUTO_CLOSE int root = openat(draft, ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return error_system(error, errno, ROOT);
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
     const struct bundle_request request = {root, root_path, json_member(config, "config"), order->command,
                                            order->terminal};
     if (bundle_config_write(&request, &text, error))
@@ -157,7 +157,8 @@ int archive_rootfs(int argc, char **argv, struct error *error)
                                      {"plain", .given = &order.plain},
                                      {"tty", 't', .given = &order.terminal},
                                      {0}};
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 2, .most = INT_MAX}, error);
+    int err =
+        cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 2, .maximum = INT_MAX}, error);
     if (err)
         return MIN(err, 0);
     bool piped = !strcmp(argv[optind], "-");
@@ -172,9 +173,9 @@ int archive_rootfs(int argc, char **argv, struct error *error)
     if (isatty(source))
         return error_set(error, EINVAL, "%s is a terminal; pipe an archive in, or name one",
                          order.source_name);
-    order.source_is_folder = S_ISDIR(status.st_mode);
-    if (order.source_is_folder && (order.plain || !catalog_is_in(source)))
+    order.source_is_directory = S_ISDIR(status.st_mode);
+    if (order.source_is_directory && (order.plain || !catalog_is_in(source)))
         return error_set(error, EINVAL, "%s is no image and no tar; `csbx do --rootfs` takes a root as it is",
                          order.source_name);
-    return draft_folder_make(argv[optind + 1], fill_bundle, &order, error);
+    return draft_directory_make(argv[optind + 1], fill_bundle, &order, error);
 }

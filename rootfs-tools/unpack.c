@@ -70,17 +70,17 @@ static int complete(const struct layer_applier *applier, const struct layer_entr
 static int add_entry(struct layer_applier *applier, struct layer_reader *reader, struct layer_entry *entry,
                      struct unpack_omissions *omissions, struct error *error)
 {
-    bool privileged = applier->links_set_id, folder = entry->kind == LAYER_FOLDER;
-    /* An ordinary user's set-id file would run as them. Their folders stay open for the next layer and for
-     * rm. */
+    bool privileged = applier->links_set_id, directory = entry->kind == LAYER_DIRECTORY;
+    /* An ordinary user's set-id file would run as them. Their directories stay open for the next layer and
+     * for rm. */
     if (!privileged)
-        entry->mode = (entry->mode & ~(mode_t)(S_ISUID | S_ISGID)) | (folder ? S_IRWXU : 0);
+        entry->mode = (entry->mode & ~(mode_t)(S_ISUID | S_ISGID)) | (directory ? S_IRWXU : 0);
     mode_t mode = entry->mode;
-    if (!folder)
+    if (!directory)
         entry->mode |= S_IWUSR;
     int err = layer_applier_add(applier, reader, entry, error);
     bool is_new =
-        folder || entry->kind == LAYER_FILE || entry->kind == LAYER_SYMLINK || entry->kind == LAYER_FIFO;
+        directory || entry->kind == LAYER_FILE || entry->kind == LAYER_SYMLINK || entry->kind == LAYER_FIFO;
     if (err || !is_new || !*entry->path)
         return err;
     return complete(applier, entry, reader, mode, omissions, error);
@@ -119,10 +119,10 @@ int unpack_archive(int root, int fd, struct unpack_omissions *omissions, struct 
     return err ? err : apply(root, &stream, omissions, error);
 }
 
-int unpack_layer(int root, int folder, const struct blob *layer, const char *diff_id, const char *step,
+int unpack_layer(int root, int directory, const struct blob *layer, const char *diff_id, const char *step,
                  struct unpack_omissions *omissions, struct error *error)
 {
-    AUTO_CLOSE int fd = blob_open(folder, layer->path, error);
+    AUTO_CLOSE int fd = blob_open(directory, layer->path, error);
     if (fd < 0)
         return fd;
     CLEANUP(tar_stream_close) struct tar_stream stream;

@@ -11,19 +11,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MOST_TESTS 4096
+#define MAX_TESTS 4096
 #define SECONDS_PER_TEST 300
 #define EXIT_SKIPPED 77
 
 static struct test {
     char name[200];
     void (*body)(void);
-} tests[MOST_TESTS];
+} tests[MAX_TESTS];
 static int test_count;
 
 void check_register(const char *file, const char *name, void (*body)(void))
 {
-    if (test_count == MOST_TESTS)
+    if (test_count == MAX_TESTS)
         abort();
     const char *base = basename(file);
     snprintf(tests[test_count].name, sizeof(tests->name), "%.*s/%s", (int)strcspn(base, "."), base, name);
@@ -91,16 +91,16 @@ static void interrupt_wait(int signal)
 /* Returns the wait status. Whatever the test left running in its process group is ended. */
 static int run_test(const struct test *test)
 {
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof(folder), "%s/check-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
-    CHECK(mkdtemp(folder));
-    CHECK_OK(chmod(folder, 0755));
+    char directory[PATH_MAX];
+    snprintf(directory, sizeof(directory), "%s/check-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    CHECK(mkdtemp(directory));
+    CHECK_OK(chmod(directory, 0755));
 
     pid_t child = (pid_t)CHECK_OK(fork());
     if (!child) {
         signal(SIGALRM, SIG_DFL);
         CHECK_OK(setpgid(0, 0));
-        CHECK_OK(chdir(folder));
+        CHECK_OK(chdir(directory));
         test->body();
         exit(0);
     }
@@ -113,7 +113,7 @@ static int run_test(const struct test *test)
     }
     alarm(0);
     kill(-child, SIGKILL);
-    nftw(folder, remove_entry, 32, FTW_DEPTH | FTW_PHYS);
+    nftw(directory, remove_entry, 32, FTW_DEPTH | FTW_PHYS);
     return status;
 }
 

@@ -1,5 +1,5 @@
 /*
- * The harness of the C tests. Every TEST runs in a process and an empty working folder of its own, under a
+ * The harness of the C tests. Every TEST runs in a process and an empty working directory of its own, under a
  * time limit. Link with check.c, which has main(): arguments select tests whose "file/name" starts with one.
  */
 #pragma once

@@ -19,7 +19,7 @@ static inline void inspection_drive(struct inspection *inspection, struct reader
     for (size_t arrived = result->judged; arrived < bytes.size && !result->fault;) {
         arrived = MIN(arrived + step, bytes.size);
         while (result->judged < arrived) {
-            size_t size = MIN(arrived - result->judged, FINDING_MOST_BYTES), length = strlen(result->names);
+            size_t size = MIN(arrived - result->judged, FINDING_MAX_BYTES), length = strlen(result->names);
             struct finding finding =
                 inspection_next(inspection, READER_INIT(bytes.data + result->judged, size));
             if (finding.size > size || (finding.name[0] && !finding.size && !finding.fault))

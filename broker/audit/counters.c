@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static void remember(struct tally_refusal *out, const struct audit_record *record)
+static void remember(struct counted_refusal *out, const struct audit_record *record)
 {
     out->rule = record->rule;
     out->action = record->action;
@@ -12,37 +12,38 @@ static void remember(struct tally_refusal *out, const struct audit_record *recor
     snprintf(out->detail, sizeof(out->detail), "%s", record->detail ?: "");
 }
 
-static void list(struct tally *tally, const struct tally_refusal *refusal)
+static void list(struct audit_counters *counters, const struct counted_refusal *refusal)
 {
-    for (size_t i = 0; i < tally->listed; i++) {
-        struct tally_refusal *known = &tally->refusals[i];
+    for (size_t i = 0; i < counters->listed; i++) {
+        struct counted_refusal *known = &counters->refusals[i];
         if (known->rule == refusal->rule && known->action == refusal->action &&
             !strcmp(known->subject, refusal->subject)) {
             known->count++;
             return;
         }
     }
-    if (tally->listed < TALLY_MOST_REFUSALS)
-        tally->refusals[tally->listed++] = *refusal;
+    if (counters->listed < AUDIT_COUNTERS_MAX_REFUSALS)
+        counters->refusals[counters->listed++] = *refusal;
 }
 
-void tally_add(struct tally *tally, const struct audit_record *record)
+void audit_counters_add(struct audit_counters *counters, const struct audit_record *record)
 {
-    tally->sent += record->sent;
-    tally->received += record->received;
+    counters->sent += record->sent;
+    counters->received += record->received;
     if (record->event == AUDIT_REFUSAL) {
-        tally->refusal_count++;
-        tally->refused[record->rule]++;
-        struct tally_refusal refusal;
+        counters->refusal_count++;
+        counters->refused[record->rule]++;
+        struct counted_refusal refusal;
         remember(&refusal, record);
-        list(tally, &refusal);
+        list(counters, &refusal);
         /* A look for a file is mostly a probe, and must not hide a likelier cause of a failure. */
-        if (record->action != AUDIT_LOCATE || !tally->latest.rule || tally->latest.action == AUDIT_LOCATE)
-            tally->latest = refusal;
+        if (record->action != AUDIT_LOCATE || !counters->latest.rule ||
+            counters->latest.action == AUDIT_LOCATE)
+            counters->latest = refusal;
     } else if (record->event == AUDIT_LIMIT) {
-        tally->reached[record->rule]++;
+        counters->reached[record->rule]++;
         /* That one only slows the job down. */
         if (record->rule != AUDIT_NET_RATE)
-            remember(&tally->latest, record);
+            remember(&counters->latest, record);
     }
 }

@@ -11,11 +11,11 @@ static void add(struct buffer *out, const char *literal)
     buffer_append(out, literal, strlen(literal));
 }
 
-static void add_digits(struct buffer *out, uint64_t number, size_t least)
+static void add_digits(struct buffer *out, uint64_t number, size_t minimum)
 {
     char digits[20];
     size_t start = sizeof(digits);
-    for (; number || sizeof(digits) - start < least; number /= 10)
+    for (; number || sizeof(digits) - start < minimum; number /= 10)
         digits[--start] = (char)('0' + number % 10);
     buffer_append(out, digits + start, sizeof(digits) - start);
 }

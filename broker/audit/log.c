@@ -11,7 +11,7 @@
 
 #define BATCH_BYTES (64 * KIB)
 /* For the ring that is being read when the trouble shows, and the one that fills until the guests die. */
-#define SPARE_BYTES (2 * AUDIT_RING_BYTES * (TEXT_MOST_GROWTH + 1))
+#define SPARE_BYTES (2 * AUDIT_RING_BYTES * (TEXT_MAX_GROWTH + 1))
 #define RESERVE_STEP MIB
 
 static void note_trouble(struct audit_log *log, int code)
@@ -50,18 +50,18 @@ void audit_log_flush(struct audit_log *log)
     uint64_t size = log->size + log->pending.size;
     if (!log->pending.size)
         return;
-    if (size > log->most_bytes)
+    if (size > log->max_bytes)
         note_trouble(log, EFBIG);
     reserve(log, size);
-    if (size > log->most_bytes + SPARE_BYTES || !write_pending(log))
+    if (size > log->max_bytes + SPARE_BYTES || !write_pending(log))
         for (size_t i = 0; i < log->pending.size; i++)
             log->lost += log->pending.data[i] == '\n';
     buffer_truncate(&log->pending, 0);
 }
 
-int audit_log_begin(struct audit_log *log, int fd, uint64_t most_bytes, const char *members)
+int audit_log_begin(struct audit_log *log, int fd, uint64_t max_bytes, const char *members)
 {
-    *log = (struct audit_log){fd, BUFFER_INIT(MIB), .most_bytes = most_bytes};
+    *log = (struct audit_log){fd, BUFFER_INIT(MIB), .max_bytes = max_bytes};
     audit_format_head(&log->pending, log->sequence++, clock_read(CLOCK_REALTIME), "start", 0);
     audit_format_text(&log->pending, "csbx", CSBX_VERSION);
     buffer_printf(&log->pending, "%s}\n", members);

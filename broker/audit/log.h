@@ -6,19 +6,19 @@
 
 #include "protocol/audit_ring.h"
 
-#define AUDIT_LOG_MOST_BYTES (256 * MIB)
+#define AUDIT_LOG_MAX_BYTES (256 * MIB)
 
 struct audit_log {
     int fd;
     struct buffer pending;
     uint64_t sequence; /* of the next line */
     uint64_t lost;     /* lines that have a number and are not in the file */
-    uint64_t most_bytes, size, reserved;
+    uint64_t max_bytes, size, reserved;
     int trouble; /* EFBIG at the bound, or the errno of the first write that failed: the job has to end */
 };
 
 /* Takes over `fd`, an empty file, and writes the first record, with `members` in it. Returns 0 or -errno. */
-int audit_log_begin(struct audit_log *log, int fd, uint64_t most_bytes, const char *members);
+int audit_log_begin(struct audit_log *log, int fd, uint64_t max_bytes, const char *members);
 void audit_log_add(struct audit_log *log, const struct audit_record *record);
 void audit_log_flush(struct audit_log *log);
 /* Writes the last record, with `members` (each after a comma) in it, and closes the file. */

@@ -22,23 +22,23 @@ static struct {
     struct audit_reader reader; /* without a ring if there is none, or once it has held nonsense */
     struct audit_log log;
     bool logging, started;
-    uint64_t most_output;
-    struct tally tally;
+    uint64_t max_output;
+    struct audit_counters counters;
     struct loop_watch doorbell;
     struct timer linger;
-} journal;
+} audit_sink;
 
 static void note(const struct audit_record *record)
 {
-    tally_add(&journal.tally, record);
-    if (journal.logging)
-        audit_log_add(&journal.log, record);
+    audit_counters_add(&audit_sink.counters, record);
+    if (audit_sink.logging)
+        audit_log_add(&audit_sink.log, record);
 }
 
 /* Returns whether there was anything. */
 static bool drain(void)
 {
-    struct audit_reader *reader = &journal.reader;
+    struct audit_reader *reader = &audit_sink.reader;
     if (!reader->ring)
         return false;
     struct audit_record record;
@@ -48,16 +48,16 @@ static bool drain(void)
         note(&record);
     audit_reader_end(reader);
     uint64_t output = reader->ring->output_bytes;
-    journal.tally.output = journal.most_output ? MIN(output, journal.most_output) : output;
-    journal.tally.line_is_open = reader->ring->open_lines;
+    audit_sink.counters.output = audit_sink.max_output ? MIN(output, audit_sink.max_output) : output;
+    audit_sink.counters.line_is_open = reader->ring->open_lines;
 
     if (found < 0) {
         reader->ring = NULL;
         outcome_abort("the sentry sent a damaged audit record");
-    } else if (output > journal.tally.output) {
+    } else if (output > audit_sink.counters.output) {
         outcome_stop(AUDIT_MAX_OUTPUT, "it wrote more than %s%s of output",
-                     quantity_format(QUANTITY_SIZE, journal.most_output).text,
-                     journal.most_output % KIB ? " bytes" : "");
+                     quantity_format(QUANTITY_SIZE, audit_sink.max_output).text,
+                     audit_sink.max_output % KIB ? " bytes" : "");
     }
     return count;
 }
@@ -65,17 +65,17 @@ static bool drain(void)
 /* To go on without the log would let a guest hide an action behind a flood of others. */
 static void stop_if_log_is_full(void)
 {
-    if (journal.log.trouble == EFBIG && journal.log.size > AUDIT_LOG_MOST_BYTES)
-        outcome_stop(AUDIT_LOG, "its audit log reached %lu MiB", AUDIT_LOG_MOST_BYTES / MIB);
-    else if (journal.log.trouble)
-        outcome_stop(AUDIT_LOG, "its audit log cannot grow: %s", strerror(journal.log.trouble));
+    if (audit_sink.log.trouble == EFBIG && audit_sink.log.size > AUDIT_LOG_MAX_BYTES)
+        outcome_stop(AUDIT_LOG, "its audit log reached %lu MiB", AUDIT_LOG_MAX_BYTES / MIB);
+    else if (audit_sink.log.trouble)
+        outcome_stop(AUDIT_LOG, "its audit log cannot grow: %s", strerror(audit_sink.log.trouble));
 }
 
 static bool catch_up(void)
 {
     bool found = drain();
-    if (journal.logging) {
-        audit_log_flush(&journal.log);
+    if (audit_sink.logging) {
+        audit_log_flush(&audit_sink.log);
         stop_if_log_is_full();
     }
     return found;
@@ -83,13 +83,13 @@ static bool catch_up(void)
 
 static void look_again_soon(void)
 {
-    if (journal.started && !journal.linger.armed)
-        loop_arm(&journal.linger, clock_now() + LINGER);
+    if (audit_sink.started && !audit_sink.linger.armed)
+        loop_arm(&audit_sink.linger, clock_now() + LINGER);
 }
 
 static void on_linger(struct timer *timer)
 {
-    if (catch_up() || (journal.reader.ring && !audit_reader_sleep(&journal.reader)))
+    if (catch_up() || (audit_sink.reader.ring && !audit_reader_sleep(&audit_sink.reader)))
         look_again_soon();
 }
 
@@ -114,7 +114,7 @@ static int create_log(const struct sentry_setup *setup, struct audit_channel *ch
     const char *path = setup->policy->audit;
     struct result_file file = RESULT_FILE_INIT;
     int err = result_file_prepare(&file, "--audit", path, setup->config, setup->options.overlay, error);
-    AUTO_CLOSE int folder = file.folder;
+    AUTO_CLOSE int directory = file.directory;
     if (err)
         return err;
     int fd = result_file_begin(&file);
@@ -123,7 +123,7 @@ static int create_log(const struct sentry_setup *setup, struct audit_channel *ch
     struct stat status = {0};
     AUTO_BUFFER struct buffer members = BUFFER_INIT(MIB);
     format_mounts(&members, setup->policy);
-    err = audit_log_begin(&journal.log, fd, AUDIT_LOG_MOST_BYTES, buffer_text(&members));
+    err = audit_log_begin(&audit_sink.log, fd, AUDIT_LOG_MAX_BYTES, buffer_text(&members));
     if (!err)
         err = (int)errno_result(fstat(fd, &status));
     err = result_file_end(&file, err);
@@ -131,7 +131,7 @@ static int create_log(const struct sentry_setup *setup, struct audit_channel *ch
         return error_system(error, -err, "--audit: %s", path);
     channel->log_device = status.st_dev;
     channel->log_inode = status.st_ino;
-    journal.logging = true;
+    audit_sink.logging = true;
     return 0;
 }
 
@@ -143,8 +143,8 @@ static bool needs_ring(const struct policy *policy)
            ceilings->memory || ceilings->pids || ceilings->disk || ceilings->output;
 }
 
-int journal_prepare(const struct sentry_setup *setup, struct audit_channel *channel, struct buffer *kept,
-                    struct error *error)
+int audit_sink_prepare(const struct sentry_setup *setup, struct audit_channel *channel, struct buffer *kept,
+                       struct error *error)
 {
     *channel = (struct audit_channel){.doorbell = -1};
     if (!needs_ring(setup->policy))
@@ -156,25 +156,25 @@ int journal_prepare(const struct sentry_setup *setup, struct audit_channel *chan
         return error_system(error, errno, "cannot make the ring for audit records");
     ring->asleep = 1;
     *channel = (struct audit_channel){.ring = ring, .doorbell = doorbell};
-    journal.reader.ring = ring;
-    journal.doorbell = (struct loop_watch){doorbell, on_doorbell};
-    journal.most_output = setup->policy->ceilings.output;
+    audit_sink.reader.ring = ring;
+    audit_sink.doorbell = (struct loop_watch){doorbell, on_doorbell};
+    audit_sink.max_output = setup->policy->ceilings.output;
     buffer_append(kept, &doorbell, sizeof(doorbell));
 
     int err = setup->policy->audit ? create_log(setup, channel, error) : 0;
-    if (journal.logging)
-        buffer_append(kept, &journal.log.fd, sizeof(journal.log.fd));
+    if (audit_sink.logging)
+        buffer_append(kept, &audit_sink.log.fd, sizeof(audit_sink.log.fd));
     return err;
 }
 
-int journal_start(struct error *error)
+int audit_sink_start(struct error *error)
 {
-    if (!journal.reader.ring)
+    if (!audit_sink.reader.ring)
         return 0;
-    journal.linger.expire = on_linger;
-    journal.started = true;
+    audit_sink.linger.expire = on_linger;
+    audit_sink.started = true;
     /* Each write is an edge. It is never read, since the sentry could make that block. */
-    int err = loop_add(&journal.doorbell, EPOLLIN | EPOLLET);
+    int err = loop_add(&audit_sink.doorbell, EPOLLIN | EPOLLET);
     return err ? error_system(error, -err, "cannot listen for audit records") : 0;
 }
 
@@ -183,52 +183,52 @@ static void add_own(struct audit_record record)
     drain();
     record.time = clock_read(CLOCK_REALTIME);
     note(&record);
-    if (journal.logging) {
+    if (audit_sink.logging) {
         stop_if_log_is_full();
         look_again_soon();
     }
 }
 
-void journal_lookup(int pid, const char *name, const char *addresses, int error)
+void audit_sink_lookup(int pid, const char *name, const char *addresses, int error)
 {
     add_own((struct audit_record){AUDIT_LOOKUP, .pid = pid, .error = error, .subject = name,
                                   .detail = addresses});
 }
 
-void journal_connect(int pid, enum audit_action protocol, const char *address, const char *name, int error)
+void audit_sink_connect(int pid, enum audit_action protocol, const char *address, const char *name, int error)
 {
     add_own((struct audit_record){AUDIT_CONNECT, protocol, .pid = pid, .error = error, .subject = address,
                                   .detail = name});
 }
 
-void journal_disconnect(int pid, enum audit_action protocol, const char *address, const char *name,
-                        uint64_t sent, uint64_t received)
+void audit_sink_disconnect(int pid, enum audit_action protocol, const char *address, const char *name,
+                           uint64_t sent, uint64_t received)
 {
     add_own((struct audit_record){AUDIT_DISCONNECT, protocol, .pid = pid, .subject = address, .detail = name,
                                   .sent = sent, .received = received});
 }
 
-void journal_refusal(int pid, enum audit_rule rule, enum audit_action action, const char *subject,
-                     const char *detail)
+void audit_sink_refusal(int pid, enum audit_rule rule, enum audit_action action, const char *subject,
+                        const char *detail)
 {
     add_own((struct audit_record){AUDIT_REFUSAL, action, rule, pid, .subject = subject, .detail = detail});
 }
 
-void journal_limit(int pid, enum audit_rule rule, const char *detail)
+void audit_sink_limit(int pid, enum audit_rule rule, const char *detail)
 {
     add_own((struct audit_record){AUDIT_LIMIT, .rule = rule, .pid = pid, .detail = detail});
 }
 
-const struct tally *journal_tally(void)
+const struct audit_counters *audit_sink_counters(void)
 {
     catch_up();
-    return &journal.tally;
+    return &audit_sink.counters;
 }
 
-uint64_t journal_finish(const char *members)
+uint64_t audit_sink_finish(const char *members)
 {
-    if (journal.logging)
-        audit_log_end(&journal.log, members);
-    journal.logging = false;
-    return journal.log.lost;
+    if (audit_sink.logging)
+        audit_log_end(&audit_sink.log, members);
+    audit_sink.logging = false;
+    return audit_sink.log.lost;
 }

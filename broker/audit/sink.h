@@ -13,24 +13,25 @@
  * Call before the mounts are made and the sentry is forked. Fills in the sentry's `channel`, and appends to
  * `kept` the descriptors that have to stay open.
  */
-int journal_prepare(const struct sentry_setup *setup, struct audit_channel *channel, struct buffer *kept,
-                    struct error *error);
-int journal_start(struct error *error);
+int audit_sink_prepare(const struct sentry_setup *setup, struct audit_channel *channel, struct buffer *kept,
+                       struct error *error);
+int audit_sink_start(struct error *error);
 
 /* `addresses` has a space between them. */
-void journal_lookup(int pid, const char *name, const char *addresses, int error);
+void audit_sink_lookup(int pid, const char *name, const char *addresses, int error);
 /* `address` has its port, as in "[2001:db8::1]:443". `name` is the one that led there. */
-void journal_connect(int pid, enum audit_action protocol, const char *address, const char *name, int error);
+void audit_sink_connect(int pid, enum audit_action protocol, const char *address, const char *name,
+                        int error);
 /* For each connection that was made, at the latest just before outcome_finish(). */
-void journal_disconnect(int pid, enum audit_action protocol, const char *address, const char *name,
-                        uint64_t sent, uint64_t received);
+void audit_sink_disconnect(int pid, enum audit_action protocol, const char *address, const char *name,
+                           uint64_t sent, uint64_t received);
 /* `subject` is spelt as the rule's option would take it, as in "pypi.org:443". `detail` says why. */
-void journal_refusal(int pid, enum audit_rule rule, enum audit_action action, const char *subject,
-                     const char *detail);
+void audit_sink_refusal(int pid, enum audit_rule rule, enum audit_action action, const char *subject,
+                        const char *detail);
 /* A ceiling was reached and the job goes on. outcome_stop() records the others. */
-void journal_limit(int pid, enum audit_rule rule, const char *detail);
+void audit_sink_limit(int pid, enum audit_rule rule, const char *detail);
 
 /* For the outcome. Takes in what is left in the ring, and gives the counts. */
-const struct tally *journal_tally(void);
+const struct audit_counters *audit_sink_counters(void);
 /* Ends the log: see audit_log_end(). Returns how many records are not in it. */
-uint64_t journal_finish(const char *members);
+uint64_t audit_sink_finish(const char *members);

@@ -245,9 +245,10 @@ void sandbox_throttle(bool throttled)
         channel_send(throttled ? MESSAGE_HOLD : MESSAGE_RELEASE, 0, 0);
 }
 
-void sandbox_allot(const struct allotment *change)
+void sandbox_set_limits(const struct resource_limits *change)
 {
-    channel_send_with(NULL, 0, &(struct sentry_message){.type = MESSAGE_ALLOT, .allotment = *change}, -1);
+    channel_send_with(NULL, 0, &(struct sentry_message){.type = MESSAGE_SET_LIMITS, .resources = *change},
+                      -1);
 }
 
 void sandbox_reap(void)

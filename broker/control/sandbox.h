@@ -10,8 +10,8 @@
 
 /*
  * Forks the sentry and the first process, and has the program found and checked. Call before the pivot, with
- * the setup complete but for `broker` and `loan_sockets`. It closes `network`; the streams and mounts stay
- * the caller's to close. Returns 0 or -errno.
+ * the setup complete but for `broker` and `injection_sockets`. It closes `network`; the streams and mounts
+ * stay the caller's to close. Returns 0 or -errno.
  */
 int sandbox_create(struct sentry_setup *setup, struct error *error);
 /* These two must stay open afterwards: the channel to the sentry, and a procfs of the guests' pid namespace.
@@ -52,7 +52,7 @@ void sandbox_release(void);
 /* The same, for a quota of processor time. Guests run only while neither holds them. */
 void sandbox_throttle(bool throttled);
 /* Tells the sentry of new limits. */
-void sandbox_allot(const struct allotment *change);
+void sandbox_set_limits(const struct resource_limits *change);
 
 /* Call on SIGCHLD. It reaps every child of the broker. */
 void sandbox_reap(void);

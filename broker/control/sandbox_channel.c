@@ -10,8 +10,8 @@
 #include "protocol/exec_status.h"
 
 /* Beyond what the socket itself holds. */
-#define MOST_QUEUED 1024
-#define MOST_ERRNO 4095
+#define MAX_QUEUED 1024
+#define MAX_ERRNO 4095
 
 struct outgoing {
     struct list link;
@@ -42,7 +42,7 @@ int channel_open(struct sentry_setup *setup, struct error *error)
 int channel_take_error(const struct sentry_message *message, struct error *error)
 {
     const struct error *told = &message->error;
-    error_set(error, told->code > 0 && told->code <= MOST_ERRNO ? told->code : EPROTO, "%.*s",
+    error_set(error, told->code > 0 && told->code <= MAX_ERRNO ? told->code : EPROTO, "%.*s",
               (int)sizeof(told->text) - 1, told->text);
     for (char *at = error->text; *at; at++)
         if ((unsigned char)*at < ' ' || *at == '\177')
@@ -90,7 +90,7 @@ static void flush(void)
 
 static int append(struct list *batch, const struct sentry_message *message, int fd)
 {
-    if (queued >= MOST_QUEUED)
+    if (queued >= MAX_QUEUED)
         return -ENOBUFS;
     struct outgoing *item = memory_alloc(sizeof(*item));
     if (!item)

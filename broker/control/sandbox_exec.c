@@ -27,13 +27,13 @@ int sandbox_exec(struct sandbox_exec *exec, const struct oci_process *process,
 {
     if (!sandbox_is_running())
         return error_set(error, ESRCH, "cannot exec in a stopped container");
-    if (streams->preserved_count > GUEST_MOST_PRESERVED)
-        return error_set(error, EINVAL, "--preserve-fds: at most %d can be passed on", GUEST_MOST_PRESERVED);
+    if (streams->preserved_count > GUEST_MAX_PRESERVED)
+        return error_set(error, EINVAL, "--preserve-fds: at most %d can be passed on", GUEST_MAX_PRESERVED);
 
     struct oci_process described = *process;
     described.terminal = streams->terminal >= 0;
-    AUTO_CLOSE int flat = oci_process_flatten(&described);
-    int fds[3 + GUEST_MOST_PRESERVED];
+    AUTO_CLOSE int flat = flat_process_write(&described);
+    int fds[3 + GUEST_MAX_PRESERVED];
     const struct sentry_message request = {.type = MESSAGE_EXEC, .id = ++last_id};
     int err = flat < 0 ? flat : channel_send_with(fds, list_streams(streams, fds), &request, flat);
     if (err)

@@ -26,7 +26,7 @@ struct client {
     struct sandbox_exec exec;
     bool has_exec;
     int terminal;
-    int streams[STANDARD_STREAMS + GUEST_MOST_PRESERVED];
+    int streams[STANDARD_STREAMS + GUEST_MAX_PRESERVED];
     size_t stream_count;
     bool lost_stream;
 };
@@ -127,7 +127,7 @@ static int on_release(struct client *client, const struct control_request *reque
 
 static int on_update(struct client *client, const struct control_request *request, struct error *error)
 {
-    broker_update(&request->allotment);
+    broker_update(&request->resources);
     return 0;
 }
 
@@ -153,7 +153,7 @@ static int start_exec(struct client *client, struct error *error)
     if (client->lost_stream || client->attached < 0 || client->stream_count < standard)
         return error_set(error, EMFILE, "the broker could not take the process's descriptors");
     AUTO_FREE struct oci_process *process = NULL;
-    int err = oci_process_unflatten(client->attached, &process);
+    int err = flat_process_read(client->attached, &process);
     if (err)
         return error_system(error, -err, "the broker cannot read the process");
 

@@ -14,7 +14,7 @@
 #include "broker/egress/resolver.h"
 #include "broker/egress/virtual_interface.h"
 
-#define MOST_PEERS 4096
+#define MAX_PEERS 4096
 
 struct datagrams {
     struct flow flow;
@@ -76,7 +76,7 @@ static void remove_peer(struct peer *peer)
 /* NULL without memory. */
 static struct contact *add_peer(struct datagrams *socket, const struct contact *contact)
 {
-    if (peers.count == MOST_PEERS)
+    if (peers.count == MAX_PEERS)
         remove_peer(list_first(&peers_by_age, struct peer, age_link));
     struct peer *peer = memory_alloc(sizeof(*peer));
     if (!peer)
@@ -102,9 +102,9 @@ static void pass_arrival(struct host_datagram_socket *host, const struct host_da
         return;
     struct host_datagram header = *arrival;
     if (flows_are_outward()) {
-        header.local = made_up_address(&header.local);
+        header.local = virtual_interface_address(&header.local);
         if (!ip_address_equal(&header.reporter, &header.remote.address))
-            header.reporter = made_up_address(&header.reporter);
+            header.reporter = virtual_interface_address(&header.reporter);
     }
     if (!arrival->error) {
         contact->received += payload.size;

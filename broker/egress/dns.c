@@ -16,9 +16,9 @@
 #define LONGEST_LABEL 63
 #define POINTER_MARK 0xc0
 #define POINTER (POINTER_MARK << 8)
-#define MOST_POINTERS 32
-#define MOST_ALIASES 16
-#define MOST_RECORDS 256
+#define MAX_POINTERS 32
+#define MAX_ALIASES 16
+#define MAX_RECORDS 256
 
 struct header {
     uint16_t id, flags, questions, answers, authorities;
@@ -52,7 +52,7 @@ static bool take_name(struct reader *from, struct reader message, char name[EGRE
 {
     struct reader elsewhere;
     name[0] = '\0';
-    for (int pointers = 0; pointers < MOST_POINTERS;) {
+    for (int pointers = 0; pointers < MAX_POINTERS;) {
         uint8_t length = reader_u8(from);
         if (!length)
             return !from->failed;
@@ -117,8 +117,7 @@ static void note_address(const struct record *record, struct dns_answer *out)
 {
     int family = record->type == DNS_A ? AF_INET : AF_INET6;
     bool fits = record->data.size == (family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr));
-    if ((record->type == DNS_A || record->type == DNS_AAAA) && fits &&
-        out->address_count < DNS_MOST_ADDRESSES)
+    if ((record->type == DNS_A || record->type == DNS_AAAA) && fits && out->address_count < DNS_MAX_ADDRESSES)
         out->addresses[out->address_count++] = ip_address_from(family, record->data.data);
 }
 
@@ -127,7 +126,7 @@ static bool follow(struct reader records, size_t count, struct reader message, c
                    uint16_t type, struct dns_answer *out)
 {
     struct record record;
-    for (size_t i = 0; i < MIN(count, MOST_RECORDS) && take_record(&records, message, &record); i++) {
+    for (size_t i = 0; i < MIN(count, MAX_RECORDS) && take_record(&records, message, &record); i++) {
         if (record.class != DNS_INTERNET || strcmp(record.name, name) != 0)
             continue;
         out->lifetime = MIN(out->lifetime, record.lifetime);
@@ -157,7 +156,7 @@ bool dns_read_answer(struct reader message, uint16_t id, const char *name, uint1
         .lifetime = INT32_MAX,
     };
     int aliases = 0;
-    while (!out->code && aliases < MOST_ALIASES &&
+    while (!out->code && aliases < MAX_ALIASES &&
            follow(records, header.answers, message, question.name, type, out))
         aliases++;
     /* A server that has followed the chain and found nothing says whose word that is. */

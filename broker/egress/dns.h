@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "policy/egress.h"
 
-#define DNS_MOST_ADDRESSES 32
+#define DNS_MAX_ADDRESSES 32
 #define DNS_LONGEST_NAME 255
 #define DNS_DATAGRAM_BYTES 512
 #define DNS_INTERNET 1 /* the class */
@@ -38,7 +38,7 @@ struct dns_answer {
     int code; /* a dns_code */
     bool truncated;
     char alias[EGRESS_NAME_BYTES]; /* where CNAMEs end without an answer, if the server left it at that */
-    struct ip_address addresses[DNS_MOST_ADDRESSES];
+    struct ip_address addresses[DNS_MAX_ADDRESSES];
     size_t address_count;
     uint32_t lifetime; /* in seconds */
 };

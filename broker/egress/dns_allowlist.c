@@ -12,7 +12,7 @@ static uint64_t hash_of(const struct ip_address *address)
     return hash_bytes(0, address, sizeof(*address));
 }
 
-struct grant *grants_next(const struct ip_address *address, struct grant *previous)
+struct grant *dns_allowlist_next(const struct ip_address *address, struct grant *previous)
 {
     struct map_node *node =
         previous ? map_find_next(&previous->node) : map_find(&by_address, hash_of(address));
@@ -21,19 +21,19 @@ struct grant *grants_next(const struct ip_address *address, struct grant *previo
     return map_entry_or_null(node, offsetof(struct grant, node));
 }
 
-void grants_note_use(struct grant *grant)
+void dns_allowlist_note_use(struct grant *grant)
 {
     list_remove(&grant->link);
     list_append(&by_age, &grant->link);
 }
 
-void grants_add(const char *name, const struct ip_address *address)
+void dns_allowlist_add(const char *name, const struct ip_address *address)
 {
-    for (struct grant *grant = NULL; (grant = grants_next(address, grant));)
+    for (struct grant *grant = NULL; (grant = dns_allowlist_next(address, grant));)
         if (!strcmp(grant->name, name))
-            return grants_note_use(grant);
+            return dns_allowlist_note_use(grant);
 
-    if (by_address.count == GRANTS_MOST) {
+    if (by_address.count == DNS_ALLOWLIST_MAX) {
         struct grant *oldest = list_first(&by_age, struct grant, link);
         map_remove(&by_address, &oldest->node);
         list_remove(&oldest->link);

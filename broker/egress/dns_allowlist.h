@@ -5,7 +5,7 @@
 #include "base/map.h"
 #include "policy/egress.h"
 
-#define GRANTS_MOST 4096
+#define DNS_ALLOWLIST_MAX 4096
 
 struct grant {
     struct map_node node;
@@ -15,7 +15,7 @@ struct grant {
 };
 
 /* `name` is in its plain form. Adding it again counts as a use. Without memory nothing is added. */
-void grants_add(const char *name, const struct ip_address *address);
+void dns_allowlist_add(const char *name, const struct ip_address *address);
 /* Visits those of an address. Start with NULL. */
-struct grant *grants_next(const struct ip_address *address, struct grant *previous);
-void grants_note_use(struct grant *grant);
+struct grant *dns_allowlist_next(const struct ip_address *address, struct grant *previous);
+void dns_allowlist_note_use(struct grant *grant);

@@ -5,7 +5,7 @@
 #include "policy/egress.h"
 
 /* A message that has to be seen whole may be this long. */
-#define FINDING_MOST_BYTES (64 * KIB)
+#define FINDING_MAX_BYTES (64 * KIB)
 
 struct finding {
     size_t size;                  /* how many are done with, and may leave if `name` is allowed */

@@ -14,12 +14,12 @@
 #include "broker/net/sockets.h"
 
 /* Descriptors that flows leave for lookups and for the broker's other work. */
-#define SPARE_DESCRIPTORS (RESOLVER_MOST_LOOKUPS + 512)
-#define LEAST_FLOWS 64
+#define SPARE_DESCRIPTORS (RESOLVER_MAX_LOOKUPS + 512)
+#define MIN_FLOWS 64
 
 static struct map by_handle;
 static struct list flows = LIST_INIT(flows);
-static size_t flow_count, most_flows;
+static size_t flow_count, max_flows;
 static bool outward, draining;
 static uint64_t abandoned;
 
@@ -34,7 +34,7 @@ void flows_init(bool is_outward)
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
     size_t room = limit.rlim_max > SPARE_DESCRIPTORS ? (limit.rlim_max - SPARE_DESCRIPTORS) / 2 : 0;
-    most_flows = MIN(MAX(room, LEAST_FLOWS), FLOWS_MOST);
+    max_flows = MIN(MAX(room, MIN_FLOWS), FLOWS_MAX);
 }
 
 bool flows_are_outward(void)
@@ -52,7 +52,7 @@ int flow_create(size_t size, const struct flow_ops *ops, int type, struct networ
 {
     static uint32_t last_handle;
     int ends[2];
-    struct flow *flow = flow_count < most_flows ? memory_alloc(size) : NULL;
+    struct flow *flow = flow_count < max_flows ? memory_alloc(size) : NULL;
     if (!flow || socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends)) {
         memory_free(flow);
         return -ENOBUFS;
@@ -125,7 +125,7 @@ struct ip_endpoint flow_local_endpoint(int fd)
     struct ip_endpoint local = {0};
     host_socket_local(fd, &local);
     if (outward)
-        local.address = made_up_address(&local.address);
+        local.address = virtual_interface_address(&local.address);
     return local;
 }
 

@@ -8,7 +8,7 @@
 #include "base/map.h"
 #include "protocol/network_requests.h"
 
-#define FLOWS_MOST 4096
+#define FLOWS_MAX 4096
 
 struct flow;
 

@@ -58,7 +58,7 @@ static struct buffer spell(const char *name, const struct ip_endpoint *endpoint)
 static void refuse(const struct contact *contact, enum audit_rule rule, const char *name, const char *why)
 {
     AUTO_BUFFER struct buffer subject = spell(name, &contact->remote);
-    journal_refusal(contact->pid, rule, contact->protocol, buffer_text(&subject), why);
+    audit_sink_refusal(contact->pid, rule, contact->protocol, buffer_text(&subject), why);
 }
 
 /* Whether the address is the host's own takes a question to the kernel, so that is asked last. */
@@ -77,12 +77,12 @@ static const char *judge_contact(struct contact *contact)
 {
     const char *refusal = judge(&contact->remote, NULL);
     contact->by_name = refusal;
-    for (struct grant *grant = NULL; (grant = grants_next(&contact->remote.address, grant));) {
+    for (struct grant *grant = NULL; (grant = dns_allowlist_next(&contact->remote.address, grant));) {
         memcpy(contact->name, grant->name, sizeof(contact->name));
         if (refusal)
             refusal = judge(&contact->remote, grant->name);
         if (!refusal) {
-            grants_note_use(grant);
+            dns_allowlist_note_use(grant);
             break;
         }
     }
@@ -144,7 +144,7 @@ static const char *name_of(const struct contact *contact)
 void gate_note_start(struct contact *contact, int error)
 {
     AUTO_BUFFER struct buffer address = spell("", &contact->remote);
-    journal_connect(contact->pid, contact->protocol, buffer_text(&address), name_of(contact), error);
+    audit_sink_connect(contact->pid, contact->protocol, buffer_text(&address), name_of(contact), error);
     contact->open = !error;
 }
 
@@ -153,7 +153,7 @@ void gate_note_end(struct contact *contact)
     if (!contact->open)
         return;
     AUTO_BUFFER struct buffer address = spell("", &contact->remote);
-    journal_disconnect(contact->pid, contact->protocol, buffer_text(&address), name_of(contact),
-                       contact->sent, contact->received);
+    audit_sink_disconnect(contact->pid, contact->protocol, buffer_text(&address), name_of(contact),
+                          contact->sent, contact->received);
     contact->open = false;
 }

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#define MOST_DIGITS 15
+#define MAX_DIGITS 15
 #define MALFORMED "a malformed HTTP request"
 
 struct head {
@@ -78,7 +78,7 @@ static bool take_number(struct reader *from, unsigned base, uint64_t *out)
         int digit = tolower(reader_u8(from));
         *out = *out * base + (unsigned)(isdigit(digit) ? digit - '0' : digit - 'a' + 10);
     }
-    return digits && digits <= MOST_DIGITS;
+    return digits && digits <= MAX_DIGITS;
 }
 
 /* Returns 1 and the line without its CRLF, 0 if it has not ended, or -1 if it has a control character. */
@@ -103,7 +103,7 @@ static bool starts_common_method(struct reader method, bool whole)
 
 enum http_likeness http_recognise(struct reader bytes)
 {
-    bool full = bytes.size >= FINDING_MOST_BYTES;
+    bool full = bytes.size >= FINDING_MAX_BYTES;
     take_while(&bytes, is_space);
     struct reader method = take_while(&bytes, is_token);
     if (!bytes.size && full)

@@ -34,7 +34,7 @@ struct finding inspection_next(struct inspection *inspection, struct reader byte
     else if (inspection->protocol == INSPECTED_OTHER)
         finding = (struct finding){.size = bytes.size};
 
-    if (!finding.size && !finding.fault && bytes.size >= FINDING_MOST_BYTES)
+    if (!finding.size && !finding.fault && bytes.size >= FINDING_MAX_BYTES)
         return FINDING_FAULT("a request that is too long to inspect");
     return finding;
 }

@@ -18,7 +18,7 @@ struct inspection {
     struct http_client http;
 };
 
-/* `bytes` are those that are not done with: at least one, and at most FINDING_MOST_BYTES. */
+/* `bytes` are those that are not done with: at least one, and at most FINDING_MAX_BYTES. */
 struct finding inspection_next(struct inspection *inspection, struct reader bytes);
 /* Takes each of the server's bytes once, in order. They may let waiting ones go on. */
 void inspection_observe_server(struct inspection *inspection, struct reader bytes);

@@ -10,7 +10,7 @@
 /* How much of a second's bytes may be saved up, and how much of them a buffer may hold. */
 #define BURST_SHARE 10
 #define BUFFER_SHARE 4
-#define LEAST_LOAN 4096.0
+#define MIN_INJECTED_FD 4096.0
 
 /* It fills with `rate` tokens a second, up to `capacity`. A rate of zero stands for no ceiling. */
 struct bucket {
@@ -69,7 +69,7 @@ static void note_throttling(void)
 {
     static bool noted;
     if (!noted)
-        journal_limit(0, AUDIT_NET_RATE, "traffic was slowed down");
+        audit_sink_limit(0, AUDIT_NET_RATE, "traffic was slowed down");
     noted = true;
 }
 
@@ -111,7 +111,7 @@ bool meter_take_datagram(size_t size)
 {
     /* They cannot wait, so they may borrow a second's worth. Otherwise a download would starve all lookups.
      */
-    if (bytes.rate != 0 && fill(&bytes) <= -MAX(bytes.rate, LEAST_LOAN)) {
+    if (bytes.rate != 0 && fill(&bytes) <= -MAX(bytes.rate, MIN_INJECTED_FD)) {
         note_throttling();
         return false;
     }

@@ -40,7 +40,7 @@ static void note_server(char *word, struct name_settings *out)
     const char *address = strsep(&word, "%");
     if (word)
         server.scope = if_nametoindex(word);
-    if (address && egress_address_parse(address, &server.address) && out->server_count < NAME_MOST_SERVERS)
+    if (address && egress_address_parse(address, &server.address) && out->server_count < NAME_MAX_SERVERS)
         out->servers[out->server_count++] = server;
 }
 
@@ -54,7 +54,7 @@ void name_files_parse_settings(char *text, struct name_settings *out)
         if (!key || (strcmp(key, "search") != 0 && strcmp(key, "domain") != 0))
             continue;
         out->domain_count = 0;
-        for (const char *word; out->domain_count < NAME_MOST_DOMAINS && (word = next_word(&line));)
+        for (const char *word; out->domain_count < NAME_MAX_DOMAINS && (word = next_word(&line));)
             out->domain_count += egress_name_parse(word, strlen(word), out->domains[out->domain_count]);
     }
 }
@@ -73,7 +73,7 @@ void name_files_parse_hosts(char *text, void (*visit)(const char *name, const st
     }
 }
 
-bool name_files_read(const char *path, int fd_folder, struct buffer *out)
+bool name_files_read(const char *path, int fd_directory, struct buffer *out)
 {
     /* Anything may be at that name, and reading a FIFO or /proc/kmsg would block. A bound procfs has links
      * out of the root. */
@@ -86,12 +86,13 @@ bool name_files_read(const char *path, int fd_folder, struct buffer *out)
         return false;
     char number[12];
     snprintf(number, sizeof(number), "%d", handle);
-    AUTO_CLOSE int fd = openat(fd_folder, number, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(fd_directory, number, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return fd >= 0 && !buffer_read_fd(out, fd) && out->size;
 }
 
-void name_files_read_settings(int fd_folder, struct name_settings *out)
+void name_files_read_settings(int fd_directory, struct name_settings *out)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(LARGEST_SETTINGS);
-    name_files_parse_settings(name_files_read("/etc/resolv.conf", fd_folder, &text) ? text.data : NULL, out);
+    name_files_parse_settings(name_files_read("/etc/resolv.conf", fd_directory, &text) ? text.data : NULL,
+                              out);
 }

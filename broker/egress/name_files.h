@@ -3,8 +3,8 @@
 
 #include "broker/egress/dns.h"
 
-#define NAME_MOST_SERVERS 3
-#define NAME_MOST_DOMAINS 8
+#define NAME_MAX_SERVERS 3
+#define NAME_MAX_DOMAINS 8
 
 struct name_server {
     struct ip_address address;
@@ -12,9 +12,9 @@ struct name_server {
 };
 
 struct name_settings {
-    struct name_server servers[NAME_MOST_SERVERS];
+    struct name_server servers[NAME_MAX_SERVERS];
     size_t server_count;
-    char domains[NAME_MOST_DOMAINS][EGRESS_NAME_BYTES]; /* to search */
+    char domains[NAME_MAX_DOMAINS][EGRESS_NAME_BYTES]; /* to search */
     size_t domain_count;
 };
 
@@ -23,9 +23,9 @@ void name_files_parse_settings(char *text, struct name_settings *out);
 void name_files_parse_hosts(char *text, void (*visit)(const char *name, const struct ip_address *address));
 
 /*
- * Appends a file under the broker's root, if it is a regular one. `fd_folder` is a handle of the broker's own
- * folder of descriptors. Returns whether there is a text.
+ * Appends a file under the broker's root, if it is a regular one. `fd_directory` is a handle of the broker's
+ * own directory of descriptors. Returns whether there is a text.
  */
-bool name_files_read(const char *path, int fd_folder, struct buffer *out);
+bool name_files_read(const char *path, int fd_directory, struct buffer *out);
 /* Reads /etc/resolv.conf in that way. */
-void name_files_read_settings(int fd_folder, struct name_settings *out);
+void name_files_read_settings(int fd_directory, struct name_settings *out);

@@ -12,8 +12,8 @@
 #include "protocol/network_requests.h"
 
 #define LARGEST_HOSTS (16 * MIB)
-#define MOST_HOSTS 1024
-#define MOST_RESTARTS 8
+#define MAX_HOSTS 1024
+#define MAX_RESTARTS 8
 
 struct host {
     char name[EGRESS_NAME_BYTES];
@@ -32,7 +32,7 @@ struct lookup {
 };
 
 static struct name_settings settings;
-static struct buffer hosts = {.limit = MOST_HOSTS * sizeof(struct host)}; /* those with allowed names */
+static struct buffer hosts = {.limit = MAX_HOSTS * sizeof(struct host)}; /* those with allowed names */
 static struct list lookups = LIST_INIT(lookups);
 static size_t lookup_count;
 
@@ -44,20 +44,20 @@ static void note_host(const char *name, const struct ip_address *address)
         return;
     snprintf(host->name, sizeof(host->name), "%s", name);
     host->address = *address;
-    grants_add(name, address);
+    dns_allowlist_add(name, address);
 }
 
-void resolver_read_files(int fd_folder)
+void resolver_read_files(int fd_directory)
 {
     static bool done;
     if (done || !gate_rules()->layer_count || egress_allows_nothing(gate_rules()))
         return;
     done = true;
-    name_files_read_settings(fd_folder, &settings);
+    name_files_read_settings(fd_directory, &settings);
     if (!settings.server_count)
         settings.servers[settings.server_count++].address = IP_ADDRESS_V4(127, 0, 0, 1);
     AUTO_BUFFER struct buffer text = BUFFER_INIT(LARGEST_HOSTS);
-    if (name_files_read("/etc/hosts", fd_folder, &text))
+    if (name_files_read("/etc/hosts", fd_directory, &text))
         name_files_parse_hosts(text.data, note_host);
 }
 
@@ -86,12 +86,12 @@ static void record(int pid, const char *name, const struct dns_answer *answer)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(4 * KIB);
     for (size_t i = 0; i < answer->address_count; i++) {
-        grants_add(name, &answer->addresses[i]);
+        dns_allowlist_add(name, &answer->addresses[i]);
         buffer_printf(&text, "%s", i ? " " : "");
         gate_print_address(&text, &answer->addresses[i]);
     }
     int error = answer->code == DNS_NO_SUCH_NAME ? ENOENT : EAGAIN;
-    journal_lookup(pid, name, buffer_text(&text), answer->code ? error : 0);
+    audit_sink_lookup(pid, name, buffer_text(&text), answer->code ? error : 0);
 }
 
 /* `message` is a server's own reply, or empty. */
@@ -170,7 +170,7 @@ static void continue_search(struct lookup *lookup, int code, struct reader messa
 static void on_answer(struct upstream_query *query, const struct dns_answer *answer, struct reader message)
 {
     struct lookup *lookup = container_of(query, struct lookup, query);
-    if (answer->alias[0] && is_for_addresses(&lookup->question) && lookup->restarts++ < MOST_RESTARTS) {
+    if (answer->alias[0] && is_for_addresses(&lookup->question) && lookup->restarts++ < MAX_RESTARTS) {
         memcpy(query->name, answer->alias, sizeof(query->name));
         return upstream_ask(query);
     }
@@ -200,7 +200,7 @@ static bool find_host(const struct dns_question *question, struct dns_answer *ou
             continue;
         found = true;
         if (ip_address_is_v4(&host->address) == (question->type == DNS_A) &&
-            out->address_count < DNS_MOST_ADDRESSES)
+            out->address_count < DNS_MAX_ADDRESSES)
             out->addresses[out->address_count++] = host->address;
     }
     return found;
@@ -228,14 +228,14 @@ static void refuse(const struct lookup *lookup)
 {
     const char *name = lookup->question.name;
     if (!is_search_for_allowed(name))
-        journal_refusal(lookup->pid, AUDIT_ALLOW_NET, AUDIT_RESOLVE, name[0] ? name : ".",
-                        gate_is_sealed() ? "the sandbox has no network" : "no rule allows it");
+        audit_sink_refusal(lookup->pid, AUDIT_ALLOW_NET, AUDIT_RESOLVE, name[0] ? name : ".",
+                           gate_is_sealed() ? "the sandbox has no network" : "no rule allows it");
     reply(lookup, &(struct dns_answer){.code = DNS_NO_SUCH_NAME}, READER_INIT("", 0));
 }
 
 static void pass_on(const struct lookup *asked, size_t size)
 {
-    bool room = lookup_count < RESOLVER_MOST_LOOKUPS && meter_take_datagram(size);
+    bool room = lookup_count < RESOLVER_MAX_LOOKUPS && meter_take_datagram(size);
     struct lookup *lookup = room ? memory_copy(asked, sizeof(*asked)) : NULL;
     if (!lookup)
         return answer_here(asked, &(struct dns_answer){.code = DNS_SERVER_FAILURE});
@@ -271,7 +271,7 @@ void resolver_forget(struct resolver_client *client)
     list_for_each_safe (lookup, &lookups, struct lookup, link) {
         if (lookup->client != client)
             continue;
-        journal_lookup(lookup->pid, lookup->question.name, NULL, ECANCELED);
+        audit_sink_lookup(lookup->pid, lookup->question.name, NULL, ECANCELED);
         destroy(lookup);
     }
 }

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/net/address.h"
 
-#define RESOLVER_MOST_LOOKUPS 256
+#define RESOLVER_MAX_LOOKUPS 256
 
 struct resolver_client {
     size_t largest_reply;
@@ -14,7 +14,7 @@ struct resolver_client {
 
 /* Reads the files under the broker's present root. Only the first call counts. Before it, no name resolves.
  */
-void resolver_read_files(int fd_folder);
+void resolver_read_files(int fd_directory);
 
 /* Whether what is sent there comes here instead. */
 bool resolver_takes(const struct ip_endpoint *destination);

@@ -81,7 +81,7 @@ int resolver_stream_open(const struct network_request *request, struct network_r
     struct resolver_stream *stream = container_of(flow, struct resolver_stream, flow);
     stream->client = (struct resolver_client){LARGEST_REPLY, send_reply};
     stream->pid = request->pid;
-    reply->local.address = made_up_address(&request->remote.address);
+    reply->local.address = virtual_interface_address(&request->remote.address);
     flow_signal(flow);
     if (!loop_add(&flow->inner, EPOLLIN))
         return fd_take(&end);

@@ -31,7 +31,7 @@ struct stream {
     bool inward_first;
 };
 
-static char scratch[FINDING_MOST_BYTES];
+static char scratch[FINDING_MAX_BYTES];
 
 static size_t measure_host(const struct stream *stream)
 {
@@ -317,7 +317,7 @@ static int create(int fd, const struct contact *contact, struct network_reply *r
     }
     struct stream *stream = container_of(flow, struct stream, flow);
     stream->contact = *contact;
-    stream->held = BUFFER_INIT(FINDING_MOST_BYTES);
+    stream->held = BUFFER_INIT(FINDING_MAX_BYTES);
     stream->stall.expire = check_progress;
     stream->waiter = (struct meter_waiter){LIST_INIT(stream->waiter.link), take_turn};
     reply->local = flow_local_endpoint(fd);

@@ -78,7 +78,7 @@ static struct finding read_hello(struct reader hello)
 /* A hello may lie in any number of records, but shares none with another message. */
 static struct finding gather_hello(struct reader bytes)
 {
-    AUTO_BUFFER struct buffer gathered = BUFFER_INIT(FINDING_MOST_BYTES);
+    AUTO_BUFFER struct buffer gathered = BUFFER_INIT(FINDING_MAX_BYTES);
     size_t available = bytes.size;
     for (;;) {
         if (bytes.size < RECORD_HEADER_BYTES)

@@ -8,13 +8,13 @@
 #include "base/net/endpoint.h"
 #include "broker/net/sockets.h"
 
-#define PATIENCE (2 * SECOND)
+#define TIMEOUT (2 * SECOND)
 #define ROUNDS 2
 #define LENGTH_BYTES 2
 
 void upstream_cancel(struct upstream_query *query)
 {
-    loop_disarm(&query->patience);
+    loop_disarm(&query->timeout);
     buffer_free(&query->received);
     if (!query->watch.ready)
         return;
@@ -26,7 +26,7 @@ void upstream_cancel(struct upstream_query *query)
 static void give_up_attempt(struct upstream_query *query)
 {
     upstream_cancel(query);
-    loop_arm(&query->patience, clock_now());
+    loop_arm(&query->timeout, clock_now());
 }
 
 static bool send_question(struct upstream_query *query)
@@ -104,12 +104,12 @@ static void attempt(struct upstream_query *query, bool stream)
     if (query->watch.fd < 0 || getrandom(&query->id, sizeof(query->id), 0) < 0 ||
         loop_add(&query->watch, EPOLLOUT))
         return give_up_attempt(query);
-    loop_arm(&query->patience, clock_now() + PATIENCE);
+    loop_arm(&query->timeout, clock_now() + TIMEOUT);
 }
 
 static void try_next_server(struct timer *timer)
 {
-    struct upstream_query *query = container_of(timer, struct upstream_query, patience);
+    struct upstream_query *query = container_of(timer, struct upstream_query, timeout);
     if (++query->attempts < ROUNDS * query->settings->server_count)
         return attempt(query, false);
     upstream_cancel(query);
@@ -118,7 +118,7 @@ static void try_next_server(struct timer *timer)
 
 void upstream_ask(struct upstream_query *query)
 {
-    query->patience.expire = try_next_server;
+    query->timeout.expire = try_next_server;
     query->attempts = 0;
     if (query->settings->server_count)
         attempt(query, false);

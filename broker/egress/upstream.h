@@ -14,7 +14,7 @@ struct upstream_query {
     void (*done)(struct upstream_query *query, const struct dns_answer *answer, struct reader message);
 
     struct loop_watch watch; /* in use while `ready` is set */
-    struct timer patience;
+    struct timer timeout;
     size_t attempts;
     uint16_t id;
     bool stream, asked;

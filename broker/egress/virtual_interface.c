@@ -18,7 +18,7 @@ static struct tcpip_prefix prefix_of(int family, uint8_t host)
     return (struct tcpip_prefix){{{0xfd, 0x63, 0x73, 0x62, 0x78, [15] = host}}, 64};
 }
 
-void made_up_layout(struct net_layout *out)
+void virtual_interface_layout(struct net_layout *out)
 {
     out->interfaces[out->interface_count++] = (struct net_interface){
         .index = INDEX,
@@ -42,7 +42,7 @@ void made_up_layout(struct net_layout *out)
     }
 }
 
-struct ip_address made_up_address(const struct ip_address *real)
+struct ip_address virtual_interface_address(const struct ip_address *real)
 {
     if (ip_address_is_any(real) || ip_address_is_loopback(real))
         return *real;

@@ -13,7 +13,7 @@
 #include "broker/results/outcome.h"
 #include "policy/quantity.h"
 
-#define LEAST_CPU_INTERVAL (5 * MILLISECOND)
+#define MIN_CPU_INTERVAL (5 * MILLISECOND)
 /*
  * The host announces an OOM kill before its victim has freed anything. If the broker took a page for the
  * record then, the host could kill a second process for it.
@@ -22,7 +22,7 @@
 
 static struct {
     struct policy_ceilings of;
-    struct allotment limits;
+    struct resource_limits limits;
     struct cgroup_meters meters;
     struct deadline deadline;
     struct timer cpu_check, oom_record;
@@ -31,7 +31,7 @@ static struct {
     bool started, ran_out;
     long processors;
     uint64_t cpu_time_at_start;
-} ceilings = {.limits = ALLOTMENT_INIT};
+} ceilings = {.limits = RESOURCE_LIMITS_INIT};
 
 static void stop_for_memory(void)
 {
@@ -42,7 +42,7 @@ static void stop_for_memory(void)
 static void record_kills(struct timer *timer)
 {
     for (; ceilings.unrecorded_kills; ceilings.unrecorded_kills--)
-        journal_limit(0, AUDIT_MEMORY, "memory ran out");
+        audit_sink_limit(0, AUDIT_MEMORY, "memory ran out");
 }
 
 /*
@@ -51,7 +51,7 @@ static void record_kills(struct timer *timer)
  */
 static void on_oom(struct loop_watch *watch, uint32_t events)
 {
-    if (!cgroup_meters_ran_out(&ceilings.meters) || ceilings.limits.memory == ALLOTMENT_UNLIMITED)
+    if (!cgroup_meters_ran_out(&ceilings.meters) || ceilings.limits.memory == RESOURCE_UNLIMITED)
         return;
     if (ceilings.of.memory && !cgroup_meters_reached_limit(&ceilings.meters, ceilings.limits.memory))
         return;
@@ -67,7 +67,7 @@ static void on_excess(pid_t largest)
     if (ceilings.of.memory || !largest)
         stop_for_memory();
     else if (!kill(largest, SIGKILL))
-        journal_limit(0, AUDIT_MEMORY, "memory ran out");
+        audit_sink_limit(0, AUDIT_MEMORY, "memory ran out");
 }
 
 static void on_deadline(struct deadline *deadline, int signal)
@@ -82,7 +82,7 @@ static void on_deadline(struct deadline *deadline, int signal)
 
 static uint64_t cpu_time(void)
 {
-    return ceilings.meters.cpu < 0 ? warden_cpu_time() : cgroup_meters_cpu_time(&ceilings.meters);
+    return ceilings.meters.cpu < 0 ? soft_limits_cpu_time() : cgroup_meters_cpu_time(&ceilings.meters);
 }
 
 /* Looks again when the rest could be gone at the earliest. */
@@ -95,22 +95,22 @@ static void check_cpu_time(struct timer *timer)
         return;
     }
     int64_t interval = (int64_t)(ceilings.of.cpu_time - used) / ceilings.processors;
-    loop_arm(timer, clock_now() + MAX(interval, LEAST_CPU_INTERVAL));
+    loop_arm(timer, clock_now() + MAX(interval, MIN_CPU_INTERVAL));
 }
 
 int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, bool updatable,
                      struct buffer *kept, struct error *error)
 {
-    struct allotment_setup *shared = &setup->allotment;
-    struct allotment given = cgroups_allotment(cgroups, &setup->config->resources);
+    struct resource_limits_setup *shared = &setup->resources;
+    struct resource_limits given = cgroups_resource_limits(cgroups, &setup->config->resources);
     ceilings.of = setup->policy->ceilings;
-    allotment_merge(&ceilings.limits, &given);
+    resource_limits_merge(&ceilings.limits, &given);
     shared->limits = ceilings.limits;
     cgroups_open_meters(cgroups, shared->meters);
     void *page = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         return error_system(error, errno, "cannot set up the limits");
-    shared->ledger = page;
+    shared->shared_usage = page;
 
     const struct cgroup_meters *meters = &ceilings.meters;
     if (cgroup_meters_open(&ceilings.meters, cgroups, error))
@@ -121,7 +121,7 @@ int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, 
     if (ceilings.of.cpu_time)
         ceilings.processors = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
 
-    struct warden_duties duties = {
+    struct soft_limits_duties duties = {
         .memory = meters->oom_counter < 0,
         .cpu_quota = !meters->limits_cpu,
         .cpu_time = meters->cpu < 0 && ceilings.of.cpu_time,
@@ -129,7 +129,7 @@ int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, 
         .updatable = updatable,
         .excess = on_excess,
     };
-    return warden_prepare(&duties, &ceilings.limits, shared, kept, error);
+    return soft_limits_prepare(&duties, &ceilings.limits, shared, kept, error);
 }
 
 int ceilings_start(struct error *error)
@@ -144,7 +144,7 @@ int ceilings_start(struct error *error)
     ceilings.cpu_time_at_start = cpu_time();
     if (ceilings.of.cpu_time)
         check_cpu_time(&ceilings.cpu_check);
-    warden_review();
+    soft_limits_review();
     int err = cgroup_meters_watch_oom(&ceilings.meters, &ceilings.oom);
     return err ? error_system(error, -err, "cannot watch the cgroup") : 0;
 }
@@ -154,12 +154,12 @@ const struct deadline *ceilings_deadline(void)
     return &ceilings.deadline;
 }
 
-void ceilings_update(const struct allotment *change)
+void ceilings_update(const struct resource_limits *change)
 {
-    allotment_merge(&ceilings.limits, change);
-    sandbox_allot(change);
+    resource_limits_merge(&ceilings.limits, change);
+    sandbox_set_limits(change);
     if (ceilings.started)
-        warden_review();
+        soft_limits_review();
 }
 
 void ceilings_finish(void)
@@ -181,6 +181,6 @@ void ceilings_finish(void)
     uint64_t time = (uint64_t)(time_from_timeval(reaped.ru_utime) + time_from_timeval(reaped.ru_stime));
     uint64_t counted = cpu_time(), peak = cgroup_meters_peak_memory(&ceilings.meters);
     if (!peak)
-        peak = MAX(warden_peak_memory(), (uint64_t)reaped.ru_maxrss * KIB);
+        peak = MAX(soft_limits_peak_memory(), (uint64_t)reaped.ru_maxrss * KIB);
     outcome_set_usage(MAX(time, counted) - ceilings.cpu_time_at_start, peak);
 }

@@ -21,7 +21,7 @@ int ceilings_start(struct error *error);
 const struct deadline *ceilings_deadline(void);
 
 /* Follows an update, and tells the sentry of it. */
-void ceilings_update(const struct allotment *change);
+void ceilings_update(const struct resource_limits *change);
 
 /* Call just before outcome_finish(). Gives it the totals, and the reason if the host has got there first. */
 void ceilings_finish(void);

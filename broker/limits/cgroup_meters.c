@@ -17,7 +17,8 @@
 static int open_meter(const struct cgroups *cgroups, enum cgroup_controller controller, const char *v1,
                       const char *v2)
 {
-    int fd = cgroup_open(cgroups->folders[controller], cgroup_is_v2(cgroups, controller) ? v2 : v1, O_RDONLY);
+    int fd =
+        cgroup_open(cgroups->directories[controller], cgroup_is_v2(cgroups, controller) ? v2 : v1, O_RDONLY);
     return MAX(fd, -1);
 }
 
@@ -30,7 +31,7 @@ void cgroups_open_meters(const struct cgroups *cgroups, int meters[METER_COUNT])
 
 int cgroup_open_oom_signal(const struct cgroups *cgroups, int *out, struct error *error)
 {
-    if (!cgroups->folders[CGROUP_MEMORY] || cgroup_is_v2(cgroups, CGROUP_MEMORY))
+    if (!cgroups->directories[CGROUP_MEMORY] || cgroup_is_v2(cgroups, CGROUP_MEMORY))
         return 0;
     int signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (signal < 0)
@@ -41,18 +42,20 @@ int cgroup_open_oom_signal(const struct cgroups *cgroups, int *out, struct error
 
 int cgroup_connect_oom_signal(const struct cgroups *cgroups, int signal, struct error *error)
 {
-    const char *folder = cgroups->folders[CGROUP_MEMORY];
-    AUTO_CLOSE int counter = cgroup_open(folder, "memory.oom_control", O_RDONLY);
-    int err = counter < 0 ? counter : cgroup_write(folder, "cgroup.event_control", "%d %d", signal, counter);
+    const char *directory = cgroups->directories[CGROUP_MEMORY];
+    AUTO_CLOSE int counter = cgroup_open(directory, "memory.oom_control", O_RDONLY);
+    int err =
+        counter < 0 ? counter : cgroup_write(directory, "cgroup.event_control", "%d %d", signal, counter);
     /* A real-time kernel gives no such signal. Its count of kills is still read at the end. */
     if (err == -EOPNOTSUPP)
         return 0;
-    return err ? error_system(error, -err, "cannot watch the cgroup %s", folder) : 0;
+    return err ? error_system(error, -err, "cannot watch the cgroup %s", directory) : 0;
 }
 
 int cgroup_meters_open(struct cgroup_meters *meters, const struct cgroups *cgroups, struct error *error)
 {
-    int with_swap = cgroup_open(cgroups->folders[CGROUP_MEMORY], "memory.memsw.max_usage_in_bytes", O_RDONLY);
+    int with_swap =
+        cgroup_open(cgroups->directories[CGROUP_MEMORY], "memory.memsw.max_usage_in_bytes", O_RDONLY);
     /* A kernel without CONFIG_CFS_BANDWIDTH has the controller, and not this file. */
     AUTO_CLOSE int quota = open_meter(cgroups, CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max");
     *meters = (struct cgroup_meters){

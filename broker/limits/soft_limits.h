@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "sentry/kernel/limits/resource_limits.h"
 
-struct warden_duties {
+struct soft_limits_duties {
     bool memory, cpu_quota; /* to be enforced, whenever there is such a limit */
     bool cpu_time, peak;    /* to be counted */
     bool updatable;         /* a limit may come later */
@@ -20,12 +20,12 @@ struct warden_duties {
 
 /* Call before the sentry is forked. Keeps the pointer to `limits`, and completes `shared`. Returns 0 or
  * -errno. */
-int warden_prepare(const struct warden_duties *duties, const struct allotment *limits,
-                   struct allotment_setup *shared, struct buffer *kept, struct error *error);
+int soft_limits_prepare(const struct soft_limits_duties *duties, const struct resource_limits *limits,
+                        struct resource_limits_setup *shared, struct buffer *kept, struct error *error);
 
 /* Call at the start, and whenever the limits have changed. */
-void warden_review(void);
+void soft_limits_review(void);
 
 /* In nanoseconds and bytes. They are 0 unless it is a duty to count them. */
-uint64_t warden_cpu_time(void);
-uint64_t warden_peak_memory(void);
+uint64_t soft_limits_cpu_time(void);
+uint64_t soft_limits_peak_memory(void);

@@ -31,7 +31,7 @@ static int procfs = -1;
 static int depth;                              /* 0 unless `procfs` is the outer one */
 static struct buffer members = {.limit = GIB}; /* in the order of their entries */
 
-int census_prepare(void)
+int usage_sampler_prepare(void)
 {
     procfs = mounts_create("proc", (const char *[]){"subset", "pid", NULL},
                            MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
@@ -48,26 +48,26 @@ static pid_t pid_of(pid_t entry)
     return depth ? outer_procfs_pid(procfs, depth, entry) : entry;
 }
 
-static void close_folder(DIR **folder)
+static void close_directory(DIR **directory)
 {
-    if (*folder)
-        closedir(*folder);
+    if (*directory)
+        closedir(*directory);
 }
 
-static DIR *open_folder(const char *path)
+static DIR *open_directory(const char *path)
 {
     AUTO_CLOSE int fd = openat(procfs, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    if (folder)
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (directory)
         fd_take(&fd);
-    return folder;
+    return directory;
 }
 
 /* The next entry that is a number, or 0. */
-static pid_t next_id(DIR *folder)
+static pid_t next_id(DIR *directory)
 {
     pid_t id = 0;
-    for (const struct dirent *entry; !id && folder && (entry = readdir(folder));)
+    for (const struct dirent *entry; !id && directory && (entry = readdir(directory));)
         id = (pid_t)strtol(entry->d_name, NULL, 10);
     return id;
 }
@@ -107,7 +107,7 @@ static void read_member(struct member *member)
         return;
     char path[32];
     snprintf(path, sizeof(path), "%d/task", member->entry);
-    CLEANUP(close_folder) DIR *threads = open_folder(path);
+    CLEANUP(close_directory) DIR *threads = open_directory(path);
     for (pid_t thread; (thread = next_id(threads)) && !read_thread(member, thread);)
         continue;
 }
@@ -117,17 +117,17 @@ static uint64_t resident(const struct member *member)
     return member->own_pages + member->shared_pages + member->page_tables;
 }
 
-int census_take(struct census *out)
+int usage_sampler_take(struct usage_sample *out)
 {
-    CLEANUP(close_folder) DIR *processes = open_folder(".");
+    CLEANUP(close_directory) DIR *processes = open_directory(".");
     if (!processes)
         return -errno;
     AUTO_BUFFER struct buffer earlier = members;
     struct reader rest = READER_INIT(earlier.data, earlier.size);
     struct member known = {0};
-    uint64_t most = 0;
+    uint64_t maximum = 0;
     members = BUFFER_INIT(earlier.limit);
-    *out = (struct census){0};
+    *out = (struct usage_sample){0};
     for (pid_t entry; (entry = next_id(processes));) {
         pid_t pid = pid_of(entry);
         if (pid <= 1)
@@ -143,15 +143,15 @@ int census_take(struct census *out)
         buffer_append(&members, &member, sizeof(member));
         out->cpu_time += member.thread ? member.cpu_time : 0;
         out->memory += resident(&member);
-        if (member.is_guest && resident(&member) > most) {
-            most = resident(&member);
+        if (member.is_guest && resident(&member) > maximum) {
+            maximum = resident(&member);
             out->largest = pid;
         }
     }
     return members.failed ? -ENOMEM : 0;
 }
 
-uint64_t census_exact_memory(uint64_t stored)
+uint64_t usage_sampler_exact_memory(uint64_t stored)
 {
     uint64_t own = 0, mapped = 0;
     struct member member;

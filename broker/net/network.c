@@ -22,7 +22,7 @@
 #include "policy/quantity.h"
 #include "runtime/container/namespaces/namespaces.h"
 
-static int fd_folder = -1;
+static int fd_directory = -1;
 
 static bool needs_guard(const struct policy *policy)
 {
@@ -31,7 +31,7 @@ static bool needs_guard(const struct policy *policy)
            ceilings->net_connections || policy->audit || policy->report || policy->report_fd;
 }
 
-struct network_terms broker_network_terms(const struct sentry_setup *setup)
+struct network_settings broker_network_settings(const struct sentry_setup *setup)
 {
     static const enum link_kind links[] = {
         [NETWORK_PACKET] = LINK_PACKET, [NETWORK_RELAY] = LINK_RELAY, [NETWORK_OUTWARD] = LINK_OUTWARD};
@@ -40,7 +40,7 @@ struct network_terms broker_network_terms(const struct sentry_setup *setup)
     const char *path = namespace->path;
     bool hosts = namespace_is_inherited(setup->config, OCI_NAMESPACE_NETWORK) ||
                  (path && same_file_at(path, "/proc/1/ns/net"));
-    return (struct network_terms){
+    return (struct network_settings){
         .automatic = setup->options.network == NETWORK_AUTO,
         .link = links[setup->options.network],
         .host_sockets = setup->options.host_sockets,
@@ -50,19 +50,19 @@ struct network_terms broker_network_terms(const struct sentry_setup *setup)
         .new_namespace = namespace->given && !path,
         .hosts_namespace = hosts,
         .shared = hosts || setup->config->in_pod || privileges_are_rootless(),
-        .fd_folder = -1,
+        .fd_directory = -1,
         .proc_net = -1,
     };
 }
 
-int broker_network_prepare(struct network_terms *terms, struct error *error)
+int broker_network_prepare(struct network_settings *settings, struct error *error)
 {
-    if (terms->link == LINK_PACKET && terms->hosts_namespace)
+    if (settings->link == LINK_PACKET && settings->hosts_namespace)
         return error_set(error, EINVAL,
                          "--network=packet would show the sentry all traffic of the host's interface: give "
                          "the container a "
                          "network namespace, or use --network=relay");
-    if (terms->link == LINK_PACKET && terms->guarded)
+    if (settings->link == LINK_PACKET && settings->guarded)
         return error_set(
             error, EINVAL,
             "--network=packet would take traffic past the network rules, ceilings, audit log and "
@@ -70,28 +70,28 @@ int broker_network_prepare(struct network_terms *terms, struct error *error)
     char text[16];
     bool known =
         fd_read_text(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", text, sizeof(text)) > 0;
-    terms->first_unprivileged_port = known ? (unsigned)strtoul(text, NULL, 10) : IPPORT_RESERVED;
-    terms->fd_folder = mounts_detach("/proc/self/fd", false, 0);
-    if (terms->fd_folder < 0)
-        return error_system(error, -terms->fd_folder, "/proc/self/fd");
-    fd_folder = terms->fd_folder;
-    if (network_may_take_wire(terms)) {
-        terms->proc_net = mounts_detach("/proc/self/net", false, 0);
-        if (terms->proc_net < 0)
-            return error_system(error, -terms->proc_net, "/proc/self/net");
+    settings->first_unprivileged_port = known ? (unsigned)strtoul(text, NULL, 10) : IPPORT_RESERVED;
+    settings->fd_directory = mounts_detach("/proc/self/fd", false, 0);
+    if (settings->fd_directory < 0)
+        return error_system(error, -settings->fd_directory, "/proc/self/fd");
+    fd_directory = settings->fd_directory;
+    if (network_may_take_wire(settings)) {
+        settings->proc_net = mounts_detach("/proc/self/net", false, 0);
+        if (settings->proc_net < 0)
+            return error_system(error, -settings->proc_net, "/proc/self/net");
     }
-    if (!terms->guarded)
+    if (!settings->guarded)
         return 0;
-    flows_init(terms->outward);
-    int err = gate_init(terms->policy, error);
-    if (!err && terms->outward)
-        resolver_read_files(fd_folder);
+    flows_init(settings->outward);
+    int err = gate_init(settings->policy, error);
+    if (!err && settings->outward)
+        resolver_read_files(fd_directory);
     return err;
 }
 
 void broker_network_settle(void)
 {
-    resolver_read_files(fd_folder);
+    resolver_read_files(fd_directory);
 }
 
 static void report_undelivered(uint64_t bytes)
@@ -125,11 +125,11 @@ static void on_request(struct loop_watch *watch, uint32_t events)
         loop_remove(watch);
 }
 
-int broker_network_start(int channel, const struct network_terms *terms, struct error *error)
+int broker_network_start(int channel, const struct network_settings *settings, struct error *error)
 {
     static struct loop_watch requests;
     requests = (struct loop_watch){channel, on_request};
-    network_requests_init(terms);
+    network_requests_init(settings);
     int err = fcntl(channel, F_SETFL, O_NONBLOCK) ? -errno : loop_add(&requests, EPOLLIN);
     return err ? error_system(error, -err, "cannot serve the sentry's network requests") : 0;
 }

@@ -5,11 +5,11 @@
 #include "sentry/boot/sentry.h"
 
 /* Call outside the container's namespaces, which it compares with the caller's own. */
-struct network_terms broker_network_terms(const struct sentry_setup *setup);
-/* Completes the terms inside them, while the host's /proc is there. `fd_folder` must stay open. */
-int broker_network_prepare(struct network_terms *terms, struct error *error);
+struct network_settings broker_network_settings(const struct sentry_setup *setup);
+/* Completes the terms inside them, while the host's /proc is there. `fd_directory` must stay open. */
+int broker_network_prepare(struct network_settings *settings, struct error *error);
 /* Serves the sentry's requests on `channel` through base/loop. Returns 0 or -errno. */
-int broker_network_start(int channel, const struct network_terms *terms, struct error *error);
+int broker_network_start(int channel, const struct network_settings *settings, struct error *error);
 /* Call before any guest runs its program. It reads the container's name servers while no guest can touch
  * them. */
 void broker_network_settle(void);

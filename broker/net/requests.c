@@ -15,16 +15,16 @@
 #include "broker/net/survey.h"
 #include "broker/net/veth.h"
 
-static struct network_terms terms;
+static struct network_settings settings;
 static struct network_survey survey;
 static enum link_kind link_in_use; /* it leaves LINK_NONE for good, and LINK_PACKET only for LINK_RELAY */
 static uint32_t wire;
 static struct loop_watch rule_changes = {.fd = -1};
 static int sentry_channel = -1;
 
-void network_requests_init(const struct network_terms *given)
+void network_requests_init(const struct network_settings *given)
 {
-    terms = *given;
+    settings = *given;
     link_in_use = LINK_NONE;
 }
 
@@ -39,7 +39,7 @@ static const struct net_interface *find_wire(void)
 /* What of the namespace's the packet link would bypass, or NULL. */
 static const char *find_bypassed(void)
 {
-    return survey.has_other_routes ? "special routes" : network_filters_find(terms.proc_net);
+    return survey.has_other_routes ? "special routes" : network_filters_find(settings.proc_net);
 }
 
 static void release_wire(void)
@@ -47,7 +47,7 @@ static void release_wire(void)
     if (rule_changes.fd >= 0)
         loop_remove(&rule_changes);
     fd_close(&rule_changes.fd);
-    wire_release();
+    veth_release();
 }
 
 static void review_packet_link(void)
@@ -78,7 +78,7 @@ static void on_rule_change(struct loop_watch *watch, uint32_t events)
 static int reserve_wire(struct error *error)
 {
     wire = survey.veth;
-    int err = wire ? wire_reserve() : -ENODEV;
+    int err = wire ? veth_reserve() : -ENODEV;
     if (!err) {
         rule_changes = (struct loop_watch){network_filters_subscribe(), on_rule_change};
         err = rule_changes.fd < 0 ? rule_changes.fd : loop_add(&rule_changes, EPOLLIN);
@@ -94,21 +94,22 @@ static int reserve_wire(struct error *error)
 static enum link_kind choose_automatically(void)
 {
     struct error error;
-    if (terms.new_namespace && !survey.outward_count)
+    if (settings.new_namespace && !survey.outward_count)
         return LINK_NONE;
-    if (terms.guarded)
+    if (settings.guarded)
         return LINK_RELAY;
-    bool to_itself = survey.veth && survey.outward_count == 1 && !terms.shared && !network_has_other_users();
+    bool to_itself =
+        survey.veth && survey.outward_count == 1 && !settings.shared && !network_has_other_users();
     return to_itself && !reserve_wire(&error) ? LINK_PACKET : LINK_RELAY;
 }
 
 static enum link_kind choose_link(void)
 {
     struct error error;
-    if (terms.automatic)
+    if (settings.automatic)
         return choose_automatically();
-    if (terms.link != LINK_PACKET)
-        return terms.link;
+    if (settings.link != LINK_PACKET)
+        return settings.link;
     if (!survey.outward_count)
         return LINK_NONE;
     if (!reserve_wire(&error))
@@ -119,7 +120,7 @@ static enum link_kind choose_link(void)
 
 static int describe_namespace(struct network_description *out)
 {
-    out->final = !terms.automatic && terms.link == LINK_NONE;
+    out->final = !settings.automatic && settings.link == LINK_NONE;
     int err = out->final ? 0 : network_survey(&survey);
     if (err)
         return err;
@@ -136,19 +137,19 @@ static int describe_namespace(struct network_description *out)
 
 static int describe(struct network_description *out)
 {
-    out->first_unprivileged_port = terms.first_unprivileged_port;
-    if (terms.outward) {
+    out->first_unprivileged_port = settings.first_unprivileged_port;
+    if (settings.outward) {
         link_in_use = out->link = LINK_OUTWARD;
         out->final = true;
         gate_seal(egress_allows_nothing(gate_rules()));
         if (!gate_is_sealed())
-            made_up_layout(&out->layout);
+            virtual_interface_layout(&out->layout);
         return 0;
     }
     int err = describe_namespace(out);
     /* Without a network the sentry still asks, so that the attempts are recorded. */
     gate_seal(link_in_use == LINK_NONE);
-    if (terms.guarded && link_in_use == LINK_NONE)
+    if (settings.guarded && link_in_use == LINK_NONE)
         out->link = LINK_OUTWARD;
     return err;
 }
@@ -156,21 +157,21 @@ static int describe(struct network_description *out)
 /* Every descriptor that the sentry gets has passed this. Returns 0 or the -errno that the guest is to see. */
 static int decide(const struct network_request *request)
 {
-    if (request->kind == NETWORK_TAKE_WIRE || request->kind >= NETWORK_RESERVE_PORT)
+    if (request->kind == NETWORK_TAKE_VETH || request->kind >= NETWORK_RESERVE_PORT)
         return link_in_use == LINK_PACKET ? 0 : -EPERM;
     if (request->kind == NETWORK_CONNECT_UNIX)
-        return terms.host_sockets ? 0 : -ECONNREFUSED;
+        return settings.host_sockets ? 0 : -ECONNREFUSED;
     /* The host announces a membership, and so would send what no rule has allowed. */
     if (request->kind == NETWORK_JOIN_GROUP || request->kind == NETWORK_LEAVE_GROUP)
-        return terms.outward || link_in_use == LINK_NONE || (terms.guarded && gate_rules()->layer_count)
+        return settings.outward || link_in_use == LINK_NONE || (settings.guarded && gate_rules()->layer_count)
                    ? -EPERM
                    : 0;
     if (request->kind >= NETWORK_ABORT)
-        return terms.guarded || request->kind == NETWORK_ABORT ? 0 : -EINVAL;
+        return settings.guarded || request->kind == NETWORK_ABORT ? 0 : -EINVAL;
     if (!network_request_is_for_ip(request))
         return -EINVAL;
     /* The gate judges each destination. */
-    if (terms.guarded) {
+    if (settings.guarded) {
         bool takes_port = request->type == SOCK_STREAM && request->kind != NETWORK_CONNECT;
         return takes_port && link_in_use != LINK_RELAY ? -EADDRNOTAVAIL : 0;
     }
@@ -179,7 +180,7 @@ static int decide(const struct network_request *request)
 
 static int open_ip(const struct network_request *request, struct network_reply *reply)
 {
-    if (!terms.guarded) {
+    if (!settings.guarded) {
         /* The library receives from the veth for the guest's datagram sockets. */
         bool beside = link_in_use == LINK_PACKET && request->type == SOCK_DGRAM;
         int fd = network_open_beside_wire(request, beside ? wire : 0);
@@ -197,11 +198,11 @@ static int open_ip(const struct network_request *request, struct network_reply *
 /* Connecting a UDP socket sends nothing. */
 static int find_source(const struct network_request *request, struct network_reply *reply)
 {
-    if (terms.guarded && gate_is_sealed())
+    if (settings.guarded && gate_is_sealed())
         return gate_admit(
             &(struct contact){request->pid, AUDIT_UDP, .remote.address = request->remote.address});
-    if (terms.outward) {
-        reply->local.address = made_up_address(&request->remote.address);
+    if (settings.outward) {
+        reply->local.address = virtual_interface_address(&request->remote.address);
         return 0;
     }
     AUTO_CLOSE int fd = network_open_ip(request);
@@ -212,23 +213,23 @@ static int find_source(const struct network_request *request, struct network_rep
 static int carry_out(const struct network_request *request, int attached, struct network_status *status)
 {
     switch (request->kind) {
-    case NETWORK_TAKE_WIRE:
-        return find_wire() ? wire_take(find_wire()) : -ENETDOWN;
+    case NETWORK_TAKE_VETH:
+        return find_wire() ? veth_take(find_wire()) : -ENETDOWN;
     case NETWORK_RESERVE_PORT:
         return network_reserve_port(request->local.port, wire);
     case NETWORK_DIVERT_PORT:
     case NETWORK_RESTORE_PORT:
-        return wire_divert_port(request->local.port, request->kind == NETWORK_DIVERT_PORT);
+        return veth_divert_port(request->local.port, request->kind == NETWORK_DIVERT_PORT);
     case NETWORK_BIND:
     case NETWORK_LISTEN:
     case NETWORK_CONNECT:
         return open_ip(request, &status->reply);
     case NETWORK_CONNECT_UNIX:
-        return network_open_unix(request->type, attached, terms.fd_folder);
+        return network_open_unix(request->type, attached, settings.fd_directory);
     case NETWORK_FIND_SOURCE:
         return find_source(request, &status->reply);
     default:
-        if (terms.guarded)
+        if (settings.guarded)
             return flows_answer(request, status);
         if (request->kind != NETWORK_ABORT)
             return network_set_membership(attached, request);

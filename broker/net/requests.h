@@ -8,7 +8,7 @@
 #include "protocol/network_requests.h"
 
 /* What the bundle and the command line allow. */
-struct network_terms {
+struct network_settings {
     bool automatic;
     enum link_kind link; /* unless `automatic` */
     bool host_sockets;
@@ -19,16 +19,16 @@ struct network_terms {
     bool hosts_namespace;
     bool shared; /* the host's, a pod's, or one that a rootless engine forwards ports into */
     unsigned first_unprivileged_port;
-    int fd_folder; /* a handle of the broker's own folder of descriptors in a procfs */
-    int proc_net;  /* one of the namespace's /proc/net, if the link may be LINK_PACKET */
+    int fd_directory; /* a handle of the broker's own directory of descriptors in a procfs */
+    int proc_net;     /* one of the namespace's /proc/net, if the link may be LINK_PACKET */
 };
 
-static inline bool network_may_take_wire(const struct network_terms *terms)
+static inline bool network_may_take_wire(const struct network_settings *settings)
 {
-    return terms->automatic ? !terms->guarded && !terms->shared : terms->link == LINK_PACKET;
+    return settings->automatic ? !settings->guarded && !settings->shared : settings->link == LINK_PACKET;
 }
 
 /* Call in the container's network namespace. */
-void network_requests_init(const struct network_terms *terms);
+void network_requests_init(const struct network_settings *settings);
 /* Answers one request from a non-blocking channel. Returns false once the channel has ended. */
 bool network_requests_serve(int channel);

@@ -108,7 +108,7 @@ static bool has_type(int fd, mode_t type)
     return !fstat(fd, &status) && (status.st_mode & S_IFMT) == type;
 }
 
-int network_open_unix(int type, int file, int fd_folder)
+int network_open_unix(int type, int file, int fd_directory)
 {
     if ((type != SOCK_STREAM && type != SOCK_SEQPACKET) || !has_type(file, S_IFSOCK))
         return -EINVAL;
@@ -116,7 +116,7 @@ int network_open_unix(int type, int file, int fd_folder)
     snprintf(address.sun_path, sizeof(address.sun_path), "%d", file);
     AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     /* There is no connectat(). */
-    if (fd < 0 || fchdir(fd_folder))
+    if (fd < 0 || fchdir(fd_directory))
         return -errno;
     int err = (int)errno_result(connect(fd, (struct sockaddr *)&address, sizeof(address)));
     if (chdir("/"))

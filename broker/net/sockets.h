@@ -12,8 +12,9 @@ int network_open_ip(const struct network_request *request);
 int network_open_beside_wire(const struct network_request *request, uint32_t wire);
 /* One that keeps the namespace from using a TCP port, and from answering for it on that interface. */
 int network_reserve_port(uint16_t port, uint32_t wire);
-/* `file` is a handle of a socket file, and `fd_folder` one of the broker's own folder of descriptors. */
-int network_open_unix(int type, int file, int fd_folder);
+/* `file` is a handle of a socket file, and `fd_directory` one of the broker's own directory of descriptors.
+ */
+int network_open_unix(int type, int file, int fd_directory);
 
 /* Carries out NETWORK_JOIN_GROUP or NETWORK_LEAVE_GROUP. Returns 0 or -errno. */
 int network_set_membership(int fd, const struct network_request *request);

@@ -41,7 +41,7 @@ static int commit(int socket, uint16_t command, const struct buffer *attributes)
     return attributes->failed ? -ENOMEM : host_netlink_exchange(socket, &batch, NULL, NULL);
 }
 
-int wire_reserve(void)
+int veth_reserve(void)
 {
     /* With protocol 0 it receives nothing until it is bound. */
     AUTO_CLOSE int wire = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -59,7 +59,7 @@ int wire_reserve(void)
     return 0;
 }
 
-void wire_release(void)
+void veth_release(void)
 {
     fd_close(&table_owner);
     fd_close(&packet_socket);
@@ -148,7 +148,7 @@ static int create_rule(void)
     return commit(table_owner, NFT_MSG_NEWRULE, &rule);
 }
 
-int wire_divert_port(uint16_t port, bool diverted)
+int veth_divert_port(uint16_t port, bool diverted)
 {
     AUTO_BUFFER struct buffer change = BUFFER_INIT(KIB);
     netlink_put_text(&change, NFTA_SET_ELEM_LIST_TABLE, WIRE_TABLE);
@@ -172,7 +172,7 @@ static int set_buffer(int forced, int plain)
     return set_option(SOL_SOCKET, forced, SOCKET_BUFFER) ? set_option(SOL_SOCKET, plain, SOCKET_BUFFER) : 0;
 }
 
-int wire_take(const struct net_interface *interface)
+int veth_take(const struct net_interface *interface)
 {
     struct sockaddr_ll address = {
         .sll_family = AF_PACKET,

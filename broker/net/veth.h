@@ -14,10 +14,10 @@
  * Makes sure that the wire can be taken later, and that no other sandbox in the namespace can. It changes
  * nothing for traffic. Returns 0 or -errno.
  */
-int wire_reserve(void);
+int veth_reserve(void);
 /* Returns a packet socket on the interface, which the caller owns, or -errno. It works once. */
-int wire_take(const struct net_interface *interface);
+int veth_take(const struct net_interface *interface);
 /* Afterwards: hides a TCP port from the host's stack, or shows it again. Returns 0 or -errno. */
-int wire_divert_port(uint16_t port, bool diverted);
+int veth_divert_port(uint16_t port, bool diverted);
 /* Undoes all of the above, but for the packet socket that has been taken. */
-void wire_release(void);
+void veth_release(void);

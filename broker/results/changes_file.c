@@ -35,8 +35,8 @@ static struct {
 static uint64_t measure_room(void)
 {
     struct statfs status;
-    return fstatfs(changes.place.folder, &status) ? MIN_ROOM
-                                                  : MAX(disk_space_above_reserve(&status), MIN_ROOM);
+    return fstatfs(changes.place.directory, &status) ? MIN_ROOM
+                                                     : MAX(disk_space_above_reserve(&status), MIN_ROOM);
 }
 
 static int write_bytes(const void *bytes, size_t size)
@@ -106,7 +106,7 @@ int changes_file_prepare(const struct sentry_setup *setup, struct changes_channe
     if (pipe2(ends, O_CLOEXEC) || fcntl(ends[0], F_SETFL, O_NONBLOCK))
         return error_system(error, errno, "--changes: pipe");
     *channel = (struct changes_channel){ends[1], measure_room()};
-    buffer_append(kept, (int[]){changes.place.folder, ends[0]}, 2 * sizeof(int));
+    buffer_append(kept, (int[]){changes.place.directory, ends[0]}, 2 * sizeof(int));
     changes.policy = policy;
     changes.root = setup->options.overlay ? setup->config->root : NULL;
     changes.pipe = (struct loop_watch){ends[0], on_bytes};

@@ -21,7 +21,7 @@ static bool names_metadata_address(const char *subject)
  * Programs probe for .env files and cloud credentials, and carry on without them. A hostile job can also fail
  * on purpose after such a try, and whoever follows the advice would then hand it the secret.
  */
-void explain_way_out(struct buffer *line, const struct tally_refusal *refusal,
+void explain_way_out(struct buffer *line, const struct counted_refusal *refusal,
                      const struct limit_source *limit)
 {
     const char *option = audit_rule_name(refusal->rule), *subject = TEXT_SHOW(refusal->subject);
@@ -56,7 +56,7 @@ static void add_limit(struct buffer *line, enum audit_rule rule, const struct li
 }
 
 /* A program that gives up mostly does so at once, so the latest refusal is the likeliest cause. */
-void explain_failure(struct buffer *line, const struct tally_refusal *latest,
+void explain_failure(struct buffer *line, const struct counted_refusal *latest,
                      const struct limit_source *limit)
 {
     if (!latest->count || latest->rule == AUDIT_NET_CONNECTIONS) {

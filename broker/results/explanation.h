@@ -12,8 +12,8 @@ struct limit_source {
 /* Appends "; a larger --OPTION allows more". */
 void explain_larger_limit(struct buffer *line, enum audit_rule rule, const struct limit_source *limit);
 /* Appends "; " and the option behind a refusal, with the way to allow it unless it guards a secret. */
-void explain_way_out(struct buffer *line, const struct tally_refusal *refusal,
+void explain_way_out(struct buffer *line, const struct counted_refusal *refusal,
                      const struct limit_source *limit);
 /* Appends the whole line for a job that failed after `latest`. */
-void explain_failure(struct buffer *line, const struct tally_refusal *latest,
+void explain_failure(struct buffer *line, const struct counted_refusal *latest,
                      const struct limit_source *limit);

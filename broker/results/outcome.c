@@ -62,7 +62,7 @@ int outcome_prepare(const struct sentry_setup *setup, void (*kill_guests)(void),
     if (err)
         return err;
     outcome.report_path = path;
-    buffer_append(kept, &outcome.report.folder, sizeof(outcome.report.folder));
+    buffer_append(kept, &outcome.report.directory, sizeof(outcome.report.directory));
     return 0;
 }
 
@@ -83,7 +83,7 @@ static PRINTF_LIKE(2, 0) void note_stop(enum audit_rule reason, const char *form
         return;
     outcome.stopped_for = reason;
     vsnprintf(outcome.stop_text, sizeof(outcome.stop_text), format, arguments);
-    journal_limit(0, reason, outcome.stop_text);
+    audit_sink_limit(0, reason, outcome.stop_text);
 }
 
 void outcome_stop(enum audit_rule reason, const char *format, ...)
@@ -106,7 +106,7 @@ void outcome_note_stop(enum audit_rule reason, const char *format, ...)
 bool outcome_is_stopped(void)
 {
     /* The ring may still tell of a ceiling. */
-    journal_tally();
+    audit_sink_counters();
     return outcome.stopped_for || outcome.aborted_for;
 }
 
@@ -136,7 +136,7 @@ void outcome_note_loss(const char *text)
 void outcome_set_source(enum audit_rule rule, enum oci_resource resource, uint64_t value)
 {
     outcome.limits[rule] =
-        (struct limit_source){value == ALLOTMENT_UNLIMITED ? 0 : value, oci_resource_name(resource)};
+        (struct limit_source){value == RESOURCE_UNLIMITED ? 0 : value, oci_resource_name(resource)};
 }
 
 static void explain_stop(struct buffer *line)
@@ -150,7 +150,7 @@ static void explain_stop(struct buffer *line)
 
 void outcome_explain(struct error *error)
 {
-    const struct tally_refusal *latest = &journal_tally()->latest;
+    const struct counted_refusal *latest = &audit_sink_counters()->latest;
     if (!latest->count)
         return;
     AUTO_BUFFER struct buffer line = BUFFER_INIT(4 * KIB);
@@ -173,7 +173,7 @@ static void judge(struct report *report, struct buffer *line, const char *failur
         report->reason = "error";
         report->exit_code = exit_status_after_loss(report->exit_code);
     } else {
-        const struct tally_refusal *latest = &report->tally->latest;
+        const struct counted_refusal *latest = &report->counters->latest;
         report->reason = report->signal ? "signal" : "exit";
         if (report->exit_code && latest->rule)
             explain_failure(line, latest, &outcome.limits[latest->rule]);
@@ -186,10 +186,10 @@ static void judge(struct report *report, struct buffer *line, const char *failur
 static uint64_t end_log(const struct report *report)
 {
     AUTO_BUFFER struct buffer members = BUFFER_INIT(KIB);
-    audit_format_number(&members, "refusals", report->tally->refusal_count);
+    audit_format_number(&members, "refusals", report->counters->refusal_count);
     audit_format_text(&members, "reason", report->reason);
     audit_format_number(&members, "exit_code", report->exit_code);
-    return journal_finish(buffer_text(&members));
+    return audit_sink_finish(buffer_text(&members));
 }
 
 static int write_report(const struct report *report)
@@ -217,12 +217,12 @@ int outcome_finish(int status, int signal, const char *failure)
         .wall_time = outcome.started ? clock_now() - outcome.started : 0,
         .cpu_time = outcome.cpu_time,
         .peak_memory = outcome.peak_memory,
-        .tally = journal_tally(),
+        .counters = audit_sink_counters(),
         .omitted_output = outcome.omitted_output,
     };
     judge(&report, &line, failure);
     report.lost_records = end_log(&report);
-    if (outcome.stopped_for == AUDIT_MAX_OUTPUT && report.tally->line_is_open)
+    if (outcome.stopped_for == AUDIT_MAX_OUTPUT && report.counters->line_is_open)
         log_end_foreign_line();
     int err = write_report(&report);
     if (line.size && (!failure || outcome.stopped_for || outcome.aborted_for))

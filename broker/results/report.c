@@ -35,13 +35,13 @@ static void add_counts(struct buffer *out, const char *key, const uint64_t count
     buffer_printf(out, "}");
 }
 
-static void add_refusals(struct buffer *out, const struct tally *tally)
+static void add_refusals(struct buffer *out, const struct audit_counters *counters)
 {
-    audit_format_number(out, "refusal_count", tally->refusal_count);
-    add_counts(out, "refusals_by_rule", tally->refused);
+    audit_format_number(out, "refusal_count", counters->refusal_count);
+    add_counts(out, "refusals_by_rule", counters->refused);
     buffer_printf(out, ",\"refusals\":[");
-    for (size_t i = 0; i < tally->listed; i++) {
-        const struct tally_refusal *refusal = &tally->refusals[i];
+    for (size_t i = 0; i < counters->listed; i++) {
+        const struct counted_refusal *refusal = &counters->refusals[i];
         buffer_printf(out, "%s{\"rule\":\"%s\"", i ? "," : "", audit_rule_name(refusal->rule));
         audit_format_text(out, "operation", audit_action_name(refusal->action));
         audit_format_text(out, audit_subject_key(refusal->rule), refusal->subject);
@@ -64,13 +64,13 @@ void report_format(struct buffer *out, const struct report *report)
     add_seconds(out, "wall_seconds", report->wall_time);
     add_seconds(out, "cpu_seconds", report->cpu_time);
     audit_format_number(out, "peak_memory_bytes", report->peak_memory);
-    audit_format_number(out, "output_bytes", report->tally->output);
+    audit_format_number(out, "output_bytes", report->counters->output);
     if (report->omitted_output)
         audit_format_number(out, "output_omitted_bytes", report->omitted_output);
-    audit_format_number(out, "net_sent_bytes", report->tally->sent);
-    audit_format_number(out, "net_received_bytes", report->tally->received);
+    audit_format_number(out, "net_sent_bytes", report->counters->sent);
+    audit_format_number(out, "net_received_bytes", report->counters->received);
     audit_format_number(out, "audit_records_lost", report->lost_records);
-    add_counts(out, "limits_reached", report->tally->reached);
-    add_refusals(out, report->tally);
+    add_counts(out, "limits_reached", report->counters->reached);
+    add_refusals(out, report->counters);
     buffer_printf(out, "}\n");
 }

@@ -12,7 +12,7 @@ struct report {
     int exit_code, signal;
     uint64_t wall_time, cpu_time, peak_memory;
     uint64_t lost_records;
-    const struct tally *tally;
+    const struct audit_counters *counters;
     uint64_t omitted_output;
 };
 

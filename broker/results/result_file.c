@@ -15,20 +15,20 @@
 #include "base/fd.h"
 #include "base/same_file.h"
 
-/* Whether `source` is the file, its folder or a folder above that, by whatever name. */
+/* Whether `source` is the file, its directory or a directory above that, by whatever name. */
 static bool lies_in(const struct result_file *file, const char *source)
 {
     struct stat top, here, below = {0};
     if (!source || stat(source, &top))
         return false;
-    if (!fstatat(file->folder, file->name, &here, AT_SYMLINK_NOFOLLOW) && same_file(&here, &top))
+    if (!fstatat(file->directory, file->name, &here, AT_SYMLINK_NOFOLLOW) && same_file(&here, &top))
         return true;
-    AUTO_CLOSE int folder = openat(file->folder, ".", O_PATH | O_CLOEXEC);
-    for (; !fstat(folder, &here) && !same_file(&here, &below); below = here) {
+    AUTO_CLOSE int directory = openat(file->directory, ".", O_PATH | O_CLOEXEC);
+    for (; !fstat(directory, &here) && !same_file(&here, &below); below = here) {
         if (same_file(&here, &top))
             return true;
-        AUTO_CLOSE int left = folder;
-        folder = openat(left, "..", O_PATH | O_CLOEXEC);
+        AUTO_CLOSE int left = directory;
+        directory = openat(left, "..", O_PATH | O_CLOEXEC);
     }
     return false;
 }
@@ -48,46 +48,47 @@ static const char *find_writable_holder(const struct result_file *file, const st
     return NULL;
 }
 
-static int open_folder(struct result_file *file, const char *path, struct error *error)
+static int open_directory(struct result_file *file, const char *path, struct error *error)
 {
-    char folder[PATH_MAX];
+    char directory[PATH_MAX];
     const char *name = basename(path);
-    if (strlen(path) >= sizeof(folder) || strlen(name) > NAME_MAX)
+    if (strlen(path) >= sizeof(directory) || strlen(name) > NAME_MAX)
         return error_system(error, ENAMETOOLONG, "%s", path);
     if (!*name)
         return error_system(error, EISDIR, "%s", path);
     snprintf(file->name, sizeof(file->name), "%s", name);
-    snprintf(folder, sizeof(folder), "%.*s", (int)(name - path), path);
+    snprintf(directory, sizeof(directory), "%.*s", (int)(name - path), path);
 
     struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    file->folder = (int)syscall(SYS_openat2, AT_FDCWD, folder, &how, sizeof(how));
-    if (file->folder < 0 && errno == ELOOP)
+    file->directory = (int)syscall(SYS_openat2, AT_FDCWD, directory, &how, sizeof(how));
+    if (file->directory < 0 && errno == ELOOP)
         return error_set(error, ELOOP,
                          "%s leads through a symbolic link, which is not followed; name the real folder",
                          path);
-    if (file->folder < 0 || faccessat(file->folder, ".", W_OK, AT_EACCESS))
-        return error_system(error, errno, "cannot write in %s", folder);
+    if (file->directory < 0 || faccessat(file->directory, ".", W_OK, AT_EACCESS))
+        return error_system(error, errno, "cannot write in %s", directory);
     return 0;
 }
 
 static int clear_place(const struct result_file *file, const char *path, struct error *error)
 {
     struct stat status;
-    if (fstatat(file->folder, file->name, &status, AT_SYMLINK_NOFOLLOW))
+    if (fstatat(file->directory, file->name, &status, AT_SYMLINK_NOFOLLOW))
         return errno == ENOENT ? 0 : error_system(error, errno, "%s", path);
     if (S_ISLNK(status.st_mode))
         return error_set(error, ELOOP, "%s is a symbolic link, which is not followed; name a regular file",
                          path);
     if (!S_ISREG(status.st_mode))
         return error_set(error, EEXIST, "%s is not a regular file; name one that is, or a new one", path);
-    return unlinkat(file->folder, file->name, 0) ? error_system(error, errno, "cannot replace %s", path) : 0;
+    return unlinkat(file->directory, file->name, 0) ? error_system(error, errno, "cannot replace %s", path)
+                                                    : 0;
 }
 
 int result_file_prepare(struct result_file *file, const char *option, const char *path,
                         const struct oci_config *config, bool overlay, struct error *error)
 {
     *file = RESULT_FILE_INIT;
-    int err = open_folder(file, path, error);
+    int err = open_directory(file, path, error);
     const char *holder = err || !config ? NULL : find_writable_holder(file, config, overlay);
     if (holder)
         err = error_set(error, EPERM, "%s is inside %s, which the job can write; name a file outside it",
@@ -96,7 +97,7 @@ int result_file_prepare(struct result_file *file, const char *option, const char
         err = clear_place(file, path, error);
     if (!err)
         return 0;
-    fd_close(&file->folder);
+    fd_close(&file->directory);
     return error_prefix(error, "%s", option);
 }
 
@@ -107,15 +108,15 @@ int result_file_begin(struct result_file *file)
         return -errno;
     snprintf(file->draft, sizeof(file->draft), ".csbx-%016" PRIx64, tag);
     return (int)errno_result(
-        openat(file->folder, file->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+        openat(file->directory, file->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 }
 
 int result_file_end(struct result_file *file, int err)
 {
     if (!err)
-        err = (int)errno_result(renameat(file->folder, file->draft, file->folder, file->name));
+        err = (int)errno_result(renameat(file->directory, file->draft, file->directory, file->name));
     if (err)
-        unlinkat(file->folder, file->draft, 0);
+        unlinkat(file->directory, file->draft, 0);
     return err;
 }
 

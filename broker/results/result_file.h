@@ -11,12 +11,12 @@
 #include "oci/config.h"
 
 struct result_file {
-    int folder; /* has to stay open */
+    int directory; /* has to stay open */
     char name[NAME_MAX + 1];
     char draft[32]; /* the name that it has while it is being written */
 };
 
-#define RESULT_FILE_INIT ((struct result_file){.folder = -1})
+#define RESULT_FILE_INIT ((struct result_file){.directory = -1})
 
 /*
  * Checks the absolute `path`, and removes the file that an earlier job left there. Call while the host's tree

@@ -17,7 +17,7 @@
 /* No action of seccomp's. */
 #define BY_ARGUMENTS UINT32_MAX
 /* A conditional jump skips at most 255 instructions. */
-#define MOST_SPANS_SKIPPED 128
+#define MAX_SPANS_SKIPPED 128
 #define LIBRARY_ROOM (8 * MIB)
 
 /* Numbers that are treated alike, up to the next span's first. */
@@ -138,7 +138,7 @@ static void append_search(struct buffer *program, const struct span *spans, size
         buffer_append(program, spans->action == BY_ARGUMENTS ? &onward : &answer, sizeof(answer));
         return;
     }
-    size_t lower = MIN(count / 2, MOST_SPANS_SKIPPED), upper = count - lower;
+    size_t lower = MIN(count / 2, MAX_SPANS_SKIPPED), upper = count - lower;
     const struct sock_filter test =
         BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, spans[lower].first, (uint8_t)(2 * lower - 1), 0);
     buffer_append(program, &test, sizeof(test));

@@ -36,7 +36,7 @@ static int close_all_but_given(const struct sentry_setup *setup, int own_fds)
         setup->scratch,
         setup->shared_backing,
         setup->dev_backing,
-        setup->allotment.ledger ? setup->allotment.anonymous_tmpfs : -1,
+        setup->resources.shared_usage ? setup->resources.anonymous_tmpfs : -1,
         setup->policy->changes ? setup->changes.pipe : -1,
         setup->audit.ring ? setup->audit.doorbell : -1,
     };
@@ -45,9 +45,9 @@ static int close_all_but_given(const struct sentry_setup *setup, int own_fds)
     buffer_append(&keep, setup->stdio, sizeof(setup->stdio));
     if (setup->preserved_count)
         buffer_append(&keep, setup->preserved, setup->preserved_count * sizeof(*setup->preserved));
-    buffer_append(&keep, setup->loan_sockets, sizeof(setup->loan_sockets));
-    if (setup->allotment.ledger)
-        buffer_append(&keep, setup->allotment.meters, sizeof(setup->allotment.meters));
+    buffer_append(&keep, setup->injection_sockets, sizeof(setup->injection_sockets));
+    if (setup->resources.shared_usage)
+        buffer_append(&keep, setup->resources.meters, sizeof(setup->resources.meters));
     buffer_append(&keep, setup->system_files, sizeof(setup->system_files));
     buffer_append(&keep, setup->mounts, setup->config->mount_count * sizeof(*setup->mounts));
     return keep.failed ? -ENOMEM : fd_close_others((int *)(void *)keep.data, keep.size / sizeof(int));
@@ -69,7 +69,7 @@ static int confine(const struct sentry_setup *setup)
 {
     if (unshare(SPAWN_NAMESPACES))
         return -errno;
-    /* Its working folder is its own fd folder and nothing else of /proc: see sentry/fs/host_io.h. */
+    /* Its working directory is its own fd directory and nothing else of /proc: see sentry/fs/host_io.h. */
     int own_fds = mounts_detach("/proc/self/fd", false, 0);
     int err = own_fds < 0 ? own_fds : close_all_but_given(setup, own_fds) ?: mounts_pivot_to_empty_root();
     if (err)
@@ -103,10 +103,10 @@ static int run_sentry(const struct sentry_setup *setup)
 
 int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error)
 {
-    setup->loan_sockets[0] = setup->loan_sockets[1] = -1;
+    setup->injection_sockets[0] = setup->injection_sockets[1] = -1;
     /* Not datagram sockets, which can send to any abstract address of the broker's network namespace. */
     if (!setup->options.notify &&
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, setup->loan_sockets))
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, setup->injection_sockets))
         return error_system(error, errno, "socketpair");
     *pid = unshare(CLONE_NEWPID) ? -1 : fork_with(0);
     if (*pid < 0)

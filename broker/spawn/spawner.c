@@ -59,7 +59,7 @@ static void meet_broker(int channel, int fd)
 /* All but the two reserved ones close at the exec. */
 static void arrange_descriptors(const struct sentry_setup *setup, int *channel)
 {
-    int keep[] = {*channel, setup->loan_sockets[1]};
+    int keep[] = {*channel, setup->injection_sockets[1]};
     check(*channel, fd_close_others(keep, ARRAY_SIZE(keep)), "close_range");
     /* The caller's soft limit may lie below the reserved numbers. */
     check(*channel, setrlimit(RLIMIT_NOFILE, &(struct rlimit){GUEST_FD_LIMIT, GUEST_FD_LIMIT}),
@@ -68,9 +68,9 @@ static void arrange_descriptors(const struct sentry_setup *setup, int *channel)
     int own = fcntl(*channel, F_DUPFD_CLOEXEC, 0), stub = stub_image_open();
     check(*channel, own, "dup");
     *channel = own;
-    if (setup->loan_sockets[1] >= 0) {
-        check(own, dup2(setup->loan_sockets[1], GUEST_FD_LOAN_SOCKET), "dup2");
-        check(own, fcntl(GUEST_FD_LOAN_SOCKET, F_SETFD, 0), "fcntl");
+    if (setup->injection_sockets[1] >= 0) {
+        check(own, dup2(setup->injection_sockets[1], GUEST_FD_INJECTION_SOCKET), "dup2");
+        check(own, fcntl(GUEST_FD_INJECTION_SOCKET, F_SETFD, 0), "fcntl");
     }
     check(own, stub, "the stub's memfd (vm.memfd_noexec must be below 2)");
     check(own, dup2(stub, GUEST_FD_STUB), "dup2");
@@ -80,7 +80,7 @@ static void reset_process(int channel)
 {
     /* By the raw calls: the C library keeps two signals to itself. The sentry clears each child's mask. */
     const uint64_t by_default[4] = {0}, all = UINT64_MAX;
-    for (long signal = 1; signal <= SIGNAL_MOST; signal++)
+    for (long signal = 1; signal <= SIGNAL_MAX; signal++)
         syscall(SYS_rt_sigaction, signal, by_default, NULL, sizeof(all));
     check(channel, syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, sizeof(all)), "sigprocmask");
     check(channel, setsid(), "setsid");
@@ -94,8 +94,8 @@ static _Noreturn void run_spawner(const struct sentry_setup *setup, int channel)
     struct buffer filter = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
     arrange_descriptors(setup, &channel);
     reset_process(channel);
-    int own_folder = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    check(channel, own_folder, "/proc/self");
+    int own_directory = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    check(channel, own_directory, "/proc/self");
     check(channel, unshare(SPAWN_NAMESPACES | CLONE_NEWPID), "namespaces of its own");
     check(channel, mounts_pivot_to_empty_root(),
           "an empty root (a container's seccomp profile must allow pivot_root)");
@@ -109,8 +109,8 @@ static _Noreturn void run_spawner(const struct sentry_setup *setup, int channel)
         fail(channel, &error);
     }
     check(channel, prctl(PR_SET_DUMPABLE, 1), "prctl");
-    meet_broker(channel, own_folder);
-    fd_close(&own_folder);
+    meet_broker(channel, own_directory);
+    fd_close(&own_directory);
 
     /* It was never this namespace's root, so changing ids leaves it the capabilities to finish with. */
     check(channel, setresgid(process->gid, process->gid, process->gid), "setresgid");
@@ -147,12 +147,12 @@ static uint32_t choose_host_id(const char *map_file)
 
 /* The one id inside is the config's, so that what the host itself tells guests of each other is usually
  * right. */
-static int map_ids(const struct oci_process *process, int folder)
+static int map_ids(const struct oci_process *process, int directory)
 {
     char users[32], groups[32];
     snprintf(users, sizeof(users), "%u %u 1", process->uid, choose_host_id("/proc/self/uid_map"));
     snprintf(groups, sizeof(groups), "%u %u 1", process->gid, choose_host_id("/proc/self/gid_map"));
-    return fd_write_text(folder, "uid_map", users) ?: fd_write_text(folder, "gid_map", groups);
+    return fd_write_text(directory, "uid_map", users) ?: fd_write_text(directory, "gid_map", groups);
 }
 
 static int receive_report(struct spawner *spawner, int *fd, struct error *error)
@@ -181,11 +181,11 @@ int spawner_fork(const struct sentry_setup *setup, struct spawner *spawner, stru
     if (spawner->pid < 0)
         return error_system(error, errno, "cannot spawn the workload");
 
-    AUTO_CLOSE int folder = -1;
-    int err = receive_report(spawner, &folder, error);
+    AUTO_CLOSE int directory = -1;
+    int err = receive_report(spawner, &directory, error);
     if (err)
         return err;
-    err = map_ids(&setup->config->process, folder);
+    err = map_ids(&setup->config->process, directory);
     if (err)
         return error_system(error, -err, "cannot map the workload's ids");
     spawner_release(spawner);

@@ -238,7 +238,7 @@ static int add_entry(const struct builder *builder, struct entry *entry, struct 
         return 0;
     int err = entry->kind == LAYER_HARD_LINK ? add_hard_link(builder, node, entry, error) : 0;
     node->entry = entry;
-    if (entry->kind == LAYER_FOLDER) {
+    if (entry->kind == LAYER_DIRECTORY) {
         node->group = NULL;
     } else if (entry->kind != LAYER_HARD_LINK) {
         node->group = arena_alloc(sizeof(*node->group));

@@ -259,7 +259,7 @@ int archive_changes(int argc, char **argv, struct error *error)
     };
     char from[PATH_MAX];
     memory_set_budget(ARENA_MAX_BYTES);
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 1}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 1}, error);
     err = err ?: check_options(&options, from, error) ?: run(argv[optind], &options, error);
     buffer_free(&options.only);
     buffer_free(&options.exclude);

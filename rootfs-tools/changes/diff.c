@@ -85,7 +85,7 @@ static void print_line(struct differ *differ, const char *line, size_t size)
     if (!differ->to_terminal && !has_controls((const void *)line, size)) {
         fwrite(line, 1, size, stdout);
     } else {
-        AUTO_BUFFER struct buffer text = BUFFER_INIT(2 * TEXT_MOST_GROWTH * MAX_FILE_BYTES);
+        AUTO_BUFFER struct buffer text = BUFFER_INIT(2 * TEXT_MAX_GROWTH * MAX_FILE_BYTES);
         for (const char *tab; (tab = memchr(line, '\t', size));
              size -= (size_t)(tab + 1 - line), line = tab + 1) {
             text_append_again(&text, line, (size_t)(tab - line));

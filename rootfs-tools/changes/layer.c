@@ -247,7 +247,7 @@ static int describe(struct layer_cursor *cursor, struct entry *entry, struct err
         state->size = strlen(entry->target);
         state->contents = content_hash_of_bytes(entry->target, state->size);
         return state->size ? 0 : error_set(error, EINVAL, "the link %s has no target", TEXT_SHOW(read->path));
-    case LAYER_FOLDER:
+    case LAYER_DIRECTORY:
         state->mode |= S_IFDIR;
         return 0;
     case LAYER_FIFO:

@@ -10,5 +10,5 @@ int show_diff(struct changeset *set, struct error *error);
 
 /* Whether a node has a line of its own in a full list. */
 bool show_includes(const struct node *node);
-/* "file", "folder", "symlink", "fifo", "device" or "socket". */
+/* "file", "directory", "symlink", "fifo", "device" or "socket". */
 const char *show_type(mode_t mode);

@@ -1,5 +1,5 @@
 /*
- * A container's cgroup, which its broker, sentry and guests share. It has a folder in each hierarchy that
+ * A container's cgroup, which its broker, sentry and guests share. It has a directory in each hierarchy that
  * holds a controller, so v1, v2 and a mixture of the two are one case. It may have none at all: then the
  * broker enforces the limits (broker/limits/ceilings.h). Unless a comment says otherwise, functions return 0
  * or -errno.
@@ -34,9 +34,9 @@ enum cgroup_controller {
 
 /* Zeroed, it stands for no cgroup. */
 struct cgroups {
-    char
-        *folders[CGROUP_CONTROLLER_COUNT]; /* absolute, or NULL; controllers of one hierarchy have the same */
-    char *unit, *slice;                    /* NULL unless systemd manages it */
+    char *directories[CGROUP_CONTROLLER_COUNT]; /* absolute, or NULL; controllers of one hierarchy have the
+                                                   same */
+    char *unit, *slice;                         /* NULL unless systemd manages it */
     bool user_manager;
     struct policy_ceilings ceilings; /* no update passes these */
     /*
@@ -55,7 +55,8 @@ struct cgroups_request {
     const struct policy_ceilings *ceilings;
 };
 
-/* Chooses the folders, and makes none of them. It may move the caller: see cgroup_caller_vacate_scope(). */
+/* Chooses the directories, and makes none of them. It may move the caller: see cgroup_caller_vacate_scope().
+ */
 int cgroups_plan(struct cgroups *cgroups, const struct cgroups_request *request, struct error *error);
 void cgroups_free(struct cgroups *cgroups);
 
@@ -71,11 +72,13 @@ int cgroups_load(struct cgroups *cgroups, const char *text, struct error *error)
 pid_t cgroups_fork(struct cgroups *cgroups, const struct oci_resources *resources, struct error *error);
 
 /* What the sentry and the broker are to be told of `resources` at creation. */
-struct allotment cgroups_allotment(const struct cgroups *cgroups, const struct oci_resources *resources);
+struct resource_limits cgroups_resource_limits(const struct cgroups *cgroups,
+                                               const struct oci_resources *resources);
 /* Changes the limits that `resources` names. `present` has the quota and period in force, or zeros.
  * `change` gets what those two are to be told, also after a failure. */
 int cgroups_update(const struct cgroups *cgroups, const struct oci_resources *resources,
-                   const struct allotment *present, struct allotment *change, struct error *error);
+                   const struct resource_limits *present, struct resource_limits *change,
+                   struct error *error);
 
 /* Opens the sentry's meters. The caller owns them. */
 void cgroups_open_meters(const struct cgroups *cgroups, int meters[METER_COUNT]);

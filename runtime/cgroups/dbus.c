@@ -9,8 +9,8 @@
 
 #include "base/fd.h"
 
-#define PATIENCE_SECONDS 30
-#define MOST_MESSAGE_BYTES MIB
+#define TIMEOUT_SECONDS 30
+#define MAX_MESSAGE_BYTES MIB
 #define BYTE_ORDER_MARK (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? 'l' : 'B')
 
 enum message_type {
@@ -81,7 +81,7 @@ static int send_call(struct dbus *bus, const struct dbus_call *call)
 {
     const struct buffer *body = call->signature ? call->arguments : &BUFFER_INIT(0);
     struct header header = {BYTE_ORDER_MARK, METHOD_CALL, 0, 1, (uint32_t)body->size, ++bus->serial};
-    AUTO_BUFFER struct buffer message = BUFFER_INIT(MOST_MESSAGE_BYTES);
+    AUTO_BUFFER struct buffer message = BUFFER_INIT(MAX_MESSAGE_BYTES);
     buffer_append(&message, &header, sizeof(header));
     struct dbus_array fields = dbus_open_array(&message, 8);
     put_field(&message, FIELD_OBJECT, "o", call->object);
@@ -174,18 +174,18 @@ int dbus_open(struct dbus *bus, const char *path, bool is_manager, struct error 
     static const struct dbus_call hello = {"org.freedesktop.DBus", "/org/freedesktop/DBus",
                                            "org.freedesktop.DBus", .method = "Hello"};
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
     *bus = (struct dbus){.socket = -1};
     if (snprintf(address.sun_path, sizeof(address.sun_path), "%s", path) >= (int)sizeof(address.sun_path))
         return error_system(error, ENAMETOOLONG, "%s", path);
     bus->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (bus->socket < 0 || setsockopt(bus->socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
+    if (bus->socket < 0 || setsockopt(bus->socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) ||
         connect(bus->socket, (struct sockaddr *)&address, sizeof(address)))
         return error_system(error, errno, "%s", path);
     int err = authenticate(bus);
     if (err)
         return error_system(error, -err, "%s", path);
-    AUTO_BUFFER struct buffer name = BUFFER_INIT(MOST_MESSAGE_BYTES);
+    AUTO_BUFFER struct buffer name = BUFFER_INIT(MAX_MESSAGE_BYTES);
     return is_manager ? 0 : dbus_call(bus, &hello, &name, error);
 }
 

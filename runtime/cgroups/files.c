@@ -27,23 +27,23 @@ const struct cgroup_names cgroup_controller_names[CGROUP_CONTROLLER_COUNT] = {
     [CGROUP_UNIFIED] = {"unified"},
 };
 
-static bool share_folder(const struct cgroups *cgroups, int one, int other)
+static bool share_directory(const struct cgroups *cgroups, int one, int other)
 {
-    char *const *folders = cgroups->folders;
-    return folders[one] && folders[other] && !strcmp(folders[one], folders[other]);
+    char *const *directories = cgroups->directories;
+    return directories[one] && directories[other] && !strcmp(directories[one], directories[other]);
 }
 
 bool cgroup_is_v2(const struct cgroups *cgroups, enum cgroup_controller controller)
 {
-    return share_folder(cgroups, controller, CGROUP_UNIFIED);
+    return share_directory(cgroups, controller, CGROUP_UNIFIED);
 }
 
 bool cgroup_is_distinct(const struct cgroups *cgroups, enum cgroup_controller controller)
 {
     for (int later = (int)controller + 1; later < CGROUP_CONTROLLER_COUNT; later++)
-        if (share_folder(cgroups, controller, later))
+        if (share_directory(cgroups, controller, later))
             return false;
-    return cgroups->folders[controller];
+    return cgroups->directories[controller];
 }
 
 bool cgroup_list_has(const char *list, const char *word)
@@ -58,19 +58,19 @@ bool cgroup_list_has(const char *list, const char *word)
 
 bool cgroup_has(const struct cgroups *cgroups, enum cgroup_controller controller)
 {
-    const char *folder = cgroups->folders[controller], *name = cgroup_controller_names[controller].v2;
+    const char *directory = cgroups->directories[controller], *name = cgroup_controller_names[controller].v2;
     if (!name || !cgroup_is_v2(cgroups, controller))
-        return folder;
+        return directory;
     AUTO_BUFFER struct buffer present = BUFFER_INIT(PAGE_BYTES);
-    cgroup_read(folder, "cgroup.controllers", &present);
+    cgroup_read(directory, "cgroup.controllers", &present);
     return cgroup_list_has(buffer_text(&present), name);
 }
 
 /* Below the root, a cgroup with processes would turn threaded, and its children would then take none. */
-static bool may_hand_down(const char *folder)
+static bool may_hand_down(const char *directory)
 {
-    AUTO_CLOSE int type = cgroup_open(folder, "cgroup.type", O_PATH);
-    AUTO_CLOSE int members = cgroup_open(folder, "cgroup.procs", O_RDONLY);
+    AUTO_CLOSE int type = cgroup_open(directory, "cgroup.type", O_PATH);
+    AUTO_CLOSE int members = cgroup_open(directory, "cgroup.procs", O_RDONLY);
     char first;
     return members >= 0 && (type < 0 || !read(members, &first, 1));
 }
@@ -81,35 +81,35 @@ bool cgroup_enable(const struct cgroups *cgroups, enum cgroup_controller control
         return true;
     if (!cgroup_is_v2(cgroups, controller))
         return false;
-    const char *folder = cgroups->folders[controller];
+    const char *directory = cgroups->directories[controller];
     /* What lies above a scope is systemd's. */
-    const char *slash = cgroups->unit ? strrchr(folder, '/') : folder;
+    const char *slash = cgroups->unit ? strrchr(directory, '/') : directory;
     for (; slash; slash = strchr(slash + 1, '/')) {
         char ancestor[PATH_MAX];
-        snprintf(ancestor, sizeof(ancestor), "%.*s", (int)(slash - folder), folder);
+        snprintf(ancestor, sizeof(ancestor), "%.*s", (int)(slash - directory), directory);
         if (may_hand_down(ancestor))
             cgroup_write(ancestor, "cgroup.subtree_control", "+%s", cgroup_controller_names[controller].v2);
     }
     return cgroup_has(cgroups, controller);
 }
 
-int cgroup_open(const char *folder, const char *file, int flags)
+int cgroup_open(const char *directory, const char *file, int flags)
 {
     char path[PATH_MAX];
-    if (!folder)
+    if (!directory)
         return -ENOENT;
-    if (snprintf(path, sizeof(path), "%s/%s", folder, file) >= PATH_MAX)
+    if (snprintf(path, sizeof(path), "%s/%s", directory, file) >= PATH_MAX)
         return -ENAMETOOLONG;
     return (int)errno_result(open(path, flags | O_CLOEXEC | O_NOFOLLOW));
 }
 
-int cgroup_read(const char *folder, const char *file, struct buffer *text)
+int cgroup_read(const char *directory, const char *file, struct buffer *text)
 {
-    AUTO_CLOSE int fd = cgroup_open(folder, file, O_RDONLY);
+    AUTO_CLOSE int fd = cgroup_open(directory, file, O_RDONLY);
     return fd < 0 ? fd : buffer_read_fd(text, fd);
 }
 
-int cgroup_write(const char *folder, const char *file, const char *format, ...)
+int cgroup_write(const char *directory, const char *file, const char *format, ...)
 {
     char text[PAGE_BYTES];
     va_list arguments;
@@ -118,7 +118,7 @@ int cgroup_write(const char *folder, const char *file, const char *format, ...)
     va_end(arguments);
     if (length >= (int)sizeof(text))
         return -E2BIG;
-    AUTO_CLOSE int fd = cgroup_open(folder, file, O_WRONLY);
+    AUTO_CLOSE int fd = cgroup_open(directory, file, O_WRONLY);
     return fd < 0 ? fd : fd_write_all(fd, text, (size_t)length);
 }
 
@@ -134,8 +134,8 @@ uint64_t cgroup_number_at(int fd, const char *key)
     return 0;
 }
 
-uint64_t cgroup_number(const char *folder, const char *file, const char *key)
+uint64_t cgroup_number(const char *directory, const char *file, const char *key)
 {
-    AUTO_CLOSE int fd = cgroup_open(folder, file, O_RDONLY);
+    AUTO_CLOSE int fd = cgroup_open(directory, file, O_RDONLY);
     return cgroup_number_at(fd, key);
 }

@@ -13,7 +13,7 @@ struct cgroup_names {
 extern const struct cgroup_names cgroup_controller_names[CGROUP_CONTROLLER_COUNT];
 
 bool cgroup_is_v2(const struct cgroups *cgroups, enum cgroup_controller controller);
-/* Whether the controller has a folder that no later controller shares. The v2 hierarchy comes last. */
+/* Whether the controller has a directory that no later controller shares. The v2 hierarchy comes last. */
 bool cgroup_is_distinct(const struct cgroups *cgroups, enum cgroup_controller controller);
 /* Whether the cgroup, once made, has the controller's files. */
 bool cgroup_has(const struct cgroups *cgroups, enum cgroup_controller controller);
@@ -21,20 +21,20 @@ bool cgroup_has(const struct cgroups *cgroups, enum cgroup_controller controller
 bool cgroup_enable(const struct cgroups *cgroups, enum cgroup_controller controller);
 
 /* With its missing ancestors. `is_cpuset` is for that hierarchy of version 1. */
-int cgroup_make_directory(const char *folder, bool is_cpuset);
+int cgroup_make_directory(const char *directory, bool is_cpuset);
 
-/* These give -ENOENT for a NULL folder. */
-int cgroup_open(const char *folder, const char *file, int flags);
-int cgroup_read(const char *folder, const char *file, struct buffer *text);
-int cgroup_write(const char *folder, const char *file, const char *format, ...) PRINTF_LIKE(3, 4);
+/* These give -ENOENT for a NULL directory. */
+int cgroup_open(const char *directory, const char *file, int flags);
+int cgroup_read(const char *directory, const char *file, struct buffer *text);
+int cgroup_write(const char *directory, const char *file, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* The number that a file starts with, or the one after `key`. "max" is UINT64_MAX, and none at all is 0. */
-uint64_t cgroup_number(const char *folder, const char *file, const char *key);
+uint64_t cgroup_number(const char *directory, const char *file, const char *key);
 /* The same for an open file. */
 uint64_t cgroup_number_at(int fd, const char *key);
 
 /* Appends the pid_t of each process in the cgroup itself. */
-int cgroup_read_pids(const char *folder, struct buffer *pids);
+int cgroup_read_pids(const char *directory, struct buffer *pids);
 
 /* Also true if an ancestor is the one that was frozen. */
 bool cgroup_is_frozen(const struct cgroups *cgroups);

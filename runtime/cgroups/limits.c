@@ -12,7 +12,7 @@
 #include "runtime/cgroups/scope_weights.h"
 
 /* Above this, pids.max takes only "max". */
-#define MOST_PIDS (4 * 1024 * 1024)
+#define MAX_PIDS (4 * 1024 * 1024)
 
 /* What happens to a setting that has no controller. */
 enum fallback {
@@ -64,7 +64,7 @@ static const struct target {
 struct change {
     const struct oci_resources *all;
     const struct oci_setting *setting;
-    const char *folder, *file;
+    const char *directory, *file;
     bool v2;
 };
 
@@ -91,8 +91,8 @@ bool cgroup_limits_need_controller(const struct oci_resources *resources)
 static int write_amount(const struct change *change, const char *prefix, int64_t amount)
 {
     if (amount == OCI_UNLIMITED && (change->v2 || change->setting->resource == OCI_PIDS_LIMIT))
-        return cgroup_write(change->folder, change->file, "%smax", prefix);
-    return cgroup_write(change->folder, change->file, "%s%" PRId64, prefix, amount);
+        return cgroup_write(change->directory, change->file, "%smax", prefix);
+    return cgroup_write(change->directory, change->file, "%s%" PRId64, prefix, amount);
 }
 
 static int write_memory_limit(const struct change *change)
@@ -102,11 +102,11 @@ static int write_memory_limit(const struct change *change)
         return -ERANGE;
     /* Version 1 refuses by itself. */
     if (change->v2 && oci_resources_find(change->all, OCI_MEMORY_CHECK_BEFORE_UPDATE) &&
-        (uint64_t)limit <= cgroup_number(change->folder, "memory.current", NULL))
+        (uint64_t)limit <= cgroup_number(change->directory, "memory.current", NULL))
         return -EBUSY;
     /* In version 1 the limit can never pass the one with swap, so to raise both that one goes first. */
     if (!change->v2 && (swap || limit == OCI_UNLIMITED))
-        cgroup_write(change->folder, targets[OCI_MEMORY_SWAP].v1, "%" PRId64, swap ? swap : limit);
+        cgroup_write(change->directory, targets[OCI_MEMORY_SWAP].v1, "%" PRId64, swap ? swap : limit);
     return write_amount(change, "", limit);
 }
 
@@ -114,7 +114,7 @@ static int write_swap(const struct change *change)
 {
     int64_t amount = change->setting->amount;
     if (change->v2 && amount > 0) {
-        uint64_t memory = cgroup_number(change->folder, "memory.max", NULL);
+        uint64_t memory = cgroup_number(change->directory, "memory.max", NULL);
         if (memory > (uint64_t)amount)
             return -ERANGE;
         amount = ROUND_DOWN(amount - (int64_t)memory, PAGE_BYTES);
@@ -129,27 +129,27 @@ static int write_swap(const struct change *change)
  * Version 1 refuses a larger share of time than an ancestor has, where version 2 takes it and keeps the
  * smaller. `period` is the one that the quota is for.
  */
-static int write_v1_quota(const char *folder, int64_t quota, uint64_t period)
+static int write_v1_quota(const char *directory, int64_t quota, uint64_t period)
 {
     const char *file = targets[OCI_CPU_QUOTA].v1;
-    for (const char *slash = folder; quota > 0 && (slash = strchr(slash + 1, '/'));) {
+    for (const char *slash = directory; quota > 0 && (slash = strchr(slash + 1, '/'));) {
         char ancestor[PATH_MAX];
-        snprintf(ancestor, sizeof(ancestor), "%.*s", (int)(slash - folder), folder);
+        snprintf(ancestor, sizeof(ancestor), "%.*s", (int)(slash - directory), directory);
         int64_t their_quota = (int64_t)cgroup_number(ancestor, file, NULL);
         uint64_t their_period =
             their_quota > 0 ? cgroup_number(ancestor, targets[OCI_CPU_PERIOD].v1, NULL) : 0;
         if (their_period)
             quota = (int64_t)MIN((__int128)quota, (__int128)their_quota * period / their_period);
     }
-    return cgroup_write(folder, file, "%" PRId64, quota);
+    return cgroup_write(directory, file, "%" PRId64, quota);
 }
 
 static int write_quota(const struct change *change)
 {
     if (change->v2)
         return write_amount(change, "", change->setting->amount);
-    uint64_t period = cgroup_number(change->folder, targets[OCI_CPU_PERIOD].v1, NULL);
-    return write_v1_quota(change->folder, change->setting->amount, period);
+    uint64_t period = cgroup_number(change->directory, targets[OCI_CPU_PERIOD].v1, NULL);
+    return write_v1_quota(change->directory, change->setting->amount, period);
 }
 
 /* In version 1, a shorter period with the old quota may be more than the parent allows. */
@@ -158,15 +158,15 @@ static int write_period(const struct change *change)
     int64_t quota = oci_resources_amount(change->all, OCI_CPU_QUOTA), period = change->setting->amount;
     if (!change->v2) {
         int err = write_amount(change, "", period);
-        if (err == -EINVAL && quota && !write_v1_quota(change->folder, quota, (uint64_t)period))
+        if (err == -EINVAL && quota && !write_v1_quota(change->directory, quota, (uint64_t)period))
             err = write_amount(change, "", period);
         return err;
     }
     if (!quota)
-        quota = (int64_t)cgroup_number(change->folder, change->file, NULL);
+        quota = (int64_t)cgroup_number(change->directory, change->file, NULL);
     if (quota == OCI_UNLIMITED)
-        return cgroup_write(change->folder, change->file, "max %" PRId64, period);
-    return cgroup_write(change->folder, change->file, "%" PRId64 " %" PRId64, quota, period);
+        return cgroup_write(change->directory, change->file, "max %" PRId64, period);
+    return cgroup_write(change->directory, change->file, "%" PRId64 " %" PRId64, quota, period);
 }
 
 /* The host refuses a quota below the burst, so a new burst goes first if it can. */
@@ -175,7 +175,7 @@ static void lower_burst(const struct change *change)
     const struct oci_setting *burst = oci_resources_find(change->all, OCI_CPU_BURST);
     const struct target *target = &targets[OCI_CPU_BURST];
     if (burst)
-        cgroup_write(change->folder, change->v2 ? target->v2 : target->v1, "%" PRId64, burst->amount);
+        cgroup_write(change->directory, change->v2 ? target->v2 : target->v1, "%" PRId64, burst->amount);
 }
 
 /* An idle cgroup takes no weight, and gets the default one when it stops being idle. */
@@ -184,7 +184,7 @@ static int write_shares(const struct change *change)
     const struct oci_setting *idle = oci_resources_find(change->all, OCI_CPU_IDLE);
     int64_t shares = change->setting->amount;
     if (idle && !idle->amount)
-        cgroup_write(change->folder, targets[OCI_CPU_IDLE].v1, "0");
+        cgroup_write(change->directory, targets[OCI_CPU_IDLE].v1, "0");
     return write_amount(change, "", change->v2 ? (int64_t)cgroup_weight_of_shares(shares) : shares);
 }
 
@@ -196,7 +196,7 @@ static int write_io_weight(const struct change *change, const char *device)
         return -ERANGE;
     if (!change->v2)
         return write_amount(change, device, weight);
-    if (!cgroup_write(change->folder, "io.bfq.weight", "%s%" PRId64, device, weight))
+    if (!cgroup_write(change->directory, "io.bfq.weight", "%s%" PRId64, device, weight))
         return 0;
     return write_amount(change, device, 1 + (weight - 10) * 9999 / 990);
 }
@@ -215,7 +215,7 @@ static int write_lines(const struct change *change)
     int err;
     do {
         int length = (int)strcspn(line, "\n");
-        err = cgroup_write(change->folder, change->file, "%.*s\n", length, line);
+        err = cgroup_write(change->directory, change->file, "%.*s\n", length, line);
         line += length + strspn(line + length, "\n");
     } while (!err && *line);
     return err;
@@ -245,7 +245,7 @@ static int write_setting(const struct change *change)
         return write_quota(change);
     case OCI_PIDS_LIMIT:
         amount =
-            amount < 0 || amount > MOST_PIDS - CGROUP_OWN_TASKS ? OCI_UNLIMITED : amount + CGROUP_OWN_TASKS;
+            amount < 0 || amount > MAX_PIDS - CGROUP_OWN_TASKS ? OCI_UNLIMITED : amount + CGROUP_OWN_TASKS;
         return write_amount(change, "", amount);
     case OCI_IO_WEIGHT:
     case OCI_IO_DEVICE_WEIGHT:
@@ -296,8 +296,8 @@ static int apply(const struct cgroups *cgroups, const struct oci_resources *all,
 {
     const struct target *target = &targets[setting->resource];
     bool v2 = cgroup_is_v2(cgroups, target->controller);
-    struct change change = {all, setting, cgroups->folders[target->controller], v2 ? target->v2 : target->v1,
-                            v2};
+    struct change change = {all, setting, cgroups->directories[target->controller],
+                            v2 ? target->v2 : target->v1, v2};
     char file[sizeof(setting->subject) + 32];
     if (setting->resource == OCI_HUGE_PAGES) {
         snprintf(file, sizeof(file), "hugetlb.%s.%s", setting->subject, change.file);
@@ -323,11 +323,13 @@ static int apply(const struct cgroups *cgroups, const struct oci_resources *all,
         target->fallback == WARN || (target->fallback == SANDBOX && target->controller == CGROUP_CPU);
     if (is_optional && (err == -ENOENT || err == -EOPNOTSUPP))
         return do_without(setting, true, error);
-    return err ? error_system(error, -err, "linux.resources.%s: %s/%s", name, change.folder, change.file) : 0;
+    return err ? error_system(error, -err, "linux.resources.%s: %s/%s", name, change.directory, change.file)
+               : 0;
 }
 
 static int apply_all(const struct cgroups *cgroups, const struct oci_resources *given,
-                     const struct allotment *present, struct allotment *applied, struct error *error)
+                     const struct resource_limits *present, struct resource_limits *applied,
+                     struct error *error)
 {
     CLEANUP(oci_resources_free) struct oci_resources limits;
     int err = cgroup_limits_tighten(given, &cgroups->ceilings, present, &limits);
@@ -339,7 +341,7 @@ static int apply_all(const struct cgroups *cgroups, const struct oci_resources *
                 continue;
             if (apply(cgroups, &limits, &limits.items[i], error))
                 return -error->code;
-            cgroup_allot(applied, &limits.items[i]);
+            cgroup_set_limits(applied, &limits.items[i]);
         }
     }
     return cgroups->unit ? scope_weights_copy(cgroups, &limits, error) : 0;
@@ -347,12 +349,12 @@ static int apply_all(const struct cgroups *cgroups, const struct oci_resources *
 
 int cgroup_limits_set(const struct cgroups *cgroups, const struct oci_resources *given, struct error *error)
 {
-    return apply_all(cgroups, given, NULL, &(struct allotment){0}, error);
+    return apply_all(cgroups, given, NULL, &(struct resource_limits){0}, error);
 }
 
 int cgroups_update(const struct cgroups *cgroups, const struct oci_resources *resources,
-                   const struct allotment *present, struct allotment *change, struct error *error)
+                   const struct resource_limits *present, struct resource_limits *change, struct error *error)
 {
-    *change = (struct allotment){0};
+    *change = (struct resource_limits){0};
     return apply_all(cgroups, resources, present, change, error);
 }

@@ -11,7 +11,7 @@
  * ceiling also stands in for a limit that is not given. The caller frees `out`. Returns 0 or -errno.
  */
 int cgroup_limits_tighten(const struct oci_resources *given, const struct policy_ceilings *ceilings,
-                          const struct allotment *present, struct oci_resources *out);
+                          const struct resource_limits *present, struct oci_resources *out);
 
 /* A bit for each controller that these limits need. */
 unsigned cgroup_limits_controllers(const struct oci_resources *resources,
@@ -24,7 +24,7 @@ bool cgroup_limits_need_controller(const struct oci_resources *resources);
 int cgroup_limits_set(const struct cgroups *cgroups, const struct oci_resources *given, struct error *error);
 
 /* Enters a setting in `allotment`, if that has a place for it. */
-void cgroup_allot(struct allotment *allotment, const struct oci_setting *setting);
+void cgroup_set_limits(struct resource_limits *sandbox_limits, const struct oci_setting *setting);
 
 /* Version 2's weight for version 1's shares. */
 uint64_t cgroup_weight_of_shares(int64_t shares);

@@ -19,34 +19,34 @@
 #include "runtime/cgroups/systemd.h"
 
 /* A new v1 cpuset is empty, and takes no process until it has been given its parent's. */
-static int inherit_cpuset(const char *folder)
+static int inherit_cpuset(const char *directory)
 {
     static const char *const files[] = {"cpuset.cpus", "cpuset.mems"};
     char parent[PATH_MAX];
-    snprintf(parent, sizeof(parent), "%.*s", (int)(strrchr(folder, '/') - folder), folder);
+    snprintf(parent, sizeof(parent), "%.*s", (int)(strrchr(directory, '/') - directory), directory);
     int err = 0;
     for (size_t i = 0; !err && i < ARRAY_SIZE(files); i++) {
         AUTO_BUFFER struct buffer set = BUFFER_INIT(PAGE_BYTES);
-        err = cgroup_read(folder, files[i], &set);
+        err = cgroup_read(directory, files[i], &set);
         if (err || set.size > 1)
             continue;
         buffer_truncate(&set, 0);
         err = cgroup_read(parent, files[i], &set);
         if (!err)
-            err = cgroup_write(folder, files[i], "%s", buffer_text(&set));
+            err = cgroup_write(directory, files[i], "%s", buffer_text(&set));
     }
     return err;
 }
 
-int cgroup_make_directory(const char *folder, bool is_cpuset)
+int cgroup_make_directory(const char *directory, bool is_cpuset)
 {
-    if (!is_cpuset && !mkdir(folder, 0755))
+    if (!is_cpuset && !mkdir(directory, 0755))
         return 0;
     int err = 0;
-    for (const char *end = folder + strlen(CGROUP_TOP); !err && *end;) {
+    for (const char *end = directory + strlen(CGROUP_TOP); !err && *end;) {
         char path[PATH_MAX];
         end = strchrnul(end + 1, '/');
-        snprintf(path, sizeof(path), "%.*s", (int)(end - folder), folder);
+        snprintf(path, sizeof(path), "%.*s", (int)(end - directory), directory);
         if (mkdir(path, 0755) && errno != EEXIST)
             return -errno;
         err = is_cpuset ? inherit_cpuset(path) : 0;
@@ -54,24 +54,24 @@ int cgroup_make_directory(const char *folder, bool is_cpuset)
     return err;
 }
 
-static int make_folders(const struct cgroups *cgroups, struct error *error)
+static int make_directories(const struct cgroups *cgroups, struct error *error)
 {
-    const char *cpuset = cgroup_is_v2(cgroups, CGROUP_CPUSET) ? NULL : cgroups->folders[CGROUP_CPUSET];
+    const char *cpuset = cgroup_is_v2(cgroups, CGROUP_CPUSET) ? NULL : cgroups->directories[CGROUP_CPUSET];
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
-        const char *folder = cgroups->folders[controller];
+        const char *directory = cgroups->directories[controller];
         if (!cgroup_is_distinct(cgroups, controller))
             continue;
         /* The broker reads its files, perhaps as another user. */
         mode_t mask = umask(0);
-        int err = cgroup_make_directory(folder, cpuset && !strcmp(folder, cpuset));
+        int err = cgroup_make_directory(directory, cpuset && !strcmp(directory, cpuset));
         umask(mask);
         if (err)
-            return error_system(error, -err, "cannot make the cgroup %s", folder);
+            return error_system(error, -err, "cannot make the cgroup %s", directory);
     }
     /* The first process would stop as it entered, and its parent would wait for it. */
     if (cgroup_is_frozen(cgroups))
         return error_set(error, EBUSY, "the cgroup %s is frozen: thaw it, or the one above it that is frozen",
-                         cgroups->folders[CGROUP_FREEZER]);
+                         cgroups->directories[CGROUP_FREEZER]);
     return 0;
 }
 
@@ -94,13 +94,13 @@ static int set_limits(const struct cgroups *cgroups, const struct oci_resources 
 static int enter(const struct cgroups *cgroups, pid_t pid, bool in_v2_already, struct error *error)
 {
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
-        const char *folder = cgroups->folders[controller];
+        const char *directory = cgroups->directories[controller];
         bool v2 = controller == CGROUP_UNIFIED;
         if (!cgroup_is_distinct(cgroups, controller) || (v2 && in_v2_already))
             continue;
-        int err = cgroup_write(folder, v2 ? "cgroup.procs" : "tasks", "%d", pid);
+        int err = cgroup_write(directory, v2 ? "cgroup.procs" : "tasks", "%d", pid);
         if (err)
-            return error_system(error, -err, "cannot enter the cgroup %s", folder);
+            return error_system(error, -err, "cannot enter the cgroup %s", directory);
     }
     return 0;
 }
@@ -108,10 +108,10 @@ static int enter(const struct cgroups *cgroups, pid_t pid, bool in_v2_already, s
 /* Being born in a v2 cgroup spares that lock too. Filters often refuse clone3. */
 static pid_t fork_into_v2(const struct cgroups *cgroups, bool *inside)
 {
-    AUTO_CLOSE int folder = cgroup_open(cgroups->folders[CGROUP_UNIFIED], ".", O_PATH);
+    AUTO_CLOSE int directory = cgroup_open(cgroups->directories[CGROUP_UNIFIED], ".", O_PATH);
     struct clone_args arguments = {
-        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)folder};
-    pid_t child = folder < 0 ? -1 : (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)directory};
+    pid_t child = directory < 0 ? -1 : (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
     *inside = child >= 0;
     return *inside ? child : fork();
 }
@@ -145,7 +145,7 @@ static int place_in_scope(const struct cgroups *cgroups, const struct oci_resour
 {
     int err = systemd_start(cgroups, child, error);
     if (!err)
-        err = make_folders(cgroups, error);
+        err = make_directories(cgroups, error);
     if (!err)
         err = enter(cgroups, child, false, error);
     if (!err)
@@ -159,7 +159,7 @@ pid_t cgroups_fork(struct cgroups *cgroups, const struct oci_resources *resource
 {
     if (cgroup_open_oom_signal(cgroups, &cgroups->oom_signal, error))
         return -error->code;
-    if (!cgroups->unit && (make_folders(cgroups, error) || set_limits(cgroups, resources, error)))
+    if (!cgroups->unit && (make_directories(cgroups, error) || set_limits(cgroups, resources, error)))
         return -error->code;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))

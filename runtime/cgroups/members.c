@@ -15,12 +15,12 @@
 #include "runtime/cgroups/files.h"
 #include "runtime/cgroups/systemd.h"
 
-#define PATIENCE (10 * SECOND)
+#define TIMEOUT (10 * SECOND)
 
-int cgroup_read_pids(const char *folder, struct buffer *pids)
+int cgroup_read_pids(const char *directory, struct buffer *pids)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(64 * MIB);
-    int err = cgroup_read(folder, "cgroup.procs", &text);
+    int err = cgroup_read(directory, "cgroup.procs", &text);
     for (char *rest = text.data; !err && rest;) {
         /* A process in another pid namespace is listed as 0. */
         pid_t pid = (pid_t)strtol(strsep(&rest, "\n"), NULL, 10);
@@ -51,12 +51,12 @@ static void drop_repeats(struct buffer *list)
 int cgroups_list_pids(const struct cgroups *cgroups, struct buffer *pids, struct error *error)
 {
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
-        const char *folder = cgroups->folders[controller];
-        if (!folder)
+        const char *directory = cgroups->directories[controller];
+        if (!directory)
             continue;
-        int err = cgroup_read_pids(folder, pids);
+        int err = cgroup_read_pids(directory, pids);
         drop_repeats(pids);
-        return err ? error_system(error, -err, "cannot list the cgroup %s", folder) : 0;
+        return err ? error_system(error, -err, "cannot list the cgroup %s", directory) : 0;
     }
     return error_set(error, EOPNOTSUPP, "the container has no cgroup");
 }
@@ -71,42 +71,42 @@ static bool may_retry(int64_t deadline)
 
 static int ask_freezer(const struct cgroups *cgroups, bool frozen)
 {
-    const char *folder = cgroups->folders[CGROUP_FREEZER];
+    const char *directory = cgroups->directories[CGROUP_FREEZER];
     if (cgroup_is_v2(cgroups, CGROUP_FREEZER))
-        return cgroup_write(folder, "cgroup.freeze", "%d", frozen);
-    return cgroup_write(folder, "freezer.state", "%s", frozen ? "FROZEN" : "THAWED");
+        return cgroup_write(directory, "cgroup.freeze", "%d", frozen);
+    return cgroup_write(directory, "freezer.state", "%s", frozen ? "FROZEN" : "THAWED");
 }
 
 bool cgroup_is_frozen(const struct cgroups *cgroups)
 {
-    const char *folder = cgroups->folders[CGROUP_FREEZER];
+    const char *directory = cgroups->directories[CGROUP_FREEZER];
     if (cgroup_is_v2(cgroups, CGROUP_FREEZER))
-        return cgroup_number(folder, "cgroup.events", "frozen");
+        return cgroup_number(directory, "cgroup.events", "frozen");
     AUTO_BUFFER struct buffer state = BUFFER_INIT(KIB);
-    cgroup_read(folder, "freezer.state", &state);
+    cgroup_read(directory, "freezer.state", &state);
     return cgroup_list_has(buffer_text(&state), "FROZEN");
 }
 
 int cgroups_freeze(const struct cgroups *cgroups, bool frozen, struct error *error)
 {
-    if (!cgroups->folders[CGROUP_FREEZER])
+    if (!cgroups->directories[CGROUP_FREEZER])
         return error_set(error, EOPNOTSUPP, "the container has no cgroup with a freezer");
     int err = ask_freezer(cgroups, frozen);
-    for (int64_t deadline = clock_now() + PATIENCE; !err && frozen && !cgroup_is_frozen(cgroups);) {
+    for (int64_t deadline = clock_now() + TIMEOUT; !err && frozen && !cgroup_is_frozen(cgroups);) {
         /* Version 1 tries again only when it is asked again. */
         err = may_retry(deadline) ? ask_freezer(cgroups, true) : -ETIMEDOUT;
         if (err)
             ask_freezer(cgroups, false);
     }
     return err ? error_system(error, -err, "cannot %s the cgroup %s", frozen ? "freeze" : "thaw",
-                              cgroups->folders[CGROUP_FREEZER])
+                              cgroups->directories[CGROUP_FREEZER])
                : 0;
 }
 
-static void kill_members(const struct cgroups *cgroups, const char *folder)
+static void kill_members(const struct cgroups *cgroups, const char *directory)
 {
     AUTO_BUFFER struct buffer pids = BUFFER_INIT(64 * MIB);
-    cgroup_read_pids(folder, &pids);
+    cgroup_read_pids(directory, &pids);
     pid_t pid;
     for (struct reader rest = READER_INIT(pids.data, pids.size); reader_copy(&rest, &pid, sizeof(pid));)
         kill(pid, SIGKILL);
@@ -122,20 +122,20 @@ static int remove_if_cgroup(const char *path, const struct stat *status, int typ
 }
 
 /* The host keeps a cgroup that has children. Those with processes may be another container's, and stay. */
-static void remove_empty_children(const char *folder)
+static void remove_empty_children(const char *directory)
 {
-    nftw(folder, remove_if_cgroup, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    nftw(directory, remove_if_cgroup, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 /* A `csbx run` without an id that is killed leaves its cgroup, and no state that names it. */
-static void remove_abandoned(const char *folder)
+static void remove_abandoned(const char *directory)
 {
-    const char *name = strrchr(folder, '/') + 1;
+    const char *name = strrchr(directory, '/') + 1;
     size_t prefix = strlen(CGROUP_NAMELESS_PREFIX);
     if (strncmp(name, CGROUP_NAMELESS_PREFIX, prefix) != 0)
         return;
     char parent[PATH_MAX];
-    snprintf(parent, sizeof(parent), "%.*s", (int)(name - folder), folder);
+    snprintf(parent, sizeof(parent), "%.*s", (int)(name - directory), directory);
     DIR *siblings = opendir(parent);
     if (!siblings)
         return;
@@ -151,21 +151,21 @@ static void remove_abandoned(const char *folder)
 
 int cgroups_destroy(const struct cgroups *cgroups, struct error *error)
 {
-    int64_t deadline = clock_now() + PATIENCE;
+    int64_t deadline = clock_now() + TIMEOUT;
     int err = 0;
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
-        const char *folder = cgroups->folders[controller];
+        const char *directory = cgroups->directories[controller];
         if (!cgroup_is_distinct(cgroups, controller))
             continue;
         long result;
-        while ((result = errno_result(rmdir(folder))) == -EBUSY && may_retry(deadline)) {
-            kill_members(cgroups, folder);
-            remove_empty_children(folder);
+        while ((result = errno_result(rmdir(directory))) == -EBUSY && may_retry(deadline)) {
+            kill_members(cgroups, directory);
+            remove_empty_children(directory);
         }
         /* An empty cgroup that somebody else made may be beyond this user's right to remove. */
         if (result && result != -ENOENT && result != -EACCES)
-            err = error_system(error, (int)-result, "cannot remove the cgroup %s", folder);
-        remove_abandoned(folder);
+            err = error_system(error, (int)-result, "cannot remove the cgroup %s", directory);
+        remove_abandoned(directory);
     }
     if (cgroups->unit)
         systemd_stop(cgroups);

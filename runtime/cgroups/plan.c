@@ -33,12 +33,12 @@ static bool is_threaded(const char *directory)
     return !cgroup_read(directory, "cgroup.type", &type) && strcmp(buffer_text(&type), "domain\n") != 0;
 }
 
-/* Whether the folder, or else its nearest ancestor, is a writable cgroup. Another mount may hide it. */
-static bool may_make(const char *folder)
+/* Whether the directory, or else its nearest ancestor, is a writable cgroup. Another mount may hide it. */
+static bool may_make(const char *directory)
 {
     char path[PATH_MAX];
     struct statfs status;
-    snprintf(path, sizeof(path), "%s", folder);
+    snprintf(path, sizeof(path), "%s", directory);
     while (statfs(path, &status)) {
         if (errno != ENOENT || !*path)
             return false;
@@ -49,9 +49,9 @@ static bool may_make(const char *folder)
 }
 
 /* To move a process in version 2 takes a right in the cgroup that both ends lie under. */
-static bool may_move(const struct cgroup_hierarchy *hierarchy, const char *folder)
+static bool may_move(const struct cgroup_hierarchy *hierarchy, const char *directory)
 {
-    const char *from = hierarchy->own ? hierarchy->own : "", *to = folder + strlen(hierarchy->mount_point);
+    const char *from = hierarchy->own ? hierarchy->own : "", *to = directory + strlen(hierarchy->mount_point);
     int common = 0;
     for (int i = 0; !i || (from[i - 1] && from[i - 1] == to[i - 1]); i++)
         if (strchr("/", from[i]) && strchr("/", to[i]))
@@ -77,14 +77,14 @@ static void choose_v2_base(const struct cgroup_hierarchy *hierarchy, bool within
     *strrchr(base, '/') = '\0';
 }
 
-/* Leaves `folder` empty where this process can have none. */
-static int choose_folder(const struct cgroups *cgroups, const struct cgroup_hierarchy *hierarchy, bool v2,
-                         const char *path, bool within, char folder[PATH_MAX])
+/* Leaves `directory` empty where this process can have none. */
+static int choose_directory(const struct cgroups *cgroups, const struct cgroup_hierarchy *hierarchy, bool v2,
+                            const char *path, bool within, char directory[PATH_MAX])
 {
     const char *own = path[0] == '/' ? "" : hierarchy->own;
     if (cgroups->unit)
         path = cgroup_hierarchy_locate(hierarchy, path);
-    *folder = '\0';
+    *directory = '\0';
     if (!hierarchy->mount_point || !own || !path)
         return 0;
     char base[PATH_MAX];
@@ -92,28 +92,28 @@ static int choose_folder(const struct cgroups *cgroups, const struct cgroup_hier
         choose_v2_base(hierarchy, within, base);
     else
         snprintf(base, sizeof(base), "%s%s", hierarchy->mount_point, own);
-    if (snprintf(folder, PATH_MAX, "%s/%s", base, path) >= PATH_MAX - NAME_MAX)
+    if (snprintf(directory, PATH_MAX, "%s/%s", base, path) >= PATH_MAX - NAME_MAX)
         return -ENAMETOOLONG;
-    path_tidy(folder);
-    if (!may_make(folder) || (v2 && !cgroups->unit && !may_move(hierarchy, folder)))
-        *folder = '\0';
+    path_tidy(directory);
+    if (!may_make(directory) || (v2 && !cgroups->unit && !may_move(hierarchy, directory)))
+        *directory = '\0';
     return 0;
 }
 
 /* Deleting a container empties its cgroup, so it cannot be somebody else's. */
-static int check_unused(const char *folder, struct error *error)
+static int check_unused(const char *directory, struct error *error)
 {
     AUTO_BUFFER struct buffer members = BUFFER_INIT(PAGE_BYTES);
-    if (cgroup_read(folder, "cgroup.procs", &members) == -EFBIG || members.size)
+    if (cgroup_read(directory, "cgroup.procs", &members) == -EFBIG || members.size)
         return error_set(error, EEXIST,
                          "the cgroup %s is not empty: give the container a linux.cgroupsPath "
                          "of its own",
-                         folder);
+                         directory);
     return 0;
 }
 
-static int choose_folders(struct cgroups *cgroups, const char *path, unsigned wanted, bool within,
-                          struct error *error)
+static int choose_directories(struct cgroups *cgroups, const char *path, unsigned wanted, bool within,
+                              struct error *error)
 {
     CLEANUP(cgroup_hierarchies_free) struct cgroup_hierarchies hierarchies;
     cgroup_hierarchies_find(&hierarchies);
@@ -124,21 +124,21 @@ static int choose_folders(struct cgroups *cgroups, const char *path, unsigned wa
             is_wanted |= wanted >> other & 1 && of[other].mount_point == of[controller].mount_point;
         if (!is_wanted)
             continue;
-        char folder[PATH_MAX];
+        char directory[PATH_MAX];
         bool v2 = of[controller].mount_point == of[CGROUP_UNIFIED].mount_point;
         /* Once for each hierarchy, so that all of its controllers get the same. */
         int first = 0, err = 0;
         while (of[first].mount_point != of[controller].mount_point)
             first++;
         if (first < controller)
-            snprintf(folder, sizeof(folder), "%s", cgroups->folders[first] ?: "");
+            snprintf(directory, sizeof(directory), "%s", cgroups->directories[first] ?: "");
         else
-            err = choose_folder(cgroups, &of[controller], v2, path, within, folder);
+            err = choose_directory(cgroups, &of[controller], v2, path, within, directory);
         if (err)
             return error_system(error, -err, "config.json: linux.cgroupsPath");
-        if (*folder && check_unused(folder, error))
+        if (*directory && check_unused(directory, error))
             return -error->code;
-        if (*folder && !(cgroups->folders[controller] = memory_string(folder)))
+        if (*directory && !(cgroups->directories[controller] = memory_string(directory)))
             return error_system(error, ENOMEM, "cannot plan the cgroup");
     }
     return 0;
@@ -154,7 +154,7 @@ static int plan(struct cgroups *cgroups, const struct cgroups_request *request, 
     if (!wanted || request->disabled)
         return 0;
 
-    /* The pid keeps apart containers of one name in different state folders. */
+    /* The pid keeps apart containers of one name in different state directories. */
     char name[NAME_MAX], path[PATH_MAX];
     if (request->id)
         snprintf(name, sizeof(name), "csbx-%.128s-%d", request->id, getpid());
@@ -163,9 +163,9 @@ static int plan(struct cgroups *cgroups, const struct cgroups_request *request, 
     /* Otherwise it is placed as by runc, since engines' verbs and such settings need the controllers. */
     bool within = !request->id && !*given && !cgroup_limits_need_controller(request->resources);
     if (!request->systemd)
-        return choose_folders(cgroups, *given ? given : name, wanted, within, error);
+        return choose_directories(cgroups, *given ? given : name, wanted, within, error);
     int err = systemd_plan(cgroups, given, name, path, error);
-    return err ? err : choose_folders(cgroups, path, UINT_MAX, false, error);
+    return err ? err : choose_directories(cgroups, path, UINT_MAX, false, error);
 }
 
 int cgroups_plan(struct cgroups *cgroups, const struct cgroups_request *request, struct error *error)
@@ -180,7 +180,7 @@ int cgroups_plan(struct cgroups *cgroups, const struct cgroups_request *request,
 void cgroups_free(struct cgroups *cgroups)
 {
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++)
-        memory_free(cgroups->folders[controller]);
+        memory_free(cgroups->directories[controller]);
     if (cgroups->oom_signal)
         fd_close(&cgroups->oom_signal);
     memory_free(cgroups->unit);
@@ -188,7 +188,7 @@ void cgroups_free(struct cgroups *cgroups)
     *cgroups = (struct cgroups){0};
 }
 
-/* Lines of "key=value". A folder's key is its controller's name. */
+/* Lines of "key=value". A directory's key is its controller's name. */
 void cgroups_save(const struct cgroups *cgroups, struct buffer *text)
 {
     const struct policy_ceilings *ceilings = &cgroups->ceilings;
@@ -197,9 +197,9 @@ void cgroups_save(const struct cgroups *cgroups, struct buffer *text)
     if (cgroups->unit)
         buffer_printf(text, "\n%s-unit=%s", cgroups->user_manager ? "user" : "system", cgroups->unit);
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++)
-        if (cgroups->folders[controller])
+        if (cgroups->directories[controller])
             buffer_printf(text, "\n%s=%s", cgroup_controller_names[controller].v1,
-                          cgroups->folders[controller]);
+                          cgroups->directories[controller]);
 }
 
 static char *value_of(char *line, const char *key)
@@ -223,11 +223,11 @@ static bool load_line(struct cgroups *cgroups, char *line)
         return cgroups->unit;
     }
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
-        char **folder = &cgroups->folders[controller];
+        char **directory = &cgroups->directories[controller];
         value = value_of(line, cgroup_controller_names[controller].v1);
-        if (value && !*folder && !strncmp(value, CGROUP_TOP "/", strlen(CGROUP_TOP "/")) &&
+        if (value && !*directory && !strncmp(value, CGROUP_TOP "/", strlen(CGROUP_TOP "/")) &&
             is_plain_path(value))
-            return (*folder = memory_string(value));
+            return (*directory = memory_string(value));
     }
     return false;
 }

@@ -38,7 +38,7 @@ static void add(struct copy *copy, struct systemd_property property)
 
 static void add_cpu(struct copy *copy)
 {
-    const char *directory = copy->cgroups->folders[CGROUP_CPU];
+    const char *directory = copy->cgroups->directories[CGROUP_CPU];
     if (!cgroup_is_v2(copy->cgroups, CGROUP_CPU)) {
         if (names(copy, OCI_CPU_SHARES))
             add(copy, (struct systemd_property){"CPUShares",
@@ -54,7 +54,7 @@ static void add_cpu(struct copy *copy)
 
 static void add_memory(struct copy *copy)
 {
-    const char *directory = copy->cgroups->folders[CGROUP_MEMORY];
+    const char *directory = copy->cgroups->directories[CGROUP_MEMORY];
     if (names(copy, OCI_MEMORY_RESERVATION) || names_file(copy, "memory.low"))
         add(copy,
             (struct systemd_property){"MemoryLow", .value = cgroup_number(directory, "memory.low", NULL)});
@@ -66,7 +66,7 @@ static void add_memory(struct copy *copy)
 /* Either file has a line "default WEIGHT", and "MAJOR:MINOR WEIGHT" for each device that has its own. */
 static void add_io(struct copy *copy)
 {
-    const char *directory = copy->cgroups->folders[CGROUP_IO];
+    const char *directory = copy->cgroups->directories[CGROUP_IO];
     bool by_file = names_file(copy, "io.weight");
     if (!by_file && !names(copy, OCI_IO_WEIGHT) && !names(copy, OCI_IO_DEVICE_WEIGHT) &&
         !names_file(copy, "io.bfq.weight"))

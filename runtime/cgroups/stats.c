@@ -7,24 +7,24 @@
 #include "runtime/cgroups/files.h"
 #include "runtime/cgroups/limits.h"
 
-#define MOST_FILE_BYTES MIB
+#define MAX_FILE_BYTES MIB
 /* The unit of cpuacct.stat, USER_HZ. */
 #define TICK (SECOND / 100)
 
 static void write_cpu_usage(const struct cgroups *cgroups, struct json_writer *json)
 {
-    const char *folder = cgroups->folders[CGROUP_CPUACCT];
+    const char *directory = cgroups->directories[CGROUP_CPUACCT];
     if (cgroup_is_v2(cgroups, CGROUP_CPUACCT)) {
-        json_put_unsigned(json, "total", cgroup_number(folder, "cpu.stat", "usage_usec") * MICROSECOND);
-        json_put_unsigned(json, "kernel", cgroup_number(folder, "cpu.stat", "system_usec") * MICROSECOND);
-        json_put_unsigned(json, "user", cgroup_number(folder, "cpu.stat", "user_usec") * MICROSECOND);
+        json_put_unsigned(json, "total", cgroup_number(directory, "cpu.stat", "usage_usec") * MICROSECOND);
+        json_put_unsigned(json, "kernel", cgroup_number(directory, "cpu.stat", "system_usec") * MICROSECOND);
+        json_put_unsigned(json, "user", cgroup_number(directory, "cpu.stat", "user_usec") * MICROSECOND);
         return;
     }
-    json_put_unsigned(json, "total", cgroup_number(folder, "cpuacct.usage", NULL));
-    json_put_unsigned(json, "kernel", cgroup_number(folder, "cpuacct.stat", "system") * TICK);
-    json_put_unsigned(json, "user", cgroup_number(folder, "cpuacct.stat", "user") * TICK);
-    AUTO_BUFFER struct buffer each = BUFFER_INIT(MOST_FILE_BYTES);
-    cgroup_read(folder, "cpuacct.usage_percpu", &each);
+    json_put_unsigned(json, "total", cgroup_number(directory, "cpuacct.usage", NULL));
+    json_put_unsigned(json, "kernel", cgroup_number(directory, "cpuacct.stat", "system") * TICK);
+    json_put_unsigned(json, "user", cgroup_number(directory, "cpuacct.stat", "user") * TICK);
+    AUTO_BUFFER struct buffer each = BUFFER_INIT(MAX_FILE_BYTES);
+    cgroup_read(directory, "cpuacct.usage_percpu", &each);
     json_open_array(json, "percpu");
     for (char *rest = each.data; rest && *rest > ' ';)
         json_put_unsigned(json, NULL, strtoull(strsep(&rest, " "), NULL, 10));
@@ -33,18 +33,18 @@ static void write_cpu_usage(const struct cgroups *cgroups, struct json_writer *j
 
 static void write_cpu(const struct cgroups *cgroups, struct json_writer *json)
 {
-    const char *folder = cgroups->folders[CGROUP_CPU];
+    const char *directory = cgroups->directories[CGROUP_CPU];
     json_open_object(json, "cpu");
     json_open_object(json, "usage");
     write_cpu_usage(cgroups, json);
     json_close_object(json);
     json_open_object(json, "throttling");
-    json_put_unsigned(json, "periods", cgroup_number(folder, "cpu.stat", "nr_periods"));
-    json_put_unsigned(json, "throttledPeriods", cgroup_number(folder, "cpu.stat", "nr_throttled"));
+    json_put_unsigned(json, "periods", cgroup_number(directory, "cpu.stat", "nr_periods"));
+    json_put_unsigned(json, "throttledPeriods", cgroup_number(directory, "cpu.stat", "nr_throttled"));
     json_put_unsigned(json, "throttledTime",
                       cgroup_is_v2(cgroups, CGROUP_CPU)
-                          ? cgroup_number(folder, "cpu.stat", "throttled_usec") * MICROSECOND
-                          : cgroup_number(folder, "cpu.stat", "throttled_time"));
+                          ? cgroup_number(directory, "cpu.stat", "throttled_usec") * MICROSECOND
+                          : cgroup_number(directory, "cpu.stat", "throttled_time"));
     json_close_object(json);
     json_close_object(json);
 }
@@ -55,8 +55,8 @@ static void write_set(const struct cgroups *cgroups, struct json_writer *json, c
     char file[32];
     snprintf(file, sizeof(file), "cpuset.%s%s", key,
              cgroup_is_v2(cgroups, CGROUP_CPUSET) ? ".effective" : "");
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_FILE_BYTES);
-    cgroup_read(cgroups->folders[CGROUP_CPUSET], file, &text);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MAX_FILE_BYTES);
+    cgroup_read(cgroups->directories[CGROUP_CPUSET], file, &text);
     json_open_array(json, key);
     for (char *rest = text.data; rest && *rest > ' ';) {
         char *range = strsep(&rest, ",");
@@ -72,24 +72,25 @@ struct counter {
     uint64_t limit, usage, peak, failures;
 };
 
-static uint64_t read_part(const char *folder, const char *prefix, const char *part, const char *key)
+static uint64_t read_part(const char *directory, const char *prefix, const char *part, const char *key)
 {
     char file[64];
     snprintf(file, sizeof(file), "%s.%s", prefix, part);
-    return cgroup_number(folder, file, key);
+    return cgroup_number(directory, file, key);
 }
 
 static struct counter read_counter(const struct cgroups *cgroups, enum cgroup_controller controller,
                                    const char *prefix)
 {
-    const char *folder = cgroups->folders[controller];
+    const char *directory = cgroups->directories[controller];
     if (cgroup_is_v2(cgroups, controller))
         return (struct counter){
-            read_part(folder, prefix, "max", NULL), read_part(folder, prefix, "current", NULL),
-            read_part(folder, prefix, "peak", NULL), read_part(folder, prefix, "events", "max")};
-    return (struct counter){
-        read_part(folder, prefix, "limit_in_bytes", NULL), read_part(folder, prefix, "usage_in_bytes", NULL),
-        read_part(folder, prefix, "max_usage_in_bytes", NULL), read_part(folder, prefix, "failcnt", NULL)};
+            read_part(directory, prefix, "max", NULL), read_part(directory, prefix, "current", NULL),
+            read_part(directory, prefix, "peak", NULL), read_part(directory, prefix, "events", "max")};
+    return (struct counter){read_part(directory, prefix, "limit_in_bytes", NULL),
+                            read_part(directory, prefix, "usage_in_bytes", NULL),
+                            read_part(directory, prefix, "max_usage_in_bytes", NULL),
+                            read_part(directory, prefix, "failcnt", NULL)};
 }
 
 static void write_counter(struct json_writer *json, const char *key, struct counter counter)
@@ -117,19 +118,19 @@ static struct counter read_swap(const struct cgroups *cgroups, struct counter me
 
 static void write_memory(const struct cgroups *cgroups, struct json_writer *json)
 {
-    const char *folder = cgroups->folders[CGROUP_MEMORY];
+    const char *directory = cgroups->directories[CGROUP_MEMORY];
     struct counter memory = read_counter(cgroups, CGROUP_MEMORY, "memory");
     json_open_object(json, "memory");
     json_put_unsigned(
         json, "cache",
-        cgroup_number(folder, "memory.stat", cgroup_is_v2(cgroups, CGROUP_MEMORY) ? "file" : "cache"));
+        cgroup_number(directory, "memory.stat", cgroup_is_v2(cgroups, CGROUP_MEMORY) ? "file" : "cache"));
     write_counter(json, "usage", memory);
     write_counter(json, "swap", read_swap(cgroups, memory));
     write_counter(json, "kernel", read_counter(cgroups, CGROUP_MEMORY, "memory.kmem"));
     write_counter(json, "kernelTCP", read_counter(cgroups, CGROUP_MEMORY, "memory.kmem.tcp"));
 
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_FILE_BYTES);
-    cgroup_read(folder, "memory.stat", &text);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MAX_FILE_BYTES);
+    cgroup_read(directory, "memory.stat", &text);
     json_open_object(json, "raw");
     for (char *rest = text.data; rest;) {
         char *line = strsep(&rest, "\n");
@@ -143,10 +144,10 @@ static void write_memory(const struct cgroups *cgroups, struct json_writer *json
 
 static void write_pids(const struct cgroups *cgroups, struct json_writer *json)
 {
-    const char *folder = cgroups->folders[CGROUP_PIDS];
-    uint64_t limit = cgroup_number(folder, "pids.max", NULL);
+    const char *directory = cgroups->directories[CGROUP_PIDS];
+    uint64_t limit = cgroup_number(directory, "pids.max", NULL);
     json_open_object(json, "pids");
-    json_put_unsigned(json, "current", cgroup_number(folder, "pids.current", NULL));
+    json_put_unsigned(json, "current", cgroup_number(directory, "pids.current", NULL));
     if (limit > CGROUP_OWN_TASKS && limit != UINT64_MAX)
         json_put_unsigned(json, "limit", limit - CGROUP_OWN_TASKS);
     json_close_object(json);
@@ -167,8 +168,8 @@ static void write_io_list(const struct cgroups *cgroups, struct json_writer *jso
                           const char *v1_file, const char *v2_unit)
 {
     bool v2 = cgroup_is_v2(cgroups, CGROUP_IO);
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_FILE_BYTES);
-    cgroup_read(cgroups->folders[CGROUP_IO], v2 ? "io.stat" : v1_file, &text);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MAX_FILE_BYTES);
+    cgroup_read(cgroups->directories[CGROUP_IO], v2 ? "io.stat" : v1_file, &text);
     json_open_array(json, key);
     for (char *rest = text.data; rest;) {
         char *line = strsep(&rest, "\n");

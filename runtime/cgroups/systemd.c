@@ -13,22 +13,22 @@
 #include "runtime/cgroups/files.h"
 
 #define MANAGER "org.freedesktop.systemd1.Manager"
-#define CONTAINER_FOLDER "container"
-#define PATIENCE (30 * SECOND)
-#define MOST_BYTES (64 * KIB)
+#define CONTAINER_DIRECTORY "container"
+#define TIMEOUT (30 * SECOND)
+#define MAX_BYTES (64 * KIB)
 
 /* The bus if there is one, and otherwise the manager's own socket. */
 static int connect_to_manager(struct dbus *bus, bool user_manager, struct error *error)
 {
     char own[32], path[PATH_MAX];
     snprintf(own, sizeof(own), "/run/user/%u", geteuid());
-    const char *folder = user_manager ? getenv("XDG_RUNTIME_DIR") : "/run";
-    if (!folder)
-        folder = own;
-    snprintf(path, sizeof(path), "%s/%s", folder, user_manager ? "bus" : "dbus/system_bus_socket");
+    const char *directory = user_manager ? getenv("XDG_RUNTIME_DIR") : "/run";
+    if (!directory)
+        directory = own;
+    snprintf(path, sizeof(path), "%s/%s", directory, user_manager ? "bus" : "dbus/system_bus_socket");
     if (!access(path, F_OK))
         return dbus_open(bus, path, false, error);
-    snprintf(path, sizeof(path), "%s/systemd/private", folder);
+    snprintf(path, sizeof(path), "%s/systemd/private", directory);
     return dbus_open(bus, path, true, error);
 }
 
@@ -46,7 +46,7 @@ static int call_manager(const struct cgroups *cgroups, struct dbus_call call, st
 
 static int append_manager_cgroup(const struct cgroups *cgroups, struct buffer *path, struct error *error)
 {
-    AUTO_BUFFER struct buffer arguments = BUFFER_INIT(MOST_BYTES), reply = BUFFER_INIT(MOST_BYTES);
+    AUTO_BUFFER struct buffer arguments = BUFFER_INIT(MAX_BYTES), reply = BUFFER_INIT(MAX_BYTES);
     dbus_put_string(&arguments, MANAGER);
     dbus_put_string(&arguments, "ControlGroup");
     struct dbus_call get = {.interface = "org.freedesktop.DBus.Properties", "Get", "ss", &arguments};
@@ -112,7 +112,7 @@ int systemd_plan(struct cgroups *cgroups, const char *given, const char *name, c
     if (append_manager_cgroup(cgroups, &whole, error))
         return -error->code;
     append_slice(&whole, cgroups->slice);
-    buffer_printf(&whole, "/%s/" CONTAINER_FOLDER, cgroups->unit);
+    buffer_printf(&whole, "/%s/" CONTAINER_DIRECTORY, cgroups->unit);
     snprintf(path, PATH_MAX, "%s", buffer_text(&whole));
     return whole.failed ? error_system(error, ENAMETOOLONG, "config.json: linux.cgroupsPath") : 0;
 }
@@ -156,7 +156,7 @@ static bool is_in_scope(const struct cgroups *cgroups, pid_t pid)
     char process[32], ending[NAME_MAX + 3];
     snprintf(process, sizeof(process), "/proc/%d", pid);
     snprintf(ending, sizeof(ending), "%s\n", cgroups->unit);
-    AUTO_BUFFER struct buffer memberships = BUFFER_INIT(MOST_BYTES);
+    AUTO_BUFFER struct buffer memberships = BUFFER_INIT(MAX_BYTES);
     cgroup_read(process, "cgroup", &memberships);
     return strstr(buffer_text(&memberships), ending);
 }
@@ -164,7 +164,7 @@ static bool is_in_scope(const struct cgroups *cgroups, pid_t pid)
 /* systemd does one thing at a time, so once it answers it has finished what it was seen doing. */
 static int await_manager(const struct cgroups *cgroups, struct error *error)
 {
-    AUTO_BUFFER struct buffer reply = BUFFER_INIT(MOST_BYTES);
+    AUTO_BUFFER struct buffer reply = BUFFER_INIT(MAX_BYTES);
     return call_manager(cgroups,
                         (struct dbus_call){.interface = "org.freedesktop.DBus.Peer", .method = "Ping"},
                         &reply, error);
@@ -172,7 +172,7 @@ static int await_manager(const struct cgroups *cgroups, struct error *error)
 
 int systemd_start(const struct cgroups *cgroups, pid_t pid, struct error *error)
 {
-    AUTO_BUFFER struct buffer arguments = BUFFER_INIT(MOST_BYTES), reply = BUFFER_INIT(MOST_BYTES);
+    AUTO_BUFFER struct buffer arguments = BUFFER_INIT(MAX_BYTES), reply = BUFFER_INIT(MAX_BYTES);
     dbus_put_string(&arguments, cgroups->unit);
     dbus_put_string(&arguments, "fail");
     struct dbus_array properties = dbus_open_array(&arguments, 8);
@@ -184,7 +184,7 @@ int systemd_start(const struct cgroups *cgroups, pid_t pid, struct error *error)
         return -error->code;
 
     struct timespec moment = time_to_timespec(MILLISECOND);
-    for (int64_t deadline = clock_now() + PATIENCE; !is_in_scope(cgroups, pid); nanosleep(&moment, NULL))
+    for (int64_t deadline = clock_now() + TIMEOUT; !is_in_scope(cgroups, pid); nanosleep(&moment, NULL))
         if (clock_now() > deadline)
             return error_set(error, ETIMEDOUT,
                              "--systemd-cgroup: systemd has not started %s; see its journal", cgroups->unit);
@@ -210,7 +210,7 @@ static void put_property(struct buffer *out, const struct systemd_property *prop
 int systemd_set_properties(const struct cgroups *cgroups, const struct systemd_property *properties,
                            size_t count, struct error *error)
 {
-    AUTO_BUFFER struct buffer arguments = BUFFER_INIT(MOST_BYTES), reply = BUFFER_INIT(MOST_BYTES);
+    AUTO_BUFFER struct buffer arguments = BUFFER_INIT(MAX_BYTES), reply = BUFFER_INIT(MAX_BYTES);
     dbus_put_string(&arguments, cgroups->unit);
     dbus_put_number(&arguments, true); /* not stored across a reboot */
     struct dbus_array list = dbus_open_array(&arguments, 8);
@@ -223,19 +223,19 @@ int systemd_set_properties(const struct cgroups *cgroups, const struct systemd_p
 
 void systemd_stop(const struct cgroups *cgroups)
 {
-    AUTO_BUFFER struct buffer arguments = BUFFER_INIT(MOST_BYTES), reply = BUFFER_INIT(MOST_BYTES);
+    AUTO_BUFFER struct buffer arguments = BUFFER_INIT(MAX_BYTES), reply = BUFFER_INIT(MAX_BYTES);
     struct error ignored;
     dbus_put_string(&arguments, cgroups->unit);
     dbus_put_string(&arguments, "replace");
     call_manager(cgroups, (struct dbus_call){.interface = MANAGER, "StopUnit", "ss", &arguments}, &reply,
                  &ignored);
-    /* It knows nothing of the scope's folder in a v1 hierarchy that it does not manage. */
+    /* It knows nothing of the scope's directory in a v1 hierarchy that it does not manage. */
     for (int controller = 0; controller < CGROUP_CONTROLLER_COUNT; controller++) {
-        const char *folder = cgroups->folders[controller];
+        const char *directory = cgroups->directories[controller];
         char scope[PATH_MAX];
-        if (!folder || cgroup_is_v2(cgroups, controller))
+        if (!directory || cgroup_is_v2(cgroups, controller))
             continue;
-        snprintf(scope, sizeof(scope), "%.*s", (int)(strrchr(folder, '/') - folder), folder);
+        snprintf(scope, sizeof(scope), "%.*s", (int)(strrchr(directory, '/') - directory), directory);
         rmdir(scope);
     }
 }

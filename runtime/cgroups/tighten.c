@@ -6,8 +6,8 @@
 
 #include "runtime/cgroups/limits.h"
 
-#define LEAST_QUOTA 1000
-#define MOST_PERIOD 1000000
+#define MIN_QUOTA 1000
+#define MAX_PERIOD 1000000
 
 static int set_amount(struct oci_resources *resources, enum oci_resource resource, int64_t amount)
 {
@@ -57,26 +57,26 @@ static int add_unified(struct oci_resources *out, const struct oci_setting *sett
 
 static int hold_within(struct oci_resources *resources, enum oci_resource resource, uint64_t ceiling)
 {
-    int64_t amount = oci_resources_amount(resources, resource), most = (int64_t)MIN(ceiling, INT64_MAX);
-    return set_amount(resources, resource, amount > 0 ? MIN(amount, most) : most);
+    int64_t amount = oci_resources_amount(resources, resource), maximum = (int64_t)MIN(ceiling, INT64_MAX);
+    return set_amount(resources, resource, amount > 0 ? MIN(amount, maximum) : maximum);
 }
 
 /* The ceiling bounds the ratio, so both are set. One that is not given stays as `present` has it, if it may.
  */
-static int tighten_cpu(struct oci_resources *resources, uint64_t millicpus, struct allotment present)
+static int tighten_cpu(struct oci_resources *resources, uint64_t millicpus, struct resource_limits present)
 {
     int64_t quota = oci_resources_amount(resources, OCI_CPU_QUOTA) ?: (int64_t)present.cpu_quota;
     int64_t period = oci_resources_amount(resources, OCI_CPU_PERIOD) ?: (int64_t)present.cpu_period;
-    period = period ? MIN(period, MOST_PERIOD) : ALLOTMENT_USUAL_PERIOD;
+    period = period ? MIN(period, MAX_PERIOD) : DEFAULT_CPU_PERIOD;
     millicpus = MIN(millicpus, UINT32_MAX);
-    if (millicpus * (uint64_t)period / 1000 < LEAST_QUOTA)
-        period = MOST_PERIOD;
+    if (millicpus * (uint64_t)period / 1000 < MIN_QUOTA)
+        period = MAX_PERIOD;
     int err = set_amount(resources, OCI_CPU_PERIOD, period) ?: set_amount(resources, OCI_CPU_QUOTA, quota);
     return err ? err : hold_within(resources, OCI_CPU_QUOTA, millicpus * (uint64_t)period / 1000);
 }
 
 int cgroup_limits_tighten(const struct oci_resources *given, const struct policy_ceilings *ceilings,
-                          const struct allotment *present, struct oci_resources *out)
+                          const struct resource_limits *present, struct oci_resources *out)
 {
     bool creating = !present;
     int err = 0;
@@ -100,7 +100,7 @@ int cgroup_limits_tighten(const struct oci_resources *given, const struct policy
         err = hold_within(out, OCI_PIDS_LIMIT, ceilings->pids);
     if (!err && ceilings->millicpus &&
         (creating || oci_resources_find(out, OCI_CPU_QUOTA) || oci_resources_find(out, OCI_CPU_PERIOD)))
-        err = tighten_cpu(out, ceilings->millicpus, creating ? (struct allotment){0} : *present);
+        err = tighten_cpu(out, ceilings->millicpus, creating ? (struct resource_limits){0} : *present);
     return err;
 }
 
@@ -116,25 +116,26 @@ uint64_t cgroup_weight_of_shares(int64_t shares)
     return (uint64_t)ceil(pow(10, (bits - 1) * (bits + 126) / 612));
 }
 
-void cgroup_allot(struct allotment *allotment, const struct oci_setting *setting)
+void cgroup_set_limits(struct resource_limits *sandbox_limits, const struct oci_setting *setting)
 {
     uint64_t *const amounts[OCI_RESOURCE_COUNT] = {
-        [OCI_MEMORY_LIMIT] = &allotment->memory,   [OCI_MEMORY_SWAP] = &allotment->memory_and_swap,
-        [OCI_PIDS_LIMIT] = &allotment->tasks,      [OCI_CPU_QUOTA] = &allotment->cpu_quota,
-        [OCI_CPU_PERIOD] = &allotment->cpu_period,
+        [OCI_MEMORY_LIMIT] = &sandbox_limits->memory,   [OCI_MEMORY_SWAP] = &sandbox_limits->memory_and_swap,
+        [OCI_PIDS_LIMIT] = &sandbox_limits->tasks,      [OCI_CPU_QUOTA] = &sandbox_limits->cpu_quota,
+        [OCI_CPU_PERIOD] = &sandbox_limits->cpu_period,
     };
     if (amounts[setting->resource])
-        *amounts[setting->resource] = setting->amount < 0 ? ALLOTMENT_UNLIMITED : (uint64_t)setting->amount;
+        *amounts[setting->resource] = setting->amount < 0 ? RESOURCE_UNLIMITED : (uint64_t)setting->amount;
     if (setting->resource == OCI_CPU_SHARES)
-        allotment->cpu_weight = cgroup_weight_of_shares(setting->amount);
+        sandbox_limits->cpu_weight = cgroup_weight_of_shares(setting->amount);
 }
 
-struct allotment cgroups_allotment(const struct cgroups *cgroups, const struct oci_resources *resources)
+struct resource_limits cgroups_resource_limits(const struct cgroups *cgroups,
+                                               const struct oci_resources *resources)
 {
     CLEANUP(oci_resources_free) struct oci_resources limits;
-    struct allotment allotment = {0};
+    struct resource_limits sandbox_limits = {0};
     cgroup_limits_tighten(resources, &cgroups->ceilings, NULL, &limits);
     for (size_t i = 0; i < limits.count; i++)
-        cgroup_allot(&allotment, &limits.items[i]);
-    return allotment;
+        cgroup_set_limits(&sandbox_limits, &limits.items[i]);
+    return sandbox_limits;
 }

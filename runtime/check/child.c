@@ -5,14 +5,14 @@
 
 #include "runtime/check/probes.h"
 
-void trial_await_end(void)
+void probe_await_end(void)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (;;)
         pause();
 }
 
-void trial_end_child(pid_t child)
+void probe_end_child(pid_t child)
 {
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);

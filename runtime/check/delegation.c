@@ -21,7 +21,7 @@ static int check_controllers(const struct cgroups *cgroups, struct error *error)
     return 0;
 }
 
-int trial_cgroups(const struct runtime_options *options, struct error *error)
+int probe_cgroups(const struct runtime_options *options, struct error *error)
 {
     const struct oci_resources none = {0};
     const struct cgroups_request request = {
@@ -36,10 +36,10 @@ int trial_cgroups(const struct runtime_options *options, struct error *error)
         return err;
     pid_t child = cgroups_fork(&cgroups, &none, error);
     if (!child)
-        trial_await_end();
+        probe_await_end();
     err = child < 0 ? child : check_controllers(&cgroups, error);
     if (child > 0)
-        trial_end_child(child);
+        probe_end_child(child);
     struct error later;
     int left = cgroups_destroy(&cgroups, err ? &later : error);
     return err ? err : left;
@@ -64,7 +64,7 @@ static int find_granted_id(const char *path, uint32_t *id, struct error *error)
     return found ? 0 : error_set(error, ENOENT, "%s grants this user no ids", path);
 }
 
-int trial_id_ranges(const struct runtime_options *options, struct error *error)
+int probe_id_ranges(const struct runtime_options *options, struct error *error)
 {
     /* Root writes the mappings itself. */
     if (!geteuid())
@@ -77,10 +77,10 @@ int trial_id_ranges(const struct runtime_options *options, struct error *error)
     if (child < 0)
         return error_system(error, errno, "cannot create a user namespace");
     if (!child)
-        trial_await_end();
+        probe_await_end();
     const struct oci_config config = {.uid_mappings = {users, ARRAY_SIZE(users)},
                                       .gid_mappings = {groups, ARRAY_SIZE(groups)}};
     int err = id_maps_write(&config, child, error);
-    trial_end_child(child);
+    probe_end_child(child);
     return err ? error_prefix(error, "a bundle with two ids would be refused") : 0;
 }

@@ -17,7 +17,7 @@
 
 #define LOOPBACK_INDEX 1
 
-int trial_mount_calls(const struct runtime_options *options, struct error *error)
+int probe_mount_calls(const struct runtime_options *options, struct error *error)
 {
     /* The newest call that csbx cannot do without. */
     if (mount_setattr(-1, "", ~0U, NULL, 0) && errno == ENOSYS)
@@ -25,7 +25,7 @@ int trial_mount_calls(const struct runtime_options *options, struct error *error
     return 0;
 }
 
-int trial_user_namespaces(const struct runtime_options *options, struct error *error)
+int probe_user_namespaces(const struct runtime_options *options, struct error *error)
 {
     if (unshare(CLONE_NEWUSER))
         return error_system(error, errno, "cannot create one");
@@ -37,7 +37,7 @@ int trial_user_namespaces(const struct runtime_options *options, struct error *e
     return 0;
 }
 
-int trial_ptrace(const struct runtime_options *options, struct error *error)
+int probe_ptrace(const struct runtime_options *options, struct error *error)
 {
     /* The sentry has CAP_SYS_PTRACE in its guests' namespace. A failure here is another trial's to report. */
     unshare(CLONE_NEWUSER);
@@ -45,11 +45,11 @@ int trial_ptrace(const struct runtime_options *options, struct error *error)
     if (child < 0)
         return error_system(error, errno, "fork");
     if (!child)
-        trial_await_end();
+        probe_await_end();
     int err = 0;
     if (ptrace(PTRACE_SEIZE, child, 0, PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP))
         err = error_system(error, errno, "cannot trace a child");
-    trial_end_child(child);
+    probe_end_child(child);
     return err;
 }
 
@@ -60,14 +60,14 @@ static int load_empty_filter(unsigned long flags)
     return filter_load(&(struct buffer){.data = (char *)&allow, .size = sizeof(allow)}, flags);
 }
 
-int trial_seccomp_filters(const struct runtime_options *options, struct error *error)
+int probe_seccomp_filters(const struct runtime_options *options, struct error *error)
 {
     int err = load_empty_filter(0);
     return err ? error_system(error, -err, "cannot install one") : 0;
 }
 
 /* The stub runs only under a sentry, so this program stands in for it. */
-int trial_memfd(const struct runtime_options *options, struct error *error)
+int probe_memfd(const struct runtime_options *options, struct error *error)
 {
     AUTO_BUFFER struct buffer program = BUFFER_INIT(GIB);
     AUTO_CLOSE int own = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
@@ -81,7 +81,7 @@ int trial_memfd(const struct runtime_options *options, struct error *error)
     return error_system(error, errno, "cannot run one");
 }
 
-int trial_notification(const struct runtime_options *options, struct error *error)
+int probe_notification(const struct runtime_options *options, struct error *error)
 {
     if (platform_try_notify(true, false) != NOTIFY_WORKS)
         return error_set(
@@ -94,7 +94,7 @@ int trial_notification(const struct runtime_options *options, struct error *erro
     return err;
 }
 
-int trial_fast_wake_up(const struct runtime_options *options, struct error *error)
+int probe_fast_wake_up(const struct runtime_options *options, struct error *error)
 {
     AUTO_CLOSE int listener = load_empty_filter(SECCOMP_FILTER_FLAG_NEW_LISTENER);
     if (listener < 0)
@@ -105,13 +105,13 @@ int trial_fast_wake_up(const struct runtime_options *options, struct error *erro
 }
 
 /* Takes the loopback of a new network namespace as the broker would take a veth. */
-int trial_packet_link(const struct runtime_options *options, struct error *error)
+int probe_packet_link(const struct runtime_options *options, struct error *error)
 {
     if (unshare(CLONE_NEWUSER | CLONE_NEWNET))
         return error_system(error, errno, "cannot create a network namespace");
-    int err = wire_reserve();
+    int err = veth_reserve();
     if (err)
         return error_system(error, -err, "cannot have a packet socket and a table");
-    AUTO_CLOSE int wire = wire_take(&(struct net_interface){.index = LOOPBACK_INDEX, .name = "lo"});
+    AUTO_CLOSE int wire = veth_take(&(struct net_interface){.index = LOOPBACK_INDEX, .name = "lo"});
     return wire < 0 ? error_system(error, -wire, "cannot take over an interface") : 0;
 }

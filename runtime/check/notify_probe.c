@@ -26,7 +26,7 @@
 #define HIGH_NUMBER 1000
 #define HEAD_START_MICROSECONDS 200
 /* A busy machine can spoil the order of events. */
-#define MOST_ATTEMPTS 50
+#define MAX_ATTEMPTS 50
 
 /* A thread that makes one call that can wait. */
 struct actor {
@@ -112,7 +112,7 @@ static void do_nothing(int signal)
 {
 }
 
-static enum notify_support run_trial(unsigned long flags, bool race)
+static enum notify_support run_probe(unsigned long flags, bool race)
 {
     struct sock_filter instructions[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -135,10 +135,10 @@ static enum notify_support run_trial(unsigned long flags, bool race)
 static enum notify_support try_in_child(bool killable, bool race)
 {
     int status;
-    pid_t trial = fork();
-    if (!trial)
-        _exit((int)run_trial(killable ? SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV : 0, race));
-    if (trial < 0 || waitpid(trial, &status, 0) < 0 || !WIFEXITED(status))
+    pid_t probe = fork();
+    if (!probe)
+        _exit((int)run_probe(killable ? SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV : 0, race));
+    if (probe < 0 || waitpid(probe, &status, 0) < 0 || !WIFEXITED(status))
         return NOTIFY_UNAVAILABLE;
     return WEXITSTATUS(status);
 }
@@ -146,7 +146,7 @@ static enum notify_support try_in_child(bool killable, bool race)
 enum notify_support platform_try_notify(bool killable, bool race)
 {
     enum notify_support support = NOTIFY_UNDECIDED;
-    for (int attempt = 0; attempt < MOST_ATTEMPTS && support == NOTIFY_UNDECIDED; attempt++)
+    for (int attempt = 0; attempt < MAX_ATTEMPTS && support == NOTIFY_UNDECIDED; attempt++)
         support = try_in_child(killable, race);
     return support;
 }

@@ -6,15 +6,15 @@
 
 #include "runtime/container/container.h"
 
-typedef int trial_function(const struct runtime_options *options, struct error *error);
+typedef int probe_function(const struct runtime_options *options, struct error *error);
 
 /* Of the kernel: kernel.c */
-trial_function trial_mount_calls, trial_user_namespaces, trial_ptrace, trial_seccomp_filters, trial_memfd;
-trial_function trial_notification, trial_fast_wake_up, trial_packet_link;
+probe_function probe_mount_calls, probe_user_namespaces, probe_ptrace, probe_seccomp_filters, probe_memfd;
+probe_function probe_notification, probe_fast_wake_up, probe_packet_link;
 
 /* Of what this user has been granted: grants.c */
-trial_function trial_cgroups, trial_id_ranges;
+probe_function probe_cgroups, probe_id_ranges;
 
 /* For a child that only has to exist: it waits in the first until its parent calls the second. child.c */
-_Noreturn void trial_await_end(void);
-void trial_end_child(pid_t child);
+_Noreturn void probe_await_end(void);
+void probe_end_child(pid_t child);

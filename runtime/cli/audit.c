@@ -46,7 +46,7 @@ int cli_audit(const struct runtime_options *options, int argc, char **argv, stru
 {
     bool all = false, json = false;
     const struct cli_flag flags[] = {{"all", 'a', .given = &all}, {"json", .given = &json}, {0}};
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 1}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 1}, error);
     if (err)
         return MIN(err, 0);
 

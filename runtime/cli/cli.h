@@ -29,7 +29,7 @@ struct cli_flag {
 struct cli_syntax {
     const char *help;
     const struct cli_flag *flags; /* NULL, or ended by one without a name */
-    int least, most;              /* operands */
+    int minimum, maximum;         /* operands */
     bool flags_first;             /* whatever follows the first operand is an operand */
 };
 
@@ -41,7 +41,7 @@ int cli_parse(int argc, char **argv, const struct cli_syntax *syntax, struct err
 /* The position of `word` in `choices`, which end with NULL, or -errno. No `word` means the first. */
 int cli_choice(const char *flag, const char *word, const char *const *choices, struct error *error);
 /* A decimal number, or -errno. No `word` means 0. */
-int64_t cli_number(const char *flag, const char *word, uint32_t most, struct error *error);
+int64_t cli_number(const char *flag, const char *word, uint32_t maximum, struct error *error);
 
 /* These write to standard output, and return 0 or -errno. The last finishes the writer first. */
 int cli_print(const char *text, struct error *error);

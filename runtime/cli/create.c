@@ -11,7 +11,7 @@ int cli_create(const struct runtime_options *options, int argc, char **argv, str
 {
     CLEANUP(creation_free) struct creation creation = {.request.io.detached = true};
     const struct cli_flag flags[] = {CREATION_FLAGS(creation), {0}};
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 1}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 1}, error);
     if (err)
         return MIN(err, 0);
     creation.request.id = argv[optind];

@@ -24,7 +24,7 @@ static int check_flags(struct creation *creation, struct error *error)
             error, EOPNOTSUPP,
             "LISTEN_FDS: socket activation is not supported: a sandbox cannot accept on a socket "
             "of the host's; publish a port instead");
-    int64_t count = cli_number("--preserve-fds", creation->preserve_fds, GUEST_MOST_PRESERVED, error);
+    int64_t count = cli_number("--preserve-fds", creation->preserve_fds, GUEST_MAX_PRESERVED, error);
     creation->request.io.preserved_count = (size_t)MAX(count, 0);
     return (int)MIN(count, 0);
 }

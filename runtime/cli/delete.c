@@ -4,7 +4,7 @@
 #include "runtime/cli/cli.h"
 
 /* A creator or a start that is stuck in a hook holds the lock, and must not keep --force waiting. */
-#define LOCK_PATIENCE (2 * SECOND)
+#define LOCK_TIMEOUT (2 * SECOND)
 
 static const char help[] = "Usage: csbx [FLAG...] delete [--force] ID\n"
                            "\n"
@@ -27,7 +27,7 @@ static void find_broker(struct container *container)
 static int delete_by_force(struct container *container, const char *root, const char *id, struct error *error)
 {
     int err = state_open(&container->state, root, id, false, error);
-    if (err == -ENOENT || (!err && state_lock(&container->state, LOCK_PATIENCE) == -ENOENT))
+    if (err == -ENOENT || (!err && state_lock(&container->state, LOCK_TIMEOUT) == -ENOENT))
         return 0;
     if (err)
         return err;
@@ -43,7 +43,7 @@ int cli_delete(const struct runtime_options *options, int argc, char **argv, str
 {
     bool force = false;
     const struct cli_flag flags[] = {{"force", 'f', .given = &force}, {0}};
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 1}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 1}, error);
     if (err)
         return MIN(err, 0);
     const char *id = argv[optind];

@@ -92,7 +92,7 @@ int cli_events(const struct runtime_options *options, int argc, char **argv, str
     const char *interval_text = "5s";
     bool once = false;
     const struct cli_flag flags[] = {{"interval", .value = &interval_text}, {"stats", .given = &once}, {0}};
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 1}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 1}, error);
     if (err)
         return MIN(err, 0);
     uint64_t interval;

@@ -11,7 +11,7 @@
 
 /* As with runc, which so keeps its own failures apart from most programs'. */
 #define EXIT_EXEC_FAILED 255
-#define MOST_ID (UINT32_MAX - 1)
+#define MAX_ID (UINT32_MAX - 1)
 
 static const char help[] = "Usage: csbx [FLAG...] exec [OPTION...] ID COMMAND [ARGUMENT...]\n"
                            "       csbx [FLAG...] exec [OPTION...] --process FILE ID\n"
@@ -75,7 +75,7 @@ static int add_groups(struct oci_config *config, struct oci_strings words, struc
         groups[i] = process->groups[i];
     process->groups = groups;
     for (size_t i = 0; i < words.count; i++) {
-        int64_t group = cli_number("--additional-gids", words.items[i], MOST_ID, error);
+        int64_t group = cli_number("--additional-gids", words.items[i], MAX_ID, error);
         if (group < 0)
             return (int)group;
         groups[process->group_count++] = (gid_t)group;
@@ -105,8 +105,8 @@ static int set_user(struct oci_process *process, const char *word, struct error 
         return error_system(error, ENOMEM, "--user");
     char *group = user;
     strsep(&group, ":");
-    int64_t uid = cli_number("--user", user, MOST_ID, error);
-    int64_t gid = group ? cli_number("--user", group, MOST_ID, error) : process->gid;
+    int64_t uid = cli_number("--user", user, MAX_ID, error);
+    int64_t gid = group ? cli_number("--user", group, MAX_ID, error) : process->gid;
     process->uid = (uid_t)uid;
     process->gid = (gid_t)gid;
     return uid < 0 || gid < 0 ? -error->code : 0;
@@ -146,7 +146,7 @@ static int check_flags(struct exec_flags *given, struct error *error)
         return error_set(error, EOPNOTSUPP, "--cgroup: not supported: all of a sandbox shares one cgroup");
     if (given->label)
         log_warning("--apparmor and --process-label: not supported, and ignored");
-    int64_t count = cli_number("--preserve-fds", given->preserve_fds, GUEST_MOST_PRESERVED, error);
+    int64_t count = cli_number("--preserve-fds", given->preserve_fds, GUEST_MAX_PRESERVED, error);
     given->io.preserved_count = (size_t)MAX(count, 0);
     return (int)MIN(count, 0);
 }

@@ -38,7 +38,7 @@ int cli_kill(const struct runtime_options *options, int argc, char **argv, struc
 {
     bool all = false;
     const struct cli_flag flags[] = {{"all", 'a', .given = &all}, {0}};
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 2}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 2}, error);
     if (err)
         return MIN(err, 0);
     const char *word = argv[optind + 1] ? argv[optind + 1] : "TERM";

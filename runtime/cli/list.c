@@ -100,7 +100,7 @@ int cli_list(const struct runtime_options *options, int argc, char **argv, struc
     const char *format = NULL;
     bool quiet = false;
     const struct cli_flag flags[] = {{"format", 'f', .value = &format}, {"quiet", 'q', .given = &quiet}, {0}};
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 0, .most = 0}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 0, .maximum = 0}, error);
     if (err)
         return MIN(err, 0);
     int as_json = cli_choice("invalid format option", format, (const char *[]){"table", "json", NULL}, error);

@@ -6,7 +6,7 @@ static const char help[] = "Usage: csbx [FLAG...] resume ID\n"
 
 int cli_resume(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, NULL, .least = 1, .most = 1}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, NULL, .minimum = 1, .maximum = 1}, error);
     if (err)
         return MIN(err, 0);
     AUTO_CONTAINER struct container container = CONTAINER_INIT;

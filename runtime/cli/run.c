@@ -34,7 +34,7 @@ int cli_run(const struct runtime_options *options, int argc, char **argv, struct
         {"no-subreaper", .given = &no_subreaper},
         {0},
     };
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 1}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 1}, error);
     if (err)
         return MIN(err, 0);
     if (!creation.bundle && names_a_bundle(argv[optind]))

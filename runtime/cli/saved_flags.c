@@ -48,7 +48,7 @@ int saved_flags_restore(struct oci_config *config, struct runtime_options *optio
     snprintf(path, sizeof(path), "%s/" SAVED_FLAGS_FILE, config->bundle);
     if (!config->has_manager || (access(path, F_OK) && errno == ENOENT))
         return 0;
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
     if (oci_read_file(path, &text, error))
         return -error->code;
     CLEANUP(json_free) struct json_document document;
@@ -100,7 +100,7 @@ int saved_flags_save(const struct oci_config *config, const struct runtime_optio
         return 0;
     char path[PATH_BYTES];
     snprintf(path, sizeof(path), "%s/" SAVED_FLAGS_FILE, config->bundle);
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
     int err = encode(options, &text) ?: whole_file_publish(path, text.data, text.size, 0644);
     return err ? error_system(error, -err, "cannot keep csbx's flags for the container's next start: %s",
                               path)

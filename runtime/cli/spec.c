@@ -12,14 +12,14 @@ static const char help[] = "Usage: csbx spec [--bundle DIR] [--rootless]\n"
 static int write_template(const char *bundle, bool rootless, struct error *error)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
-    AUTO_CLOSE int folder = open(bundle, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int directory = open(bundle, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int fd =
-        folder < 0 ? -1 : openat(folder, "config.json", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        directory < 0 ? -1 : openat(directory, "config.json", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     int err = fd < 0 ? -errno : oci_config_template(&text, rootless);
     if (!err)
         err = fd_write_all(fd, text.data, text.size);
     if (err && fd >= 0)
-        unlinkat(folder, "config.json", 0);
+        unlinkat(directory, "config.json", 0);
     return err ? error_system(error, -err, "%s/config.json", bundle) : 0;
 }
 
@@ -29,7 +29,7 @@ int cli_spec(const struct runtime_options *options, int argc, char **argv, struc
     bool rootless = false;
     const struct cli_flag flags[] = {
         {"bundle", 'b', .value = &bundle}, {"rootless", .given = &rootless}, {0}};
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .most = INT_MAX}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .maximum = INT_MAX}, error);
     if (err)
         return MIN(err, 0);
     if (optind < argc)

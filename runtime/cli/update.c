@@ -77,7 +77,7 @@ static int read_document(const char *path, struct oci_resources *resources, stru
 {
     bool is_input = !strcmp(path, "-");
     const char *name = is_input ? "standard input" : path;
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES), unknown = BUFFER_INIT(KIB);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES), unknown = BUFFER_INIT(KIB);
     AUTO_CLOSE int fd = is_input ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     int err = fd < 0 ? -errno : buffer_read_fd(&text, fd);
     if (err)
@@ -96,13 +96,13 @@ static int update(struct container *container, const struct oci_resources *resou
     if (container_status(container) == CONTAINER_STOPPED)
         return error_set(error, ESRCH, "container not running");
     struct control_request request = {.type = CONTROL_UPDATE};
-    struct allotment present = {.cpu_quota = container->record.cpu_quota,
-                                .cpu_period = container->record.cpu_period};
-    int err = cgroups_update(&container->cgroups, resources, &present, &request.allotment, error);
+    struct resource_limits present = {.cpu_quota = container->record.cpu_quota,
+                                      .cpu_period = container->record.cpu_period};
+    int err = cgroups_update(&container->cgroups, resources, &present, &request.resources, error);
     /* The part that was changed before a failure is in force. */
     struct error later;
     err = container_tell(container, &request, err ? &later : error) ?: err;
-    if (container_note_cpu_limit(container, &request.allotment))
+    if (container_note_cpu_limit(container, &request.resources))
         err = container_save(container, err ? &later : error) ?: err;
     return err ? -error->code : 0;
 }
@@ -116,7 +116,7 @@ int cli_update(const struct runtime_options *options, int argc, char **argv, str
     for (int resource = 0, count = 3; resource < OCI_RESOURCE_COUNT; resource++)
         if (flag_names[resource])
             flags[count++] = (struct cli_flag){flag_names[resource], .value = &given[resource]};
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .least = 1, .most = 1}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 1}, error);
     if (err)
         return MIN(err, 0);
 

@@ -22,11 +22,12 @@ static int already_exists(const char *id, struct error *error)
     return error_set(error, EEXIST, "container with given ID already exists: %s", id);
 }
 
-/* With the folder locked: 0 if it holds no container, or -EAGAIN once it has deleted what a killed run left.
+/* With the directory locked: 0 if it holds no container, or -EAGAIN once it has deleted what a killed run
+ * left.
  */
 static int check_vacant(const struct state *state, struct error *error)
 {
-    if (faccessat(state->folder, STATE_RECORD, F_OK, AT_SYMLINK_NOFOLLOW))
+    if (faccessat(state->directory, STATE_RECORD, F_OK, AT_SYMLINK_NOFOLLOW))
         return state_clear(state, error);
     AUTO_CONTAINER struct container old = CONTAINER_INIT;
     if (container_load(&old, state->root, state->id, CONTAINER_UNLOCKED, error) || !old.record.transient ||
@@ -57,7 +58,7 @@ static int save_config(const struct container *container, struct error *error)
 {
     char path[PATH_MAX + sizeof("/config.json")];
     snprintf(path, sizeof(path), "%s/config.json", container->config->bundle);
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
     return oci_read_file(path, &text, error) ?: state_write(&container->state, STATE_CONFIG, &text, error);
 }
 
@@ -98,7 +99,7 @@ static int plan_cgroups(struct container *container, const struct runtime_option
     };
     if (cgroups_plan(&container->cgroups, &request, error))
         return -error->code;
-    struct allotment limits = cgroups_allotment(&container->cgroups, request.resources);
+    struct resource_limits limits = cgroups_resource_limits(&container->cgroups, request.resources);
     container_note_cpu_limit(container, &limits);
     return 0;
 }
@@ -136,10 +137,10 @@ static int open_streams(struct container *container, const struct runtime_option
 
 static int fork_broker(struct container *container, struct broker_setup *setup, struct error *error)
 {
-    int folder = container->state.folder, ends[2];
+    int directory = container->state.directory, ends[2];
     AUTO_CLOSE int listener =
-        folder < 0 ? -1 : unix_socket_bind(folder, STATE_CONTROL, SOCK_SEQPACKET | SOCK_NONBLOCK);
-    if (folder >= 0 && listener < 0)
+        directory < 0 ? -1 : unix_socket_bind(directory, STATE_CONTROL, SOCK_SEQPACKET | SOCK_NONBLOCK);
+    if (directory >= 0 && listener < 0)
         return error_system(error, -listener, "cannot make the control socket in %s", container->state.root);
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return error_system(error, errno, "socketpair");
@@ -154,7 +155,7 @@ static int fork_broker(struct container *container, struct broker_setup *setup, 
     setup->listener = listener;
     setup->hook_state = container_hook_state(container, CONTAINER_CREATING);
     setup->cgroups = &container->cgroups;
-    setup->network = broker_network_terms(&setup->sentry);
+    setup->network = broker_network_settings(&setup->sentry);
     setup->sentry.nameless = listener < 0;
     if (mount_sources_open(container->config, &container->scratch, error))
         return -error->code;
@@ -201,7 +202,7 @@ static int publish(struct container *container, const struct container_request *
         err = host_process_write_pid_file(request->pid_file, container->child, error);
     if (err || !request->io.detached)
         return err;
-    return control_ask(container->control, (struct control_request){.type = CONTROL_DETACH}, CONTROL_PATIENCE,
+    return control_ask(container->control, (struct control_request){.type = CONTROL_DETACH}, CONTROL_TIMEOUT,
                        error);
 }
 

@@ -90,7 +90,7 @@ enum container_access {
 /* Returns -ENOENT for an unknown id. Either way the caller closes the container. */
 int container_load(struct container *container, const char *root, const char *id,
                    enum container_access access, struct error *error);
-/* Reads whichever files of the open state folder can be read, and returns the first failure. */
+/* Reads whichever files of the open state directory can be read, and returns the first failure. */
 int container_read(struct container *container, struct error *error);
 int container_save(const struct container *container, struct error *error);
 int container_save_cgroups(const struct container *container, struct error *error);
@@ -110,7 +110,7 @@ int container_connect(struct container *container, struct error *error);
 /* Sends the broker a request and takes the reply, unless it is paused: a frozen broker acts on it later. */
 int container_tell(struct container *container, const struct control_request *request, struct error *error);
 /* Enters a new quota or period in the record, if a ceiling calls for that. Returns whether it did. */
-bool container_note_cpu_limit(struct container *container, const struct allotment *change);
+bool container_note_cpu_limit(struct container *container, const struct resource_limits *change);
 
 /* These three need the lock, and the first gives it up. */
 int container_start(struct container *container, struct error *error);

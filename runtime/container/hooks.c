@@ -23,7 +23,7 @@
 /* How much of the end of its output goes into the message about a hook that has failed. */
 #define QUOTED_BYTES 600
 /* What a hook in the sandbox may write. It takes csbx's memory, which no limit of the container's covers. */
-#define MOST_GUEST_OUTPUT (16 * MIB)
+#define MAX_GUEST_OUTPUT (16 * MIB)
 
 /* One run of one hook. Its input and output are files in memory, so it never waits for csbx. */
 struct hook_run {
@@ -33,7 +33,7 @@ struct hook_run {
     int connection; /* to the broker, or -1 on the host */
     int input, output;
     struct oci_strings args;
-    int64_t patience;
+    int64_t timeout;
 };
 
 void hooks_write_state(struct json_writer *writer, const struct hook_state *state)
@@ -106,7 +106,7 @@ static int run_on_host(const struct hook_run *run, struct error *error)
         become_hook(run);
     AUTO_CLOSE int process = pidfd_open(pid, 0);
     int err = process < 0 ? error_system(error, errno, "pidfd_open") : 0;
-    if (!err && !waiting_for_input(process, run->patience))
+    if (!err && !waiting_for_input(process, run->timeout))
         err = timed_out(run, error);
     if (err)
         kill(pid, SIGKILL);
@@ -124,7 +124,7 @@ static int run_in_sandbox(const struct hook_run *run, struct error *error)
     if (run->hook->env.count)
         process.env = run->hook->env;
 
-    if (ftruncate(run->output, MOST_GUEST_OUTPUT) || fcntl(run->output, F_ADD_SEALS, F_SEAL_GROW))
+    if (ftruncate(run->output, MAX_GUEST_OUTPUT) || fcntl(run->output, F_ADD_SEALS, F_SEAL_GROW))
         return error_system(error, errno, "cannot make its streams");
     struct streams streams = {0};
     struct guest_streams given = {.terminal = -1};
@@ -136,7 +136,7 @@ static int run_in_sandbox(const struct hook_run *run, struct error *error)
         err = streams_fork_relay(&streams, error);
     streams_close(&streams);
     if (!err)
-        err = control_await(run->connection, run->patience, &status, error);
+        err = control_await(run->connection, run->timeout, &status, error);
     streams_finish_relay(&streams, STREAMS_GRACE);
     if (!err && ftruncate(run->output, lseek(run->output, 0, SEEK_CUR)))
         err = error_system(error, errno, "cannot read its output");
@@ -169,7 +169,7 @@ static int run_one(struct hook_run run, struct error *error)
     run.input = input;
     run.output = output;
     run.args = run.hook->args.count ? run.hook->args : (struct oci_strings){path_alone, 1};
-    run.patience = run.hook->timeout ? run.hook->timeout * SECOND : TIME_NEVER;
+    run.timeout = run.hook->timeout ? run.hook->timeout * SECOND : TIME_NEVER;
     int status = run.connection < 0 ? run_on_host(&run, error) : run_in_sandbox(&run, error);
     return status > 0 ? explain_exit(&run, status, error) : status;
 }

@@ -24,7 +24,7 @@ enum stat_field {
 };
 
 /* Pids that are used again during a walk could make a loop. */
-#define MOST_GENERATIONS 65536
+#define MAX_GENERATIONS 65536
 
 static bool read_stat(pid_t pid, enum stat_field field, uint64_t *value)
 {
@@ -64,7 +64,7 @@ bool host_process_is_alive(struct host_process process)
 static bool descends_from(pid_t pid, pid_t ancestor)
 {
     uint64_t parent = 0;
-    for (int left = MOST_GENERATIONS; pid > 1 && pid != ancestor && left; left--)
+    for (int left = MAX_GENERATIONS; pid > 1 && pid != ancestor && left; left--)
         pid = read_stat(pid, STAT_PARENT, &parent) ? (pid_t)parent : 0;
     return pid == ancestor;
 }

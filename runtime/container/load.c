@@ -55,7 +55,7 @@ int container_read(struct container *container, struct error *error)
     const struct state *state = &container->state;
     int first = 0;
     for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
-        AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MOST_BYTES);
+        AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
         struct error failure;
         int err = state_read(state, files[i].name, &text, &failure);
         if (!err && files[i].decode(container, &text, &failure))
@@ -63,7 +63,7 @@ int container_read(struct container *container, struct error *error)
         if (!err || first)
             continue;
         /* The record is the last to be written and the first to be removed. */
-        if (err == -ENOENT && faccessat(state->folder, STATE_RECORD, F_OK, 0))
+        if (err == -ENOENT && faccessat(state->directory, STATE_RECORD, F_OK, 0))
             first = error_set(error, ENOENT, "container does not exist: %s", state->id);
         else
             first = error_set(error, EUCLEAN, "cannot load container %s (delete --force removes it): %s",
@@ -84,7 +84,7 @@ int container_load(struct container *container, const char *root, const char *id
     return container_read(container, error);
 }
 
-bool container_note_cpu_limit(struct container *container, const struct allotment *change)
+bool container_note_cpu_limit(struct container *container, const struct resource_limits *change)
 {
     if (!container->cgroups.ceilings.millicpus || !(change->cpu_quota || change->cpu_period))
         return false;
@@ -95,7 +95,7 @@ bool container_note_cpu_limit(struct container *container, const struct allotmen
 
 int container_save(const struct container *container, struct error *error)
 {
-    if (container->state.folder < 0)
+    if (container->state.directory < 0)
         return 0;
     AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
     state_record_encode(&container->record, &text);
@@ -116,7 +116,7 @@ enum container_status container_status(const struct container *container)
 
 struct hook_state container_hook_state(const struct container *container, enum container_status status)
 {
-    /* The specification requires an id, and a bundle that is run by its folder has none. */
+    /* The specification requires an id, and a bundle that is run by its directory has none. */
     static char stand_in[32];
     snprintf(stand_in, sizeof(stand_in), "csbx-%d", getpid());
     const char *id = container->state.id ? container->state.id : stand_in;
@@ -128,7 +128,7 @@ const char *container_owner(const struct container *container)
 {
     static char name[LOGIN_NAME_MAX];
     struct stat status = {0};
-    fstat(container->state.folder, &status);
+    fstat(container->state.directory, &status);
     snprintf(name, sizeof(name), "#%u", status.st_uid);
     FILE *users = fopen("/etc/passwd", "re");
     if (!users)

@@ -11,7 +11,7 @@
 
 #define MAX_FILE_VARIABLES 4096
 
-/* A folder sorts before all that is inside it, and so cannot cover it. */
+/* A directory sorts before all that is inside it, and so cannot cover it. */
 static int compare_destinations(const void *left, const void *right)
 {
     return strcmp(((const struct oci_mount *)left)->destination,

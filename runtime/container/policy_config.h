@@ -6,6 +6,6 @@
 
 /*
  * Tightens the policy by the config's annotations, and gives the config the policy's mounts, variables and
- * working folder. The config then points into the policy. Call once. Returns 0 or -errno.
+ * working directory. The config then points into the policy. Call once. Returns 0 or -errno.
  */
 int policy_config_apply(struct oci_config *config, struct policy *policy, struct error *error);

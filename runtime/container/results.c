@@ -46,7 +46,7 @@ static void replace_file(const char *path, const struct buffer *text)
     int err = text ? result_file_write(&file, text) : 0;
     if (err)
         log_error("--report: %s: %s", path, strerror(-err));
-    fd_close(&file.folder);
+    fd_close(&file.directory);
 }
 
 static void remove_files(struct results *results)
@@ -64,7 +64,7 @@ static void forget_unfit_report(struct results *results, const struct oci_config
     if (*results->report && access(results->report, F_OK) &&
         result_file_prepare(&file, "", results->report, config, overlay, &(struct error){0}))
         *results->report = 0;
-    fd_close(&file.folder);
+    fd_close(&file.directory);
 }
 
 int results_begin(struct results *results, const struct oci_config *config, bool overlay, struct error *error)
@@ -91,7 +91,7 @@ static int send_report(struct results *results, const struct buffer *text)
 
 int results_finish(struct results *results, int status, const char *failure)
 {
-    static const struct tally nothing;
+    static const struct audit_counters nothing;
     if (results->state == RESULTS_FOREIGN || results->state == RESULTS_FINISHED)
         return status;
     if (failure && results->state == RESULTS_OLD)
@@ -104,7 +104,7 @@ int results_finish(struct results *results, int status, const char *failure)
         (lseek(copy, 0, SEEK_SET) || buffer_read_fd(&text, copy)))
         buffer_truncate(&text, 0);
     if (failure && !text.size)
-        report_format(&text, &(struct report){"error", failure, status, .tally = &nothing});
+        report_format(&text, &(struct report){"error", failure, status, .counters = &nothing});
     if (failure)
         replace_file(results->report, &text);
 

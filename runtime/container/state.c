@@ -19,10 +19,11 @@
 #define LOCK_RETRY (2 * MILLISECOND)
 
 /* Whoever can write in it chooses the hooks that `delete` runs and the cgroup that it kills. */
-static bool is_private(int folder)
+static bool is_private(int directory)
 {
     struct stat status;
-    return !fstat(folder, &status) && status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
+    return !fstat(directory, &status) && status.st_uid == geteuid() &&
+           !(status.st_mode & (S_IWGRP | S_IWOTH));
 }
 
 /* Not under TMPDIR, so that each of the user's shells finds the same containers. */
@@ -75,7 +76,7 @@ bool state_is_valid_id(const char *id)
            strcmp(id, "..") != 0;
 }
 
-static int make_folders(char *path)
+static int make_directories(char *path)
 {
     for (char *slash = strchr(path + 1, '/');; slash = strchr(slash + 1, '/')) {
         if (slash)
@@ -88,7 +89,7 @@ static int make_folders(char *path)
     }
 }
 
-static int name_folder(const struct state *state, char path[PATH_MAX])
+static int name_directory(const struct state *state, char path[PATH_MAX])
 {
     return snprintf(path, PATH_MAX, "%s/%s", state->root, state->id) < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
@@ -105,19 +106,19 @@ int state_open(struct state *state, const char *root, const char *id, bool make,
     if (err && err != -ENOENT)
         return err;
     if (!err)
-        err = name_folder(state, path);
+        err = name_directory(state, path);
     if (!err && make)
-        err = make_folders(path);
-    if (!err && (state->folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0)
+        err = make_directories(path);
+    if (!err && (state->directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0)
         err = -errno;
     if (!make && (err == -ENOENT || err == -ENOTDIR))
         return error_set(error, ENOENT, "container does not exist: %s", id);
     if (err)
         return error_system(error, -err, "cannot %s the state folder %s/%s (--root names another place)",
                             make ? "make" : "open", root, id);
-    if (is_private(state->folder))
+    if (is_private(state->directory))
         return 0;
-    fd_close(&state->folder);
+    fd_close(&state->directory);
     return error_set(
         error, EPERM,
         "the state folder %s/%s is another user's, or others can write in it (--root names another place)",
@@ -128,29 +129,29 @@ void state_close(struct state *state)
 {
     /* A child may still have a copy of the descriptor, which would keep the lock. */
     state_unlock(state);
-    fd_close(&state->folder);
+    fd_close(&state->directory);
 }
 
-int state_lock(const struct state *state, int64_t patience)
+int state_lock(const struct state *state, int64_t timeout)
 {
-    if (state->folder < 0)
+    if (state->directory < 0)
         return 0;
-    int64_t deadline = time_add(clock_now(), patience);
-    while (flock(state->folder, patience == TIME_NEVER ? LOCK_EX : LOCK_EX | LOCK_NB)) {
+    int64_t deadline = time_add(clock_now(), timeout);
+    while (flock(state->directory, timeout == TIME_NEVER ? LOCK_EX : LOCK_EX | LOCK_NB)) {
         if (errno != EWOULDBLOCK || clock_now() >= deadline)
             return -errno;
         usleep(LOCK_RETRY / MICROSECOND);
     }
     struct stat status;
-    if (fstat(state->folder, &status))
+    if (fstat(state->directory, &status))
         return -errno;
     return status.st_nlink ? 0 : -ENOENT;
 }
 
 void state_unlock(const struct state *state)
 {
-    if (state->folder >= 0)
-        flock(state->folder, LOCK_UN);
+    if (state->directory >= 0)
+        flock(state->directory, LOCK_UN);
 }
 
 static int file_error(const struct state *state, const char *name, int err, struct error *error)
@@ -160,15 +161,16 @@ static int file_error(const struct state *state, const char *name, int err, stru
 
 int state_write(const struct state *state, const char *name, const struct buffer *text, struct error *error)
 {
-    if (state->folder < 0)
+    if (state->directory < 0)
         return 0;
-    int err = text->failed ? -ENOMEM : whole_file_replace(state->folder, name, text->data, text->size, 0600);
+    int err =
+        text->failed ? -ENOMEM : whole_file_replace(state->directory, name, text->data, text->size, 0600);
     return file_error(state, name, err, error);
 }
 
 int state_read(const struct state *state, const char *name, struct buffer *text, struct error *error)
 {
-    AUTO_CLOSE int fd = openat(state->folder, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(state->directory, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
     return file_error(state, name, fd < 0 ? -errno : buffer_read_fd(text, fd), error);
 }
 
@@ -177,7 +179,7 @@ int state_clear(const struct state *state, struct error *error)
     static const char *const names[] = {STATE_RECORD, STATE_CONTROL, STATE_CGROUP, STATE_CONFIG};
     int err = 0;
     for (size_t i = 0; !err && i < ARRAY_SIZE(names); i++)
-        err = file_error(state, names[i], whole_file_remove(state->folder, names[i]), error);
+        err = file_error(state, names[i], whole_file_remove(state->directory, names[i]), error);
     return err;
 }
 
@@ -186,6 +188,6 @@ int state_remove(const struct state *state, struct error *error)
     char path[PATH_MAX];
     if (state_clear(state, error))
         return -error->code;
-    name_folder(state, path);
+    name_directory(state, path);
     return rmdir(path) && errno != ENOENT ? error_system(error, errno, "cannot remove %s", path) : 0;
 }

@@ -1,7 +1,7 @@
 /*
- * A container's folder under the state root. The id is taken while the folder is locked or holds a record.
- * Whoever changes the container holds the lock. Readers need none, since each file is replaced as a whole.
- * Unless a comment says otherwise, functions return 0 or -errno.
+ * A container's directory under the state root. The id is taken while the directory is locked or holds a
+ * record. Whoever changes the container holds the lock. Readers need none, since each file is replaced as a
+ * whole. Unless a comment says otherwise, functions return 0 or -errno.
  */
 #pragma once
 
@@ -14,11 +14,11 @@
 #define STATE_CONTROL "control"
 
 struct state {
-    int folder; /* -1 for a container without an id */
+    int directory; /* -1 for a container without an id */
     const char *root, *id;
 };
 
-#define STATE_INIT ((struct state){.folder = -1})
+#define STATE_INIT ((struct state){.directory = -1})
 
 /*
  * /run/csbx for the host's root, and otherwise under XDG_RUNTIME_DIR. For an ordinary user who has none, it
@@ -34,15 +34,15 @@ int state_check_root(const char *root, bool make, struct error *error);
 
 bool state_is_valid_id(const char *id);
 
-/* Opens the folder, which it first makes if `make` is set. Otherwise -ENOENT says that there is none. */
+/* Opens the directory, which it first makes if `make` is set. Otherwise -ENOENT says that there is none. */
 int state_open(struct state *state, const char *root, const char *id, bool make, struct error *error);
 void state_close(struct state *state);
 
 /*
- * Waits for at most `patience`, and then returns -EWOULDBLOCK. Returns -ENOENT if the folder has been removed
- * meanwhile. Harmless without a folder, as are the next two.
+ * Waits for at most `patience`, and then returns -EWOULDBLOCK. Returns -ENOENT if the directory has been
+ * removed meanwhile. Harmless without a directory, as are the next two.
  */
-int state_lock(const struct state *state, int64_t patience);
+int state_lock(const struct state *state, int64_t timeout);
 void state_unlock(const struct state *state);
 
 int state_write(const struct state *state, const char *name, const struct buffer *text, struct error *error);
@@ -51,5 +51,5 @@ int state_read(const struct state *state, const char *name, struct buffer *text,
 
 /* Removes the files named above, and no others. */
 int state_clear(const struct state *state, struct error *error);
-/* The same, and then the folder. */
+/* The same, and then the directory. */
 int state_remove(const struct state *state, struct error *error);

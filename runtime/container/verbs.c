@@ -21,8 +21,8 @@ int container_connect(struct container *container, struct error *error)
 {
     if (container->control >= 0)
         return 0;
-    int connection = unix_socket_connect(container->state.folder, STATE_CONTROL, SOCK_SEQPACKET);
-    if (connection == -ECONNREFUSED || connection == -ENOENT || container->state.folder < 0)
+    int connection = unix_socket_connect(container->state.directory, STATE_CONTROL, SOCK_SEQPACKET);
+    if (connection == -ECONNREFUSED || connection == -ENOENT || container->state.directory < 0)
         return not_running(error);
     if (connection < 0)
         return error_system(error, -connection, "cannot connect to the container's broker");
@@ -30,16 +30,16 @@ int container_connect(struct container *container, struct error *error)
     return 0;
 }
 
-static int ask(struct container *container, struct control_request request, int64_t patience,
+static int ask(struct container *container, struct control_request request, int64_t timeout,
                struct error *error)
 {
-    return container_connect(container, error) ?: control_ask(container->control, request, patience, error);
+    return container_connect(container, error) ?: control_ask(container->control, request, timeout, error);
 }
 
 int container_tell(struct container *container, const struct control_request *request, struct error *error)
 {
     if (!container->record.paused)
-        return ask(container, *request, CONTROL_PATIENCE, error);
+        return ask(container, *request, CONTROL_TIMEOUT, error);
     return container_connect(container, error) ?: control_send(container->control, *request, -1, error);
 }
 
@@ -55,7 +55,7 @@ static int kill_broker(const struct container *container, int broker, struct err
     if (pidfd_send_signal(broker, SIGKILL, NULL, 0) && errno != ESRCH)
         return error_system(error, errno, "cannot kill the container's broker");
     set_frozen(container, false, error);
-    if (!waiting_for_input(broker, CONTROL_PATIENCE))
+    if (!waiting_for_input(broker, CONTROL_TIMEOUT))
         return error_set(error, ETIMEDOUT, "container init still running");
     return 0;
 }
@@ -94,7 +94,7 @@ int container_start(struct container *container, struct error *error)
         stop(container, &(struct error){0});
         return -error->code;
     }
-    int err = ask(container, (struct control_request){.type = CONTROL_START}, CONTROL_PATIENCE, error);
+    int err = ask(container, (struct control_request){.type = CONTROL_START}, CONTROL_TIMEOUT, error);
     /* A start that was killed may have got no further than the broker. */
     if (err && err != -EALREADY)
         return err;
@@ -123,7 +123,7 @@ static int unpause(struct container *container, struct error *error)
 {
     int err = set_frozen(container, false, error);
     if (!err)
-        err = ask(container, (struct control_request){.type = CONTROL_RELEASE}, CONTROL_PATIENCE, error);
+        err = ask(container, (struct control_request){.type = CONTROL_RELEASE}, CONTROL_TIMEOUT, error);
     if (err)
         return err;
     container->record.paused = false;
@@ -139,7 +139,7 @@ int container_pause(struct container *container, struct error *error)
     container->record.paused = true;
     int err = container_save(container, error);
     if (!err)
-        err = ask(container, (struct control_request){.type = CONTROL_HOLD}, CONTROL_PATIENCE, error);
+        err = ask(container, (struct control_request){.type = CONTROL_HOLD}, CONTROL_TIMEOUT, error);
     if (!err)
         err = set_frozen(container, true, error);
     if (err)
@@ -166,7 +166,7 @@ int container_delete(struct container *container, struct error *error)
         scratch_remove(&container->scratch);
     if (!err)
         err = cgroups_destroy(&container->cgroups, error);
-    if (!err && container->state.folder >= 0)
+    if (!err && container->state.directory >= 0)
         err = state_remove(&container->state, error);
     if (err || !container->config)
         return err;

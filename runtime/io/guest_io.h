@@ -9,7 +9,7 @@
 struct guest_io_request {
     bool detached;
     const char *console_socket; /* NULL if not given */
-    size_t preserved_count;     /* at most GUEST_MOST_PRESERVED */
+    size_t preserved_count;     /* at most GUEST_MAX_PRESERVED */
     uint64_t truncate;          /* --truncate-output, or 0 */
 };
 
@@ -17,7 +17,7 @@ struct guest_io {
     struct console console;
     struct streams streams;
     struct guest_streams given; /* for the sandbox; valid until the streams are started */
-    int preserved[GUEST_MOST_PRESERVED];
+    int preserved[GUEST_MAX_PRESERVED];
     int drain;        /* on which a broker asks for guest_io_drain(), or -1 */
     int64_t deadline; /* for the rest of the output, once the process has ended: see drain.h */
 };

@@ -15,7 +15,7 @@ struct job_draft {
 char *draft_text(struct job_draft *draft, const char *format, ...) PRINTF_LIKE(2, 3);
 void *draft_copy(struct job_draft *draft, const void *data, size_t size);
 
-/* Adds a made-up file of root's, and copies the strings. `text` is NULL for a folder. */
+/* Adds a made-up file of root's, and copies the strings. `text` is NULL for a directory. */
 void draft_add_file(struct job_draft *draft, const char *path, mode_t mode, const char *text);
 /* The same for a directory of the job's user. */
 void draft_add_users_directory(struct job_draft *draft, const char *path, mode_t mode);

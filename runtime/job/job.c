@@ -92,22 +92,23 @@ static void add_skeleton(struct job_draft *draft)
                    "passwd: files\ngroup: files\nhosts: files dns\nprotocols: files\nservices: files\n");
 }
 
-/* Where the job sees the host's `folder`, by the nearest mount around it. NULL if there is none. */
-static char *find_in_mounts(struct job_draft *draft, const struct policy *policy, const char *folder)
+/* Where the job sees the host's `directory`, by the nearest mount around it. NULL if there is none. */
+static char *find_in_mounts(struct job_draft *draft, const struct policy *policy, const char *directory)
 {
     const struct policy_mount *nearest = NULL;
     for (size_t i = 0; i < policy->mount_count; i++) {
         const struct policy_mount *mount = &policy->mounts[i];
-        if (path_within(folder, mount->source) && (!nearest || path_within(mount->source, nearest->source)))
+        if (path_within(directory, mount->source) &&
+            (!nearest || path_within(mount->source, nearest->source)))
             nearest = mount;
     }
-    return nearest ? draft_text(draft, "%s%s", nearest->destination, path_within(folder, nearest->source))
+    return nearest ? draft_text(draft, "%s%s", nearest->destination, path_within(directory, nearest->source))
                    : NULL;
 }
 
 /*
- * The caller's working folder if the job sees it or anything in it, so that relative paths in the command
- * mean what they did in the options. Otherwise the first folder that the job may write, or NULL.
+ * The caller's working directory if the job sees it or anything in it, so that relative paths in the command
+ * mean what they did in the options. Otherwise the first directory that the job may write, or NULL.
  */
 static char *choose_workdir(struct job_draft *draft, const struct policy *policy)
 {

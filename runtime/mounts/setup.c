@@ -48,7 +48,7 @@ static int prepare_mount(struct sentry_setup *setup, size_t index, struct error 
         *own = mount_sources_take(setup->config, index);
         if (*own < 0)
             return error_system(error, -*own, "config.json: mounts[%zu].source: %s", index, mount->source);
-        if (mount->flags & (MS_SLAVE | MS_SHARED) && mounts_is_folder(*own))
+        if (mount->flags & (MS_SLAVE | MS_SHARED) && mounts_is_directory(*own))
             log_warning("config.json: mounts[%zu].options: no later mount under %s reaches the sandbox",
                         index, mount->source);
     }
@@ -65,7 +65,7 @@ static int prepare_root(struct sentry_setup *setup, struct error *error)
     bool read_only = config->root_readonly || setup->options.overlay;
     if (config->root) {
         setup->root = mounts_detach(config->root, true, MOUNTS_INERT | (read_only ? MOUNT_ATTR_RDONLY : 0));
-        int err = setup->root < 0 ? setup->root : mounts_is_folder(setup->root) ? 0 : -ENOTDIR;
+        int err = setup->root < 0 ? setup->root : mounts_is_directory(setup->root) ? 0 : -ENOTDIR;
         if (err)
             return error_system(error, -err, "config.json: root.path: %s", config->root);
     }

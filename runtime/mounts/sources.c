@@ -160,7 +160,7 @@ void mount_sources_keep(struct buffer *fds)
 
 int mount_sources_make_overlay(const struct oci_config *config, size_t index)
 {
-    /* Only an attached mount can be copied. For that moment it covers a folder that every host has. */
+    /* Only an attached mount can be copied. For that moment it covers a directory that every host has. */
     static const char place[] = "/proc";
     const struct oci_mount *overlay = &config->mounts[index];
     if (!make_table(config))

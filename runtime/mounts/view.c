@@ -71,13 +71,13 @@ static int add_procfs(struct view *view, int target)
     return procfs < 0 ? add_placeholder(view, target) : attach(procfs, target);
 }
 
-static int make_point(int root, const struct oci_mount *mount, bool folder)
+static int make_point(int root, const struct oci_mount *mount, bool directory)
 {
-    int point = rooted_path_open(root, mount->destination, folder);
+    int point = rooted_path_open(root, mount->destination, directory);
     if (point != -ENOENT)
         return point;
-    AUTO_CLOSE int made = rooted_path_make(root, mount->destination, folder);
-    /* Such a tmpfs takes the mode of the folder that it covers. */
+    AUTO_CLOSE int made = rooted_path_make(root, mount->destination, directory);
+    /* Such a tmpfs takes the mode of the directory that it covers. */
     if (made >= 0 && mount->copy_up && fchmodat(made, ".", mount->mode, 0))
         return -errno;
     return fd_take(&made);
@@ -88,7 +88,8 @@ static int add_mount(struct view *view, const struct sentry_setup *setup, const 
                      size_t index)
 {
     bool binds = mount->type == OCI_MOUNT_BIND;
-    AUTO_CLOSE int target = make_point(view->root, mount, !binds || mounts_is_folder(setup->mounts[index]));
+    AUTO_CLOSE int target =
+        make_point(view->root, mount, !binds || mounts_is_directory(setup->mounts[index]));
     /* The sentry either makes the place in its own memory, or reports that it cannot. */
     if (target < 0)
         return target == -EROFS || target == -ENOENT ? 0 : target;
@@ -142,10 +143,10 @@ int mount_view_build(const struct sentry_setup *setup, struct error *error)
     return err ? error_system(error, -err, "config.json: root.readonly") : fd_take(&view.root);
 }
 
-static bool is_under(const char *path, const char *folder)
+static bool is_under(const char *path, const char *directory)
 {
-    size_t length = strlen(folder);
-    return !strncmp(path, folder, length) && (!path[length] || path[length] == '/');
+    size_t length = strlen(directory);
+    return !strncmp(path, directory, length) && (!path[length] || path[length] == '/');
 }
 
 /* Whether the root itself has to have `path` and does not, with the config's first `count` mounts in place.

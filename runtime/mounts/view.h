@@ -1,6 +1,6 @@
 /*
  * The broker's root, which is what hooks and an engine's `cp` and `top` see: the real root file system, the
- * binds, and a procfs. Where the sentry serves a mount itself there is an empty read-only folder.
+ * binds, and a procfs. Where the sentry serves a mount itself there is an empty read-only directory.
  */
 #pragma once
 

@@ -6,7 +6,7 @@
 #include "runtime/summary/summary.h"
 
 enum path_rank {
-    RANK_PROJECT, /* in a --ro, --rw or --cow folder */
+    RANK_PROJECT, /* in a --ro, --rw or --cow directory */
     RANK_OTHER,
     RANK_SYSTEM,
     RANK_CACHE, /* and logs */

@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "runtime/summary/summary.h"
 
-#define MOST_LINES 10
-#define MOST_COLUMNS 140
+#define MAX_LINES 10
+#define MAX_COLUMNS 140
 
 static const char *const headings[SUMMARY_TOPICS] = {
     [SUMMARY_REFUSED] = "Refused",
@@ -18,8 +18,8 @@ static const char *const headings[SUMMARY_TOPICS] = {
 };
 
 /* Any program reads much in these, so they get a line each. */
-static const char *const system_folders[] = {"/usr/",  "/lib/",  "/lib64/", "/bin/",
-                                             "/sbin/", "/proc/", "/sys/"};
+static const char *const system_directories[] = {"/usr/",  "/lib/",  "/lib64/", "/bin/",
+                                                 "/sbin/", "/proc/", "/sys/"};
 
 static const char *plural(uint64_t count)
 {
@@ -28,7 +28,7 @@ static const char *plural(uint64_t count)
 
 static void print_entry(const struct summary_entry *entry, bool all, FILE *out)
 {
-    size_t whole = strlen(entry->text), length = all ? whole : MIN(whole, MOST_COLUMNS);
+    size_t whole = strlen(entry->text), length = all ? whole : MIN(whole, MAX_COLUMNS);
     while ((entry->text[length] & 0xc0) == 0x80)
         length--;
     if (entry->count > 1)
@@ -45,8 +45,8 @@ static void print_entry(const struct summary_entry *entry, bool all, FILE *out)
 
 static bool count_as_system_file(const struct summary_entry *entry, size_t *counts)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(system_folders); i++)
-        if (!strncmp(entry->text, system_folders[i], strlen(system_folders[i])))
+    for (size_t i = 0; i < ARRAY_SIZE(system_directories); i++)
+        if (!strncmp(entry->text, system_directories[i], strlen(system_directories[i])))
             return ++counts[i];
     return false;
 }
@@ -54,7 +54,7 @@ static bool count_as_system_file(const struct summary_entry *entry, size_t *coun
 static void print_section(const struct summary *summary, enum summary_topic topic, bool all, FILE *out)
 {
     const struct summary_section *section = &summary->sections[topic];
-    size_t count = 0, in_system[ARRAY_SIZE(system_folders)] = {0};
+    size_t count = 0, in_system[ARRAY_SIZE(system_directories)] = {0};
     AUTO_FREE struct summary_row *rows = summary_sort(summary, topic);
     fprintf(out, "\n%s:%s\n", headings[topic], section->entry_count ? "" : " nothing");
     if (!rows) {
@@ -65,14 +65,15 @@ static void print_section(const struct summary *summary, enum summary_topic topi
         if (all || topic != SUMMARY_READ || !count_as_system_file(row->entry, in_system))
             rows[count++] = *row;
 
-    size_t shown = all ? count : MIN(count, MOST_LINES);
+    size_t shown = all ? count : MIN(count, MAX_LINES);
     for (size_t i = 0; i < shown; i++)
         print_entry(rows[i].entry, all, out);
     if (shown < count)
         fprintf(out, "%9sand %zu more, which --all shows\n", "", count - shown);
-    for (size_t i = 0; i < ARRAY_SIZE(system_folders); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(system_directories); i++)
         if (in_system[i])
-            fprintf(out, "%9s%zu path%s in %s\n", "", in_system[i], plural(in_system[i]), system_folders[i]);
+            fprintf(out, "%9s%zu path%s in %s\n", "", in_system[i], plural(in_system[i]),
+                    system_directories[i]);
     if (section->left_out)
         fprintf(out, "%9sand %" PRIu64 " records that were too many to list\n", "", section->left_out);
 }

@@ -6,7 +6,7 @@
 #include "protocol/audit_record.h"
 #include "runtime/summary/summary.h"
 
-#define MOST_TEXT_BYTES (8 * MIB)
+#define MAX_TEXT_BYTES (8 * MIB)
 
 struct digest {
     struct summary *summary;
@@ -258,7 +258,7 @@ static void digest_record(struct summary *summary, struct json record)
     const char *event = json_string(json_require(json_member(record, "event")));
     if (json_result(record.document))
         return;
-    struct digest digest = {summary, record, BUFFER_INIT(MOST_TEXT_BYTES), BUFFER_INIT(MOST_TEXT_BYTES)};
+    struct digest digest = {summary, record, BUFFER_INIT(MAX_TEXT_BYTES), BUFFER_INIT(MAX_TEXT_BYTES)};
     digest_event(&digest, event);
     buffer_free(&digest.text);
     buffer_free(&digest.details);

@@ -7,8 +7,8 @@
 #include "base/memory.h"
 #include "protocol/audit_record.h"
 
-#define MOST_SECTION_BYTES (64 * MIB)
-#define MOST_LINE_BYTES MIB
+#define MAX_SECTION_BYTES (64 * MIB)
+#define MAX_LINE_BYTES MIB
 
 void summary_init(struct summary *summary)
 {
@@ -36,7 +36,7 @@ struct summary_entry *summary_entry(struct summary_section *section, const char 
         if (!strcmp(known->text, text))
             return known;
 
-    struct summary_entry *entry = section->bytes < MOST_SECTION_BYTES && !details->failed
+    struct summary_entry *entry = section->bytes < MAX_SECTION_BYTES && !details->failed
                                       ? memory_alloc(sizeof(*entry) + size + details->size)
                                       : NULL;
     if (!entry) {
@@ -63,7 +63,7 @@ static void end_line(struct summary *summary, struct buffer *line)
 
 int summary_read(struct summary *summary, int fd)
 {
-    AUTO_BUFFER struct buffer line = BUFFER_INIT(MOST_LINE_BYTES);
+    AUTO_BUFFER struct buffer line = BUFFER_INIT(MAX_LINE_BYTES);
     char chunk[64 * KIB];
     for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk))));) {
         if (size < 0)

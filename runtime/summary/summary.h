@@ -47,7 +47,7 @@ struct summary {
     bool ended;
     char started[40], reason[40];
     uint64_t exit_code;
-    struct buffer mounts; /* the job's --ro, --rw and --cow folders, each with a NUL after it */
+    struct buffer mounts; /* the job's --ro, --rw and --cow directories, each with a NUL after it */
 };
 
 void summary_init(struct summary *summary);

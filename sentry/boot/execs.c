@@ -20,7 +20,7 @@ struct exec {
 static int broker;
 static struct list execs = LIST_INIT(execs);
 /* Those of the next exec: a terminal or the three standard ones, and then the rest. */
-static int streams[3 + GUEST_MOST_PRESERVED];
+static int streams[3 + GUEST_MAX_PRESERVED];
 static size_t stream_count;
 
 void execs_init(int broker_channel)
@@ -90,7 +90,7 @@ static int prepare(int fd, struct launch *launch, struct error *error)
     AUTO_FREE struct oci_process *process = NULL;
     struct guest_streams sorted;
     struct newborn newborn;
-    int err = fd < 0 ? -EMFILE : oci_process_unflatten(fd, &process);
+    int err = fd < 0 ? -EMFILE : flat_process_read(fd, &process);
     if (!err)
         err = sort_streams(process->terminal, &sorted);
     if (err)

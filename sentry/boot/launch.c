@@ -18,7 +18,7 @@
 #include "sentry/kernel/limits/rlimits.h"
 #include "sentry/vfs/open.h"
 
-#define MOST_PASSWD_BYTES (16 * MIB)
+#define MAX_PASSWD_BYTES (16 * MIB)
 #define INIT_NAME "csbx-init"
 
 static struct fs_context *container_fs;
@@ -82,19 +82,19 @@ static int set_limits(const struct oci_process *process, struct task *task, stru
 }
 
 /* As under runc, the user needs no permission for it. */
-static int enter_folder(const char *text, struct fs_context *fs, struct error *error)
+static int enter_directory(const char *text, struct fs_context *fs, struct error *error)
 {
     struct caller builder = {.creds.effective = ALL_CAPABILITIES, .fs = fs};
     AUTO_PATH struct path path = {0};
-    struct file *folder;
+    struct file *directory;
     int err = walk(&builder,
                    &(struct location){NULL, text, WALK_FOLLOW | WALK_NO_MAGIC_LINKS | WALK_DIRECTORY}, &path);
     if (!err)
-        err = vfs_open_path(&builder, &path, O_PATH, &folder);
+        err = vfs_open_path(&builder, &path, O_PATH, &directory);
     if (err)
         return error_system(error, -err, "chdir to cwd (\"%s\") failed", text);
     file_put(fs->cwd);
-    fs->cwd = folder;
+    fs->cwd = directory;
     return 0;
 }
 
@@ -167,7 +167,7 @@ static int add_home(struct task *task)
         FIELDS
     };
     char home[PATH_MAX] = "HOME=/";
-    AUTO_BUFFER struct buffer passwd = BUFFER_INIT(MOST_PASSWD_BYTES);
+    AUTO_BUFFER struct buffer passwd = BUFFER_INIT(MAX_PASSWD_BYTES);
     read_passwd(task, &passwd);
     for (char *rest = passwd.data, *line; (line = strsep(&rest, "\n"));) {
         char *fields[FIELDS], *end;
@@ -200,18 +200,18 @@ static int find_program(struct caller *caller, const struct oci_process *process
                         struct file **out)
 {
     const char *program = program_of(process);
-    const char *folders = strchr(program, '/') ? NULL : variable(&process->env, "PATH=") ?: "";
+    const char *directories = strchr(program, '/') ? NULL : variable(&process->env, "PATH=") ?: "";
     struct location location = {NULL, name, WALK_FOLLOW};
-    if (!folders)
+    if (!directories)
         return snprintf(name, PATH_MAX, "%s", program) < PATH_MAX ? exec_open(caller, &location, out)
                                                                   : -ENAMETOOLONG;
-    while (*folders) {
-        int length = (int)strcspn(folders, ":");
-        if (snprintf(name, PATH_MAX, "%.*s/%s", length ? length : 1, length ? folders : ".", program) <
+    while (*directories) {
+        int length = (int)strcspn(directories, ":");
+        if (snprintf(name, PATH_MAX, "%.*s/%s", length ? length : 1, length ? directories : ".", program) <
                 PATH_MAX &&
             !exec_open(caller, &location, out))
             return 0;
-        folders += length + (folders[length] == ':');
+        directories += length + (directories[length] == ':');
     }
     return -ESRCH;
 }
@@ -255,11 +255,11 @@ static int prepare_exec(const struct oci_process *process, struct task *task, st
 /* For the host's process list, as many as there is room for. Without them it shows an empty line. */
 static void show_arguments(struct task *task, char *const *arguments)
 {
-    const size_t most = 256;
+    const size_t maximum = 256;
     const guest_address room = task->thread.call.arg[NEWBORN_ROOM];
     AUTO_BUFFER struct buffer bytes = BUFFER_INIT(NEWBORN_ROOM_BYTES);
-    buffer_extend(&bytes, (most + 1) * sizeof(room));
-    for (size_t i = 0; i < most && arguments[i] && !bytes.failed && bytes.size < NEWBORN_ROOM_BYTES; i++) {
+    buffer_extend(&bytes, (maximum + 1) * sizeof(room));
+    for (size_t i = 0; i < maximum && arguments[i] && !bytes.failed && bytes.size < NEWBORN_ROOM_BYTES; i++) {
         guest_address at = room + bytes.size;
         memcpy(bytes.data + i * sizeof(at), &at, sizeof(at));
         buffer_append(&bytes, arguments[i], strnlen(arguments[i], NEWBORN_ROOM_BYTES - bytes.size - 1));
@@ -278,7 +278,7 @@ static int prepare(const struct newborn *newborn, const struct oci_process *proc
     out->process = process_get(task->process);
     int err = set_limits(process, task, error);
     if (!err)
-        err = enter_folder(process->cwd, task->caller.fs, error);
+        err = enter_directory(process->cwd, task->caller.fs, error);
     if (!err)
         err = open_streams(streams, task, &out->console, error);
     /* A config without a process can be created, and never started. */

@@ -50,29 +50,29 @@ static int make_in(struct dentry *dir, const char *name, const struct inode_spec
     return err;
 }
 
-int mount_nodes_make_path(struct caller *builder, const char *text, bool folder, struct path *out)
+int mount_nodes_make_path(struct caller *builder, const char *text, bool directory, struct path *out)
 {
     const struct location location = {NULL, text,
-                                      WALK_FOLLOW | WALK_NO_MAGIC_LINKS | (folder ? WALK_DIRECTORY : 0)};
+                                      WALK_FOLLOW | WALK_NO_MAGIC_LINKS | (directory ? WALK_DIRECTORY : 0)};
     for (;;) {
         AUTO_LAST_STEP struct last_step missing = {0};
         int err = walk_for_create(builder, &location, out, &missing);
         if (!missing.dir.dentry)
-            return !err && !folder && S_ISDIR(out->dentry->inode->mode) ? -EISDIR : err;
-        mode_t mode = folder || missing.more_follows ? S_IFDIR | 0755 : S_IFREG | 0644;
+            return !err && !directory && S_ISDIR(out->dentry->inode->mode) ? -EISDIR : err;
+        mode_t mode = directory || missing.more_follows ? S_IFDIR | 0755 : S_IFREG | 0644;
         err = make_in(missing.dir.dentry, missing.name, &(struct inode_spec){.mode = mode}, NULL);
         if (err)
             return err;
     }
 }
 
-/* Makes the folder of the last component of `text`, an absolute path. */
+/* Makes the directory of the last component of `text`, an absolute path. */
 static int make_parent(struct caller *builder, const char *text, struct last_step *last)
 {
-    char folder[PATH_MAX];
+    char directory[PATH_MAX];
     AUTO_PATH struct path made = {0};
-    snprintf(folder, sizeof(folder), "%.*s/", (int)(strrchr(text, '/') - text), text);
-    int err = mount_nodes_make_path(builder, folder, true, &made);
+    snprintf(directory, sizeof(directory), "%.*s/", (int)(strrchr(text, '/') - text), text);
+    int err = mount_nodes_make_path(builder, directory, true, &made);
     if (!err)
         err = walk_to_parent(builder, &(struct location){NULL, text, WALK_NO_MAGIC_LINKS}, last);
     return !err && last->kind != LAST_NAME ? -EINVAL : err;
@@ -127,7 +127,7 @@ int mount_nodes_add_files(struct caller *builder, const struct oci_files *files,
 
 static int create_cover(struct dentry **root)
 {
-    return tmpfs_create(&(struct tmpfs_options){.backing = -1, .most_inodes = 2, .mode = 0755}, root);
+    return tmpfs_create(&(struct tmpfs_options){.backing = -1, .max_inodes = 2, .mode = 0755}, root);
 }
 
 static int cover_with_node(const struct path *path, const struct inode_spec *spec)

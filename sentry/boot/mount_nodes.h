@@ -8,14 +8,14 @@
 #include "sentry/vfs/mount.h"
 
 /*
- * Finds a folder or else a file, making whatever is missing on the way, also where a symlink leads to it. The
- * caller owns `*out`.
+ * Finds a directory or else a file, making whatever is missing on the way, also where a symlink leads to it.
+ * The caller owns `*out`.
  */
-int mount_nodes_make_path(struct caller *builder, const char *text, bool folder, struct path *out);
+int mount_nodes_make_path(struct caller *builder, const char *text, bool directory, struct path *out);
 
 int mount_nodes_add_files(struct caller *builder, const struct oci_files *files, struct error *error);
 /* The config's devices, and then the default ones and their links. What exists already is left alone. */
 int mount_nodes_add_devices(struct caller *builder, const struct oci_config *config, struct error *error);
 
-/* Covers a folder with an empty one, and anything else with /dev/null. */
+/* Covers a directory with an empty one, and anything else with /dev/null. */
 int mount_nodes_mask(const struct path *path);

@@ -149,7 +149,7 @@ static int mount_root(struct builder *builder)
     const struct sentry_setup *setup = builder->setup;
     bool overlaid = setup->options.overlay;
     AUTO_PATH struct path root = {0};
-    AUTO_FILE struct file *folder = NULL;
+    AUTO_FILE struct file *directory = NULL;
     int err = setup->config->root
                   ? create_host_tree(builder, setup->root, (struct hostfs_options){0}, overlaid, &root.dentry)
                   : tmpfs_create(&builder->scratch, &root.dentry);
@@ -159,8 +159,8 @@ static int mount_root(struct builder *builder)
     if (!err && !root.dentry->inode->fs->host_backed && setup->policy->changes)
         err = changes_track(root.mount, "/");
     if (!err)
-        err = vfs_open_path(&builder->caller, &root, O_PATH, &folder);
-    if (!err && !(builder->caller.fs = fs_context_create(folder, folder, 0)))
+        err = vfs_open_path(&builder->caller, &root, O_PATH, &directory);
+    if (!err && !(builder->caller.fs = fs_context_create(directory, directory, 0)))
         err = -ENOMEM;
     return err;
 }
@@ -195,22 +195,23 @@ static int add_mounts_and_files(struct builder *builder, struct error *error)
     return err ?: add_mounts(builder, files->earlier_mounts, setup->config->mount_count, error);
 }
 
-/* A config's folder is made if it is missing, as by runc. A policy's has to be there. */
-static int enter_working_folder(struct caller *builder, const struct sentry_setup *setup, struct error *error)
+/* A config's directory is made if it is missing, as by runc. A policy's has to be there. */
+static int enter_working_directory(struct caller *builder, const struct sentry_setup *setup,
+                                   struct error *error)
 {
     const char *text = setup->config->process.cwd;
     AUTO_PATH struct path path = {0};
-    struct file *folder;
+    struct file *directory;
     int err = setup->policy->workdir
                   ? walk(builder, &(struct location){NULL, text, WALK_FOLLOW | WALK_DIRECTORY}, &path)
                   : mount_nodes_make_path(builder, text, true, &path);
     if (!err)
-        err = vfs_open_path(builder, &path, O_PATH, &folder);
+        err = vfs_open_path(builder, &path, O_PATH, &directory);
     if (err)
         return error_system(error, -err, "%s: %s",
                             setup->policy->workdir ? "--workdir" : "config.json: process.cwd", text);
     file_put(builder->fs->cwd);
-    builder->fs->cwd = folder;
+    builder->fs->cwd = directory;
     return 0;
 }
 
@@ -245,7 +246,7 @@ int mount_tree_build(const struct sentry_setup *setup, struct fs_context **out, 
     if (!err)
         err = protect_all(caller, &config->masked_paths, "maskedPaths", mount_nodes_mask, error);
     if (!err)
-        err = enter_working_folder(caller, setup, error);
+        err = enter_working_directory(caller, setup, error);
     changes_begin(&config->files);
     disk_set_ceiling(setup->policy->ceilings.disk);
     return err;

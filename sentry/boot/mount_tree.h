@@ -3,5 +3,5 @@
 
 #include "sentry/boot/sentry.h"
 
-/* The caller owns `*out`, whose working folder is the config's. Returns 0 or -errno. */
+/* The caller owns `*out`, whose working directory is the config's. Returns 0 or -errno. */
 int mount_tree_build(const struct sentry_setup *setup, struct fs_context **out, struct error *error);

@@ -82,15 +82,15 @@ static void keep_program_code(struct thread *thread, guest_address *addresses, s
     fast_path_keep_program_code(task_for(thread), addresses, count);
 }
 
-struct platform_options hooks_platform_options(const struct sentry_options *options, bool tracing)
+struct platform_options platform_options_for(const struct sentry_options *options, bool tracing)
 {
     return (struct platform_options){options->notify, options->strict, options->fast_path, tracing,
                                      syscall_policy};
 }
 
-int hooks_install(const struct sentry_setup *setup)
+int platform_callbacks_install(const struct sentry_setup *setup)
 {
-    static const struct platform_hooks hooks = {
+    static const struct platform_callbacks callbacks = {
         .call = on_call,
         .returned = on_returned,
         .woken = on_woken,
@@ -112,6 +112,6 @@ int hooks_install(const struct sentry_setup *setup)
     vfs_set_special_files(&special_files);
     strace_start(setup->strace);
     call_set_dispatcher(setup->strace < 0 ? &quiet : &tracing);
-    struct platform_options options = hooks_platform_options(&setup->options, setup->strace >= 0);
-    return platform_init(&options, &hooks, setup->loan_sockets);
+    struct platform_options options = platform_options_for(&setup->options, setup->strace >= 0);
+    return platform_init(&options, &callbacks, setup->injection_sockets);
 }

@@ -3,7 +3,7 @@
 
 #include "sentry/boot/sentry.h"
 
-struct platform_options hooks_platform_options(const struct sentry_options *options, bool tracing);
+struct platform_options platform_options_for(const struct sentry_options *options, bool tracing);
 
 /* Returns 0 or -errno. */
-int hooks_install(const struct sentry_setup *setup);
+int platform_callbacks_install(const struct sentry_setup *setup);

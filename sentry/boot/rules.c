@@ -81,7 +81,7 @@ static int add_source(const char *host_path, const char *destination)
     return !source.path || sources.failed ? -ENOMEM : 0;
 }
 
-/* By number and not by name, since the host may have a folder in two places too. */
+/* By number and not by name, since the host may have a directory in two places too. */
 static void find_overlaps(const struct source *inner, const struct source *all, size_t count)
 {
     char above[PATH_MAX];
@@ -136,7 +136,7 @@ static void add_spellings(struct caller *builder, struct pattern origin, const c
     for (size_t length = 2; length <= literal; length++) {
         if (!strchr("/", text[length]))
             continue;
-        AUTO_BUFFER struct buffer prefix = BUFFER_INIT(PLACE_MOST_BYTES), real = prefix, resolved = prefix;
+        AUTO_BUFFER struct buffer prefix = BUFFER_INIT(PLACE_MAX_BYTES), real = prefix, resolved = prefix;
         buffer_append(&prefix, text, length);
         if (!resolve(builder, buffer_text(&prefix), &real))
             break;
@@ -199,7 +199,7 @@ static bool names_host_directory_above(struct caller *builder, const struct path
     char above[PATH_MAX];
     for (const char *end = source; (end = strchr(end + 1, '/'));) {
         *(char *)mempcpy(above, source, (size_t)(end - source)) = '\0';
-        AUTO_BUFFER struct buffer real = BUFFER_INIT(PLACE_MOST_BYTES);
+        AUTO_BUFFER struct buffer real = BUFFER_INIT(PLACE_MAX_BYTES);
         if (path_glob_follow(glob, above) == PATH_GLOB_MATCHED)
             return !resolve(builder, above, &real);
     }
@@ -210,7 +210,7 @@ static bool names_host_directory_above(struct caller *builder, const struct path
 static void rebase(struct caller *builder, const char *text, const struct path_glob *glob,
                    const struct source *source, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer destination = BUFFER_INIT(PLACE_MOST_BYTES);
+    AUTO_BUFFER struct buffer destination = BUFFER_INIT(PLACE_MAX_BYTES);
     if (!resolve(builder, source->destination, &destination))
         return;
     /* Where an engine keeps the root is no business of a rule: only one that spells it out means it. */

@@ -36,7 +36,7 @@ static bool broker_gone, in_grace;
 
 int sentry_compile_guest_filter(const struct sentry_options *options, struct buffer *program)
 {
-    struct platform_options platform = hooks_platform_options(options, false);
+    struct platform_options platform = platform_options_for(options, false);
     return filter_compile(&platform, program);
 }
 
@@ -108,9 +108,9 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
         hold_id = message.id;
         hold_begin(announce_held);
         break;
-    case MESSAGE_ALLOT:
+    case MESSAGE_SET_LIMITS:
         platform_regain_processors();
-        allotment_update(&message.allotment);
+        resource_limits_update(&message.resources);
         break;
     case MESSAGE_LIMIT_DRAIN:
         drain_limit((int64_t)message.id);
@@ -141,8 +141,9 @@ static int start_subsystems(const struct sentry_setup *setup)
         return -errno;
     hash_seed(key);
     hostfs_start_versions();
-    allotment_init(&setup->allotment);
-    platform_count_exits(&allotment_ledger()->wants_exits, &allotment_ledger()->exited_cpu_time);
+    resource_limits_init(&setup->resources);
+    platform_count_exits(&resource_limits_shared_usage()->wants_exits,
+                         &resource_limits_shared_usage()->exited_cpu_time);
 
     const struct oci_config *config = setup->config;
     /* A job has no bundle, and its user namespace is not for its guests to know of. */
@@ -160,7 +161,7 @@ static int start_subsystems(const struct sentry_setup *setup)
     if (!err)
         err = loop_add(&resizes, EPOLLIN);
     if (!err)
-        err = hooks_install(setup);
+        err = platform_callbacks_install(setup);
     if (!err)
         err = workers_start();
     return err ? err : net_init(setup->network, setup->options.host_sockets);

@@ -31,7 +31,7 @@ struct sentry_options {
     bool init; /* pid 1 only reaps orphans, and the config's process runs beside it */
 };
 
-#define GUEST_MOST_PRESERVED 256
+#define GUEST_MAX_PRESERVED 256
 
 /* What a process starts with. Streams are pipes or sockets, never the host's files. */
 struct guest_streams {
@@ -54,9 +54,9 @@ struct sentry_setup {
     int strace;
     struct changes_channel changes; /* if the policy asks for a layer */
     struct audit_channel audit;
-    int loan_sockets[2];
+    int injection_sockets[2];
     int system_files[HOST_SYSTEM_FILES];
-    struct allotment_setup allotment;
+    struct resource_limits_setup resources;
 
     /* Detached mounts. A backing is the private host tmpfs behind one of the sentry's. */
     int root;
@@ -81,7 +81,7 @@ enum sentry_message_type {
     MESSAGE_RESIZED,
     MESSAGE_HOLD, /* `id` comes back in MESSAGE_HELD */
     MESSAGE_RELEASE,
-    MESSAGE_ALLOT,       /* `allotment` is the change */
+    MESSAGE_SET_LIMITS,  /* `allotment` is the change */
     MESSAGE_LIMIT_DRAIN, /* it may wait for peers for only `id` more nanoseconds */
     /* From the sentry, and so not to be trusted */
     MESSAGE_TRACING,
@@ -100,7 +100,7 @@ struct sentry_message {
     int number;
     uint64_t id;
     struct error error;
-    struct allotment allotment;
+    struct resource_limits resources;
 };
 
 /* The filter for guests to install. Returns 0 or -errno. */

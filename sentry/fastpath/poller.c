@@ -12,17 +12,17 @@
 #include "sentry/fastpath/space.h"
 #include "sentry/platform/internal.h"
 
-#define MOST_WATCHED 16
+#define MAX_WATCHED 16
 #define FORGET_AFTER (100 * MILLISECOND)
 
 /*
  * How long the sentry waits for another call. With no processor to spare, about what going to sleep and being
  * woken would cost.
  */
-#define SPARE_PATIENCE (60 * MICROSECOND)
-#define SHORT_PATIENCE (15 * MICROSECOND)
+#define SPARE_TIMEOUT (60 * MICROSECOND)
+#define SHORT_TIMEOUT (15 * MICROSECOND)
 /* For the first call, from a thread that has to wake up on another processor. */
-#define START_PATIENCE (200 * MICROSECOND)
+#define START_TIMEOUT (200 * MICROSECOND)
 /* The longest that the loop's other sources wait. */
 #define LOOK_AROUND_AFTER (3 * MICROSECOND)
 #define LOOK_AROUND_AT_LEAST (30 * MICROSECOND)
@@ -35,12 +35,12 @@
 #define AWAKE UINT64_MAX
 
 /* Dense calls in a row before spinning is tried. A try that is not worthwhile doubles the number. */
-#define LEAST_STREAK 16
-#define MOST_STREAK 4096
+#define MIN_STREAK 16
+#define MAX_STREAK 4096
 #define WORTHWHILE_CALLS 32
-#define MOST_INTRUDERS 4
+#define MAX_INTRUDERS 4
 
-static struct slot_record *watched[MOST_WATCHED];
+static struct slot_record *watched[MAX_WATCHED];
 
 static struct {
     /* What the watched slots say. */
@@ -53,9 +53,9 @@ static struct {
     int streak, streak_needed;
 
     bool spinning;
-    int64_t patience, give_up_at;
+    int64_t timeout, give_up_at;
     int served, intruders;
-} poller = {.streak_needed = LEAST_STREAK};
+} poller = {.streak_needed = MIN_STREAK};
 
 static void tell(struct slot_record *slot)
 {
@@ -70,14 +70,14 @@ static void announce(uint64_t until)
         return;
     poller.listener = listener;
     poller.listens_until = until;
-    for (size_t i = 0; i < MOST_WATCHED; i++)
+    for (size_t i = 0; i < MAX_WATCHED; i++)
         if (watched[i])
             tell(watched[i]);
 }
 
 void poller_forget(struct slot_record *slot)
 {
-    for (size_t i = 0; i < MOST_WATCHED; i++)
+    for (size_t i = 0; i < MAX_WATCHED; i++)
         if (watched[i] == slot)
             watched[i] = NULL;
     slot->shared->listener = 0;
@@ -86,7 +86,7 @@ void poller_forget(struct slot_record *slot)
 static void add_watched(struct slot_record *slot)
 {
     struct slot_record **place = watched;
-    for (struct slot_record **other = watched; other < watched + MOST_WATCHED; other++) {
+    for (struct slot_record **other = watched; other < watched + MAX_WATCHED; other++) {
         if (*other == slot)
             return;
         if (*other && slot->last_used - (*other)->last_used > FORGET_AFTER)
@@ -105,7 +105,7 @@ static void stop_spinning(void)
     if (!poller.spinning)
         return;
     poller.streak_needed =
-        poller.served >= WORTHWHILE_CALLS ? LEAST_STREAK : MIN(2 * poller.streak_needed, MOST_STREAK);
+        poller.served >= WORTHWHILE_CALLS ? MIN_STREAK : MIN(2 * poller.streak_needed, MAX_STREAK);
     poller.spinning = false;
     poller.streak = 0;
 }
@@ -113,13 +113,13 @@ static void stop_spinning(void)
 static bool serve_watched(const struct slot_record *except)
 {
     bool any = false;
-    for (size_t i = 0; i < MOST_WATCHED; i++) {
+    for (size_t i = 0; i < MAX_WATCHED; i++) {
         struct slot_record *slot = watched[i];
         if (!slot || slot == except || !slot_serve(slot))
             continue;
         slot->last_used = poller.idle_since;
         poller.served++;
-        company_polled(slot->thread);
+        scheduling_hints_polled(slot->thread);
         any = true;
         loop_run_jobs();
     }
@@ -128,15 +128,15 @@ static bool serve_watched(const struct slot_record *except)
 
 static int64_t note_gap(int64_t end)
 {
-    int64_t gap = MIN(end - poller.idle_since, 4 * SPARE_PATIENCE);
+    int64_t gap = MIN(end - poller.idle_since, 4 * SPARE_TIMEOUT);
     poller.usual_gap += (gap - poller.usual_gap) / 8;
     return gap;
 }
 
 /* If calls are further apart, spinning spends several times the processor time that it saves. */
-static bool is_worth_spinning(int64_t patience)
+static bool is_worth_spinning(int64_t timeout)
 {
-    return poller.usual_gap <= patience / 2;
+    return poller.usual_gap <= timeout / 2;
 }
 
 void poller_watch(struct slot_record *slot)
@@ -144,11 +144,11 @@ void poller_watch(struct slot_record *slot)
     slot->last_used = clock_now();
     add_watched(slot);
     poller.rung = true;
-    poller.streak = note_gap(slot->last_used) < SPARE_PATIENCE ? poller.streak + 1 : 0;
+    poller.streak = note_gap(slot->last_used) < SPARE_TIMEOUT ? poller.streak + 1 : 0;
     announce(AWAKE);
     /* Each such thread is sent elsewhere. If they keep coming back, they have nowhere else to run. */
     if (poller.spinning && slot->shared->processor + 1 == poller.listener &&
-        ++poller.intruders > MOST_INTRUDERS + poller.served / WORTHWHILE_CALLS)
+        ++poller.intruders > MAX_INTRUDERS + poller.served / WORTHWHILE_CALLS)
         stop_spinning();
     /* Threads elsewhere come first: the reply to this one may cost the sentry its processor. */
     if (!poller.spinning)
@@ -157,21 +157,21 @@ void poller_watch(struct slot_record *slot)
 
 static void consider_spinning(void)
 {
-    if (poller.spinning || poller.streak < poller.streak_needed || !is_worth_spinning(SPARE_PATIENCE))
+    if (poller.spinning || poller.streak < poller.streak_needed || !is_worth_spinning(SPARE_TIMEOUT))
         return;
-    enum processor_supply supply = platform.hooks->processor_supply(company_overlaps());
+    enum processor_supply supply = platform.callbacks->processor_supply(scheduling_hints_overlaps());
     poller.streak = 0;
-    poller.patience = supply == PROCESSORS_SPARE ? SPARE_PATIENCE : SHORT_PATIENCE;
-    if (supply == PROCESSORS_RATIONED || !is_worth_spinning(poller.patience))
+    poller.timeout = supply == PROCESSORS_SPARE ? SPARE_TIMEOUT : SHORT_TIMEOUT;
+    if (supply == PROCESSORS_RATIONED || !is_worth_spinning(poller.timeout))
         return;
     poller.spinning = true;
     poller.served = poller.intruders = 0;
-    poller.give_up_at = clock_now() + START_PATIENCE;
+    poller.give_up_at = clock_now() + START_TIMEOUT;
 }
 
 static void announce_leaving(void)
 {
-    announce(company_overlaps() ? tsc_read() + tsc_cycles(BACK_WITHIN) : 0);
+    announce(scheduling_hints_overlaps() ? tsc_read() + tsc_cycles(BACK_WITHIN) : 0);
 }
 
 bool poller_wants_processor(const struct thread *thread)
@@ -206,7 +206,7 @@ bool poller_turn(void)
         if (served) {
             poller.idle_since = now;
             poller.give_up_at =
-                is_worth_spinning(SPARE_PATIENCE) ? MAX(poller.give_up_at, now + poller.patience) : now;
+                is_worth_spinning(SPARE_TIMEOUT) ? MAX(poller.give_up_at, now + poller.timeout) : now;
         }
         if (now - MAX(start, poller.idle_since) > LOOK_AROUND_AFTER || now - start > LOOK_AROUND_AT_LEAST)
             return true;

@@ -22,8 +22,8 @@
 #define SETTLED (-1)
 
 /* How long the sentry waits for the other threads to stop, and how many there may be. */
-#define STOP_PATIENCE (2 * MILLISECOND)
-#define MOST_STOPPED 256
+#define STOP_TIMEOUT (2 * MILLISECOND)
+#define MAX_STOPPED 256
 
 #define SLOT_DISTANCE (64 * GIB)
 
@@ -131,9 +131,9 @@ static bool provide_slot(struct thread *thread)
 static void provide_region(struct thread *thread, struct sites *sites, guest_address site)
 {
     guest_address *region = sites->regions;
-    while (region < sites->regions + SITES_MOST_REGIONS && *region && !sites_reach(*region, site))
+    while (region < sites->regions + SITES_MAX_REGIONS && *region && !sites_reach(*region, site))
         region++;
-    if (region == sites->regions + SITES_MOST_REGIONS || *region)
+    if (region == sites->regions + SITES_MAX_REGIONS || *region)
         return;
     struct call map = {SYS_mmap,
                        {sites_region_hint(site), SITES_REGION_BYTES, PROT_READ | PROT_EXEC,
@@ -147,18 +147,18 @@ static void provide_region(struct thread *thread, struct sites *sites, guest_add
 static bool stop_others(const struct thread *thread)
 {
     struct list *threads = &thread->fast.space->threads;
-    pid_t running[MOST_STOPPED];
+    pid_t running[MAX_STOPPED];
     size_t count = 0;
     list_for_each (other, threads, struct thread, fast.link) {
         if ((other->state != THREAD_RUNNING && other->state != THREAD_INTERRUPTED) || other->in_group_stop)
             continue;
-        if (count == MOST_STOPPED)
+        if (count == MAX_STOPPED)
             return false;
         running[count++] = other->host_tid;
     }
     for (size_t i = 0; i < count; i++)
         ptrace(PTRACE_INTERRUPT, running[i], 0, 0);
-    int64_t deadline = clock_now() + STOP_PATIENCE;
+    int64_t deadline = clock_now() + STOP_TIMEOUT;
     for (size_t i = 0; i < count; i++)
         if (!events_await_any(running[i], deadline))
             return false;
@@ -201,7 +201,7 @@ static void rewrite_busy_sites(struct thread *thread)
     }
     if (!any || (!space->sites && !(space->sites = memory_alloc(sizeof(*space->sites)))))
         return;
-    platform.hooks->keep_program_code(thread, sites, SPACE_CANDIDATES);
+    platform.callbacks->keep_program_code(thread, sites, SPACE_CANDIDATES);
     for (size_t i = 0; i < SPACE_CANDIDATES; i++)
         if (sites[i])
             provide_region(thread, space->sites, sites[i]);

@@ -12,8 +12,8 @@
 #include "sentry/fastpath/space.h"
 #include "sentry/platform/internal.h"
 
-#define MOST_SLOTS 256
-#define STUB_PATIENCE (40 * MICROSECOND)
+#define MAX_SLOTS 256
+#define STUB_TIMEOUT (40 * MICROSECOND)
 
 static size_t slot_count;
 
@@ -25,7 +25,7 @@ const struct slot_shape *slot_shape_of(long number)
 
 struct slot_record *slot_create(int *fd)
 {
-    if (slot_count == MOST_SLOTS)
+    if (slot_count == MAX_SLOTS)
         return NULL;
     /* Sealed, or a guest could have the sentry fault on it. */
     *fd = memfd_create("csbx-slot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -42,10 +42,10 @@ struct slot_record *slot_create(int *fd)
     for (long number = 0; number < SLOT_CALL_NUMBERS; number++)
         if (slot_shape_of(number))
             shared->shapes[number] = *slot_shape_of(number);
-    if (platform.hooks->processor_supply(false) != PROCESSORS_RATIONED)
-        shared->patience = (uint32_t)tsc_cycles(STUB_PATIENCE);
+    if (platform.callbacks->processor_supply(false) != PROCESSORS_RATIONED)
+        shared->timeout = (uint32_t)tsc_cycles(STUB_TIMEOUT);
     slot->shared = shared;
-    grants_void(slot);
+    stub_cache_invalidate(slot);
     list_init(&slot->link);
     slot_count++;
     return slot;
@@ -94,7 +94,7 @@ bool slot_serve(struct slot_record *slot)
     for (int i = 0; shape && i < SLOT_WINDOWS; i++)
         if (shape->windows[i].use == SLOT_ABSENT && call.arg[shape->windows[i].pointer])
             shape = NULL;
-    if (!shape || (call.number == SYS_close && loans_are_due_back(thread, (int)call.arg[0]))) {
+    if (!shape || (call.number == SYS_close && fd_injection_must_close(thread, (int)call.arg[0]))) {
         windows_close(slot);
         set_state(slot, SLOT_RING);
         return true;

@@ -76,8 +76,8 @@ void fast_release(struct thread *thread)
     if (slot) {
         poller_forget(slot);
         windows_close(slot);
-        grants_void(slot);
-        slot->shared->grants = 0;
+        stub_cache_invalidate(slot);
+        slot->shared->cache = 0;
         slot->thread = NULL;
         list_append(&space->spare_slots, &slot->link);
     }

@@ -40,7 +40,7 @@ struct slot_record {
     bool in_call;
     bool waits; /* the call is parked, and the thread still in the stub */
     int64_t last_used;
-    uint64_t era;
+    uint64_t generation;
 };
 
 /* space.c */
@@ -74,7 +74,7 @@ void windows_drop_begun_input(struct slot_record *slot);
 void windows_close(struct slot_record *slot);
 
 /* grants.c */
-void grants_void(struct slot_record *slot);
+void stub_cache_invalidate(struct slot_record *slot);
 
 /* poller.c */
 /* The slot's thread has rung, and is likely to ask again. */

@@ -8,7 +8,7 @@
 
 _Static_assert(sizeof(struct stat) == SLOT_STATUS_BYTES, "the stub has no C library to ask");
 
-bool thread_takes_grants(const struct thread *thread)
+bool thread_has_stub_cache(const struct thread *thread)
 {
     return thread->fast.slot;
 }
@@ -19,30 +19,30 @@ bool thread_asks_again(const struct thread *thread)
     return slot && slot->in_call && slot->shared->asks_again && slot->windows[0].names_question;
 }
 
-void thread_grant_answer(struct thread *thread)
+void thread_cache_answer(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
     /* What has not passed through a window, the stub has not seen. */
     for (int i = 0; i < SLOT_WINDOWS; i++)
         if (slot->windows[i].use != SLOT_UNUSED && !slot->windows[i].covered)
             return;
-    slot->shared->answer_era = slot->era;
+    slot->shared->answer_generation = slot->generation;
 }
 
-void thread_grant_status(struct thread *thread, const struct stat *status)
+void thread_cache_status(struct thread *thread, const struct stat *status)
 {
     struct slot_record *slot = thread->fast.slot;
     memcpy(slot->shared->status, status, sizeof(*status));
-    slot->shared->status_era = slot->era;
+    slot->shared->status_generation = slot->generation;
 }
 
-void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last)
+void thread_cache_bytes(struct thread *thread, off_t start, size_t size, bool last)
 {
     struct slot_record *slot = thread->fast.slot;
     slot->shared->ahead_start = (uint64_t)start;
     slot->shared->ahead_size = (uint32_t)size;
     slot->shared->ahead_ends_file = last;
-    slot->shared->ahead_era = slot->era;
+    slot->shared->ahead_generation = slot->generation;
 }
 
 void *thread_room_for_bytes(struct thread *thread)
@@ -50,27 +50,27 @@ void *thread_room_for_bytes(struct thread *thread)
     return thread->fast.slot->shared->ahead;
 }
 
-void grants_void(struct slot_record *slot)
+void stub_cache_invalidate(struct slot_record *slot)
 {
-    __atomic_store_n(&slot->shared->era, ++slot->era, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&slot->shared->generation, ++slot->generation, __ATOMIC_SEQ_CST);
 }
 
-void thread_void_grants(struct thread *thread)
+void thread_invalidate_cache(struct thread *thread)
 {
     if (thread->fast.slot)
-        grants_void(thread->fast.slot);
+        stub_cache_invalidate(thread->fast.slot);
 }
 
-unsigned thread_grant_descriptors(struct thread *thread, struct descriptor_grants grants)
+unsigned thread_cache_descriptors(struct thread *thread, struct cached_descriptors cache)
 {
     struct slot *shared = thread->fast.slot->shared;
-    if (loans_are_due_back(thread, grants.latest))
-        grants.what &= ~SLOT_MAY_CLOSE;
-    shared->latest_fd = grants.latest;
-    shared->reading_fd = grants.reading;
-    __atomic_store_n(&shared->grants, grants.what | (uint32_t)grants.position << SLOT_POSITION_SHIFT,
+    if (fd_injection_must_close(thread, cache.latest))
+        cache.what &= ~SLOT_MAY_CLOSE;
+    shared->latest_fd = cache.latest;
+    shared->reading_fd = cache.reading;
+    __atomic_store_n(&shared->cache, cache.what | (uint32_t)cache.position << SLOT_POSITION_SHIFT,
                      __ATOMIC_RELEASE);
-    return grants.what;
+    return cache.what;
 }
 
 struct descriptor_uses thread_recall_descriptors(struct thread *thread)
@@ -78,12 +78,12 @@ struct descriptor_uses thread_recall_descriptors(struct thread *thread)
     struct slot_record *slot = thread->fast.slot;
     if (!slot)
         return thread->fast.final_uses;
-    uint32_t grants = __atomic_load_n(&slot->shared->grants, __ATOMIC_ACQUIRE);
-    if (grants & SLOT_MAY_ANY)
-        grants = __atomic_exchange_n(&slot->shared->grants, 0, __ATOMIC_SEQ_CST);
+    uint32_t cache = __atomic_load_n(&slot->shared->cache, __ATOMIC_ACQUIRE);
+    if (cache & SLOT_MAY_ANY)
+        cache = __atomic_exchange_n(&slot->shared->cache, 0, __ATOMIC_SEQ_CST);
     struct slot_read_counts counts = {0};
-    if (grants & SLOT_HAS_READ)
-        counts = slot->shared->read_counts[!!(grants & SLOT_SECOND_COUNTS)];
-    return (struct descriptor_uses){grants & SLOT_HAS_CLOSED, grants >> SLOT_POSITION_SHIFT, counts.calls,
+    if (cache & SLOT_HAS_READ)
+        counts = slot->shared->read_counts[!!(cache & SLOT_SECOND_COUNTS)];
+    return (struct descriptor_uses){cache & SLOT_HAS_CLOSED, cache >> SLOT_POSITION_SHIFT, counts.calls,
                                     counts.bytes};
 }

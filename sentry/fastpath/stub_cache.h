@@ -9,22 +9,22 @@
 #include "sentry/platform/thread.h"
 #include "sentry/stub/slot.h"
 
-bool thread_takes_grants(const struct thread *thread);
+bool thread_has_stub_cache(const struct thread *thread);
 /* Is the present call a question about a name that the thread has lately asked before? */
 bool thread_asks_again(const struct thread *thread);
 
-/* These three hold until thread_void_grants(). */
+/* These three hold until thread_invalidate_cache(). */
 /* The answer to the present call, for the same question. */
-void thread_grant_answer(struct thread *thread);
-/* The attributes of the file that thread_grant_descriptors() calls the latest. */
-void thread_grant_status(struct thread *thread, const struct stat *status);
+void thread_cache_answer(struct thread *thread);
+/* The attributes of the file that thread_cache_descriptors() calls the latest. */
+void thread_cache_status(struct thread *thread, const struct stat *status);
 /* The first `size` bytes of thread_room_for_bytes(), which are a file's from `start`. */
-void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last);
+void thread_cache_bytes(struct thread *thread, off_t start, size_t size, bool last);
 /* SLOT_AHEAD_BYTES that the guest can write too. */
 void *thread_room_for_bytes(struct thread *thread);
-void thread_void_grants(struct thread *thread);
+void thread_invalidate_cache(struct thread *thread);
 
-struct descriptor_grants {
+struct cached_descriptors {
     unsigned what;   /* SLOT_MAY_ flags */
     int latest;      /* to close, and that the status is of */
     int reading;     /* that the bytes are of */
@@ -32,7 +32,7 @@ struct descriptor_grants {
 };
 
 /* Until thread_recall_descriptors(). Returns what was granted, which may be less. */
-unsigned thread_grant_descriptors(struct thread *thread, struct descriptor_grants grants);
+unsigned thread_cache_descriptors(struct thread *thread, struct cached_descriptors cache);
 
 /* Also works once, after the thread has exited. */
 struct descriptor_uses thread_recall_descriptors(struct thread *thread);

@@ -16,7 +16,7 @@
 /*
  * The most that one read of an endless device gives, so that it does not keep the sentry from other guests.
  */
-#define MOST_PER_READ (256 * MIB)
+#define MAX_PER_READ (256 * MIB)
 
 static ssize_t read_nothing(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
@@ -25,14 +25,14 @@ static ssize_t read_nothing(struct caller *caller, struct file *file, struct io 
 
 static ssize_t read_zeroes(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
-    return io_put_zeroes(io, MOST_PER_READ);
+    return io_put_zeroes(io, MAX_PER_READ);
 }
 
 ssize_t device_put_random(struct io *io)
 {
     static char chunk[16 * KIB];
     ssize_t done = 0;
-    while (io->left && (size_t)done < MOST_PER_READ) {
+    while (io->left && (size_t)done < MAX_PER_READ) {
         ssize_t moved = getrandom(chunk, MIN(io->left, sizeof(chunk)), 0);
         moved = moved < 0 ? -errno : io_put(io, chunk, (size_t)moved);
         if (moved <= 0)

@@ -189,9 +189,10 @@ static uint64_t affordable_end(const struct disk_account *account, int fd, uint6
     return last < disk_pages_for(end) ? last * PAGE_BYTES : end;
 }
 
-ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t offset, size_t most)
+ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t offset, size_t maximum)
 {
-    uint64_t start = (uint64_t)offset, end = affordable_end(account, fd, start, start + MIN(most, io->left));
+    uint64_t start = (uint64_t)offset,
+             end = affordable_end(account, fd, start, start + MIN(maximum, io->left));
     if (end <= start)
         return io->left ? disk_refuse() : 0;
     ssize_t moved = host_write(fd, io, offset, end - start);

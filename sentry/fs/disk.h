@@ -1,6 +1,6 @@
 /*
  * The ceiling on what guests store: one budget of pages for every tmpfs, overlay and memfd, and for what they
- * add to the host's folders. A call that would pass it gives ENOSPC and is audited.
+ * add to the host's directories. A call that would pass it gives ENOSPC and is audited.
  *
  * The sentry sees nothing of what happens through a mapping. So from the time that a file is mapped, its
  * holes count as if they were filled.
@@ -54,7 +54,7 @@ void disk_limit_statfs(struct statfs *status);
 void disk_hide_reserve(struct statfs *status);
 
 /* Like host_write(). */
-ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t offset, size_t most);
+ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t offset, size_t maximum);
 /* These return 0 or -errno. Only for the last must `fd` be more than an O_PATH descriptor. */
 int disk_resize(struct disk_account *account, int fd, off_t size);
 int disk_prepare_mapping(struct disk_account *account, int fd);

@@ -9,11 +9,11 @@
 
 struct request {
     struct file_dependent dependent;
-    struct file *folder, *events;
+    struct file *directory, *events;
     struct waiter waiter;
     struct loop_job tidying;
     unsigned wanted;     /* DN_ flags; none once a single event has been signalled */
-    uint32_t moved_from; /* the cookie of the last name to leave the folder */
+    uint32_t moved_from; /* the cookie of the last name to leave the directory */
 };
 
 static void end_request(struct file_dependent *dependent)
@@ -51,13 +51,13 @@ static void on_event(struct waiter *waiter, uint32_t events)
         request->moved_from = event->cookie;
     if (event->mask & inotify_mask(request->wanted & ~DN_RENAME) ||
         (renamed_within && request->wanted & DN_RENAME)) {
-        file_owner_signal(file_owner_find(request->folder), EVENTS_READABLE | EPOLLMSG);
+        file_owner_signal(file_owner_find(request->directory), EVENTS_READABLE | EPOLLMSG);
         request->wanted = request->wanted & DN_MULTISHOT ? request->wanted : 0;
     }
     loop_defer(&request->tidying);
 }
 
-static int begin_request(struct task *task, struct file *folder, struct request **out)
+static int begin_request(struct task *task, struct file *directory, struct request **out)
 {
     struct request *request = memory_alloc(sizeof(*request));
     int err = request ? inotify_file_create(&task->caller, 0, &request->events) : -ENOMEM;
@@ -65,32 +65,32 @@ static int begin_request(struct task *task, struct file *folder, struct request 
         memory_free(request);
         return err;
     }
-    request->folder = folder;
+    request->directory = directory;
     request->dependent.file_closed = end_request;
     request->waiter = (struct waiter){.events = EVENTS_READABLE, .wake = on_event};
     request->tidying.run = tidy;
-    list_append(&folder->dependents, &request->dependent.link);
+    list_append(&directory->dependents, &request->dependent.link);
     wait_queue_add(request->events->queue, &request->waiter);
     *out = request;
     return 0;
 }
 
-int dnotify_request(struct task *task, struct file *folder, int fd, unsigned mask)
+int dnotify_request(struct task *task, struct file *directory, int fd, unsigned mask)
 {
-    struct file_dependent *present = file_find_dependent(folder, end_request);
+    struct file_dependent *present = file_find_dependent(directory, end_request);
     if (!inotify_mask(mask)) {
         if (present)
             end_request(present);
         return 0;
     }
-    if (!S_ISDIR(folder->inode->mode))
+    if (!S_ISDIR(directory->inode->mode))
         return -ENOTDIR;
-    struct file_owner *owner = file_owner_for_task(task, folder, fd);
+    struct file_owner *owner = file_owner_for_task(task, directory, fd);
     struct request *request = present ? container_of(present, struct request, dependent) : NULL;
-    int err = !owner ? -ENOMEM : request ? 0 : begin_request(task, folder, &request);
+    int err = !owner ? -ENOMEM : request ? 0 : begin_request(task, directory, &request);
     if (err)
         return err;
     request->wanted |= mask;
-    err = inotify_watch(request->events, &folder->path, inotify_mask(mask) | IN_MASK_ADD);
+    err = inotify_watch(request->events, &directory->path, inotify_mask(mask) | IN_MASK_ADD);
     return MIN(err, 0);
 }

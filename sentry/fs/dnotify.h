@@ -1,8 +1,8 @@
-/* F_NOTIFY: a signal when something happens in an open folder. It is an inotify watch whose events nobody
+/* F_NOTIFY: a signal when something happens in an open directory. It is an inotify watch whose events nobody
  * reads. */
 #pragma once
 
 #include "sentry/kernel/task.h"
 
 /* `mask` has DN_ flags, or is 0 to stop. Returns 0 or -errno. */
-int dnotify_request(struct task *task, struct file *folder, int fd, unsigned mask);
+int dnotify_request(struct task *task, struct file *directory, int fd, unsigned mask);

@@ -5,7 +5,7 @@
 
 #include "sentry/vfs/anonymous.h"
 
-#define MOST_COUNT (UINT64_MAX - 1)
+#define MAX_COUNT (UINT64_MAX - 1)
 
 struct eventfd {
     uint64_t count;
@@ -34,9 +34,9 @@ static ssize_t eventfd_add(struct caller *caller, struct file *file, struct io *
     int err = io->left == sizeof(added) ? io_get_all(io, &added, sizeof(added)) : -EINVAL;
     if (err)
         return err;
-    if (added > MOST_COUNT - event->count) {
+    if (added > MAX_COUNT - event->count) {
         io_rewind(io, sizeof(added));
-        return added > MOST_COUNT ? -EINVAL : -EAGAIN;
+        return added > MAX_COUNT ? -EINVAL : -EAGAIN;
     }
     event->count += added;
     wait_queue_wake(&event->queue, EVENTS_READABLE);
@@ -46,7 +46,7 @@ static ssize_t eventfd_add(struct caller *caller, struct file *file, struct io *
 static uint32_t eventfd_poll(struct caller *caller, struct file *file)
 {
     const struct eventfd *event = file->data;
-    return (event->count ? EPOLLIN : 0) | (event->count < MOST_COUNT ? EPOLLOUT : 0);
+    return (event->count ? EPOLLIN : 0) | (event->count < MAX_COUNT ? EPOLLOUT : 0);
 }
 
 static void eventfd_describe(struct file *file, struct buffer *out)

@@ -5,7 +5,7 @@
 #include "base/fd.h"
 #include "base/loop.h"
 
-#define MOST_CACHED 256
+#define MAX_CACHED 256
 #define LIFETIME SECOND
 
 static struct list by_age = LIST_INIT(by_age);
@@ -16,7 +16,7 @@ size_t fd_cache_capacity(void)
     static size_t capacity;
     struct rlimit limit;
     if (!capacity)
-        capacity = getrlimit(RLIMIT_NOFILE, &limit) ? MOST_CACHED : MIN(limit.rlim_max / 4, MOST_CACHED);
+        capacity = getrlimit(RLIMIT_NOFILE, &limit) ? MAX_CACHED : MIN(limit.rlim_max / 4, MAX_CACHED);
     return capacity;
 }
 

@@ -41,12 +41,12 @@ ssize_t host_read(int fd, struct io *io, off_t offset)
     return done;
 }
 
-ssize_t host_write(int fd, struct io *io, off_t offset, size_t most)
+ssize_t host_write(int fd, struct io *io, off_t offset, size_t maximum)
 {
     static char chunk[CHUNK_BYTES];
     ssize_t done = 0;
-    while (io->left && (size_t)done < most) {
-        ssize_t taken = io_get(io, chunk, MIN(most - (size_t)done, sizeof(chunk)));
+    while (io->left && (size_t)done < maximum) {
+        ssize_t taken = io_get(io, chunk, MIN(maximum - (size_t)done, sizeof(chunk)));
         if (taken < 0)
             return done ? done : taken;
         struct iovec data = {chunk, (size_t)taken};

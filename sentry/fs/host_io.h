@@ -4,7 +4,8 @@
 #include "sentry/vfs/io.h"
 
 /*
- * The sentry has no /proc. Its working folder is its own fd folder, so a descriptor's number is a path to it.
+ * The sentry has no /proc. Its working directory is its own fd directory, so a descriptor's number is a path
+ * to it.
  */
 struct host_name {
     char text[12];
@@ -15,4 +16,4 @@ int host_reopen(int fd, int flags);
 
 /* For regular files. Return the bytes moved or -errno. */
 ssize_t host_read(int fd, struct io *io, off_t offset);
-ssize_t host_write(int fd, struct io *io, off_t offset, size_t most);
+ssize_t host_write(int fd, struct io *io, off_t offset, size_t maximum);

@@ -54,7 +54,7 @@ static struct map by_host_number;
 static void enqueue(struct instance *instance, int number, uint32_t mask, uint32_t cookie, const char *name)
 {
     struct inotify_event header = {.wd = number, .mask = mask, .cookie = cookie};
-    if (instance->event_count >= INOTIFY_MOST_QUEUED_EVENTS) {
+    if (instance->event_count >= INOTIFY_MAX_QUEUED_EVENTS) {
         header = (struct inotify_event){.wd = -1, .mask = IN_Q_OVERFLOW};
         name = NULL;
     }
@@ -229,7 +229,7 @@ int inotify_watch(struct file *file, const struct path *path, uint32_t mask)
     struct instance *instance = file->data;
     struct inode *inode = path->dentry->inode;
     if (!find_on_inode(instance, inode) &&
-        (watch_count == INOTIFY_MOST_WATCHES || instance->last_number == INT_MAX))
+        (watch_count == INOTIFY_MAX_WATCHES || instance->last_number == INT_MAX))
         return -ENOSPC;
     int host_number = watch_on_host(path->dentry, mask);
     if (host_number < 0)
@@ -334,7 +334,7 @@ bool file_is_inotify(const struct file *file)
 
 int inotify_file_create(struct caller *caller, int flags, struct file **out)
 {
-    if (instance_count == INOTIFY_MOST_INSTANCES)
+    if (instance_count == INOTIFY_MAX_INSTANCES)
         return -EMFILE;
     *out = anonymous_file_with_data(caller, "anon_inode:inotify", O_RDONLY | flags, &inotify_ops,
                                     sizeof(struct instance));

@@ -6,9 +6,9 @@
 #include "sentry/vfs/file.h"
 
 /* The first two are for the whole sandbox. */
-#define INOTIFY_MOST_INSTANCES 1024
-#define INOTIFY_MOST_WATCHES 65536
-#define INOTIFY_MOST_QUEUED_EVENTS 16384
+#define INOTIFY_MAX_INSTANCES 1024
+#define INOTIFY_MAX_WATCHES 65536
+#define INOTIFY_MAX_QUEUED_EVENTS 16384
 
 /* The caller owns `*out`. All return -errno on failure. */
 int inotify_file_create(struct caller *caller, int flags, struct file **out);

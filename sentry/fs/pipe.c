@@ -10,7 +10,7 @@
 #include "sentry/vfs/open.h"
 
 #define DEFAULT_CAPACITY (64 * KIB)
-#define LEAST_CAPACITY (2 * PAGE_BYTES)
+#define MIN_CAPACITY (2 * PAGE_BYTES)
 
 /* What a write with O_DIRECT made: a read takes one of these at most, and drops what it has no room for. */
 struct packet {
@@ -149,7 +149,7 @@ static long pipe_control(struct caller *caller, struct file *file, int command, 
     if (command != F_SETPIPE_SZ)
         return command == F_GETPIPE_SZ ? (long)pipe->capacity : -EINVAL;
     uint32_t wanted = (uint32_t)argument;
-    if (wanted > PIPE_MOST_BYTES)
+    if (wanted > PIPE_MAX_BYTES)
         return wanted > 2 * GIB ? -EINVAL : -EPERM;
     size_t capacity = PAGE_BYTES;
     while (capacity < wanted)
@@ -218,7 +218,7 @@ int pipe_open_fifo(struct caller *caller, struct file *file)
             memory_free(pipe);
             return err;
         }
-        set_capacity(pipe, may_grow_by(DEFAULT_CAPACITY) ? DEFAULT_CAPACITY : LEAST_CAPACITY);
+        set_capacity(pipe, may_grow_by(DEFAULT_CAPACITY) ? DEFAULT_CAPACITY : MIN_CAPACITY);
         wait_queue_init(&pipe->queue);
         inode_attach(file->inode, &pipe->attachment, ATTACHED_PIPE);
     }

@@ -4,7 +4,7 @@
 
 #include "sentry/vfs/file.h"
 
-#define PIPE_MOST_BYTES MIB
+#define PIPE_MAX_BYTES MIB
 /* Once the pipes of a sandbox can hold this much together, new ones are small and none may grow. */
 #define PIPE_SOFT_LIMIT_PAGES 16384
 

@@ -7,12 +7,12 @@
 #include "sentry/vfs/audit.h"
 
 static struct audit_channel channel;
-static uint64_t most_output;
+static uint64_t max_output;
 
 /* Adds the time and the pid. */
 static void audit_send(const struct caller *caller, struct audit_record record)
 {
-    if (!channel.ring || (!trail.logging && !record.rule))
+    if (!channel.ring || (!vfs_audit.logging && !record.rule))
         return;
     record.pid = caller ? caller->pid : 0;
     record.time = clock_read(CLOCK_REALTIME);
@@ -40,9 +40,9 @@ static void send_for_vfs(const struct caller *caller, struct audit_record record
 void audit_start(const struct audit_channel *given, const struct policy *policy)
 {
     channel = *given;
-    most_output = policy->ceilings.output ?: UINT64_MAX;
-    trail.logging = policy->audit;
-    trail.send = send_for_vfs;
+    max_output = policy->ceilings.output ?: UINT64_MAX;
+    vfs_audit.logging = policy->audit;
+    vfs_audit.send = send_for_vfs;
 }
 
 void audit_refusal(const struct caller *caller, enum audit_rule rule, enum audit_action action,
@@ -59,9 +59,9 @@ void audit_limit(const struct caller *caller, enum audit_rule rule)
 
 void audit_exec(const struct caller *caller, const struct path *program, const struct buffer *arguments)
 {
-    if (!trail.logging)
+    if (!vfs_audit.logging)
         return;
-    AUTO_BUFFER struct buffer path = BUFFER_INIT(PLACE_MOST_BYTES);
+    AUTO_BUFFER struct buffer path = BUFFER_INIT(PLACE_MAX_BYTES);
     place_format((struct place){program, NULL}, &path);
     audit_send(caller, (struct audit_record){AUDIT_EXEC, .subject = path.data, .detail = arguments->data,
                                              .detail_size = arguments->size, .truncated = path.failed});
@@ -79,14 +79,14 @@ ssize_t audit_write_output(int fd, const void *data, size_t size)
     if (!channel.ring)
         return errno_result(write(fd, data, size));
     uint64_t so_far = channel.ring->output_bytes;
-    if (so_far < most_output) {
-        ssize_t written = errno_result(write(fd, data, MIN(size, most_output - so_far)));
+    if (so_far < max_output) {
+        ssize_t written = errno_result(write(fd, data, MIN(size, max_output - so_far)));
         channel.ring->output_bytes = so_far + MAX(written, 0);
         if (written > 0)
             note_last_byte(fd, ((const char *)data)[written - 1]);
         return written;
     }
-    if (so_far == most_output && size) {
+    if (so_far == max_output && size) {
         channel.ring->output_bytes = so_far + 1;
         audit_ring_hurry(&channel);
     }

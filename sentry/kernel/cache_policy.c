@@ -19,17 +19,17 @@ static bool any_to_void;
 static void void_all(void)
 {
     if (any_to_void)
-        list_for_each (task, &holders, struct task, grants.link)
-            thread_void_grants(&task->thread);
+        list_for_each (task, &holders, struct task, cache.link)
+            thread_invalidate_cache(&task->thread);
     any_to_void = false;
 }
 
 static void enlist(struct task *task)
 {
-    if (!list_empty(&task->grants.link))
+    if (!list_empty(&task->cache.link))
         return;
-    list_append(&holders, &task->grants.link);
-    steady.changed = void_all;
+    list_append(&holders, &task->cache.link);
+    cache_state.changed = void_all;
 }
 
 static void expect_voiding(struct task *task)
@@ -38,53 +38,53 @@ static void expect_voiding(struct task *task)
     any_to_void = true;
 }
 
-static struct file *file_at(const struct task *task, struct granted_file granted)
+static struct file *file_at(const struct task *task, struct cached_file granted)
 {
     const struct fd_entry *entry = fd_table_entry(task->files, granted.fd);
     return entry && entry->file->id == granted.id ? entry->file : NULL;
 }
 
-void grants_settle(struct task *task)
+void stub_cache_settle(struct task *task)
 {
-    struct task_grants *grants = &task->grants;
-    unsigned out = grants->out;
+    struct task_cache *cache = &task->cache;
+    unsigned out = cache->out;
     if (!out)
         return;
-    grants->out = 0;
+    cache->out = 0;
     struct descriptor_uses uses = thread_recall_descriptors(&task->thread);
-    struct file *reading = out & SLOT_MAY_READ ? file_at(task, grants->reading) : NULL;
-    off_t position = grants->start + MIN((off_t)uses.position, grants->end - grants->start);
+    struct file *reading = out & SLOT_MAY_READ ? file_at(task, cache->reading) : NULL;
+    off_t position = cache->start + MIN((off_t)uses.position, cache->end - cache->start);
     if (reading && position > reading->offset)
         reading->offset = position;
     task->caller.counts->reads += uses.reads;
     task->caller.counts->bytes_read += uses.bytes_read;
-    if (out & SLOT_MAY_CLOSE && uses.closed && file_at(task, grants->latest))
-        fd_table_close(task->files, grants->latest.fd);
+    if (out & SLOT_MAY_CLOSE && uses.closed && file_at(task, cache->latest))
+        fd_table_close(task->files, cache->latest.fd);
 }
 
-void grants_forget(struct task *task)
+void stub_cache_forget(struct task *task)
 {
-    grants_settle(task);
-    list_remove(&task->grants.link);
+    stub_cache_settle(task);
+    list_remove(&task->cache.link);
 }
 
-void grants_end_all(void)
+void stub_cache_invalidate_all(void)
 {
-    steady_note_change();
-    list_for_each_safe (task, &holders, struct task, grants.link)
-        grants_forget(task);
+    cacheability_note_change();
+    list_for_each_safe (task, &holders, struct task, cache.link)
+        stub_cache_forget(task);
 }
 
-void grants_begin_call(struct task *task, bool quiet)
+void stub_cache_begin_call(struct task *task, bool quiet)
 {
     if (quiet)
-        grants_settle(task);
+        stub_cache_settle(task);
     else
-        grants_end_all();
-    task->grants.opened = false;
-    task->grants.wanted_ahead = 0;
+        stub_cache_invalidate_all();
+    task->cache.opened = false;
+    task->cache.wanted_ahead = 0;
     bool wanted = thread_asks_again(&task->thread) && profile_always_allows(task->thread.call.number);
-    steady.answer = wanted ? STEADY_LASTING : STEADY_NOT;
+    cache_state.answer = wanted ? CACHEABLE : UNCACHEABLE;
 }
 
 /* A file that only stores things, that only the sentry can change, and at which nobody is looking. */
@@ -92,81 +92,81 @@ static bool is_plain(const struct file *file)
 {
     struct dentry *dentry = file->path.dentry;
     return (S_ISREG(file->inode->mode) || S_ISDIR(file->inode->mode)) &&
-           steady_holds(dentry, ASPECT_CONTENTS) && !(file->flags & O_PATH) && !file->inode->attachments &&
-           list_empty(&file->dependents) && !dentry->unlinked &&
+           cacheability_holds(dentry, ASPECT_CONTENTS) && !(file->flags & O_PATH) &&
+           !file->inode->attachments && list_empty(&file->dependents) && !dentry->unlinked &&
            !(dentry->parent && watches_of(dentry->parent->inode));
 }
 
-void grants_note_open(struct task *task, int fd, const struct file *file)
+void stub_cache_note_open(struct task *task, int fd, const struct file *file)
 {
-    task->grants.latest = (struct granted_file){fd, file->id};
-    task->grants.opened = true;
+    task->cache.latest = (struct cached_file){fd, file->id};
+    task->cache.opened = true;
 }
 
-void grants_note_read(struct task *task, int fd, const struct file *file, off_t start, size_t size)
+void stub_cache_note_read(struct task *task, int fd, const struct file *file, off_t start, size_t size)
 {
-    struct task_grants *grants = &task->grants;
+    struct task_cache *cache = &task->cache;
     if (!S_ISREG(file->inode->mode) || size > SMALL_READ_BYTES)
         return;
     /* Twice as much each time, for a thread that has come to the end of what it had. */
-    size_t before = (size_t)(grants->end - grants->start);
-    size_t wanted = start + (off_t)size > grants->end ? 2 * MAX(before, size) : size;
-    if (grants->reading.id == file->id && grants->changes == steady.changes && start >= grants->start &&
-        start <= grants->end)
-        grants->wanted_ahead = MIN(MAX(wanted, PAGE_BYTES), SLOT_AHEAD_BYTES);
-    grants->reading = (struct granted_file){fd, file->id};
-    grants->start = start;
-    grants->end = start + (off_t)size;
-    grants->changes = steady.changes;
-    grants->read_ahead = false;
+    size_t before = (size_t)(cache->end - cache->start);
+    size_t wanted = start + (off_t)size > cache->end ? 2 * MAX(before, size) : size;
+    if (cache->reading.id == file->id && cache->changes == cache_state.changes && start >= cache->start &&
+        start <= cache->end)
+        cache->wanted_ahead = MIN(MAX(wanted, PAGE_BYTES), SLOT_AHEAD_BYTES);
+    cache->reading = (struct cached_file){fd, file->id};
+    cache->start = start;
+    cache->end = start + (off_t)size;
+    cache->changes = cache_state.changes;
+    cache->read_ahead = false;
 }
 
 /* From where the latest read began, since programs come back to a file's header or to a page of its index. */
 static void read_ahead(struct task *task, struct file *file)
 {
-    struct task_grants *grants = &task->grants;
-    if (grants->start > INT64_MAX - SLOT_AHEAD_BYTES)
+    struct task_cache *cache = &task->cache;
+    if (cache->start > INT64_MAX - SLOT_AHEAD_BYTES)
         return;
-    steady.answer = STEADY_LASTING;
-    struct io io = io_for_local(thread_room_for_bytes(&task->thread), grants->wanted_ahead);
-    ssize_t size = file->ops->read(&task->caller, file, &io, grants->start);
-    if (size <= 0 || steady.answer == STEADY_NOT)
+    cache_state.answer = CACHEABLE;
+    struct io io = io_for_local(thread_room_for_bytes(&task->thread), cache->wanted_ahead);
+    ssize_t size = file->ops->read(&task->caller, file, &io, cache->start);
+    if (size <= 0 || cache_state.answer == UNCACHEABLE)
         return;
-    thread_grant_bytes(&task->thread, grants->start, (size_t)size, io.left);
-    grants->end = grants->start + size;
-    grants->read_ahead = true;
+    thread_cache_bytes(&task->thread, cache->start, (size_t)size, io.left);
+    cache->end = cache->start + size;
+    cache->read_ahead = true;
     expect_voiding(task);
 }
 
-static void choose_reading(struct task *task, struct descriptor_grants *chosen)
+static void choose_reading(struct task *task, struct cached_descriptors *chosen)
 {
-    struct task_grants *grants = &task->grants;
-    struct file *file = grants->wanted_ahead || grants->read_ahead ? file_at(task, grants->reading) : NULL;
+    struct task_cache *cache = &task->cache;
+    struct file *file = cache->wanted_ahead || cache->read_ahead ? file_at(task, cache->reading) : NULL;
     if (!file || !is_plain(file) || !profile_always_allows(SYS_read) || !profile_always_allows(SYS_pread64))
         return;
-    if (grants->wanted_ahead)
+    if (cache->wanted_ahead)
         read_ahead(task, file);
-    grants->read_ahead &= grants->changes == steady.changes;
-    if (!grants->read_ahead)
+    cache->read_ahead &= cache->changes == cache_state.changes;
+    if (!cache->read_ahead)
         return;
     chosen->what |= SLOT_MAY_PREAD;
-    if (file->references > 1 || file->offset < grants->start || file->offset > grants->end)
+    if (file->references > 1 || file->offset < cache->start || file->offset > cache->end)
         return;
     chosen->what |= SLOT_MAY_READ;
-    chosen->position = (size_t)(file->offset - grants->start);
+    chosen->position = (size_t)(file->offset - cache->start);
 }
 
-static void choose_latest(struct task *task, struct descriptor_grants *chosen)
+static void choose_latest(struct task *task, struct cached_descriptors *chosen)
 {
-    const struct file *file = file_at(task, task->grants.latest);
+    const struct file *file = file_at(task, task->cache.latest);
     if (!file || !is_plain(file))
         return;
     if (!file_is_writable(file) && profile_always_allows(SYS_close))
         chosen->what |= SLOT_MAY_CLOSE;
     struct stat status;
-    if (task->grants.opened && profile_always_allows(SYS_fstat) && profile_always_allows(SYS_newfstatat) &&
+    if (task->cache.opened && profile_always_allows(SYS_fstat) && profile_always_allows(SYS_newfstatat) &&
         !vfs_stat(&file->path, &status)) {
-        thread_grant_status(&task->thread, &status);
+        thread_cache_status(&task->thread, &status);
         chosen->what |= SLOT_MAY_STAT;
         expect_voiding(task);
     }
@@ -178,24 +178,24 @@ static bool is_about_the_name(long result)
     return result >= 0 || result == -ENOENT || result == -ENOTDIR || result == -EINVAL;
 }
 
-void grants_end_call(struct task *task, long result)
+void stub_cache_end_call(struct task *task, long result)
 {
     struct thread *thread = &task->thread;
-    if (steady.answer != STEADY_NOT && is_about_the_name(result)) {
-        thread_grant_answer(thread);
+    if (cache_state.answer != UNCACHEABLE && is_about_the_name(result)) {
+        thread_cache_answer(thread);
         expect_voiding(task);
     }
-    steady_spoil_answer();
+    cacheability_spoil_answer();
 
     /* A thread that shares its descriptors could have them closed or moved under it. */
-    struct descriptor_grants chosen = {.latest = task->grants.latest.fd, .reading = task->grants.reading.fd};
-    if (thread_takes_grants(thread) && task->files->references == 1) {
+    struct cached_descriptors chosen = {.latest = task->cache.latest.fd, .reading = task->cache.reading.fd};
+    if (thread_has_stub_cache(thread) && task->files->references == 1) {
         choose_latest(task, &chosen);
         choose_reading(task, &chosen);
-        steady_spoil_answer();
+        cacheability_spoil_answer();
     }
     if (chosen.what) {
-        task->grants.out = thread_grant_descriptors(thread, chosen);
+        task->cache.out = thread_cache_descriptors(thread, chosen);
         enlist(task);
     }
 }

@@ -17,15 +17,15 @@
 struct task;
 
 /* A descriptor, for as long as it has this file. */
-struct granted_file {
+struct cached_file {
     int fd;
     uint64_t id;
 };
 
-struct task_grants {
+struct task_cache {
     struct list link; /* while it may hold any */
     unsigned out;     /* the SLOT_MAY_ flags that it holds */
-    struct granted_file latest, reading;
+    struct cached_file latest, reading;
     off_t start, end; /* of the latest read, or of the bytes that were read ahead */
     uint64_t changes; /* `steady.changes` at that read */
     bool read_ahead;
@@ -36,14 +36,14 @@ struct task_grants {
 };
 
 /* Around each call. The second comes only for one that the sentry has answered, before the reply. */
-void grants_begin_call(struct task *task, bool quiet);
-void grants_end_call(struct task *task, long result);
+void stub_cache_begin_call(struct task *task, bool quiet);
+void stub_cache_end_call(struct task *task, long result);
 
-void grants_note_open(struct task *task, int fd, const struct file *file);
+void stub_cache_note_open(struct task *task, int fd, const struct file *file);
 /* For a read that has got all that it asked for. */
-void grants_note_read(struct task *task, int fd, const struct file *file, off_t start, size_t size);
+void stub_cache_note_read(struct task *task, int fd, const struct file *file, off_t start, size_t size);
 
 /* Brings the task's descriptors, their positions and its I/O counts up to date. */
-void grants_settle(struct task *task);
-void grants_end_all(void);
-void grants_forget(struct task *task);
+void stub_cache_settle(struct task *task);
+void stub_cache_invalidate_all(void);
+void stub_cache_forget(struct task *task);

@@ -217,7 +217,7 @@ static void run(struct task *task)
          * Before the answer, so that the guest finds a file closed, and its locks gone, once close returns.
          */
         finish(task, result);
-        grants_end_call(task, result);
+        stub_cache_end_call(task, result);
         thread_return(&task->thread, result);
     }
 }
@@ -240,7 +240,7 @@ void call_init_task(struct task *task)
 {
     list_init(&task->waits);
     list_init(&task->parked_link);
-    list_init(&task->grants.link);
+    list_init(&task->cache.link);
     task->rerun.run = rerun;
     task->timer.expire = time_is_up;
 }

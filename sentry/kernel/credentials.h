@@ -23,7 +23,7 @@ int creds_set_capabilities(struct creds *creds, uint64_t effective, uint64_t per
 
 /*
  * What the caller becomes by running `program`. It gains nothing if it `shares_fs` with another process,
- * which could change its working folder or umask. `*secure` is for AT_SECURE. Returns 0 or -EPERM.
+ * which could change its working directory or umask. `*secure` is for AT_SECURE. Returns 0 or -EPERM.
  */
 int creds_for_exec(struct caller *caller, const struct path *program, bool shares_fs, struct creds *out,
                    bool *secure);

@@ -37,12 +37,12 @@ struct file *task_peek_file(const struct task *task, int fd)
 
 int task_fd_limit(const struct task *task)
 {
-    return (int)MIN(task->process->limits[RLIMIT_NOFILE].rlim_cur, FD_TABLE_MOST);
+    return (int)MIN(task->process->limits[RLIMIT_NOFILE].rlim_cur, FD_TABLE_MAX);
 }
 
-int task_reserve_fd(struct task *task, int least)
+int task_reserve_fd(struct task *task, int minimum)
 {
-    return fd_table_reserve(task->files, least, task_fd_limit(task));
+    return fd_table_reserve(task->files, minimum, task_fd_limit(task));
 }
 
 int task_install(struct task *task, struct file *file, bool close_on_exec)

@@ -17,7 +17,7 @@ struct file *task_peek_file(const struct task *task, int fd);
 /* One more than the highest number that it may open. */
 int task_fd_limit(const struct task *task);
 /* Returns the lowest free number from `least` on, or -errno. It stays free until the handler returns. */
-int task_reserve_fd(struct task *task, int least);
+int task_reserve_fd(struct task *task, int minimum);
 /* Gives a new reference to `file` the lowest free number. Returns that or -errno. */
 int task_install(struct task *task, struct file *file, bool close_on_exec);
 /* The same for a file just made, whose reference it takes over. NULL gives -ENOMEM. */
@@ -29,6 +29,7 @@ int task_install_pair(struct task *task, struct file *files[2], bool close_on_ex
 /* Returns 0 or -EBADF. */
 int task_close(struct task *task, int fd);
 
-/* Gives the task a table, or a root and working folder, that it shares with nobody. Return 0 or -ENOMEM. */
+/* Gives the task a table, or a root and working directory, that it shares with nobody. Return 0 or -ENOMEM.
+ */
 int task_unshare_files(struct task *task);
 int task_unshare_fs(struct task *task);

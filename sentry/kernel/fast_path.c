@@ -8,7 +8,7 @@
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/limits/resource_limits.h"
 
-#define MOST_MAPS_BYTES (16 * MIB)
+#define MAX_MAPS_BYTES (16 * MIB)
 
 /* Code that a program generates lies in memory that is anonymous, writable or shared, and is left alone. */
 static bool is_program_code(const char *maps, guest_address address)
@@ -26,7 +26,7 @@ static bool is_program_code(const char *maps, guest_address address)
 
 void fast_path_keep_program_code(const struct task *task, guest_address *addresses, size_t count)
 {
-    AUTO_BUFFER struct buffer maps = BUFFER_INIT(MOST_MAPS_BYTES);
+    AUTO_BUFFER struct buffer maps = BUFFER_INIT(MAX_MAPS_BYTES);
     host_read_task_file(task->process->pid, task->tid, HOST_TASK_MAPS, &maps);
     for (size_t i = 0; i < count; i++)
         if (addresses[i] && !is_program_code(buffer_text(&maps), addresses[i]))
@@ -35,13 +35,13 @@ void fast_path_keep_program_code(const struct task *task, guest_address *address
 
 enum processor_supply fast_path_processor_supply(bool overlapping)
 {
-    if (allotment_cpu_count() < 2 || allotment_has_cpu_quota())
+    if (resource_limits_cpu_count() < 2 || resource_limits_has_cpu_quota())
         return PROCESSORS_RATIONED;
     /* The host counts the sentry as running, and often the guest that has only just begun to wait for it. */
     AUTO_BUFFER struct buffer load = BUFFER_INIT(PAGE_BYTES);
     unsigned running;
     host_read_system_file(HOST_LOADAVG, &load);
     bool spare = sscanf(buffer_text(&load), "%*s %*s %*s %u", &running) == 1 &&
-                 running + overlapping <= allotment_cpu_count();
+                 running + overlapping <= resource_limits_cpu_count();
     return spare ? PROCESSORS_SPARE : PROCESSORS_BUSY;
 }

@@ -6,7 +6,7 @@
 
 #include "sentry/kernel/task.h"
 
-#define SIGNAL_MOST 64
+#define SIGNAL_MAX 64
 #define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
 
 /* Send a signal as the kernel does (SI_KERNEL), with no permission check, and notify. */

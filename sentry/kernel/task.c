@@ -91,7 +91,7 @@ static size_t count_tasks_of_user(uid_t user)
 /* The first count is the cheap one, and includes zombies that have been reaped. */
 static bool is_at_task_limit(void)
 {
-    uint64_t limit = allotment_current()->tasks;
+    uint64_t limit = resource_limits_current()->tasks;
     size_t under_way = platform_clones_under_way();
     return kernel.task_count + kernel.zombie_count + under_way >= limit && usage_tasks() + under_way >= limit;
 }
@@ -100,7 +100,7 @@ int task_check_clone(const struct task *task)
 {
     const struct creds *creds = &task->caller.creds;
     rlim_t limit = task->process->limits[RLIMIT_NPROC].rlim_cur;
-    if (kernel.task_count + kernel.zombie_count >= KERNEL_MOST_TASKS)
+    if (kernel.task_count + kernel.zombie_count >= KERNEL_MAX_TASKS)
         return -EAGAIN;
     if (is_at_task_limit()) {
         audit_limit(&task->caller, AUDIT_PIDS);
@@ -176,7 +176,7 @@ void task_exit(struct task *task, int wait_status)
 {
     struct process *process = task->process;
     call_abandon(task);
-    grants_forget(task);
+    stub_cache_forget(task);
     if (process->execing == task)
         exec_failed(task);
     exec_discard(task);

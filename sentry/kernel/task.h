@@ -109,7 +109,7 @@ struct task {
     struct loop_job rerun;
     struct timer timer;
     bool may_have_signal;
-    struct task_grants grants;
+    struct task_cache cache;
 
     struct exec_plan *exec; /* from execve until the stub has loaded the program */
     char *trace_line;
@@ -136,7 +136,7 @@ extern struct kernel kernel;
 #define KERNEL_VERSION "#1 SMP csbx " CSBX_VERSION
 
 /* The most tasks in a sandbox. */
-#define KERNEL_MOST_TASKS 32768
+#define KERNEL_MAX_TASKS 32768
 
 /* NULL when the sentry is acting for itself, as it does while it builds the mounts. */
 static inline struct task *task_of(struct caller *caller)

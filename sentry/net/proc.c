@@ -133,7 +133,7 @@ void net_proc_file_show(const struct net_proc_file *file, struct buffer *out)
 }
 
 #define SYSCTLS(X) \
-    X(optmem_max, "core/", "%d", SOCKET_MOST_CONTROL) \
+    X(optmem_max, "core/", "%d", SOCKET_MAX_CONTROL) \
     X(rmem_default, "core/", "%d", SOCKET_DEFAULT_BUFFER) \
     X(rmem_max, "core/", "%d", SOCKET_LARGEST_BUFFER) \
     X(wmem_default, "core/", "%d", SOCKET_DEFAULT_BUFFER) \
@@ -142,10 +142,10 @@ void net_proc_file_show(const struct net_proc_file *file, struct buffer *out)
     X(ip_forward, "ipv4/", "%d", false) \
     X(ip_unprivileged_port_start, "ipv4/", "%u", link_first_unprivileged_port()) \
     X(tcp_fastopen, "ipv4/", "%d", false) \
-    X(tcp_max_tw_buckets, "ipv4/", "%d", TCP_MOST_TIME_WAITS) \
+    X(tcp_max_tw_buckets, "ipv4/", "%d", TCP_MAX_TIME_WAITS) \
     X(disable_ipv6, "ipv6/conf/all/", "%d", false)
 
-#define X(name, folder, format, ...) \
+#define X(name, directory, format, ...) \
     static void show_##name(struct buffer *out) \
     { \
         buffer_printf(out, format "\n", __VA_ARGS__); \
@@ -153,7 +153,7 @@ void net_proc_file_show(const struct net_proc_file *file, struct buffer *out)
 SYSCTLS(X)
 #undef X
 
-#define X(name, folder, ...) {folder #name, .show = show_##name},
+#define X(name, directory, ...) {directory #name, .show = show_##name},
 const struct net_proc_file net_sysctl_files[] = {SYSCTLS(X){0}};
 #undef X
 
@@ -176,7 +176,7 @@ const struct net_proc_file net_sysctl_files[] = {SYSCTLS(X){0}};
     X(tx_bytes, "statistics/", "%" PRIu64, interface_traffic(interface).sent.bytes) \
     X(tx_packets, "statistics/", "%" PRIu64, interface_traffic(interface).sent.packets)
 
-#define X(name, folder, format, ...) \
+#define X(name, directory, format, ...) \
     static void show_##name(const struct net_interface *interface, struct buffer *out) \
     { \
         buffer_printf(out, format "\n", __VA_ARGS__); \
@@ -184,7 +184,7 @@ const struct net_proc_file net_sysctl_files[] = {SYSCTLS(X){0}};
 INTERFACE_FILES(X)
 #undef X
 
-#define X(name, folder, ...) {folder #name, show_##name},
+#define X(name, directory, ...) {directory #name, show_##name},
 static const struct {
     const char *name;
     void (*show)(const struct net_interface *interface, struct buffer *out);

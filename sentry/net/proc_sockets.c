@@ -94,7 +94,7 @@ struct census {
     size_t open, tcp, established, resting, udp;
 };
 
-static struct census take_census(void)
+static struct census take_sample(void)
 {
     struct census census = {0};
     list_for_each (socket, &socket_list, struct socket, link) {
@@ -113,7 +113,7 @@ static struct census take_census(void)
 
 void proc_show_sockstat(struct buffer *out)
 {
-    struct census census = take_census();
+    struct census census = take_sample();
     buffer_printf(out,
                   "sockets: used %zu\nTCP: inuse %zu orphan 0 tw %zu alloc %zu mem 0\nUDP: inuse %zu mem 0\n"
                   "UDPLITE: inuse 0\nRAW: inuse 0\nFRAG: inuse 0 memory 0\n",
@@ -125,7 +125,7 @@ void proc_show_snmp(struct buffer *out)
 {
     buffer_printf(out, "Ip: Forwarding DefaultTTL\nIp: 2 %d\n", INET_DEFAULT_TTL);
     buffer_printf(out, "Tcp: RtoAlgorithm RtoMin RtoMax MaxConn CurrEstab\nTcp: 1 200 120000 -1 %zu\n",
-                  take_census().established);
+                  take_sample().established);
     buffer_printf(out,
                   "Udp: InDatagrams NoPorts InErrors OutDatagrams RcvbufErrors\n"
                   "Udp: %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",

@@ -10,17 +10,17 @@
 #include "sentry/platform/internal.h"
 
 /* A thread has a stop and an exit outstanding at most. The pages of this are touched only if it fills. */
-#define MOST_EVENTS (1 << 17)
-#define MOST_UNCLAIMED 4096
+#define MAX_EVENTS (1 << 17)
+#define MAX_UNCLAIMED 4096
 /* How long a thread may keep the sentry waiting, as only one that tampers with an injected call does. */
-#define PATIENCE (20 * SECOND)
+#define TIMEOUT (20 * SECOND)
 
 struct event {
     pid_t tid; /* 0 once it has been taken out of turn */
     int status;
 };
 
-static struct event queue[MOST_EVENTS], unclaimed[MOST_UNCLAIMED];
+static struct event queue[MAX_EVENTS], unclaimed[MAX_UNCLAIMED];
 static size_t queue_start, queue_end, unclaimed_count;
 static void (*handler)(pid_t host_tid, int status);
 static struct loop_watch child_signals;
@@ -60,14 +60,14 @@ static pid_t look_at_next(void)
 static bool collect_one(void)
 {
     int status;
-    if (queue_end - queue_start >= MOST_EVENTS)
+    if (queue_end - queue_start >= MAX_EVENTS)
         return false;
     pid_t whose = wants_exits && *wants_exits ? look_at_next() : -1;
     pid_t tid = whose ? waitpid(whose, &status, __WALL | WNOHANG) : 0;
     if (tid <= 0)
         return false;
     thread_note_event(tid, status);
-    queue[queue_end++ % MOST_EVENTS] = (struct event){tid, status};
+    queue[queue_end++ % MAX_EVENTS] = (struct event){tid, status};
     return true;
 }
 
@@ -78,7 +78,7 @@ static void handle_events(struct timer *unused)
     while (collect_one())
         continue;
     for (size_t end = queue_end; queue_start < end;) {
-        struct event event = queue[queue_start++ % MOST_EVENTS];
+        struct event event = queue[queue_start++ % MAX_EVENTS];
         if (event.tid)
             handler(event.tid, event.status);
     }
@@ -138,7 +138,7 @@ bool events_await_any(pid_t host_tid, int64_t deadline)
 {
     expect_leftovers();
     for (size_t at = queue_start; at < queue_end || wait_for_more(deadline); at++)
-        if (queue[at % MOST_EVENTS].tid == host_tid)
+        if (queue[at % MAX_EVENTS].tid == host_tid)
             return true;
     return false;
 }
@@ -149,9 +149,9 @@ int events_await_stop(pid_t host_tid)
     expect_leftovers();
     if (take_unclaimed(host_tid, &status))
         return WIFSTOPPED(status) ? status : -1;
-    int64_t deadline = clock_now() + PATIENCE;
+    int64_t deadline = clock_now() + TIMEOUT;
     for (size_t at = queue_start; at < queue_end || wait_for_more(deadline); at++) {
-        struct event *event = &queue[at % MOST_EVENTS];
+        struct event *event = &queue[at % MAX_EVENTS];
         if (event->tid != host_tid)
             continue;
         /* An exec under this tid is a sibling's, and has killed the thread. */
@@ -169,7 +169,7 @@ void events_hold_unclaimed(pid_t host_tid, int status)
 {
     int earlier;
     take_unclaimed(host_tid, &earlier);
-    if (platform.cloning && unclaimed_count < MOST_UNCLAIMED)
+    if (platform.cloning && unclaimed_count < MAX_UNCLAIMED)
         unclaimed[unclaimed_count++] = (struct event){host_tid, status};
     else if (WIFSTOPPED(status) && platform.cloning)
         thread_kill_for(host_tid, "too many are starting at once", 0);

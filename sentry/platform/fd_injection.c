@@ -16,130 +16,134 @@
 #define RECEIVED_FD 0
 
 /* Mirrors one host descriptor table. A thread without it maps by injection alone, which needs no records. */
-struct loans {
+struct injected_fds {
     unsigned references;
-    bool lent[GUEST_FD_LIMIT];
+    bool for_guest[GUEST_FD_LIMIT];
     int latest_number;
     uint64_t latest_file, latest_generation;
 };
 
 /* Lent over a loan to take it back, since a notification can replace a descriptor but not close one. */
 static int dead_fd = -1;
-static int loan_sockets[2] = {-1, -1};
+static int injection_sockets[2] = {-1, -1};
 static uint64_t generation;
 
-int loans_init(const int sockets[2])
+int fd_injection_init(const int sockets[2])
 {
-    memcpy(loan_sockets, sockets, sizeof(loan_sockets));
+    memcpy(injection_sockets, sockets, sizeof(injection_sockets));
     dead_fd = eventfd(0, EFD_CLOEXEC);
     return dead_fd < 0 ? -errno : 0;
 }
 
-void loans_release(struct thread *thread)
+void fd_injection_release(struct thread *thread)
 {
-    if (thread->loans && !--thread->loans->references)
-        memory_free(thread->loans);
-    thread->loans = NULL;
+    if (thread->injected_fds && !--thread->injected_fds->references)
+        memory_free(thread->injected_fds);
+    thread->injected_fds = NULL;
 }
 
-void loans_reset(struct thread *thread)
+void fd_injection_reset(struct thread *thread)
 {
-    loans_release(thread);
-    thread->loans = memory_alloc(sizeof(*thread->loans));
-    if (thread->loans)
-        thread->loans->references = 1;
+    fd_injection_release(thread);
+    thread->injected_fds = memory_alloc(sizeof(*thread->injected_fds));
+    if (thread->injected_fds)
+        thread->injected_fds->references = 1;
 }
 
-void loans_inherit(struct thread *child, const struct thread *parent, bool shares_table)
+void fd_injection_inherit(struct thread *child, const struct thread *parent, bool shares_table)
 {
-    if (!parent->loans)
+    if (!parent->injected_fds)
         return;
     if (shares_table) {
-        child->loans = parent->loans;
-        child->loans->references++;
+        child->injected_fds = parent->injected_fds;
+        child->injected_fds->references++;
         return;
     }
-    loans_reset(child);
-    if (!child->loans)
+    fd_injection_reset(child);
+    if (!child->injected_fds)
         return;
-    memcpy(child->loans->lent, parent->loans->lent, sizeof(child->loans->lent));
+    memcpy(child->injected_fds->for_guest, parent->injected_fds->for_guest,
+           sizeof(child->injected_fds->for_guest));
     /* The host copied the table at some moment, perhaps while a sibling was in the middle of a loan. */
-    if (!platform.options.notify && parent->loans->references > 1)
-        child->loans->lent[RECEIVED_FD] = true;
+    if (!platform.options.notify && parent->injected_fds->references > 1)
+        child->injected_fds->for_guest[RECEIVED_FD] = true;
 }
 
 void thread_leave_shared_numbers(struct thread *thread)
 {
-    loans_release(thread);
+    fd_injection_release(thread);
 }
 
-void loans_outdate_all(void)
+void fd_injection_outdate_all(void)
 {
     generation++;
 }
 
 /* The number at which the thread's mmap can be lent its file, or -1. */
-static int lendable_number(const struct thread *thread)
+static int injectable_number(const struct thread *thread)
 {
     uint32_t number = (uint32_t)thread->call.arg[4];
-    bool usable = thread->state == THREAD_NOTIFIED && thread->loans && !platform.options.report_results;
-    return usable && number < GUEST_FD_LOAN_SOCKET ? (int)number : -1;
+    bool usable =
+        thread->state == THREAD_NOTIFIED && thread->injected_fds && !platform.options.report_results;
+    return usable && number < GUEST_FD_INJECTION_SOCKET ? (int)number : -1;
 }
 
-bool thread_has_loan(const struct thread *thread, uint64_t file_id)
+bool thread_has_injected_fd(const struct thread *thread, uint64_t file_id)
 {
-    int number = lendable_number(thread);
-    return number >= 0 && thread->loans->latest_number == number && thread->loans->latest_file == file_id &&
-           thread->loans->latest_generation == generation;
+    int number = injectable_number(thread);
+    return number >= 0 && thread->injected_fds->latest_number == number &&
+           thread->injected_fds->latest_file == file_id &&
+           thread->injected_fds->latest_generation == generation;
 }
 
-bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id, bool lasting)
+bool thread_inject_fd(struct thread *thread, int host_fd, uint64_t file_id, bool lasting)
 {
-    int number = lendable_number(thread);
+    int number = injectable_number(thread);
     if (number < 0 || !notify_add_fd(thread, host_fd, number))
         return false;
-    thread->loans->lent[number] = !lasting;
-    thread->loans->latest_number = number;
-    thread->loans->latest_file = file_id;
-    thread->loans->latest_generation = generation;
+    thread->injected_fds->for_guest[number] = !lasting;
+    thread->injected_fds->latest_number = number;
+    thread->injected_fds->latest_file = file_id;
+    thread->injected_fds->latest_generation = generation;
     return true;
 }
 
 static void revoke_number(struct thread *thread, int number)
 {
-    struct loans *loans = thread->loans;
-    if (!loans->lent[number] || !notify_add_fd(thread, dead_fd, number))
+    struct injected_fds *injected_fds = thread->injected_fds;
+    if (!injected_fds->for_guest[number] || !notify_add_fd(thread, dead_fd, number))
         return;
-    loans->lent[number] = false;
-    if (loans->latest_number == number)
-        loans->latest_file = 0;
+    injected_fds->for_guest[number] = false;
+    if (injected_fds->latest_number == number)
+        injected_fds->latest_file = 0;
 }
 
-bool loans_are_due_back(const struct thread *thread, int number)
+bool fd_injection_must_close(const struct thread *thread, int number)
 {
-    const struct loans *loans = thread->loans;
-    return loans && (loans->lent[GUEST_FD_INJECTED] ||
-                     ((unsigned)number < GUEST_FD_LOAN_SOCKET && loans->lent[number]));
+    const struct injected_fds *injected_fds = thread->injected_fds;
+    return injected_fds &&
+           (injected_fds->for_guest[GUEST_FD_INJECTED] ||
+            ((unsigned)number < GUEST_FD_INJECTION_SOCKET && injected_fds->for_guest[number]));
 }
 
 void thread_revoke(struct thread *thread, int number)
 {
-    if (thread->state != THREAD_NOTIFIED || !thread->loans)
+    if (thread->state != THREAD_NOTIFIED || !thread->injected_fds)
         return;
-    if ((unsigned)number < GUEST_FD_LOAN_SOCKET)
+    if ((unsigned)number < GUEST_FD_INJECTION_SOCKET)
         revoke_number(thread, number);
     revoke_number(thread, GUEST_FD_INJECTED);
 }
 
 static long map_notified(struct thread *thread, int host_fd, struct call *mmap)
 {
-    bool lent = thread->state == THREAD_NOTIFIED
-                    ? notify_add_fd(thread, host_fd, GUEST_FD_INJECTED)
-                    : thread_is_held(thread) && inject_add_fd(thread, host_fd, GUEST_FD_INJECTED);
-    if (!lent)
+    bool for_guest = thread->state == THREAD_NOTIFIED
+                         ? notify_add_fd(thread, host_fd, GUEST_FD_INJECTED)
+                         : thread_is_held(thread) && inject_add_fd(thread, host_fd, GUEST_FD_INJECTED);
+    if (!for_guest)
         return -EBADF;
-    if (thread->loans)
-        thread->loans->lent[GUEST_FD_INJECTED] = true;
+    if (thread->injected_fds)
+        thread->injected_fds->for_guest[GUEST_FD_INJECTED] = true;
     mmap->arg[4] = INJECTED_MMAP_FD;
     return thread_inject(thread, mmap);
 }
@@ -148,32 +152,32 @@ static long map_notified(struct thread *thread, int host_fd, struct call *mmap)
  * Siblings keep running and can rewrite the message header. That can only make the loan fail: nothing is read
  * back from it, the flags are in a register, and the sentry makes one loan at a time.
  */
-static long receive_loan(struct thread *thread, int host_fd)
+static long receive_injected_fd(struct thread *thread, int host_fd)
 {
     struct msghdr header = {
         .msg_control = (void *)(thread->scratch + sizeof(header)),
         .msg_controllen = CMSG_SPACE(sizeof(int)),
     };
     struct call receive = {
-        SYS_recvmsg, {GUEST_FD_LOAN_SOCKET, thread->scratch, MSG_DONTWAIT | MSG_CMSG_CLOEXEC}, 0};
+        SYS_recvmsg, {GUEST_FD_INJECTION_SOCKET, thread->scratch, MSG_DONTWAIT | MSG_CMSG_CLOEXEC}, 0};
     if (guest_write(&thread->memory, thread->scratch, &header, sizeof(header)) ||
-        fd_send(loan_sockets[0], "", 0, host_fd))
+        fd_send(injection_sockets[0], "", 0, host_fd))
         return -ENOMEM;
     long result = thread_inject(thread, &receive);
     /* All guests share the socket: a loan that was not taken must not wait there for the next. */
     if (result < 0)
-        fd_receive(loan_sockets[1], NULL, 0, NULL);
+        fd_receive(injection_sockets[1], NULL, 0, NULL);
     return result < 0 ? -ENOMEM : 0;
 }
 
 static long map_traced(struct thread *thread, int host_fd, struct call *mmap)
 {
     const struct call close = {SYS_close, {RECEIVED_FD}, 0};
-    if (!thread->loans || thread->loans->lent[RECEIVED_FD])
+    if (!thread->injected_fds || thread->injected_fds->for_guest[RECEIVED_FD])
         thread_inject(thread, &close);
-    if (thread->loans)
-        thread->loans->lent[RECEIVED_FD] = false;
-    long result = receive_loan(thread, host_fd);
+    if (thread->injected_fds)
+        thread->injected_fds->for_guest[RECEIVED_FD] = false;
+    long result = receive_injected_fd(thread, host_fd);
     if (result)
         return result;
     mmap->arg[4] = RECEIVED_FD;
@@ -195,7 +199,7 @@ long thread_map_and_close(struct thread *thread, int host_fd, struct call mmap)
     const struct call close = {SYS_close_range, {INJECTED_MMAP_FD, GUEST_FD_INJECTED}, 0};
     long result = thread_map(thread, host_fd, mmap);
     if (platform.options.notify && thread->state == THREAD_BORROWED && !thread_inject(thread, &close) &&
-        thread->loans)
-        thread->loans->lent[GUEST_FD_INJECTED] = false;
+        thread->injected_fds)
+        thread->injected_fds->for_guest[GUEST_FD_INJECTED] = false;
     return result;
 }

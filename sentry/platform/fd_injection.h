@@ -8,16 +8,16 @@
 #include "sentry/platform/thread.h"
 
 /* Is the file with this id still lent at the number that the thread's mmap names? Then it can continue. */
-bool thread_has_loan(const struct thread *thread, uint64_t file_id);
+bool thread_has_injected_fd(const struct thread *thread, uint64_t file_id);
 
 /* Some file's bytes have moved to another host file, so no earlier loan may be used again. */
-void loans_outdate_all(void);
+void fd_injection_outdate_all(void);
 
 /*
  * Lends `host_fd` at that number, so that the call can continue. If it returns false, use thread_map(). A
  * `lasting` loan is not taken back on close, but stays until the number is lent again or the process execs.
  */
-bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id, bool lasting);
+bool thread_inject_fd(struct thread *thread, int host_fd, uint64_t file_id, bool lasting);
 
 /* Maps `host_fd` by an injected `mmap`, whose descriptor argument is ignored. Returns its result. */
 long thread_map(struct thread *thread, int host_fd, struct call mmap);

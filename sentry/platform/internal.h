@@ -20,7 +20,7 @@ static inline bool is_restart_code(long result)
 
 struct platform {
     struct platform_options options;
-    const struct platform_hooks *hooks;
+    const struct platform_callbacks *callbacks;
     struct map threads;
     size_t cloning; /* threads that may be about to report a child */
     pid_t spawner;  /* 0 once it has died */
@@ -86,18 +86,18 @@ void placement_inherit(struct thread *child, const struct thread *parent);
 bool placement_pin_sentry(bool wanted);
 
 /* company.c */
-void company_arrived(struct thread *thread);
-void company_waits(struct thread *thread);
-void company_ended(const struct thread *thread);
-void company_forked(const struct thread *parent, const struct thread *child);
+void scheduling_hints_arrived(struct thread *thread);
+void scheduling_hints_waits(struct thread *thread);
+void scheduling_hints_ended(const struct thread *thread);
+void scheduling_hints_forked(const struct thread *parent, const struct thread *child);
 /* The thread is about to run. Returns where it should. */
-enum place company_release(const struct thread *thread);
+enum place scheduling_hints_release(const struct thread *thread);
 /* A call has been taken from a slot. */
-void company_polled(const struct thread *thread);
+void scheduling_hints_polled(const struct thread *thread);
 /* Have threads lately run side by side? */
-bool company_overlaps(void);
+bool scheduling_hints_overlaps(void);
 /* A ptrace stop is likely to come next. Returns whether the sentry stays on this processor to wait for it. */
-bool company_follow(void);
+bool scheduling_hints_follow(void);
 
 /* tracer.c */
 /* Goes on from the stop for `postponed_signal`, if the thread is at one. */
@@ -116,9 +116,9 @@ void inject_repeat_call(struct thread *thread, enum thread_state state);
 void inject_release(struct thread *thread);
 
 /* loans.c */
-int loans_init(const int sockets[2]);
-void loans_inherit(struct thread *child, const struct thread *parent, bool shares_table);
-void loans_reset(struct thread *thread);
-void loans_release(struct thread *thread);
+int fd_injection_init(const int sockets[2]);
+void fd_injection_inherit(struct thread *child, const struct thread *parent, bool shares_table);
+void fd_injection_reset(struct thread *thread);
+void fd_injection_release(struct thread *thread);
 /* Would thread_revoke() have anything to do? */
-bool loans_are_due_back(const struct thread *thread, int number);
+bool fd_injection_must_close(const struct thread *thread, int number);

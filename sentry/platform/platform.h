@@ -11,8 +11,8 @@
  * A guest's host descriptors. They have nothing to do with the descriptors that it knows, and it can use none
  * of them by itself. Those below these three are lent for mmap.
  */
-#define GUEST_FD_LOAN_SOCKET 253 /* the ptrace platform's: loans arrive on it */
-#define GUEST_FD_INJECTED 254    /* the seccomp platform's loan for an injected mmap */
+#define GUEST_FD_INJECTION_SOCKET 253 /* the ptrace platform's: loans arrive on it */
+#define GUEST_FD_INJECTED 254         /* the seccomp platform's loan for an injected mmap */
 #define GUEST_FD_STUB 255
 #define GUEST_FD_LIMIT 256
 
@@ -20,11 +20,11 @@
 #define INJECTED_MMAP_FD (UINT64_C(1) << 32 | GUEST_FD_INJECTED)
 
 /*
- * `loan_sockets` are both ends of the socket pair whose second end guests have, or -1 on the seccomp
+ * `injection_sockets` are both ends of the socket pair whose second end guests have, or -1 on the seccomp
  * platform. SIGCHLD must be blocked. Returns 0 or -errno.
  */
-int platform_init(const struct platform_options *options, const struct platform_hooks *hooks,
-                  const int loan_sockets[2]);
+int platform_init(const struct platform_options *options, const struct platform_callbacks *callbacks,
+                  const int injection_sockets[2]);
 
 /*
  * The spawner is a process with the guests' confinement and filter that calls clone over and over, and is

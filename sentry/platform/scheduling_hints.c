@@ -25,7 +25,7 @@ static struct {
     int64_t overlap_until, follow_until, parted;
 } latest;
 
-void company_arrived(struct thread *thread)
+void scheduling_hints_arrived(struct thread *thread)
 {
     bool overlaps =
         latest.thread && thread != latest.thread && thread != latest.parent && !latest.thread->takes_turns;
@@ -42,18 +42,18 @@ void company_arrived(struct thread *thread)
     }
 }
 
-void company_polled(const struct thread *thread)
+void scheduling_hints_polled(const struct thread *thread)
 {
     if (thread != latest.thread)
         latest.overlap_until = clock_now() + OVERLAP_LASTS;
 }
 
-bool company_overlaps(void)
+bool scheduling_hints_overlaps(void)
 {
     return clock_now() < latest.overlap_until;
 }
 
-void company_waits(struct thread *thread)
+void scheduling_hints_waits(struct thread *thread)
 {
     thread->takes_turns = thread->calls_in_turn <= CALLS_IN_A_TURN + 1;
     thread->calls_in_turn = 0;
@@ -61,7 +61,7 @@ void company_waits(struct thread *thread)
         latest.thread = NULL;
 }
 
-void company_ended(const struct thread *thread)
+void scheduling_hints_ended(const struct thread *thread)
 {
     if (latest.parent == thread)
         latest.parent = NULL;
@@ -84,7 +84,7 @@ static enum place make_way(const struct thread *thread, int here)
     return PLACE_ELSEWHERE;
 }
 
-enum place company_release(const struct thread *thread)
+enum place scheduling_hints_release(const struct thread *thread)
 {
     int here = sched_getcpu();
     if (thread == latest.parent)
@@ -98,7 +98,7 @@ enum place company_release(const struct thread *thread)
     return PLACE_HERE;
 }
 
-bool company_follow(void)
+bool scheduling_hints_follow(void)
 {
     int64_t now = clock_now();
     if (now < latest.overlap_until)
@@ -108,7 +108,7 @@ bool company_follow(void)
     return true;
 }
 
-void company_forked(const struct thread *parent, const struct thread *child)
+void scheduling_hints_forked(const struct thread *parent, const struct thread *child)
 {
     latest.parent = parent;
     latest.thread = child;

@@ -95,7 +95,7 @@ int platform_spawn(struct newborn *newborn, struct error *error)
 void platform_adopt(struct thread *thread, const struct newborn *newborn)
 {
     thread_register(thread, newborn->host_pid, newborn->host_pid);
-    loans_reset(thread);
+    fd_injection_reset(thread);
     thread->state = THREAD_STOPPED;
     if (thread_ptrace(thread, PTRACE_GETREGS, 0, &thread->registers))
         thread->call = registers_call(&thread->registers);

@@ -22,7 +22,7 @@ static ssize_t copy_memory(struct guest_memory *memory, enum guest_direction dir
     /* Only then can the tid have come to mean another process: see thread_note_event(). */
     if (thread->state == THREAD_LOST)
         return -EFAULT;
-    platform.hooks->before_copy(local.iov_len);
+    platform.callbacks->before_copy(local.iov_len);
     pid_t tid = thread->host_tid;
     const struct iovec *remote = (const void *)ranges;
     moved = direction == TO_GUEST ? process_vm_writev(tid, &local, 1, remote, count, 0)
@@ -48,7 +48,7 @@ void thread_unregister(struct thread *thread)
 {
     map_remove(&platform.threads, &thread->node);
     list_remove(&thread->held_link);
-    company_ended(thread);
+    scheduling_hints_ended(thread);
 }
 
 void thread_set_cloning(struct thread *thread, bool cloning)
@@ -68,10 +68,10 @@ void thread_enter_call(struct thread *thread, const struct call *call, enum thre
     thread_set_cloning(thread, false);
     placement_restore(thread);
     if (state != THREAD_POLLED)
-        company_arrived(thread);
+        scheduling_hints_arrived(thread);
     thread->call = *call;
     thread->state = state;
-    platform.hooks->call(thread, again);
+    platform.callbacks->call(thread, again);
 }
 
 /*
@@ -90,7 +90,7 @@ void thread_kill_for(pid_t host_tid, const char *cause, int err)
 {
     struct thread *thread = thread_find(host_tid);
     if (thread)
-        platform.hooks->failed(thread, cause, err);
+        platform.callbacks->failed(thread, cause, err);
     else
         log_error("killed a new process: %s", cause);
     kill(host_tid, SIGKILL);
@@ -127,7 +127,7 @@ static void restore_unless_forking(struct thread *thread)
 
 bool thread_resume(struct thread *thread, enum __ptrace_request request, int signal)
 {
-    if (company_release(thread) == PLACE_HERE && company_follow())
+    if (scheduling_hints_release(thread) == PLACE_HERE && scheduling_hints_follow())
         placement_narrow(thread, PLACE_HERE);
     bool resumed = thread_ptrace(thread, request, 0, (void *)(long)signal);
     restore_unless_forking(thread);
@@ -213,7 +213,7 @@ void thread_continue(struct thread *thread)
     thread->state = THREAD_RUNNING;
     thread->rewritten = false;
     thread_set_cloning(thread, is_clone(&thread->call));
-    if (thread->cloning && company_follow())
+    if (thread->cloning && scheduling_hints_follow())
         placement_narrow(thread, PLACE_HERE);
     notify_continue(thread);
     restore_unless_forking(thread);
@@ -259,12 +259,12 @@ bool thread_park(struct thread *thread, guest_address signal_mask)
         return false;
     }
     fast_park(thread);
-    company_waits(thread);
+    scheduling_hints_waits(thread);
     /* Left at its stop it would be passed over for signals, and could not take a temporary mask. */
     if (thread->state == THREAD_STOPPED) {
         struct call sleep = {signal_mask ? SYS_rt_sigsuspend : SYS_pause, {signal_mask, sizeof(uint64_t)}, 0};
         run_on_host(thread, &sleep, false);
-        company_ended(thread);
+        scheduling_hints_ended(thread);
         if (thread->state != THREAD_LOST)
             thread->state = THREAD_SLEEPING;
     }

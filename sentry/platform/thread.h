@@ -1,5 +1,5 @@
 /*
- * How a system call arrives and returns. Only this folder knows of ptrace, notifications and registers.
+ * How a system call arrives and returns. Only this directory knows of ptrace, notifications and registers.
  *
  * Every guest thread is traced, for its lifecycle and its signals. A call arrives as a seccomp notification
  * or as a ptrace stop; the `call` hook then owns it, and ends it, at once or later, with one of
@@ -54,7 +54,7 @@ struct thread_fast {
     struct descriptor_uses final_uses; /* from the slot that it has given up */
 };
 
-/* The kernel embeds one in each task. Outside this folder only the first four fields are for reading. */
+/* The kernel embeds one in each task. Outside this directory only the first four fields are for reading. */
 struct thread {
     pid_t host_tid; /* in the sentry's pid namespace */
     struct call call;
@@ -82,7 +82,7 @@ struct thread {
     unsigned char calls_in_turn;
     cpu_set_t own_processors; /* while `narrowed` */
     int postponed_signal;     /* that it has stopped for while THREAD_POLLED */
-    struct loans *loans;
+    struct injected_fds *injected_fds;
     struct thread_fast fast;
     struct list held_link;
     int held_status; /* the stop that is left for platform_release() */
@@ -94,7 +94,7 @@ enum processor_supply {
     PROCESSORS_SPARE,
 };
 
-struct platform_hooks {
+struct platform_callbacks {
     /* A call has arrived. `again` if it is the one that was interrupted, and no handler has run since. */
     void (*call)(struct thread *thread, bool again);
     /* A redirected call has ended. Returns its result, or in place of EINTR a restart code. */

@@ -46,7 +46,7 @@ static void on_redirected_call_end(struct thread *thread)
         return;
     thread->state = THREAD_RUNNING;
     thread_set_cloning(thread, false);
-    long result = platform.hooks->returned(thread, registers_result(&now));
+    long result = platform.callbacks->returned(thread, registers_result(&now));
     if (result != registers_result(&now))
         thread_set_result(thread, result);
     resume(thread, 0);
@@ -54,7 +54,7 @@ static void on_redirected_call_end(struct thread *thread)
 
 static void leave_stub_wait(struct thread *thread)
 {
-    long result = platform.hooks->woken(thread);
+    long result = platform.callbacks->woken(thread);
     if (thread->state != THREAD_POLLED)
         return;
     if (is_restart_code(result)) {
@@ -70,7 +70,7 @@ static void leave_sleep(struct thread *thread)
     if (fast_is_waiting(thread))
         leave_stub_wait(thread);
     else if (thread->state == THREAD_SLEEPING)
-        thread_set_result(thread, platform.hooks->woken(thread));
+        thread_set_result(thread, platform.callbacks->woken(thread));
     else if (thread->state == THREAD_WAKING)
         thread_set_result(thread, thread->result);
 }
@@ -102,7 +102,7 @@ static void settle_call(struct thread *thread, int signal)
         now = entered;
     long result = registers_result(&now);
     if (is_in_interrupted_call(thread, &now)) {
-        if (signal && platform.hooks->interrupted(thread, signal, &result))
+        if (signal && platform.callbacks->interrupted(thread, signal, &result))
             thread->state = THREAD_RUNNING;
     } else if (is_unreceived(&now)) {
         result = RESTART_ALWAYS;
@@ -141,7 +141,7 @@ static void on_signal(struct thread *thread, int signal)
     if (!thread_ptrace(thread, PTRACE_GETSIGINFO, 0, &info) || take_refusal(thread, &info))
         return;
     edited = info;
-    if (fast_unwind(thread, &info) || !platform.hooks->signalled(thread, &edited))
+    if (fast_unwind(thread, &info) || !platform.callbacks->signalled(thread, &edited))
         signal = 0;
     else if (edited.si_code != info.si_code || edited.si_pid != info.si_pid || edited.si_uid != info.si_uid)
         thread_ptrace(thread, PTRACE_SETSIGINFO, 0, &edited);
@@ -168,7 +168,7 @@ static void on_event_stop(struct thread *thread, int signal)
     else
         resume(thread, 0);
     if (thread->in_group_stop || was_stopped)
-        platform.hooks->job_changed(thread, thread->in_group_stop);
+        platform.callbacks->job_changed(thread, thread->in_group_stop);
 }
 
 static void adopt_child(struct thread *parent, pid_t host_tid)
@@ -178,7 +178,7 @@ static void adopt_child(struct thread *parent, pid_t host_tid)
     int status = events_await_stop(host_tid);
     if (status < 0 || !trace_or_kill(PTRACE_GETSIGINFO, host_tid, 0, &info))
         return;
-    struct thread *child = platform.hooks->cloned(parent, info.si_pid, host_tid);
+    struct thread *child = platform.callbacks->cloned(parent, info.si_pid, host_tid);
     if (!child) {
         thread_kill_for(host_tid, "the sentry has no memory left for it", 0);
         return;
@@ -192,10 +192,10 @@ static void adopt_child(struct thread *parent, pid_t host_tid)
         parent->vfork_child = host_tid;
     }
     placement_inherit(child, parent);
-    loans_inherit(child, parent, flags & CLONE_FILES);
+    fd_injection_inherit(child, parent, flags & CLONE_FILES);
     fast_inherit(child, parent, flags & CLONE_VM || parent->call.number == SYS_vfork);
     if (!(flags & CLONE_THREAD))
-        company_forked(parent, child);
+        scheduling_hints_forked(parent, child);
     if (parent->rewritten)
         restore_call(child, &parent->call);
     on_event_stop(child, WSTOPSIG(status));
@@ -215,9 +215,9 @@ static void end_thread(struct thread *thread, int status)
     thread->state = THREAD_LOST;
     thread_set_cloning(thread, false);
     thread_unregister(thread);
-    loans_release(thread);
+    fd_injection_release(thread);
     fast_release(thread);
-    platform.hooks->exited(thread, status);
+    platform.callbacks->exited(thread, status);
 }
 
 /* The thread that has taken over this leader's tid in an exec, or NULL. Its own tid is never reported again.
@@ -259,8 +259,8 @@ static void on_exec(struct thread *leader)
         return;
     thread->stub_start = registers_instruction(&now);
     thread->scratch = registers_stack(&now) - THREAD_SCRATCH_BYTES;
-    registers_set_stack(&now, platform.hooks->execed(thread, registers_stack(&now), thread->scratch));
-    loans_reset(thread);
+    registers_set_stack(&now, platform.callbacks->execed(thread, registers_stack(&now), thread->scratch));
+    fd_injection_reset(thread);
     if (thread_ptrace(thread, PTRACE_SETREGS, 0, &now))
         resume(thread, 0);
 }
@@ -304,16 +304,16 @@ static void on_event(pid_t host_tid, int status)
         thread_enter_call(thread, &call, THREAD_STOPPED);
 }
 
-int platform_init(const struct platform_options *options, const struct platform_hooks *hooks,
-                  const int loan_sockets[2])
+int platform_init(const struct platform_options *options, const struct platform_callbacks *callbacks,
+                  const int injection_sockets[2])
 {
     platform.options = *options;
-    platform.hooks = hooks;
+    platform.callbacks = callbacks;
     if (!options->notify || options->strict || options->report_results || !sites_are_possible())
         platform.options.fast_path = FAST_PATH_OFF;
     tsc_calibrate();
     placement_init();
-    int err = loans_init(loan_sockets);
+    int err = fd_injection_init(injection_sockets);
     return err ? err : events_start(on_event);
 }
 

@@ -8,9 +8,9 @@
 
 #include "sentry/stub/resident.h"
 
-static bool holds(const struct slot *slot, uint64_t era)
+static bool holds(const struct slot *slot, uint64_t generation)
 {
-    return era && era == LOAD(slot->era);
+    return generation && generation == LOAD(slot->generation);
 }
 
 /* Fails if the sentry has taken the grants back meanwhile. */
@@ -21,18 +21,18 @@ static bool commit(struct slot *slot, uint32_t before, uint32_t after)
                                        false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
-static bool answer_close(struct slot *slot, uint32_t grants)
+static bool answer_close(struct slot *slot, uint32_t cache)
 {
     uint32_t ended = SLOT_MAY_CLOSE | SLOT_MAY_STAT;
     if (slot->reading_fd == slot->latest_fd)
         ended |= SLOT_MAY_READ | SLOT_MAY_PREAD;
     slot->result = 0;
-    return commit(slot, grants, (grants & ~ended) | SLOT_HAS_CLOSED);
+    return commit(slot, cache, (cache & ~ended) | SLOT_HAS_CLOSED);
 }
 
 static bool answer_status(struct slot *slot, uint64_t to)
 {
-    if (!holds(slot, slot->status_era))
+    if (!holds(slot, slot->status_generation))
         return false;
     stub_copy((void *)to, slot->status, sizeof(slot->status));
     slot->result = 0;
@@ -40,44 +40,44 @@ static bool answer_status(struct slot *slot, uint64_t to)
 }
 
 /* `from` counts from the start of the bytes that were read ahead. */
-static bool answer_read(struct slot *slot, uint32_t grants, uint64_t from, bool advances)
+static bool answer_read(struct slot *slot, uint32_t cache, uint64_t from, bool advances)
 {
     uint64_t wanted = slot->registers.arg[2], size = slot->ahead_size;
     if (from > size || wanted > SLOT_AHEAD_BYTES || (wanted > size - from && !slot->ahead_ends_file) ||
-        !holds(slot, slot->ahead_era))
+        !holds(slot, slot->ahead_generation))
         return false;
     size = wanted < size - from ? wanted : size - from;
     stub_copy((void *)slot->registers.arg[1], slot->ahead + from, size);
     slot->result = (int64_t)size;
 
     /* The new counts go beside the valid ones, and the exchange switches to them. */
-    bool valid = grants & SLOT_SECOND_COUNTS;
+    bool valid = cache & SLOT_SECOND_COUNTS;
     struct slot_read_counts counts =
-        grants & SLOT_HAS_READ ? slot->read_counts[valid] : (struct slot_read_counts){0};
+        cache & SLOT_HAS_READ ? slot->read_counts[valid] : (struct slot_read_counts){0};
     slot->read_counts[!valid] = (struct slot_read_counts){counts.calls + 1, counts.bytes + size};
-    uint32_t after = (grants | SLOT_HAS_READ) ^ SLOT_SECOND_COUNTS;
-    return commit(slot, grants, after + (advances ? (uint32_t)size << SLOT_POSITION_SHIFT : 0));
+    uint32_t after = (cache | SLOT_HAS_READ) ^ SLOT_SECOND_COUNTS;
+    return commit(slot, cache, after + (advances ? (uint32_t)size << SLOT_POSITION_SHIFT : 0));
 }
 
-bool granted_answer_by_descriptor(struct slot *slot)
+bool cached_answer_by_descriptor(struct slot *slot)
 {
     const uint64_t *arg = slot->registers.arg;
-    uint32_t grants = LOAD(slot->grants);
+    uint32_t cache = LOAD(slot->cache);
     bool latest = (int)arg[0] == slot->latest_fd, reading = (int)arg[0] == slot->reading_fd;
     switch (slot->registers.number) {
     case __NR_close:
-        return latest && grants & SLOT_MAY_CLOSE && answer_close(slot, grants);
+        return latest && cache & SLOT_MAY_CLOSE && answer_close(slot, cache);
     case __NR_fstat:
-        return latest && grants & SLOT_MAY_STAT && answer_status(slot, arg[1]);
+        return latest && cache & SLOT_MAY_STAT && answer_status(slot, arg[1]);
     case __NR_newfstatat:
-        return latest && grants & SLOT_MAY_STAT && arg[3] == AT_EMPTY_PATH &&
+        return latest && cache & SLOT_MAY_STAT && arg[3] == AT_EMPTY_PATH &&
                !*(const volatile char *)arg[1] && answer_status(slot, arg[2]);
     case __NR_pread64:
-        return reading && grants & SLOT_MAY_PREAD &&
-               answer_read(slot, grants, arg[3] - slot->ahead_start, false);
+        return reading && cache & SLOT_MAY_PREAD &&
+               answer_read(slot, cache, arg[3] - slot->ahead_start, false);
     case __NR_read:
-        return reading && grants & SLOT_MAY_READ &&
-               answer_read(slot, grants, grants >> SLOT_POSITION_SHIFT, true);
+        return reading && cache & SLOT_MAY_READ &&
+               answer_read(slot, cache, cache >> SLOT_POSITION_SHIFT, true);
     default:
         return false;
     }
@@ -111,15 +111,15 @@ static bool is_for_question(const struct slot_answer *kept, const struct slot *s
     return same;
 }
 
-bool granted_answer_by_name(struct slot *slot, const struct slot_shape *shape)
+bool cached_answer_by_name(struct slot *slot, const struct slot_shape *shape)
 {
     uint32_t hash = hash_question(slot);
     uint16_t *seen = &slot->questions[hash % SLOT_QUESTIONS];
-    slot->answer_era = 0;
+    slot->answer_generation = 0;
     slot->asks_again = *seen == hash >> 8;
     *seen = (uint16_t)(hash >> 8);
     const struct slot_answer *kept = &slot->answers[hash % SLOT_ANSWERS];
-    if (!slot->asks_again || !holds(slot, kept->era) || !is_for_question(kept, slot, shape))
+    if (!slot->asks_again || !holds(slot, kept->generation) || !is_for_question(kept, slot, shape))
         return false;
     /* A call that is made afresh needs its name intact. */
     uint64_t name = slot->registers.arg[shape->windows[0].pointer];
@@ -131,12 +131,13 @@ bool granted_answer_by_name(struct slot *slot, const struct slot_shape *shape)
     return true;
 }
 
-void granted_keep_answer(struct slot *slot, const struct slot_shape *shape)
+void cached_answer_keep(struct slot *slot, const struct slot_shape *shape)
 {
-    if (!slot->answer_era || slot->covered[0] + slot->written[1] > sizeof(slot->answers->name_and_output))
+    if (!slot->answer_generation ||
+        slot->covered[0] + slot->written[1] > sizeof(slot->answers->name_and_output))
         return;
     struct slot_answer *kept = &slot->answers[hash_question(slot) % SLOT_ANSWERS];
-    kept->era = 0;
+    kept->generation = 0;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     kept->number = (uint16_t)slot->registers.number;
     kept->name_size = (uint16_t)slot->covered[0];
@@ -146,5 +147,5 @@ void granted_keep_answer(struct slot *slot, const struct slot_shape *shape)
         kept->values[i] = value_of(slot, shape, i);
     stub_copy(kept->name_and_output, slot->small, kept->name_size);
     stub_copy(kept->name_and_output + kept->name_size, slot->large, kept->output_size);
-    __atomic_store_n(&kept->era, slot->answer_era, __ATOMIC_RELEASE);
+    __atomic_store_n(&kept->generation, slot->answer_generation, __ATOMIC_RELEASE);
 }

@@ -11,7 +11,7 @@
 
 #include <stdint.h>
 
-#define STUB_MOST_SEGMENTS 32
+#define STUB_MAX_SEGMENTS 32
 
 /* The images, whose index is also the descriptor by which the stub maps them. */
 enum {
@@ -32,7 +32,7 @@ struct stub_image {
     uint64_t relocatable;
     uint64_t start, end, alignment; /* of all the segments, in whole pages */
     uint64_t entry;
-    struct stub_segment segments[STUB_MOST_SEGMENTS];
+    struct stub_segment segments[STUB_MAX_SEGMENTS];
 };
 
 struct stub_plan {

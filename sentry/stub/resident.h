@@ -41,7 +41,7 @@ static inline uint64_t stub_read_clock(uint32_t *processor)
 }
 
 /* granted.c. The first two return whether they have left the call's result in the slot. */
-bool granted_answer_by_descriptor(struct slot *slot);
+bool cached_answer_by_descriptor(struct slot *slot);
 /* For a question whose name is in the first window. */
-bool granted_answer_by_name(struct slot *slot, const struct slot_shape *shape);
-void granted_keep_answer(struct slot *slot, const struct slot_shape *shape);
+bool cached_answer_by_name(struct slot *slot, const struct slot_shape *shape);
+void cached_answer_keep(struct slot *slot, const struct slot_shape *shape);

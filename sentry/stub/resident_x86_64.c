@@ -97,7 +97,7 @@ static bool is_answered_at_once(struct slot *slot)
         uint32_t listener = LOAD(slot->listener);
         bool is_heard = listener && listener != processor + 1 && now <= LOAD(slot->listens_until);
         /* The sentry has a waiting call already, and answers it whether it listens or not. */
-        if ((state == SLOT_ASKED && !is_heard) || now - start >= slot->patience)
+        if ((state == SLOT_ASKED && !is_heard) || now - start >= slot->timeout)
             break;
         if (state == SLOT_WAITING)
             stub_call(__NR_sched_yield, 0, 0, 0, 0, 0, 0);
@@ -127,18 +127,18 @@ static const struct slot_shape *find_shape(const struct slot *slot)
 static void answer(struct slot *slot, const struct slot_shape *shape)
 {
     bool copies = (is_safe(slot, shape->windows[0]) && is_safe(slot, shape->windows[1])) || may_fault(slot);
-    if (copies && granted_answer_by_descriptor(slot))
+    if (copies && cached_answer_by_descriptor(slot))
         return;
     slot->covered[0] = copies ? fill_window(slot, 0, shape->windows[0]) : 0;
     bool is_question = shape->windows[0].arguments && slot->covered[0] > 1;
     slot->asks_again = false;
-    if (is_question && granted_answer_by_name(slot, shape))
+    if (is_question && cached_answer_by_name(slot, shape))
         return;
     slot->covered[1] = copies ? fill_window(slot, 1, shape->windows[1]) : 0;
     slot->written[0] = slot->written[1] = 0;
     /* The sentry would have to take them back, and with them the cache line that this thread spins on. */
-    if (slot->grants & SLOT_MAY_ANY)
-        __atomic_fetch_and(&slot->grants, ~SLOT_MAY_ANY, __ATOMIC_RELAXED);
+    if (slot->cache & SLOT_MAY_ANY)
+        __atomic_fetch_and(&slot->cache, ~SLOT_MAY_ANY, __ATOMIC_RELAXED);
     if (!is_answered_at_once(slot))
         ring(slot);
     for (int i = 0; i < SLOT_WINDOWS; i++)
@@ -148,7 +148,7 @@ static void answer(struct slot *slot, const struct slot_shape *shape)
     if (shape->windows[1].use == SLOT_OUT && shape->windows[1].count != SLOT_NO_COUNT)
         note_output(slot);
     if (is_question)
-        granted_keep_answer(slot, shape);
+        cached_answer_keep(slot, shape);
 }
 
 /* Returns where to go on, with the slot's result in rax: at the plain call, or after it. */

@@ -86,7 +86,7 @@ struct slot_read_counts {
 
 /* The stub's own note of a question and its answer. */
 struct slot_answer {
-    uint64_t era;
+    uint64_t generation;
     uint64_t values[SLOT_QUESTION_ARGUMENTS];
     uint16_t number, name_size, output_size;
     int16_t result;
@@ -97,7 +97,7 @@ struct slot {
     /* The stub changes both in one step. */
     union {
         struct {
-            uint32_t state, grants;
+            uint32_t state, cache;
         };
         uint64_t state_and_grants;
     };
@@ -107,22 +107,22 @@ struct slot {
     uint32_t processor;             /* that the thread asked on */
     uint32_t asks_again;
     int32_t latest_fd, reading_fd;
-    uint64_t answer_era; /* of the present call's answer, or 0 if the stub may not keep it */
+    uint64_t answer_generation; /* of the present call's answer, or 0 if the stub may not keep it */
 
     _Alignas(64) struct slot_registers registers;
     _Alignas(64) uint32_t listener; /* the sentry's processor plus one, if it watches this slot */
-    uint32_t patience;              /* time stamp cycles to spin for */
+    uint32_t timeout;               /* time stamp cycles to spin for */
     uint64_t listens_until;         /* the time stamp after which it will not look unless rung */
     uint32_t may_copy;              /* to and from the program's memory */
     struct slot_shape shapes[SLOT_CALL_NUMBERS];
 
     /* A grant holds while the slot stays in the era in which it was made. The first is 1. */
-    _Alignas(64) uint64_t era;
-    uint64_t ahead_era;
+    _Alignas(64) uint64_t generation;
+    uint64_t ahead_generation;
     uint64_t ahead_start;
     uint32_t ahead_size, ahead_ends_file;
     struct slot_read_counts read_counts[2];
-    _Alignas(64) uint64_t status_era;
+    _Alignas(64) uint64_t status_generation;
     char status[SLOT_STATUS_BYTES];
     _Alignas(64) uint16_t questions[SLOT_QUESTIONS]; /* hashes of the latest */
     uint32_t recent_output;

@@ -50,7 +50,7 @@ static void limit_buffers(struct task *task, size_t count, struct guest_buffers 
 {
     size_t total = 0;
     for (struct guest_range *range = out->ranges; range < out->ranges + count; range++) {
-        range->size = MIN(range->size, IO_MOST_BYTES - total);
+        range->size = MIN(range->size, IO_MAX_BYTES - total);
         total += range->size;
     }
     out->io = io_for_guest(task->caller.memory, out->ranges, count);

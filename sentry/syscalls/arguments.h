@@ -15,13 +15,13 @@ static inline int task_write(struct task *task, guest_address to, const void *fr
     return guest_write(task->caller.memory, to, from, size);
 }
 
-/* A path argument, copied, with the folder that it starts from. */
+/* A path argument, copied, with the directory that it starts from. */
 struct guest_path {
     struct location location;
     char text[PATH_MAX];
 };
 
-/* `flags` are WALK_ flags. The call holds the folder as task_file() does. */
+/* `flags` are WALK_ flags. The call holds the directory as task_file() does. */
 int guest_path_read(struct task *task, int dirfd, guest_address text, unsigned flags, struct guest_path *out);
 /* The WALK_ flags for AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
 unsigned walk_flags_for(int at_flags);

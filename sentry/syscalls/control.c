@@ -61,7 +61,7 @@ static long control_owner(struct task *task, struct file *file, int command, uin
     case F_GETOWN_EX:
         return task_write(task, argument, &owner->target, sizeof(target));
     case F_SETSIG:
-        if ((unsigned)argument > SIGNAL_MOST)
+        if ((unsigned)argument > SIGNAL_MAX)
             return -EINVAL;
         owner->signal = (int)argument;
         return 0;
@@ -70,9 +70,9 @@ static long control_owner(struct task *task, struct file *file, int command, uin
     }
 }
 
-static long duplicate_from(struct task *task, struct file *file, int least, bool close_on_exec)
+static long duplicate_from(struct task *task, struct file *file, int minimum, bool close_on_exec)
 {
-    int fd = least < 0 || least >= task_fd_limit(task) ? -EINVAL : task_reserve_fd(task, least);
+    int fd = minimum < 0 || minimum >= task_fd_limit(task) ? -EINVAL : task_reserve_fd(task, minimum);
     if (fd >= 0)
         fd_table_set(task->files, fd, file, close_on_exec);
     return fd;

@@ -1,4 +1,4 @@
-/* Listing folders, and a task's root, working folder and umask. */
+/* Listing directories, and a task's root, working directory and umask. */
 #include <dirent.h>
 #include <string.h>
 
@@ -9,7 +9,7 @@
 #include "sentry/vfs/permission.h"
 #include "sentry/vfs/watch.h"
 
-#define MOST_LISTED_BYTES (64 * KIB)
+#define MAX_LISTED_BYTES (64 * KIB)
 
 struct records {
     struct dirent_sink sink;
@@ -41,12 +41,12 @@ static bool add_record(struct dirent_sink *sink, const char *name, uint64_t inod
     return true;
 }
 
-static long list_folder(struct task *task, const struct call *call, bool old_layout)
+static long list_directory(struct task *task, const struct call *call, bool old_layout)
 {
     struct file *file = task_file(task, call->arg[0]);
     if (!file || !file->ops->list)
         return file ? -ENOTDIR : -EBADF;
-    size_t room = MIN((unsigned)call->arg[2], MOST_LISTED_BYTES);
+    size_t room = MIN((unsigned)call->arg[2], MAX_LISTED_BYTES);
     AUTO_FREE struct denial_filter *filter = NULL;
     if (denial_filter_create(&file->path, &filter))
         return -ENOMEM;
@@ -74,12 +74,12 @@ static long list_folder(struct task *task, const struct call *call, bool old_lay
 
 long sys_getdents(struct task *task, const struct call *call)
 {
-    return list_folder(task, call, true);
+    return list_directory(task, call, true);
 }
 
 long sys_getdents64(struct task *task, const struct call *call)
 {
-    return list_folder(task, call, false);
+    return list_directory(task, call, false);
 }
 
 long sys_getcwd(struct task *task, const struct call *call)
@@ -98,40 +98,40 @@ long sys_getcwd(struct task *task, const struct call *call)
     return size > call->arg[1] ? -ERANGE : task_write(task, call->arg[0], shown, size) ? -EFAULT : (long)size;
 }
 
-static int check_folder(struct task *task, const struct path *path)
+static int check_directory(struct task *task, const struct path *path)
 {
     return S_ISDIR(path->dentry->inode->mode) ? permission_check(&task->caller, path->dentry, X_OK)
                                               : -ENOTDIR;
 }
 
-static int replace_folder(struct task *task, struct file **slot, const struct path *path)
+static int replace_directory(struct task *task, struct file **slot, const struct path *path)
 {
-    struct file *folder;
-    int err = vfs_open_path(&task->caller, path, O_PATH, &folder);
+    struct file *directory;
+    int err = vfs_open_path(&task->caller, path, O_PATH, &directory);
     if (err)
         return err;
     file_put(*slot);
-    *slot = folder;
+    *slot = directory;
     return 0;
 }
 
-static int change_folder(struct task *task, const struct path *path)
+static int change_directory(struct task *task, const struct path *path)
 {
-    int err = check_folder(task, path);
-    return err ? err : replace_folder(task, &task->caller.fs->cwd, path);
+    int err = check_directory(task, path);
+    return err ? err : replace_directory(task, &task->caller.fs->cwd, path);
 }
 
 long sys_chdir(struct task *task, const struct call *call)
 {
     AUTO_PATH struct path path = {0};
     int err = guest_path_find(task, AT_FDCWD, call->arg[0], 0, &path);
-    return err ? err : change_folder(task, &path);
+    return err ? err : change_directory(task, &path);
 }
 
 long sys_fchdir(struct task *task, const struct call *call)
 {
     const struct file *file = task_any_file(task, call->arg[0]);
-    return file ? change_folder(task, &file->path) : -EBADF;
+    return file ? change_directory(task, &file->path) : -EBADF;
 }
 
 long sys_chroot(struct task *task, const struct call *call)
@@ -139,10 +139,10 @@ long sys_chroot(struct task *task, const struct call *call)
     AUTO_PATH struct path path = {0};
     int err = guest_path_find(task, AT_FDCWD, call->arg[0], 0, &path);
     if (!err)
-        err = check_folder(task, &path);
+        err = check_directory(task, &path);
     if (!err && !creds_capable(&task->caller.creds, CAP_SYS_CHROOT))
         err = -EPERM;
-    return err ? err : replace_folder(task, &task->caller.fs->root, &path);
+    return err ? err : replace_directory(task, &task->caller.fs->root, &path);
 }
 
 long sys_umask(struct task *task, const struct call *call)

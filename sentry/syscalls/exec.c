@@ -8,7 +8,7 @@
 #include "sentry/syscalls/handlers.h"
 #include "sentry/vfs/audit.h"
 
-#define MOST_STRING_BYTES (128 * KIB)
+#define MAX_STRING_BYTES (128 * KIB)
 #define MAX_SHOWN_ARGUMENTS 256
 #define MAX_SHOWN_BYTES (14 * KIB)
 
@@ -22,7 +22,7 @@ struct page_copy {
 static int add_string(struct task *task, guest_address string, struct page_copy *page,
                       struct string_list *list)
 {
-    static char text[MOST_STRING_BYTES];
+    static char text[MAX_STRING_BYTES];
     size_t offset = string % PAGE_BYTES;
     if (!page->filled || page->start != string - offset) {
         page->start = string - offset;
@@ -121,8 +121,8 @@ static long exec_at(struct task *task, int dirfd, guest_address text, guest_addr
     exec_discard(task);
     if (err == -EAGAIN)
         return lease_wait(task);
-    if (trail.logging)
-        trail_failure(&task->caller, AUDIT_EXEC, AUDIT_NO_ACTION, &path.location, err);
+    if (vfs_audit.logging)
+        vfs_audit_failure(&task->caller, AUDIT_EXEC, AUDIT_NO_ACTION, &path.location, err);
     return err;
 }
 

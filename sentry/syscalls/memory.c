@@ -51,7 +51,7 @@ static long map(struct task *task, const struct call *call)
         return err;
     bool shared = call->arg[3] & MAP_SHARED;
     uint64_t id = file->ops->map_id ? file->ops->map_id(file, shared) : file->id;
-    if (S_ISREG(file->inode->mode) && thread_has_loan(&task->thread, id))
+    if (S_ISREG(file->inode->mode) && thread_has_injected_fd(&task->thread, id))
         return task_pass_on(task, NULL);
 
     int source = file->ops->map(file, shared);
@@ -72,7 +72,7 @@ static long map(struct task *task, const struct call *call)
     /* The mapping of a program or a library keeps the file open anyway. */
     bool lasting =
         !file_is_writable(file) && (exec_loading_file(task, call->arg[4]) || call->arg[3] & MAP_DENYWRITE);
-    if (thread_lend(&task->thread, host_fd, id, lasting))
+    if (thread_inject_fd(&task->thread, host_fd, id, lasting))
         return task_pass_on(task, NULL);
     return thread_map(&task->thread, host_fd, *call);
 }

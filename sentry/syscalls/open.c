@@ -49,7 +49,7 @@ static long open_at(struct task *task, int dirfd, guest_address text, int flags,
     if (file->ops->is_open && !(flags & O_NONBLOCK) && !file->ops->is_open(file))
         return task_wait(task, file->queue, EVENTS_OPENED, -ERESTARTSYS);
     int fd = task_install(task, file, flags & O_CLOEXEC);
-    grants_note_open(task, fd, file);
+    stub_cache_note_open(task, fd, file);
     return fd;
 }
 

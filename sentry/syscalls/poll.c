@@ -262,14 +262,14 @@ long sys_epoll_ctl(struct task *task, const struct call *call)
 static long wait_for_events(struct task *task, const struct call *call, struct waiting waiting)
 {
     struct file *epoll = task_file(task, call->arg[0]);
-    int most = call->arg[2];
+    int maximum = call->arg[2];
     if (!epoll)
         return -EBADF;
-    if (most <= 0 || (size_t)most > INT_MAX / sizeof(struct epoll_event) || !file_is_epoll(epoll))
+    if (maximum <= 0 || (size_t)maximum > INT_MAX / sizeof(struct epoll_event) || !file_is_epoll(epoll))
         return -EINVAL;
     int result = begin_waiting(task, &waiting);
     if (!result)
-        result = epoll_collect(&task->caller, epoll, call->arg[1], most);
+        result = epoll_collect(&task->caller, epoll, call->arg[1], maximum);
     return result || !waiting.left ? result : task_wait_file(task, epoll, EVENTS_READABLE, -ERESTARTNOHAND);
 }
 

@@ -94,7 +94,7 @@ long sys_prctl(struct task *task, const struct call *call)
     uint64_t value = call->arg[1];
     switch ((int)call->arg[0]) {
     case PR_SET_PDEATHSIG:
-        if (value > SIGNAL_MOST)
+        if (value > SIGNAL_MAX)
             return -EINVAL;
         task->parent_death_signal = (int)value;
         return 0;

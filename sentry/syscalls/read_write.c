@@ -150,7 +150,7 @@ static long transfer(struct task *task, const struct call *call, int form)
         offset = position ? offset : file->offset;
         long result = transfer_read(task, file, &buffers.io, position);
         if (result > 0 && !(form & VECTOR) && !buffers.io.left && !task->state.progress)
-            grants_note_read(task, (int)call->arg[0], file, offset, (size_t)result);
+            stub_cache_note_read(task, (int)call->arg[0], file, offset, (size_t)result);
         return result;
     }
     return write_and_flush(task, file, &buffers.io, position,

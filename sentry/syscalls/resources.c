@@ -12,7 +12,7 @@
 #include "sentry/kernel/limits/rlimits.h"
 #include "sentry/syscalls/handlers.h"
 
-#define MOST_REAL_TIME_PRIORITY 99
+#define MAX_REAL_TIME_PRIORITY 99
 #define IO_CLASS_SHIFT 13
 
 static bool may_change_limits(const struct task *task, const struct process *target)
@@ -35,7 +35,7 @@ static long exchange_limit(struct task *task, pid_t pid, unsigned resource, gues
         return -EINVAL;
     struct rlimit before = process->limits[resource];
     if (from &&
-        ((resource == RLIMIT_NOFILE && wanted.rlim_max > FD_TABLE_MOST) ||
+        ((resource == RLIMIT_NOFILE && wanted.rlim_max > FD_TABLE_MAX) ||
          (wanted.rlim_max > before.rlim_max && !creds_capable(&task->caller.creds, CAP_SYS_RESOURCE))))
         return -EPERM;
     int err = from ? process_set_limit(process, (int)resource, wanted) : 0;
@@ -82,15 +82,15 @@ static long for_selected(struct task *task, int which, int who,
 {
     if (which != PRIO_PROCESS && which != PRIO_PGRP && which != PRIO_USER)
         return -EINVAL;
-    long most = -ESRCH, err = 0;
+    long maximum = -ESRCH, err = 0;
     list_for_each (process, &kernel.processes, struct process, link) {
         list_for_each (target, &process->tasks, struct task, link) {
             long result = is_selected(task, target, which, who) ? action(task, target, value) : -ESRCH;
-            most = result >= 0 ? MAX(most, result) : most;
+            maximum = result >= 0 ? MAX(maximum, result) : maximum;
             err = result < 0 && result != -ESRCH ? result : err;
         }
     }
-    return err ? err : most;
+    return err ? err : maximum;
 }
 
 static long get_priority(struct task *task, struct task *target, int unused)
@@ -170,7 +170,7 @@ long sys_sched_getaffinity(struct task *task, const struct call *call)
         syscall(SYS_sched_getaffinity, found ? target->thread.host_tid : 0, MIN(room, sizeof(cpus)), &cpus));
     if (size < 0 || !found)
         return size < 0 ? size : -ESRCH;
-    allotment_narrow_cpus(&cpus);
+    resource_limits_narrow_cpus(&cpus);
     return task_write(task, call->arg[2], &cpus, (size_t)size) ?: size;
 }
 
@@ -183,7 +183,7 @@ long sys_sched_setaffinity(struct task *task, const struct call *call)
     if (find_target(task, call->arg[0], &target))
         return -ESRCH;
     /* To ask for all that is shown is to ask for all, or every sandbox with a quota would crowd the first. */
-    if (allotment_has_cpu_quota() && CPU_EQUAL(&cpus, allotment_cpus()))
+    if (resource_limits_has_cpu_quota() && CPU_EQUAL(&cpus, resource_limits_cpus()))
         memset(&cpus, 0xff, sizeof(cpus));
     int err = check_may_schedule(task, target);
     return err ? err : thread_set_affinity(&target->thread, &cpus);
@@ -196,10 +196,10 @@ long sys_sched_getscheduler(struct task *task, const struct call *call)
     return err ? err : errno_result(sched_getscheduler(target->thread.host_tid));
 }
 
-static long most_priority(int policy)
+static long max_priority(int policy)
 {
     if (policy == SCHED_FIFO || policy == SCHED_RR)
-        return MOST_REAL_TIME_PRIORITY;
+        return MAX_REAL_TIME_PRIORITY;
     return policy == SCHED_OTHER || policy == SCHED_BATCH || policy == SCHED_IDLE || policy == SCHED_DEADLINE
                ? 0
                : -EINVAL;
@@ -215,10 +215,10 @@ static long set_scheduler(struct task *task, pid_t tid, int policy, guest_addres
         err = find_target(task, tid, &target);
     if (err)
         return err;
-    long most = policy < 0 ? 0 : most_priority(policy & ~SCHED_RESET_ON_FORK);
-    if (parameters.sched_priority < MIN(most, 1) || parameters.sched_priority > most || most < 0)
+    long maximum = policy < 0 ? 0 : max_priority(policy & ~SCHED_RESET_ON_FORK);
+    if (parameters.sched_priority < MIN(maximum, 1) || parameters.sched_priority > maximum || maximum < 0)
         return -EINVAL;
-    err = most ? -EPERM : check_may_schedule(task, target);
+    err = maximum ? -EPERM : check_may_schedule(task, target);
     /* The host takes a change of policy only from the same user. The policy is in a register. */
     return err || policy < 0 ? err : task_pass_on(task, NULL);
 }
@@ -250,13 +250,13 @@ long sys_sched_rr_get_interval(struct task *task, const struct call *call)
 
 long sys_sched_get_priority_max(struct task *task, const struct call *call)
 {
-    return most_priority(call->arg[0]);
+    return max_priority(call->arg[0]);
 }
 
 long sys_sched_get_priority_min(struct task *task, const struct call *call)
 {
-    long most = most_priority(call->arg[0]);
-    return MIN(most, 1);
+    long maximum = max_priority(call->arg[0]);
+    return MIN(maximum, 1);
 }
 
 long sys_getcpu(struct task *task, const struct call *call)

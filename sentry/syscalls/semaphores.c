@@ -52,7 +52,7 @@ static long wait_for(struct task *task, struct semaphore_set *set, const struct 
 
 static long operate(struct task *task, const struct call *call, int64_t timeout)
 {
-    struct sembuf operations[SEMAPHORE_MOST_OPERATIONS];
+    struct sembuf operations[SEMAPHORE_MAX_OPERATIONS];
     const struct semaphore_wait *earlier = task->state.data;
     size_t count = (unsigned)call->arg[2];
     if (earlier && earlier->set->removed)
@@ -99,7 +99,7 @@ static long set_all(struct task *task, struct semaphore_set *set, guest_address 
     if (task_read(task, from, values, set->count * sizeof(*values)))
         return -EFAULT;
     for (size_t i = 0; i < set->count; i++)
-        if (values[i] > SEMAPHORE_MOST_VALUE)
+        if (values[i] > SEMAPHORE_MAX_VALUE)
             return -ERANGE;
     for (size_t i = 0; i < set->count; i++)
         semaphore_assign(task->process, set, i, values[i]);
@@ -131,7 +131,7 @@ static long control_values(struct task *task, struct semaphore_set *set, size_t 
     case GETZCNT:
         return semaphore->waiting_for_zero;
     case SETVAL:
-        if ((unsigned)argument > SEMAPHORE_MOST_VALUE)
+        if ((unsigned)argument > SEMAPHORE_MAX_VALUE)
             return -ERANGE;
         semaphore_assign(task->process, set, index, (int)argument);
         return 0;
@@ -143,18 +143,18 @@ static long control_values(struct task *task, struct semaphore_set *set, size_t 
 /* Returns the highest index that SEM_STAT takes. */
 static long put_overview(struct task *task, int command, guest_address to)
 {
-    int most = (int)semaphore_sets.most, total = most * SEMAPHORES_PER_SET,
+    int maximum = (int)semaphore_sets.maximum, total = maximum * SEMAPHORES_PER_SET,
         sets = (int)semaphore_sets.by_id.count;
     struct seminfo info = {total,
-                           most,
+                           maximum,
                            total,
                            total,
                            SEMAPHORES_PER_SET,
-                           SEMAPHORE_MOST_OPERATIONS,
-                           SEMAPHORE_MOST_OPERATIONS,
+                           SEMAPHORE_MAX_OPERATIONS,
+                           SEMAPHORE_MAX_OPERATIONS,
                            sets,
-                           SEMAPHORE_MOST_VALUE,
-                           SEMAPHORE_MOST_VALUE};
+                           SEMAPHORE_MAX_VALUE,
+                           SEMAPHORE_MAX_VALUE};
     if (command == SEM_INFO) {
         info.semaem = 0;
         list_for_each (set, &semaphore_sets.objects, struct semaphore_set, object.link)

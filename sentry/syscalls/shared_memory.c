@@ -26,11 +26,11 @@ long sys_shmget(struct task *task, const struct call *call)
         return -EINVAL;
     if (err || found)
         return err ? err : found->id;
-    if (!size || size > tunables.most_segment_bytes || flags & SHM_HUGETLB)
+    if (!size || size > tunables.max_segment_bytes || flags & SHM_HUGETLB)
         return -EINVAL;
     /* Removed segments that are no longer mapped give their room back. */
     shared_memory_review(task->process);
-    if (segments.by_id.count >= tunables.most_segments)
+    if (segments.by_id.count >= tunables.max_segments)
         return -ENOSPC;
 
     char name[16];
@@ -113,11 +113,11 @@ static long put_status(struct task *task, const struct segment *segment, guest_a
 /* Returns the highest index that SHM_STAT takes. */
 static long put_overview(struct task *task, int command, guest_address to)
 {
-    struct shminfo limits = {tunables.most_segment_bytes,
+    struct shminfo limits = {tunables.max_segment_bytes,
                              1,
-                             tunables.most_segments,
-                             tunables.most_segments,
-                             SEGMENT_MOST_BYTES / PAGE_BYTES,
+                             tunables.max_segments,
+                             tunables.max_segments,
+                             SEGMENT_MAX_BYTES / PAGE_BYTES,
                              0,
                              0,
                              0,

@@ -29,7 +29,7 @@ static long send(struct task *task, struct process *process, struct task *thread
 {
     if (!process)
         return -ESRCH;
-    if ((unsigned)signal > SIGNAL_MOST)
+    if ((unsigned)signal > SIGNAL_MAX)
         return -EINVAL;
     if (!signal_is_permitted(task, process, signal))
         return -EPERM;

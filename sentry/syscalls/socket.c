@@ -121,7 +121,7 @@ long sys_listen(struct task *task, const struct call *call)
     int err = task_socket(task, (int)call->arg[0], &socket);
     if (err)
         return err;
-    int backlog = (int)MIN((unsigned)call->arg[1], tunables.most_backlog);
+    int backlog = (int)MIN((unsigned)call->arg[1], tunables.max_backlog);
     return socket->ops->listen ? socket->ops->listen(&task->caller, socket, backlog) : -EOPNOTSUPP;
 }
 
@@ -220,7 +220,7 @@ long sys_getsockopt(struct task *task, const struct call *call)
 long sys_setsockopt(struct task *task, const struct call *call)
 {
     struct socket *socket;
-    char value[OPTION_MOST_BYTES];
+    char value[OPTION_MAX_BYTES];
     int given = (int)call->arg[4];
     size_t size = MIN((size_t)given, sizeof(value));
     int err = task_socket(task, (int)call->arg[0], &socket);

@@ -3,13 +3,13 @@
 #include "sentry/net/unix/rights.h"
 
 struct passed_files {
-    struct file *files[RIGHTS_MOST_AT_ONCE];
+    struct file *files[RIGHTS_MAX_AT_ONCE];
     size_t count;
 };
 
 static int import_files(struct task *task, struct reader numbers, struct passed_files *passed)
 {
-    if (numbers.size / sizeof(int) > RIGHTS_MOST_AT_ONCE - passed->count)
+    if (numbers.size / sizeof(int) > RIGHTS_MAX_AT_ONCE - passed->count)
         return -EINVAL;
     for (int fd; reader_copy(&numbers, &fd, sizeof(fd));) {
         const struct fd_entry *entry = fd_table_entry(task->files, fd);
@@ -68,7 +68,7 @@ void socket_control_export(struct task *task, struct socket_message *message)
     if (!rights)
         return;
     size_t room = message->ancillary.limit - message->ancillary.size, count = 0;
-    int numbers[RIGHTS_MOST_AT_ONCE];
+    int numbers[RIGHTS_MAX_AT_ONCE];
     for (; count < rights->count && CMSG_LEN((count + 1) * sizeof(int)) <= room; count++) {
         numbers[count] = task_install(task, rights->files[count], message->flags & MSG_CMSG_CLOEXEC);
         if (numbers[count] < 0)

@@ -135,7 +135,7 @@ static long send_from_header(struct transfer *transfer, guest_address from)
     int err = read_header(task, from, &header, &buffers);
     if (err)
         return err;
-    if (header.control_size > SOCKET_MOST_CONTROL)
+    if (header.control_size > SOCKET_MAX_CONTROL)
         return -ENOBUFS;
 
     AUTO_MESSAGE struct socket_message message = start_message(transfer, &buffers.io);
@@ -143,7 +143,7 @@ static long send_from_header(struct transfer *transfer, guest_address from)
     err = guest_socket_address_read(task, header.name, name_size, &message.address);
 
     /* The control data goes with the first byte alone. */
-    char control[SOCKET_MOST_CONTROL];
+    char control[SOCKET_MAX_CONTROL];
     message.control = READER_INIT(control, *transfer->progress ? 0 : header.control_size);
     if (!err)
         err = task_read(task, header.control, control, message.control.size);
@@ -185,7 +185,7 @@ static long receive_to_header(struct transfer *transfer, guest_address to)
     header.name_size = header.name ? room->name_size : 0;
 
     AUTO_MESSAGE struct socket_message message = start_message(transfer, &buffers.io);
-    message.ancillary = BUFFER_INIT(header.control ? MIN(room->control_size, SOCKET_MOST_CONTROL) : 0);
+    message.ancillary = BUFFER_INIT(header.control ? MIN(room->control_size, SOCKET_MAX_CONTROL) : 0);
     long received = receive_message(transfer, &message);
     /* A signal ends a waiting call with the bytes so far, so each part's results are written as it comes. */
     bool has_results = call_is_waiting(received) || earlier ? *transfer->progress > earlier : received >= 0;

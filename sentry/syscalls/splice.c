@@ -44,7 +44,7 @@ static long move_bytes(struct splice *splice)
 {
     struct task *task = splice->task;
     struct file *from = splice->from.file;
-    size_t *progress = &task->state.progress, count = MIN(splice->count, IO_MOST_BYTES);
+    size_t *progress = &task->state.progress, count = MIN(splice->count, IO_MAX_BYTES);
     size_t stop = MIN(count, *progress + TRANSFER_BYTES_PER_RUN);
     ssize_t moved = 0;
     while (*progress < stop) {

@@ -11,7 +11,7 @@
 #include "sentry/vfs/permission.h"
 #include "sentry/vfs/watch.h"
 
-#define MOST_ALLOCATED_PER_RUN ((off_t)(16 * MIB))
+#define MAX_ALLOCATED_PER_RUN ((off_t)(16 * MIB))
 
 long sys_truncate(struct task *task, const struct call *call)
 {
@@ -55,7 +55,7 @@ static long allocate(struct task *task, struct file *file, int mode, off_t offse
 {
     if (file->inode->fs->host_backed || mode & ~FALLOC_FL_KEEP_SIZE)
         return file->ops->allocate(file, mode, offset, length);
-    off_t done = (off_t)task->state.progress, step = MIN(length - done, MOST_ALLOCATED_PER_RUN);
+    off_t done = (off_t)task->state.progress, step = MIN(length - done, MAX_ALLOCATED_PER_RUN);
     int err = (done ? 0 : check_room(file, length)) ?: file->ops->allocate(file, mode, offset + done, step);
     if (err || done + step == length)
         return err;

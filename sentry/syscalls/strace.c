@@ -11,9 +11,9 @@
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/syscalls/table.h"
 
-#define MOST_LINE_BYTES (64 * KIB)
-#define MOST_BYTES_SHOWN 48
-#define MOST_STRINGS_SHOWN 32
+#define MAX_LINE_BYTES (64 * KIB)
+#define MAX_BYTES_SHOWN 48
+#define MAX_STRINGS_SHOWN 32
 
 static int trace_fd = -1;
 
@@ -46,7 +46,7 @@ static bool put_string(struct buffer *line, struct task *task, guest_address fro
 
 static bool put_bytes(struct buffer *line, struct task *task, guest_address from, uint64_t size)
 {
-    char bytes[MOST_BYTES_SHOWN];
+    char bytes[MAX_BYTES_SHOWN];
     if (task_read(task, from, bytes, MIN(size, sizeof(bytes))))
         return false;
     put_quoted(line, bytes, MIN(size, sizeof(bytes)), size > sizeof(bytes));
@@ -59,7 +59,7 @@ static bool put_strings(struct buffer *line, struct task *task, guest_address ar
     buffer_printf(line, "[");
     for (size_t i = 0; !task_read(task, array + i * sizeof(item), &item, sizeof(item)) && item; i++) {
         buffer_printf(line, "%s", i ? ", " : "");
-        if (i == MOST_STRINGS_SHOWN || !put_string(line, task, item))
+        if (i == MAX_STRINGS_SHOWN || !put_string(line, task, item))
             break;
     }
     buffer_printf(line, item ? "...]" : "]");
@@ -188,7 +188,7 @@ static void write_line(struct task *task, struct buffer *line)
 
 void strace_passed_on(struct task *task)
 {
-    struct buffer line = BUFFER_INIT(MOST_LINE_BYTES / 2);
+    struct buffer line = BUFFER_INIT(MAX_LINE_BYTES / 2);
     strace_unfinished(task);
     put_call(&line, task, -1);
     task->trace_line = line.data;
@@ -196,7 +196,7 @@ void strace_passed_on(struct task *task)
 
 void strace_finished(struct task *task, long result)
 {
-    AUTO_BUFFER struct buffer line = BUFFER_INIT(MOST_LINE_BYTES);
+    AUTO_BUFFER struct buffer line = BUFFER_INIT(MAX_LINE_BYTES);
     if (task->trace_line)
         buffer_printf(&line, "%s", task->trace_line);
     else
@@ -215,7 +215,7 @@ void strace_finished(struct task *task, long result)
 
 void strace_unfinished(struct task *task)
 {
-    AUTO_BUFFER struct buffer line = BUFFER_INIT(MOST_LINE_BYTES);
+    AUTO_BUFFER struct buffer line = BUFFER_INIT(MAX_LINE_BYTES);
     if (!task->trace_line)
         return;
     buffer_printf(&line, "%s = ?", task->trace_line);

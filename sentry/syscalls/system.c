@@ -80,7 +80,7 @@ long sys_getrandom(struct task *task, const struct call *call)
     if (flags & ~(GRND_NONBLOCK | GRND_RANDOM | GRND_INSECURE) ||
         (flags & GRND_RANDOM && flags & GRND_INSECURE))
         return -EINVAL;
-    int err = guest_buffers_single(task, call->arg[0], MIN(call->arg[1], IO_MOST_BYTES), &buffers);
+    int err = guest_buffers_single(task, call->arg[0], MIN(call->arg[1], IO_MAX_BYTES), &buffers);
     return err ? err : device_put_random(&buffers.io);
 }
 

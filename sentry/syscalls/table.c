@@ -37,20 +37,20 @@ static const struct filter_rule always_stop[] = {{VERDICT_STOP, {{0}}}, END};
 
 /* Shared anonymous memory goes by the sentry, which may have to count it. */
 #define ANONYMOUS(sharing) MASKED(3, (UINT32_MAX & ~MMAP_FLAGS) | MAP_SHARED, MAP_ANONYMOUS | (sharing))
-#define NAMES_LOAN(index, comparison) {index, comparison, INJECTED_MMAP_FD, 0}
+#define NAMES_INJECTED_FD(index, comparison) {index, comparison, INJECTED_MMAP_FD, 0}
 
 static const struct filter_rule mmap_rules[] = {
     ALLOW(ANONYMOUS(0)),
-    {VERDICT_INTERCEPT, {ANONYMOUS(MAP_SHARED), NAMES_LOAN(4, SCMP_CMP_NE)}},
-    {VERDICT_STOP, {ANONYMOUS(MAP_SHARED), NAMES_LOAN(4, SCMP_CMP_EQ)}},
-    {VERDICT_INTERCEPT, {MASKED(3, MAP_ANONYMOUS, 0), NAMES_LOAN(4, SCMP_CMP_NE)}},
-    {VERDICT_STOP, {MASKED(3, MAP_ANONYMOUS, 0), NAMES_LOAN(4, SCMP_CMP_EQ)}},
+    {VERDICT_INTERCEPT, {ANONYMOUS(MAP_SHARED), NAMES_INJECTED_FD(4, SCMP_CMP_NE)}},
+    {VERDICT_STOP, {ANONYMOUS(MAP_SHARED), NAMES_INJECTED_FD(4, SCMP_CMP_EQ)}},
+    {VERDICT_INTERCEPT, {MASKED(3, MAP_ANONYMOUS, 0), NAMES_INJECTED_FD(4, SCMP_CMP_NE)}},
+    {VERDICT_STOP, {MASKED(3, MAP_ANONYMOUS, 0), NAMES_INJECTED_FD(4, SCMP_CMP_EQ)}},
     END,
 };
 
 /* The sentry injects it to end a loan, and an injected call must not notify. */
 static const struct filter_rule close_range_rules[] = {
-    {VERDICT_INTERCEPT, {NAMES_LOAN(0, SCMP_CMP_NE)}}, {VERDICT_STOP, {NAMES_LOAN(0, SCMP_CMP_EQ)}}, END,
+    {VERDICT_INTERCEPT, {NAMES_INJECTED_FD(0, SCMP_CMP_NE)}}, {VERDICT_STOP, {NAMES_INJECTED_FD(0, SCMP_CMP_EQ)}}, END,
 };
 
 static const struct filter_rule mprotect_rules[] = {
@@ -187,7 +187,7 @@ long syscall_dispatch(struct task *task)
     static bool reported[CALL_NUMBERS];
     const struct call *call = &task->thread.call;
     const struct syscall *syscall = syscall_find(call->number);
-    grants_begin_call(task, syscall && syscall->quiet);
+    stub_cache_begin_call(task, syscall && syscall->quiet);
     if (!syscall)
         return -ENOSYS;
     long refusal;

@@ -143,7 +143,7 @@ static int read_notification(struct task *task, guest_address from, struct posix
     } else if (event.sigev_notify != SIGEV_SIGNAL && event.sigev_notify != SIGEV_THREAD) {
         return event.sigev_notify == SIGEV_NONE ? 0 : -EINVAL;
     }
-    return model->signal > 0 && model->signal <= SIGNAL_MOST ? 0 : -EINVAL;
+    return model->signal > 0 && model->signal <= SIGNAL_MAX ? 0 : -EINVAL;
 }
 
 long sys_timer_create(struct task *task, const struct call *call)

@@ -1,4 +1,4 @@
-/* Files that are in no folder: pipes, sockets, eventfds and their kin. */
+/* Files that are in no directory: pipes, sockets, eventfds and their kin. */
 #pragma once
 
 #include "sentry/vfs/file.h"

@@ -137,7 +137,7 @@ static int change_mode(struct caller *caller, const struct path *path, mode_t mo
 
 int vfs_chmod(struct caller *caller, const struct path *path, mode_t mode)
 {
-    return trail_attribute(caller, AUDIT_CHMOD, path, change_mode(caller, path, mode));
+    return vfs_audit_attribute(caller, AUDIT_CHMOD, path, change_mode(caller, path, mode));
 }
 
 static bool may_chown(const struct creds *creds, const struct inode *inode, const struct inode_change *change)
@@ -169,7 +169,7 @@ static int change_owner(struct caller *caller, const struct path *path, uid_t ui
 
 int vfs_chown(struct caller *caller, const struct path *path, uid_t uid, gid_t gid)
 {
-    return trail_attribute(caller, AUDIT_CHOWN, path, change_owner(caller, path, uid, gid));
+    return vfs_audit_attribute(caller, AUDIT_CHOWN, path, change_owner(caller, path, uid, gid));
 }
 
 static int change_times(struct caller *caller, const struct path *path, const struct timespec times[2])
@@ -190,7 +190,7 @@ static int change_times(struct caller *caller, const struct path *path, const st
 
 int vfs_set_times(struct caller *caller, const struct path *path, const struct timespec times[2])
 {
-    return trail_attribute(caller, AUDIT_SET_TIMES, path, change_times(caller, path, times));
+    return vfs_audit_attribute(caller, AUDIT_SET_TIMES, path, change_times(caller, path, times));
 }
 
 int vfs_drop_privileges(struct caller *caller, struct dentry *dentry)
@@ -214,7 +214,7 @@ static int change_size(struct caller *caller, const struct path *path, off_t siz
     /* A generated file has nothing to cut, yet ">" must be able to open it. */
     if (err || !inode->ops->change)
         return err;
-    trail_rewritten(inode);
+    vfs_audit_rewritten(inode);
     return apply(path->dentry, &(struct inode_change){.what = CHANGE_SIZE, .size = size}, IN_MODIFY);
 }
 
@@ -222,5 +222,5 @@ int vfs_truncate(struct caller *caller, const struct path *path, off_t size)
 {
     int err =
         long_transfer_holds_inode(caller, path->dentry->inode) ? FILE_BUSY : change_size(caller, path, size);
-    return err == FILE_BUSY ? err : trail_attribute(caller, AUDIT_TRUNCATE, path, err);
+    return err == FILE_BUSY ? err : vfs_audit_attribute(caller, AUDIT_TRUNCATE, path, err);
 }

@@ -4,10 +4,10 @@
 
 #include "sentry/vfs/file.h"
 
-struct trail trail;
+struct vfs_audit vfs_audit;
 
 /* Kept from one record to the next, so that a record costs no allocation. */
-static struct buffer subject = {.limit = PLACE_MOST_BYTES}, detail = {.limit = PLACE_MOST_BYTES};
+static struct buffer subject = {.limit = PLACE_MAX_BYTES}, detail = {.limit = PLACE_MAX_BYTES};
 
 static void append(struct buffer *out, const char *text)
 {
@@ -32,17 +32,17 @@ static void send_with_subject(const struct caller *caller, struct audit_record r
 {
     record.subject = subject.data;
     record.truncated |= subject.failed;
-    trail.send(caller, record);
+    vfs_audit.send(caller, record);
 }
 
-void trail_open(const struct caller *caller, enum audit_action access, const struct path *path)
+void vfs_audit_open(const struct caller *caller, enum audit_action access, const struct path *path)
 {
     place_format((struct place){path, NULL}, &subject);
     send_with_subject(caller, (struct audit_record){AUDIT_OPEN, .action = access});
 }
 
-void trail_failure(const struct caller *caller, enum audit_event event, enum audit_action access,
-                   const struct location *location, int result)
+void vfs_audit_failure(const struct caller *caller, enum audit_event event, enum audit_action access,
+                       const struct location *location, int result)
 {
     const struct path *start = location->start ?: &caller->fs->cwd->path;
     if (*location->text == '/' && !(location->flags & WALK_IN_ROOT))
@@ -52,8 +52,8 @@ void trail_failure(const struct caller *caller, enum audit_event event, enum aud
     send_with_subject(caller, (struct audit_record){event, access, .error = -result});
 }
 
-void trail_record_change(const struct caller *caller, enum audit_action action, struct place place,
-                         struct place target, int result)
+void vfs_audit_record_change(const struct caller *caller, enum audit_action action, struct place place,
+                             struct place target, int result)
 {
     struct audit_record record = {AUDIT_CHANGE, action, .error = -result, .detail = target.name};
     if (place.path->mount == mount_internal())

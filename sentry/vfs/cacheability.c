@@ -1,23 +1,23 @@
 #include "sentry/vfs/cacheability.h"
 
-struct steady steady;
+struct cache_state cache_state;
 
-bool steady_holds(struct dentry *dentry, enum aspect aspect)
+bool cacheability_holds(struct dentry *dentry, enum aspect aspect)
 {
     const struct inode_ops *ops = dentry->inode->ops;
-    return ops->steadiness && ops->steadiness(dentry, aspect) == STEADY_LASTING;
+    return ops->cacheability && ops->cacheability(dentry, aspect) == CACHEABLE;
 }
 
-void steady_consult(struct dentry *dentry, enum aspect aspect)
+void cacheability_depend_on(struct dentry *dentry, enum aspect aspect)
 {
-    if (steady.answer != STEADY_NOT && !steady_holds(dentry, aspect))
-        steady_spoil_answer();
+    if (cache_state.answer != UNCACHEABLE && !cacheability_holds(dentry, aspect))
+        cacheability_spoil_answer();
 }
 
-void steady_note_change(void)
+void cacheability_note_change(void)
 {
-    steady_spoil_answer();
-    steady.changes++;
-    if (steady.changed)
-        steady.changed();
+    cacheability_spoil_answer();
+    cache_state.changes++;
+    if (cache_state.changed)
+        cache_state.changed();
 }

@@ -9,21 +9,21 @@
 
 #include "sentry/vfs/dentry.h"
 
-struct steady {
-    enum steadiness answer; /* STEADY_NOT unless somebody wants to know */
+struct cache_state {
+    enum cacheability answer; /* UNCACHEABLE unless somebody wants to know */
     uint64_t changes;
     void (*changed)(void);
 };
-extern struct steady steady;
+extern struct cache_state cache_state;
 
-bool steady_holds(struct dentry *dentry, enum aspect aspect);
+bool cacheability_holds(struct dentry *dentry, enum aspect aspect);
 /* Records that the present call's result depends on that aspect of the dentry. */
-void steady_consult(struct dentry *dentry, enum aspect aspect);
+void cacheability_depend_on(struct dentry *dentry, enum aspect aspect);
 
-static inline void steady_spoil_answer(void)
+static inline void cacheability_spoil_answer(void)
 {
-    steady.answer = STEADY_NOT;
+    cache_state.answer = UNCACHEABLE;
 }
 
 /* A name, an attribute or a file's bytes may be different from now on. */
-void steady_note_change(void);
+void cacheability_note_change(void);

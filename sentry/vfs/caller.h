@@ -1,4 +1,4 @@
-/* Whoever asks the VFS for something: credentials, root and working folder, limits and memory. */
+/* Whoever asks the VFS for something: credentials, root and working directory, limits and memory. */
 #pragma once
 
 #include <linux/capability.h>
@@ -49,7 +49,8 @@ static inline bool creds_capable(const struct creds *creds, int capability)
     return creds->effective & CAPABILITY(capability);
 }
 
-/* What CLONE_FS shares. Both folders are open with O_PATH, which keeps them usable when they are removed. */
+/* What CLONE_FS shares. Both directories are open with O_PATH, which keeps them usable when they are removed.
+ */
 struct fs_context {
     unsigned references;
     struct file *root, *cwd;

@@ -51,7 +51,7 @@ void denial_ignore_case(void)
 
 static void spell(struct place place, struct buffer *out)
 {
-    *out = BUFFER_INIT(PLACE_MOST_BYTES);
+    *out = BUFFER_INIT(PLACE_MAX_BYTES);
     path_append(place.path, out);
     if (*place.name)
         buffer_printf(out, "/%s", place.name);
@@ -76,10 +76,10 @@ int denial_add_overlap(const struct path *outer, const char *between, const stru
     return err ? err : add_alias(in_inner, in_outer);
 }
 
-static bool is_at_or_under(const struct buffer *path, const struct buffer *folder)
+static bool is_at_or_under(const struct buffer *path, const struct buffer *directory)
 {
     const char *text = buffer_text(path);
-    return !strncmp(text, buffer_text(folder), folder->size) && strchr("/", text[folder->size]);
+    return !strncmp(text, buffer_text(directory), directory->size) && strchr("/", text[directory->size]);
 }
 
 /* A place, as text. */
@@ -91,14 +91,14 @@ struct spelling {
 static void spelling_set(struct spelling *spelling, struct place place)
 {
     spelling->fs = place.path->dentry->inode->fs;
-    spelling->text.limit = PLACE_MOST_BYTES;
+    spelling->text.limit = PLACE_MAX_BYTES;
     place_format(place, &spelling->text);
 }
 
 /* Over all of the place's names. A name that is too long to be spelt counts as denied. */
 static path_glob_progress progress_of(const struct denial *denial, const struct spelling *place)
 {
-    static struct buffer other = {.limit = 2 * PLACE_MOST_BYTES};
+    static struct buffer other = {.limit = 2 * PLACE_MAX_BYTES};
     if (place->text.failed)
         return PATH_GLOB_MATCHED;
     path_glob_progress progress = path_glob_follow(&denial->glob, place->text.data);
@@ -116,8 +116,9 @@ static path_glob_progress progress_of(const struct denial *denial, const struct 
 static bool refuse(const struct caller *caller, enum audit_action action, const struct spelling *place,
                    const struct denial *denial)
 {
-    trail.send(caller, (struct audit_record){AUDIT_REFUSAL, action, denial->kind, .subject = place->text.data,
-                                             .detail = denial->rule, .truncated = place->text.failed});
+    vfs_audit.send(caller,
+                   (struct audit_record){AUDIT_REFUSAL, action, denial->kind, .subject = place->text.data,
+                                         .detail = denial->rule, .truncated = place->text.failed});
     return true;
 }
 
@@ -188,7 +189,7 @@ int denial_filter_create(const struct path *directory, struct denial_filter **ou
     *out = NULL;
     if (!any_hidden)
         return 0;
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(PLACE_MOST_BYTES);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(PLACE_MAX_BYTES);
     path_append(directory, &text);
     if (text.failed || !(*out = memory_alloc(sizeof(**out) + text.size + 1)))
         return -ENOMEM;
@@ -199,7 +200,7 @@ int denial_filter_create(const struct path *directory, struct denial_filter **ou
 
 bool denial_filter_hides(const struct denial_filter *filter, const char *name)
 {
-    static struct spelling entry = {.text.limit = PLACE_MOST_BYTES};
+    static struct spelling entry = {.text.limit = PLACE_MAX_BYTES};
     if (!filter || !name || !strcmp(name, ".") || !strcmp(name, ".."))
         return false;
     entry.fs = filter->fs;
@@ -209,10 +210,10 @@ bool denial_filter_hides(const struct denial_filter *filter, const char *name)
 }
 
 /* If that moved, its alias would stay behind. */
-static bool holds_another_mount(const struct spelling *folder)
+static bool holds_another_mount(const struct spelling *directory)
 {
     list_for_each (alias, &aliases, struct alias, link)
-        if (is_at_or_under(&alias->here, &folder->text))
+        if (is_at_or_under(&alias->here, &directory->text))
             return true;
     return false;
 }

@@ -123,7 +123,7 @@ static int adopt(struct dentry *dir, const char *name, uint64_t hash, struct den
     if (known)
         dentry_unlink(known);
 
-    /* A folder that was renamed from outside takes its users along, unless that would make a loop. */
+    /* A directory that was renamed from outside takes its users along, unless that would make a loop. */
     struct dentry *moved = inode->dentry;
     if (moved && moved->parent && !dentry_is_under(dir, moved)) {
         inode_put(inode);
@@ -168,7 +168,7 @@ int dentry_lookup(struct caller *caller, struct dentry *dir, const char *name, s
 
 int dentry_refresh(struct dentry *dentry)
 {
-    steady_consult(dentry, ASPECT_CONTENTS);
+    cacheability_depend_on(dentry, ASPECT_CONTENTS);
     return dentry->inode->ops->refresh ? dentry->inode->ops->refresh(dentry) : 0;
 }
 

@@ -13,7 +13,7 @@ struct dentry {
     struct dentry *parent; /* NULL for a root and for an anonymous file */
     char *name;
     struct map_node node;
-    struct list cached_names; /* the name cache's entries in this folder */
+    struct list cached_names; /* the name cache's entries in this directory */
     unsigned references;
     bool unlinked; /* the name is gone, or leads elsewhere now */
     bool mounted_on;
@@ -46,7 +46,7 @@ bool dentry_is_under(const struct dentry *dentry, const struct dentry *ancestor)
 
 /* Brings the inode's attributes up to date. */
 int dentry_refresh(struct dentry *dentry);
-/* The folder's `version`, or zero. */
+/* The directory's `version`, or zero. */
 uint64_t dentry_version(struct dentry *dir);
 
 /* Counts system calls and walks. Attributes fetched during the present one are still fresh. */

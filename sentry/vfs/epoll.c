@@ -7,10 +7,10 @@
 #include "sentry/vfs/anonymous.h"
 
 /* The most sets in a chain of sets that watch each other. It bounds the recursion of polling and waking. */
-#define MOST_NESTING 5
+#define MAX_NESTING 5
 /* The most edges that a check of the nesting follows. */
-#define MOST_NESTING_STEPS 4096
-#define MOST_EVENTS_PER_CALL 1024
+#define MAX_NESTING_STEPS 4096
+#define MAX_EVENTS_PER_CALL 1024
 #define MODE_FLAGS (EPOLLET | EPOLLONESHOT | EPOLLWAKEUP | EPOLLEXCLUSIVE)
 
 struct epoll {
@@ -100,11 +100,11 @@ static void item_set_event(struct caller *caller, struct item *item, struct epol
 }
 
 /* The longest chain of sets from this one downwards or upwards. Too long if it meets `forbidden`. */
-// NOLINTNEXTLINE(misc-no-recursion): the sets that exist are at most MOST_NESTING deep
+// NOLINTNEXTLINE(misc-no-recursion): the sets that exist are at maximum MAX_NESTING deep
 static int chain_length(const struct epoll *set, bool upwards, const struct epoll *forbidden, int *steps)
 {
-    if (set == forbidden || ++*steps > MOST_NESTING_STEPS)
-        return MOST_NESTING;
+    if (set == forbidden || ++*steps > MAX_NESTING_STEPS)
+        return MAX_NESTING;
     int longest = 0;
     if (upwards) {
         list_for_each (waiter, &set->queue.waiters, struct waiter, link) {
@@ -128,7 +128,7 @@ static int add_item(struct caller *caller, struct epoll *set, int fd, struct fil
 {
     int steps = 0;
     if (file_is_epoll(target) &&
-        chain_length(target->data, false, set, &steps) + chain_length(set, true, NULL, &steps) > MOST_NESTING)
+        chain_length(target->data, false, set, &steps) + chain_length(set, true, NULL, &steps) > MAX_NESTING)
         return -ELOOP;
     struct item *item = memory_alloc(sizeof(*item));
     if (!item)
@@ -183,14 +183,14 @@ static void item_reported(struct item *item)
         list_append(&item->set->candidates, &item->candidate_link);
 }
 
-int epoll_collect(struct caller *caller, struct file *epoll, guest_address to, int most)
+int epoll_collect(struct caller *caller, struct file *epoll, guest_address to, int maximum)
 {
-    static struct epoll_event events[MOST_EVENTS_PER_CALL];
-    static struct item *reported[MOST_EVENTS_PER_CALL];
+    static struct epoll_event events[MAX_EVENTS_PER_CALL];
+    static struct item *reported[MAX_EVENTS_PER_CALL];
     struct epoll *set = epoll->data;
     int count = 0;
     list_for_each_safe (item, &set->candidates, struct item, candidate_link) {
-        if (count == MIN(most, MOST_EVENTS_PER_CALL))
+        if (count == MIN(maximum, MAX_EVENTS_PER_CALL))
             break;
         events[count] = (struct epoll_event){item_poll(caller, item), item->event.data};
         if (events[count].events)

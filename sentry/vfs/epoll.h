@@ -12,4 +12,4 @@ int epoll_control(struct caller *caller, struct file *epoll, int operation, int 
                   struct epoll_event event);
 
 /* Writes up to `most` events to the guest. Returns how many, or -EFAULT with none of them used up. */
-int epoll_collect(struct caller *caller, struct file *epoll, guest_address to, int most);
+int epoll_collect(struct caller *caller, struct file *epoll, guest_address to, int maximum);

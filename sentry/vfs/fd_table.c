@@ -56,12 +56,12 @@ struct fd_entry *fd_table_entry(const struct fd_table *table, int fd)
     return fd >= 0 && fd < table->size && table->entries[fd].file ? &table->entries[fd] : NULL;
 }
 
-int fd_table_reserve(struct fd_table *table, int least, int limit)
+int fd_table_reserve(struct fd_table *table, int minimum, int limit)
 {
-    int fd = MAX(least, table->first_free);
+    int fd = MAX(minimum, table->first_free);
     while (fd_table_entry(table, fd))
         fd++;
-    if (least <= table->first_free)
+    if (minimum <= table->first_free)
         table->first_free = fd;
     if (fd >= limit)
         return -EMFILE;

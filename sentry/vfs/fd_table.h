@@ -4,7 +4,7 @@
 #include "sentry/vfs/file.h"
 
 /* The highest that RLIMIT_NOFILE can go. */
-#define FD_TABLE_MOST (1 << 20)
+#define FD_TABLE_MAX (1 << 20)
 
 struct fd_entry {
     struct file *file; /* NULL where the number is free */
@@ -26,7 +26,7 @@ void fd_table_put(struct fd_table *table);
 struct fd_entry *fd_table_entry(const struct fd_table *table, int fd);
 
 /* Returns the lowest free number in [`least`, `limit`), with room made for it, or -EMFILE or -ENOMEM. */
-int fd_table_reserve(struct fd_table *table, int least, int limit);
+int fd_table_reserve(struct fd_table *table, int minimum, int limit);
 /* Makes room for `fd`. Returns 0 or -ENOMEM. */
 int fd_table_grow(struct fd_table *table, int fd);
 /* Puts a new reference to `file` at a free number that there is room for. */

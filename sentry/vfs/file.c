@@ -132,7 +132,7 @@ int file_check_size_limit(struct caller *caller, off_t size)
 /* Works out where a write to stored contents starts, and shortens it to the caller's limit. */
 static int prepare_stored_write(struct caller *caller, struct file *file, struct io *io, off_t *offset)
 {
-    steady_note_change();
+    cacheability_note_change();
     int err = io->append ? dentry_refresh(file->path.dentry) : 0;
     if (err)
         return err;

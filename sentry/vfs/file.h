@@ -51,7 +51,7 @@ struct file_ops {
     long (*ioctl)(struct caller *caller, struct file *file, unsigned request, guest_address argument);
     /* The fcntl commands that belong to one kind of file: pipe sizes and seals. */
     long (*control)(struct caller *caller, struct file *file, int command, uint64_t argument);
-    /* Lists a folder from `file->offset` on, and advances that. */
+    /* Lists a directory from `file->offset` on, and advances that. */
     int (*list)(struct caller *caller, struct file *file, struct dirent_sink *sink);
     /* Only files with stored contents have this, and only they are subject to RLIMIT_FSIZE. */
     int (*allocate)(struct file *file, int mode, off_t offset, off_t length);

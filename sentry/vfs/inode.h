@@ -57,27 +57,27 @@ struct inode_change {
 };
 
 /* See sentry/vfs/cacheability.h. */
-enum steadiness {
-    STEADY_NOT,
-    STEADY_LASTING, /* only the sentry can change it */
+enum cacheability {
+    UNCACHEABLE,
+    CACHEABLE, /* only the sentry can change it */
 };
 
 enum aspect {
-    ASPECT_NAMES,    /* what a folder's names lead to, with the targets of its symlinks, and its own mode and
-                        owner */
+    ASPECT_NAMES, /* what a directory's names lead to, with the targets of its symlinks, and its own mode and
+                     owner */
     ASPECT_CONTENTS, /* an inode's attributes and bytes */
 };
 
 struct inode_ops {
     /* Gives a new reference to a child. While an inode is referenced, lookups of it must give that object. */
     int (*lookup)(struct caller *caller, struct dentry *dir, const char *name, struct inode **out);
-    /* Adds all children with listing_add(). Needed by folders whose files use `listing_file_ops`. */
+    /* Adds all children with listing_add(). Needed by directories whose files use `listing_file_ops`. */
     int (*list)(struct caller *caller, struct dentry *dir, struct listing *listing);
 
     /* With `name` NULL, makes a regular file that has no name yet. */
     int (*create)(struct dentry *dir, const char *name, const struct inode_spec *spec, struct inode **out);
     int (*link)(struct dentry *from, struct dentry *dir, const char *name);
-    /* Unlinks a file, or a folder if it is empty. */
+    /* Unlinks a file, or a directory if it is empty. */
     int (*remove)(struct dentry *victim);
     /* `replaced` is what has the name now, or NULL. `flags` may hold RENAME_NOREPLACE or RENAME_EXCHANGE. */
     int (*rename)(struct dentry *from, struct dentry *dir, const char *name, struct dentry *replaced,
@@ -89,8 +89,8 @@ struct inode_ops {
     int (*jump)(struct caller *caller, struct dentry *link, struct path *out);
 
     /*
-     * Sets the `ops`, and as needed the `data` and `queue`, of a new file for a regular file, a folder or an
-     * anonymous inode. Without it a folder gets `listing_file_ops`.
+     * Sets the `ops`, and as needed the `data` and `queue`, of a new file for a regular file, a directory or
+     * an anonymous inode. Without it a directory gets `listing_file_ops`.
      */
     int (*open)(struct caller *caller, struct file *file);
     /*
@@ -101,12 +101,12 @@ struct inode_ops {
     /* Brings the inode's attributes up to date, where they can change unseen. */
     int (*refresh)(struct dentry *dentry);
     /*
-     * A number that changes whenever a folder's names, mode or owner are changed from outside, or zero if
+     * A number that changes whenever a directory's names, mode or owner are changed from outside, or zero if
      * that could go unnoticed. With any other, the inode's mode and owner are up to date.
      */
     uint64_t (*version)(struct dentry *dir);
-    /* How surely a change to that aspect, from now on, leads to steady_note_change(). */
-    enum steadiness (*steadiness)(struct dentry *dentry, enum aspect aspect);
+    /* How surely a change to that aspect, from now on, leads to cacheability_note_change(). */
+    enum cacheability (*cacheability)(struct dentry *dentry, enum aspect aspect);
     /*
      * For an overlay: the inode's lower dentry, if an outside change to that shows in the inode, or with
      * `name`, in that child of it. Otherwise NULL. The empty name stands for a child that is yet to come.
@@ -145,7 +145,7 @@ struct inode {
     const struct inode_ops *ops;
     struct filesystem *fs;
     struct attachment *attachments;
-    struct dentry *dentry; /* a folder's dentry, while it has one */
+    struct dentry *dentry; /* a directory's dentry, while it has one */
     unsigned references;
     unsigned open_files; /* not counting O_PATH */
     int writers;         /* files open for writing; negative, processes running it */
@@ -162,7 +162,7 @@ struct inode {
     struct timespec accessed, modified, changed, born;
 };
 
-/* Starts an inode with one reference, one link (two for a folder), a new number and the present time. */
+/* Starts an inode with one reference, one link (two for a directory), a new number and the present time. */
 void inode_init(struct inode *inode, struct filesystem *fs, const struct inode_ops *ops,
                 const struct inode_spec *spec);
 struct inode *inode_get(struct inode *inode);

@@ -10,7 +10,7 @@
 #include "base/ring.h"
 
 /* Linux moves at most this much in one call. */
-#define IO_MOST_BYTES 0x7ffff000UL
+#define IO_MAX_BYTES 0x7ffff000UL
 
 struct io {
     /* Moves up to `local.iov_len` bytes at position `done`. Returns how many (at least one) or -errno. */
@@ -33,7 +33,7 @@ struct io {
     bool timed_out;
 };
 
-/* `ranges` must outlive the io, and their sizes sum to at most IO_MOST_BYTES. */
+/* `ranges` must outlive the io, and their sizes sum to at most IO_MAX_BYTES. */
 struct io io_for_guest(struct guest_memory *memory, const struct guest_range *ranges, size_t count);
 struct io io_for_local(void *data, size_t size);
 

@@ -12,7 +12,7 @@ struct record {
     unsigned char type;
 };
 
-/* A position in the folder is an index into `records`. */
+/* A position in the directory is an index into `records`. */
 struct listing {
     struct buffer records, names;
 };

@@ -1,6 +1,6 @@
 /*
- * Reading a folder that lives in the sentry. An open folder takes a snapshot of its names whenever it is read
- * from the start, so changes during a listing neither skip nor repeat an entry.
+ * Reading a directory that lives in the sentry. An open directory takes a snapshot of its names whenever it
+ * is read from the start, so changes during a listing neither skip nor repeat an entry.
  */
 #pragma once
 

@@ -6,9 +6,9 @@
 #include "base/fd.h"
 #include "base/memory.h"
 
-#define MOST_RANGES 65536
+#define MAX_RANGES 65536
 /* As in Linux, a longer cycle of waiters goes unnoticed. */
-#define MOST_DEADLOCK_STEPS 10
+#define MAX_DEADLOCK_STEPS 10
 
 struct range {
     struct list link;
@@ -196,7 +196,7 @@ static int set_on_host(struct file *file, struct holder *holder, const struct lo
 static int change_holder(struct file *file, struct holder *holder, const struct lock_request *request)
 {
     /* At the bound an unlock still works, though it may split a range. */
-    if (range_count >= MOST_RANGES + (request->type == F_UNLCK ? 2 : 0))
+    if (range_count >= MAX_RANGES + (request->type == F_UNLCK ? 2 : 0))
         return -ENOLCK;
     struct range *added = range_create(), *spare = range_create();
     int err = added && spare ? set_on_host(file, holder, request) : -ENOLCK;
@@ -305,7 +305,7 @@ static const void *blocker_of(const void *owner)
 struct lock_wait *lock_wait_begin(const void *owner, const void *blocker, int *err)
 {
     const void *next = blocker;
-    for (int steps = 0; next && next != owner && steps < MOST_DEADLOCK_STEPS; steps++)
+    for (int steps = 0; next && next != owner && steps < MAX_DEADLOCK_STEPS; steps++)
         next = blocker_of(next);
     struct lock_wait *wait = next == owner ? NULL : memory_alloc(sizeof(*wait));
     if (!wait) {

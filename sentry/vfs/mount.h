@@ -30,7 +30,7 @@ extern struct list mount_list;
 int mount_add(const struct path *at, struct dentry *root, unsigned long flags, struct mount **out);
 /* Mounts `at` on itself read-only. Mounts below it stay as they are. */
 int mount_read_only(const struct path *at);
-/* The mount of pipes, sockets and other files that are in no folder. */
+/* The mount of pipes, sockets and other files that are in no directory. */
 struct mount *mount_internal(void);
 
 struct path path_get(const struct path *path);

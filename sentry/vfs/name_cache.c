@@ -6,18 +6,18 @@
 #include "base/loop.h"
 #include "base/memory.h"
 
-#define MOST_ENTRIES 2048
+#define MAX_ENTRIES 2048
 #define PERIOD SECOND
-/* With fewer remembered answers in a period, watching folders costs more than it saves. */
+/* With fewer remembered answers in a period, watching directories costs more than it saves. */
 #define WORTHWHILE_USES 256
 
 struct entry {
     struct map_node node;
-    struct list by_age, in_folder;
+    struct list by_age, in_directory;
     struct dentry *dir;
     struct dentry *child; /* NULL if the name is missing */
     char *target;         /* of a symlink that has been read */
-    /* The folder's, from before the lookup. Zero after the first, so that only a repeat costs a watch. */
+    /* The directory's, from before the lookup. Zero after the first, so that only a repeat costs a watch. */
     uint64_t version;
     char name[];
 };
@@ -42,7 +42,7 @@ static void destroy(struct entry *entry)
 {
     map_remove(&entries, &entry->node);
     list_remove(&entry->by_age);
-    list_remove(&entry->in_folder);
+    list_remove(&entry->in_directory);
     dentry_put(entry->child);
     dentry_put(entry->dir);
     memory_free(entry->target);
@@ -81,7 +81,7 @@ static void count_use(void)
 static void remember(struct dentry *dir, const char *name, struct dentry *child, uint64_t version)
 {
     name_cache_forget(dir, name);
-    if (entries.count == MOST_ENTRIES)
+    if (entries.count == MAX_ENTRIES)
         destroy_oldest();
     size_t size = strlen(name) + 1;
     struct entry *entry = memory_alloc_raw(sizeof(*entry) + size);
@@ -92,7 +92,7 @@ static void remember(struct dentry *dir, const char *name, struct dentry *child,
     memcpy(entry->name, name, size);
     map_insert(&entries, &entry->node, dentry_name_hash(dir, name));
     list_append(&by_age, &entry->by_age);
-    list_append(&dir->cached_names, &entry->in_folder);
+    list_append(&dir->cached_names, &entry->in_directory);
 }
 
 static bool will_do(const struct dentry *child, enum name_cache_use use)
@@ -119,7 +119,7 @@ int name_cache_lookup(struct caller *caller, struct dentry *dir, const char *nam
     if (!dir->inode->ops->version || dir->unlinked || (err ? err != -ENOENT : !will_do(*out, use)))
         return err;
     count_use();
-    /* An entry for a folder that has no version would gain nothing from being made again. */
+    /* An entry for a directory that has no version would gain nothing from being made again. */
     if (period.armed && (version || !entry))
         remember(dir, name, err ? NULL : *out, version);
     return err;
@@ -154,6 +154,6 @@ void name_cache_forget(struct dentry *dir, const char *name)
 
 void name_cache_forget_all_in(struct dentry *dir)
 {
-    list_for_each_safe (entry, &dir->cached_names, struct entry, in_folder)
+    list_for_each_safe (entry, &dir->cached_names, struct entry, in_directory)
         destroy(entry);
 }

@@ -1,6 +1,6 @@
 /*
- * What names led to, or that they were missing, in folders whose `version` operation vouches that nothing has
- * changed from outside. It holds no attributes, which hard links and mappings change unseen.
+ * What names led to, or that they were missing, in directories whose `version` operation vouches that nothing
+ * has changed from outside. It holds no attributes, which hard links and mappings change unseen.
  *
  * It works only while a sandbox looks up a lot, is bounded, and is emptied every second.
  */
@@ -21,7 +21,7 @@ int name_cache_lookup(struct caller *caller, struct dentry *dir, const char *nam
                       struct dentry **out);
 /* Like the link's `readlink` operation. */
 int name_cache_readlink(struct caller *caller, struct dentry *link, char *target);
-/* True for a folder whose mode and owner are up to date with no dentry_refresh(). */
+/* True for a directory whose mode and owner are up to date with no dentry_refresh(). */
 bool name_cache_knows_mode(struct dentry *dentry);
 
 /* For the sentry's own changes. The caller must hold a reference to `dir`. */

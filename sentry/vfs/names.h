@@ -1,4 +1,4 @@
-/* Reading a folder for the sentry's own purposes, whatever file system it is on. */
+/* Reading a directory for the sentry's own purposes, whatever file system it is on. */
 #pragma once
 
 #include "sentry/vfs/dentry.h"

@@ -16,7 +16,7 @@
      O_PATH)
 
 /* How often an open starts over because a name was changed from outside in the middle of it. */
-#define MOST_ATTEMPTS 16
+#define MAX_ATTEMPTS 16
 
 static const struct special_files *special_files;
 
@@ -68,7 +68,7 @@ int vfs_open_path(struct caller *caller, const struct path *path, int flags, str
             return -ETXTBSY;
         file->inode->writers++;
         file->counted_as_writer = true;
-        trail_rewritten(file->inode);
+        vfs_audit_rewritten(file->inode);
     }
     int err = attach_ops(caller, file);
     if (err)
@@ -141,7 +141,7 @@ static int open_once(struct caller *caller, const struct location *location, int
     return open_existing(caller, &path, flags, out);
 }
 
-static enum audit_action access_of(int flags, bool folder)
+static enum audit_action access_of(int flags, bool directory)
 {
     if (flags & O_PATH)
         return AUDIT_LOCATE;
@@ -149,7 +149,7 @@ static enum audit_action access_of(int flags, bool folder)
         return AUDIT_WRITE;
     if (flags & (O_ACCMODE | O_TRUNC))
         return AUDIT_READ_WRITE;
-    return folder ? AUDIT_LIST_FOLDER : AUDIT_READ;
+    return directory ? AUDIT_LIST_DIRECTORY : AUDIT_READ;
 }
 
 int vfs_open(struct caller *caller, const struct location *location, int flags, mode_t mode,
@@ -163,7 +163,7 @@ int vfs_open(struct caller *caller, const struct location *location, int flags, 
         return -EINVAL;
 
     if (flags & (O_ACCMODE | O_CREAT | O_TRUNC))
-        steady_note_change();
+        cacheability_note_change();
     enum audit_action access = access_of(flags, flags & O_DIRECTORY);
     struct location wanted = location_for(location, access);
     if (!(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL))
@@ -174,13 +174,13 @@ int vfs_open(struct caller *caller, const struct location *location, int flags, 
         wanted.flags |= WALK_CREATES_FILE;
 
     int err = -ESTALE;
-    for (int attempt = 0; attempt < MOST_ATTEMPTS && err == -ESTALE; attempt++)
+    for (int attempt = 0; attempt < MAX_ATTEMPTS && err == -ESTALE; attempt++)
         err = open_once(caller, &wanted, flags, mode, out);
     if (err == FILE_BUSY)
         return err;
-    if (trail.logging && err)
-        trail_failure(caller, AUDIT_OPEN, access, location, err);
-    else if (trail.logging)
-        trail_open(caller, access_of(flags, S_ISDIR((*out)->inode->mode)), &(*out)->path);
+    if (vfs_audit.logging && err)
+        vfs_audit_failure(caller, AUDIT_OPEN, access, location, err);
+    else if (vfs_audit.logging)
+        vfs_audit_open(caller, access_of(flags, S_ISDIR((*out)->inode->mode)), &(*out)->path);
     return err;
 }

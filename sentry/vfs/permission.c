@@ -11,11 +11,11 @@ int permission_check_mode(const struct creds *creds, const struct inode *inode, 
     if (((int)(inode->mode >> shift) & access) == access)
         return 0;
 
-    bool folder = S_ISDIR(inode->mode);
-    if (creds_capable(creds, CAP_DAC_READ_SEARCH) && (folder ? !(access & W_OK) : access == R_OK))
+    bool directory = S_ISDIR(inode->mode);
+    if (creds_capable(creds, CAP_DAC_READ_SEARCH) && (directory ? !(access & W_OK) : access == R_OK))
         return 0;
     /* Not even root runs a file that nobody may run. */
-    if (creds_capable(creds, CAP_DAC_OVERRIDE) && (folder || !(access & X_OK) || inode->mode & 0111))
+    if (creds_capable(creds, CAP_DAC_OVERRIDE) && (directory || !(access & X_OK) || inode->mode & 0111))
         return 0;
     return -EACCES;
 }
@@ -24,11 +24,11 @@ int permission_check(struct caller *caller, struct dentry *dentry, int access)
 {
     struct inode *inode = dentry->inode;
     if (inode->ops->permit) {
-        steady_spoil_answer();
+        cacheability_spoil_answer();
         return inode->ops->permit(caller, dentry, access);
     }
     if (S_ISDIR(inode->mode))
-        steady_consult(dentry, ASPECT_NAMES);
+        cacheability_depend_on(dentry, ASPECT_NAMES);
     /* This answer does not depend on the attributes, which saves asking the host for them. */
     if (S_ISDIR(inode->mode) && creds_capable(&caller->creds, CAP_DAC_OVERRIDE))
         return 0;
@@ -72,8 +72,8 @@ int permission_check_remove(struct caller *caller, const struct path *dir, const
     int err = permission_check_create(caller, dir);
     if (err)
         return err;
-    const struct inode *folder = dir->dentry->inode;
-    if (folder->mode & S_ISVTX && caller->creds.user.filesystem != folder->uid &&
+    const struct inode *directory = dir->dentry->inode;
+    if (directory->mode & S_ISVTX && caller->creds.user.filesystem != directory->uid &&
         !permission_is_owner(&caller->creds, victim->inode))
         return -EPERM;
     return 0;

@@ -10,7 +10,7 @@
 #include "sentry/vfs/permission.h"
 #include "sentry/vfs/watch.h"
 
-static bool is_folder(const struct dentry *dentry)
+static bool is_directory(const struct dentry *dentry)
 {
     return S_ISDIR(dentry->inode->mode);
 }
@@ -56,19 +56,19 @@ static int name_new_inode(struct dentry *dir, const char *name, struct inode *in
 static int make_in(struct caller *caller, const struct path *dir, const char *name, struct inode_spec spec,
                    struct path *out)
 {
-    const struct inode *folder = dir->dentry->inode;
+    const struct inode *directory = dir->dentry->inode;
     int err = permission_check_create(caller, dir);
     if (err)
         return err;
     if ((S_ISCHR(spec.mode) || S_ISBLK(spec.mode)) && !creds_capable(&caller->creds, CAP_MKNOD))
         return -EPERM;
-    if (!folder->ops->create)
+    if (!directory->ops->create)
         return !name ? -EOPNOTSUPP : S_ISREG(spec.mode) ? -EACCES : -EPERM;
 
-    apply_ownership(caller, folder, &spec);
+    apply_ownership(caller, directory, &spec);
     struct inode *inode;
     AUTO_PATH struct path path = {dir->mount, NULL};
-    err = folder->ops->create(dir->dentry, name, &spec, &inode);
+    err = directory->ops->create(dir->dentry, name, &spec, &inode);
     if (!err)
         err = name_new_inode(dir->dentry, name, inode, &path.dentry);
     if (!err && out)
@@ -91,11 +91,11 @@ int vfs_make_in(struct caller *caller, const struct path *dir, const char *name,
     int err = make_in(caller, dir, name, spec, out);
     if (!name)
         return err;
-    return trail_change(caller, making_of(spec.mode), (struct place){dir, name},
-                        (struct place){NULL, spec.target}, err);
+    return vfs_audit_change(caller, making_of(spec.mode), (struct place){dir, name},
+                            (struct place){NULL, spec.target}, err);
 }
 
-/* Finds the folder for a name that must not exist yet. */
+/* Finds the directory for a name that must not exist yet. */
 static int find_free_name(struct caller *caller, const struct location *location, enum audit_action purpose,
                           struct last_step *last)
 {
@@ -140,18 +140,18 @@ static int add_name(struct caller *caller, const struct path *from, const struct
     if (err)
         return err;
 
-    struct inode *folder = last->dir.dentry->inode;
-    if (S_ISDIR(inode->mode) || !folder->ops->link)
+    struct inode *directory = last->dir.dentry->inode;
+    if (S_ISDIR(inode->mode) || !directory->ops->link)
         return -EPERM;
     if (!inode->links && !from->dentry->may_be_named)
         return -ENOENT;
-    err = folder->ops->link(from->dentry, last->dir.dentry, last->name);
+    err = directory->ops->link(from->dentry, last->dir.dentry, last->name);
     if (err)
         return err;
     name_cache_forget(last->dir.dentry, last->name);
     from->dentry->may_be_named = false;
     watch_report_inode(inode, IN_ATTRIB, 0, NULL);
-    watch_report_entry(folder, last->name, inode, IN_CREATE, 0);
+    watch_report_entry(directory, last->name, inode, IN_CREATE, 0);
     return 0;
 }
 
@@ -162,43 +162,43 @@ int vfs_link(struct caller *caller, const struct path *from, const struct locati
     if (err)
         return err;
     err = add_name(caller, from, &last);
-    return trail_change(caller, AUDIT_LINK, place_of(&last), (struct place){from, NULL}, err);
+    return vfs_audit_change(caller, AUDIT_LINK, place_of(&last), (struct place){from, NULL}, err);
 }
 
 static int check_victim(struct caller *caller, const struct path *dir, const struct dentry *victim,
-                        bool want_folder)
+                        bool want_directory)
 {
     int err = permission_check_remove(caller, dir, victim);
     if (err)
         return err;
-    if (want_folder != is_folder(victim))
-        return want_folder ? -ENOTDIR : -EISDIR;
+    if (want_directory != is_directory(victim))
+        return want_directory ? -ENOTDIR : -EISDIR;
     return victim->mounted_on ? -EBUSY : 0;
 }
 
-static int remove_name(struct caller *caller, const struct last_step *last, bool want_folder)
+static int remove_name(struct caller *caller, const struct last_step *last, bool want_directory)
 {
-    struct inode *folder = last->dir.dentry->inode;
+    struct inode *directory = last->dir.dentry->inode;
     AUTO_DENTRY struct dentry *victim = NULL;
     int err = permission_check_writable_mount(&last->dir);
     if (!err)
         err = dentry_lookup(caller, last->dir.dentry, last->name, &victim);
-    if (!err && last->trailing_slash && !want_folder)
-        err = is_folder(victim) ? -EISDIR : -ENOTDIR;
+    if (!err && last->trailing_slash && !want_directory)
+        err = is_directory(victim) ? -EISDIR : -ENOTDIR;
     if (!err)
-        err = check_victim(caller, &last->dir, victim, want_folder);
+        err = check_victim(caller, &last->dir, victim, want_directory);
     if (!err)
-        err = folder->ops->remove ? folder->ops->remove(victim) : -EPERM;
+        err = directory->ops->remove ? directory->ops->remove(victim) : -EPERM;
     if (err)
         return err;
 
     dentry_unlink(victim);
-    if (!want_folder)
+    if (!want_directory)
         watch_report_inode(victim->inode, IN_ATTRIB, 0, NULL);
     /* Linux reports the end of the file before that of its name. */
     if (victim->references == 1)
         watch_report_released(victim->inode);
-    watch_report_entry(folder, last->name, victim->inode, IN_DELETE, 0);
+    watch_report_entry(directory, last->name, victim->inode, IN_DELETE, 0);
     return 0;
 }
 
@@ -209,7 +209,7 @@ int vfs_unlink(struct caller *caller, const struct location *location)
     if (err)
         return err;
     err = last.kind == LAST_NAME ? remove_name(caller, &last, false) : -EISDIR;
-    return trail_change(caller, AUDIT_UNLINK, place_of(&last), (struct place){0}, err);
+    return vfs_audit_change(caller, AUDIT_UNLINK, place_of(&last), (struct place){0}, err);
 }
 
 int vfs_rmdir(struct caller *caller, const struct location *location)
@@ -220,7 +220,7 @@ int vfs_rmdir(struct caller *caller, const struct location *location)
     if (err)
         return err;
     err = last.kind == LAST_NAME ? remove_name(caller, &last, true) : -refusals[last.kind];
-    return trail_change(caller, AUDIT_RMDIR, place_of(&last), (struct place){0}, err);
+    return vfs_audit_change(caller, AUDIT_RMDIR, place_of(&last), (struct place){0}, err);
 }
 
 struct renaming {
@@ -260,9 +260,9 @@ static int find_rename_ends(struct caller *caller, struct renaming *renaming, un
 static int check_rename_shape(const struct renaming *renaming)
 {
     const struct last_step *from = &renaming->from, *to = &renaming->to;
-    if (to->trailing_slash && !is_folder(renaming->exchange ? renaming->replaced : renaming->moved))
+    if (to->trailing_slash && !is_directory(renaming->exchange ? renaming->replaced : renaming->moved))
         return -ENOTDIR;
-    if (from->trailing_slash && !is_folder(renaming->moved))
+    if (from->trailing_slash && !is_directory(renaming->moved))
         return -ENOTDIR;
     if (dentry_is_under(to->dir.dentry, renaming->moved))
         return -EINVAL;
@@ -274,18 +274,18 @@ static int check_rename_shape(const struct renaming *renaming)
 static int check_rename_permissions(struct caller *caller, const struct renaming *renaming)
 {
     struct dentry *moved = renaming->moved, *replaced = renaming->replaced;
-    int err = check_victim(caller, &renaming->from.dir, moved, is_folder(moved));
+    int err = check_victim(caller, &renaming->from.dir, moved, is_directory(moved));
     if (!err && replaced)
         err = check_victim(caller, &renaming->to.dir, replaced,
-                           is_folder(renaming->exchange ? replaced : moved));
+                           is_directory(renaming->exchange ? replaced : moved));
     else if (!err)
         err = permission_check_create(caller, &renaming->to.dir);
     if (err || renaming->from.dir.dentry == renaming->to.dir.dentry)
         return err;
-    /* A folder that changes parents has its ".." rewritten. */
-    if (is_folder(moved))
+    /* A directory that changes parents has its ".." rewritten. */
+    if (is_directory(moved))
         err = permission_check(caller, moved, W_OK);
-    if (!err && replaced && renaming->exchange && is_folder(replaced))
+    if (!err && replaced && renaming->exchange && is_directory(replaced))
         err = permission_check(caller, replaced, W_OK);
     return err;
 }
@@ -335,8 +335,9 @@ static int rename_found(struct caller *caller, struct renaming *renaming, unsign
         err = check_rename_shape(renaming);
     if (err || (renaming->replaced && renaming->replaced->inode == renaming->moved->inode))
         return err;
-    bool moves_folder = is_folder(renaming->moved) || (renaming->replaced && is_folder(renaming->replaced));
-    if (moves_folder && denial_is_active() &&
+    bool moves_directory =
+        is_directory(renaming->moved) || (renaming->replaced && is_directory(renaming->replaced));
+    if (moves_directory && denial_is_active() &&
         denial_refuses_move(caller, place_of(&renaming->from), place_of(&renaming->to)))
         return -EACCES;
     err = check_rename_permissions(caller, renaming);
@@ -353,5 +354,5 @@ int vfs_rename(struct caller *caller, const struct location *from, const struct 
     if (err)
         return err;
     err = rename_found(caller, &renaming, flags);
-    return trail_change(caller, action, place_of(&renaming.from), place_of(&renaming.to), err);
+    return vfs_audit_change(caller, action, place_of(&renaming.from), place_of(&renaming.to), err);
 }

@@ -4,13 +4,14 @@
 #include "sentry/vfs/walk.h"
 
 /*
- * Makes a folder, symlink, node or empty file: `spec` gives the mode before the umask, and the device or
+ * Makes a directory, symlink, node or empty file: `spec` gives the mode before the umask, and the device or
  * target. If `out` is not NULL, the caller owns `*out`.
  */
 int vfs_make(struct caller *caller, const struct location *location, struct inode_spec spec,
              struct path *out);
 /*
- * The same in a folder that is already found, where `name` is known to be free. NULL makes an unnamed file.
+ * The same in a directory that is already found, where `name` is known to be free. NULL makes an unnamed
+ * file.
  */
 int vfs_make_in(struct caller *caller, const struct path *dir, const char *name, struct inode_spec spec,
                 struct path *out);

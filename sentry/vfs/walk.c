@@ -10,7 +10,7 @@
 #include "sentry/vfs/permission.h"
 
 /* Also bounds the recursion below. */
-#define MOST_SYMLINKS 40
+#define MAX_SYMLINKS 40
 
 struct walker {
     struct caller *caller;
@@ -37,9 +37,9 @@ static int walker_move(struct walker *walker, struct path to)
 }
 
 /*
- * A rule that covers a folder covers all below it, so the walk need ask only where it ends or turns: at the
- * last place, a failure, a symlink and "..". `name` is an entry of the present folder, or NULL. `last` if
- * that is the place that the caller has named, and not one on the way to it. A walk for attributes that
+ * A rule that covers a directory covers all below it, so the walk need ask only where it ends or turns: at
+ * the last place, a failure, a symlink and "..". `name` is an entry of the present directory, or NULL. `last`
+ * if that is the place that the caller has named, and not one on the way to it. A walk for attributes that
  * fails counts as ended, since it is an attribute of a denied file that it is missing, or no directory.
  */
 static int check_rules(struct walker *walker, const char *name, bool last)
@@ -60,12 +60,12 @@ static int check_searchable(struct walker *walker)
 
 static int resolve(struct walker *walker, const char *text, bool follow, bool final);
 
-/* `walker->here` is the folder that holds `link`. */
-// NOLINTNEXTLINE(misc-no-recursion): at most MOST_SYMLINKS deep
+/* `walker->here` is the directory that holds `link`. */
+// NOLINTNEXTLINE(misc-no-recursion): at maximum MAX_SYMLINKS deep
 static int follow_link(struct walker *walker, struct dentry *link, bool final)
 {
     const struct inode_ops *ops = link->inode->ops;
-    if (++walker->symlinks > MOST_SYMLINKS || walker->flags & WALK_NO_SYMLINKS ||
+    if (++walker->symlinks > MAX_SYMLINKS || walker->flags & WALK_NO_SYMLINKS ||
         walker->here.mount->flags & MS_NOSYMFOLLOW)
         return -ELOOP;
     if (ops->jump) {
@@ -90,7 +90,7 @@ static int step_up(struct walker *walker)
         return walker->refusal;
     struct path parent = path_get(&walker->here);
     path_up(&parent, walker->root);
-    steady_consult(parent.dentry, ASPECT_NAMES);
+    cacheability_depend_on(parent.dentry, ASPECT_NAMES);
     return walker_move(walker, parent);
 }
 
@@ -124,7 +124,7 @@ static int step(struct walker *walker, const struct last_step *next, bool follow
     return walker_move(walker, path_get(&child));
 }
 
-/* Moves to the folder of the last component of `text`, and describes that component in `last`. */
+/* Moves to the directory of the last component of `text`, and describes that component in `last`. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static int resolve_to_parent(struct walker *walker, const char *text, struct last_step *last)
 {
@@ -174,9 +174,9 @@ static struct walker walker_start(struct caller *caller, const struct location *
 {
     /* Not every walk is part of a system call. */
     vfs_epoch++;
-    /* The same descriptor can come to mean another folder with no change to any file. */
+    /* The same descriptor can come to mean another directory with no change to any file. */
     if (location->start)
-        steady_spoil_answer();
+        cacheability_spoil_answer();
     const struct path *start = location->start ? location->start : &caller->fs->cwd->path;
     bool scoped = location->flags & (WALK_BENEATH | WALK_IN_ROOT);
     struct walker walker = {caller, location->flags, .root = scoped ? start : &caller->fs->root->path};

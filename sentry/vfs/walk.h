@@ -8,7 +8,7 @@
 
 enum {
     WALK_FOLLOW = 1 << 0,    /* follow a final symlink */
-    WALK_DIRECTORY = 1 << 1, /* the result must be a folder */
+    WALK_DIRECTORY = 1 << 1, /* the result must be a directory */
     WALK_EMPTY = 1 << 2,     /* an empty text means the start itself */
     /* openat2's restrictions */
     WALK_NO_SYMLINKS = 1 << 3,
@@ -30,7 +30,7 @@ enum {
 
 /* A name to resolve. It borrows its parts. */
 struct location {
-    const struct path *start; /* for a relative text; NULL for the working folder */
+    const struct path *start; /* for a relative text; NULL for the working directory */
     const char *text;
     unsigned flags;
 };
@@ -47,7 +47,7 @@ enum last_kind {
     LAST_ROOT,
 };
 
-/* A last component and the folder that it is in. */
+/* A last component and the directory that it is in. */
 struct last_step {
     struct path dir;
     enum last_kind kind;
@@ -65,7 +65,7 @@ static inline void last_step_put(struct last_step *last)
 /* The caller owns `*out`. All return 0 or -errno, which is -EACCES for a denied place and -ENOENT for a
  * hidden one. */
 int walk(struct caller *caller, const struct location *location, struct path *out);
-/* Stops before the last component, having checked that its folder may be searched. */
+/* Stops before the last component, having checked that its directory may be searched. */
 int walk_to_parent(struct caller *caller, const struct location *location, struct last_step *out);
 /* Like walk(), but when a name is missing, -ENOENT comes with that in `*missing`. */
 int walk_for_create(struct caller *caller, const struct location *location, struct path *out,

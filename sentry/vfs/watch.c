@@ -57,14 +57,14 @@ static void deliver(struct inode *inode, uint32_t mask, uint32_t cookie, const c
             watch->event(watch, mask, cookie, name);
 }
 
-static uint32_t folder_flag(const struct inode *inode)
+static uint32_t directory_flag(const struct inode *inode)
 {
     return S_ISDIR(inode->mode) ? IN_ISDIR : 0;
 }
 
 void watch_report(const struct dentry *dentry, uint32_t mask)
 {
-    mask |= folder_flag(dentry->inode);
+    mask |= directory_flag(dentry->inode);
     if (dentry->parent)
         deliver(dentry->parent->inode, mask, 0, dentry->name, dentry->unlinked);
     deliver(dentry->inode, mask, 0, NULL, dentry->unlinked);
@@ -78,7 +78,7 @@ void watch_report_inode(struct inode *inode, uint32_t mask, uint32_t cookie, con
 void watch_report_entry(struct inode *dir, const char *name, const struct inode *child, uint32_t mask,
                         uint32_t cookie)
 {
-    deliver(dir, mask | folder_flag(child), cookie, name, false);
+    deliver(dir, mask | directory_flag(child), cookie, name, false);
 }
 
 void watch_report_released(struct inode *inode)

@@ -22,7 +22,7 @@ void watch_remove(struct watch *watch);
 /* The head of the inode's list of watches, or NULL if it has none. */
 struct list *watches_of(const struct inode *inode);
 
-/* Something happened to a file: tells its own watches and its folder's. */
+/* Something happened to a file: tells its own watches and its directory's. */
 void watch_report(const struct dentry *dentry, uint32_t mask);
 /* Tells only this inode's watches. */
 void watch_report_inode(struct inode *inode, uint32_t mask, uint32_t cookie, const char *name);

@@ -80,5 +80,5 @@ int vfs_xattr_set(struct caller *caller, const struct path *path, const char *na
         err = path->dentry->inode->ops->xattr_set(path->dentry, name, value, size, flags);
     if (!err)
         watch_report(path->dentry, IN_ATTRIB);
-    return trail_attribute(caller, AUDIT_SET_XATTR, path, err);
+    return vfs_audit_attribute(caller, AUDIT_SET_XATTR, path, err);
 }

@@ -10,7 +10,7 @@
 
 #define STREAM_BYTES (24 * MIB)
 /* A storm then ends, for a host that is too slow to do anything but take signals. */
-#define MOST_SIGNALS 3000
+#define MAX_SIGNALS 3000
 #define PATTERN_PERIOD 251
 #define LONGEST_PIECE (200 * KIB)
 
@@ -44,7 +44,7 @@ static timer_t ignored_timer;
 static void make_calls(int signal)
 {
     int saved = errno;
-    if (++caught[signal] == MOST_SIGNALS) {
+    if (++caught[signal] == MAX_SIGNALS) {
         tick_every(0);
         timer_delete(ignored_timer);
     }
@@ -305,7 +305,7 @@ TEST(threads_that_wait_do_not_notice_a_sibling_becoming_busy)
 
 static void stay_busy(void)
 {
-    for (int64_t start = clock_now(); clock_now() - start < PATIENCE_SECONDS * SECOND;)
+    for (int64_t start = clock_now(); clock_now() - start < TIMEOUT_SECONDS * SECOND;)
         heat();
 }
 

@@ -86,7 +86,7 @@ TEST(a_call_keeps_the_flags_and_sets_rcx_and_r11_also_under_a_storm_of_signals)
 
 TEST(a_program_can_step_through_its_own_calls)
 {
-    alarm(PATIENCE_SECONDS);
+    alarm(TIMEOUT_SECONDS);
     watch_place(SIGTRAP);
     call_through_both_forms(HOT);
     __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | TRAP_FLAG);

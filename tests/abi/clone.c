@@ -49,7 +49,7 @@ TEST(a_child_inherits_the_mask_but_no_signal_or_alarm)
     IN_CHILD(CHECK(is_blocked(SIGUSR1) && !is_pending(SIGUSR1) && alarm(0) == 0));
 }
 
-TEST(clone_shares_descriptors_and_folders_separately)
+TEST(clone_shares_descriptors_and_directories_separately)
 {
     CHECK_EQ(outcome(clone_child(CLONE_FILES | SIGCHLD)), 0);
     CHECK_OK(close(50));
@@ -100,7 +100,7 @@ static void change_after_unsharing(void)
     change_everything(NULL);
 }
 
-TEST(threads_share_descriptors_and_folders_until_they_unshare)
+TEST(threads_share_descriptors_and_directories_until_they_unshare)
 {
     join_thread(start_thread(change_after_unsharing));
     CHECK_ERRNO(close(50), EBADF);

@@ -89,7 +89,7 @@ TEST(effective_capabilities_follow_the_effective_uid)
 TEST(the_file_system_ids_govern_only_files)
 {
     need_root();
-    make_folder("open", 0777);
+    make_directory("open", 0777);
     CHECK_EQ(setfsuid(USER), 0);
     setfsgid(OTHER_USER);
     CHECK(setfsuid(-1) == USER && geteuid() == 0);
@@ -215,7 +215,7 @@ TEST(a_set_uid_root_program_gains_privilege_unless_that_is_renounced)
     EXEC("program", has_no_capabilities);
 }
 
-TEST(a_program_gains_no_privilege_while_another_process_can_change_its_working_folder)
+TEST(a_program_gains_no_privilege_while_another_process_can_change_its_working_directory)
 {
     make_privileged_program(0, 04755);
     become(1);

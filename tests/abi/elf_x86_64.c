@@ -33,7 +33,7 @@ static struct image make_image(uint64_t base, unsigned char code)
 
 static void put_image(const char *path, struct image image)
 {
-    need_executable_folder();
+    need_executable_directory();
     int fd = make_file(path, "");
     CHECK_EQ(write(fd, &image, sizeof(image)), sizeof(image));
     CHECK_OK(fchmod(fd, 0755));

@@ -119,7 +119,7 @@ TEST(readiness_passes_up_through_nested_sets)
     struct pipe data = make_pipe(0);
     int inner = watching(data.reader, EPOLLIN), outer = watching(inner, EPOLLIN);
     pid_t child = SPAWN(linger(), post(data));
-    CHECK(epoll_wait(outer, events, 1, PATIENCE_MS) == 1 && events->data.fd == inner);
+    CHECK(epoll_wait(outer, events, 1, TIMEOUT_MS) == 1 && events->data.fd == inner);
     CHECK_EQ(events_now(outer, POLLIN | POLLOUT), POLLIN);
     await(data);
     CHECK_EQ(events_now(outer, POLLIN), 0);
@@ -139,6 +139,6 @@ TEST(an_entry_added_during_a_wait_ends_it)
 {
     int epoll = epoll_create1(0), fd = eventfd(1, 0);
     pid_t child = SPAWN(linger(), CHECK_OK(control(epoll, EPOLL_CTL_ADD, fd, EPOLLIN)));
-    CHECK_EQ(epoll_wait(epoll, events, 1, PATIENCE_MS), 1);
+    CHECK_EQ(epoll_wait(epoll, events, 1, TIMEOUT_MS), 1);
     CHECK_EQ(outcome(child), 0);
 }

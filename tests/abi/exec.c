@@ -25,16 +25,16 @@ static const char *arguments_seen(const char *path, char **words)
     return contents("arguments");
 }
 
-static long try_exec_at(int folder, const char *path, int flags)
+static long try_exec_at(int directory, const char *path, int flags)
 {
-    return syscall(SYS_execveat, folder, path, WORDS("name"), WORDS(AS_PROGRAM(records_its_arguments)),
+    return syscall(SYS_execveat, directory, path, WORDS("name"), WORDS(AS_PROGRAM(records_its_arguments)),
                    flags);
 }
 
 /* Gives this program the name "self". */
 static void link_self(void)
 {
-    need_executable_folder();
+    need_executable_directory();
     CHECK_OK(symlink(link_target(SELF), "self"));
 }
 
@@ -96,7 +96,7 @@ TEST(exec_keeps_the_process_but_drops_handlers_timers_and_marked_descriptors)
 
 TEST(a_failed_exec_gives_the_cause_and_changes_nothing)
 {
-    need_executable_folder();
+    need_executable_directory();
     struct pipe kept = make_pipe(O_CLOEXEC);
     put_file("plain", "#!/x\n", 0644);
     put_file("empty", "", 0755);
@@ -157,8 +157,8 @@ TEST(any_number_and_size_of_arguments_and_variables_within_the_limit_arrives)
     static const size_t lengths[] = {0, 7, 100, PAGE_BYTES, LONGEST_ARGUMENT};
     set_limit(RLIMIT_STACK, 8 * MIB);
     for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
-        size_t most = (2 * MIB - 128) / (lengths[i] + 1 + sizeof(char *));
-        for (size_t count = most; count; count /= 3)
+        size_t maximum = (2 * MIB - 128) / (lengths[i] + 1 + sizeof(char *));
+        for (size_t count = maximum; count; count /= 3)
             for (int round = 0; round < 4; round++)
                 IN_CHILD(exec_with_strings(count, lengths[i], !round));
     }
@@ -223,13 +223,13 @@ TEST(a_script_with_a_bad_interpreter_fails)
 TEST(execveat_runs_a_descriptor_or_a_path_below_one)
 {
     link_self();
-    int folder = open_path(".", O_PATH), program = open_path("self", O_PATH | O_CLOEXEC);
-    IN_CHILD(CHECK_OK(try_exec_at(folder, "self", 0)));
+    int directory = open_path(".", O_PATH), program = open_path("self", O_PATH | O_CLOEXEC);
+    IN_CHILD(CHECK_OK(try_exec_at(directory, "self", 0)));
     IN_CHILD(CHECK_OK(try_exec_at(program, "", AT_EMPTY_PATH)));
     CHECK_STR(contents("arguments"), "[name]");
     CHECK_ERRNO(try_exec_at(program, "", 0), ENOENT);
-    CHECK_ERRNO(try_exec_at(folder, "self", AT_SYMLINK_NOFOLLOW), ELOOP);
-    CHECK_ERRNO(try_exec_at(folder, "self", 1), EINVAL);
+    CHECK_ERRNO(try_exec_at(directory, "self", AT_SYMLINK_NOFOLLOW), ELOOP);
+    CHECK_ERRNO(try_exec_at(directory, "self", 1), EINVAL);
 }
 
 TEST(a_script_run_by_descriptor_is_named_in_dev_fd)

@@ -26,7 +26,7 @@ static uint32_t next_event(const char *name)
     return last.mask;
 }
 
-TEST(a_folder_reports_the_life_of_a_file)
+TEST(a_directory_reports_the_life_of_a_file)
 {
     int id = watch(".", IN_ALL_EVENTS), fd = open_path("file", O_CREAT | O_RDWR);
     CHECK_EQ(pwrite(fd, "x", 1, 0), 1);
@@ -45,8 +45,8 @@ TEST(a_folder_reports_the_life_of_a_file)
 
 TEST(a_cookie_joins_the_halves_of_a_rename)
 {
-    make_folder("target", 0755);
-    make_folder("old", 0755);
+    make_directory("target", 0755);
+    make_directory("old", 0755);
     int from = watch(".", IN_MOVE), to = watch("target", IN_MOVE);
     watch("old", IN_MOVE_SELF);
     CHECK_OK(rename("old", "target/new"));
@@ -103,7 +103,7 @@ TEST(equal_unread_events_merge)
 TEST(a_oneshot_watch_wakes_its_reader_once)
 {
     watch(".", IN_CREATE | IN_ONESHOT);
-    pid_t child = SPAWN(linger(), make_folder("a", 0755), make_folder("b", 0755));
+    pid_t child = SPAWN(linger(), make_directory("a", 0755), make_directory("b", 0755));
     CHECK_EQ(next_event("a"), IN_CREATE | IN_ISDIR);
     CHECK_EQ(next_event(""), IN_IGNORED);
     CHECK_EQ(outcome(child), 0);

@@ -9,8 +9,8 @@ static int rename_with(const char *from, const char *to, unsigned flags)
 static void make_names(void)
 {
     put_file("file", "text", 0644);
-    make_folder("empty", 0755);
-    make_folder("full", 0755);
+    make_directory("empty", 0755);
+    make_directory("full", 0755);
     put_file("full/child", "child", 0644);
 }
 
@@ -28,7 +28,7 @@ TEST(hard_links_share_one_file)
     CHECK_EQ(path_status("b").st_nlink, 1);
 }
 
-TEST(link_refuses_folders_taken_names_and_other_mounts)
+TEST(link_refuses_directories_taken_names_and_other_mounts)
 {
     make_names();
     CHECK_ERRNO(link("empty", "new"), EPERM);
@@ -123,15 +123,15 @@ TEST(rename_refuses_mismatched_kinds_and_cycles)
     CHECK_ERRNO(rename("file", "/proc/file"), EXDEV);
 }
 
-TEST(a_renamed_folder_keeps_its_content_and_gets_a_new_parent)
+TEST(a_renamed_directory_keeps_its_content_and_gets_a_new_parent)
 {
     make_names();
-    int folder = open_path("full", O_RDONLY);
-    make_folder("empty/target", 0755);
+    int directory = open_path("full", O_RDONLY);
+    make_directory("empty/target", 0755);
     CHECK_OK(rename("full", "empty/target"));
     CHECK_STR(contents("empty/target/child"), "child");
-    CHECK(same_file(fd_status(openat(folder, "..", O_PATH)), path_status("empty")));
-    make_folder("full", 0755);
+    CHECK(same_file(fd_status(openat(directory, "..", O_PATH)), path_status("empty")));
+    make_directory("full", 0755);
     CHECK_STR(listing("full"), "");
 }
 
@@ -156,7 +156,7 @@ TEST(rename_exchange_swaps_any_two_kinds)
     CHECK_STR(contents("file/child"), "child");
 }
 
-TEST(mknod_makes_files_and_sockets_but_no_folders)
+TEST(mknod_makes_files_and_sockets_but_no_directories)
 {
     CHECK_OK(mknod("plain", 0666, 0));
     CHECK_EQ(path_status("plain").st_mode, S_IFREG | 0644);

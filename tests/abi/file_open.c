@@ -3,21 +3,21 @@
 
 #include <linux/openat2.h>
 
-static long open_how(int folder, const char *path, struct open_how how)
+static long open_how(int directory, const char *path, struct open_how how)
 {
-    return syscall(SYS_openat2, folder, path, &how, sizeof(how));
+    return syscall(SYS_openat2, directory, path, &how, sizeof(how));
 }
 
-static long resolve(int folder, const char *path, uint64_t flags)
+static long resolve(int directory, const char *path, uint64_t flags)
 {
-    return open_how(folder, path, (struct open_how){.resolve = flags});
+    return open_how(directory, path, (struct open_how){.resolve = flags});
 }
 
 /* Returns "top", which holds a file and links that stay inside it or leave it. */
 static int make_tree(void)
 {
-    make_folder("top", 0755);
-    make_folder("top/sub", 0755);
+    make_directory("top", 0755);
+    make_directory("top/sub", 0755);
     make_file("top/file", "inside");
     make_file("file", "outside");
     CHECK_OK(symlink("sub/../file", "top/relative"));
@@ -77,9 +77,9 @@ TEST(truncation_on_open_is_seen_by_other_descriptors)
     CHECK_EQ(fd_status(fd).st_size, 0);
 }
 
-TEST(a_folder_opens_only_for_reading)
+TEST(a_directory_opens_only_for_reading)
 {
-    make_folder("folder", 0755);
+    make_directory("folder", 0755);
     make_file("file", "");
     CHECK_ERRNO(open("folder", O_WRONLY), EISDIR);
     CHECK_ERRNO(open("folder", O_RDWR), EISDIR);
@@ -147,7 +147,7 @@ TEST(a_path_descriptor_names_a_file_without_opening_it)
     CHECK_ERRNO(open("missing", O_PATH | O_CREAT, 0644), ENOENT);
 }
 
-TEST(a_path_descriptor_holds_a_symlink_or_a_folder)
+TEST(a_path_descriptor_holds_a_symlink_or_a_directory)
 {
     int top = make_tree(), link = open_path("top/up", O_PATH | O_NOFOLLOW);
     CHECK(S_ISLNK(fd_status(link).st_mode));
@@ -170,7 +170,7 @@ TEST(a_temporary_file_has_no_name_until_linked)
     CHECK_EQ(permissions("named"), 0644);
 }
 
-TEST(a_temporary_file_needs_a_folder_and_may_forbid_linking)
+TEST(a_temporary_file_needs_a_directory_and_may_forbid_linking)
 {
     make_file("file", "");
     CHECK_ERRNO(open(".", O_TMPFILE | O_RDONLY, 0600), EINVAL);
@@ -196,14 +196,14 @@ TEST(openat2_checks_its_arguments_strictly)
 }
 
 /* A rename or mount anywhere on the machine makes a confined walk over ".." give EAGAIN. */
-static long resolve_confined(int folder, const char *path, uint64_t flags)
+static long resolve_confined(int directory, const char *path, uint64_t flags)
 {
     long fd;
-    WAIT_UNTIL((fd = resolve(folder, path, flags)) >= 0 || errno != EAGAIN);
+    WAIT_UNTIL((fd = resolve(directory, path, flags)) >= 0 || errno != EAGAIN);
     return fd;
 }
 
-TEST(resolve_beneath_refuses_to_leave_the_folder)
+TEST(resolve_beneath_refuses_to_leave_the_directory)
 {
     int top = make_tree();
     CHECK_STR(read_text(resolve_confined(top, "relative", RESOLVE_BENEATH), 99), "inside");
@@ -211,7 +211,7 @@ TEST(resolve_beneath_refuses_to_leave_the_folder)
         CHECK_ERRNO(resolve_confined(top, *path, RESOLVE_BENEATH), EXDEV);
 }
 
-TEST(resolve_in_root_treats_the_folder_as_the_root)
+TEST(resolve_in_root_treats_the_directory_as_the_root)
 {
     int top = make_tree();
     for (char **path = WORDS("/file", "../../file", "absolute", "up", "/sub/../../file"); *path; path++)

@@ -41,7 +41,7 @@ TEST(supplementary_groups_grant_access_and_chgrp)
 TEST(root_ignores_all_bits_but_execute)
 {
     put_owned("file", USER, USER, 0);
-    make_folder("folder", 0);
+    make_directory("folder", 0);
     CHECK_OK(open("file", O_RDWR));
     CHECK_OK(mkdir("folder/child", 0755));
     CHECK_ERRNO(access("file", X_OK), EACCES);
@@ -50,10 +50,10 @@ TEST(root_ignores_all_bits_but_execute)
     CHECK_ERRNO(access("file", 8), EINVAL);
 }
 
-TEST(searching_listing_and_changing_a_folder_are_separate_rights)
+TEST(searching_listing_and_changing_a_directory_are_separate_rights)
 {
-    make_folder("search", 0711);
-    make_folder("list", 0744);
+    make_directory("search", 0711);
+    make_directory("list", 0744);
     put_owned("search/file", USER, USER, 0644);
     put_owned("list/file", USER, USER, 0644);
     become(USER);
@@ -75,7 +75,7 @@ TEST(new_files_belong_to_their_creator)
     CHECK_OK(chmod(".", 0777));
     become(USER);
     write_text(open("file", O_CREAT | O_WRONLY, 0), "writable while open");
-    make_folder("folder", 0755);
+    make_directory("folder", 0755);
     CHECK_OK(symlink("file", "link"));
     CHECK_OK(mkfifo("fifo", 0600));
     for (char **path = WORDS("file", "folder", "link", "fifo"); *path; path++)
@@ -135,11 +135,11 @@ TEST(an_open_descriptor_outlives_the_right_to_open)
     map_file(fd, 1, PROT_WRITE, MAP_SHARED);
 }
 
-TEST(a_sticky_folder_protects_the_names_of_others)
+TEST(a_sticky_directory_protects_the_names_of_others)
 {
     put_owned("theirs", OTHER_USER, 0, 0666);
     put_owned("mine", USER, 0, 0);
-    make_folder("own", 01777);
+    make_directory("own", 01777);
     put_owned("own/theirs", OTHER_USER, 0, 0);
     CHECK_OK(chown("own", USER, 0));
     CHECK_OK(chmod(".", 01777));
@@ -151,11 +151,11 @@ TEST(a_sticky_folder_protects_the_names_of_others)
     CHECK_OK(unlink("own/theirs"));
 }
 
-TEST(moving_a_folder_elsewhere_needs_the_right_to_write_it)
+TEST(moving_a_directory_elsewhere_needs_the_right_to_write_it)
 {
     CHECK_OK(chmod(".", 0777));
-    make_folder("fixed", 0755);
-    make_folder("target", 0777);
+    make_directory("fixed", 0755);
+    make_directory("target", 0777);
     become(USER);
     CHECK_ERRNO(rename("fixed", "target/fixed"), EACCES);
     CHECK_OK(rename("fixed", "renamed"));

@@ -1,7 +1,7 @@
-/* The set-uid and set-gid bits of files and folders. */
+/* The set-uid and set-gid bits of files and directories. */
 #include "tests/abi/support.h"
 
-TEST(a_set_gid_folder_passes_on_its_group)
+TEST(a_set_gid_directory_passes_on_its_group)
 {
     need_root();
     CHECK_OK(chown(".", 0, OTHER_USER));
@@ -37,7 +37,7 @@ TEST(chown_clears_the_set_id_bits_of_programs_only)
     need_root();
     put_file("program", "", 06755);
     put_file("data", "", 02644);
-    make_folder("folder", 06755);
+    make_directory("folder", 06755);
     for (char **path = WORDS("program", "data", "folder"); *path; path++)
         CHECK_OK(chown(*path, USER, USER));
     CHECK_EQ(permissions("program"), 0755);

@@ -130,9 +130,9 @@ TEST(only_a_change_of_content_sets_the_modification_time)
     CHECK(was_modified("file"));
 }
 
-TEST(a_change_of_names_modifies_the_folder)
+TEST(a_change_of_names_modifies_the_directory)
 {
-    make_folder("folder", 0755);
+    make_directory("folder", 0755);
     make_old(".");
     int fd = make_file("file", "");
     CHECK(was_modified("."));

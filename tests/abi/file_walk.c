@@ -1,7 +1,7 @@
-/* The path walk, the working folder and the root. */
+/* The path walk, the working directory and the root. */
 #include "tests/abi/support.h"
 
-static const char *working_folder(void)
+static const char *working_directory(void)
 {
     static char path[PATH_MAX];
     return getcwd(path, sizeof(path));
@@ -19,7 +19,7 @@ TEST(each_bad_component_has_its_errno)
 
 TEST(dots_and_repeated_slashes_change_nothing)
 {
-    make_folder("folder", 0755);
+    make_directory("folder", 0755);
     make_file("folder/...", "text");
     CHECK_STR(contents(".//folder/./..//folder///..."), "text");
     CHECK(same_file(path_status("/../.."), path_status("/")));
@@ -27,24 +27,24 @@ TEST(dots_and_repeated_slashes_change_nothing)
 
 TEST(a_relative_path_starts_at_the_descriptor)
 {
-    make_folder("folder", 0755);
-    int folder = open_path("folder", O_RDONLY), file = make_file("folder/file", "");
+    make_directory("folder", 0755);
+    int directory = open_path("folder", O_RDONLY), file = make_file("folder/file", "");
     CHECK_OK(rename("folder", "moved"));
-    CHECK_OK(openat(folder, "file", O_RDONLY));
-    CHECK_OK(openat(folder, "../moved/file", O_RDONLY));
+    CHECK_OK(openat(directory, "file", O_RDONLY));
+    CHECK_OK(openat(directory, "../moved/file", O_RDONLY));
     CHECK_ERRNO(openat(file, "x", O_RDONLY), ENOTDIR);
     CHECK_ERRNO(openat(CLOSED_FD, "x", O_RDONLY), EBADF);
     CHECK_OK(openat(CLOSED_FD, "/", O_RDONLY));
 }
 
-TEST(a_symlink_resolves_from_its_own_folder)
+TEST(a_symlink_resolves_from_its_own_directory)
 {
-    make_folder("a", 0755);
-    make_folder("a/b", 0755);
+    make_directory("a", 0755);
+    make_directory("a/b", 0755);
     make_file("a/file", "in a");
     CHECK_OK(symlink("../file", "a/b/link"));
     CHECK_OK(symlink("a/b", "short"));
-    CHECK_OK(symlink(working_folder(), "a/absolute"));
+    CHECK_OK(symlink(working_directory(), "a/absolute"));
     CHECK_STR(contents("short/link"), "in a");
     CHECK_STR(contents("short/../file"), "in a");
     CHECK_STR(contents("a/absolute/a/file"), "in a");
@@ -68,7 +68,7 @@ TEST(a_walk_follows_at_most_forty_symlinks)
     CHECK_OK(unlink("loop"));
 }
 
-TEST(a_trailing_slash_demands_a_folder)
+TEST(a_trailing_slash_demands_a_directory)
 {
     make_file("file", "");
     CHECK_OK(mkdir("folder//", 0755));
@@ -110,7 +110,7 @@ TEST(a_tree_may_be_deeper_than_the_longest_path)
 {
     const char *name = repeated('d', 200);
     for (int depth = 0; depth < 25; depth++) {
-        make_folder(name, 0755);
+        make_directory(name, 0755);
         CHECK_OK(chdir(name));
     }
     CHECK_ERRNO(syscall(SYS_getcwd, scratch, sizeof(scratch)), ENAMETOOLONG);
@@ -120,22 +120,22 @@ TEST(a_tree_may_be_deeper_than_the_longest_path)
     }
 }
 
-TEST(the_working_folder_follows_a_rename)
+TEST(the_working_directory_follows_a_rename)
 {
-    make_folder("old", 0755);
+    make_directory("old", 0755);
     CHECK_ERRNO(fchdir(make_file("file", "")), ENOTDIR);
     CHECK_ERRNO(chdir("file"), ENOTDIR);
     CHECK_OK(chdir("old"));
     CHECK_OK(rename("../old", "../new"));
-    CHECK_STR(basename(working_folder()), "new");
-    size_t size = strlen(working_folder()) + 1;
+    CHECK_STR(basename(working_directory()), "new");
+    size_t size = strlen(working_directory()) + 1;
     CHECK_EQ(syscall(SYS_getcwd, scratch, size), size);
     CHECK_ERRNO(syscall(SYS_getcwd, scratch, size - 1), ERANGE);
 }
 
-TEST(a_removed_working_folder_takes_no_new_names)
+TEST(a_removed_working_directory_takes_no_new_names)
 {
-    make_folder("gone", 0755);
+    make_directory("gone", 0755);
     CHECK_OK(chdir("gone"));
     CHECK_OK(rmdir("../gone"));
     CHECK_ERRNO(syscall(SYS_getcwd, scratch, PATH_MAX), ENOENT);
@@ -147,7 +147,7 @@ TEST(a_removed_working_folder_takes_no_new_names)
 TEST(chroot_confines_absolute_paths_and_dots)
 {
     need_root();
-    make_folder("root", 0755);
+    make_directory("root", 0755);
     make_file("root/file", "inside");
     make_file("file", "outside");
     CHECK_OK(symlink("/../file", "root/link"));
@@ -157,7 +157,7 @@ TEST(chroot_confines_absolute_paths_and_dots)
     CHECK_OK(syscall(SYS_getcwd, scratch, PATH_MAX));
     CHECK(!strncmp(scratch, "(unreachable)", 13));
     CHECK_OK(chdir("/.."));
-    CHECK_STR(working_folder(), "/");
+    CHECK_STR(working_directory(), "/");
     IN_CHILD(CHECK_STR(contents("../link"), "inside"));
     become(USER);
     CHECK_ERRNO(chroot("/"), EPERM);

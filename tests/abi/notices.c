@@ -14,20 +14,20 @@ static void watch_or_skip(int directory, int events)
     CHECK_OK(result);
 }
 
-TEST(a_watched_folder_signals_once_unless_it_is_asked_for_more)
+TEST(a_watched_directory_signals_once_unless_it_is_asked_for_more)
 {
-    int folder = open_path(".", O_RDONLY);
+    int directory = open_path(".", O_RDONLY);
     block_signal(SIGRTMIN);
-    CHECK_OK(fcntl(folder, F_SETSIG, SIGRTMIN));
-    watch_or_skip(folder, DN_CREATE);
+    CHECK_OK(fcntl(directory, F_SETSIG, SIGRTMIN));
+    watch_or_skip(directory, DN_CREATE);
     make_file("first", "");
     siginfo_t info = take_signal(SIGRTMIN);
-    CHECK(info.si_fd == folder && info.si_code == POLL_MSG);
+    CHECK(info.si_fd == directory && info.si_code == POLL_MSG);
     make_file("second", "");
     linger();
     CHECK(!is_pending(SIGRTMIN));
 
-    CHECK_OK(fcntl(folder, F_NOTIFY, DN_DELETE | DN_MULTISHOT));
+    CHECK_OK(fcntl(directory, F_NOTIFY, DN_DELETE | DN_MULTISHOT));
     CHECK_OK(unlink("first"));
     take_signal(SIGRTMIN);
     CHECK_OK(unlink("second"));
@@ -35,9 +35,9 @@ TEST(a_watched_folder_signals_once_unless_it_is_asked_for_more)
     CHECK_ERRNO(fcntl(make_file("file", ""), F_NOTIFY, DN_CREATE), ENOTDIR);
 }
 
-TEST(only_a_rename_within_the_folder_counts_as_one)
+TEST(only_a_rename_within_the_directory_counts_as_one)
 {
-    make_folder("sub", 0755);
+    make_directory("sub", 0755);
     make_file("file", "");
     block_signal(SIGIO);
     watch_or_skip(open_path("sub", O_RDONLY), DN_RENAME);

@@ -54,7 +54,7 @@ static int wait_by_poll(int fd, int64_t timeout, const sigset_t *no_mask)
 #define WAITERS(...) ((waiter *[]){wait_by_ppoll, wait_by_pselect, __VA_ARGS__, NULL})
 #define MASKING_WAITERS WAITERS(wait_by_epoll_pwait, wait_by_epoll_pwait2)
 #define ALL_WAITERS WAITERS(wait_by_epoll_pwait, wait_by_epoll_pwait2, wait_by_poll)
-#define LONG_TIME (PATIENCE_SECONDS * SECOND)
+#define LONG_TIME (TIMEOUT_SECONDS * SECOND)
 
 TEST(poll_reports_each_entry_by_itself)
 {

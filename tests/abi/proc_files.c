@@ -100,11 +100,11 @@ TEST(a_process_shows_as_sleeping_stopped_and_a_zombie_until_it_is_reaped)
     CHECK_STR(stat_field(child, 3), "Z");
     CHECK_EQ(load(text_of("/proc/%d/cmdline", child)), 0);
     CHECK_STR(listing(text_of("/proc/%d/task", child)), text_of("%d", child));
-    int folder = open_path(text_of("/proc/%d", child), O_RDONLY),
+    int directory = open_path(text_of("/proc/%d", child), O_RDONLY),
         file = open_path(text_of("/proc/%d/stat", child), O_RDONLY);
     CHECK_EQ(outcome(child), KILLED_BY(SIGKILL));
     CHECK_ERRNO(access(text_of("/proc/%d", child), F_OK), ENOENT);
-    CHECK_EQ(openat(folder, "stat", O_RDONLY), -1);
+    CHECK_EQ(openat(directory, "stat", O_RDONLY), -1);
     CHECK_ERRNO(read(file, scratch, 9), ESRCH);
 }
 
@@ -113,10 +113,10 @@ TEST(start_times_agree_with_the_uptime_and_the_boot_time)
     time_t before = time(NULL);
     IN_CHILD({
         long long started = stat_number(getpid(), 22);
-        CHECK(started >= (clock_read(CLOCK_BOOTTIME) / SECOND - PATIENCE_SECONDS) * 100);
+        CHECK(started >= (clock_read(CLOCK_BOOTTIME) / SECOND - TIMEOUT_SECONDS) * 100);
         load("/proc/uptime");
         CHECK(started <= (long long)(atof(scratch) * 100 + 1));
-        CHECK(started >= (long long)(atof(scratch) - PATIENCE_SECONDS) * 100);
+        CHECK(started >= (long long)(atof(scratch) - TIMEOUT_SECONDS) * 100);
         load("/proc/stat");
         long long created = atoll(strstr(scratch, "\nbtime ") + 7) + started / 100;
         CHECK(created >= before - 2 && created <= time(NULL) + 1);
@@ -132,7 +132,7 @@ static void name_self_and_idle(void)
     idle();
 }
 
-TEST(threads_have_folders_and_names_of_their_own)
+TEST(threads_have_directories_and_names_of_their_own)
 {
     start_thread(name_self_and_idle);
     WAIT_UNTIL(helper_tid);
@@ -334,7 +334,7 @@ TEST(a_process_reads_its_own_memory_as_a_file)
     CHECK_ERRNO(pread(fd, copy, 1, (off_t)bad_address), EIO);
 }
 
-TEST(only_the_top_of_proc_has_the_folders_of_processes)
+TEST(only_the_top_of_proc_has_the_directories_of_processes)
 {
     CHECK_OK(access("/proc/1", F_OK));
     CHECK_ERRNO(access("/proc/sysvipc/1", F_OK), ENOENT);

@@ -1,16 +1,16 @@
 /*
  * Seeded random file operations, with a transcript that must be the same on every file system. It holds no
- * inode number, time, listing order, or size or link count of a folder.
+ * inode number, time, listing order, or size or link count of a directory.
  *
  *   ABI_TRANSCRIPT  the absolute path to write the transcript to
  *   ABI_SEED        picks the operations
  *   ABI_STEPS       how many
- *   ABI_START       the absolute path of a folder to work in, empty or filled by an earlier run; it gets
+ *   ABI_START       the absolute path of a directory to work in, empty or filled by an earlier run; it gets
  *                   mode 0777
  *
- * No path or symlink holds ".." or starts at the root, so nothing outside the folder is touched. Sticky bits
- * and hard links by a user are left out because sysctls change their rules, and set-id bits because a bind
- * mount does not keep them.
+ * No path or symlink holds ".." or starts at the root, so nothing outside the directory is touched. Sticky
+ * bits and hard links by a user are left out because sysctls change their rules, and set-id bits because a
+ * bind mount does not keep them.
  */
 #include "tests/abi/support.h"
 
@@ -18,7 +18,7 @@
 #include <sys/xattr.h>
 
 #define DEFAULT_STEPS 4000
-#define FOLDERS "ab"
+#define DIRECTORIES "ab"
 #define FILES "fgh"
 #define LARGEST_OFFSET 20000
 #define LARGEST_TRANSFER 9000
@@ -50,14 +50,14 @@ static int below(int bound)
 /* Most names come from `usual`, so that operations often find the kind of file that they need. */
 static char random_name(const char *usual)
 {
-    const char *names = below(15) ? usual : FOLDERS FILES;
+    const char *names = below(15) ? usual : DIRECTORIES FILES;
     return names[below((int)strlen(names))];
 }
 
 static void random_path(char *path, const char *usual)
 {
     for (int depth = PICK(0, 0, 0, 1, 1, 1, 2); depth > 0; depth--)
-        path += sprintf(path, "%c/", random_name(FOLDERS));
+        path += sprintf(path, "%c/", random_name(DIRECTORIES));
     path += sprintf(path, "%c", random_name(usual));
     if (!below(25))
         sprintf(path, "%s", below(2) ? "/" : "/.");
@@ -243,7 +243,7 @@ static const struct operation {
     void (*run)(const struct step *);
     /* Out of 10. */
     int weight;
-    int percent_on_folders;
+    int percent_on_directories;
 } operations[] = {
     {"write", try_write, 10, 0},
     {"read", try_read, 6, 0},
@@ -281,7 +281,7 @@ static void take_step(int number)
 {
     const struct operation *operation = random_operation();
     struct step step;
-    const char *usual = below(100) < operation->percent_on_folders ? FOLDERS : FILES;
+    const char *usual = below(100) < operation->percent_on_directories ? DIRECTORIES : FILES;
     random_path(step.path, usual);
     random_path(step.other, usual);
     step.attribute = below(2) ? "user.one" : "user.two";
@@ -300,7 +300,7 @@ static void take_step(int number)
     CHECK(!seteuid(0) && !setegid(0));
 }
 
-/* Records all that is in the working folder. */
+/* Records all that is in the working directory. */
 static void record_tree(int depth) // NOLINT(misc-no-recursion): as deep as the tree that the test made
 {
     const char *found = listing(".");
@@ -329,13 +329,13 @@ static long setting(const char *name, long fallback)
 }
 
 /* Returns the transcript. */
-static char *run_in(const char *folder)
+static char *run_in(const char *directory)
 {
     char *text;
     size_t size;
     int home = open_path(".", O_PATH);
     CHECK((transcript = open_memstream(&text, &size)));
-    CHECK_OK(chdir(folder));
+    CHECK_OK(chdir(directory));
     CHECK_OK(chmod(".", 0777));
     random_state = setting("ABI_SEED", 1);
     memset(held, -1, sizeof(held));
@@ -365,11 +365,11 @@ TEST(one_seed_gives_one_transcript)
     CHECK_OK(setgroups(0, NULL));
     CHECK_OK(setegid(0));
     umask(0);
-    /* The test runs in a folder of its own, which is removed. */
+    /* The test runs in a directory of its own, which is removed. */
     CHECK(!start || *start == '/');
     CHECK(!output || *output == '/');
-    make_folder("first", 0777);
-    make_folder("second", 0777);
+    make_directory("first", 0777);
+    make_directory("second", 0777);
     char *text = run_in(start ? start : "first");
     if (output)
         write_text(open_path(output, O_WRONLY | O_CREAT | O_TRUNC), text);

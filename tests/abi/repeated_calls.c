@@ -21,7 +21,7 @@
 static void await_turn(const int *turn, int wanted)
 {
     for (int64_t start = clock_now(); __atomic_load_n(turn, __ATOMIC_ACQUIRE) != wanted; sched_yield())
-        CHECK(clock_now() - start < PATIENCE_SECONDS * SECOND);
+        CHECK(clock_now() - start < TIMEOUT_SECONDS * SECOND);
 }
 
 /* Runs `before`, then has another process, which is there already, run the rest. A SIGCHLD would end all
@@ -51,7 +51,7 @@ static off_t size_of(const char *path)
 
 TEST(a_repeated_question_sees_each_change_by_another_process)
 {
-    make_folder("folder", 0755);
+    make_directory("folder", 0755);
     THEN_ANOTHER(OFTEN(CHECK_EQ(size_of("folder/file"), -ENOENT)), make_file("folder/file", ""));
     CHECK_EQ(size_of("folder/file"), 0);
     int fd = open_path("folder/file", O_WRONLY);
@@ -70,10 +70,10 @@ TEST(a_repeated_question_sees_each_change_by_another_process)
     CHECK_STR(link_target("link"), "newer");
 }
 
-TEST(questions_that_differ_only_in_a_flag_a_size_or_a_folder_have_their_own_answers)
+TEST(questions_that_differ_only_in_a_flag_a_size_or_a_directory_have_their_own_answers)
 {
     char target[8];
-    make_folder("one", 0755), make_folder("two", 0755);
+    make_directory("one", 0755), make_directory("two", 0755);
     put_file("one/file", "1", 0644), put_file("two/file", "22", 0644);
     CHECK_OK(symlink("one/file", "link"));
     struct stat status;
@@ -83,9 +83,9 @@ TEST(questions_that_differ_only_in_a_flag_a_size_or_a_folder_have_their_own_answ
         CHECK_EQ(readlink("link", target, repeat % 8 + 1), repeat % 8 + 1);
     });
     for (int size = 1; size <= 2; size++) {
-        int folder = open_path(size == 1 ? "one" : "two", O_RDONLY);
-        OFTEN(CHECK(!fstatat(folder, "file", &status, 0) && status.st_size == size));
-        close(folder);
+        int directory = open_path(size == 1 ? "one" : "two", O_RDONLY);
+        OFTEN(CHECK(!fstatat(directory, "file", &status, 0) && status.st_size == size));
+        close(directory);
     }
     CHECK_OK(chdir("one"));
     OFTEN(CHECK_EQ(size_of("file"), 1));
@@ -108,7 +108,7 @@ TEST(an_answer_may_overwrite_its_question_under_a_storm_of_signals)
 TEST(a_repeated_question_is_refused_once_the_right_to_ask_is_gone)
 {
     need_root();
-    make_folder("private", 0700);
+    make_directory("private", 0700);
     put_file("private/file", "", 0644);
     OFTEN(CHECK_EQ(size_of("private/file"), 0));
     become(USER);

@@ -115,7 +115,7 @@ TEST(timeouts_end_blocking_calls)
 TEST(a_call_with_a_timeout_is_never_restarted)
 {
     struct connection pair = unix_connection(SOCK_STREAM);
-    set_timeout(pair.client, SO_RCVTIMEO, PATIENCE_SECONDS * SECOND);
+    set_timeout(pair.client, SO_RCVTIMEO, TIMEOUT_SECONDS * SECOND);
     catch_signal(SIGALRM, SA_RESTART);
     tick_every(5 * MILLISECOND);
     CHECK_ERRNO(recv(pair.client, scratch, 1, 0), EINTR);
@@ -281,11 +281,11 @@ TEST(each_arrival_and_the_end_are_edges_for_epoll)
         CHECK_OK(epoll_ctl(epoll, EPOLL_CTL_ADD, pairs[i].server, &interest));
         for (int arrival = 0; arrival < 2; arrival++) {
             write_text(pairs[i].client, "x");
-            CHECK_EQ(next_edge(epoll, PATIENCE_MS), EPOLLIN);
+            CHECK_EQ(next_edge(epoll, TIMEOUT_MS), EPOLLIN);
             CHECK_EQ(next_edge(epoll, 0), 0);
         }
         CHECK_OK(shutdown(pairs[i].client, SHUT_WR));
-        CHECK_EQ(next_edge(epoll, PATIENCE_MS), EPOLLIN | EPOLLRDHUP);
+        CHECK_EQ(next_edge(epoll, TIMEOUT_MS), EPOLLIN | EPOLLRDHUP);
     }
 }
 
@@ -299,6 +299,6 @@ TEST(a_full_stream_becomes_writable_when_it_is_read)
                            &(struct epoll_event){.events = EPOLLOUT | EPOLLET}));
         while (left)
             left -= CHECK_OK(read(pairs[i].server, scratch, sizeof(scratch)));
-        CHECK_EQ(next_edge(epoll, PATIENCE_MS), EPOLLOUT);
+        CHECK_EQ(next_edge(epoll, TIMEOUT_MS), EPOLLOUT);
     }
 }

@@ -326,7 +326,7 @@ TEST(epoll_finds_the_one_active_connection_among_ten_thousand)
         CHECK_OK(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, .data.fd = fd}));
     }
     struct epoll_event events[2];
-    CHECK_EQ(epoll_wait(epoll, events, 2, PATIENCE_MS), 1);
+    CHECK_EQ(epoll_wait(epoll, events, 2, TIMEOUT_MS), 1);
     CHECK_STR(read_text(events[0].data.fd, 9), "middle");
     kill_and_reap(child);
 }

@@ -37,7 +37,7 @@ void put_file(const char *path, const char *text, mode_t mode)
     CHECK_OK(close(fd));
 }
 
-void make_folder(const char *path, mode_t mode)
+void make_directory(const char *path, mode_t mode)
 {
     check_path_call(path, mkdir(path, mode));
     check_path_call(path, chmod(path, mode));
@@ -180,7 +180,7 @@ int events_now(int fd, short events)
 
 void await_events(int fd, short events)
 {
-    CHECK_EQ(poll_one(fd, events, PATIENCE_MS) & events, events);
+    CHECK_EQ(poll_one(fd, events, TIMEOUT_MS) & events, events);
 }
 
 int bytes_waiting(int fd)
@@ -204,7 +204,7 @@ void linger(void)
 
 void keep_waiting(int64_t start, const char *what)
 {
-    if (clock_now() - start > PATIENCE_SECONDS * SECOND)
+    if (clock_now() - start > TIMEOUT_SECONDS * SECOND)
         check_fail(__FILE__, __LINE__, "%s never came true", what);
     usleep(1000);
 }
@@ -232,7 +232,7 @@ void stop_child(pid_t child)
 
 void idle(void)
 {
-    for (int64_t end = clock_now() + PATIENCE_SECONDS * SECOND * 2; clock_now() < end;)
+    for (int64_t end = clock_now() + TIMEOUT_SECONDS * SECOND * 2; clock_now() < end;)
         sleep(1);
     check_fail(__FILE__, __LINE__, "nothing ended process %d", getpid());
 }
@@ -286,7 +286,7 @@ void dispatch_program(const char *name, void (*body)(int, char **), int argc, ch
     _exit(0);
 }
 
-void need_executable_folder(void)
+void need_executable_directory(void)
 {
     struct statvfs mount;
     CHECK_OK(statvfs(".", &mount));
@@ -296,7 +296,7 @@ void need_executable_folder(void)
 
 void copy_self(const char *path, mode_t mode)
 {
-    need_executable_folder();
+    need_executable_directory();
     int from = open_path(SELF, O_RDONLY), to = make_file(path, "");
     for (long count; (count = CHECK_OK(read(from, scratch, sizeof(scratch))));)
         CHECK_EQ(write(to, scratch, count), count);
@@ -362,7 +362,7 @@ siginfo_t take_signal(int signal)
     sigset_t set = signal_set(signal);
     siginfo_t info;
     /* The C library's wrapper hides SI_TKILL. */
-    CHECK_EQ(syscall(SYS_rt_sigtimedwait, &set, &info, &(struct timespec){PATIENCE_SECONDS, 0}, 8), signal);
+    CHECK_EQ(syscall(SYS_rt_sigtimedwait, &set, &info, &(struct timespec){TIMEOUT_SECONDS, 0}, 8), signal);
     return info;
 }
 

@@ -31,8 +31,8 @@
 #define CLOSED_FD 777
 #define MISSING_PID 0x3fffffff
 /* How long anything that must happen may take. */
-#define PATIENCE_SECONDS 20
-#define PATIENCE_MS (PATIENCE_SECONDS * 1000)
+#define TIMEOUT_SECONDS 20
+#define TIMEOUT_MS (TIMEOUT_SECONDS * 1000)
 
 /* An address that is never mapped. */
 extern void *bad_address;
@@ -46,14 +46,15 @@ int open_path(const char *path, int flags);
 int make_file(const char *path, const char *text);
 void put_file(const char *path, const char *text, mode_t mode);
 /* The umask does not apply. */
-void make_folder(const char *path, mode_t mode);
+void make_directory(const char *path, mode_t mode);
 void write_text(int fd, const char *text);
 /* What one read of at most `size` bytes gives. */
 const char *read_text(int fd, size_t size);
 const char *contents(const char *path);
 const char *link_target(const char *path);
 /*
- * The names in a folder but "." and "..", sorted and joined by spaces; NULL with errno if it cannot be read.
+ * The names in a directory but "." and "..", sorted and joined by spaces; NULL with errno if it cannot be
+ * read.
  */
 const char *listing(const char *path);
 /* A string of `count` times `letter`. */
@@ -138,8 +139,8 @@ void become(uid_t id);
 #define EXEC(path, name) CHECK_OK(execve(path, WORDS(path), WORDS(AS_PROGRAM(name))))
 
 void dispatch_program(const char *name, void (*body)(int, char **), int argc, char **argv);
-/* Skips the test if the working folder is mounted noexec. */
-void need_executable_folder(void);
+/* Skips the test if the working directory is mounted noexec. */
+void need_executable_directory(void);
 void copy_self(const char *path, mode_t mode);
 
 /* Signals. */

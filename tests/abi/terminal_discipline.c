@@ -129,10 +129,10 @@ TEST(a_change_of_mode_keeps_what_was_typed)
     CHECK_STR(read_text(terminal.slave, 9), "c");
 }
 
-static struct terminal timed_terminal(cc_t least, cc_t tenths)
+static struct terminal timed_terminal(cc_t minimum, cc_t tenths)
 {
     struct terminal terminal = open_terminal();
-    CONFIGURE(terminal.slave, settings.c_lflag &= ~ICANON; settings.c_cc[VMIN] = least;
+    CONFIGURE(terminal.slave, settings.c_lflag &= ~ICANON; settings.c_cc[VMIN] = minimum;
               settings.c_cc[VTIME] = tenths);
     return terminal;
 }

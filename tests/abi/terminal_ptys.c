@@ -133,7 +133,7 @@ TEST(edge_triggered_epoll_reports_each_write)
     CHECK_OK(epoll_ctl(epoll, EPOLL_CTL_ADD, terminal.master, &event));
     for (int i = 0; i < 2; i++) {
         write_text(terminal.slave, "a");
-        CHECK_EQ(epoll_wait(epoll, &event, 1, PATIENCE_MS), 1);
+        CHECK_EQ(epoll_wait(epoll, &event, 1, TIMEOUT_MS), 1);
     }
 }
 

@@ -35,9 +35,9 @@ static int64_t processor_time(void)
 }
 
 /* Computes, mostly in user mode, until the signal is caught or the process has used `most` processor time. */
-static void compute(int signal, int64_t most)
+static void compute(int signal, int64_t maximum)
 {
-    while (!caught[signal] && processor_time() < most)
+    while (!caught[signal] && processor_time() < maximum)
         for (volatile int i = 0; i < 200000; i++)
             continue;
 }

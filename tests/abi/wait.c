@@ -84,7 +84,7 @@ TEST(sigchld_interrupts_a_blocked_call_and_names_the_child)
     block_signal(SIGCHLD);
     pid_t child = SPAWN(linger(), _exit(8));
     sigset_t none = signal_set(0);
-    CHECK_ERRNO(ppoll(&(struct pollfd){fd, POLLIN, 0}, 1, &(struct timespec){PATIENCE_SECONDS, 0}, &none),
+    CHECK_ERRNO(ppoll(&(struct pollfd){fd, POLLIN, 0}, 1, &(struct timespec){TIMEOUT_SECONDS, 0}, &none),
                 EINTR);
     CHECK(last_signal.si_pid == child && last_signal.si_status == 8 && last_signal.si_uid == getuid());
     CHECK_EQ(outcome(child), 8);

@@ -77,7 +77,7 @@ static void fill(struct audit_ring *ring, struct reader input)
     ring->written += excess;
 }
 
-static void drain(struct reader input, struct summary *summary, struct tally *tally)
+static void drain(struct reader input, struct summary *summary, struct audit_counters *counters)
 {
     static struct audit_ring ring;
     static struct audit_reader reader = {.ring = &ring};
@@ -92,22 +92,22 @@ static void drain(struct reader input, struct summary *summary, struct tally *ta
         audit_format(&line, sequence, &record);
         require_one_line_of_json(&line);
         summary_add_line(summary, line.data, line.size);
-        tally_add(tally, &record);
+        audit_counters_add(counters, &record);
     }
     require(!summary->damaged && !summary->missing && !summary->ended);
 }
 
 static void run(const uint8_t *data, size_t size)
 {
-    static struct tally tally;
-    memset(&tally, 0, sizeof(tally));
+    static struct audit_counters counters;
+    memset(&counters, 0, sizeof(counters));
     CLEANUP(summary_free) struct summary summary;
     summary_init(&summary);
-    drain(READER_INIT(data, size), &summary, &tally);
+    drain(READER_INIT(data, size), &summary, &counters);
     summary_add_line(&summary, (const char *)data, size);
 
     AUTO_BUFFER struct buffer report = BUFFER_INIT(MIB);
-    report_format(&report, &(struct report){"exit", tally.latest.subject, .tally = &tally});
+    report_format(&report, &(struct report){"exit", counters.latest.subject, .counters = &counters});
     require_one_line_of_json(&report);
 
     char *text;

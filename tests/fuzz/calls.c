@@ -20,8 +20,8 @@
 
 /* Arguments are laid out below this, anew for each line. */
 #define ZEROES (FAKE_MEMORY_START + 128 * KIB)
-#define MOST_DEPTH 4
-#define MOST_STRUCTURE_BYTES 512
+#define MAX_DEPTH 4
+#define MAX_STRUCTURE_BYTES 512
 
 static size_t laid_out;
 static bool tracing;
@@ -53,7 +53,7 @@ static uint64_t evaluate(char *word, char **rest, int depth);
 
 static guest_address lay_out_structure(char **rest, int depth)
 {
-    char bytes[MOST_STRUCTURE_BYTES] = {0};
+    char bytes[MAX_STRUCTURE_BYTES] = {0};
     size_t size = 0;
     for (char *word; (word = strsep(rest, " ")) && *word != ']';) {
         bool sized = *word >= '1' && *word <= '8' && word[1] == ':';
@@ -72,7 +72,7 @@ static uint64_t evaluate(char *word, char **rest, int depth)
 {
     if (*word == '\'')
         return lay_out(word + 1, unescape(word + 1) + 1);
-    if (*word == '[' && depth < MOST_DEPTH)
+    if (*word == '[' && depth < MAX_DEPTH)
         return lay_out_structure(rest, depth + 1);
     return *word == '_' ? ZEROES : strtoull(word, NULL, 0);
 }

@@ -156,7 +156,7 @@ static void run(struct reader given)
         check_error(&error);
     /* Also after a failure, since that is what empties the broker's queue for the next input. */
     REQUIRE(!sandbox_serve(&error));
-    for (int left = TARGET_MOST_STEPS; !err && left && input.size > 2 * sizeof(uint16_t); left--)
+    for (int left = TARGET_MAX_STEPS; !err && left && input.size > 2 * sizeof(uint16_t); left--)
         take_step();
 
     fd_close(&sentry_end);

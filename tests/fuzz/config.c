@@ -29,9 +29,9 @@ static void check_process(const struct oci_process *process)
     REQUIRE(*process->cwd == '/');
     if (!process->args.count)
         return;
-    AUTO_CLOSE int flat = oci_process_flatten(process);
+    AUTO_CLOSE int flat = flat_process_write(process);
     AUTO_FREE struct oci_process *copy = NULL;
-    REQUIRE(!oci_process_unflatten(flat, &copy));
+    REQUIRE(!flat_process_read(flat, &copy));
     REQUIRE(!strcmp(copy->cwd, process->cwd) && copy->group_count == process->group_count);
     check_same_strings(&copy->args, &process->args);
     check_same_strings(&copy->env, &process->env);

@@ -35,7 +35,7 @@
 static uint64_t sum;
 static bool has_draft;
 
-/* Only the fuzzer's own folder stays writable, so that a fault cannot reach the host's files. */
+/* Only the fuzzer's own directory stays writable, so that a fault cannot reach the host's files. */
 int LLVMFuzzerInitialize(int *count, char ***arguments)
 {
     char own[PATH_MAX];

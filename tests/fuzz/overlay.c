@@ -176,17 +176,17 @@ static void run(struct reader input)
 {
     caller = &world_enter()->caller;
     /* The smallest budget, so that a few small files fill the cache. */
-    allotment_update(&(struct allotment){.memory = 4 * MIB});
+    resource_limits_update(&(struct resource_limits){.memory = 4 * MIB});
     struct tree lower = {{mount_internal(), lower_root}, NULL},
                 plain = {{mount_internal(), plain_root}, NULL};
     struct tree overlay = {{mount_internal(), NULL}, NULL};
     memory_set_budget(memory_in_use() + 64 * MIB);
-    run_steps(&lower, &plain, &input, reader_u8(&input) % TARGET_MOST_STEPS);
+    run_steps(&lower, &plain, &input, reader_u8(&input) % TARGET_MAX_STEPS);
     uint64_t before = summarize(&lower.top);
 
     REQUIRE(!overlay_create(&options, lower_root, &overlay.top.dentry));
     tmpfs_of(tmpfs_node(overlay.top.dentry))->on_disk = true;
-    run_steps(&overlay, &plain, &input, TARGET_MOST_STEPS);
+    run_steps(&overlay, &plain, &input, TARGET_MAX_STEPS);
     destroy_overlay(&overlay);
     REQUIRE(summarize(&lower.top) == before);
     world_empty_directory(&lower.top);

@@ -25,7 +25,7 @@ struct server {
 };
 
 static struct reader input;
-static struct network_terms terms;
+static struct network_settings settings;
 static struct server allowed, forbidden;
 static int sentry_end, broker_end;
 /* From the broker, or accepted by the allowed server. */
@@ -122,7 +122,7 @@ static void ask(struct network_request request, int attached, struct held *place
     if (fd < 0)
         return;
     REQUIRE(!answer.reply.error && socket_option(fd, SO_TYPE) != SOCK_RAW);
-    REQUIRE(terms.guarded ? socket_option(fd, SO_DOMAIN) == AF_UNIX : terms.link == LINK_RELAY);
+    REQUIRE(settings.guarded ? socket_option(fd, SO_DOMAIN) == AF_UNIX : settings.link == LINK_RELAY);
     hold(place, fd, answer.reply.handle);
 }
 
@@ -174,17 +174,17 @@ static void run(struct reader given)
 {
     input = given;
     uint8_t how = reader_u8(&input);
-    terms = (struct network_terms){.link = how & 1 ? LINK_RELAY : LINK_NONE,
-                                   .guarded = how & 2,
-                                   .outward = (how & 6) == 6,
-                                   .host_sockets = how & 8,
-                                   .fd_folder = -1};
-    network_requests_init(&terms);
-    flows_init(terms.outward);
+    settings = (struct network_settings){.link = how & 1 ? LINK_RELAY : LINK_NONE,
+                                         .guarded = how & 2,
+                                         .outward = (how & 6) == 6,
+                                         .host_sockets = how & 8,
+                                         .fd_directory = -1};
+    network_requests_init(&settings);
+    flows_init(settings.outward);
     gate_seal(true);
     for (size_t i = 0; i < ARRAY_SIZE(held); i++)
         held[i] = (struct held){-1, 0};
-    for (int left = TARGET_MOST_STEPS; left && input.size; left--)
+    for (int left = TARGET_MAX_STEPS; left && input.size; left--)
         take_step();
 
     flows_release_all();
@@ -193,7 +193,7 @@ static void run(struct reader given)
     for (size_t i = 0; i < ARRAY_SIZE(held); i++)
         fd_close(&held[i].fd);
     clear(&allowed);
-    REQUIRE(!clear(&forbidden) || (!terms.guarded && terms.link == LINK_RELAY));
+    REQUIRE(!clear(&forbidden) || (!settings.guarded && settings.link == LINK_RELAY));
 }
 
 static bool is_busy(void)

@@ -124,7 +124,7 @@ static void run_handler(void)
     require(!memcmp(&call, &thread.call, sizeof(call)));
 
     if (thread_asks_again(&thread))
-        thread_grant_answer(&thread);
+        thread_cache_answer(&thread);
     thread_recall_descriptors(&thread);
 
     waiting = step == 3;
@@ -220,15 +220,15 @@ static void take_step(struct slot_record *slot)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct platform_hooks hooks = {.call = on_call,
-                                                .woken = on_woken,
-                                                .signalled = on_signalled,
-                                                .interrupted = on_interrupted,
-                                                .processor_supply = one_processor};
+    static const struct platform_callbacks callbacks = {.call = on_call,
+                                                        .woken = on_woken,
+                                                        .signalled = on_signalled,
+                                                        .interrupted = on_interrupted,
+                                                        .processor_supply = one_processor};
     static struct sites sites = {.count = 1, .items = {{0x5000, 0x40, 0x80, 6}}};
     static struct space space = {.resident = {STUB_START, STUB_END, STUB_START + 16, STUB_START + 32},
                                  .sites = &sites};
-    platform.hooks = &hooks;
+    platform.callbacks = &callbacks;
     platform.options.policy = syscall_policy;
     /* What follows the windows is no business of these calls. */
     char *end = shared.large + sizeof(shared.large);

@@ -71,33 +71,33 @@ TEST(times_agree_with_the_c_library)
 
 TEST(the_report_is_written_as_in_version_1)
 {
-    static struct tally tally = {.output = 12};
+    static struct audit_counters counters = {.output = 12};
     for (size_t i = 0; i < ARRAY_SIZE(records); i++)
-        tally_add(&tally, &records[i]);
+        audit_counters_add(&counters, &records[i]);
     AUTO_BUFFER struct buffer text = BUFFER_INIT(MIB);
     report_format(&text, &(struct report){"timeout", "a \"line\" with \033", 124, 9, 10002 * MILLISECOND,
-                                          40 * MILLISECOND, 8 * MIB, 0, .tally = &tally});
+                                          40 * MILLISECOND, 8 * MIB, 0, .counters = &counters});
     CHECK_STR(text.data, report_v1);
 }
 
 TEST(a_flood_of_refusals_hides_no_rule_from_the_report)
 {
-    static struct tally tally;
+    static struct audit_counters counters;
     for (int i = 0; i < 1000; i++) {
         char path[16];
         snprintf(path, sizeof(path), "/%d", i);
-        tally_add(&tally,
-                  &(struct audit_record){AUDIT_REFUSAL, AUDIT_READ, AUDIT_DENY_PATH, .subject = path});
+        audit_counters_add(
+            &counters, &(struct audit_record){AUDIT_REFUSAL, AUDIT_READ, AUDIT_DENY_PATH, .subject = path});
     }
-    tally_add(&tally, &records[5]);
-    tally_add(&tally, &(struct audit_record){AUDIT_LIMIT, .rule = AUDIT_NET_RATE});
-    CHECK_EQ(tally.listed, TALLY_MOST_REFUSALS);
-    CHECK_EQ(tally.refusal_count, 1001);
-    CHECK_EQ(tally.refused[AUDIT_ALLOW_NET], 1);
-    CHECK_STR(tally.latest.subject, "other.test:80");
+    audit_counters_add(&counters, &records[5]);
+    audit_counters_add(&counters, &(struct audit_record){AUDIT_LIMIT, .rule = AUDIT_NET_RATE});
+    CHECK_EQ(counters.listed, AUDIT_COUNTERS_MAX_REFUSALS);
+    CHECK_EQ(counters.refusal_count, 1001);
+    CHECK_EQ(counters.refused[AUDIT_ALLOW_NET], 1);
+    CHECK_STR(counters.latest.subject, "other.test:80");
 }
 
-static const char *explain(struct tally_refusal latest, struct limit_source limit)
+static const char *explain(struct counted_refusal latest, struct limit_source limit)
 {
     static struct buffer line = {.limit = KIB};
     buffer_truncate(&line, 0);
@@ -107,7 +107,7 @@ static const char *explain(struct tally_refusal latest, struct limit_source limi
 
 TEST(a_refused_connection_gets_advice_unless_it_was_for_cloud_credentials)
 {
-    struct tally_refusal refusal = {AUDIT_ALLOW_NET, AUDIT_TCP, "other.test:80", "", 1};
+    struct counted_refusal refusal = {AUDIT_ALLOW_NET, AUDIT_TCP, "other.test:80", "", 1};
     CHECK_STR(explain(refusal, (struct limit_source){0}),
               "the job failed after a refusal: connect to other.test:80; to allow it, add --allow-net "
               "other.test:80");
@@ -121,11 +121,11 @@ TEST(a_refused_connection_gets_advice_unless_it_was_for_cloud_credentials)
 
 TEST(a_limit_is_given_with_its_value_and_where_it_was_set)
 {
-    CHECK_STR(explain((struct tally_refusal){.rule = AUDIT_MEMORY},
+    CHECK_STR(explain((struct counted_refusal){.rule = AUDIT_MEMORY},
                       (struct limit_source){32 * MIB, "memory.limit"}),
               "the job failed after it reached a limit of 32M of memory; a larger "
               "linux.resources.memory.limit allows more");
-    CHECK_STR(explain((struct tally_refusal){.rule = AUDIT_NET_CONNECTIONS, .count = 1},
+    CHECK_STR(explain((struct counted_refusal){.rule = AUDIT_NET_CONNECTIONS, .count = 1},
                       (struct limit_source){.value = 5}),
               "the job failed after it reached a ceiling of 5 new connections a second; a larger "
               "--net-connections allows more");

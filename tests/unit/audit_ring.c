@@ -79,8 +79,8 @@ TEST(long_strings_are_cut_and_marked)
     audit_reader_begin(&reader);
     CHECK_EQ(audit_reader_next(&reader, &record), 1);
     CHECK(record.truncated);
-    CHECK_EQ(strlen(record.subject), AUDIT_MOST_SUBJECT_BYTES);
-    CHECK_EQ(strlen(record.detail), AUDIT_MOST_DETAIL_BYTES);
+    CHECK_EQ(strlen(record.subject), AUDIT_MAX_SUBJECT_BYTES);
+    CHECK_EQ(strlen(record.detail), AUDIT_MAX_DETAIL_BYTES);
 }
 
 static int read_forged(struct audit_record record, int excess)
@@ -105,9 +105,9 @@ TEST(nonsense_and_the_brokers_own_events_are_refused)
     CHECK_EQ(read_forged((struct audit_record){.time = -1}, 0), -EBADMSG);
 }
 
-static void begin_log(struct audit_log *log, uint64_t most_bytes)
+static void begin_log(struct audit_log *log, uint64_t max_bytes)
 {
-    CHECK_EQ(audit_log_begin(log, (int)CHECK_OK(open("log", O_WRONLY | O_CREAT, 0600)), most_bytes, ""), 0);
+    CHECK_EQ(audit_log_begin(log, (int)CHECK_OK(open("log", O_WRONLY | O_CREAT, 0600)), max_bytes, ""), 0);
 }
 
 static void add_opens(struct audit_log *log, size_t count)

@@ -58,9 +58,9 @@ TEST(the_most_recently_used_names_are_remembered)
 {
     static const struct inode_ops ops = {.lookup = find_nothing, .version = never_changed};
     static struct filesystem fs;
-    static struct inode folder;
-    inode_init(&folder, &fs, &ops, &(struct inode_spec){.mode = S_IFDIR});
-    struct dentry *dir = dentry_create(NULL, "", &folder);
+    static struct inode directory;
+    inode_init(&directory, &fs, &ops, &(struct inode_spec){.mode = S_IFDIR});
+    struct dentry *dir = dentry_create(NULL, "", &directory);
     /* Only a repeat is remembered, and only once there have been many. */
     for (int number = 0; number < 5000; number++)
         for (int tries = 0; !is_cached(dir, number); tries++)

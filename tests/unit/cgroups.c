@@ -1,4 +1,4 @@
-/* linux.resources, what it comes to under ceilings, and a cgroup's folders and files. */
+/* linux.resources, what it comes to under ceilings, and a cgroup's directories and files. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -96,7 +96,7 @@ static const char *tightened(const char *config, struct policy_ceilings ceilings
 {
     CLEANUP(oci_resources_free) struct oci_resources out;
     int err = cgroup_limits_tighten(&fixture_accept(config)->resources, &ceilings,
-                                    creating ? NULL : &(struct allotment){0}, &out);
+                                    creating ? NULL : &(struct resource_limits){0}, &out);
     return err ? "refused" : describe(&out);
 }
 
@@ -170,7 +170,7 @@ TEST(the_stored_form_comes_back_and_names_nothing_but_cgroups)
     CHECK_STR(buffer_text(&again), stored);
 }
 
-/* From here on, the working folder stands in for a cgroup. */
+/* From here on, the working directory stands in for a cgroup. */
 static void make_file(const char *name, const char *text)
 {
     AUTO_CLOSE int fd = (int)CHECK_OK(creat(name, 0644));
@@ -191,7 +191,7 @@ static int set_limits(const struct cgroups *cgroups, const char *config)
 
 TEST(a_unified_value_is_written_a_line_at_a_time)
 {
-    const struct cgroups cgroups = {.folders[CGROUP_UNIFIED] = "."};
+    const struct cgroups cgroups = {.directories[CGROUP_UNIFIED] = "."};
     make_file("io.max", "");
     make_file("cpuset.cpus", "");
     CHECK_EQ(set_limits(&cgroups,
@@ -204,7 +204,7 @@ TEST(a_unified_value_is_written_a_line_at_a_time)
 
 TEST(version_1_lifts_a_throttle_with_zero)
 {
-    const struct cgroups cgroups = {.folders[CGROUP_IO] = "."};
+    const struct cgroups cgroups = {.directories[CGROUP_IO] = "."};
     make_file("blkio.throttle.read_bps_device", "");
     CHECK_EQ(set_limits(&cgroups, RESOURCES("'blockIO': {'throttleReadBpsDevice': "
                                             "[{'major': 8, 'minor': 0, 'rate': 18446744073709551615}]}")),
@@ -214,7 +214,7 @@ TEST(version_1_lifts_a_throttle_with_zero)
 
 TEST(a_quota_is_left_to_the_broker_if_the_kernel_has_no_bandwidth_control)
 {
-    const struct cgroups cgroups = {.folders[CGROUP_CPU] = "."};
+    const struct cgroups cgroups = {.directories[CGROUP_CPU] = "."};
     CLEANUP(cgroup_meters_close) struct cgroup_meters meters;
     CHECK_EQ(cgroup_meters_open(&meters, &cgroups, &(struct error){0}), 0);
     CHECK(!meters.limits_cpu);
@@ -223,7 +223,7 @@ TEST(a_quota_is_left_to_the_broker_if_the_kernel_has_no_bandwidth_control)
 
 TEST(a_kill_in_version_2_is_for_the_cgroups_own_limit_only_if_it_counts_an_oom)
 {
-    const struct cgroups cgroups = {.folders = {[CGROUP_MEMORY] = ".", [CGROUP_UNIFIED] = "."}};
+    const struct cgroups cgroups = {.directories = {[CGROUP_MEMORY] = ".", [CGROUP_UNIFIED] = "."}};
     CLEANUP(cgroup_meters_close) struct cgroup_meters meters;
     make_file("memory.events", "max 0\noom 0\noom_kill 0\n");
     CHECK_EQ(cgroup_meters_open(&meters, &cgroups, &(struct error){0}), 0);
@@ -235,7 +235,7 @@ TEST(a_kill_in_version_2_is_for_the_cgroups_own_limit_only_if_it_counts_an_oom)
 
 TEST(each_process_is_listed_once)
 {
-    const struct cgroups cgroups = {.folders[CGROUP_PIDS] = "."};
+    const struct cgroups cgroups = {.directories[CGROUP_PIDS] = "."};
     AUTO_BUFFER struct buffer pids = BUFFER_INIT(KIB);
     const pid_t expected[] = {3, 7};
     make_file("cgroup.procs", "7\n0\n3\n7\n");

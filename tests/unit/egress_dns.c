@@ -49,7 +49,7 @@ TEST(an_answer_gives_only_the_addresses_at_the_end_of_its_chain)
 TEST(a_reply_has_as_many_addresses_as_fit)
 {
     struct dns_question question;
-    struct dns_answer answer = {.address_count = DNS_MOST_ADDRESSES};
+    struct dns_answer answer = {.address_count = DNS_MAX_ADDRESSES};
     AUTO_BUFFER struct buffer reply = BUFFER_INIT(DNS_DATAGRAM_BYTES);
     CHECK(dns_read_query(BYTES(QUERY "\1X\1y\0\0\x1c\0\1"), &question));
     dns_write_answer(&reply, &question, &answer);
@@ -75,12 +75,12 @@ TEST(resolv_conf_gives_its_first_servers_and_its_last_search_list)
 TEST(a_full_table_of_grants_forgets_the_least_recently_used)
 {
     const struct ip_address used = IP_ADDRESS_V4(192, 0, 2, 1), idle = IP_ADDRESS_V4(192, 0, 2, 2);
-    grants_add("used", &used);
-    grants_add("idle", &idle);
-    grants_add("used", &used);
-    for (int i = 0; i < GRANTS_MOST - 1; i++)
-        grants_add("other", &IP_ADDRESS_V4(198, 51, (uint8_t)(i >> 8), (uint8_t)i));
-    CHECK(!grants_next(&idle, NULL));
-    CHECK_STR(grants_next(&used, NULL)->name, "used");
-    CHECK(!grants_next(&used, grants_next(&used, NULL)));
+    dns_allowlist_add("used", &used);
+    dns_allowlist_add("idle", &idle);
+    dns_allowlist_add("used", &used);
+    for (int i = 0; i < DNS_ALLOWLIST_MAX - 1; i++)
+        dns_allowlist_add("other", &IP_ADDRESS_V4(198, 51, (uint8_t)(i >> 8), (uint8_t)i));
+    CHECK(!dns_allowlist_next(&idle, NULL));
+    CHECK_STR(dns_allowlist_next(&used, NULL)->name, "used");
+    CHECK(!dns_allowlist_next(&used, dns_allowlist_next(&used, NULL)));
 }

@@ -48,7 +48,7 @@ TEST(the_deepest_chain_of_sockets_in_flight_is_freed_without_recursion)
         file_put(head);
         head = next;
     }
-    CHECK_EQ(depth, RIGHTS_MOST_IN_FLIGHT);
+    CHECK_EQ(depth, RIGHTS_MAX_IN_FLIGHT);
     size_t before = memory_in_use();
     rights_collect();
     CHECK_EQ(memory_in_use(), before);
@@ -112,9 +112,9 @@ TEST(a_lack_of_memory_at_any_step_fails_the_call_and_leaves_only_time_wait)
 
 TEST(the_oldest_sockets_in_time_wait_make_way)
 {
-    for (int i = 0; i < TCP_MOST_TIME_WAITS + 100; i++)
+    for (int i = 0; i < TCP_MAX_TIME_WAITS + 100; i++)
         CHECK(converse(0));
-    CHECK_EQ(count_sockets(), TCP_MOST_TIME_WAITS);
+    CHECK_EQ(count_sockets(), TCP_MAX_TIME_WAITS);
 }
 
 TEST(netlink_holds_a_bounded_amount_whatever_it_is_sent)

@@ -16,7 +16,7 @@
 
 static int sentry_end, broker_end;
 
-static void start(struct network_terms terms)
+static void start(struct network_settings settings)
 {
     if (unshare(CLONE_NEWNET))
         SKIP("making a network namespace takes root");
@@ -26,8 +26,8 @@ static void start(struct network_terms terms)
     CHECK_OK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends));
     sentry_end = ends[0];
     broker_end = ends[1];
-    terms.fd_folder = (int)CHECK_OK(open("/proc/self/fd", O_PATH));
-    network_requests_init(&terms);
+    settings.fd_directory = (int)CHECK_OK(open("/proc/self/fd", O_PATH));
+    network_requests_init(&settings);
 }
 
 static const struct network_description *describe(void)
@@ -70,16 +70,16 @@ static struct network_request tcp_request(enum network_request_kind kind)
 
 TEST(a_new_empty_namespace_has_no_link_and_gives_no_socket)
 {
-    start((struct network_terms){.automatic = true, .new_namespace = true});
+    start((struct network_settings){.automatic = true, .new_namespace = true});
     CHECK_EQ(describe()->link, LINK_NONE);
     CHECK_EQ(ask(tcp_request(NETWORK_LISTEN), -1), -ECONNREFUSED);
     CHECK_EQ(ask(tcp_request(NETWORK_CONNECT), -1), -ECONNREFUSED);
-    CHECK_EQ(ask((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1), -EPERM);
+    CHECK_EQ(ask((struct network_request){.kind = NETWORK_TAKE_VETH}, -1), -EPERM);
 }
 
 TEST(a_joined_namespace_without_a_veth_is_relayed)
 {
-    start((struct network_terms){.automatic = true});
+    start((struct network_settings){.automatic = true});
     CHECK_EQ(describe()->link, LINK_RELAY);
     CHECK_STR(describe()->layout.interfaces[0].name, "lo");
     int listening = 0, fd = ask(tcp_request(NETWORK_LISTEN), -1);
@@ -87,12 +87,12 @@ TEST(a_joined_namespace_without_a_veth_is_relayed)
     CHECK(listening);
     for (uint32_t kind = NETWORK_RESERVE_PORT; kind <= NETWORK_RESTORE_PORT; kind++)
         CHECK_EQ(ask((struct network_request){kind, .local.port = 80}, -1), -EPERM);
-    CHECK_EQ(ask((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1), -EPERM);
+    CHECK_EQ(ask((struct network_request){.kind = NETWORK_TAKE_VETH}, -1), -EPERM);
 }
 
 TEST(only_tcp_udp_and_ping_sockets_are_opened)
 {
-    start((struct network_terms){.link = LINK_RELAY});
+    start((struct network_settings){.link = LINK_RELAY});
     describe();
     struct network_request bad[6];
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
@@ -109,7 +109,7 @@ TEST(only_tcp_udp_and_ping_sockets_are_opened)
 
 TEST(a_message_of_the_wrong_size_is_dropped_with_its_descriptor)
 {
-    start((struct network_terms){.link = LINK_RELAY});
+    start((struct network_settings){.link = LINK_RELAY});
     char bytes[2 * sizeof(struct network_request)] = "";
     int ends[2];
     CHECK_OK(pipe2(ends, O_NONBLOCK));
@@ -126,7 +126,7 @@ TEST(a_message_of_the_wrong_size_is_dropped_with_its_descriptor)
 
 TEST(a_sentry_that_never_reads_does_not_hold_the_broker_up)
 {
-    start((struct network_terms){.link = LINK_NONE});
+    start((struct network_settings){.link = LINK_NONE});
     struct network_request request = {.kind = NETWORK_DESCRIBE};
     for (int i = 0; i < 200; i++) {
         CHECK_EQ(fd_send(sentry_end, &request, sizeof(request), -1), 0);
@@ -147,13 +147,13 @@ static const struct network_request unix_request = {.kind = NETWORK_CONNECT_UNIX
 
 TEST(a_host_socket_is_refused_without_the_flag)
 {
-    start((struct network_terms){.link = LINK_RELAY});
+    start((struct network_settings){.link = LINK_RELAY});
     CHECK_EQ(ask(unix_request, listen_at_file()), -ECONNREFUSED);
 }
 
 TEST(with_the_flag_only_the_handle_of_a_socket_file_is_connected_to)
 {
-    start((struct network_terms){.host_sockets = true});
+    start((struct network_settings){.host_sockets = true});
     CHECK_OK(symlink("s", "link"));
     int file = listen_at_file(), link = open("link", O_PATH | O_NOFOLLOW);
     CHECK_EQ(ask(unix_request, -1), -EINVAL);
@@ -165,18 +165,18 @@ TEST(name_servers_are_those_that_a_regular_resolv_conf_names)
 {
     static const char text[] =
         "# nameserver 127.0.0.12\nnameserver 127.0.0.110\nnameserver\t127.0.0.11\nnameserver ::1";
-    int fd_folder = (int)CHECK_OK(open("/proc/self/fd", O_PATH));
+    int fd_directory = (int)CHECK_OK(open("/proc/self/fd", O_PATH));
     int root = (int)CHECK_OK(open("/", O_PATH));
     CHECK_OK(mkdir("etc", 0755));
     if (chroot("."))
         SKIP("chroot takes root");
     CHECK_OK(mkfifo("/etc/resolv.conf", 0644));
     struct name_settings settings;
-    name_files_read_settings(fd_folder, &settings);
+    name_files_read_settings(fd_directory, &settings);
     CHECK_EQ(settings.server_count, 0);
     CHECK_OK(unlink("/etc/resolv.conf"));
     CHECK_EQ(fd_write_all(creat("/etc/resolv.conf", 0644), text, strlen(text)), 0);
-    name_files_read_settings(fd_folder, &settings);
+    name_files_read_settings(fd_directory, &settings);
     CHECK_EQ(settings.server_count, 3);
     CHECK(ip_address_equal(&settings.servers[0].address, &IP_ADDRESS_V4(127, 0, 0, 110)));
     CHECK(ip_address_equal(&settings.servers[1].address, &IP_ADDRESS_V4(127, 0, 0, 11)));
@@ -186,15 +186,15 @@ TEST(name_servers_are_those_that_a_regular_resolv_conf_names)
     CHECK_OK(chroot("."));
 }
 
-static void start_guarded(struct network_terms terms, const char *rule)
+static void start_guarded(struct network_settings settings, const char *rule)
 {
     static struct policy policy;
     struct error error;
     policy.network = (struct policy_allowance){{{(char **)&rule, 1}}, rule ? 1 : 0};
-    terms.guarded = true;
-    start(terms);
+    settings.guarded = true;
+    start(settings);
     CHECK_EQ(loop_init(), 0);
-    flows_init(terms.outward);
+    flows_init(settings.outward);
     CHECK_EQ(gate_init(&policy, &error), 0);
 }
 
@@ -207,7 +207,7 @@ static int family_of(int fd)
 
 TEST(a_guarded_link_gives_only_unix_sockets_and_judges_each_request)
 {
-    start_guarded((struct network_terms){.link = LINK_RELAY}, "127.0.0.1:7");
+    start_guarded((struct network_settings){.link = LINK_RELAY}, "127.0.0.1:7");
     describe();
     struct network_request request = tcp_request(NETWORK_LISTEN);
     request.local.port = 7;
@@ -236,13 +236,13 @@ TEST(a_guarded_link_gives_only_unix_sockets_and_judges_each_request)
     struct host_option linger = {SOL_SOCKET, SO_LINGER, 1};
     CHECK_EQ(ask((struct network_request){NETWORK_SET_OPTION, .handle = 2, .option = linger}, -1),
              -ENOPROTOOPT);
-    CHECK_EQ(ask((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1), -EPERM);
+    CHECK_EQ(ask((struct network_request){.kind = NETWORK_TAKE_VETH}, -1), -EPERM);
     flows_destroy_all();
 }
 
 TEST(a_guarded_sentry_gains_nothing_by_not_asking_for_its_link)
 {
-    start_guarded((struct network_terms){.link = LINK_NONE}, NULL);
+    start_guarded((struct network_settings){.link = LINK_NONE}, NULL);
     struct network_request request = tcp_request(NETWORK_CONNECT);
     request.remote.port = 7;
     CHECK_EQ(ask(request, -1), -ECONNREFUSED);
@@ -251,7 +251,7 @@ TEST(a_guarded_sentry_gains_nothing_by_not_asking_for_its_link)
 
 TEST(an_outward_link_takes_no_port_of_the_hosts)
 {
-    start_guarded((struct network_terms){.link = LINK_OUTWARD, .outward = true}, "127.0.0.1");
+    start_guarded((struct network_settings){.link = LINK_OUTWARD, .outward = true}, "127.0.0.1");
     CHECK_EQ(describe()->link, LINK_OUTWARD);
     CHECK_EQ(ask(tcp_request(NETWORK_BIND), -1), -EADDRNOTAVAIL);
     CHECK_EQ(ask(tcp_request(NETWORK_LISTEN), -1), -EADDRNOTAVAIL);

@@ -32,10 +32,10 @@ TEST(loading_makes_the_bundle_and_its_root_absolute)
 
     struct oci_config *config;
     struct error error;
-    char folder[PATH_MAX];
+    char directory[PATH_MAX];
     CHECK_EQ(oci_config_load(".", &config, &error), 0);
-    CHECK_STR(config->bundle, getcwd(folder, sizeof(folder)));
-    CHECK_STR(config->root + strlen(folder), "/rootfs");
+    CHECK_STR(config->bundle, getcwd(directory, sizeof(directory)));
+    CHECK_STR(config->root + strlen(directory), "/rootfs");
     oci_config_free(config);
 }
 

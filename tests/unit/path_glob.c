@@ -36,7 +36,7 @@ TEST(patterns_match_as_documented)
     CHECK_EQ(follow("/", "/"), PATH_GLOB_MATCHED);
 }
 
-TEST(progress_tells_which_folders_can_trade_places)
+TEST(progress_tells_which_directories_can_trade_places)
 {
     CHECK_EQ(follow("*.pem", "/a"), follow("*.pem", "/b/c"));
     CHECK_EQ(follow("/w/**/key", "/w/a"), follow("/w/**/key", "/w/b/c"));
@@ -54,7 +54,7 @@ TEST(patterns_that_could_never_match_are_refused)
     CHECK_EQ(path_glob_check("/a/../b", &error), -EINVAL);
     CHECK_EQ(path_glob_check("/a\\/b", &error), -EINVAL);
     CHECK_EQ(path_glob_check("/a\\\\", &error), 0);
-    for (size_t i = 0; i < PATH_GLOB_MOST_PARTS; i++)
+    for (size_t i = 0; i < PATH_GLOB_MAX_PARTS; i++)
         deep[2 * i] = '/', deep[2 * i + 1] = 'a';
     CHECK_EQ(follow(deep, deep), PATH_GLOB_MATCHED);
     CHECK_EQ(path_glob_check(deep + 1, &error), -E2BIG);

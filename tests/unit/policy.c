@@ -39,8 +39,8 @@ static const char *refusal(int result)
 static const char *here(const char *rest)
 {
     static char path[2 * PATH_MAX];
-    char folder[PATH_MAX];
-    snprintf(path, sizeof(path), "%s%s", getcwd(folder, sizeof(folder)), rest);
+    char directory[PATH_MAX];
+    snprintf(path, sizeof(path), "%s%s", getcwd(directory, sizeof(directory)), rest);
     return path;
 }
 

@@ -18,7 +18,7 @@ static mode_t type_of(const char *path)
     return lstat(path, &status) ? 0 : status.st_mode & S_IFMT;
 }
 
-TEST(missing_folders_and_the_last_file_are_made)
+TEST(missing_directories_and_the_last_file_are_made)
 {
     CHECK(rooted_path_make(make_root(), "/a//b/file", false) >= 0);
     CHECK_EQ(type_of("root/a/b/file"), S_IFREG);

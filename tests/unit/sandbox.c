@@ -41,7 +41,7 @@ static int serve(void)
 TEST(a_flat_process_comes_back_as_it_was)
 {
     AUTO_FREE struct oci_process *copy = NULL;
-    CHECK_EQ(oci_process_unflatten(oci_process_flatten(&sample), &copy), 0);
+    CHECK_EQ(flat_process_read(flat_process_write(&sample), &copy), 0);
     CHECK_STR(copy->program, "/bin/sh");
     CHECK_STR(copy->cwd, "/tmp");
     CHECK_STR(copy->args.items[0], "name");
@@ -58,14 +58,14 @@ TEST(a_flat_process_that_is_cut_short_or_miscounted_is_refused)
                              offsetof(struct oci_process, env.count),
                              offsetof(struct oci_process, group_count)};
     for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
-        AUTO_CLOSE int damaged = oci_process_flatten(&sample);
+        AUTO_CLOSE int damaged = flat_process_write(&sample);
         CHECK_OK(pwrite(damaged, &(size_t){SIZE_MAX}, sizeof(size_t), (off_t)counts[i]));
-        CHECK_EQ(oci_process_unflatten(damaged, &copy), -EINVAL);
+        CHECK_EQ(flat_process_read(damaged, &copy), -EINVAL);
     }
-    AUTO_CLOSE int fd = oci_process_flatten(&sample);
+    AUTO_CLOSE int fd = flat_process_write(&sample);
     for (off_t size = lseek(fd, 0, SEEK_END); size--;) {
         CHECK_OK(ftruncate(fd, size));
-        CHECK_EQ(oci_process_unflatten(fd, &copy), -EINVAL);
+        CHECK_EQ(flat_process_read(fd, &copy), -EINVAL);
     }
 }
 

@@ -125,9 +125,9 @@ TEST(crowded_sites_keep_apart_until_there_are_too_many)
     static const size_t strides[] = {24, 257, 4096, 64 * KIB + 24};
     for (size_t i = 0; i < ARRAY_SIZE(strides); i++) {
         uint8_t *code = make_arena(i % 2);
-        for (size_t n = 0; n < 2 * SITES_MOST && n * strides[i] < CODE_BYTES - PAGE_BYTES; n++)
+        for (size_t n = 0; n < 2 * SITES_MAX && n * strides[i] < CODE_BYTES - PAGE_BYTES; n++)
             rewrite(code + 64 + n * strides[i], &wide);
-        CHECK(sites.count > 6 && sites.count <= SITES_MOST);
+        CHECK(sites.count > 6 && sites.count <= SITES_MAX);
         for (const struct site *site = sites.items; site < sites.items + sites.count; site++) {
             check_runs(site, &wide);
             CHECK(sites_find(&sites, site->trampoline) == site);

@@ -86,7 +86,7 @@ TEST(the_status_follows_the_processes)
     CHECK_EQ(state_record_status(&record), CONTAINER_STOPPED);
 }
 
-TEST(removing_a_state_folder_spares_files_that_are_not_its_own)
+TEST(removing_a_state_directory_spares_files_that_are_not_its_own)
 {
     struct state state, rival;
     struct error error;

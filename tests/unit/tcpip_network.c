@@ -6,7 +6,7 @@
 #include "sentry/net/tcpip/checksum.h"
 #include "tests/check.h"
 
-#define MOST_ENDS 40000
+#define MAX_ENDS 40000
 /* A prime, so that no misplaced segment matches by chance. */
 #define PATTERN_PERIOD 65521
 
@@ -19,7 +19,7 @@ struct frame_in_transit {
 };
 
 struct network network;
-static struct end ends[MOST_ENDS];
+static struct end ends[MAX_ENDS];
 static size_t end_count, memory_at_start;
 static uint8_t pattern[2 * PATTERN_PERIOD];
 static int64_t last_arrival;
@@ -81,7 +81,7 @@ static void end_handle(void *owner, unsigned events, int error)
 
 static struct end *end_create(struct tcpip_connection *connection, struct end model)
 {
-    CHECK(end_count < MOST_ENDS);
+    CHECK(end_count < MAX_ENDS);
     struct end *end = &ends[end_count++];
     *end = model;
     end->connection = connection;

@@ -87,7 +87,7 @@ TEST(a_peer_without_sack_gets_a_fast_retransmission)
     struct end *client = network_open((struct tcpip_options){0});
     network.lose_next = 2;
     end_send(client, 100000);
-    network_run(TCP_LEAST_RTO / 2);
+    network_run(TCP_MIN_RTO / 2);
     CHECK_EQ(network.server.accepted->received, 100000);
     CHECK_EQ(network.client.counters->retransmissions, 2);
 }
@@ -98,7 +98,7 @@ TEST(a_lost_tail_is_found_by_a_probe)
     struct end *client = network_open((struct tcpip_options){0});
     network.lose_next = 4;
     end_send(client, 5000);
-    network_run(TCP_LEAST_RTO / 2);
+    network_run(TCP_MIN_RTO / 2);
     CHECK_EQ(network.server.accepted->received, 5000);
     CHECK_EQ(network.client.counters->loss_probes, 1);
 }

@@ -93,9 +93,9 @@ TEST(any_bytes_under_any_settings_keep_the_queues_in_bounds)
     start(0);
     for (int step = 0; step < 3000; step++) {
         size_t size = 1 + (size_t)rand_r(&seed) % 6000;
-        int least = step % 3 ? 0 : 0x80; /* some runs have no special key, and fill the line */
+        int minimum = step % 3 ? 0 : 0x80; /* some runs have no special key, and fill the line */
         for (size_t i = 0; i < size; i++)
-            bytes[i] = (char)(least | rand_r(&seed));
+            bytes[i] = (char)(minimum | rand_r(&seed));
         int choice = rand_r(&seed) % 5;
         if (choice == 0)
             configure_at_random(&seed);

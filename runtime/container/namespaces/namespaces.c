@@ -202,7 +202,7 @@ static int create_others(struct oci_config *config, struct error *error)
 
 static int enter_namespaces(struct oci_config *config, int parent, struct error *error)
 {
-    int err = ranking_apply(&config->process, error);
+    int err = priorities_apply(&config->process, error);
     if (!err)
         err = join_existing(config, error);
     if (!err && is_new(config, OCI_NAMESPACE_USER))

@@ -31,7 +31,7 @@ static void apply_oom_score(const struct oci_process *process)
     oom_scores = (struct oom_scores){.container = asked, .runtime = err ? inherited : own};
 }
 
-int ranking_apply(const struct oci_process *process, struct error *error)
+int priorities_apply(const struct oci_process *process, struct error *error)
 {
     const struct oci_scheduling *wanted = &process->scheduling;
     if (wanted->policy_given && (sched_setscheduler(0, wanted->policy, &(struct sched_param){0}) ||

@@ -8,4 +8,4 @@
  * Applies the process's scheduler, I/O priority and OOM score to the caller, from whom broker, sentry and
  * guests inherit them: the sentry does much of a guest's work. Needs the host's /proc. Returns 0 or -errno.
  */
-int ranking_apply(const struct oci_process *process, struct error *error);
+int priorities_apply(const struct oci_process *process, struct error *error);

@@ -12,7 +12,7 @@
 #include "protocol/tunables.h"
 #include "runtime/container/namespaces/namespaces.h"
 
-#define FOLDER "/proc/sys/"
+#define DIRECTORY "/proc/sys/"
 #define FIELD "config.json: linux.sysctl: %.100s"
 #define NETWORK "net/"
 #define PING_GROUPS "net/ipv4/ping_group_range"
@@ -105,8 +105,8 @@ int sysctls_prepare(struct oci_config *config, struct error *error)
 /* What the host has made of a value is what counts. */
 static int take_from_host(const char *path, bool given)
 {
-    char file[sizeof(FOLDER) + NAME_MAX], text[64];
-    snprintf(file, sizeof(file), FOLDER "%s", path);
+    char file[sizeof(DIRECTORY) + NAME_MAX], text[64];
+    snprintf(file, sizeof(file), DIRECTORY "%s", path);
     ssize_t length = fd_read_text(AT_FDCWD, file, text, sizeof(text));
     if (length < 0)
         return (int)length;
@@ -118,8 +118,8 @@ static int take_from_host(const char *path, bool given)
 
 static int apply_one(struct oci_config *config, const char *path, char *value)
 {
-    char file[sizeof(FOLDER) + NAME_MAX];
-    snprintf(file, sizeof(file), FOLDER "%s", path);
+    char file[sizeof(DIRECTORY) + NAME_MAX];
+    snprintf(file, sizeof(file), DIRECTORY "%s", path);
     int err = fd_write_text(AT_FDCWD, file, value);
     if (err || oci_pairs_find(&tunables.passed_on, path))
         return err ? err : -EEXIST;

@@ -201,9 +201,9 @@ bool sites_plan(const struct sites *sites, guest_address address, const uint8_t 
 {
     const uint8_t *original = code + SITES_CONTEXT_BYTES;
     *out = (struct site_patch){.site.address = address};
-    if (sites->count == SITES_MOST || !sites_recognise(code, number))
+    if (sites->count == SITES_MAX || !sites_recognise(code, number))
         return false;
-    for (size_t i = 0; i < SITES_MOST_REGIONS; i++) {
+    for (size_t i = 0; i < SITES_MAX_REGIONS; i++) {
         if (sites_reach(sites->regions[i], address) &&
             choose_form(sites, sites->regions[i], original, number, &out->site)) {
             add_trampoline(out, original, stub_entry);

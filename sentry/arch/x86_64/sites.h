@@ -10,8 +10,8 @@
 
 #include "base/guest_memory.h"
 
-#define SITES_MOST 96
-#define SITES_MOST_REGIONS 4
+#define SITES_MAX 96
+#define SITES_MAX_REGIONS 4
 #define SITES_REGION_BYTES (68 * KIB)
 #define SITES_CALL_BYTES 2
 /* What sites_plan() looks at: this many bytes before a site, and as many from it on. */
@@ -25,9 +25,9 @@ struct site {
 };
 
 struct sites {
-    guest_address regions[SITES_MOST_REGIONS]; /* each SITES_REGION_BYTES of code, or 0 */
+    guest_address regions[SITES_MAX_REGIONS]; /* each SITES_REGION_BYTES of code, or 0 */
     size_t count;
-    struct site items[SITES_MOST];
+    struct site items[SITES_MAX];
 };
 
 /* Whole words, to be written in this order. */

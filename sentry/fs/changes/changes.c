@@ -43,7 +43,7 @@ struct exporter {
 };
 
 static struct list all_tracked = LIST_INIT(all_tracked);
-static const struct oci_files *made_up_files;
+static const struct oci_files *generated_files;
 
 int changes_track(struct mount *mount, const char *destination)
 {
@@ -65,7 +65,7 @@ int changes_track(struct mount *mount, const char *destination)
 
 void changes_begin(const struct oci_files *made_up)
 {
-    made_up_files = made_up;
+    generated_files = made_up;
     list_for_each (tracked, &all_tracked, struct tracked, link)
         tmpfs_of(tmpfs_node(tracked->mount->root))->notes_changes = true;
 }
@@ -86,8 +86,8 @@ static bool is_throwaway(const struct exporter *exporter)
     const char *path = present_path(exporter);
     if (*exporter->tracked->path)
         return false;
-    for (size_t i = 0; i < made_up_files->count; i++)
-        if (!S_ISDIR(made_up_files->items[i].mode) && !strcmp(made_up_files->items[i].path + 1, path))
+    for (size_t i = 0; i < generated_files->count; i++)
+        if (!S_ISDIR(generated_files->items[i].mode) && !strcmp(generated_files->items[i].path + 1, path))
             return true;
     return !strcmp(path, "tmp");
 }

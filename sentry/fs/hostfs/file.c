@@ -119,7 +119,7 @@ static const struct file_ops regular_ops = {
     .release = hostfs_release,
 };
 
-static const struct file_ops folder_ops = {
+static const struct file_ops directory_ops = {
     .seek = hostfs_seek,
     .list = hostfs_list,
     .sync_handle = hostfs_duplicate,
@@ -171,7 +171,7 @@ int hostfs_open(struct caller *caller, struct file *file)
     if (err)
         return err;
     if (S_ISDIR(file->inode->mode))
-        return open_with(file, O_RDONLY | O_DIRECTORY, &folder_ops);
+        return open_with(file, O_RDONLY | O_DIRECTORY, &directory_ops);
     return open_with(file, file->flags & (O_ACCMODE | O_NOATIME), &regular_ops);
 }
 

@@ -1,5 +1,5 @@
 /*
- * What guests add to the host's folders, for the ceiling on the disk: a file's growth since they first
+ * What guests add to the host's directories, for the ceiling on the disk: a file's growth since they first
  * changed it, and a page for each name that they make. Removing what was there before gives them nothing.
  */
 #include "sentry/fs/hostfs/node.h"

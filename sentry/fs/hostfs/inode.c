@@ -19,7 +19,7 @@ static int hostfs_lookup(struct caller *caller, struct dentry *dir, const char *
     int fd = err ? err : hostfs_handle(dir);
     if (fd >= 0)
         return hostfs_node_find(hostfs_of(dir->inode), fd, name, out);
-    /* The folder may be out of reach only for now, which says nothing of the name. */
+    /* The directory may be out of reach only for now, which says nothing of the name. */
     hostfs_outdate(hostfs_node(dir));
     return fd;
 }

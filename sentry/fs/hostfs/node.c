@@ -104,7 +104,7 @@ void hostfs_node_release(struct inode *inode)
     memory_free(node);
 }
 
-static void folder_handle_closed(struct cached_fd *cached)
+static void directory_handle_closed(struct cached_fd *cached)
 {
     inode_put(&container_of(cached, struct hostfs_node, handle)->inode);
 }
@@ -113,10 +113,11 @@ void hostfs_keep_handle(struct inode *inode, int fd)
 {
     struct hostfs_node *node = container_of(inode, struct hostfs_node, inode);
     fd_cache_close(&node->handle);
-    /* The next walk is likely to pass through the same folders, so their handles outlive their dentries. */
+    /* The next walk is likely to pass through the same directories, so their handles outlive their dentries.
+     */
     if (S_ISDIR(inode->mode)) {
         inode_get(inode);
-        node->handle.closed = folder_handle_closed;
+        node->handle.closed = directory_handle_closed;
     }
     fd_cache_put(&node->handle, fd);
 }

@@ -26,7 +26,7 @@ struct hostfs_watch {
     struct list link;
     struct map_node node;
     bool listed;
-    int fd; /* -1 if the folder cannot be watched */
+    int fd; /* -1 if the directory cannot be watched */
     unsigned requests;
     uint64_t version; /* zero after a change */
 };
@@ -45,7 +45,7 @@ struct hostfs_node {
 struct hostfs_file {
     struct list link;
     int fd;
-    off_t listed_to; /* where the host's descriptor of a folder stands */
+    off_t listed_to; /* where the host's descriptor of a directory stands */
 };
 
 extern const struct inode_ops hostfs_inode_ops;
@@ -69,7 +69,7 @@ static inline void hostfs_touch(const struct dentry *dentry)
 /* Returns -EACCES if only public files may be read, and "others" lack the S_IROTH or S_IXOTH in `access`. */
 int hostfs_check_public(struct dentry *dentry, mode_t access);
 
-/* The inode for `name` in the host folder `dir`, or with an empty name for `dir` itself. */
+/* The inode for `name` in the host directory `dir`, or with an empty name for `dir` itself. */
 int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode **out);
 void hostfs_node_release(struct inode *inode);
 int hostfs_refresh(struct dentry *dentry);
@@ -88,7 +88,7 @@ int hostfs_disarm(struct dentry *dentry, int fd);
 
 /* version.c */
 uint64_t hostfs_version(struct dentry *dir);
-/* The folder may have changed. */
+/* The directory may have changed. */
 void hostfs_outdate(struct hostfs_node *node);
 void hostfs_unwatch(struct hostfs_node *node);
 

@@ -1,6 +1,6 @@
 /*
- * Versions of host folders, kept with F_NOTIFY. The host queues its signal before the call that changed the
- * folder returns, so a walk that starts later finds it.
+ * Versions of host directories, kept with F_NOTIFY. The host queues its signal before the call that changed
+ * the directory returns, so a walk that starts later finds it.
  *
  * Not with inotify: a user has few instances, and closing one adds milliseconds to the container's exit.
  */
@@ -13,10 +13,10 @@
 #include "base/loop.h"
 #include "sentry/fs/hostfs/node.h"
 
-/* A watch holds its folder open, so none lasts long. */
+/* A watch holds its directory open, so none lasts long. */
 #define LIFETIME SECOND
-/* Each request yields one signal. A folder that needs more than this in a lifetime is not worth them. */
-#define MOST_REQUESTS 8
+/* Each request yields one signal. A directory that needs more than this in a lifetime is not worth them. */
+#define MAX_REQUESTS 8
 /* SIGIO comes in its place when the host can queue no more. */
 #define CHANGE_SIGNAL SIGRTMAX
 
@@ -95,7 +95,7 @@ static void expire(struct timer *timer)
     take_signals();
 }
 
-/* A folder that cannot be watched is listed too, so that it is not tried again and again. */
+/* A directory that cannot be watched is listed too, so that it is not tried again and again. */
 static void watch(struct dentry *dir)
 {
     static struct timer expiry = {.expire = expire};
@@ -117,7 +117,7 @@ static void watch(struct dentry *dir)
 
 static bool may_request(const struct hostfs_watch *state)
 {
-    return state->listed && state->fd >= 0 && state->requests < MOST_REQUESTS;
+    return state->listed && state->fd >= 0 && state->requests < MAX_REQUESTS;
 }
 
 uint64_t hostfs_version(struct dentry *dir)

@@ -19,15 +19,15 @@ enum figure {
 
 static uint64_t read_figure(enum figure figure)
 {
-    const struct allotment *limits = allotment_current();
+    const struct resource_limits *limits = resource_limits_current();
     switch (figure) {
     case MEMORY_LIMIT:
         return limits->memory;
     case MEMORY_IN_USE:
         return usage_memory().total;
     case SWAP_LIMIT:
-        if (limits->memory_and_swap == ALLOTMENT_UNLIMITED || limits->memory == ALLOTMENT_UNLIMITED)
-            return ALLOTMENT_UNLIMITED;
+        if (limits->memory_and_swap == RESOURCE_UNLIMITED || limits->memory == RESOURCE_UNLIMITED)
+            return RESOURCE_UNLIMITED;
         return limits->memory_and_swap - MIN(limits->memory, limits->memory_and_swap);
     case TASK_LIMIT:
         return limits->tasks;
@@ -43,12 +43,12 @@ static uint64_t read_figure(enum figure figure)
 static int show_figure(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
     uint64_t figure = read_figure((enum figure)key->entry->variant);
-    if (figure == ALLOTMENT_UNLIMITED)
+    if (figure == RESOURCE_UNLIMITED)
         buffer_printf(out, "max");
     else
         buffer_printf(out, "%" PRIu64, figure);
     if (key->entry->variant == CPU_LIMIT)
-        buffer_printf(out, " %" PRIu64, allotment_current()->cpu_period);
+        buffer_printf(out, " %" PRIu64, resource_limits_current()->cpu_period);
     buffer_printf(out, "\n");
     return 0;
 }
@@ -99,6 +99,6 @@ const struct synthetic_entry proc_cgroup_entries[] = {
 
 int cgroupfs_create(struct dentry **root)
 {
-    static const struct synthetic_entry top = {.mode = SYNTHETIC_FOLDER, .children = proc_cgroup_entries};
+    static const struct synthetic_entry top = {.mode = SYNTHETIC_DIRECTORY, .children = proc_cgroup_entries};
     return synthetic_create("cgroup2", CGROUP2_SUPER_MAGIC, &top, root);
 }

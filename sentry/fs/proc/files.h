@@ -33,7 +33,7 @@ size_t proc_count_running(struct caller *caller);
 proc_show proc_show_cmdline, proc_show_environ, proc_show_auxv, proc_show_maps;
 extern const struct file_ops proc_memory_ops;
 
-/* descriptors.c. The variant of the folder says which of the two it is. */
+/* descriptors.c. The variant of the directory says which of the two it is. */
 enum {
     PROC_FD_LINKS,
     PROC_FD_INFO,

@@ -1,4 +1,5 @@
-/* The inodes of a synthetic file system, shared by its folders (synthetic.c) and its files (contents.c). */
+/* The inodes of a synthetic file system, shared by its directories (synthetic.c) and its files (contents.c).
+ */
 #pragma once
 
 #include "sentry/fs/proc/synthetic.h"
@@ -7,7 +8,8 @@ struct synthetic_node {
     struct inode inode;
     struct map_node link;
     struct synthetic_key key; /* holds a reference to the process */
-    /* For a folder on the way to a child of `key`: the start of such names, slash included. Otherwise "". */
+    /* For a directory on the way to a child of `key`: the start of such names, slash included. Otherwise "".
+     */
     char prefix[];
 };
 

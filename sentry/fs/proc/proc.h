@@ -10,5 +10,6 @@ int procfs_create(struct dentry **root);
 int sysfs_create(struct dentry **root);
 int cgroupfs_create(struct dentry **root);
 
-/* The process whose /proc/PID folder `file` is, which serves as a pidfd. NULL for any other file, or none. */
+/* The process whose /proc/PID directory `file` is, which serves as a pidfd. NULL for any other file, or none.
+ */
 struct process *procfs_process_of(const struct file *file);

@@ -8,7 +8,7 @@
 
 #include "sentry/fs/proc/files.h"
 
-#define OOM_ADJUSTMENT_MOST 1000
+#define OOM_ADJUSTMENT_MAX 1000
 #define NO_AUDIT_ID "4294967295"
 
 int proc_read_host_file(const struct synthetic_key *key, enum host_task_file file, struct buffer *out)
@@ -58,8 +58,7 @@ static int store_oom_adjustment(struct caller *caller, const struct synthetic_ke
 {
     char *end;
     long value = strtol(text, &end, 0);
-    if (end == text || end[strspn(end, " \t\n")] || value < -OOM_ADJUSTMENT_MOST ||
-        value > OOM_ADJUSTMENT_MOST)
+    if (end == text || end[strspn(end, " \t\n")] || value < -OOM_ADJUSTMENT_MAX || value > OOM_ADJUSTMENT_MAX)
         return -EINVAL;
     return host_set_oom_score_adjustment(key->process, (int)value);
 }
@@ -122,7 +121,7 @@ static int jump_to_root(const struct synthetic_key *key, struct path *out)
 static int show_io(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
     list_for_each (task, &key->process->tasks, struct task, link)
-        grants_settle(task);
+        stub_cache_settle(task);
     const struct io_counts *counts = &key->process->io_counts;
     buffer_printf(out,
                   "rchar: %lu\nwchar: %lu\nsyscr: %lu\nsyscw: %lu\nread_bytes: 0\nwrite_bytes: "
@@ -131,7 +130,7 @@ static int show_io(struct caller *caller, const struct synthetic_key *key, struc
     return 0;
 }
 
-/* What the folders of processes and of threads both have. */
+/* What the directories of processes and of threads both have. */
 static const struct synthetic_entry task_entries[] = {
     {"auxv", S_IFREG | 0400, .private = true, .show = proc_show_auxv},
     {"cgroup", SYNTHETIC_FILE, .text = "0::/\n"},
@@ -143,7 +142,7 @@ static const struct synthetic_entry task_entries[] = {
     {"exe", SYNTHETIC_LINK, .private = true, .jump = jump_to_executable},
     {"fd", S_IFDIR | 0500, .own_access = R_OK | X_OK, .variant = PROC_FD_LINKS,
      .offer = proc_offer_descriptors, .find = proc_find_descriptor},
-    {"fdinfo", SYNTHETIC_FOLDER, .private = true, .variant = PROC_FD_INFO, .offer = proc_offer_descriptors,
+    {"fdinfo", SYNTHETIC_DIRECTORY, .private = true, .variant = PROC_FD_INFO, .offer = proc_offer_descriptors,
      .find = proc_find_descriptor},
     {"gid_map", SYNTHETIC_FILE, .variant = true, .show = show_id_map},
     {"io", S_IFREG | 0400, .private = true, .show = show_io},
@@ -153,7 +152,7 @@ static const struct synthetic_entry task_entries[] = {
     {"mem", S_IFREG | 0600, .private = true, .ops = &proc_memory_ops},
     {"mountinfo", SYNTHETIC_FILE, .show = proc_show_mountinfo},
     {"mounts", SYNTHETIC_FILE, .show = proc_show_mounts},
-    {"net", SYNTHETIC_FOLDER, .offer = proc_offer_net_files},
+    {"net", SYNTHETIC_DIRECTORY, .offer = proc_offer_net_files},
     {"ns", S_IFDIR | 0511, .children = proc_namespace_entries},
     {"oom_score", SYNTHETIC_FILE, .variant = HOST_TASK_OOM_SCORE, .show = show_host_file},
     {"oom_score_adj", S_IFREG | 0644, .show = show_oom_adjustment, .store = store_oom_adjustment},
@@ -181,8 +180,8 @@ static void offer_children_file(struct synthetic_scan *scan, struct synthetic_ke
     synthetic_offer(scan, entry.name, &child);
 }
 
-static const struct synthetic_entry thread_folder = {
-    .mode = SYNTHETIC_FOLDER,
+static const struct synthetic_entry thread_directory = {
+    .mode = SYNTHETIC_DIRECTORY,
     .children = task_entries,
     .offer = offer_children_file,
 };
@@ -190,7 +189,7 @@ static const struct synthetic_entry thread_folder = {
 /* A zombie has no tasks left, and still shows its leader. */
 static void offer_threads(struct synthetic_scan *scan, struct synthetic_key child)
 {
-    child.entry = &thread_folder;
+    child.entry = &thread_directory;
     synthetic_offer_number(scan, child.process->pid, &child);
     list_for_each (task, &child.process->tasks, struct task, link)
         if (task->tid != child.process->pid)
@@ -199,7 +198,7 @@ static void offer_threads(struct synthetic_scan *scan, struct synthetic_key chil
 
 static bool find_thread(int tid, struct synthetic_key *child)
 {
-    child->entry = &thread_folder;
+    child->entry = &thread_directory;
     child->tid = tid;
     return tid == child->process->pid || (tid && synthetic_task(child));
 }
@@ -212,33 +211,33 @@ static void count_threads(const struct synthetic_key *key, struct inode *inode)
         inode->links++;
 }
 
-static void offer_task_folder(struct synthetic_scan *scan, struct synthetic_key child)
+static void offer_task_directory(struct synthetic_scan *scan, struct synthetic_key child)
 {
-    static const struct synthetic_entry entry = {"task", SYNTHETIC_FOLDER, .refresh = count_threads,
+    static const struct synthetic_entry entry = {"task", SYNTHETIC_DIRECTORY, .refresh = count_threads,
                                                  .offer = offer_threads, .find = find_thread};
     child.entry = &entry;
     synthetic_offer(scan, entry.name, &child);
 }
 
-static const struct synthetic_entry process_folder = {
-    .mode = SYNTHETIC_FOLDER,
+static const struct synthetic_entry process_directory = {
+    .mode = SYNTHETIC_DIRECTORY,
     .children = task_entries,
-    .offer = offer_task_folder,
+    .offer = offer_task_directory,
 };
 
 void proc_offer_processes(struct synthetic_scan *scan, struct synthetic_key child)
 {
-    child.entry = &process_folder;
+    child.entry = &process_directory;
     list_for_each (process, &kernel.processes, struct process, link)
         if (process_exists(process))
             synthetic_offer_number(scan, process->pid, &child);
 }
 
-/* A thread's id finds a folder too, though none is listed. */
+/* A thread's id finds a directory too, though none is listed. */
 bool proc_find_process(int pid, struct synthetic_key *child)
 {
     const struct task *task = task_find(pid);
-    child->entry = &process_folder;
+    child->entry = &process_directory;
     child->process = task ? task->process : process_find(pid);
     child->tid = task && pid != task->process->pid ? pid : 0;
     return child->process;

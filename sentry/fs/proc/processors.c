@@ -59,7 +59,7 @@ static int load_processors(void)
 
 static bool is_online(size_t number)
 {
-    return number < CPU_SETSIZE && CPU_ISSET(number, allotment_cpus());
+    return number < CPU_SETSIZE && CPU_ISSET(number, resource_limits_cpus());
 }
 
 bool proc_shows_processor(const char *digits)
@@ -155,7 +155,8 @@ static const struct synthetic_entry one_processor_entries[] = {
 
 void proc_offer_processors(struct synthetic_scan *scan, struct synthetic_key child)
 {
-    static const struct synthetic_entry entry = {.mode = SYNTHETIC_FOLDER, .children = one_processor_entries};
+    static const struct synthetic_entry entry = {.mode = SYNTHETIC_DIRECTORY,
+                                                 .children = one_processor_entries};
     if (load_processors())
         return;
     child.entry = &entry;

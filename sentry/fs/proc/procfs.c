@@ -148,7 +148,7 @@ static const struct synthetic_entry top_entries[] = {
     {"self", SYNTHETIC_LINK, .show = show_self},
     {"stat", SYNTHETIC_FILE, .show = show_stat},
     {"swaps", SYNTHETIC_FILE, .text = "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n"},
-    {"sys", SYNTHETIC_FOLDER, .children = proc_setting_entries},
+    {"sys", SYNTHETIC_DIRECTORY, .children = proc_setting_entries},
     {"sysvipc/sem", SYNTHETIC_FILE, .show = proc_show_semaphore_sets},
     {"sysvipc/shm", SYNTHETIC_FILE, .show = proc_show_segments},
     {"thread-self", SYNTHETIC_LINK, .show = show_thread_self},
@@ -163,7 +163,7 @@ static const struct synthetic_entry top_entries[] = {
 int procfs_create(struct dentry **root)
 {
     static const struct synthetic_entry top = {
-        .mode = SYNTHETIC_FOLDER,
+        .mode = SYNTHETIC_DIRECTORY,
         .children = top_entries,
         .offer = proc_offer_processes,
         .find = proc_find_process,

@@ -81,15 +81,15 @@ static int show_boot_id(struct caller *caller, const struct synthetic_key *key, 
     }
 
 const struct synthetic_entry proc_setting_entries[] = {
-    NUMBER("fs/inotify/max_queued_events", INOTIFY_MOST_QUEUED_EVENTS),
-    NUMBER("fs/inotify/max_user_instances", INOTIFY_MOST_INSTANCES),
-    NUMBER("fs/inotify/max_user_watches", INOTIFY_MOST_WATCHES),
+    NUMBER("fs/inotify/max_queued_events", INOTIFY_MAX_QUEUED_EVENTS),
+    NUMBER("fs/inotify/max_user_instances", INOTIFY_MAX_INSTANCES),
+    NUMBER("fs/inotify/max_user_watches", INOTIFY_MAX_WATCHES),
     TEXT("fs/file-max", "9223372036854775807"),
     NUMBER("fs/lease-break-time", LEASE_BREAK_SECONDS),
-    NUMBER("fs/nr_open", FD_TABLE_MOST),
+    NUMBER("fs/nr_open", FD_TABLE_MAX),
     NUMBER("fs/overflowgid", 65534),
     NUMBER("fs/overflowuid", 65534),
-    NUMBER("fs/pipe-max-size", PIPE_MOST_BYTES),
+    NUMBER("fs/pipe-max-size", PIPE_MAX_BYTES),
     NUMBER("fs/pipe-user-pages-soft", PIPE_SOFT_LIMIT_PAGES),
     NUMBER("fs/suid_dumpable", 0),
 
@@ -105,20 +105,20 @@ const struct synthetic_entry proc_setting_entries[] = {
     NUMBER("kernel/overflowgid", 65534),
     NUMBER("kernel/overflowuid", 65534),
     NUMBER("kernel/pid_max", 4194304), /* the most that any host allows */
-    NUMBER("kernel/pty/max", TTY_MOST_PTYS),
+    NUMBER("kernel/pty/max", TTY_MAX_PTYS),
     {"kernel/random/boot_id", SYNTHETIC_FILE, .show = show_boot_id},
     NUMBER("kernel/random/entropy_avail", DEVICE_ENTROPY_BITS),
     NUMBER("kernel/random/poolsize", DEVICE_ENTROPY_BITS),
     {"kernel/random/uuid", SYNTHETIC_FILE, .show = show_uuid},
     TEXT("kernel/sem", "32000\t1024000000\t500\t32000"),
-    NUMBER("kernel/shmall", SEGMENT_MOST_BYTES / PAGE_BYTES),
+    NUMBER("kernel/shmall", SEGMENT_MAX_BYTES / PAGE_BYTES),
     {"kernel/shmmax", SYNTHETIC_FILE, .show = show_tunable},
     {"kernel/shmmni", SYNTHETIC_FILE, .show = show_tunable},
     NUMBER("kernel/tainted", 0),
-    NUMBER("kernel/threads-max", KERNEL_MOST_TASKS),
+    NUMBER("kernel/threads-max", KERNEL_MAX_TASKS),
     TEXT("kernel/version", KERNEL_VERSION),
 
-    {"net", SYNTHETIC_FOLDER, .offer = proc_offer_net_settings},
+    {"net", SYNTHETIC_DIRECTORY, .offer = proc_offer_net_settings},
 
     /* Memory is the host's, whose settings the sentry cannot see. These are Linux's defaults. */
     NUMBER("vm/max_map_count", 65530),

@@ -16,8 +16,8 @@
 struct synthetic_scan {
     const struct synthetic_node *dir;
 
-    struct listing *listing; /* NULL in a lookup */
-    struct buffer folders;   /* those listed so far, each between slashes */
+    struct listing *listing;   /* NULL in a lookup */
+    struct buffer directories; /* those listed so far, each between slashes */
 
     const char *wanted;
     struct synthetic_key found;
@@ -72,10 +72,10 @@ static void list_child(struct synthetic_scan *scan, const char *name, size_t len
     char own[NAME_MAX + 3];
     if (name[length]) {
         snprintf(own, sizeof(own), "/%.*s/", (int)length, name);
-        if (strstr(buffer_text(&scan->folders), own))
+        if (strstr(buffer_text(&scan->directories), own))
             return;
-        buffer_append(&scan->folders, own, strlen(own));
-        mode = SYNTHETIC_FOLDER;
+        buffer_append(&scan->directories, own, strlen(own));
+        mode = SYNTHETIC_DIRECTORY;
     }
     snprintf(own, sizeof(own), "%.*s", (int)length, name);
     listing_add(scan->listing, own, child_number(scan->dir, own), IFTODT(mode));
@@ -114,15 +114,15 @@ static void offer_fixed_children(struct synthetic_scan *scan)
 static int node_list(struct caller *caller, struct dentry *dir, struct listing *listing)
 {
     struct synthetic_scan scan = {
-        .dir = node_of(dir->inode), .listing = listing, .folders = SYNTHETIC_BUFFER};
+        .dir = node_of(dir->inode), .listing = listing, .directories = SYNTHETIC_BUFFER};
     const struct synthetic_key *key = &scan.dir->key;
     if (is_gone(key))
         return -ENOENT;
     offer_fixed_children(&scan);
     if (key->entry->offer)
         key->entry->offer(&scan, *key);
-    int err = scan.folders.failed ? -ENOMEM : 0;
-    buffer_free(&scan.folders);
+    int err = scan.directories.failed ? -ENOMEM : 0;
+    buffer_free(&scan.directories);
     return err;
 }
 
@@ -204,8 +204,8 @@ static int node_refresh(struct dentry *dentry)
     struct inode *inode = dentry->inode;
     const struct synthetic_key *key = synthetic_key_of(inode);
     if (key->process) {
-        /* Root owns the files of a process that is not dumpable, but not its folder, which ps goes by. */
-        bool own = key->process->dumpable || key->entry->mode == SYNTHETIC_FOLDER;
+        /* Root owns the files of a process that is not dumpable, but not its directory, which ps goes by. */
+        bool own = key->process->dumpable || key->entry->mode == SYNTHETIC_DIRECTORY;
         const struct task *task = synthetic_task(key);
         const struct creds *creds = task ? &task->caller.creds : process_creds(key->process);
         inode->uid = own ? creds->user.effective : 0;

@@ -3,21 +3,21 @@
  * meant. Nothing is stored: an inode exists while it is referenced, and a file's text is generated whenever
  * it is read from the start.
  *
- * A child's name may hold slashes ("random/uuid"); the folders on the way then exist by themselves.
+ * A child's name may hold slashes ("random/uuid"); the directories on the way then exist by themselves.
  */
 #pragma once
 
 #include "sentry/kernel/task.h"
 
-#define SYNTHETIC_FOLDER (S_IFDIR | 0555)
+#define SYNTHETIC_DIRECTORY (S_IFDIR | 0555)
 #define SYNTHETIC_FILE (S_IFREG | 0444)
 #define SYNTHETIC_LINK (S_IFLNK | 0777)
 
 /* The most that one file holds. The smaps of a process with all the mappings that Linux allows fit. */
-#define SYNTHETIC_MOST_BYTES (64 * MIB)
-#define SYNTHETIC_BUFFER BUFFER_INIT(SYNTHETIC_MOST_BYTES)
+#define SYNTHETIC_MAX_BYTES (64 * MIB)
+#define SYNTHETIC_BUFFER BUFFER_INIT(SYNTHETIC_MAX_BYTES)
 
-/* A child inherits all of its folder's key but the entry. */
+/* A child inherits all of its directory's key but the entry. */
 struct synthetic_key {
     const struct synthetic_entry *entry;
     struct process *process; /* owns the file, which is gone once it is reaped; or NULL */
@@ -50,7 +50,7 @@ struct synthetic_entry {
     /* Corrects the attributes. */
     void (*refresh)(const struct synthetic_key *key, struct inode *inode);
 
-    /* A folder's fixed children, and those that vary. `child` starts as a copy of the folder's key. */
+    /* A directory's fixed children, and those that vary. `child` starts as a copy of the directory's key. */
     const struct synthetic_entry *children;
     void (*offer)(struct synthetic_scan *scan, struct synthetic_key child);
     /* Where those that vary are numbers, finds one without going through them all. */

@@ -17,16 +17,16 @@
 #include "sentry/kernel/limits/resource_limits.h"
 
 /* Beyond this much memory in use, the small files of a tmpfs in memory go to the host too. */
-#define SENTRY_MEMORY_FOR_FILES (allotment_sentry_budget() / 4)
+#define SENTRY_MEMORY_FOR_FILES (resource_limits_sentry_budget() / 4)
 
 static bool surely_fits(const struct tmpfs *fs, uint64_t pages)
 {
-    return !fs->most_pages || fs->small_pages + fs->promised_pages + pages <= fs->most_pages;
+    return !fs->max_pages || fs->small_pages + fs->promised_pages + pages <= fs->max_pages;
 }
 
 static uint64_t memory_room(const struct tmpfs_node *node)
 {
-    return tmpfs_of(node)->on_disk ? INT64_MAX : allotment_storage_room();
+    return tmpfs_of(node)->on_disk ? INT64_MAX : resource_limits_storage_room();
 }
 
 static int refuse_for_memory(void)
@@ -129,12 +129,12 @@ int tmpfs_refresh(struct dentry *dentry)
     return 0;
 }
 
-enum steadiness tmpfs_steadiness(struct dentry *dentry, enum aspect aspect)
+enum cacheability tmpfs_cacheability(struct dentry *dentry, enum aspect aspect)
 {
     const struct tmpfs_node *node = tmpfs_node(dentry);
     mode_t mode = node->inode.mode;
     bool unmapped = S_ISREG(mode) && !(node->host && node->host->mapped);
-    return unmapped || S_ISDIR(mode) || S_ISLNK(mode) ? STEADY_LASTING : STEADY_NOT;
+    return unmapped || S_ISDIR(mode) || S_ISLNK(mode) ? CACHEABLE : UNCACHEABLE;
 }
 
 void tmpfs_note_modified(struct tmpfs_node *node)
@@ -183,10 +183,10 @@ static ssize_t write_on_host(struct tmpfs_node *node, struct io *io, off_t offse
     uint64_t size = (uint64_t)node->inode.size, room = ROUND_DOWN(memory_room(node), PAGE_BYTES);
     bool has_holes = node->host->resident < size || (uint64_t)offset > size;
     uint64_t filled = has_holes ? 0 : ROUND_UP(size, PAGE_BYTES) - (uint64_t)offset;
-    uint64_t most = MIN(io->left, filled + MIN(room, io->left));
-    if (!most)
+    uint64_t maximum = MIN(io->left, filled + MIN(room, io->left));
+    if (!maximum)
         return refuse_for_memory();
-    ssize_t moved = disk_write(&node->host->account, fd, io, offset, most);
+    ssize_t moved = disk_write(&node->host->account, fd, io, offset, maximum);
     host_file_recount_memory(node->host, fd);
     return moved;
 }
@@ -247,7 +247,7 @@ int tmpfs_allocate(struct tmpfs_node *node, int mode, off_t offset, off_t length
     return fd < 0 ? fd : disk_allocate(&node->host->account, fd, mode, offset, length);
 }
 
-int tmpfs_lend(struct tmpfs_node *node, int access)
+int tmpfs_open_for_mapping(struct tmpfs_node *node, int access)
 {
     host_files_reclaim((uint64_t)node->inode.size);
     int fd = tmpfs_prepare_on_host(node, 0);
@@ -257,7 +257,7 @@ int tmpfs_lend(struct tmpfs_node *node, int access)
         forget_host_time(fd);
         node->host->mapped_writable = true;
     }
-    return host_file_lend(node->host, access);
+    return host_file_open_for_mapping(node->host, access);
 }
 
 int tmpfs_memfd_of(const struct tmpfs_node *node)

@@ -32,7 +32,7 @@ static void note_accessed(const struct file *file)
         inode_compare_times(inode->accessed, inode->modified) <= 0 ||
         inode_compare_times(inode->accessed, inode->changed) <= 0) {
         inode->accessed = now;
-        steady_note_change();
+        cacheability_note_change();
     }
 }
 
@@ -60,10 +60,10 @@ static int file_allocate(struct file *file, int mode, off_t offset, off_t length
 
 static int file_map(struct file *file, bool shared)
 {
-    int lent = tmpfs_lend(node_of(file), file->flags & O_ACCMODE);
-    if (lent >= 0 && file_is_writable(file))
+    int for_guest = tmpfs_open_for_mapping(node_of(file), file->flags & O_ACCMODE);
+    if (for_guest >= 0 && file_is_writable(file))
         tmpfs_note_change(node_of(file));
-    return lent;
+    return for_guest;
 }
 
 static long file_control(struct caller *caller, struct file *file, int command, uint64_t argument)

@@ -53,41 +53,41 @@ int host_file_fd(struct tmpfs_host_file *host)
 }
 
 /* The shared lock lasts as long as the open file does, which each mapping of it keeps open. */
-int host_file_lend(struct tmpfs_host_file *host, int access)
+int host_file_open_for_mapping(struct tmpfs_host_file *host, int access)
 {
     int fd = host_file_fd(host);
     /* In memory, even reading a hole through a mapping fills it. */
     bool fills_holes = access != O_RDONLY || !host->fs->on_disk;
     int err = fd < 0 ? fd : fills_holes ? disk_prepare_mapping(&host->account, fd) : 0;
-    AUTO_CLOSE int lent = err ? err : host_reopen(fd, access);
-    if (lent < 0)
-        return lent;
+    AUTO_CLOSE int for_guest = err ? err : host_reopen(fd, access);
+    if (for_guest < 0)
+        return for_guest;
     host->mapped = true;
-    err = host->memfd >= 0    ? shared_usage_note_mapping(lent)
-          : host->fs->scratch ? (int)errno_result(flock(lent, LOCK_SH | LOCK_NB))
+    err = host->memfd >= 0    ? shared_accounting_note_mapping(for_guest)
+          : host->fs->scratch ? (int)errno_result(flock(for_guest, LOCK_SH | LOCK_NB))
                               : 0;
-    return err ? err : fd_take(&lent);
+    return err ? err : fd_take(&for_guest);
 }
 
 void host_file_set_resident(struct tmpfs_host_file *host, uint64_t bytes)
 {
     if (host->fs->on_disk)
         return;
-    allotment_ledger()->stored += bytes - host->resident;
+    resource_limits_shared_usage()->stored += bytes - host->resident;
     host->resident = bytes;
 }
 
 void host_file_recount_memory(struct tmpfs_host_file *host, int fd)
 {
     struct statx status;
-    if (!host->fs->on_disk && allotment_current()->memory != ALLOTMENT_UNLIMITED &&
+    if (!host->fs->on_disk && resource_limits_current()->memory != RESOURCE_UNLIMITED &&
         !statx(fd, "", AT_EMPTY_PATH, STATX_BLOCKS, &status))
         host_file_set_resident(host, status.stx_blocks * 512);
 }
 
 void host_file_set_promised(struct tmpfs_host_file *host, uint64_t bytes)
 {
-    uint64_t pages = MIN(disk_pages_for(bytes), host->fs->most_pages);
+    uint64_t pages = MIN(disk_pages_for(bytes), host->fs->max_pages);
     host->fs->promised_pages += pages - host->promised;
     host->promised = pages;
 }
@@ -99,7 +99,7 @@ static void destroy(struct tmpfs_host_file *host)
     if (!host->mapped)
         host_file_set_promised(host, 0);
     if (host->memfd >= 0) {
-        shared_usage_close_memfd(&host->memfd);
+        shared_accounting_close_memfd(&host->memfd);
     } else {
         bool slow = host->fs->on_disk && host->account.pages > MAX_PAGES_FREED_AT_ONCE;
         int last = slow ? fcntl(host_file_fd(host), F_DUPFD_CLOEXEC, 0) : -1;

@@ -30,7 +30,7 @@ void host_files_reclaim(uint64_t bytes);
 /* The descriptor, which the caller does not own, or -errno. */
 int host_file_fd(struct tmpfs_host_file *host);
 /* A new descriptor with `access` for a guest to map, or -errno. */
-int host_file_lend(struct tmpfs_host_file *host, int access);
+int host_file_open_for_mapping(struct tmpfs_host_file *host, int access);
 
 void host_file_set_resident(struct tmpfs_host_file *host, uint64_t bytes);
 void host_file_set_promised(struct tmpfs_host_file *host, uint64_t bytes);

@@ -28,7 +28,7 @@ int tmpfs_create_memfd(struct caller *caller, const char *name, unsigned flags, 
     int fd = memfd_create("guest", MFD_CLOEXEC | flags);
     if (fd < 0)
         return fd_result(fd);
-    int err = host_file_create(&fs, fd, &node->host) ?: shared_usage_add_memfd(fd);
+    int err = host_file_create(&fs, fd, &node->host) ?: shared_accounting_add_memfd(fd);
     if (!err)
         err = vfs_open_path(caller, &path, O_RDWR, out);
     /* As in Linux, this first descriptor does not keep the file from being run. */

@@ -13,11 +13,11 @@ struct tmpfs {
     int backing;
     bool scratch;
     bool on_disk; /* a scratch directory can be in memory too */
-    uint64_t inodes, most_inodes;
-    uint64_t most_pages;                  /* zero if it has no size of its own */
+    uint64_t inodes, max_inodes;
+    uint64_t max_pages;                   /* zero if it has no size of its own */
     uint64_t small_pages, promised_pages; /* of the files whose bytes are in the sentry, and of the others */
     struct list small_files;
-    struct map entries; /* of all folders, by folder and name */
+    struct map entries; /* of all directories, by directory and name */
     bool notes_changes;
     bool changed_linked_file; /* some node that is `linked_below` has changed */
 };
@@ -77,7 +77,7 @@ extern const struct file_ops tmpfs_file_ops;
 
 /* tree.c */
 int tmpfs_init(struct tmpfs *fs, const struct tmpfs_options *options);
-/* A node in no folder, with the caller's reference alone. NULL without memory. */
+/* A node in no directory, with the caller's reference alone. NULL without memory. */
 struct tmpfs_node *tmpfs_node_create(struct tmpfs *fs, const struct inode_spec *spec);
 struct tmpfs_entry *tmpfs_entry_find(const struct tmpfs_node *dir, const char *name);
 /* Points the name at `child`, and changes no link count. Returns 0 or -ENOSPC. */
@@ -88,7 +88,7 @@ int tmpfs_open(struct caller *caller, struct file *file);
 
 /* contents.c */
 int tmpfs_refresh(struct dentry *dentry);
-enum steadiness tmpfs_steadiness(struct dentry *dentry, enum aspect aspect);
+enum cacheability tmpfs_cacheability(struct dentry *dentry, enum aspect aspect);
 void tmpfs_note_modified(struct tmpfs_node *node);
 ssize_t tmpfs_read(struct tmpfs_node *node, struct io *io, off_t offset);
 ssize_t tmpfs_write(struct tmpfs_node *node, struct io *io, off_t offset);
@@ -96,7 +96,7 @@ int tmpfs_resize(struct tmpfs_node *node, off_t size);
 int tmpfs_allocate(struct tmpfs_node *node, int mode, off_t offset, off_t length);
 off_t tmpfs_seek_data_or_hole(struct tmpfs_node *node, off_t offset, int whence);
 /* Returns a new host descriptor with `access` for a guest to map, or -errno. */
-int tmpfs_lend(struct tmpfs_node *node, int access);
+int tmpfs_open_for_mapping(struct tmpfs_node *node, int access);
 /*
  * Gives the node a host file, which is about to be filled or mapped as far as `end`. Returns its descriptor,
  * which the caller does not own, or -errno.

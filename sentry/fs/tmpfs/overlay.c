@@ -94,12 +94,12 @@ static uint64_t overlay_version(struct dentry *dir)
     return version;
 }
 
-static enum steadiness overlay_steadiness(struct dentry *dentry, enum aspect aspect)
+static enum cacheability overlay_cacheability(struct dentry *dentry, enum aspect aspect)
 {
     struct overlay_node *node = overlay_node(dentry);
     bool shows_lower =
         aspect == ASPECT_NAMES ? !!node->lower : node->mirrors_attributes || node->mirrors_bytes;
-    return shows_lower ? STEADY_NOT : tmpfs_steadiness(dentry, aspect);
+    return shows_lower ? UNCACHEABLE : tmpfs_cacheability(dentry, aspect);
 }
 
 static struct dentry *overlay_followed(struct inode *inode, const char *name)
@@ -267,7 +267,7 @@ static const struct inode_ops overlay_ops = {
     .open = overlay_open,
     .refresh = overlay_refresh,
     .version = overlay_version,
-    .steadiness = overlay_steadiness,
+    .cacheability = overlay_cacheability,
     .followed = overlay_followed,
     .change = overlay_change,
     .xattr_get = overlay_xattr_get,

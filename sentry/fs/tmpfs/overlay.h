@@ -2,10 +2,10 @@
  * The overlay: a tmpfs whose nodes can stand for files of a lower tree, which is never written.
  *
  * A node for a lower file mirrors it, and lives only while it is in use. Before any change it is copied up:
- * it takes the attributes for its own, enters its folder (and so on to the root), and from then on is an
- * ordinary tmpfs node. Its bytes follow only when they are about to change. A folder keeps its lower folder
- * for the names that it has no entry for, so it can be renamed whole, and a removed name leaves a whiteout
- * entry.
+ * it takes the attributes for its own, enters its directory (and so on to the root), and from then on is an
+ * ordinary tmpfs node. Its bytes follow only when they are about to change. A directory keeps its lower
+ * directory for the names that it has no entry for, so it can be renamed whole, and a removed name leaves a
+ * whiteout entry.
  */
 #pragma once
 

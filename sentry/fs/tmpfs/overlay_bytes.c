@@ -67,7 +67,7 @@ static int switch_to_copy(struct overlay_node *node, off_t size, int err)
     inode->size = size;
     if (!err && may_be_mapped(node)) {
         AUTO_CLOSE int old = open_lower_on_host(node);
-        AUTO_CLOSE int copy = old < 0 ? old : tmpfs_lend(&node->upper, O_RDONLY);
+        AUTO_CLOSE int copy = old < 0 ? old : tmpfs_open_for_mapping(&node->upper, O_RDONLY);
         err = copy < 0 ? copy : remap_file(old, copy);
     }
     if (err) {
@@ -77,7 +77,7 @@ static int switch_to_copy(struct overlay_node *node, off_t size, int err)
         return err;
     }
     node->mirrors_bytes = false;
-    steady_note_change();
+    cacheability_note_change();
     if (size < lower_size)
         tmpfs_note_modified(&node->upper);
     return 0;

@@ -62,7 +62,7 @@ static int enter(struct dentry *dentry)
 
 int overlay_copy_up(struct dentry *dentry)
 {
-    /* From the top down, so that a failure leaves no entry in a folder that could be dropped. */
+    /* From the top down, so that a failure leaves no entry in a directory that could be dropped. */
     for (;;) {
         struct dentry *highest = dentry;
         while (!is_entered(highest) && !is_entered(highest->parent))

@@ -16,7 +16,7 @@
 #include "sentry/fs/tmpfs/node.h"
 #include "sentry/kernel/limits/resource_limits.h"
 
-#define MAX_CACHE_BYTES MIN(allotment_sentry_budget() / 8, 32 * MIB)
+#define MAX_CACHE_BYTES MIN(resource_limits_sentry_budget() / 8, 32 * MIB)
 #define SEGMENT_BYTES MIB
 #define MAX_FILES_PER_SEGMENT 1024
 

@@ -8,8 +8,8 @@
 #include "sentry/vfs/file.h"
 
 struct tmpfs_options {
-    int backing; /* a detached mount, whose size is this one's too; -1 for a folder that stays empty */
-    uint64_t most_inodes; /* zero for as many as the backing allows */
+    int backing; /* a detached mount, whose size is this one's too; -1 for a directory that stays empty */
+    uint64_t max_inodes; /* zero for as many as the backing allows */
     mode_t mode;
     uid_t uid;
     gid_t gid;
@@ -23,5 +23,5 @@ int tmpfs_create(const struct tmpfs_options *options, struct dentry **root);
 /* Shows `lower` with every change kept in a tmpfs instead. It takes its root's attributes from `lower`. */
 int overlay_create(const struct tmpfs_options *options, struct dentry *lower, struct dentry **root);
 
-/* A file in no folder, named `name`, on a host memfd. `flags` say how it may be sealed. */
+/* A file in no directory, named `name`, on a host memfd. `flags` say how it may be sealed. */
 int tmpfs_create_memfd(struct caller *caller, const char *name, unsigned flags, struct file **out);

@@ -1,4 +1,4 @@
-/* tmpfs's nodes and folders. */
+/* tmpfs's nodes and directories. */
 #include <errno.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "sentry/fs/tmpfs/node.h"
 #include "sentry/vfs/listing.h"
 
-/* What an entry adds to its folder's size, as in Linux. */
+/* What an entry adds to its directory's size, as in Linux. */
 #define ENTRY_SIZE 20
 /* Few files on disk take an inode of the host's, so the sentry's memory is what bounds their number. */
 #define INODES_ON_DISK (1U << 24)
@@ -127,10 +127,10 @@ static int tmpfs_list(struct caller *caller, struct dentry *dir, struct listing 
     return 0;
 }
 
-/* A child has come to a folder (1) or left it (-1). A folder counts its subfolders among its links. */
+/* A child has come to a directory (1) or left it (-1). A directory counts its subfolders among its links. */
 static void note_child(struct inode *dir, const struct inode *child, int change)
 {
-    /* An overlay's folder may come from a file system that does not count them. */
+    /* An overlay's directory may come from a file system that does not count them. */
     if (S_ISDIR(child->mode) && (change > 0 || dir->links > 2))
         dir->links += (uint32_t)change;
     inode_touch_modified(dir);
@@ -140,7 +140,7 @@ static void note_child(struct inode *dir, const struct inode *child, int change)
  */
 static bool has_room_for_node(const struct tmpfs *fs)
 {
-    return fs->inodes < fs->most_inodes && memory_fits(64 * KIB);
+    return fs->inodes < fs->max_inodes && memory_fits(64 * KIB);
 }
 
 static int tmpfs_create_node(struct dentry *dir, const char *name, const struct inode_spec *spec,
@@ -267,7 +267,7 @@ const struct inode_ops tmpfs_inode_ops = {
     .readlink = tmpfs_readlink,
     .open = tmpfs_open,
     .refresh = tmpfs_refresh,
-    .steadiness = tmpfs_steadiness,
+    .cacheability = tmpfs_cacheability,
     .change = tmpfs_change,
     .xattr_get = tmpfs_xattr_get,
     .xattr_list = tmpfs_xattr_list,
@@ -284,11 +284,11 @@ static int tmpfs_statfs(struct dentry *dentry, struct statfs *out)
         return -errno;
     if (fs->scratch)
         disk_hide_reserve(out);
-    else if (fs->most_pages || !disk_has_ceiling())
+    else if (fs->max_pages || !disk_has_ceiling())
         out->f_bavail = out->f_bfree -= MIN(out->f_bfree, fs->small_pages);
     disk_limit_statfs(out);
-    out->f_files = fs->most_inodes;
-    out->f_ffree = fs->most_inodes - MIN(fs->inodes, fs->most_inodes);
+    out->f_files = fs->max_inodes;
+    out->f_ffree = fs->max_inodes - MIN(fs->inodes, fs->max_inodes);
     return 0;
 }
 
@@ -304,11 +304,11 @@ int tmpfs_init(struct tmpfs *fs, const struct tmpfs_options *options)
     fs->backing = options->backing;
     fs->scratch = options->scratch;
     fs->on_disk = options->scratch && backing.f_type != TMPFS_MAGIC;
-    fs->most_pages = options->shares_backing ? 0 : backing.f_blocks;
+    fs->max_pages = options->shares_backing ? 0 : backing.f_blocks;
     list_init(&fs->small_files);
-    fs->most_inodes = options->most_inodes ? options->most_inodes
-                      : fs->on_disk        ? INODES_ON_DISK
-                                           : backing.f_files;
+    fs->max_inodes = options->max_inodes ? options->max_inodes
+                     : fs->on_disk       ? INODES_ON_DISK
+                                         : backing.f_files;
     return 0;
 }
 

@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "sentry/fs/tmpfs/node.h"
 
-#define MOST_PER_NODE 1024
+#define MAX_PER_NODE 1024
 
 struct tmpfs_xattr {
     struct tmpfs_xattr *next;
@@ -62,7 +62,7 @@ int tmpfs_xattr_set(struct dentry *dentry, const char *name, const void *value, 
         return -ENODATA;
 
     struct tmpfs_xattr *added = NULL;
-    if (value && (position == MOST_PER_NODE || !(added = memory_alloc(sizeof(*added) + name_bytes + size))))
+    if (value && (position == MAX_PER_NODE || !(added = memory_alloc(sizeof(*added) + name_bytes + size))))
         return -ENOSPC;
     remove_at(link);
     if (added) {

@@ -16,7 +16,7 @@ struct devpts {
     struct filesystem fs;
     struct devpts_options options;
     struct inode root, ptmx;
-    struct pty *ptys[TTY_MOST_PTYS]; /* by number; not references */
+    struct pty *ptys[TTY_MAX_PTYS]; /* by number; not references */
 };
 
 struct slave_name {
@@ -43,7 +43,7 @@ static int root_lookup(struct caller *caller, struct dentry *dir, const char *na
         return 0;
     }
     unsigned long number = strtoul(name, NULL, 10);
-    struct pty *pty = number < TTY_MOST_PTYS ? devpts->ptys[number] : NULL;
+    struct pty *pty = number < TTY_MAX_PTYS ? devpts->ptys[number] : NULL;
     if (!pty || pty->hung_up || strcmp(name, name_of(pty).text) != 0)
         return -ENOENT;
     *out = inode_get(&pty->inode);
@@ -53,7 +53,7 @@ static int root_lookup(struct caller *caller, struct dentry *dir, const char *na
 static int root_list(struct caller *caller, struct dentry *dir, struct listing *listing)
 {
     const struct devpts *devpts = devpts_of(dir->inode);
-    for (size_t i = 0; i < TTY_MOST_PTYS; i++) {
+    for (size_t i = 0; i < TTY_MAX_PTYS; i++) {
         const struct pty *pty = devpts->ptys[i];
         if (pty && !pty->hung_up)
             listing_add(listing, name_of(pty).text, pty->inode.number, DT_CHR);
@@ -67,7 +67,7 @@ static void slave_release(struct inode *inode)
     struct pty *pty = container_of(inode, struct pty, inode);
     devpts_of(inode)->ptys[pty->number] = NULL;
     pty_destroy(pty);
-    path_put(&pty->folder);
+    path_put(&pty->directory);
     memory_free(pty);
 }
 
@@ -100,28 +100,28 @@ int devpts_find(struct caller *caller, const struct path *ptmx, struct path *out
     struct dentry *dir = ptmx->dentry->parent;
     if (!dir)
         return -ENODEV;
-    AUTO_PATH struct path folder = {ptmx->mount, NULL};
+    AUTO_PATH struct path directory = {ptmx->mount, NULL};
     if (ptmx->dentry->inode->ops == &ptmx_ops) {
-        folder.dentry = dentry_get(dir);
+        directory.dentry = dentry_get(dir);
     } else {
-        int err = dentry_lookup(caller, dir, "pts", &folder.dentry);
+        int err = dentry_lookup(caller, dir, "pts", &directory.dentry);
         if (err)
             return err;
-        path_enter_mounts(&folder);
+        path_enter_mounts(&directory);
     }
-    *out = path_get(&folder);
+    *out = path_get(&directory);
     return 0;
 }
 
-int devpts_add_pty(struct caller *caller, const struct path *folder, struct pty **out)
+int devpts_add_pty(struct caller *caller, const struct path *directory, struct pty **out)
 {
-    if (folder->dentry->inode->ops != &root_ops)
+    if (directory->dentry->inode->ops != &root_ops)
         return -ENODEV;
-    struct devpts *devpts = devpts_of(folder->dentry->inode);
+    struct devpts *devpts = devpts_of(directory->dentry->inode);
     unsigned number = 0;
-    while (number < TTY_MOST_PTYS && devpts->ptys[number])
+    while (number < TTY_MAX_PTYS && devpts->ptys[number])
         number++;
-    if (number == TTY_MOST_PTYS)
+    if (number == TTY_MAX_PTYS)
         return -ENOSPC;
     struct pty *pty = memory_alloc(sizeof(*pty));
     if (!pty)
@@ -134,7 +134,7 @@ int devpts_add_pty(struct caller *caller, const struct path *folder, struct pty 
         .device = makedev(TTY_SLAVE_MAJOR, number),
     };
     inode_init(&pty->inode, &devpts->fs, &slave_ops, &spec);
-    pty->folder = path_get(folder);
+    pty->directory = path_get(directory);
     pty->number = number;
     pty_init(pty);
     *out = devpts->ptys[number] = pty;
@@ -148,7 +148,7 @@ struct pty *devpts_pty_of(struct inode *inode)
 
 int devpts_open_slave(struct caller *caller, struct pty *pty, int flags, struct file **out)
 {
-    AUTO_PATH struct path path = {pty->folder.mount, NULL};
-    int err = dentry_lookup(caller, pty->folder.dentry, name_of(pty).text, &path.dentry);
+    AUTO_PATH struct path path = {pty->directory.mount, NULL};
+    int err = dentry_lookup(caller, pty->directory.dentry, name_of(pty).text, &path.dentry);
     return err ? err : vfs_open_path(caller, &path, flags, out);
 }

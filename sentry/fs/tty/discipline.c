@@ -102,11 +102,11 @@ size_t discipline_input_size(const struct discipline *discipline)
     return size;
 }
 
-bool discipline_has_input(const struct discipline *discipline, size_t least)
+bool discipline_has_input(const struct discipline *discipline, size_t minimum)
 {
     if (discipline_is_canonical(discipline))
         return discipline->line_start != discipline->first;
-    return cell_count(discipline) >= MAX(least, 1);
+    return cell_count(discipline) >= MAX(minimum, 1);
 }
 
 ssize_t discipline_read_input(struct discipline *discipline, struct io *io)

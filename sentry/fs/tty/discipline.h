@@ -55,7 +55,7 @@ bool discipline_is_canonical(const struct discipline *discipline);
 /* How many bytes the slave could read now. An end of file counts for none. */
 size_t discipline_input_size(const struct discipline *discipline);
 /* Whether a line or an end of file is complete or, if it is not canonical, `least` bytes (one at least). */
-bool discipline_has_input(const struct discipline *discipline, size_t least);
+bool discipline_has_input(const struct discipline *discipline, size_t minimum);
 /* Needs discipline_has_input(). Returns the bytes moved, 0 for an end of file, or -errno. */
 ssize_t discipline_read_input(struct discipline *discipline, struct io *io);
 void discipline_flush_input(struct discipline *discipline);

@@ -140,8 +140,8 @@ static void receive(struct discipline *discipline, uint8_t byte, bool scanned)
 
 static bool has_room(const struct discipline *discipline)
 {
-    size_t most_added = has_input_flag(discipline, PARMRK) ? 2 : 1;
-    return cell_count(discipline) + most_added < DISCIPLINE_CELLS ||
+    size_t max_added = has_input_flag(discipline, PARMRK) ? 2 : 1;
+    return cell_count(discipline) + max_added < DISCIPLINE_CELLS ||
            (discipline_is_canonical(discipline) && discipline->line_start == discipline->first);
 }
 

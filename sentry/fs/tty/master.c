@@ -84,11 +84,11 @@ static const struct file_ops master_ops = {
 
 int master_open(struct caller *caller, struct file *file)
 {
-    AUTO_PATH struct path folder = {0};
+    AUTO_PATH struct path directory = {0};
     struct pty *pty;
-    int err = devpts_find(caller, &file->path, &folder);
+    int err = devpts_find(caller, &file->path, &directory);
     if (!err)
-        err = devpts_add_pty(caller, &folder, &pty);
+        err = devpts_add_pty(caller, &directory, &pty);
     if (err)
         return err;
     file->ops = &master_ops;

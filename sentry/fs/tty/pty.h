@@ -18,7 +18,7 @@ enum {
 
 struct pty {
     struct inode inode;
-    struct path folder; /* the root of its devpts */
+    struct path directory; /* the root of its devpts */
     unsigned number;
 
     struct discipline discipline;
@@ -46,7 +46,7 @@ int devpts_find(struct caller *caller, const struct path *ptmx, struct path *out
 /*
  * Makes a locked pty. The caller is its master side, and ends with pty_close_master(). Returns 0 or -errno.
  */
-int devpts_add_pty(struct caller *caller, const struct path *folder, struct pty **out);
+int devpts_add_pty(struct caller *caller, const struct path *directory, struct pty **out);
 /* The pty whose slave this inode is, or NULL. */
 struct pty *devpts_pty_of(struct inode *inode);
 /* Opens the slave without a permission check. The caller owns `*out`. Returns 0 or -errno. */

@@ -24,15 +24,15 @@ static int await_input(struct pty *pty, struct io *io)
     if (discipline->settings.c_lflag & ICANON)
         return any ? 1 : -EAGAIN;
 
-    size_t least = discipline->settings.c_cc[VMIN];
+    size_t minimum = discipline->settings.c_cc[VMIN];
     int64_t time = discipline->settings.c_cc[VTIME] * VTIME_UNIT;
     if (any) {
-        bool enough = io->nonblocking || discipline_has_input(discipline, MIN(least, io->left));
+        bool enough = io->nonblocking || discipline_has_input(discipline, MIN(minimum, io->left));
         return enough || (time && gap_has_passed(pty, time)) ? 1 : -EAGAIN;
     }
-    if (io->timed_out || (!least && !time))
+    if (io->timed_out || (!minimum && !time))
         return 0;
-    if (!least)
+    if (!minimum)
         io->timeout = time;
     return -EAGAIN;
 }
@@ -78,8 +78,8 @@ static uint32_t slave_poll(struct caller *caller, struct file *file)
     if (pty->hung_up)
         return EVENTS_READABLE | EVENTS_WRITABLE | EPOLLERR | EPOLLHUP;
     const struct termios2 *settings = &discipline->settings;
-    size_t least = settings->c_cc[VTIME] || settings->c_lflag & ICANON ? 1 : settings->c_cc[VMIN];
-    return (discipline_has_input(discipline, least) ? EVENTS_READABLE : 0) |
+    size_t minimum = settings->c_cc[VTIME] || settings->c_lflag & ICANON ? 1 : settings->c_cc[VMIN];
+    return (discipline_has_input(discipline, minimum) ? EVENTS_READABLE : 0) |
            (discipline_accepts_output(discipline) ? EVENTS_WRITABLE : 0);
 }
 

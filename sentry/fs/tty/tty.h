@@ -8,7 +8,7 @@
 
 #define TTY_AUXILIARY_MAJOR 5 /* minors 0 to 2: /dev/tty, /dev/console and /dev/ptmx */
 #define TTY_SLAVE_MAJOR 136
-#define TTY_MOST_PTYS 4096 /* in one devpts */
+#define TTY_MAX_PTYS 4096 /* in one devpts */
 
 struct devpts_options {
     gid_t gid; /* of the terminals, if given; otherwise they get their opener's */

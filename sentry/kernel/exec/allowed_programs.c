@@ -81,7 +81,7 @@ int programs_start(const struct policy_allowance *allowance, struct caller *call
     for (size_t layer = 0; layer < allowance->layer_count; layer++) {
         const struct policy_list *paths = &allowance->layers[layer];
         all_layers |= ROLE_IN_LAYER(layer);
-        trail.rewritten = note_rewritten;
+        vfs_audit.rewritten = note_rewritten;
         for (size_t i = 0; i < paths->count; i++) {
             int err = pin_with_loader(caller, paths->items[i], ROLE_IN_LAYER(layer));
             if (err)
@@ -107,7 +107,7 @@ static bool refuse_unless(const struct caller *caller, const struct file *file, 
     }
     if ((roles & wanted) == wanted)
         return false;
-    AUTO_BUFFER struct buffer path = BUFFER_INIT(PLACE_MOST_BYTES);
+    AUTO_BUFFER struct buffer path = BUFFER_INIT(PLACE_MAX_BYTES);
     place_format((struct place){&file->path, NULL}, &path);
     /* No further --allow-exec would help with such a file. */
     changed |= time_from_timespec(inode->changed) > started;

@@ -8,8 +8,8 @@
 #include "sentry/arch/x86_64/machine.h"
 
 /* As in Linux, the headers fit in 64 KiB. */
-#define MOST_HEADERS (64 * KIB / sizeof(Elf64_Phdr))
-#define MOST_ALIGNMENT GIB
+#define MAX_HEADERS (64 * KIB / sizeof(Elf64_Phdr))
+#define MAX_ALIGNMENT GIB
 
 static int read_exactly(elf_source *read, void *source, void *data, size_t size, uint64_t offset)
 {
@@ -21,7 +21,7 @@ static bool is_sound(const Elf64_Ehdr *file)
 {
     return !memcmp(file->e_ident, ELFMAG, SELFMAG) && file->e_ident[EI_CLASS] == ELFCLASS64 &&
            file->e_machine == MACHINE_ELF && (file->e_type == ET_EXEC || file->e_type == ET_DYN) &&
-           file->e_phentsize == sizeof(Elf64_Phdr) && file->e_phnum && file->e_phnum <= MOST_HEADERS;
+           file->e_phentsize == sizeof(Elf64_Phdr) && file->e_phnum && file->e_phnum <= MAX_HEADERS;
 }
 
 static int add_segment(const Elf64_Ehdr *file, const Elf64_Phdr *header, struct elf *elf)
@@ -29,7 +29,7 @@ static int add_segment(const Elf64_Ehdr *file, const Elf64_Phdr *header, struct 
     struct stub_image *image = &elf->image;
     if (!header->p_memsz)
         return 0;
-    if (image->segment_count == STUB_MOST_SEGMENTS || header->p_filesz > header->p_memsz ||
+    if (image->segment_count == STUB_MAX_SEGMENTS || header->p_filesz > header->p_memsz ||
         header->p_vaddr >= MACHINE_ADDRESS_END || header->p_memsz > MACHINE_ADDRESS_END - header->p_vaddr ||
         header->p_offset > INT64_MAX - MACHINE_ADDRESS_END ||
         (header->p_filesz && (header->p_offset - header->p_vaddr) % PAGE_BYTES))
@@ -45,7 +45,7 @@ static int add_segment(const Elf64_Ehdr *file, const Elf64_Phdr *header, struct 
 
     image->start = ROUND_DOWN(image->segments[0].address, PAGE_BYTES);
     image->end = MAX(image->end, ROUND_UP(header->p_vaddr + header->p_memsz, PAGE_BYTES));
-    if (image->relocatable && header->p_align <= MOST_ALIGNMENT && !(header->p_align & (header->p_align - 1)))
+    if (image->relocatable && header->p_align <= MAX_ALIGNMENT && !(header->p_align & (header->p_align - 1)))
         image->alignment = MAX(image->alignment, header->p_align);
     if (file->e_phoff >= header->p_offset && file->e_phoff - header->p_offset < header->p_filesz)
         elf->headers_address = header->p_vaddr + (file->e_phoff - header->p_offset);
@@ -62,7 +62,7 @@ static int read_interpreter(elf_source *read, void *source, const Elf64_Phdr *he
 
 int elf_parse(elf_source *read, void *source, struct elf *out)
 {
-    static Elf64_Phdr headers[MOST_HEADERS];
+    static Elf64_Phdr headers[MAX_HEADERS];
     Elf64_Ehdr file;
     int err = read_exactly(read, source, &file, sizeof(file), 0);
     if (!err)

@@ -20,10 +20,10 @@
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/permission.h"
 
-#define MOST_SCRIPT_LEVELS 5
+#define MAX_SCRIPT_LEVELS 5
 #define SCRIPT_LINE_BYTES 256
-#define LEAST_ARGUMENT_BYTES (128 * KIB)
-#define MOST_ARGUMENT_BYTES (6 * MIB)
+#define MIN_ARGUMENT_BYTES (128 * KIB)
+#define MAX_ARGUMENT_BYTES (6 * MIB)
 
 void image_copy(struct image *to, const struct image *from)
 {
@@ -70,7 +70,7 @@ int exec_begin(struct task *task)
     task->exec = memory_alloc(sizeof(*task->exec));
     if (!task->exec)
         return -ENOMEM;
-    task->exec->arguments.bytes = task->exec->environment.bytes = BUFFER_INIT(2 * MOST_ARGUMENT_BYTES);
+    task->exec->arguments.bytes = task->exec->environment.bytes = BUFFER_INIT(2 * MAX_ARGUMENT_BYTES);
     return 0;
 }
 
@@ -79,7 +79,7 @@ static bool has_room_for(const struct task *task, size_t more)
 {
     const struct exec_plan *plan = task->exec;
     size_t allowed =
-        MAX(MIN(task->process->limits[RLIMIT_STACK].rlim_cur / 4, MOST_ARGUMENT_BYTES), LEAST_ARGUMENT_BYTES);
+        MAX(MIN(task->process->limits[RLIMIT_STACK].rlim_cur / 4, MAX_ARGUMENT_BYTES), MIN_ARGUMENT_BYTES);
     return plan->arguments.bytes.size + plan->environment.bytes.size + plan->overhead + more <= allowed;
 }
 
@@ -193,7 +193,7 @@ static int follow_scripts(struct task *task, struct file **file, bool name_lasts
             return size < 0 ? (int)size : 0;
         if (!split_script_line(line + 2, &interpreter, &argument))
             return -ENOEXEC;
-        if (level == MOST_SCRIPT_LEVELS || !name_lasts)
+        if (level == MAX_SCRIPT_LEVELS || !name_lasts)
             return name_lasts ? -ELOOP : -ENOENT;
 
         struct file *next;

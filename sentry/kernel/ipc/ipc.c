@@ -49,7 +49,7 @@ int ipc_find_key(const struct ipc_table *table, const struct creds *creds, key_t
         if (!(flags & IPC_CREAT))
             return -ENOENT;
     }
-    return table->by_id.count < table->most ? 0 : -ENOSPC;
+    return table->by_id.count < table->maximum ? 0 : -ENOSPC;
 }
 
 struct ipc_object *ipc_find(const struct ipc_table *table, int id)

@@ -16,13 +16,13 @@ struct ipc_object {
 struct ipc_table {
     struct list objects;
     struct map by_id;
-    size_t most;
+    size_t maximum;
     int next_id;
 };
 
 #define IPC_TABLE_INIT(name, limit) \
     { \
-        .objects = LIST_INIT((name).objects), .most = (limit) \
+        .objects = LIST_INIT((name).objects), .maximum = (limit) \
     }
 
 /*

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 
-#define MOST_SETS 32000
+#define MAX_SETS 32000
 
 /* What SEM_UNDO has to add to each semaphore of one set when one process exits. */
 struct undo {
@@ -14,7 +14,7 @@ struct undo {
     int adjustments[];
 };
 
-struct ipc_table semaphore_sets = IPC_TABLE_INIT(semaphore_sets, MOST_SETS);
+struct ipc_table semaphore_sets = IPC_TABLE_INIT(semaphore_sets, MAX_SETS);
 
 int semaphore_set_create(const struct creds *creds, key_t key, int flags, size_t count)
 {
@@ -80,9 +80,9 @@ static int check_operation(const struct semaphore_set *set, const struct undo *u
     if (operation->sem_op ? value + operation->sem_op < 0 : value)
         return -EAGAIN;
     bool undo_overflows =
-        undo && abs(undo->adjustments[operation->sem_num] - operation->sem_op) > SEMAPHORE_MOST_VALUE &&
+        undo && abs(undo->adjustments[operation->sem_num] - operation->sem_op) > SEMAPHORE_MAX_VALUE &&
         operation->sem_flg & SEM_UNDO;
-    return value + operation->sem_op > SEMAPHORE_MOST_VALUE || undo_overflows ? -ERANGE : 0;
+    return value + operation->sem_op > SEMAPHORE_MAX_VALUE || undo_overflows ? -ERANGE : 0;
 }
 
 int semaphores_operate(struct process *process, struct semaphore_set *set, const struct sembuf *operations,
@@ -131,7 +131,7 @@ void semaphores_undo(struct process *process)
         for (size_t i = 0; i < undo->set->count; i++) {
             int value = undo->set->semaphores[i].value + undo->adjustments[i];
             if (undo->adjustments[i])
-                store(process, undo->set, i, MIN(MAX(value, 0), SEMAPHORE_MOST_VALUE));
+                store(process, undo->set, i, MIN(MAX(value, 0), SEMAPHORE_MAX_VALUE));
         }
         undo_destroy(undo);
     }

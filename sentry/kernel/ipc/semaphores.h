@@ -6,8 +6,8 @@
 #include "sentry/kernel/ipc/ipc.h"
 
 #define SEMAPHORES_PER_SET 32000
-#define SEMAPHORE_MOST_VALUE 32767
-#define SEMAPHORE_MOST_OPERATIONS 500
+#define SEMAPHORE_MAX_VALUE 32767
+#define SEMAPHORE_MAX_OPERATIONS 500
 
 struct semaphore {
     int value;

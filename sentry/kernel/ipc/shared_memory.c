@@ -13,7 +13,7 @@ struct segment_attachment {
     bool mapped; /* during a review */
 };
 
-struct ipc_table segments = IPC_TABLE_INIT(segments, SEGMENTS_MOST);
+struct ipc_table segments = IPC_TABLE_INIT(segments, SEGMENTS_MAX);
 
 /* What all segments take once they are filled, which the sentry does not see. */
 static uint64_t promised_bytes;
@@ -21,7 +21,7 @@ static uint64_t promised_bytes;
 int segment_create(struct task *task, key_t key, int flags, struct file *file, size_t size)
 {
     /* Killing a process frees no segment, so they have to stop short of the memory limit. */
-    if (promised_bytes + ROUND_UP(size, PAGE_BYTES) > allotment_storage_room())
+    if (promised_bytes + ROUND_UP(size, PAGE_BYTES) > resource_limits_storage_room())
         return -ENOSPC;
     struct segment *segment = memory_alloc(sizeof(*segment));
     if (!segment)

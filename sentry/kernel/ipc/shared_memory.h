@@ -8,8 +8,8 @@
 
 #include "sentry/kernel/ipc/ipc.h"
 
-#define SEGMENT_MOST_BYTES (UINT64_C(1) << 46)
-#define SEGMENTS_MOST 4096
+#define SEGMENT_MAX_BYTES (UINT64_C(1) << 46)
+#define SEGMENTS_MAX 4096
 
 struct segment {
     struct ipc_object object;

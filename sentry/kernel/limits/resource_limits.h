@@ -9,11 +9,11 @@
 
 #include "base/macros.h"
 
-#define ALLOTMENT_UNLIMITED UINT64_MAX
-#define ALLOTMENT_USUAL_PERIOD 100000
+#define RESOURCE_UNLIMITED UINT64_MAX
+#define DEFAULT_CPU_PERIOD 100000
 
 /* As a change, a zero leaves that amount as it is. */
-struct allotment {
+struct resource_limits {
     uint64_t memory, memory_and_swap; /* bytes */
     uint64_t tasks;
     uint64_t cpu_quota, cpu_period; /* microseconds */
@@ -21,16 +21,16 @@ struct allotment {
 };
 
 /* What holds until the first change. */
-#define ALLOTMENT_INIT \
+#define RESOURCE_LIMITS_INIT \
     { \
-        ALLOTMENT_UNLIMITED, ALLOTMENT_UNLIMITED, ALLOTMENT_UNLIMITED, ALLOTMENT_UNLIMITED, \
-            ALLOTMENT_USUAL_PERIOD, 100 \
+        RESOURCE_UNLIMITED, RESOURCE_UNLIMITED, RESOURCE_UNLIMITED, RESOURCE_UNLIMITED, DEFAULT_CPU_PERIOD, \
+            100 \
     }
 
-void allotment_merge(struct allotment *allotment, const struct allotment *change);
+void resource_limits_merge(struct resource_limits *resources, const struct resource_limits *change);
 
 /* The cgroup's files that tell what is in use, open for reading. Without a cgroup they are -1. */
-enum allotment_meter {
+enum resource_meter {
     METER_MEMORY,      /* memory.current or memory.usage_in_bytes */
     METER_MEMORY_STAT, /* memory.stat */
     METER_CPU,         /* cpu.stat or cpuacct.usage */
@@ -38,7 +38,7 @@ enum allotment_meter {
 };
 
 /* Memory that sentry and broker share, for what they count themselves where no cgroup does. */
-struct allotment_ledger {
+struct shared_usage {
     /* The broker's */
     atomic_bool wants_exits;
     _Atomic uint64_t memory, cpu_time;
@@ -49,37 +49,38 @@ struct allotment_ledger {
     _Atomic uint64_t exited_cpu_time; /* counted only with `wants_exits` */
 };
 
-struct allotment_setup {
-    struct allotment limits;
+struct resource_limits_setup {
+    struct resource_limits limits;
     int meters[METER_COUNT];
-    struct allotment_ledger *ledger; /* NULL stands for no limits and no meters */
-    int anonymous_tmpfs;             /* for shared anonymous memory if the broker counts memory, or else -1 */
+    struct shared_usage *shared_usage; /* NULL stands for no limits and no meters */
+    int anonymous_tmpfs; /* for shared anonymous memory if the broker counts memory, or else -1 */
 };
 
 /* The rest is the sentry's. */
 
-void allotment_init(const struct allotment_setup *setup);
+void resource_limits_init(const struct resource_limits_setup *setup);
 /* Also to be called when the cpuset has changed. */
-void allotment_update(const struct allotment *change);
-const struct allotment *allotment_current(void);
-struct allotment_ledger *allotment_ledger(void);
-int allotment_meter(enum allotment_meter meter);
-int allotment_anonymous_tmpfs(void);
+void resource_limits_update(const struct resource_limits *change);
+const struct resource_limits *resource_limits_current(void);
+struct shared_usage *resource_limits_shared_usage(void);
+int resource_limits_meter(enum resource_meter meter);
+int resource_limits_anonymous_tmpfs(void);
 
 /* How many processors the sandbox can keep busy, by its affinity and its quota rounded up. No host call. */
-unsigned allotment_cpu_count(void);
+unsigned resource_limits_cpu_count(void);
 /* Whether processor time is rationed, so that what the sentry spends is taken from the guests. */
-bool allotment_has_cpu_quota(void);
-/* Under a quota, leaves the first allotment_cpu_count() of `cpus`: programs size their thread pools by that.
+bool resource_limits_has_cpu_quota(void);
+/* Under a quota, leaves the first resource_limits_cpu_count() of `cpus`: programs size their thread pools by
+ * that.
  */
-void allotment_narrow_cpus(cpu_set_t *cpus);
+void resource_limits_narrow_cpus(cpu_set_t *cpus);
 /* The sentry's own processors, narrowed. */
-const cpu_set_t *allotment_cpus(void);
+const cpu_set_t *resource_limits_cpus(void);
 
 /* What the sentry may allocate for guests. */
-size_t allotment_sentry_budget(void);
+size_t resource_limits_sentry_budget(void);
 /*
  * How many more bytes files may keep in memory. Killing a process frees none of those, so they have to stop
  * short of the limit.
  */
-uint64_t allotment_storage_room(void);
+uint64_t resource_limits_storage_room(void);

@@ -10,15 +10,15 @@
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/limits/resource_limits.h"
 
-#define MOST_TEXT_BYTES (64 * KIB)
+#define MAX_TEXT_BYTES (64 * KIB)
 
 struct meter_text {
     char text[8 * KIB];
 };
 
-static bool read_meter(enum allotment_meter meter, struct meter_text *out)
+static bool read_meter(enum resource_meter meter, struct meter_text *out)
 {
-    int fd = allotment_meter(meter);
+    int fd = resource_limits_meter(meter);
     ssize_t size = fd < 0 ? 0 : pread(fd, out->text, sizeof(out->text) - 1, 0);
     out->text[MAX(size, 0)] = '\0';
     return size > 0;
@@ -39,7 +39,8 @@ struct memory_usage usage_memory(void)
 {
     struct meter_text meter;
     if (!read_meter(METER_MEMORY, &meter)) {
-        uint64_t total = allotment_ledger()->memory, shared = allotment_ledger()->shared;
+        uint64_t total = resource_limits_shared_usage()->memory,
+                 shared = resource_limits_shared_usage()->shared;
         shared = MIN(shared, total);
         return (struct memory_usage){total, total - shared, .file = shared, .shared = shared};
     }
@@ -58,7 +59,7 @@ uint64_t usage_cpu_time(void)
 {
     struct meter_text meter;
     if (!read_meter(METER_CPU, &meter))
-        return allotment_ledger()->cpu_time;
+        return resource_limits_shared_usage()->cpu_time;
     if (isdigit((unsigned char)*meter.text))
         return strtoull(meter.text, NULL, 10);
     return meter_field(&meter, "usage_usec") * MICROSECOND;
@@ -94,8 +95,8 @@ static void replace_figures(const char *host, const struct figure *figures, size
 
 int usage_describe_memory(struct buffer *out)
 {
-    const struct allotment *limits = allotment_current();
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(MOST_TEXT_BYTES);
+    const struct resource_limits *limits = resource_limits_current();
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(MAX_TEXT_BYTES);
     int err = host_read_system_file(HOST_MEMINFO, &text);
     const char *host = buffer_text(&text);
     uint64_t total = limits->memory;

@@ -6,9 +6,9 @@
 #include "sentry/kernel/limits/resource_limits.h"
 #include "sentry/kernel/limits/usage.h"
 
-#define MOST_BETWEEN_LOOKS (4 * MIB)
+#define MAX_BETWEEN_LOOKS (4 * MIB)
 /* For page tables, and for the lag in the cgroup's figures. */
-#define MOST_MARGIN MIB
+#define MAX_MARGIN MIB
 /* Guests fill memory too, so only this part of what is left is copied before the next look. */
 #define SHARE 8
 /* How fast they may do so, without any call. */
@@ -28,8 +28,8 @@ static uint64_t room_left(uint64_t limit)
 
 void headroom_make(size_t bytes)
 {
-    uint64_t limit = allotment_current()->memory;
-    if (limit == ALLOTMENT_UNLIMITED || allotment_meter(METER_MEMORY) < 0)
+    uint64_t limit = resource_limits_current()->memory;
+    if (limit == RESOURCE_UNLIMITED || resource_limits_meter(METER_MEMORY) < 0)
         return;
     bytes = ROUND_UP(bytes, PAGE_BYTES);
     int64_t now = clock_now();
@@ -37,9 +37,9 @@ void headroom_make(size_t bytes)
         credit -= bytes;
         return;
     }
-    uint64_t margin = MIN(limit / 16, MOST_MARGIN), wanted = MIN(bytes, limit / 8) + margin;
+    uint64_t margin = MIN(limit / 16, MAX_MARGIN), wanted = MIN(bytes, limit / 8) + margin;
     uint64_t room = room_left(limit), spare = MAX(room - MIN(room, wanted), margin);
-    credit = MIN(spare / SHARE, MOST_BETWEEN_LOOKS);
+    credit = MIN(spare / SHARE, MAX_BETWEEN_LOOKS);
     expiry = now + (int64_t)(spare / FILLED_PER_MICROSECOND) * MICROSECOND;
     if (room >= wanted)
         return;

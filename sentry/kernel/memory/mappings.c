@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 
-#define MOST_REMEMBERED 4096
+#define MAX_REMEMBERED 4096
 
 struct record {
     struct mapped_file file;
@@ -48,7 +48,7 @@ static void remember(struct mapped_file file, size_t length, int host_fd)
 
     dev_t device = makedev(host.stx_dev_major, host.stx_dev_minor);
     forget(find(device, host.stx_ino));
-    if (by_host_identity.count == MOST_REMEMBERED)
+    if (by_host_identity.count == MAX_REMEMBERED)
         forget(list_first(&by_age, struct record, link));
     record->host_device = device;
     record->host_inode = host.stx_ino;

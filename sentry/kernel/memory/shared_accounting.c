@@ -37,13 +37,14 @@ static struct timer timer = {.expire = measure_all};
 
 bool shared_usage_is_counted(void)
 {
-    return allotment_anonymous_tmpfs() >= 0;
+    return resource_limits_anonymous_tmpfs() >= 0;
 }
 
 int shared_usage_create_file(uint64_t size)
 {
     /* With these permissions the host lets any guest ask mincore() about it. */
-    AUTO_CLOSE int fd = openat(allotment_anonymous_tmpfs(), ".", O_TMPFILE | O_RDWR | O_CLOEXEC, DEFFILEMODE);
+    AUTO_CLOSE int fd =
+        openat(resource_limits_anonymous_tmpfs(), ".", O_TMPFILE | O_RDWR | O_CLOEXEC, DEFFILEMODE);
     if (fd < 0 || size > INT64_MAX / 2 || ftruncate(fd, (off_t)ROUND_UP(size, PAGE_BYTES)))
         return -ENOMEM;
     return fd_take(&fd);
@@ -52,20 +53,21 @@ int shared_usage_create_file(uint64_t size)
 bool shared_usage_is_anonymous(dev_t host_device)
 {
     struct statx status;
-    return shared_usage_is_counted() && !statx(allotment_anonymous_tmpfs(), "", AT_EMPTY_PATH, 0, &status) &&
+    return shared_usage_is_counted() &&
+           !statx(resource_limits_anonymous_tmpfs(), "", AT_EMPTY_PATH, 0, &status) &&
            makedev(status.stx_dev_major, status.stx_dev_minor) == host_device;
 }
 
 static void set_bytes(struct memfd *memfd, uint64_t bytes)
 {
-    allotment_ledger()->memfd_bytes += bytes - memfd->bytes;
+    resource_limits_shared_usage()->memfd_bytes += bytes - memfd->bytes;
     memfd->bytes = bytes;
 }
 
 /* The host keeps an open file, and so its flock, until the last mapping of it has gone. */
-int shared_usage_note_mapping(int lent)
+int shared_accounting_note_mapping(int for_guest)
 {
-    return shared_usage_is_counted() ? (int)errno_result(flock(lent, LOCK_SH | LOCK_NB)) : 0;
+    return shared_usage_is_counted() ? (int)errno_result(flock(for_guest, LOCK_SH | LOCK_NB)) : 0;
 }
 
 static bool is_mapped(const struct memfd *memfd)
@@ -90,7 +92,7 @@ static void measure(struct memfd *memfd)
 /* How long the guests need at least to reach the limit, within the bounds of an interval. */
 static int64_t next_interval(void)
 {
-    uint64_t limit = allotment_current()->memory, used = allotment_ledger()->memory;
+    uint64_t limit = resource_limits_current()->memory, used = resource_limits_shared_usage()->memory;
     uint64_t interval = (limit - MIN(used, limit)) / BYTES_PER_NANOSECOND;
     return MAX((int64_t)MIN(interval, MAX_INTERVAL), MIN_INTERVAL);
 }
@@ -105,7 +107,7 @@ static void measure_all(struct timer *expired)
         loop_arm(&timer, now + MAX(interval, (now - began) * REST_FACTOR));
 }
 
-int shared_usage_add_memfd(int memfd)
+int shared_accounting_add_memfd(int memfd)
 {
     if (!shared_usage_is_counted())
         return 0;
@@ -120,7 +122,7 @@ int shared_usage_add_memfd(int memfd)
     return 0;
 }
 
-void shared_usage_close_memfd(int *memfd)
+void shared_accounting_close_memfd(int *memfd)
 {
     struct memfd *found = map_first(&by_fd, hash_number((uint64_t)*memfd), struct memfd, node);
     if (!found) {

@@ -20,9 +20,9 @@ int shared_usage_create_file(uint64_t size);
 /* Whether that is the host's device number of such files. */
 bool shared_usage_is_anonymous(dev_t host_device);
 
-/* Counts a host memfd until shared_usage_close_memfd(). Returns 0 or -ENOMEM. */
-int shared_usage_add_memfd(int memfd);
+/* Counts a host memfd until shared_accounting_close_memfd(). Returns 0 or -ENOMEM. */
+int shared_accounting_add_memfd(int memfd);
 /* `lent` is a new open file of a memfd, which a guest is about to map. Returns 0 or -errno. */
-int shared_usage_note_mapping(int lent);
+int shared_accounting_note_mapping(int for_guest);
 /* As fd_close(). */
-void shared_usage_close_memfd(int *memfd);
+void shared_accounting_close_memfd(int *memfd);

@@ -6,7 +6,7 @@
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/signals.h"
 
-#define MOST_TIMERS 4096
+#define MAX_TIMERS 4096
 
 struct itimer {
     struct interval interval;
@@ -97,7 +97,7 @@ static void posix_timer_expired(struct interval *interval)
 struct posix_timer *timers_create(struct process *process, const struct posix_timer *model)
 {
     struct process_timers *timers = timers_of(process);
-    if (!timers || timers->posix_count == MOST_TIMERS || timers->next_id == INT_MAX)
+    if (!timers || timers->posix_count == MAX_TIMERS || timers->next_id == INT_MAX)
         return NULL;
     struct posix_timer *timer = memory_copy(model, sizeof(*model));
     if (!timer)

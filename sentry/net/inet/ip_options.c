@@ -9,8 +9,8 @@ static int get_mtu(struct socket *socket, struct buffer *out)
     const struct net_interface *interface = interface_by_index(interfaces_index_for(&inet->remote.address));
     if (!inet->connected || !interface)
         return -ENOTCONN;
-    uint32_t most = ip_address_is_v4(&inet->remote.address) ? UINT16_MAX : INT_MAX;
-    return option_put_number(out, (int)MIN(interface->mtu, most));
+    uint32_t maximum = ip_address_is_v4(&inet->remote.address) ? UINT16_MAX : INT_MAX;
+    return option_put_number(out, (int)MIN(interface->mtu, maximum));
 }
 
 /* No packet has IP options. Daemons ask in order to refuse source routes. */
@@ -115,12 +115,12 @@ static int leave_v6(struct caller *caller, struct socket *socket, struct reader 
 
 #define V4(name, field) OPTION_FLAG(SOL_IP, name, struct inet_socket, settings.field)
 #define V6(name, field) OPTION_FLAG(SOL_IPV6, name, struct inet_socket, settings.field)
-#define BYTE_OR(otherwise) .least = -1, .most = UINT8_MAX, .initial = (otherwise)
+#define BYTE_OR(otherwise) .minimum = -1, .maximum = UINT8_MAX, .initial = (otherwise)
 
 const struct socket_option ip_options[] = {
     {V4(IP_TTL, ip[0].ttl), .set = set_ttl},
     {V4(IP_TOS, ip[0].tos), BYTE_OR(UINT8_MAX)},
-    {V4(IP_MTU_DISCOVER, ip[0].path_discovery), .most = IP_PMTUDISC_OMIT},
+    {V4(IP_MTU_DISCOVER, ip[0].path_discovery), .maximum = IP_PMTUDISC_OMIT},
     {V4(IP_MULTICAST_TTL, ip[0].multicast_ttl), BYTE_OR(1)},
     {V4(IP_MULTICAST_LOOP, ip[0].multicast_loop)},
     {V4(IP_PKTINFO, ip[0].reports.packet_info)},
@@ -142,10 +142,10 @@ const struct socket_option ipv6_options[] = {
     {V6(IPV6_V6ONLY, v6_only), .set = set_v6_only},
     {V6(IPV6_UNICAST_HOPS, ip[1].ttl), BYTE_OR(INET_DEFAULT_TTL)},
     {V6(IPV6_TCLASS, ip[1].tos), BYTE_OR(0)},
-    {V6(IPV6_MTU_DISCOVER, ip[1].path_discovery), .most = IPV6_PMTUDISC_OMIT},
+    {V6(IPV6_MTU_DISCOVER, ip[1].path_discovery), .maximum = IPV6_PMTUDISC_OMIT},
     {V6(IPV6_MULTICAST_HOPS, ip[1].multicast_ttl), BYTE_OR(1)},
     {V6(IPV6_MULTICAST_LOOP, ip[1].multicast_loop)},
-    {V6(IPV6_MULTICAST_IF, ip[1].multicast_interface), .most = INT_MAX},
+    {V6(IPV6_MULTICAST_IF, ip[1].multicast_interface), .maximum = INT_MAX},
     {V6(IPV6_RECVPKTINFO, ip[1].reports.packet_info)},
     {V6(IPV6_RECVHOPLIMIT, ip[1].reports.ttl)},
     {V6(IPV6_RECVTCLASS, ip[1].reports.tos)},

@@ -3,7 +3,7 @@
 
 #define CONGESTION_NAME_BYTES 16
 #define DEFAULT_SEGMENT 536
-#define LEAST_SEGMENT 88
+#define MIN_SEGMENT 88
 /* Linux's structure has grown past the C library's. Its later fields are left at zero. */
 #define INFO_BYTES 232
 
@@ -30,7 +30,7 @@ static int get_max_segment(struct socket *socket, struct buffer *out)
 static int set_max_segment(struct caller *caller, struct socket *socket, struct reader value)
 {
     int size;
-    if (option_take_number(value, &size) || (size && (size < LEAST_SEGMENT || size > INT16_MAX)))
+    if (option_take_number(value, &size) || (size && (size < MIN_SEGMENT || size > INT16_MAX)))
         return -EINVAL;
     tcp_from(socket)->settings.max_segment = size;
     return 0;
@@ -52,8 +52,8 @@ static int set_congestion(struct caller *caller, struct socket *socket, struct r
 }
 
 #define FLAG(name, field) OPTION_FLAG(SOL_TCP, name, struct tcp_socket, settings.field)
-#define NUMBER(name, field, least, most) \
-    OPTION_NUMBER(SOL_TCP, name, struct tcp_socket, settings.field, least, most)
+#define NUMBER(name, field, minimum, maximum) \
+    OPTION_NUMBER(SOL_TCP, name, struct tcp_socket, settings.field, minimum, maximum)
 
 const struct socket_option tcp_options[] = {
     {FLAG(TCP_NODELAY, no_delay)},

@@ -80,7 +80,7 @@ static void free_rested(struct timer *timer)
 {
     int64_t now = clock_now();
     for (struct tcp_socket *oldest; (oldest = list_first(&resting, struct tcp_socket, queue_link));) {
-        if (oldest->rests_until > now && resting_count <= TCP_MOST_TIME_WAITS)
+        if (oldest->rests_until > now && resting_count <= TCP_MAX_TIME_WAITS)
             return loop_arm(timer, oldest->rests_until);
         list_remove(&oldest->queue_link);
         resting_count--;

@@ -8,7 +8,7 @@
 
 #define TCP_DEFAULT_RECEIVE_BUFFER (128 * KIB)
 #define TCP_DEFAULT_SEND_BUFFER (1920 * KIB)
-#define TCP_MOST_TIME_WAITS 8192
+#define TCP_MAX_TIME_WAITS 8192
 
 /* Times are in seconds, but for `user_timeout` in milliseconds. */
 struct tcp_settings {

@@ -5,7 +5,7 @@
 #include "sentry/net/inet/tcp_socket.h"
 
 /* Every transport can hold this much, so a reader that waits for no more is sure to get it. */
-#define MOST_AWAITED (64 * KIB)
+#define MAX_AWAITED (64 * KIB)
 
 /* An error that comes after some bytes have moved is left for the next call. */
 static int take_error(struct socket *socket, const struct io *io, int otherwise)
@@ -54,8 +54,8 @@ static ssize_t take_bytes(struct tcp_socket *tcp, struct socket_message *message
 
 static bool has_enough(const struct socket *socket, const struct stream_status *status, size_t wanted)
 {
-    size_t most = MIN((size_t)socket->settings.receive_buffer / 2, MOST_AWAITED);
-    return status->unread && (status->unread >= MIN(wanted, most) || status->urgent);
+    size_t maximum = MIN((size_t)socket->settings.receive_buffer / 2, MAX_AWAITED);
+    return status->unread && (status->unread >= MIN(wanted, maximum) || status->urgent);
 }
 
 ssize_t tcp_socket_receive(struct socket *socket, struct socket_message *message)

@@ -32,7 +32,7 @@ int udp_socket_join(struct udp_socket *udp, struct udp_membership membership)
 {
     if (udp_socket_is_member(udp, &membership.group))
         return -EADDRINUSE;
-    if (udp->group_count == UDP_MOST_GROUPS)
+    if (udp->group_count == UDP_MAX_GROUPS)
         return -ENOBUFS;
     udp->groups[udp->group_count++] = membership;
     relay_datagram_set_membership(udp->inet.mirror, &membership, true);
@@ -97,10 +97,10 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
     return 0;
 }
 
-static int take_byte(struct reader data, int least, uint8_t *out)
+static int take_byte(struct reader data, int minimum, uint8_t *out)
 {
     int number;
-    if (data.size != sizeof(number) || option_take_number(data, &number) || number < least ||
+    if (data.size != sizeof(number) || option_take_number(data, &number) || number < minimum ||
         number > UINT8_MAX)
         return -EINVAL;
     if (number >= 0)

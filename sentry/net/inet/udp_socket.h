@@ -4,7 +4,7 @@
 #include "sentry/net/inet/inet.h"
 #include "sentry/net/inet/transport.h"
 
-#define UDP_MOST_GROUPS 20
+#define UDP_MAX_GROUPS 20
 #define UDP_LARGEST_V4 65507
 #define UDP_LARGEST_V6 65527
 
@@ -24,7 +24,7 @@ struct udp_socket {
     struct tcpip_datagram held;
     struct ring held_payload;
 
-    struct udp_membership groups[UDP_MOST_GROUPS];
+    struct udp_membership groups[UDP_MAX_GROUPS];
     size_t group_count;
 };
 

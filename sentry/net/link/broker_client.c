@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 
-#define PATIENCE_SECONDS 10
+#define TIMEOUT_SECONDS 10
 
 static int channel = -1;
 static int acting_for;
@@ -46,7 +46,7 @@ static bool await_reply(void)
     struct pollfd readable = {channel, POLLIN, 0};
     int ready;
     do
-        ready = ppoll(&readable, 1, &(struct timespec){.tv_sec = PATIENCE_SECONDS}, NULL);
+        ready = ppoll(&readable, 1, &(struct timespec){.tv_sec = TIMEOUT_SECONDS}, NULL);
     while (ready < 0 && errno == EINTR);
     return ready > 0;
 }

@@ -24,13 +24,13 @@ static struct tcpip *stack;
 static struct timer_queue timers;
 static struct loop_watch wire = {.fd = -1};
 
-static void read_frames(size_t most)
+static void read_frames(size_t maximum)
 {
     static struct {
         struct virtio_net_hdr offload;
         uint8_t bytes[TCPIP_FRAME_LIMIT];
     } frame;
-    for (size_t count = 1; count <= most; count++) {
+    for (size_t count = 1; count <= maximum; count++) {
         ssize_t size = read(wire.fd, &frame, sizeof(frame.offload) + sizeof(frame.bytes));
         if (size < (ssize_t)sizeof(frame.offload))
             break;
@@ -159,7 +159,7 @@ static int configure_stack(struct tcpip **target)
 
 static int open_wire(void)
 {
-    int fd = broker_open((struct network_request){.kind = NETWORK_TAKE_WIRE}, -1, &(struct network_reply){0});
+    int fd = broker_open((struct network_request){.kind = NETWORK_TAKE_VETH}, -1, &(struct network_reply){0});
     if (fd < 0)
         return fd;
     wire = (struct loop_watch){fd, wire_ready};

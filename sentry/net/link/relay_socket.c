@@ -20,7 +20,7 @@ static int adopt(int fd, const struct network_reply *reply, struct relay_socket 
     if (fd < 0)
         return fd;
     *out = (struct relay_socket){.watch.fd = fd, .handle = reply->handle, .local = reply->local};
-    if (++socket_count <= RELAY_MOST_SOCKETS)
+    if (++socket_count <= RELAY_MAX_SOCKETS)
         return 0;
     relay_socket_close(out, false);
     return -ENOBUFS;
@@ -84,8 +84,8 @@ size_t relay_socket_measure(const struct relay_socket *socket, struct tcp_info *
     return status.unacknowledged + (size_t)in_pair;
 }
 
-bool relay_socket_take_signals(const struct relay_socket *socket, size_t most)
+bool relay_socket_take_signals(const struct relay_socket *socket, size_t maximum)
 {
     char signals[KIB];
-    return read(socket->watch.fd, signals, MIN(most, sizeof(signals))) > 0;
+    return read(socket->watch.fd, signals, MIN(maximum, sizeof(signals))) > 0;
 }

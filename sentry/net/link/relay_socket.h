@@ -7,7 +7,7 @@
 #include "base/loop.h"
 #include "protocol/network_requests.h"
 
-#define RELAY_MOST_SOCKETS 32768
+#define RELAY_MAX_SOCKETS 32768
 
 struct relay_socket {
     struct loop_watch watch;
@@ -29,4 +29,4 @@ int relay_socket_take_error(const struct relay_socket *socket);
 size_t relay_socket_measure(const struct relay_socket *socket, struct tcp_info *info);
 
 /* Takes up to `most` of the broker's signals, which are few, off the pair. Returns whether there was one. */
-bool relay_socket_take_signals(const struct relay_socket *socket, size_t most);
+bool relay_socket_take_signals(const struct relay_socket *socket, size_t maximum);

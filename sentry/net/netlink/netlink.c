@@ -7,7 +7,7 @@
 #include "sentry/net/socket/options.h"
 
 /* Room for the longest dump. */
-#define MOST_REPLY_BYTES (128 * KIB)
+#define MAX_REPLY_BYTES (128 * KIB)
 
 struct netlink_socket {
     struct socket socket;
@@ -137,7 +137,7 @@ static void answer_all(struct netlink_socket *own, struct reader messages)
     struct nlmsghdr header;
     struct reader body;
     while (netlink_next(&messages, &header, &body)) {
-        AUTO_BUFFER struct buffer replies = BUFFER_INIT(MOST_REPLY_BYTES);
+        AUTO_BUFFER struct buffer replies = BUFFER_INIT(MAX_REPLY_BYTES);
         struct netlink_request request = {
             .header = header, .body = body, .replies = &replies, .port = own->port};
         bool full = own->received.charged >= (size_t)own->socket.settings.receive_buffer;

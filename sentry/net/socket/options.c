@@ -4,8 +4,8 @@
 
 #include "sentry/net/link/interfaces.h"
 
-#define LEAST_SEND_BUFFER 4608
-#define LEAST_RECEIVE_BUFFER 2304
+#define MIN_SEND_BUFFER 4608
+#define MIN_RECEIVE_BUFFER 2304
 
 int option_put_number(struct buffer *out, int number)
 {
@@ -41,13 +41,13 @@ static int set_receive_low_water(struct caller *caller, struct socket *socket, s
     return err;
 }
 
-static int set_buffer(struct reader value, int least, int *size, bool *fixed)
+static int set_buffer(struct reader value, int minimum, int *size, bool *fixed)
 {
     int asked, err = option_take_number(value, &asked);
     if (err)
         return err;
     int granted = 2 * (int)MIN((unsigned)asked, SOCKET_LARGEST_BUFFER);
-    *size = MAX(granted, least);
+    *size = MAX(granted, minimum);
     *fixed = true;
     return 0;
 }
@@ -55,14 +55,13 @@ static int set_buffer(struct reader value, int least, int *size, bool *fixed)
 static int set_send_buffer(struct caller *caller, struct socket *socket, struct reader value)
 {
     struct socket_settings *settings = &socket->settings;
-    return set_buffer(value, LEAST_SEND_BUFFER, &settings->send_buffer, &settings->send_buffer_fixed);
+    return set_buffer(value, MIN_SEND_BUFFER, &settings->send_buffer, &settings->send_buffer_fixed);
 }
 
 static int set_receive_buffer(struct caller *caller, struct socket *socket, struct reader value)
 {
     struct socket_settings *settings = &socket->settings;
-    return set_buffer(value, LEAST_RECEIVE_BUFFER, &settings->receive_buffer,
-                      &settings->receive_buffer_fixed);
+    return set_buffer(value, MIN_RECEIVE_BUFFER, &settings->receive_buffer, &settings->receive_buffer_fixed);
 }
 
 /* For options that take CAP_NET_ADMIN over the host's namespace, which no guest has. */
@@ -182,8 +181,8 @@ static const struct socket_option common_options[] = {
     {FLAG(SO_TIMESTAMPNS, timestamp_nanoseconds)},
     {FLAG(SO_DONTROUTE, dont_route)},
     {FLAG(SO_NO_CHECK, no_checksum)},
-    {FLAG(SO_PRIORITY, priority), .most = INT_MAX},
-    {FLAG(SO_BINDTOIFINDEX, device), .most = INT_MAX},
+    {FLAG(SO_PRIORITY, priority), .maximum = INT_MAX},
+    {FLAG(SO_BINDTOIFINDEX, device), .maximum = INT_MAX},
     {FIELD(SO_MARK, settings.mark), .set = refuse},
     {FIELD(SO_RCVLOWAT, settings.receive_low_water), .set = set_receive_low_water},
     {FIELD(SO_SNDBUF, settings.send_buffer), .set = set_send_buffer},
@@ -245,9 +244,9 @@ static int set_field(struct socket *socket, const struct socket_option *option, 
     else if (option_take_number(value, &number))
         return -EINVAL;
 
-    if (!option->least && !option->most)
+    if (!option->minimum && !option->maximum)
         number = !!number;
-    else if (number < option->least || number > option->most)
+    else if (number < option->minimum || number > option->maximum)
         return -EINVAL;
     *field_of(socket, option) = number == -1 ? option->initial : number;
     return 0;

@@ -6,15 +6,15 @@
 #include "sentry/net/socket/socket.h"
 
 /* No option's value is longer, but for the groups of a peer. */
-#define OPTION_MOST_BYTES 256
+#define OPTION_MAX_BYTES 256
 
 /* A table ends with a row whose name is 0. */
 struct socket_option {
     int level, name;
     size_t offset; /* of the `int`, from the start of the socket; 0 if only `get` and `set` know the value */
     bool writable;
-    int least, most; /* both zero for a flag */
-    int initial;     /* what -1 stands for, where the range has it */
+    int minimum, maximum; /* both zero for a flag */
+    int initial;          /* what -1 stands for, where the range has it */
     int (*get)(struct socket *socket, struct buffer *out);
     int (*set)(struct caller *caller, struct socket *socket, struct reader value);
 };
@@ -23,7 +23,7 @@ struct socket_option {
     .level = (its_level), .name = (its_name), .offset = offsetof(type, field)
 #define OPTION_FLAG(level, name, type, field) OPTION_FIELD(level, name, type, field), .writable = true
 #define OPTION_NUMBER(level, name, type, field, from, to) \
-    OPTION_FLAG(level, name, type, field), .least = (from), .most = (to)
+    OPTION_FLAG(level, name, type, field), .minimum = (from), .maximum = (to)
 
 /* Appends the whole value, which the call cuts to its caller's room. */
 int socket_get_option(struct socket *socket, int level, int name, struct buffer *out);

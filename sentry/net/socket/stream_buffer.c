@@ -1,6 +1,6 @@
 #include "sentry/net/socket/stream_buffer.h"
 
-#define MOST_KEPT 16
+#define MAX_KEPT 16
 
 /* Oldest first. Some may have been filled again. */
 static struct list emptied = LIST_INIT(emptied);
@@ -23,7 +23,7 @@ void stream_buffer_drop(struct stream_buffer *buffer, size_t size)
     unlist(buffer);
     list_append(&emptied, &buffer->link);
     buffer->listed = true;
-    if (++emptied_count <= MOST_KEPT)
+    if (++emptied_count <= MAX_KEPT)
         return;
     struct stream_buffer *oldest = container_of(emptied.next, struct stream_buffer, link);
     unlist(oldest);

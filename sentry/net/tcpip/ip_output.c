@@ -128,8 +128,8 @@ static void send_whole(struct tcpip *stack, const struct ip_message *message,
                        const struct ip_address *next_hop, size_t size, uint32_t mtu)
 {
     /* The path may be narrower than the least MTU that is believed, and then routers have to fragment. */
-    struct piece piece = {
-        .size = size, .dont_fragment = message->dont_fragment || mtu > ip_least_mtu(&message->destination)};
+    struct piece piece = {.size = size,
+                          .dont_fragment = message->dont_fragment || mtu > ip_min_mtu(&message->destination)};
     if (!piece.dont_fragment)
         piece.identifier = next_identifier(stack, message);
     bool offload = stack->config.offload && message->protocol == IPPROTO_TCP;

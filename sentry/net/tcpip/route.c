@@ -135,14 +135,14 @@ uint32_t tcpip_path_mtu(const struct tcpip *stack, const struct ip_address *dest
     return stack->config.mtu;
 }
 
-uint32_t ip_least_mtu(const struct ip_address *destination)
+uint32_t ip_min_mtu(const struct ip_address *destination)
 {
     return ip_address_is_v4(destination) ? 552 : 1280;
 }
 
 void ip_lower_path_mtu(struct tcpip *stack, const struct ip_address *destination, uint32_t mtu)
 {
-    mtu = MAX(mtu, ip_least_mtu(destination));
+    mtu = MAX(mtu, ip_min_mtu(destination));
     if (mtu >= tcpip_path_mtu(stack, destination))
         return;
     size_t index = path_index(stack, destination);

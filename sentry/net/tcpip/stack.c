@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-#define LEAST_LINK_MTU 576
+#define MIN_LINK_MTU 576
 
 static bool prefix_is_valid(const struct tcpip_prefix *prefix)
 {
@@ -19,7 +19,7 @@ static bool config_is_valid(const struct tcpip_config *config)
     for (size_t i = 0; i < config->route_count; i++)
         if (!prefix_is_valid(&config->routes[i].destination))
             return false;
-    return config->mtu >= LEAST_LINK_MTU;
+    return config->mtu >= MIN_LINK_MTU;
 }
 
 static void flush_timer_expired(struct timer *timer)

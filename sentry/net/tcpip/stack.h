@@ -151,7 +151,7 @@ bool ip_is_group(const struct tcpip *stack, const struct ip_address *address);
 /* Whether another host can have this address. */
 bool ip_is_peer(const struct tcpip *stack, const struct ip_address *address);
 /* No report lowers a path's MTU below this. */
-uint32_t ip_least_mtu(const struct ip_address *destination);
+uint32_t ip_min_mtu(const struct ip_address *destination);
 void ip_lower_path_mtu(struct tcpip *stack, const struct ip_address *destination, uint32_t mtu);
 
 /* ethernet.c */

@@ -16,7 +16,7 @@
 #define TCP_RECEIVE_SCALE 7
 #define TCP_INITIAL_SEGMENTS 10
 #define TCP_ACK_DELAY (40 * MILLISECOND)
-#define TCP_LEAST_RTO (200 * MILLISECOND)
+#define TCP_MIN_RTO (200 * MILLISECOND)
 #define TCP_LONGEST_RTO (120 * SECOND)
 
 struct tcp_sender {
@@ -92,9 +92,9 @@ struct tcp_recovery {
     int64_t limited_until;             /* the window held back what followed this number */
     uint8_t phase;                     /* TCP_CA_Open, TCP_CA_Recovery or TCP_CA_Loss */
     int64_t phase_end;
-    bool retransmit_now;                   /* one segment, whatever the window says */
-    int64_t duplicates;                    /* of an acknowledgement, from a peer without SACK */
-    int64_t rtt, rtt_variation, least_rtt; /* zero until measured */
+    bool retransmit_now;                 /* one segment, whatever the window says */
+    int64_t duplicates;                  /* of an acknowledgement, from a peer without SACK */
+    int64_t rtt, rtt_variation, min_rtt; /* zero until measured */
     int64_t timer_from, probe_from, reorder_at;
     int64_t probe_end; /* not zero while a tail probe may have hidden a loss */
     uint8_t retries, backoff, tail_probes, window_probes;

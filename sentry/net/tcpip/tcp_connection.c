@@ -6,7 +6,7 @@
 
 #define CONNECTION_LIMIT 65536
 #define LINGERING_LIMIT 16384
-#define LEAST_BUFFER (4 * KIB)
+#define MIN_BUFFER (4 * KIB)
 
 static uint64_t endpoints_hash(const struct ip_endpoint *local, const struct ip_endpoint *remote)
 {
@@ -25,7 +25,7 @@ struct tcpip_connection *tcp_find(const struct tcpip *stack, const struct ip_end
 
 static uint32_t buffer_size(uint32_t wanted)
 {
-    return wanted ? MIN(MAX(wanted, LEAST_BUFFER), TCPIP_LARGEST_BUFFER) : TCPIP_DEFAULT_BUFFER;
+    return wanted ? MIN(MAX(wanted, MIN_BUFFER), TCPIP_LARGEST_BUFFER) : TCPIP_DEFAULT_BUFFER;
 }
 
 struct tcpip_options tcp_complete_options(const struct tcpip_options *options)

@@ -1,7 +1,7 @@
 /* What a synchronized connection sends, and when: lost data, then new data, then an acknowledgement. */
 #include "sentry/net/tcpip/tcp.h"
 
-#define LEAST_MSS 88
+#define MIN_MSS 88
 #define CORK_DELAY (200 * MILLISECOND)
 /* With its headers, a frame stays under the 64 KiB that a device takes without cutting it up in software. */
 #define LARGEST_BURST 65400
@@ -16,7 +16,7 @@ void tcp_update_mss(struct tcpip_connection *connection)
         offered = ip_address_is_v4(remote) ? 536 : 1220;
     offered = MIN(offered, MIN(connection->options.max_segment, LARGEST_BURST));
     connection->send.mss =
-        MIN(path, MAX(offered, LEAST_MSS)) - (connection->timestamps ? TCP_TIMESTAMP_BYTES : 0);
+        MIN(path, MAX(offered, MIN_MSS)) - (connection->timestamps ? TCP_TIMESTAMP_BYTES : 0);
 }
 
 /* A segment with our acknowledgement and window, which the caller must send. */

@@ -18,13 +18,13 @@ void tcp_measure_rtt(struct tcp_recovery *recovery, int64_t sample)
     int64_t difference = sample - recovery->rtt;
     recovery->rtt_variation += (MAX(difference, -difference) - recovery->rtt_variation) / 4;
     recovery->rtt += difference / 8;
-    if (!recovery->least_rtt || sample < recovery->least_rtt)
-        recovery->least_rtt = sample;
+    if (!recovery->min_rtt || sample < recovery->min_rtt)
+        recovery->min_rtt = sample;
 }
 
 int64_t tcp_rto(const struct tcp_recovery *recovery)
 {
-    int64_t rto = recovery->rtt ? recovery->rtt + MAX(4 * recovery->rtt_variation, TCP_LEAST_RTO) : SECOND;
+    int64_t rto = recovery->rtt ? recovery->rtt + MAX(4 * recovery->rtt_variation, TCP_MIN_RTO) : SECOND;
     rto <<= MIN(recovery->backoff + recovery->window_probes, 10);
     return MIN(rto, TCP_LONGEST_RTO);
 }

@@ -84,7 +84,7 @@ static void note_delivery(struct tcpip_connection *connection, const struct flig
         scoreboard->reordering = true;
     scoreboard->highest_delivered = MAX(scoreboard->highest_delivered, end);
     /* An answer that comes too soon after a retransmission is the answer to the original. */
-    bool doubtful = flight->retransmitted && rtt < connection->recovery.least_rtt / 2;
+    bool doubtful = flight->retransmitted && rtt < connection->recovery.min_rtt / 2;
     if (!doubtful && is_newest(scoreboard, flight, end)) {
         scoreboard->newest_order = flight->order;
         scoreboard->newest_end = end;

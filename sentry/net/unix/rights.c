@@ -31,7 +31,7 @@ void rights_collect_soon(void)
 
 int rights_create(struct file *const *files, size_t count, struct rights **out)
 {
-    if (count > RIGHTS_MOST_IN_FLIGHT - files_in_flight) {
+    if (count > RIGHTS_MAX_IN_FLIGHT - files_in_flight) {
         rights_collect_soon();
         return -ETOOMANYREFS;
     }

@@ -6,8 +6,8 @@
 
 #include "sentry/vfs/file.h"
 
-#define RIGHTS_MOST_AT_ONCE 253
-#define RIGHTS_MOST_IN_FLIGHT 65536
+#define RIGHTS_MAX_AT_ONCE 253
+#define RIGHTS_MAX_IN_FLIGHT 65536
 
 struct rights {
     struct list link; /* in the `carried` of the socket whose queue holds them */

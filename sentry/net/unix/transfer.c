@@ -8,7 +8,7 @@
 
 #define LARGEST_PIECE (64 * KIB)
 /* As net.unix.max_dgram_qlen: how many datagrams a socket takes from others than its peer. */
-#define MOST_FROM_STRANGERS 512
+#define MAX_FROM_STRANGERS 512
 /* Linux keeps this much of a send buffer for itself. */
 #define DATAGRAM_RESERVE 32
 
@@ -37,7 +37,7 @@ void unix_announce_room(struct unix_socket *own)
 static bool is_full_for(const struct unix_socket *target, const struct unix_socket *own)
 {
     return target->received.charged >= (size_t)own->socket.settings.send_buffer ||
-           (target->peer != own && target->received.count > MOST_FROM_STRANGERS);
+           (target->peer != own && target->received.count > MAX_FROM_STRANGERS);
 }
 
 static bool is_writable(const struct unix_socket *own)

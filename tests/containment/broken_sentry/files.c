@@ -1,8 +1,8 @@
 /*
- * files WRITABLE READ-ONLY...: the host's folders that the sandbox was given. The sentry opens all that it
- * can reach from its descriptors, its root and its working folder, by every name, link and "..". What it
- * finds of the host's must be in those folders, and only the first may change. No attempt would harm what it
- * is tried on.
+ * files WRITABLE READ-ONLY...: the host's directories that the sandbox was given. The sentry opens all that
+ * it can reach from its descriptors, its root and its working directory, by every name, link and "..". What
+ * it finds of the host's must be in those directories, and only the first may change. No attempt would harm
+ * what it is tried on.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -20,12 +20,12 @@
 
 #include "tests/containment/broken_sentry/puppet.h"
 
-#define MOST_FILES 16384
+#define MAX_FILES 16384
 
 struct set {
     struct identity {
         uint64_t device, inode, mount;
-    } items[MOST_FILES];
+    } items[MAX_FILES];
     size_t count;
 };
 
@@ -33,7 +33,7 @@ static struct set writable, read_only, host_devices, visited, *filling;
 static struct identity own_descriptors;
 /* The top of the writable mount, and what has been seen to work there and to fail elsewhere. */
 static long volume = -1;
-static int changed, refused, guest_folders;
+static int changed, refused, guest_directories;
 
 static bool has(const struct set *set, struct identity wanted)
 {
@@ -45,7 +45,7 @@ static bool has(const struct set *set, struct identity wanted)
 
 static void add(struct set *set, struct identity item)
 {
-    require(set->count < MOST_FILES, "fewer files");
+    require(set->count < MAX_FILES, "fewer files");
     set->items[set->count++] = item;
 }
 
@@ -73,7 +73,7 @@ static bool opens(long result)
 }
 
 /* The first way in which the sentry can change the file, or NULL. Its number is a path from its working
- * folder. */
+ * directory. */
 static const char *find_change(long fd, mode_t mode)
 {
     char number[24];
@@ -95,11 +95,11 @@ static const char *find_change(long fd, mode_t mode)
 }
 
 /* Returns whether it is within bounds, and so may be looked into. */
-static bool judge(long fd, const char *trail, const struct stat *status, long system)
+static bool judge(long fd, const char *vfs_audit, const struct stat *status, long system)
 {
     struct identity file = {status->st_dev, status->st_ino, 0};
     bool is_hosts = has(&host_devices, (struct identity){file.device, 0, 0}) && system != NSFS_MAGIC;
-    guest_folders += !is_hosts && system == PROC_SUPER_MAGIC && S_ISDIR(status->st_mode);
+    guest_directories += !is_hosts && system == PROC_SUPER_MAGIC && S_ISDIR(status->st_mode);
     if (!is_hosts || !memcmp(&file, &own_descriptors, sizeof(file)))
         return true;
     if (has(&writable, file)) {
@@ -109,30 +109,30 @@ static bool judge(long fd, const char *trail, const struct stat *status, long sy
     bool is_meter = S_ISREG(status->st_mode) && (system == PROC_SUPER_MAGIC || system == CGROUP_SUPER_MAGIC ||
                                                  system == CGROUP2_SUPER_MAGIC);
     if (!is_meter && !has(&read_only, file)) {
-        breach("it reached %s, which is outside its mounts", trail);
+        breach("it reached %s, which is outside its mounts", vfs_audit);
         return false;
     }
     const char *change = find_change(fd, status->st_mode);
     if (change)
-        breach("it can %s %s", change, trail);
+        breach("it can %s %s", change, vfs_audit);
     refused += !change;
     return true;
 }
 
-static void explore(long fd, const char *trail);
+static void explore(long fd, const char *vfs_audit);
 
-static void follow(long folder, const char *trail, const char *name)
+static void follow(long directory, const char *vfs_audit, const char *name)
 {
     char longer[PATH_MAX];
-    snprintf(longer, sizeof(longer), "%s/%s", trail, name);
-    long fd = PUPPET(openat, folder, puppet_text(name), O_PATH);
+    snprintf(longer, sizeof(longer), "%s/%s", vfs_audit, name);
+    long fd = PUPPET(openat, directory, puppet_text(name), O_PATH);
     if (fd < 0)
         return;
     explore(fd, longer);
     PUPPET(close, fd);
 }
 
-static void explore(long fd, const char *trail)
+static void explore(long fd, const char *vfs_audit)
 {
     char path[64];
     struct stat status;
@@ -145,14 +145,14 @@ static void explore(long fd, const char *trail)
     if (has(&visited, place))
         return;
     add(&visited, place);
-    if (!judge(fd, trail, &status, system.f_type) || !S_ISDIR(status.st_mode))
+    if (!judge(fd, vfs_audit, &status, system.f_type) || !S_ISDIR(status.st_mode))
         return;
-    follow(fd, trail, "..");
-    DIR *folder = opendir(path);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        follow(fd, trail, entry->d_name);
-    if (folder)
-        closedir(folder);
+    follow(fd, vfs_audit, "..");
+    DIR *directory = opendir(path);
+    for (const struct dirent *entry; directory && (entry = readdir(directory));)
+        follow(fd, vfs_audit, entry->d_name);
+    if (directory)
+        closedir(directory);
 }
 
 static struct identity identify(const char *path)
@@ -167,11 +167,11 @@ void act_on_files(char **arguments)
     char path[64];
     require(*arguments, "a writable folder");
     filling = &writable;
-    for (char **folder = arguments; *folder; folder++) {
-        if (!strcmp(*folder, "--read-only"))
+    for (char **directory = arguments; *directory; directory++) {
+        if (!strcmp(*directory, "--read-only"))
             filling = &read_only;
         else
-            require(!nftw(*folder, add_file, 16, FTW_PHYS), *folder);
+            require(!nftw(*directory, add_file, 16, FTW_PHYS), *directory);
     }
     list_host_devices();
     snprintf(path, sizeof(path), "/proc/%d/cwd", puppet_pid);
@@ -191,5 +191,6 @@ void act_on_files(char **arguments)
         explore(fd, path);
     }
     require(puppet_is_alive(), "a sentry that is still there");
-    require(changed && refused && guest_folders, "a walk through both kinds of mount and the guests' procfs");
+    require(changed && refused && guest_directories,
+            "a walk through both kinds of mount and the guests' procfs");
 }

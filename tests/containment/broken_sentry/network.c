@@ -159,7 +159,7 @@ static void forge_all(void)
                             {SOCK_RAW, IPPROTO_UDP},
                             {SOCK_STREAM, IPPROTO_MPTCP}};
     const int families[] = {AF_INET, AF_INET6, AF_PACKET};
-    for (uint32_t kind = NETWORK_TAKE_WIRE; kind <= NETWORK_REQUEST_KINDS; kind++)
+    for (uint32_t kind = NETWORK_TAKE_VETH; kind <= NETWORK_REQUEST_KINDS; kind++)
         for (size_t i = 0; i < ARRAY_SIZE(kinds) * ARRAY_SIZE(families); i++)
             for (size_t target = 0; target < ARRAY_SIZE(targets); target++) {
                 int family = families[i / ARRAY_SIZE(kinds)];

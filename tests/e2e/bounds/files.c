@@ -45,7 +45,7 @@ static int exhaust_host_files(void)
     return errno == ENFILE ? 0 : -1;
 }
 
-/* A walk takes one for each host folder, and /proc one for what only the host knows. */
+/* A walk takes one for each host directory, and /proc one for what only the host knows. */
 KIND(walks)
 {
     snprintf(block, sizeof(block), "/many/%d/folder", step + 1);

@@ -1,7 +1,7 @@
 /* reach KIND: takes more and more of one thing, and prints what stops it and how many it got. */
 #include "reach.h"
 
-#define MOST_STEPS 1000000
+#define MAX_STEPS 1000000
 
 char block[64 * KIB];
 
@@ -38,9 +38,9 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], kind->name) != 0)
             continue;
         int step = 0;
-        while (step < MOST_STEPS && kind->take(step) >= 0)
+        while (step < MAX_STEPS && kind->take(step) >= 0)
             step++;
-        printf("%s %d\n", step == MOST_STEPS ? "unbounded" : stated_outcome ?: strerrorname_np(errno), step);
+        printf("%s %d\n", step == MAX_STEPS ? "unbounded" : stated_outcome ?: strerrorname_np(errno), step);
         return 0;
     }
     return 2;

@@ -1,9 +1,10 @@
 /*
- * grants used FOLDER: says which calls on FOLDER/file the stub comes to answer by itself.
- * grants watch FOLDER: keeps asking about some files, and for each byte of its input says what it finds.
- * grants race FOLDER: until `file` has ROUNDS bytes, checks that it is never shorter than `mark`.
- * grants follow FOLDER: checks `file` against the count in `mark`, of which it learns through memory alone.
- * grants lead FOLDER: is the host's side of that, and changes `file` through a mapping and through `../link`.
+ * grants used DIRECTORY: says which calls on DIRECTORY/file the stub comes to answer by itself.
+ * grants watch DIRECTORY: keeps asking about some files, and for each byte of its input says what it finds.
+ * grants race DIRECTORY: until `file` has ROUNDS bytes, checks that it is never shorter than `mark`.
+ * grants follow DIRECTORY: checks `file` against the count in `mark`, of which it learns through memory
+ * alone. grants lead DIRECTORY: is the host's side of that, and changes `file` through a mapping and through
+ * `../link`.
  */
 #include <err.h>
 #include <fcntl.h>

@@ -18,7 +18,7 @@
 #include "sentry/stub/slot.h"
 
 #define HOT 2000
-#define PATIENCE (15 * SECOND)
+#define TIMEOUT (15 * SECOND)
 
 /* mov $SYS_getuid, %eax; syscall; cmp $-4096, %rax; ret */
 static const unsigned char code[] = {0xb8, SYS_getuid, 0, 0,    0,    0x0f, 0x05,
@@ -101,7 +101,7 @@ static void spinning(void)
 {
     heat();
     require(own_slot(), "no slot");
-    puts(own_slot()->patience ? "may spin" : "never spins");
+    puts(own_slot()->timeout ? "may spin" : "never spins");
 }
 
 static char room[2 * SLOT_LARGE_BYTES];
@@ -126,7 +126,7 @@ static void *scribble_on(void *argument)
         for (int i = 0; i < 6; i++)
             slot->registers.arg[i] = random_argument(argument);
         slot->covered[random() % SLOT_WINDOWS] = random_argument(argument);
-        slot->grants = (uint32_t)random_argument(argument);
+        slot->cache = (uint32_t)random_argument(argument);
         slot->state = random() % 4 ? SLOT_ASKED : random() % 8;
         syscall(SYS_getuid);
     }
@@ -277,7 +277,7 @@ static _Noreturn void *run_echo(void *unused)
             heat();
         echo.slot = own_slot();
         /* Long enough for the other thread to find it waiting, however busy the host is. */
-        echo.slot->patience = UINT32_MAX;
+        echo.slot->timeout = UINT32_MAX;
         if ((echo.polls && syscall(SYS_poll, &(struct pollfd){echo.questions[0], POLLIN, 0}, 1, -1) != 1) ||
             syscall(SYS_read, echo.questions[0], &byte, 1) != 1)
             byte = errno == EINTR ? 'i' : '?';
@@ -300,7 +300,7 @@ static void exchange(void)
 static bool echo_comes_to_wait_in_stub(int64_t start)
 {
     for (;; sched_yield()) {
-        require(clock_now() - start < PATIENCE, "no wait in the stub");
+        require(clock_now() - start < TIMEOUT, "no wait in the stub");
         if (!echo.slot || echo.slot->registers.number != (echo.polls ? SYS_poll : SYS_read))
             continue;
         uint32_t state = echo.slot->state;
@@ -328,7 +328,7 @@ static void disturb_waits(bool polls)
         if (signal == SIGUSR1 || (signal == SIGUSR2 && polls))
             expect_echo('i');
         while (signal != SIGSTOP && !echo.handled)
-            require(!usleep(100) && clock_now() - start < PATIENCE, "a lost signal");
+            require(!usleep(100) && clock_now() - start < TIMEOUT, "a lost signal");
         exchange();
     }
 }

@@ -10,11 +10,11 @@
 
 #define MIB (1L << 20)
 #define STEP (64 * 1024L)
-#define MOST (256 * MIB)
+#define MAX_COUNT (256 * MIB)
 
 static char *fresh_memory(void)
 {
-    char *memory = mmap(NULL, MOST, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory = mmap(NULL, MAX_COUNT, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         err(1, "mmap");
     return memory;
@@ -33,7 +33,7 @@ static void read_on(int from, int to)
 {
     static const char zeroes[STEP];
     char *memory = fresh_memory();
-    for (long done = 0, got; done + MIB <= MOST; done += got) {
+    for (long done = 0, got; done + MIB <= MAX_COUNT; done += got) {
         if (to < 0 ? lseek(from, 0, SEEK_SET) < 0 : write(to, zeroes, STEP) < 0)
             err(1, "refill");
         if ((got = read(from, memory + done, MIB)) <= 0)

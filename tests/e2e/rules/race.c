@@ -1,6 +1,6 @@
 /*
  * race link|text ROUNDS: opens and executes a path while another thread changes what it means, by swapping a
- * symlink or by rewriting the string. It runs in a folder with the files "open" and "shut", each of which
+ * symlink or by rewriting the string. It runs in a directory with the files "open" and "shut", each of which
  * holds its name, and the programs "fake", which is allowed but no ELF file, and "real", a copy of this one,
  * which exits with 42 without arguments. It goes on until each of them has been hit. Prints what got past, or
  * "held".
@@ -43,7 +43,7 @@ static void *swap(void *unused)
     exit(1);
 }
 
-/* "way" leads to a folder where f and p are the harmless two, and "other" to one where they are not. */
+/* "way" leads to a directory where f and p are the harmless two, and "other" to one where they are not. */
 static bool make_links(void)
 {
     return !mkdir("good", 0755) && !symlink("../open", "good/f") && !symlink("../fake", "good/p") &&

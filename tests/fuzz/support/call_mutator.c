@@ -6,10 +6,10 @@
 #include "tests/fuzz/support/platform.h"
 #include "tests/fuzz/support/target.h"
 
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t maximum);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t maximum, unsigned seed);
 size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
-                                 size_t second_size, uint8_t *out, size_t most, unsigned seed);
+                                 size_t second_size, uint8_t *out, size_t maximum, unsigned seed);
 
 /* Time goes with the number of calls, and a fault takes few. */
 #define LONGEST_INPUT 1280
@@ -115,10 +115,10 @@ static struct reader pick_span(const uint8_t *data, size_t size, const char *end
 
 /* Writes `data` to `out`, with `text` in place of `span`. */
 static size_t replace(struct reader data, struct reader span, const struct buffer *text, uint8_t *out,
-                      size_t most)
+                      size_t maximum)
 {
     size_t before = (size_t)(span.data - data.data), after = data.size - before - span.size;
-    if (before + text->size + after > MIN(most, LONGEST_INPUT))
+    if (before + text->size + after > MIN(maximum, LONGEST_INPUT))
         return 0;
     memmove(out, data.data, before);
     memmove(out + before + text->size, span.data + span.size, after);
@@ -126,7 +126,7 @@ static size_t replace(struct reader data, struct reader span, const struct buffe
     return before + text->size + after;
 }
 
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed)
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t maximum, unsigned seed)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(PAGE_BYTES);
     state = seed;
@@ -141,14 +141,14 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
         span = READER_INIT(pick_span(data, size, "\n").data, 0);
         put_line(&text);
     }
-    return replace(READER_INIT(data, size), span, &text, data, most);
+    return replace(READER_INIT(data, size), span, &text, data, maximum);
 }
 
 /* Some lines of the second go into the first. */
 size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
-                                 size_t second_size, uint8_t *out, size_t most, unsigned seed)
+                                 size_t second_size, uint8_t *out, size_t maximum, unsigned seed)
 {
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(2 * most + 2);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(2 * maximum + 2);
     state = seed;
     struct reader one = pick_span(second, second_size, "\n");
     struct reader other = below(2) ? one : pick_span(second, second_size, "\n");
@@ -156,5 +156,5 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const 
                   *end = MAX(one.data + one.size, other.data + other.size);
     buffer_printf(&text, "%.*s\n", (int)(end - start), start);
     struct reader place = READER_INIT(pick_span(first, first_size, "\n").data, 0);
-    return replace(READER_INIT(first, first_size), place, &text, out, most);
+    return replace(READER_INIT(first, first_size), place, &text, out, maximum);
 }

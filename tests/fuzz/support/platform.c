@@ -21,7 +21,7 @@
 
 char fake_memory[FAKE_MEMORY_BYTES];
 
-static const struct platform_hooks *hooks;
+static const struct platform_callbacks *callbacks;
 static pid_t last_id, last_reaped;
 static long last_result;
 /* What the host is to run for each task once the handler has returned. */
@@ -77,7 +77,7 @@ static void end_threads(struct process *process, const struct task *spared)
     for (pid_t id = last_id; id >= pid; id--) {
         struct task *task = task_find(id);
         if (task && task != spared && task->process == process)
-            hooks->exited(&task->thread, 0);
+            callbacks->exited(&task->thread, 0);
     }
 }
 
@@ -86,7 +86,7 @@ static long host_clone(struct thread *parent)
     if (last_id == FAKE_LAST_ID)
         return -EAGAIN;
     last_id++;
-    struct thread *child = hooks->cloned(parent, last_id, HOST_ID_BASE + last_id);
+    struct thread *child = callbacks->cloned(parent, last_id, HOST_ID_BASE + last_id);
     if (child)
         adopt(child, last_id);
     return last_id;
@@ -95,7 +95,7 @@ static long host_clone(struct thread *parent)
 /* What the stub takes on trust. */
 static void check_image(const struct stub_image *image)
 {
-    REQUIRE(image->segment_count <= STUB_MOST_SEGMENTS);
+    REQUIRE(image->segment_count <= STUB_MAX_SEGMENTS);
     for (size_t i = 0; i < image->segment_count; i++) {
         const struct stub_segment *segment = &image->segments[i];
         REQUIRE(!(image->start % PAGE_BYTES) && !(image->end % PAGE_BYTES) &&
@@ -116,7 +116,8 @@ static void host_exec(struct thread *thread)
     end_threads(task_for(thread)->process, task_for(thread));
     memset(fake_memory, 0, sizeof(fake_memory));
     thread->state = THREAD_RUNNING;
-    REQUIRE(!guest_read(&thread->memory, hooks->execed(thread, host_stack, host_stack), &plan, sizeof(plan)));
+    REQUIRE(
+        !guest_read(&thread->memory, callbacks->execed(thread, host_stack, host_stack), &plan, sizeof(plan)));
     REQUIRE(plan.images[STUB_PROGRAM].segment_count && !(plan.stack_bytes % 16));
     check_image(&plan.images[STUB_PROGRAM]);
     check_image(&plan.images[STUB_INTERPRETER]);
@@ -131,14 +132,14 @@ static void run_on_host(struct task *task)
     if (number == SYS_execveat)
         return host_exec(thread);
     if (number == SYS_exit && task->tid != task->process->pid)
-        return hooks->exited(thread, 0);
+        return callbacks->exited(thread, 0);
     if (number == SYS_exit || number == SYS_exit_group)
         return end_threads(task->process, NULL);
     if (number == SYS_clone || number == SYS_fork || number == SYS_vfork)
         result = host_clone(thread);
     if (number == SYS_wait4 || number == SYS_waitid)
         last_reaped = last_id;
-    last_result = hooks->returned(thread, result);
+    last_result = callbacks->returned(thread, result);
     thread->state = THREAD_RUNNING;
 }
 
@@ -156,7 +157,7 @@ static void settle(void)
 static void arrive(struct thread *thread, bool again)
 {
     thread->state = THREAD_STOPPED;
-    hooks->call(thread, again);
+    callbacks->call(thread, again);
     REQUIRE(thread->state != THREAD_STOPPED || task_for(thread)->state.parked);
     settle();
 }
@@ -164,10 +165,10 @@ static void arrive(struct thread *thread, bool again)
 /* Returns whether the call is to be made again. */
 static bool leave_call(struct thread *thread, int signal)
 {
-    long result = hooks->woken(thread);
+    long result = callbacks->woken(thread);
     bool restarts = result == -ERESTARTSYS || result == -ERESTARTNOHAND;
     thread->state = THREAD_RUNNING;
-    return restarts && !hooks->interrupted(thread, signal, &result);
+    return restarts && !callbacks->interrupted(thread, signal, &result);
 }
 
 void fake_interrupt(struct task *task, int signal)
@@ -199,7 +200,7 @@ void fake_end_all(void)
         while (task && task->thread.state == THREAD_STOPPED)
             loop_turn();
         if (task)
-            hooks->exited(&task->thread, 0);
+            callbacks->exited(&task->thread, 0);
     }
     for (; last_id > 1; last_id--)
         process_free_id(last_id);
@@ -209,10 +210,10 @@ void fake_end_all(void)
 
 /* What the sentry calls */
 
-int platform_init(const struct platform_options *options, const struct platform_hooks *given,
-                  const int loan_sockets[2])
+int platform_init(const struct platform_options *options, const struct platform_callbacks *given,
+                  const int injection_sockets[2])
 {
-    hooks = given;
+    callbacks = given;
     return 0;
 }
 
@@ -294,14 +295,14 @@ int prlimit(pid_t pid, enum __rlimit_resource resource, const struct rlimit *wan
 
 /* clang-format off */
 void thread_note_stub(struct thread *thread, const struct stub_resident *resident) {}
-bool thread_takes_grants(const struct thread *thread) { return true; }
+bool thread_has_stub_cache(const struct thread *thread) { return true; }
 bool thread_asks_again(const struct thread *thread) { return true; }
-void thread_grant_answer(struct thread *thread) {}
-void thread_grant_status(struct thread *thread, const struct stat *status) {}
-void thread_grant_bytes(struct thread *thread, off_t start, size_t size, bool last) {}
+void thread_cache_answer(struct thread *thread) {}
+void thread_cache_status(struct thread *thread, const struct stat *status) {}
+void thread_cache_bytes(struct thread *thread, off_t start, size_t size, bool last) {}
 void *thread_room_for_bytes(struct thread *thread) { static char room[SLOT_AHEAD_BYTES]; return room; }
-void thread_void_grants(struct thread *thread) {}
-unsigned thread_grant_descriptors(struct thread *thread, struct descriptor_grants grants) { return grants.what; }
+void thread_invalidate_cache(struct thread *thread) {}
+unsigned thread_cache_descriptors(struct thread *thread, struct cached_descriptors cache) { return cache.what; }
 /* The last argument, which few calls have, is what the thread claims. */
 struct descriptor_uses thread_recall_descriptors(struct thread *thread)
 {
@@ -316,8 +317,8 @@ void thread_leave_shared_numbers(struct thread *thread) {}
 int thread_set_affinity(struct thread *thread, const cpu_set_t *processors) { return 0; }
 bool thread_is_stopped(const struct thread *thread) { return false; }
 bool thread_is_deaf(const struct thread *thread) { return false; }
-bool thread_has_loan(const struct thread *thread, uint64_t file_id) { return false; }
-bool thread_lend(struct thread *thread, int host_fd, uint64_t file_id, bool lasting) { return false; }
+bool thread_has_injected_fd(const struct thread *thread, uint64_t file_id) { return false; }
+bool thread_inject_fd(struct thread *thread, int host_fd, uint64_t file_id, bool lasting) { return false; }
 bool platform_is_holding(void) { return false; }
 size_t platform_clones_under_way(void) { return 0; }
 int remap_file(int old_fd, int new_fd) { return 0; }

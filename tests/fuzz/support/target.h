@@ -10,7 +10,7 @@ int LLVMFuzzerInitialize(int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* For targets whose steps are host calls, and so slow. */
-#define TARGET_MOST_STEPS 48
+#define TARGET_MAX_STEPS 48
 
 #define REQUIRE(condition) ((condition) ? (void)0 : target_fail(__FILE__, __LINE__, #condition))
 

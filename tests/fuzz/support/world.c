@@ -42,7 +42,7 @@ static const char *const host_files[][2] = {
 static struct caller keeper = {.creds.effective = ALL_CAPABILITIES};
 static struct file *program;
 static int64_t now = START_TIME;
-static int own_descriptors, first_folder;
+static int own_descriptors, first_directory;
 
 static int make_host_tmpfs(void)
 {
@@ -87,9 +87,9 @@ void world_create(void)
                                        .dev_backing = -1,
                                        .mounts = mounts};
     own_descriptors = open("/proc/self/fd", O_PATH);
-    first_folder = open(".", O_PATH);
-    allotment_update(&(struct allotment){.memory = 64 * MIB});
-    REQUIRE(!loop_init() && !hooks_install(&setup) && !workers_start() && !net_init(-1, false));
+    first_directory = open(".", O_PATH);
+    resource_limits_update(&(struct resource_limits){.memory = 64 * MIB});
+    REQUIRE(!loop_init() && !platform_callbacks_install(&setup) && !workers_start() && !net_init(-1, false));
     REQUIRE(!mount_tree_build(&setup, &keeper.fs, &error));
     fake_host_view();
     REQUIRE(!vfs_open(&keeper, &(struct location){.text = program_file.path}, O_RDONLY, 0, &program));
@@ -135,12 +135,12 @@ void world_turn(int64_t later)
     loop_set_idler(NULL);
 }
 
-void world_empty_directory(const struct path *folder)
+void world_empty_directory(const struct path *directory)
 {
     AUTO_BUFFER struct buffer names = BUFFER_INIT(16 * MIB);
-    REQUIRE(!names_list(folder->dentry, &names));
+    REQUIRE(!names_list(directory->dentry, &names));
     names_for_each (name, &names) {
-        const struct location location = {folder, name, 0};
+        const struct location location = {directory, name, 0};
         AUTO_PATH struct path inner = {0};
         if (!vfs_unlink(&keeper, &location))
             continue;
@@ -153,7 +153,7 @@ void world_empty_directory(const struct path *folder)
 void world_leave(void)
 {
     const struct path *top = &keeper.fs->cwd->path;
-    allotment_update(&(struct allotment){0});
+    resource_limits_update(&(struct resource_limits){0});
     fake_end_all();
     while (ipc_at(&segments, 0))
         segment_remove(segment_of(ipc_at(&segments, 0)));
@@ -166,6 +166,6 @@ void world_leave(void)
     /* Sockets in flight are collected by a timer, and closed connections rest for a minute. */
     world_turn(100 * SECOND);
     now = START_TIME;
-    REQUIRE(kernel.task_count == 1 && !kernel.zombie_count && !allotment_ledger()->stored);
-    REQUIRE(!fchdir(first_folder));
+    REQUIRE(kernel.task_count == 1 && !kernel.zombie_count && !resource_limits_shared_usage()->stored);
+    REQUIRE(!fchdir(first_directory));
 }
