@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 SYSCONFDIR ?= /etc
 
 CFLAGS ?= -O2 -g
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -DCSBX_VERSION='"$(VERSION)"' -DSTUB_IMAGE='"$(BUILD)/stub"'
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -DCSBX_VERSION='"$(VERSION)"'
 # Handlers and operations have fixed signatures, so an unused parameter is no mistake.
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wvla -Wno-unused-parameter $(WERROR)
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
@@ -19,24 +19,26 @@ LIBRARIES := -lseccomp $(YAJL) -lcap -lnettle -lm -pthread
 
 find_sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c'))
 STUB_SOURCES := $(call find_sources,sentry/stub)
-# A new top folder of csbx goes here. The builds, the fuzzers and lint then find whatever is below it.
-SOURCE_DIRECTORIES := base broker oci policy protocol runtime sentry
-SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,$(SOURCE_DIRECTORIES)))
+# There are three programs. Each takes from COMMON_SOURCES, by way of an archive, only what it calls.
+COMMON_SOURCES := $(call find_sources,base oci protocol policy)
+CSBX_SOURCES := $(call find_sources,broker runtime)
+SENTRY_SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,sentry))
 # csbx-archive, which reads archives for csbx. libarchive is linked into nothing else.
-ARCHIVE_SOURCES := $(call find_sources,base rootfs-tools) $(wildcard oci/json*.c) base/options.c \
-	oci/template.c protocol/changes_layer.c oci/user_lookup.c base/rooted_path.c
+ARCHIVE_SOURCES := $(call find_sources,rootfs-tools)
+# What tests can call.
+LIBRARY_SOURCES := $(filter-out %/main.c,$(COMMON_SOURCES) $(CSBX_SOURCES) $(SENTRY_SOURCES))
 UNIT_SOURCES := $(call find_sources,tests/unit) tests/check.c
 ABI_SOURCES := $(call find_sources,tests/abi) tests/check.c
 
 OBJECT_KINDS := release sanitized fuzz counted
-OBJECTS := $(SOURCES:%.c=$(BUILD)/release/%.o)
-ABI_OBJECTS := $(ABI_SOURCES:%.c=$(BUILD)/release/%.o)
-SANITIZED_OBJECTS := $(SOURCES:%.c=$(BUILD)/sanitized/%.o)
-UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/sanitized/%.o)
-FUZZ_OBJECTS := $(SOURCES:%.c=$(BUILD)/fuzz/%.o)
-DOCS_OBJECTS := $(BUILD)/release/scripts/syscall_docs.o $(filter-out %/cli/main.o,$(OBJECTS))
+# $(call objects,KIND,SOURCES)
+objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
+# $(call csbx_parts,KIND) and the same for the sentry
+csbx_parts = $(call objects,$(1),$(CSBX_SOURCES)) $(BUILD)/$(1)/common.a $(BUILD)/stub.image.o
+sentry_parts = $(call objects,$(1),$(SENTRY_SOURCES)) $(BUILD)/$(1)/common.a
+HARDENED_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections
 
-.PHONY: all bench clean compile conformance deb debian-builds demo fuzz install lint lint-c lint-python lint-shell soak \
+.PHONY: all bench clean compile conformance deb debian-builds demo fuzz install lint lint-c lint-includes lint-python lint-shell soak \
 	syscall-docs test test-containment test-engines test-faults test-hosts test-install test-large test-toolchains test-vm uninstall
 all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-apparmor
 
@@ -44,20 +46,35 @@ all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-apparmor
 $(BUILD)/csbx-apparmor: scripts/csbx-apparmor contrib/csbx.apparmor
 	@mkdir -p $(@D) && cp $^ $(@D)
 
-$(BUILD)/csbx: $(OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(PIE) -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ $(LIBRARIES)
+# The map says what is linked, for scripts/count-trusted.
+$(BUILD)/csbx: $(call csbx_parts,release) $(BUILD)/csbx-sentry.image.o
+	$(HARDENED_LINK) $(PIE) -Wl,-Map=$@.map -o $@ $^ $(LIBRARIES)
+
+# With no library but the C library.
+$(BUILD)/csbx-sentry: $(call sentry_parts,release)
+	$(HARDENED_LINK) $(PIE) -o $@ $^ -pthread
+
+# csbx holds the sentry and the stub, without their symbols, and executes them from memory.
+$(BUILD)/%.image.o: $(BUILD)/% broker/spawn/embed.S
+	objcopy --strip-all $< $<.image
+	$(CC) -c -DIMAGE='"$<.image"' -DSTART=$(IMAGE_SYMBOL) -DEND=$(IMAGE_SYMBOL)_end -o $@ broker/spawn/embed.S
+IMAGE_SYMBOL = $(if $(findstring sentry,$(@F)),sentry,stub)_image
 
 # The same objects, with each function of calls.def going through the injector.
-$(BUILD)/csbx-faulty: $(OBJECTS) $(BUILD)/release/tests/faults/injector.o
-	$(CC) $(CFLAGS) $(LDFLAGS) $(PIE) -o $@ $^ $(LIBRARIES) -Wl,--wrap=seccomp_init,--wrap=seccomp_release \
-		$$(sed -n 's/^FAIL(\(\w*\),.*/-Wl,--wrap=\1/p' tests/faults/calls.def)
+INJECTOR := $(BUILD)/release/tests/faults/injector.o
+FAULTY_LINK = $(CC) $(CFLAGS) $(LDFLAGS) $(PIE) -o $@ $^ $(LIBRARIES) -Wl,--wrap=seccomp_init,--wrap=seccomp_release \
+	-Wl,--wrap=execveat $$(sed -n 's/^FAIL(\(\w*\),.*/-Wl,--wrap=\1/p' tests/faults/calls.def)
+$(BUILD)/csbx-faulty: $(call csbx_parts,release) $(BUILD)/csbx-faulty-sentry.image.o $(INJECTOR)
+	$(FAULTY_LINK)
+$(BUILD)/csbx-faulty-sentry: $(call sentry_parts,release) $(INJECTOR)
+	$(FAULTY_LINK)
 
-$(BUILD)/csbx-archive: $(ARCHIVE_SOURCES:%.c=$(BUILD)/release/%.o)
-	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack -o $@ $^ -larchive -lnettle -lz $(YAJL)
+$(BUILD)/csbx-archive: $(call objects,release,$(ARCHIVE_SOURCES)) $(BUILD)/release/common.a
+	$(HARDENED_LINK) -pie -o $@ $^ -larchive -lnettle -lz $(YAJL)
 
 $(BUILD)/release/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -ffunction-sections $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/sanitized/%.o: %.c
 	@mkdir -p $(@D)
@@ -68,26 +85,26 @@ $(BUILD)/fuzz/%.o: %.c
 	clang $(LANGUAGE) $(SANITIZERS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
 # The stub runs inside guests with no C library and no relocations. It is embedded in csbx.
-$(BUILD)/stub: $(STUB_SOURCES) $(wildcard sentry/stub/*.h)
+$(BUILD)/stub: $(STUB_SOURCES) $(wildcard sentry/stub/*.h) protocol/slot_shape.h
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -Os -fPIE -ffreestanding -mgeneral-regs-only -fno-stack-protector \
 		-fno-asynchronous-unwind-tables -U_FORTIFY_SOURCE -nostdlib -static-pie -s \
 		-Wl,-z,noexecstack,-z,noseparate-code,-z,norelro -o $@ $(STUB_SOURCES)
-$(OBJECT_KINDS:%=$(BUILD)/%/broker/spawn/images.o): $(BUILD)/stub
 
-$(BUILD)/sanitized/csbx.a: $(filter-out %/cli/main.o,$(SANITIZED_OBJECTS))
-$(BUILD)/fuzz/csbx.a: $(filter-out %/cli/main.o,$(FUZZ_OBJECTS))
-$(BUILD)/sanitized/csbx.a $(BUILD)/fuzz/csbx.a:
-	rm -f $@ && $(AR) qcs $@ $^
+$(foreach kind,$(OBJECT_KINDS),$(eval $(BUILD)/$(kind)/common.a: $(call objects,$(kind),$(COMMON_SOURCES))))
+$(foreach kind,$(OBJECT_KINDS),$(eval $(BUILD)/$(kind)/csbx.a: $(call objects,$(kind),$(LIBRARY_SOURCES)) \
+	$(BUILD)/stub.image.o $(BUILD)/csbx-sentry.image.o))
+$(BUILD)/%.a:
+	rm -f $@ && $(AR) qcsT $@ $^
 
-$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/sanitized/csbx.a
+$(BUILD)/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES)) $(BUILD)/sanitized/csbx.a
 	$(CC) $(SANITIZERS) -o $@ $^ $(LIBRARIES)
 
 # Static, so that the same file runs on the host and in any root file system.
-$(BUILD)/abi-tests: $(ABI_OBJECTS)
+$(BUILD)/abi-tests: $(call objects,release,$(ABI_SOURCES))
 	$(CC) -static -o $@ $^ -pthread
 
-$(BUILD)/syscall-docs: $(DOCS_OBJECTS)
+$(BUILD)/syscall-docs: $(BUILD)/release/scripts/syscall_docs.o $(BUILD)/release/common.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 
 syscall-docs: $(BUILD)/syscall-docs
@@ -228,16 +245,19 @@ include tests/fuzz/rules.mk tests/instrumented/rules.mk
 lint:
 	@scripts/install-packages build lint
 	@$(MAKE) $(PARALLEL) --keep-going --output-sync BUILD=$(BUILD)/lint WERROR=-Werror \
-		lint-shell lint-python lint-c
+		lint-shell lint-python lint-includes lint-c
 	@echo "No findings"
 
-CODE := $(shell find $(wildcard $(SOURCE_DIRECTORIES) .ci contrib rootfs-tools scripts tests) -type f)
+CODE := $(shell find $(wildcard base broker oci policy protocol runtime sentry .ci contrib rootfs-tools scripts tests) -type f)
 
 compile: all $(BUILD)/abi-tests $(patsubst %.c,$(BUILD)/release/%.o,$(filter-out $(STUB_SOURCES),$(filter %.c,$(CODE))))
 
 lint-shell:
 	shellcheck --external-sources $(sort $(filter %.sh %.bash %.bats,$(CODE)) \
 		$(shell grep -nIE -m1 '^.!/bin/(ba)?sh$$' $(filter-out tests/fuzz/seeds/%,$(CODE)) | sed -n 's/:1:.*//p'))
+
+lint-includes:
+	scripts/check-includes
 
 lint-python:
 	flake8 $(filter %.py,$(CODE))

@@ -11,57 +11,54 @@
 
 #define MESSAGE_BYTES 2000
 
-static int destination = STDERR_FILENO;
-static bool debugging, has_own_file;
-static enum log_format line_format;
-static const char *line_end = "\n";
-static int64_t write_timeout = TIME_NEVER;
+struct log_settings log_settings = {.fd = STDERR_FILENO, .line_end = "\n", .timeout = TIME_NEVER};
 
 void log_configure(int fd, bool debug)
 {
-    destination = fd;
-    debugging = debug;
-    has_own_file = fd != STDERR_FILENO;
+    log_settings.fd = fd;
+    log_settings.debug = debug;
+    log_settings.has_own_file = fd != STDERR_FILENO;
 }
 
 void log_set_format(enum log_format format)
 {
-    line_format = format;
+    log_settings.format = format;
 }
 
 int log_redirect(int fd)
 {
-    int previous = destination;
-    destination = fd;
+    int previous = log_settings.fd;
+    log_settings.fd = fd;
     return previous;
 }
 
 int log_fd(void)
 {
-    return destination;
+    return log_settings.fd;
 }
 
 void log_set_line_end(const char *end)
 {
-    line_end = end;
+    snprintf(log_settings.line_end, sizeof(log_settings.line_end), "%s", end);
 }
 
 void log_set_timeout(int64_t timeout)
 {
-    write_timeout = timeout;
+    log_settings.timeout = timeout;
 }
 
 static void emit(const char *text, size_t size)
 {
-    struct timespec limit = time_to_timespec(write_timeout);
-    if (write_timeout == TIME_NEVER || ppoll(&(struct pollfd){destination, POLLOUT, 0}, 1, &limit, NULL))
-        fd_write_all(destination, text, size);
+    struct timespec limit = time_to_timespec(log_settings.timeout);
+    if (log_settings.timeout == TIME_NEVER ||
+        ppoll(&(struct pollfd){log_settings.fd, POLLOUT, 0}, 1, &limit, NULL))
+        fd_write_all(log_settings.fd, text, size);
 }
 
 void log_end_foreign_line(void)
 {
-    if (destination >= 0 && !has_own_file && line_format == LOG_TEXT)
-        emit(line_end, strlen(line_end));
+    if (log_settings.fd >= 0 && !log_settings.has_own_file && log_settings.format == LOG_TEXT)
+        emit(log_settings.line_end, strlen(log_settings.line_end));
 }
 
 static void write_text(const char *level, const char *message)
@@ -69,7 +66,7 @@ static void write_text(const char *level, const char *message)
     char line[MESSAGE_BYTES + 32];
     bool plain = !strcmp(level, "error");
     int length = snprintf(line, sizeof(line), "csbx: %s%s%s%s", plain ? "" : level, plain ? "" : ": ",
-                          message, line_end);
+                          message, log_settings.line_end);
     emit(line, (size_t)length);
 }
 
@@ -90,7 +87,7 @@ static void write_json(const char *level, const char *message)
 
 static void write_line(const char *level, const char *format, va_list arguments)
 {
-    if (destination < 0)
+    if (log_settings.fd < 0)
         return;
     char message[MESSAGE_BYTES];
     vsnprintf(message, sizeof(message), format, arguments);
@@ -99,7 +96,7 @@ static void write_line(const char *level, const char *format, va_list arguments)
     for (char *next = message; *next; next++)
         if ((unsigned char)*next < ' ' || *next == 0x7f)
             *next = '?';
-    (line_format == LOG_JSON ? write_json : write_text)(level, message);
+    (log_settings.format == LOG_JSON ? write_json : write_text)(level, message);
 }
 
 #define WRITE_LINE(level, format) \
@@ -122,6 +119,6 @@ void log_warning(const char *format, ...)
 
 void log_debug(const char *format, ...)
 {
-    if (debugging)
+    if (log_settings.debug)
         WRITE_LINE("debug", format);
 }

@@ -8,6 +8,16 @@ enum log_format {
     LOG_JSON, /* {"level":...,"msg":...,"time":...}, as engines read it */
 };
 
+/* All that the functions below have set, for a program that is to log in the same way. */
+struct log_settings {
+    int fd;
+    bool debug, has_own_file;
+    enum log_format format;
+    char line_end[3];
+    int64_t timeout;
+};
+extern struct log_settings log_settings;
+
 /* Where messages go (standard error at first), and whether debug lines are wanted. */
 void log_configure(int fd, bool debug);
 void log_set_format(enum log_format format);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "runtime/cli/cli.h"
+#include "base/options.h"
 
 #define MAX_FLAGS 48
 /* What getopt_long returns for the first flag, if that has no letter. */
@@ -115,11 +115,4 @@ int cli_print_buffer(const struct buffer *text, struct error *error)
 {
     int err = text->failed ? -ENOMEM : fd_write_all(STDOUT_FILENO, text->data, text->size);
     return err ? error_system(error, -err, "standard output") : 0;
-}
-
-int cli_print_json(struct json_writer *writer, struct error *error)
-{
-    struct buffer *text = writer->out;
-    text->failed |= json_writer_finish(writer) != 0;
-    return cli_print_buffer(text, error);
 }

@@ -5,33 +5,32 @@
  */
 #pragma once
 
+#include "broker/limits/cgroup_meters.h"
 #include "broker/net/network.h"
-#include "runtime/cgroups/cgroups.h"
-#include "runtime/container/hooks.h"
-#include "runtime/io/streams.h"
 
 struct broker_setup {
-    /* The config, the options and the streams are given; the broker adds the rest. */
     struct sentry_setup sentry;
     struct network_settings network;
-    const struct cgroups *cgroups;
-    struct hook_state hook_state;
-    /* The streams that the broker is to have copied, or NULL if its creator stays to do that. */
-    struct streams *relayed;
-    /*
-     * See control.h. Unasked, the creator gets a reply when the container has been created or cannot be. If
-     * the broker waits for hooks, an earlier one says that they are due, and any message that they have run.
-     */
+    struct cgroup_meters meters;
+    /* See protocol/control.h. Unasked, the creator gets a reply when the container has been created or cannot
+     * be. */
     int creator, listener;
-    int log;         /* may be `sentry.terminal` */
-    int drain;       /* to an attached creator, for drain_ask(); or -1 */
-    int report_copy; /* see results.h; or -1 */
+    int *copier;     /* the socket to whoever copies the streams, for drain_ask() */
+    int report_copy; /* see runtime/container/results.h; or -1 */
+    bool detached;
 };
 
-/* Call in the container's namespaces, with all signals blocked. Returns the container's exit status. */
-int broker_run(struct broker_setup *setup);
-
-bool broker_waits_for_hooks(const struct oci_config *config);
+/*
+ * The broker's life, in this order and with all signals blocked. The first two run while the host's tree is
+ * in view, the first before the mounts are made, and return 0 or -errno. `view` is the root to pivot to, or
+ * -1.
+ */
+int broker_prepare(struct broker_setup *setup, struct error *error);
+int broker_create(struct broker_setup *setup, int view, struct error *error);
+/* One of these two follows, and returns the exit status. The first is for a failure of any earlier step. */
+int broker_refuse(const struct broker_setup *setup, struct error *error);
+/* Returns when the sandbox has ended, or with `*failed` when the broker cannot go on. */
+int broker_serve(const struct broker_setup *setup, bool *failed);
 
 /* For the control socket: what the modules do at the workload's start, and when its limits change. */
 int broker_start_workload(struct error *error);

@@ -7,10 +7,9 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "base/seccomp_abi.h"
+#include "base/capabilities.h"
+#include "base/seccomp.h"
 #include "broker/spawn/guest_filter.h"
-#include "broker/spawn/privileges.h"
-#include "sentry/vfs/caller.h"
 
 #define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 #define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
@@ -97,7 +96,7 @@ static uint64_t needed_capabilities(const struct network_settings *settings)
 int confinement_enter(const struct network_settings *settings, struct error *error)
 {
     AUTO_BUFFER struct buffer program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
-    int err = privileges_keep(needed_capabilities(settings));
+    int err = capabilities_keep(needed_capabilities(settings));
     if (!err)
         err = confinement_compile(&program);
     if (!err)

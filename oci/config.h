@@ -1,6 +1,8 @@
 /* A bundle's config.json, checked and decoded. Every string is non-NULL unless its comment says otherwise. */
 #pragma once
 
+#include <string.h>
+
 #include "oci/hooks.h"
 #include "oci/ids.h"
 #include "oci/mounts.h"
@@ -108,7 +110,13 @@ struct buffer;
 int oci_read_file(const char *path, struct buffer *text, struct error *error);
 
 /* The value of `key`, or NULL. */
-const char *oci_pairs_find(const struct oci_pairs *pairs, const char *key);
+static inline const char *oci_pairs_find(const struct oci_pairs *pairs, const char *key)
+{
+    for (size_t i = 0; i < pairs->count; i++)
+        if (!strcmp(pairs->items[i].key, key))
+            return pairs->items[i].value;
+    return NULL;
+}
 
 /* The name that config.json gives a type. */
 const char *oci_mount_type_name(enum oci_mount_type type);

@@ -101,14 +101,6 @@ struct oci_pairs oci_copy_pairs(struct oci_decoder *decoder, struct json object)
     return pairs;
 }
 
-const char *oci_pairs_find(const struct oci_pairs *pairs, const char *key)
-{
-    for (size_t i = 0; i < pairs->count; i++)
-        if (!strcmp(pairs->items[i].key, key))
-            return pairs->items[i].value;
-    return NULL;
-}
-
 void oci_note_undecoded(struct oci_decoder *decoder, const char *prefix, const char *name)
 {
     char whole[128];

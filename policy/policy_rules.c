@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "policy/egress.h"
 #include "policy/path_glob.h"
-#include "sentry/syscalls/table.h"
+#include "protocol/calls.h"
 
 #define MAX_PIDS (4 * MIB)
 #define MAX_MILLICPUS UINT64_C(8192000)
@@ -33,9 +33,8 @@ static int check_user(const char *user, struct error *error)
 
 static int check_syscall(const char *name, struct error *error)
 {
-    for (long number = 0; number < CALL_NUMBERS; number++)
-        if (syscall_find(number) && !strcmp(syscall_find(number)->name, name))
-            return 0;
+    if (syscall_number(name) >= 0)
+        return 0;
     return error_set(error, EINVAL, "unknown system call \"%.80s\" (docs/syscalls.md lists them)", name);
 }
 

@@ -27,6 +27,7 @@ struct audit_ring {
 /* What the sentry is given. Without a ring, the rest means nothing. */
 struct audit_channel {
     struct audit_ring *ring; /* NULL if nothing in the policy could give rise to a record */
+    int ring_fd;             /* its shared region */
     int doorbell;            /* an eventfd */
     dev_t log_device;        /* the log on the host, for the sentry to hide; zeros without one */
     ino_t log_inode;

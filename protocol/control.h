@@ -6,8 +6,9 @@
 #pragma once
 
 #include "base/clock.h"
-#include "sentry/boot/sentry.h"
-#include "sentry/kernel/limits/resource_limits.h"
+#include "oci/process.h"
+#include "protocol/guest_process.h"
+#include "protocol/resource_limits.h"
 
 #define CONTROL_VERSION 1
 
@@ -62,10 +63,3 @@ int control_ask(int connection, struct control_request request, int64_t timeout,
 /* Returns once the process runs. */
 int control_exec(int connection, const struct oci_process *process, const struct guest_streams *streams,
                  struct error *error);
-
-/* The broker's side. It never waits for a client. */
-
-/* Serves `creator`, and whoever connects to `listener`, which is bound or -1. Returns 0 or -errno. */
-int control_serve(int creator, int listener, struct error *error);
-/* `failure` may be NULL. Returns 0 or -errno. */
-int control_reply(int connection, const struct error *failure, int status);

@@ -3,7 +3,7 @@
 
 #include <net/if.h>
 
-#include "sentry/net/tcpip/tcpip.h"
+#include "base/net/address.h"
 
 #define LOOPBACK_INDEX 1
 #define LOOPBACK_MTU 65536
@@ -11,20 +11,20 @@
 struct net_interface {
     uint32_t index, flags, mtu;
     uint16_t type; /* ARPHRD_ */
-    uint8_t mac[TCPIP_MAC_BYTES];
+    uint8_t mac[MAC_ADDRESS_BYTES];
     char name[IF_NAMESIZE];
 };
 
 struct net_address {
     uint32_t interface;
-    struct tcpip_prefix prefix;
+    struct ip_prefix prefix;
     uint8_t scope; /* RT_SCOPE_ */
 };
 
 /* A unicast route of the main table. */
 struct net_route {
     uint32_t interface;
-    struct tcpip_route route;
+    struct ip_route route;
     struct ip_address source; /* "any" if it prefers none */
     uint8_t protocol, scope;  /* RTPROT_ and RT_SCOPE_ */
 };

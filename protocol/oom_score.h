@@ -5,7 +5,7 @@
  */
 #pragma once
 
-/* The runtime sets both before it forks the sentry. */
+/* The runtime sets both before it makes the plan. */
 struct oom_scores {
     int container; /* what guests see, unless their own process says otherwise */
     int runtime;   /* the host's, of broker and sentry */

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sentry/kernel/ipc/shared_memory.h"
-
 #define SPACE " \t\n"
 
 struct tunables tunables = {

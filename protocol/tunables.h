@@ -1,11 +1,15 @@
 /*
- * The sysctls that the sentry honours. The runtime sets them before it forks the sentry
+ * The sysctls that the sentry honours. The runtime sets them before it makes the plan
  * (runtime/container/namespaces/sysctls.h), and they never change. A path is as under /proc/sys.
  */
 #pragma once
 
 #include "base/buffer.h"
 #include "oci/config.h"
+
+/* The bounds on System V shared memory, which kernel.shmmax and kernel.shmmni can lower. */
+#define SEGMENT_MAX_BYTES (UINT64_C(1) << 46)
+#define SEGMENTS_MAX 4096
 
 struct tunables {
     uint64_t max_backlog;

@@ -1,6 +1,7 @@
 /* csbx rootfs */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/options.h"
 #include "base/text.h"
 #include "rootfs-tools/bundle_config.h"
 #include "rootfs-tools/catalog.h"
@@ -15,7 +17,6 @@
 #include "rootfs-tools/draft_directory.h"
 #include "rootfs-tools/progress.h"
 #include "rootfs-tools/unpack.h"
-#include "runtime/cli/cli.h"
 
 static const char help[] =
     "Usage: csbx rootfs [OPTION...] SOURCE DIR [-- COMMAND...]\n"

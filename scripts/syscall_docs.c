@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "sentry/syscalls/table.h"
+#include "protocol/calls.h"
 
 static const struct {
     const char *name, *meaning;

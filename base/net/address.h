@@ -5,6 +5,12 @@
 
 #include "base/macros.h"
 
+#define MAC_ADDRESS_BYTES 6
+#define INET_DEFAULT_TTL 64
+/* The largest payloads. */
+#define UDP_LARGEST_V4 65507
+#define UDP_LARGEST_V6 65527
+
 struct ip_address {
     uint8_t bytes[16]; /* network order */
 };
@@ -71,4 +77,23 @@ static inline bool ip_address_is_link_local(const struct ip_address *address)
 static inline bool ip_endpoint_equal(const struct ip_endpoint *a, const struct ip_endpoint *b)
 {
     return a->port == b->port && ip_address_equal(&a->address, &b->address);
+}
+
+struct ip_prefix {
+    struct ip_address address;
+    uint8_t length; /* in the bits of its own version: at most 32 for IPv4 */
+};
+
+/* The longest prefix wins, then the lowest metric. An address implies no route: list the subnet's too. */
+struct ip_route {
+    struct ip_prefix destination; /* IPv4's default is 0.0.0.0/0 in its mapped form */
+    struct ip_address gateway;    /* "any" when the destination is on the link */
+    uint32_t metric;
+};
+
+static inline uint32_t ip_address_v4(const struct ip_address *address)
+{
+    uint32_t number;
+    memcpy(&number, address->bytes + IP_V4_OFFSET, sizeof(number));
+    return number;
 }

@@ -1,8 +1,25 @@
-/* Between endpoints and the addresses of the socket calls. The broker uses these too. */
+/* The addresses of the socket calls, and converting between those and endpoints. */
 #pragma once
 
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include "base/net/address.h"
-#include "sentry/net/socket/message.h"
+
+/* The bytes after `size` are zero. */
+struct socket_address {
+    socklen_t size;
+    union {
+        sa_family_t family;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un local;
+        struct sockaddr_nl netlink;
+        char bytes[sizeof(struct sockaddr_storage)];
+    };
+};
 
 /* The wildcard of a family. */
 static inline struct ip_address ip_address_any(int family)

@@ -1,15 +1,15 @@
 #include "base/net/host_datagram.h"
 
+#include <errno.h>
 #include <sys/epoll.h>
 #include <time.h>
 
 #include <linux/errqueue.h>
 
 #include "base/fd.h"
+#include "base/net/control_message.h"
 #include "base/net/endpoint.h"
 #include "base/net/host_socket.h"
-#include "sentry/net/inet/udp_socket.h"
-#include "sentry/net/link/interfaces.h"
 
 #define CONTROL_BYTES 512
 
@@ -94,23 +94,23 @@ void host_datagram_receive(struct host_datagram_socket *socket, int fd, uint32_t
     receive_some(socket, fd, 0);
 }
 
-static void add_controls(const struct host_datagram *header, struct socket_message *message)
+static void add_controls(const struct host_datagram *header, struct buffer *controls)
 {
     bool v4 = ip_address_is_v4(&header->remote.address);
     int level = v4 ? SOL_IP : SOL_IPV6;
     if (header->ttl && header->ttl != INET_DEFAULT_TTL)
-        socket_message_add_number(message, level, v4 ? IP_TTL : IPV6_HOPLIMIT, header->ttl);
+        control_append(controls, level, v4 ? IP_TTL : IPV6_HOPLIMIT, &(int){header->ttl}, sizeof(int));
     if (header->tos)
-        socket_message_add_number(message, level, v4 ? IP_TOS : IPV6_TCLASS, header->tos);
+        control_append(controls, level, v4 ? IP_TOS : IPV6_TCLASS, &(int){header->tos}, sizeof(int));
     if (ip_address_is_any(&header->local))
         return;
     struct in_pktinfo info = {.ipi_spec_dst.s_addr = ip_address_v4(&header->local)};
     struct in6_pktinfo info6 = {0};
     memcpy(&info6.ipi6_addr, &header->local, sizeof(info6.ipi6_addr));
     if (v4)
-        socket_message_add(message, level, IP_PKTINFO, &info, sizeof(info));
+        control_append(controls, level, IP_PKTINFO, &info, sizeof(info));
     else
-        socket_message_add(message, level, IPV6_PKTINFO, &info6, sizeof(info6));
+        control_append(controls, level, IPV6_PKTINFO, &info6, sizeof(info6));
 }
 
 static void set_fragmenting(struct host_datagram_socket *socket, int fd, bool dont_fragment)
@@ -126,17 +126,17 @@ static void set_fragmenting(struct host_datagram_socket *socket, int fd, bool do
 int host_datagram_send(struct host_datagram_socket *socket, int fd, const struct host_datagram *header,
                        struct reader payload)
 {
-    AUTO_MESSAGE struct socket_message extras = {.ancillary = BUFFER_INIT(CONTROL_BYTES)};
+    AUTO_BUFFER struct buffer controls = BUFFER_INIT(CONTROL_BYTES);
     struct socket_address destination = endpoint_encode(socket->family, &header->remote, header->scope);
-    add_controls(header, &extras);
+    add_controls(header, &controls);
     set_fragmenting(socket, fd, header->dont_fragment);
     struct msghdr message = {
         .msg_name = destination.bytes,
         .msg_namelen = destination.size,
         .msg_iov = &(struct iovec){(void *)payload.data, payload.size},
         .msg_iovlen = 1,
-        .msg_control = extras.ancillary.data,
-        .msg_controllen = extras.ancillary.size,
+        .msg_control = controls.data,
+        .msg_controllen = controls.size,
     };
     long sent = errno_result(sendmsg(fd, &message, MSG_NOSIGNAL));
     if (sent < 0 && sent != -EAGAIN) {

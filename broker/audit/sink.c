@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/loop.h"
+#include "base/shared_region.h"
 #include "broker/audit/format.h"
 #include "broker/audit/log.h"
 #include "broker/results/outcome.h"
@@ -146,16 +146,16 @@ static bool needs_ring(const struct policy *policy)
 int audit_sink_prepare(const struct sentry_setup *setup, struct audit_channel *channel, struct buffer *kept,
                        struct error *error)
 {
-    *channel = (struct audit_channel){.doorbell = -1};
+    *channel = (struct audit_channel){.ring_fd = -1, .doorbell = -1};
     if (!needs_ring(setup->policy))
         return 0;
-    struct audit_ring *ring =
-        mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    int doorbell = ring == MAP_FAILED ? -1 : eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    struct audit_ring *ring;
+    int ring_fd = shared_region_create(sizeof(*ring), (void **)&ring);
+    int doorbell = ring_fd < 0 ? ring_fd : (int)errno_result(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
     if (doorbell < 0)
-        return error_system(error, errno, "cannot make the ring for audit records");
+        return error_system(error, -doorbell, "cannot make the ring for audit records");
     ring->asleep = 1;
-    *channel = (struct audit_channel){.ring = ring, .doorbell = doorbell};
+    *channel = (struct audit_channel){.ring = ring, .ring_fd = ring_fd, .doorbell = doorbell};
     audit_sink.reader.ring = ring;
     audit_sink.doorbell = (struct loop_watch){doorbell, on_doorbell};
     audit_sink.max_output = setup->policy->ceilings.output;

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "broker/audit/counters.h"
+#include "broker/setup.h"
 #include "protocol/audit_ring.h"
-#include "sentry/boot/sentry.h"
 
 /*
  * Call before the mounts are made and the sentry is forked. Fills in the sentry's `channel`, and appends to

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "sentry/boot/sentry.h"
+#include "broker/setup.h"
 
 /*
  * Forks the sentry and the first process, and has the program found and checked. Call before the pivot, with

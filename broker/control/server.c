@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "broker/broker.h"
 #include "broker/control/sandbox.h"
+#include "broker/control/server.h"
 #include "broker/net/network.h"
 #include "protocol/control.h"
 #include "protocol/flat_process.h"

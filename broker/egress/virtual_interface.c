@@ -11,11 +11,11 @@
 #define GUEST 2
 
 /* No real destination may lie here. The IPv4 range is set aside for a link within one machine (RFC 7335). */
-static struct tcpip_prefix prefix_of(int family, uint8_t host)
+static struct ip_prefix prefix_of(int family, uint8_t host)
 {
     if (family == AF_INET)
-        return (struct tcpip_prefix){IP_ADDRESS_V4(192, 0, 0, host), 29};
-    return (struct tcpip_prefix){{{0xfd, 0x63, 0x73, 0x62, 0x78, [15] = host}}, 64};
+        return (struct ip_prefix){IP_ADDRESS_V4(192, 0, 0, host), 29};
+    return (struct ip_prefix){{{0xfd, 0x63, 0x73, 0x62, 0x78, [15] = host}}, 64};
 }
 
 void virtual_interface_layout(struct net_layout *out)
@@ -31,8 +31,8 @@ void virtual_interface_layout(struct net_layout *out)
     static const int families[] = {AF_INET, AF_INET6};
     for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
         struct ip_address any = ip_address_any(families[i]);
-        struct tcpip_route subnet = {prefix_of(families[i], 0), any, 0};
-        struct tcpip_route rest = {{any, 0}, prefix_of(families[i], GATEWAY).address, 0};
+        struct ip_route subnet = {prefix_of(families[i], 0), any, 0};
+        struct ip_route rest = {{any, 0}, prefix_of(families[i], GATEWAY).address, 0};
         out->addresses[out->address_count++] =
             (struct net_address){INDEX, prefix_of(families[i], GUEST), RT_SCOPE_UNIVERSE};
         out->routes[out->route_count++] =

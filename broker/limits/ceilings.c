@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/shared_region.h"
 #include "broker/audit/sink.h"
 #include "broker/control/sandbox.h"
 #include "broker/limits/cgroup_meters.h"
@@ -98,23 +98,19 @@ static void check_cpu_time(struct timer *timer)
     loop_arm(timer, clock_now() + MAX(interval, MIN_CPU_INTERVAL));
 }
 
-int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, bool updatable,
+int ceilings_prepare(struct sentry_setup *setup, const struct cgroup_meters *meters, bool updatable,
                      struct buffer *kept, struct error *error)
 {
     struct resource_limits_setup *shared = &setup->resources;
-    struct resource_limits given = cgroups_resource_limits(cgroups, &setup->config->resources);
     ceilings.of = setup->policy->ceilings;
-    resource_limits_merge(&ceilings.limits, &given);
+    resource_limits_merge(&ceilings.limits, &shared->limits);
     shared->limits = ceilings.limits;
-    cgroups_open_meters(cgroups, shared->meters);
-    void *page = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (page == MAP_FAILED)
-        return error_system(error, errno, "cannot set up the limits");
-    shared->shared_usage = page;
+    shared->shared_usage_fd =
+        shared_region_create(sizeof(*shared->shared_usage), (void **)&shared->shared_usage);
+    if (shared->shared_usage_fd < 0)
+        return error_system(error, -shared->shared_usage_fd, "cannot set up the limits");
 
-    const struct cgroup_meters *meters = &ceilings.meters;
-    if (cgroup_meters_open(&ceilings.meters, cgroups, error))
-        return -error->code;
+    ceilings.meters = *meters;
     const int descriptors[] = {meters->cpu, meters->peak_memory, meters->peak_with_swap, meters->oom_counter,
                                meters->oom_signal};
     buffer_append(kept, descriptors, sizeof(descriptors));

@@ -4,15 +4,16 @@
  */
 #pragma once
 
+#include "broker/limits/cgroup_meters.h"
 #include "broker/limits/deadline.h"
-#include "runtime/cgroups/cgroups.h"
-#include "sentry/boot/sentry.h"
+#include "broker/setup.h"
 
 /*
- * Call before the sentry is forked, while the host's /sys is in view. Fills in the setup's `allotment`, and
- * appends to `kept` the descriptors that must stay open. Returns 0 or -errno.
+ * Call before the sentry is started. The setup's `resources` come with the limits that were given and the
+ * cgroup's meters, and this completes them. Appends to `kept` the descriptors that must stay open. Returns 0
+ * or -errno.
  */
-int ceilings_prepare(struct sentry_setup *setup, const struct cgroups *cgroups, bool updatable,
+int ceilings_prepare(struct sentry_setup *setup, const struct cgroup_meters *meters, bool updatable,
                      struct buffer *kept, struct error *error);
 
 /* Call at the workload's start, from which both times count. Returns 0 or -errno. */

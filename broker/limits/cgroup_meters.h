@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/loop.h"
-#include "runtime/cgroups/cgroups.h"
 
 /* A descriptor is -1 where the cgroup lacks the controller, and its figure is then 0. */
 struct cgroup_meters {
@@ -12,15 +11,10 @@ struct cgroup_meters {
     uint64_t oom_kills;
 };
 
-/*
- * For cgroups_fork(). The first leaves `*out` alone unless the memory controller is version 1's, and the
- * second needs the cgroup to be made. Both return 0 or -errno.
- */
-int cgroup_open_oom_signal(const struct cgroups *cgroups, int *out, struct error *error);
-int cgroup_connect_oom_signal(const struct cgroups *cgroups, int signal, struct error *error);
+/* The number that an open file of a cgroup starts with, or the one after `key`. "max" is UINT64_MAX, and none
+ * at all is 0. */
+uint64_t cgroup_number_at(int fd, const char *key);
 
-/* Takes over the cgroup's `oom_signal`, if that is set. Returns 0 or -errno. */
-int cgroup_meters_open(struct cgroup_meters *meters, const struct cgroups *cgroups, struct error *error);
 void cgroup_meters_close(struct cgroup_meters *meters);
 
 /* In nanoseconds and in bytes. */

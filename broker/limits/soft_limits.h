@@ -8,7 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "sentry/kernel/limits/resource_limits.h"
+#include "protocol/resource_limits.h"
 
 struct soft_limits_duties {
     bool memory, cpu_quota; /* to be enforced, whenever there is such a limit */

@@ -9,11 +9,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mounts.h"
 #include "broker/spawn/outer_procfs.h"
-#include "sentry/kernel/host_view.h"
+#include "protocol/host_files.h"
 
 /* A guest has a pid in the broker's namespace, in the sentry's and in its own. */
 #define GUEST_DEPTH 3

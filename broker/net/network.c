@@ -20,7 +20,6 @@
 #include "broker/results/outcome.h"
 #include "broker/spawn/privileges.h"
 #include "policy/quantity.h"
-#include "runtime/container/namespaces/namespaces.h"
 
 static int fd_directory = -1;
 
@@ -31,15 +30,14 @@ static bool needs_guard(const struct policy *policy)
            ceilings->net_connections || policy->audit || policy->report || policy->report_fd;
 }
 
-struct network_settings broker_network_settings(const struct sentry_setup *setup)
+struct network_settings broker_network_settings(const struct sentry_setup *setup, bool inherited)
 {
     static const enum link_kind links[] = {
         [NETWORK_PACKET] = LINK_PACKET, [NETWORK_RELAY] = LINK_RELAY, [NETWORK_OUTWARD] = LINK_OUTWARD};
     bool outward = setup->options.network == NETWORK_OUTWARD;
     const struct oci_namespace *namespace = &setup->config->namespaces[OCI_NAMESPACE_NETWORK];
     const char *path = namespace->path;
-    bool hosts = namespace_is_inherited(setup->config, OCI_NAMESPACE_NETWORK) ||
-                 (path && same_file_at(path, "/proc/1/ns/net"));
+    bool hosts = inherited || (path && same_file_at(path, "/proc/1/ns/net"));
     return (struct network_settings){
         .automatic = setup->options.network == NETWORK_AUTO,
         .link = links[setup->options.network],

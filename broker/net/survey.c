@@ -59,7 +59,7 @@ static void note_address(struct reader body, void *context)
     uint16_t own = netlink_find(body, IFA_LOCAL).failed ? IFA_ADDRESS : IFA_LOCAL;
     struct net_address *address = &layout->addresses[layout->address_count++];
     address->interface = info.ifa_index;
-    address->prefix = (struct tcpip_prefix){find_address(body, own, info.ifa_family), info.ifa_prefixlen};
+    address->prefix = (struct ip_prefix){find_address(body, own, info.ifa_family), info.ifa_prefixlen};
     address->scope = info.ifa_scope;
 }
 
@@ -91,7 +91,7 @@ static void note_route(struct reader body, void *context)
     if (!fits)
         return;
     struct net_route *entry = &layout->routes[layout->route_count++];
-    entry->route.destination = (struct tcpip_prefix){find_address(body, RTA_DST, family), info.rtm_dst_len};
+    entry->route.destination = (struct ip_prefix){find_address(body, RTA_DST, family), info.rtm_dst_len};
     entry->route.gateway = find_address(first_hop(body, &entry->interface), RTA_GATEWAY, family);
     entry->route.metric = netlink_find_u32(body, RTA_PRIORITY);
     entry->source = find_address(body, RTA_PREFSRC, family);

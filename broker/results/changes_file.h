@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sentry/boot/sentry.h"
+#include "broker/setup.h"
 
 /*
  * Call while the host's tree is in view. `*channel` is for the sentry; its pipe may be -1. Appends to `kept`,

@@ -1,8 +1,8 @@
 /* How the job ended: its exit status, the report, the log's last record and the one line for a person. */
 #pragma once
 
+#include "broker/setup.h"
 #include "protocol/audit_record.h"
-#include "sentry/boot/sentry.h"
 
 /*
  * Call before anything else is prepared. `kill_guests` must not block. `report_copy` is a file that also gets

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/seccomp_abi.h"
+#include "base/seccomp.h"
 
 /* No action of seccomp's. */
 #define BY_ARGUMENTS UINT32_MAX
@@ -25,7 +25,7 @@ struct span {
     uint32_t first, action;
 };
 
-static uint32_t action_for(const struct platform_options *options, const struct call_policy *policy,
+static uint32_t action_for(const struct sentry_options *options, const struct call_policy *policy,
                            enum verdict verdict)
 {
     if (verdict == VERDICT_FORBID)
@@ -46,9 +46,9 @@ static bool has_tests(const struct call_policy *policy)
     return policy && policy->class != CALL_REFUSED && policy->rules;
 }
 
-static int add_rules(scmp_filter_ctx filter, const struct platform_options *options, int number)
+static int add_rules(scmp_filter_ctx filter, const struct sentry_options *options, int number)
 {
-    const struct call_policy *policy = options->policy(number);
+    const struct call_policy *policy = syscall_policy(number);
     int err = 0;
     for (const struct filter_rule *rule = policy->rules; !err && rule->verdict; rule++) {
         unsigned count = !rule->tests[0].op ? 0 : !rule->tests[1].op ? 1 : 2;
@@ -56,17 +56,6 @@ static int add_rules(scmp_filter_ctx filter, const struct platform_options *opti
                                            rule->tests);
     }
     return err;
-}
-
-bool filter_may_notify(const struct platform_options *options, long number)
-{
-    const struct call_policy *policy = options->policy(number);
-    if (!options->notify || !policy)
-        return false;
-    for (const struct filter_rule *rule = policy->rules; rule && rule->verdict; rule++)
-        if (rule->verdict == VERDICT_INTERCEPT)
-            return true;
-    return !policy->rules && policy->class != CALL_HOST;
 }
 
 /* Refuses 32-bit calls, and leaves the number of any other for the instructions that follow. */
@@ -90,20 +79,20 @@ static void append_answer(struct buffer *program, uint32_t number, uint32_t acti
     buffer_append(program, answer, sizeof(answer));
 }
 
-static void append_kills(const struct platform_options *options, struct buffer *program)
+static void append_kills(struct buffer *program)
 {
     bool any_watched = false;
     for (int number = 0; number < CALL_NUMBERS; number++)
-        any_watched |= options->policy(number) && options->policy(number)->watched;
+        any_watched |= syscall_policy(number) && syscall_policy(number)->watched;
     if (any_watched) {
         append_answer(program, CALL_KILL_THREAD, SECCOMP_RET_KILL_THREAD);
         append_answer(program, CALL_KILL_PROCESS, SECCOMP_RET_KILL_PROCESS);
     }
 }
 
-static uint32_t action_by_number(const struct platform_options *options, uint32_t number)
+static uint32_t action_by_number(const struct sentry_options *options, uint32_t number)
 {
-    const struct call_policy *policy = options->policy(number);
+    const struct call_policy *policy = syscall_policy(number);
     if (!policy)
         return SCMP_ACT_ERRNO(ENOSYS);
     if (has_tests(policy))
@@ -114,7 +103,7 @@ static uint32_t action_by_number(const struct platform_options *options, uint32_
 }
 
 /* The last one takes in all numbers above the table's, those of x32 included. */
-static size_t find_spans(const struct platform_options *options, struct span *spans)
+static size_t find_spans(const struct sentry_options *options, struct span *spans)
 {
     size_t count = 0;
     for (uint32_t number = 0; number <= CALL_NUMBERS; number++) {
@@ -171,30 +160,23 @@ int filter_export(scmp_filter_ctx filter, struct buffer *program)
     return err ? err : buffer_read_fd(program, fd);
 }
 
-int filter_compile(const struct platform_options *options, struct buffer *program)
+int guest_filter_compile(const struct sentry_options *options, struct buffer *program)
 {
     scmp_filter_ctx filter = filter_create(SCMP_ACT_ERRNO(EINVAL));
     if (!filter)
         return -ENOMEM;
     int err = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
     for (int number = 0; !err && number < CALL_NUMBERS; number++)
-        if (has_tests(options->policy(number)))
+        if (has_tests(syscall_policy(number)))
             err = add_rules(filter, options, number);
     struct span spans[CALL_NUMBERS + 1];
     append_start(program);
-    append_kills(options, program);
+    append_kills(program);
     append_search(program, spans, find_spans(options, spans), 0);
     if (!err)
         err = filter_export(filter, program);
     seccomp_release(filter);
     return err;
-}
-
-int filter_load(const struct buffer *program, unsigned long flags)
-{
-    struct sock_fprog loaded = {(unsigned short)(program->size / sizeof(struct sock_filter)),
-                                (void *)program->data};
-    return (int)errno_result(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &loaded));
 }
 
 unsigned long filter_flags(bool notify)

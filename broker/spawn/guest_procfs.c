@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/fork.h"
 #include "base/mounts.h"
 #include "broker/spawn/spawn.h"
-#include "runtime/container/namespaces/namespaces.h"
 
 /* Free while no guest has run, and below every pid_max. */
 #define VISITOR_PID 300

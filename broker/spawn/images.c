@@ -7,11 +7,8 @@
 /* Linux 6.3 added this flag, and can be set to demand it. */
 #define MEMFD_EXEC 16
 
-extern const char stub_image[], stub_image_end[];
-__asm__(".pushsection .rodata\n"
-        "stub_image: .incbin \"" STUB_IMAGE "\"\n"
-        "stub_image_end:\n"
-        ".popsection\n");
+/* The Makefile embeds both programs, by way of embed.S. */
+extern const char sentry_image[], sentry_image_end[], stub_image[], stub_image_end[];
 
 int sealed_program_open(const char *name, const void *bytes, size_t size)
 {
@@ -27,4 +24,10 @@ int sealed_program_open(const char *name, const void *bytes, size_t size)
 int stub_image_open(void)
 {
     return sealed_program_open("csbx-stub", stub_image, (uintptr_t)stub_image_end - (uintptr_t)stub_image);
+}
+
+int sentry_image_open(void)
+{
+    return sealed_program_open(SENTRY_NAME, sentry_image,
+                               (uintptr_t)sentry_image_end - (uintptr_t)sentry_image);
 }

@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "base/loop.h"
 #include "broker/spawn/outer_procfs.h"
-#include "protocol/task_files.h"
+#include "protocol/host_files.h"
 
 static int procfs = -1, sentry_end = -1;
 static struct loop_watch requests = {.fd = -1};

@@ -1,103 +1,132 @@
+/* Starting the sentry: a child draws up the plan, closes all that the plan does not name, and executes the
+ * image. */
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/fsuid.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/log.h"
-#include "base/mounts.h"
-#include "broker/spawn/privileges.h"
+#include "base/fork.h"
 #include "broker/spawn/sentry_filter.h"
 #include "broker/spawn/spawn.h"
-#include "runtime/container/namespaces/namespaces.h"
-#include "sentry/boot/rules.h"
 
-/*
- * Enough to act for any guest user on the files of its mounts. Its power over the guests themselves comes
- * from owning their user namespace.
- */
-#define SENTRY_CAPABILITIES \
-    (CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) | CAPABILITY(CAP_FSETID))
+_Static_assert(PLAN_PROGRAM_LISTS == POLICY_LAYERS, "a list for each layer");
 
-static int close_all_but_given(const struct sentry_setup *setup, int own_fds)
+static struct oci_strings strings_of(struct policy_list list)
 {
-    const int single[] = {
-        own_fds,
-        log_fd(),
-        setup->broker,
-        setup->network,
-        setup->terminal,
-        setup->strace,
-        setup->root,
-        setup->scratch,
-        setup->shared_backing,
-        setup->dev_backing,
-        setup->resources.shared_usage ? setup->resources.anonymous_tmpfs : -1,
-        setup->policy->changes ? setup->changes.pipe : -1,
-        setup->audit.ring ? setup->audit.doorbell : -1,
+    return (struct oci_strings){list.items, list.count};
+}
+
+static void plan_sandbox(const struct oci_config *config, struct sentry_plan *plan)
+{
+    plan->hostname = config->hostname;
+    plan->domainname = config->domainname;
+    plan->personality = config->personality;
+    plan->in_user_namespace = config->namespaces[OCI_NAMESPACE_USER].given;
+    /* A job has no bundle, and its user namespace is not for its guests to know of. */
+    if (config->bundle) {
+        plan->uid_mappings = config->uid_mappings;
+        plan->gid_mappings = config->gid_mappings;
+    }
+    plan->process = config->process;
+    plan->root_path = config->root;
+    plan->root_readonly = config->root_readonly;
+    plan->mounts = config->mounts;
+    plan->mount_count = config->mount_count;
+    plan->dev_mount = oci_default_dev_mount;
+    plan->files = config->files;
+    plan->devices = config->devices;
+    plan->device_count = config->device_count;
+    plan->masked_paths = config->masked_paths;
+    plan->readonly_paths = config->readonly_paths;
+}
+
+static void plan_rules(const struct policy *policy, struct sentry_plan *plan)
+{
+    plan->cwd_is_option = policy->workdir;
+    plan->denied_paths = strings_of(policy->denied_paths);
+    plan->hidden_paths = strings_of(policy->hidden_paths);
+    plan->program_list_count = policy->programs.layer_count;
+    for (size_t i = 0; i < plan->program_list_count; i++)
+        plan->allowed_programs[i] = strings_of(policy->programs.layers[i]);
+    plan->max_disk = policy->ceilings.disk;
+    plan->max_output = policy->ceilings.output;
+    plan->logs_audit = policy->audit;
+}
+
+static struct sentry_plan draw_up_plan(const struct sentry_setup *setup)
+{
+    struct sentry_plan plan = {
+        .options = setup->options,
+        .filter = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter)),
+        .streams = {setup->terminal,
+                    {setup->stdio[0], setup->stdio[1], setup->stdio[2]},
+                    setup->preserved,
+                    setup->preserved_count},
+        .mount_fds = setup->mounts,
+        .root = setup->root,
+        .scratch = setup->scratch,
+        .shared_backing = setup->shared_backing,
+        .dev_backing = setup->dev_backing,
+        .resources = setup->resources,
+        .broker = setup->broker,
+        .network = setup->network,
+        .strace = setup->strace,
+        .audit = setup->audit,
+        .changes = setup->changes,
+        .injection_sockets = {setup->injection_sockets[0], setup->injection_sockets[1]},
     };
-    AUTO_BUFFER struct buffer keep = BUFFER_INIT(GIB);
-    buffer_append(&keep, single, sizeof(single));
-    buffer_append(&keep, setup->stdio, sizeof(setup->stdio));
-    if (setup->preserved_count)
-        buffer_append(&keep, setup->preserved, setup->preserved_count * sizeof(*setup->preserved));
-    buffer_append(&keep, setup->injection_sockets, sizeof(setup->injection_sockets));
-    if (setup->resources.shared_usage)
-        buffer_append(&keep, setup->resources.meters, sizeof(setup->resources.meters));
-    buffer_append(&keep, setup->system_files, sizeof(setup->system_files));
-    buffer_append(&keep, setup->mounts, setup->config->mount_count * sizeof(*setup->mounts));
-    return keep.failed ? -ENOMEM : fd_close_others((int *)(void *)keep.data, keep.size / sizeof(int));
+    memcpy(plan.system_files, setup->system_files, sizeof(plan.system_files));
+    plan_sandbox(setup->config, &plan);
+    plan_rules(setup->policy, &plan);
+    return plan;
 }
 
-/*
- * In a user namespace capabilities count only for files whose owner and group are both mapped. With the first
- * process's ids, where those are mapped, the sentry can still use that user's own files.
- */
-static void act_as_first_user(const struct oci_config *config)
+/* Leaves open across an exec the descriptors in `kept`, and no others. */
+static int pass_on_only(struct buffer *kept)
 {
-    if (!config->namespaces[OCI_NAMESPACE_USER].given)
-        return;
-    setfsgid(config->process.gid);
-    setfsuid(config->process.uid);
+    int *fds = (int *)(void *)kept->data;
+    size_t count = kept->size / sizeof(*fds);
+    int err = kept->failed ? -ENOMEM : fd_close_others(fds, count);
+    for (size_t i = 0; !err && i < count; i++)
+        err = fds[i] >= 0 && fcntl(fds[i], F_SETFD, 0) ? -errno : 0;
+    return err;
 }
 
-static int confine(const struct sentry_setup *setup)
+/* Returns only after a failure, with -errno. */
+static int execute_sentry(const struct sentry_setup *setup)
 {
-    if (unshare(SPAWN_NAMESPACES))
-        return -errno;
-    /* Its working directory is its own fd directory and nothing else of /proc: see sentry/fs/host_io.h. */
-    int own_fds = mounts_detach("/proc/self/fd", false, 0);
-    int err = own_fds < 0 ? own_fds : close_all_but_given(setup, own_fds) ?: mounts_pivot_to_empty_root();
-    if (err)
-        return err;
-    act_as_first_user(setup->config);
+    struct sentry_plan plan = draw_up_plan(setup);
+    struct buffer kept = BUFFER_INIT(GIB);
     /* With the console as its controlling terminal it hears of resizes. */
-    if (fchdir(own_fds) || setsid() < 0 || (setup->terminal >= 0 && ioctl(setup->terminal, TIOCSCTTY, 0)) ||
-        prctl(PR_SET_NAME, "csbx-sentry") || prctl(PR_SET_DUMPABLE, 0))
+    if (unshare(SPAWN_NAMESPACES) || setsid() < 0 ||
+        (setup->terminal >= 0 && ioctl(setup->terminal, TIOCSCTTY, 0)))
         return -errno;
-    /* Guests' timeouts are its timers, and already pay for a second wake-up. */
-    prctl(PR_SET_TIMERSLACK, 1);
-    return privileges_limit(SENTRY_CAPABILITIES);
+    int plan_fd = sentry_filter_compile(&plan.filter) ?: plan_write(&plan, &kept);
+    if (plan_fd < 0)
+        return plan_fd;
+    buffer_append(&kept, &plan_fd, sizeof(plan_fd));
+    int image = pass_on_only(&kept) ?: sentry_image_open();
+    if (image < 0)
+        return image;
+    char channel[12], plan_text[12];
+    snprintf(channel, sizeof(channel), "%d", setup->broker);
+    snprintf(plan_text, sizeof(plan_text), "%d", plan_fd);
+    execveat(image, "", (char *[]){SENTRY_NAME, channel, plan_text, NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
+    return -errno;
 }
 
 static int run_sentry(const struct sentry_setup *setup)
 {
-    struct sentry_message failure = {.type = MESSAGE_FAILED};
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    int err = rules_survey(setup) ?: confine(setup);
-    if (!err)
-        return sentry_run(setup, sentry_filter_install);
-    error_system(&failure.error, -err, "cannot confine the sentry");
-    fd_send(setup->broker, &failure, sizeof(failure), -1);
-    /* An exit before the broker's first message would kill the spawner under its hands, and hide the reason.
-     */
-    fd_receive(setup->broker, &failure, sizeof(failure), NULL);
+    sentry_report_failure(setup->broker, -execute_sentry(setup), "cannot start the sentry");
     return 1;
 }
 

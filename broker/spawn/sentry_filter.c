@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 
 #include "base/net/host_socket.h"
-#include "base/seccomp_abi.h"
+#include "base/seccomp.h"
 #include "broker/spawn/guest_filter.h"
 
 /* clang-format off */
@@ -77,13 +77,4 @@ int sentry_filter_compile(struct buffer *program)
         err = filter_export(filter, program);
     seccomp_release(filter);
     return err;
-}
-
-int sentry_filter_install(struct error *error)
-{
-    AUTO_BUFFER struct buffer program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
-    int err = sentry_filter_compile(&program);
-    if (!err)
-        err = filter_load(&program, SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH);
-    return err ? error_system(error, -err, "cannot install the sentry's seccomp filter") : 0;
 }

@@ -6,5 +6,3 @@
 
 /* Appends the BPF program. Returns 0 or -errno. */
 int sentry_filter_compile(struct buffer *program);
-/* Installs it on all threads of this process. */
-int sentry_filter_install(struct error *error);

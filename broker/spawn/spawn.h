@@ -3,7 +3,7 @@
 
 #include <sched.h>
 
-#include "sentry/boot/sentry.h"
+#include "broker/setup.h"
 
 /* Each unshares these itself. They are slow to make, and the broker would wait for one after the other. */
 #define SPAWN_NAMESPACES (CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
@@ -14,6 +14,7 @@
  */
 int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error);
 
+#define SENTRY_NAME "csbx-sentry"
 #define SPAWNER_NAME "csbx-spawner"
 
 struct spawner {
@@ -33,5 +34,6 @@ int spawn_guest_procfs(pid_t init);
 
 /* Each returns a sealed memfd that can be executed, or -errno. */
 int sealed_program_open(const char *name, const void *bytes, size_t size);
+int sentry_image_open(void);
 int stub_image_open(void);
 int spawner_image_open(const struct buffer *filter, bool notify);

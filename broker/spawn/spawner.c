@@ -14,13 +14,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/capabilities.h"
 #include "base/fd.h"
+#include "base/fork.h"
 #include "base/mounts.h"
-#include "broker/spawn/privileges.h"
+#include "broker/spawn/guest_filter.h"
 #include "broker/spawn/spawn.h"
-#include "runtime/container/namespaces/namespaces.h"
-#include "sentry/kernel/signals.h"
-#include "sentry/platform/platform.h"
+#include "broker/spawn/userns_remedy.h"
+#include "protocol/guest_process.h"
 
 /* Who guests are on the host: nobody, wherever that id exists. */
 #define UNPRIVILEGED_ID 65534
@@ -80,7 +81,7 @@ static void reset_process(int channel)
 {
     /* By the raw calls: the C library keeps two signals to itself. The sentry clears each child's mask. */
     const uint64_t by_default[4] = {0}, all = UINT64_MAX;
-    for (long signal = 1; signal <= SIGNAL_MAX; signal++)
+    for (long signal = 1; signal < NSIG; signal++)
         syscall(SYS_rt_sigaction, signal, by_default, NULL, sizeof(all));
     check(channel, syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, sizeof(all)), "sigprocmask");
     check(channel, setsid(), "setsid");
@@ -115,9 +116,9 @@ static _Noreturn void run_spawner(const struct sentry_setup *setup, int channel)
     /* It was never this namespace's root, so changing ids leaves it the capabilities to finish with. */
     check(channel, setresgid(process->gid, process->gid, process->gid), "setresgid");
     check(channel, setresuid(process->uid, process->uid, process->uid), "setresuid");
-    check(channel, privileges_limit(0), "dropping capabilities");
+    check(channel, capabilities_limit(0), "dropping capabilities");
     check(channel, prctl(PR_SET_DUMPABLE, 1), "prctl");
-    check(channel, sentry_compile_guest_filter(&setup->options, &filter), "compiling the seccomp filter");
+    check(channel, guest_filter_compile(&setup->options, &filter), "compiling the seccomp filter");
     int image = spawner_image_open(&filter, setup->options.notify);
     check(channel, image, "the spawner's memfd");
     /* Pid 1 alone keeps this. The host then reaps its children, so an idle init need never run. */

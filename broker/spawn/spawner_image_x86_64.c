@@ -8,11 +8,13 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/sched.h>
+#include <signal.h>
 #include <sys/prctl.h>
 
-#include "base/seccomp_abi.h"
+#include "base/seccomp.h"
+#include "broker/spawn/guest_filter.h"
 #include "broker/spawn/spawn.h"
-#include "sentry/platform/platform.h"
+#include "protocol/guest_process.h"
 
 #define LOAD_ADDRESS 0x400000
 #define TEXT(macro) SPELL(macro)

@@ -71,3 +71,8 @@ const char *userns_remedy(int code)
     buffer_printf(&text, "check the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone");
     return buffer_text(&text);
 }
+
+int error_user_namespace(struct error *error, int code)
+{
+    return error_system(error, code, "cannot create a user namespace (%s)", userns_remedy(code));
+}

@@ -7,5 +7,10 @@
  */
 #pragma once
 
+#include "base/error.h"
+
 /* The way out after such a step has failed with the errno `code`. Valid until the next call. */
 const char *userns_remedy(int code);
+
+/* Describes a failure to make a user namespace, with that remedy. Returns -code. */
+int error_user_namespace(struct error *error, int code);

@@ -1,6 +1,7 @@
 /* csbx changes */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/options.h"
 #include "base/text.h"
 #include "rootfs-tools/changes/apply.h"
 #include "rootfs-tools/changes/arena.h"
@@ -16,7 +18,6 @@
 #include "rootfs-tools/changes/plan.h"
 #include "rootfs-tools/changes/show.h"
 #include "rootfs-tools/commands.h"
-#include "runtime/cli/cli.h"
 
 static const char help[] =
     "Usage: csbx changes FILE [OPTION...]\n"

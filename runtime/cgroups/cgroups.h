@@ -13,7 +13,7 @@
 #include "oci/json_writer.h"
 #include "oci/resources.h"
 #include "policy/policy.h"
-#include "sentry/kernel/limits/resource_limits.h"
+#include "protocol/resource_limits.h"
 
 enum cgroup_controller {
     CGROUP_MEMORY,

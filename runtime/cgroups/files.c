@@ -122,18 +122,6 @@ int cgroup_write(const char *directory, const char *file, const char *format, ..
     return fd < 0 ? fd : fd_write_all(fd, text, (size_t)length);
 }
 
-uint64_t cgroup_number_at(int fd, const char *key)
-{
-    char text[2 * PAGE_BYTES];
-    ssize_t size = pread(fd, text, sizeof(text) - 1, 0);
-    text[MAX(size, 0)] = '\0';
-    size_t length = key ? strlen(key) : 0;
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
-        if (!key || (!strncmp(line, key, length) && line[length] == ' '))
-            return strstr(line + length, "max") ? UINT64_MAX : strtoull(line + length, NULL, 10);
-    return 0;
-}
-
 uint64_t cgroup_number(const char *directory, const char *file, const char *key)
 {
     AUTO_CLOSE int fd = cgroup_open(directory, file, O_RDONLY);

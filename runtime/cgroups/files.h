@@ -1,6 +1,7 @@
 /* A cgroup's files; for runtime/cgroups/ alone. Functions that return an int return 0 or -errno. */
 #pragma once
 
+#include "broker/limits/cgroup_meters.h"
 #include "runtime/cgroups/cgroups.h"
 
 /* Only the hierarchies that are mounted here, or below, are used. */
@@ -30,8 +31,6 @@ int cgroup_write(const char *directory, const char *file, const char *format, ..
 
 /* The number that a file starts with, or the one after `key`. "max" is UINT64_MAX, and none at all is 0. */
 uint64_t cgroup_number(const char *directory, const char *file, const char *key);
-/* The same for an open file. */
-uint64_t cgroup_number_at(int fd, const char *key);
 
 /* Appends the pid_t of each process in the cgroup itself. */
 int cgroup_read_pids(const char *directory, struct buffer *pids);

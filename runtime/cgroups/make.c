@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "broker/limits/cgroup_meters.h"
 #include "runtime/cgroups/files.h"
 #include "runtime/cgroups/limits.h"
+#include "runtime/cgroups/meters.h"
 #include "runtime/cgroups/systemd.h"
 
 /* A new v1 cpuset is empty, and takes no process until it has been given its parent's. */

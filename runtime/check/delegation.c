@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/fork.h"
 #include "oci/user_lookup.h"
 #include "runtime/cgroups/files.h"
 #include "runtime/check/probes.h"

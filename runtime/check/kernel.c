@@ -8,12 +8,12 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/seccomp_abi.h"
+#include "base/seccomp.h"
 #include "broker/net/veth.h"
 #include "broker/spawn/spawn.h"
+#include "runtime/check/notify_probe.h"
 #include "runtime/check/probes.h"
 #include "runtime/container/platform_choice.h"
-#include "sentry/platform/platform.h"
 
 #define LOOPBACK_INDEX 1
 
@@ -83,7 +83,7 @@ int probe_memfd(const struct runtime_options *options, struct error *error)
 
 int probe_notification(const struct runtime_options *options, struct error *error)
 {
-    if (platform_try_notify(true, false) != NOTIFY_WORKS)
+    if (probe_notify_support(true, false) != NOTIFY_WORKS)
         return error_set(
             error, EOPNOTSUPP,
             "no listener with WAIT_KILLABLE_RECV: the kernel lacks it, or a filter has taken it");

@@ -18,9 +18,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/fd.h"
-#include "base/seccomp_abi.h"
-#include "sentry/platform/platform.h"
+#include "base/seccomp.h"
+#include "runtime/check/notify_probe.h"
 
 #define ANSWER 7
 #define HIGH_NUMBER 1000
@@ -143,7 +144,7 @@ static enum notify_support try_in_child(bool killable, bool race)
     return WEXITSTATUS(status);
 }
 
-enum notify_support platform_try_notify(bool killable, bool race)
+enum notify_support probe_notify_support(bool killable, bool race)
 {
     enum notify_support support = NOTIFY_UNDECIDED;
     for (int attempt = 0; attempt < MAX_ATTEMPTS && support == NOTIFY_UNDECIDED; attempt++)

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "broker/spawn/userns_remedy.h"
+#include "protocol/arch_x86_64.h"
 #include "runtime/check/probes.h"
 #include "runtime/cli/cli.h"
-#include "sentry/arch/x86_64/sites.h"
 
 static const char help[] =
     "Usage: csbx [FLAG...] check\n"
@@ -34,7 +34,7 @@ static int run_job(struct runtime_options options, enum fast_path_mode fast_path
 
 static int probe_fast_path(const struct runtime_options *options, struct error *error)
 {
-    if (!sites_are_possible())
+    if (!machine_has_fast_path())
         return error_set(error, EOPNOTSUPP, "the processor or the kernel offers no FSGSBASE or RDTSCP");
     if (probe_notification(options, error))
         return error_set(error, EOPNOTSUPP, "it needs seccomp notification");

@@ -2,8 +2,8 @@
 #include <sys/epoll.h>
 
 #include "base/fd.h"
-#include "broker/limits/cgroup_meters.h"
 #include "policy/quantity.h"
+#include "runtime/cgroups/meters.h"
 #include "runtime/cli/cli.h"
 
 static const char help[] =

@@ -6,8 +6,8 @@
 #include <sys/capability.h>
 
 #include "oci/json_writer.h"
+#include "protocol/arch_x86_64.h"
 #include "runtime/cli/cli.h"
-#include "sentry/arch/x86_64/machine.h"
 
 static const char help[] = "Usage: csbx features\n"
                            "\n"

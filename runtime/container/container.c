@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/unix_socket.h"
-#include "broker/broker.h"
+#include "runtime/container/broker_process.h"
 #include "runtime/container/host_support.h"
 #include "runtime/container/namespaces/namespaces.h"
 #include "runtime/container/seccomp_profile.h"
@@ -105,7 +105,7 @@ static int plan_cgroups(struct container *container, const struct runtime_option
 }
 
 static int open_streams(struct container *container, const struct runtime_options *options,
-                        const struct guest_io_request *request, struct broker_setup *setup,
+                        const struct guest_io_request *request, struct broker_process *setup,
                         struct error *error)
 {
     struct guest_io *io = &container->io;
@@ -113,10 +113,10 @@ static int open_streams(struct container *container, const struct runtime_option
     limited.truncate = options->policy.ceilings.truncate_output;
     if (guest_io_open(io, &container->config->process, &limited, error))
         return -error->code;
-    setup->sentry.terminal = io->given.terminal;
-    memcpy(setup->sentry.stdio, io->given.stdio, sizeof(io->given.stdio));
-    setup->sentry.preserved = io->given.preserved;
-    setup->sentry.preserved_count = io->given.preserved_count;
+    setup->broker.sentry.terminal = io->given.terminal;
+    memcpy(setup->broker.sentry.stdio, io->given.stdio, sizeof(io->given.stdio));
+    setup->broker.sentry.preserved = io->given.preserved;
+    setup->broker.sentry.preserved_count = io->given.preserved_count;
     setup->relayed = request->detached ? &io->streams : NULL;
     /* With a console socket, standard error is not the container's, and its reader waits for its end. So
      * messages go to the pty. */
@@ -129,13 +129,13 @@ static int open_streams(struct container *container, const struct runtime_option
                               : -1;
     if (options->strace_file && file < 0)
         return error_system(error, errno, "--strace: %s", options->strace_file);
-    setup->sentry.strace = options->strace ? streams_add(&io->streams, file < 0 ? STDERR_FILENO : file,
-                                                         STREAM_OTHER_OUTPUT, "the output of --strace")
-                                           : -1;
+    setup->broker.sentry.strace = options->strace ? streams_add(&io->streams, file < 0 ? STDERR_FILENO : file,
+                                                                STREAM_OTHER_OUTPUT, "the output of --strace")
+                                                  : -1;
     return streams_result(&io->streams, error);
 }
 
-static int fork_broker(struct container *container, struct broker_setup *setup, struct error *error)
+static int fork_broker(struct container *container, struct broker_process *setup, struct error *error)
 {
     int directory = container->state.directory, ends[2];
     AUTO_CLOSE int listener =
@@ -151,18 +151,20 @@ static int fork_broker(struct container *container, struct broker_setup *setup, 
     container->io.drain = setup->relayed ? -1 : ends[0];
     AUTO_CLOSE int drain = setup->relayed ? -1 : ends[1];
     setup->drain = drain;
-    setup->creator = creator;
-    setup->listener = listener;
+    setup->broker.creator = creator;
+    setup->broker.listener = listener;
     setup->hook_state = container_hook_state(container, CONTAINER_CREATING);
     setup->cgroups = &container->cgroups;
-    setup->network = broker_network_settings(&setup->sentry);
-    setup->sentry.nameless = listener < 0;
+    setup->broker.network = broker_network_settings(
+        &setup->broker.sentry, namespace_is_inherited(container->config, OCI_NAMESPACE_NETWORK));
+    setup->broker.detached = setup->relayed;
+    setup->broker.sentry.nameless = listener < 0;
     if (mount_sources_open(container->config, &container->scratch, error))
         return -error->code;
 
     pid_t broker = namespaces_fork(container->config, &container->cgroups, error);
     if (!broker)
-        _exit(broker_run(setup));
+        _exit(broker_process_run(setup));
     mount_sources_close();
     if (broker < 0)
         return broker;
@@ -209,14 +211,16 @@ static int publish(struct container *container, const struct container_request *
 static int build(struct container *container, const struct runtime_options *options,
                  const struct container_request *request, struct error *error)
 {
-    struct broker_setup setup = {
-        .sentry = {.config = container->config, .policy = &options->policy, .options = options->sentry},
+    struct broker_process setup = {
+        .broker.sentry = {.config = container->config,
+                          .policy = &options->policy,
+                          .options = options->sentry},
     };
     int err = host_check_config(container->config, error);
     if (!err)
-        err = restrictions_compile(&container->config->seccomp, &options->policy.denied_syscalls, error);
+        err = seccomp_profile_compile(&container->config->seccomp, &options->policy.denied_syscalls, error);
     if (!err)
-        err = platform_choice_settle(options->platform, &setup.sentry.options.notify, error);
+        err = platform_choice_settle(options->platform, &setup.broker.sentry.options.notify, error);
     if (err)
         return err;
 
@@ -232,7 +236,7 @@ static int build(struct container *container, const struct runtime_options *opti
         options->results->state = RESULTS_FOREIGN;
     if (!err)
         err = results_begin(options->results, container->config, options->sentry.overlay, error);
-    setup.report_copy = options->results->copy;
+    setup.broker.report_copy = options->results->copy;
     if (!err)
         err = open_streams(container, options, &request->io, &setup, error);
     if (!err)

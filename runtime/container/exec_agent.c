@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -11,6 +12,8 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/loop.h"
+#include "broker/control/server.h"
 #include "protocol/control.h"
 #include "protocol/exit_status.h"
 #include "runtime/container/host_process.h"

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "sentry/platform/platform.h"
+#include "protocol/guest_process.h"
 
 #define NO_MODULES "the host's security modules do not see a guest's files"
 #define NO_AGENT "a guest's calls go to the sentry, and to no other agent"

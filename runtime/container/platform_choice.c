@@ -11,14 +11,15 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/seccomp.h"
+#include "runtime/check/notify_probe.h"
 #include "runtime/container/state.h"
-#include "sentry/platform/platform.h"
 
 /* The trial is slow, so its result is kept for as long as the same kernel runs. */
 static enum notify_support try_notify_once(const struct utsname *host)
 {
     if (state_check_root(state_default_root(), true, &(struct error){0}))
-        return platform_try_notify(true, true);
+        return probe_notify_support(true, true);
     char path[PATH_MAX], wanted[sizeof(*host)], stored[sizeof(wanted) + 1];
     snprintf(path, sizeof(path), "%s/@notify-trial", state_default_root());
     int length = snprintf(wanted, sizeof(wanted), "1\n%s %s\n", host->release, host->version);
@@ -26,7 +27,7 @@ static enum notify_support try_notify_once(const struct utsname *host)
         !strncmp(stored, wanted, (size_t)length))
         return stored[length] == 'y' ? NOTIFY_WORKS : NOTIFY_LOSES_RESULTS;
 
-    enum notify_support support = platform_try_notify(true, true);
+    enum notify_support support = probe_notify_support(true, true);
     mkdir(state_default_root(), 0700);
     AUTO_CLOSE int fd = support == NOTIFY_UNAVAILABLE || support == NOTIFY_UNDECIDED
                             ? -1
@@ -42,7 +43,7 @@ static enum notify_support find_notify_support(void)
     int major = 0, minor = 0;
     uname(&host);
     /* A filter that is already on this process may have the one listener that there can be. */
-    if (prctl(PR_GET_SECCOMP) && platform_try_notify(true, false) == NOTIFY_UNAVAILABLE)
+    if (prctl(PR_GET_SECCOMP) && probe_notify_support(true, false) == NOTIFY_UNAVAILABLE)
         return NOTIFY_UNAVAILABLE;
     /* Linux 6.18 loses no results. Older kernels may have the fix as a backport. */
     if (sscanf(host.release, "%d.%d", &major, &minor) == 2 && major * 1000 + minor >= 6018)

@@ -8,8 +8,9 @@
 #include <linux/filter.h>
 #include <sys/syscall.h>
 
-#include "sentry/kernel/seccomp/profile.h"
-#include "sentry/syscalls/table.h"
+#include "broker/spawn/guest_filter.h"
+#include "protocol/calls.h"
+#include "protocol/profile.h"
 
 /* Linux's own codes for an interrupted call. The platform would restart a call that ended with one. */
 #define FIRST_RESTART_CODE 512
@@ -177,26 +178,13 @@ static int deny(const char *name, struct error *error)
     return 0;
 }
 
-/* Watching a refused call takes a signal, so the filter gives a plain errno by itself. */
-static void adapt_table(long number, const struct profile_entry *entry)
-{
-    struct call_policy policy = *syscall_policy(number);
-    if (policy.class == CALL_REFUSED && !entry->denied &&
-        (entry->action & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ERRNO)
-        policy.error = (int)(entry->action & SECCOMP_RET_DATA);
-    else if (policy.class != CALL_REFUSED || entry->denied || entry->action != SECCOMP_RET_LOG)
-        policy.watched = true;
-    syscall_set_policy(number, &policy);
-}
-
-int restrictions_compile(const struct oci_seccomp *seccomp, const struct policy_list *denied,
-                         struct error *error)
+int seccomp_profile_compile(const struct oci_seccomp *seccomp, const struct policy_list *denied,
+                            struct error *error)
 {
     int err = seccomp->given ? compile_seccomp(seccomp, error) : 0;
     for (size_t i = 0; !err && i < denied->count; i++)
         err = deny(denied->items[i], error);
-    for (long number = 0; !err && number < CALL_NUMBERS; number++)
-        if (syscall_find(number) && !profile_always_allows(number))
-            adapt_table(number, &profile.calls[number]);
+    if (!err)
+        profile_adapt_calls();
     return err;
 }

@@ -1,9 +1,9 @@
 /* The host's side of a process's descriptors: its terminal or standard streams, and those it inherits. */
 #pragma once
 
+#include "broker/setup.h"
 #include "runtime/io/console.h"
 #include "runtime/io/streams.h"
-#include "sentry/boot/sentry.h"
 
 /* As the flags give it. */
 struct guest_io_request {

@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/capabilities.h"
 #include "base/fd.h"
 #include "base/same_file.h"
 #include "base/waiting.h"
-#include "broker/spawn/privileges.h"
 
 #define NULL_DEVICE makedev(1, 3)
 
@@ -187,7 +187,7 @@ static int run_relay(struct streams *streams, int lifeline)
         error_set(&error, ENOMEM, "cannot set up the relay of the standard streams");
     prctl(PR_SET_NAME, "csbx-relay");
     /* Only with CAP_SETPCAP can the bounding set be emptied too. */
-    int err = privileges_limit(0) ? privileges_keep(0) : 0;
+    int err = capabilities_limit(0) ? capabilities_keep(0) : 0;
     if (err)
         error_system(&error, -err, "cannot take the capabilities from the relay of the standard streams");
     if (!error.code)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sentry/boot/sentry.h"
+#include "broker/setup.h"
 
 /*
  * Fills in the setup's mounts and system files. `*view` is the root to be, or -1 for an empty one. Returns 0

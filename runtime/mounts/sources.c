@@ -11,8 +11,10 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/fork.h"
 #include "base/memory.h"
 #include "base/mounts.h"
+#include "broker/spawn/userns_remedy.h"
 #include "runtime/container/namespaces/id_maps.h"
 #include "runtime/container/namespaces/namespaces.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sentry/boot/sentry.h"
+#include "broker/setup.h"
 
 /* It is not if nobody can look at it, and the disk has all the mount points. */
 bool mount_view_is_needed(const struct sentry_setup *setup);

@@ -1,7 +1,7 @@
 /* The further processes that the broker asks for, from the request until it has been told of their exit. */
 #pragma once
 
-#include "sentry/boot/sentry.h"
+#include "protocol/sentry_messages.h"
 
 void execs_init(int broker_channel);
 

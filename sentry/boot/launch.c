@@ -14,6 +14,7 @@
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/descriptors.h"
 #include "sentry/kernel/exec/exec.h"
+#include "sentry/kernel/host_view.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/limits/rlimits.h"
 #include "sentry/vfs/open.h"

@@ -1,7 +1,7 @@
 /* Processes that start from outside: the first, each exec, and the idle init. */
 #pragma once
 
-#include "sentry/boot/sentry.h"
+#include "protocol/plan.h"
 #include "sentry/kernel/task.h"
 #include "sentry/platform/platform.h"
 

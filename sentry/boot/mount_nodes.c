@@ -187,15 +187,15 @@ static int add_default_devices(struct caller *builder, bool terminal)
     return err;
 }
 
-int mount_nodes_add_devices(struct caller *builder, const struct oci_config *config, struct error *error)
+int mount_nodes_add_devices(struct caller *builder, const struct sentry_plan *plan, struct error *error)
 {
-    for (size_t i = 0; i < config->device_count; i++) {
-        const struct oci_device *device = &config->devices[i];
+    for (size_t i = 0; i < plan->device_count; i++) {
+        const struct oci_device *device = &plan->devices[i];
         /* That name has to lead into this container's devpts. */
         int err = strcmp(device->path, "/dev/ptmx") != 0 ? add_device(builder, device) : 0;
         if (err)
             return error_system(error, -err, "config.json: linux.devices[%zu].path: %s", i, device->path);
     }
-    int err = add_default_devices(builder, config->process.terminal);
+    int err = add_default_devices(builder, plan->process.terminal);
     return err ? error_system(error, -err, "cannot set up /dev") : 0;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "oci/config.h"
+#include "protocol/plan.h"
 #include "sentry/vfs/mount.h"
 
 /*
@@ -15,7 +15,7 @@ int mount_nodes_make_path(struct caller *builder, const char *text, bool directo
 
 int mount_nodes_add_files(struct caller *builder, const struct oci_files *files, struct error *error);
 /* The config's devices, and then the default ones and their links. What exists already is left alone. */
-int mount_nodes_add_devices(struct caller *builder, const struct oci_config *config, struct error *error);
+int mount_nodes_add_devices(struct caller *builder, const struct sentry_plan *plan, struct error *error);
 
 /* Covers a directory with an empty one, and anything else with /dev/null. */
 int mount_nodes_mask(const struct path *path);

@@ -21,7 +21,7 @@
 
 struct builder {
     struct caller caller;
-    const struct sentry_setup *setup;
+    const struct sentry_plan *plan;
     struct tmpfs_options scratch;
 };
 
@@ -35,7 +35,7 @@ static void rename_filesystem(struct dentry *root, const char *type, long magic)
 static int create_host_tree(const struct builder *builder, int tree, struct hostfs_options options,
                             bool overlaid, struct dentry **root)
 {
-    options.in_user_namespace = builder->setup->config->namespaces[OCI_NAMESPACE_USER].given;
+    options.in_user_namespace = builder->plan->in_user_namespace;
     if (!overlaid)
         return hostfs_create(tree, &options, root);
     AUTO_DENTRY struct dentry *lower = NULL;
@@ -59,7 +59,7 @@ static int create_tmpfs(struct builder *builder, const struct oci_mount *mount, 
     struct tmpfs_options options = {backing,    mount->inodes, mount->mode,
                                     mount->uid, mount->gid,    .shares_backing = backing < 0};
     if (options.shares_backing)
-        options.backing = builder->setup->shared_backing;
+        options.backing = builder->plan->shared_backing;
     AUTO_PATH struct path covered = {0};
     const struct location location = {NULL, mount->destination, WALK_FOLLOW | WALK_DIRECTORY};
     if (!mount->copy_up || walk(&builder->caller, &location, &covered))
@@ -124,7 +124,7 @@ static int add_mount(struct builder *builder, const struct oci_mount *mount, int
         err = mount_add(&point, root, mount->flags & OCI_MOUNT_FLAGS, &added);
     if (!err && mount->type != OCI_MOUNT_BIND)
         added->label = mount->source;
-    if (!err && mount->copy_on_write && builder->setup->policy->changes)
+    if (!err && mount->copy_on_write && builder->plan->changes.pipe >= 0)
         err = changes_track(added, mount->destination);
     return err;
 }
@@ -146,17 +146,16 @@ static int protect_all(struct caller *builder, const struct oci_strings *paths, 
 
 static int mount_root(struct builder *builder)
 {
-    const struct sentry_setup *setup = builder->setup;
-    bool overlaid = setup->options.overlay;
+    const struct sentry_plan *plan = builder->plan;
+    bool overlaid = plan->options.overlay;
     AUTO_PATH struct path root = {0};
     AUTO_FILE struct file *directory = NULL;
-    int err = setup->config->root
-                  ? create_host_tree(builder, setup->root, (struct hostfs_options){0}, overlaid, &root.dentry)
+    int err = plan->root_path
+                  ? create_host_tree(builder, plan->root, (struct hostfs_options){0}, overlaid, &root.dentry)
                   : tmpfs_create(&builder->scratch, &root.dentry);
     if (!err)
-        err = mount_add(NULL, root.dentry, setup->config->root_readonly && !overlaid ? MS_RDONLY : 0,
-                        &root.mount);
-    if (!err && !root.dentry->inode->fs->host_backed && setup->policy->changes)
+        err = mount_add(NULL, root.dentry, plan->root_readonly && !overlaid ? MS_RDONLY : 0, &root.mount);
+    if (!err && !root.dentry->inode->fs->host_backed && plan->changes.pipe >= 0)
         err = changes_track(root.mount, "/");
     if (!err)
         err = vfs_open_path(&builder->caller, &root, O_PATH, &directory);
@@ -168,11 +167,10 @@ static int mount_root(struct builder *builder)
 /* Adds the config's mounts from `first` up to, but without, `end`. */
 static int add_mounts(struct builder *builder, size_t first, size_t end, struct error *error)
 {
-    const struct sentry_setup *setup = builder->setup;
-    const struct oci_config *config = setup->config;
+    const struct sentry_plan *plan = builder->plan;
     for (size_t i = first; i < end; i++) {
-        const char *destination = config->mounts[i].destination;
-        int err = add_mount(builder, &config->mounts[i], setup->mounts[i]);
+        const char *destination = plan->mounts[i].destination;
+        int err = add_mount(builder, &plan->mounts[i], plan->mount_fds[i]);
         /* Engines count on places in the host's /sys, most of which the sentry's lacks. */
         if (err == -EPERM && !strncmp(destination, "/sys/", strlen("/sys/")))
             log_warning("config.json: mounts[%zu] is left out: the sandbox's /sys has no %s", i, destination);
@@ -184,32 +182,32 @@ static int add_mounts(struct builder *builder, size_t first, size_t end, struct 
 
 static int add_mounts_and_files(struct builder *builder, struct error *error)
 {
-    const struct sentry_setup *setup = builder->setup;
-    const struct oci_files *files = &setup->config->files;
-    int err = setup->dev_backing < 0 ? 0 : add_mount(builder, &oci_default_dev_mount, setup->dev_backing);
+    const struct sentry_plan *plan = builder->plan;
+    const struct oci_files *files = &plan->files;
+    int err = plan->dev_backing < 0 ? 0 : add_mount(builder, &plan->dev_mount, plan->dev_backing);
     if (err)
         return error_system(error, -err, "cannot set up /dev");
     err = add_mounts(builder, 0, files->earlier_mounts, error);
     if (!err)
         err = mount_nodes_add_files(&builder->caller, files, error);
-    return err ?: add_mounts(builder, files->earlier_mounts, setup->config->mount_count, error);
+    return err ?: add_mounts(builder, files->earlier_mounts, plan->mount_count, error);
 }
 
 /* A config's directory is made if it is missing, as by runc. A policy's has to be there. */
-static int enter_working_directory(struct caller *builder, const struct sentry_setup *setup,
+static int enter_working_directory(struct caller *builder, const struct sentry_plan *plan,
                                    struct error *error)
 {
-    const char *text = setup->config->process.cwd;
+    const char *text = plan->process.cwd;
     AUTO_PATH struct path path = {0};
     struct file *directory;
-    int err = setup->policy->workdir
+    int err = plan->cwd_is_option
                   ? walk(builder, &(struct location){NULL, text, WALK_FOLLOW | WALK_DIRECTORY}, &path)
                   : mount_nodes_make_path(builder, text, true, &path);
     if (!err)
         err = vfs_open_path(builder, &path, O_PATH, &directory);
     if (err)
         return error_system(error, -err, "%s: %s",
-                            setup->policy->workdir ? "--workdir" : "config.json: process.cwd", text);
+                            plan->cwd_is_option ? "--workdir" : "config.json: process.cwd", text);
     file_put(builder->fs->cwd);
     builder->fs->cwd = directory;
     return 0;
@@ -224,30 +222,30 @@ static int lock_scratch(int scratch)
                : (int)errno_result(flock(openat(scratch, ".", O_RDONLY | O_CLOEXEC), LOCK_SH | LOCK_NB));
 }
 
-int mount_tree_build(const struct sentry_setup *setup, struct fs_context **out, struct error *error)
+int mount_tree_build(const struct sentry_plan *plan, struct fs_context **out, struct error *error)
 {
-    const struct oci_config *config = setup->config;
     struct builder builder = {{.creds.effective = ALL_CAPABILITIES},
-                              setup,
-                              {setup->scratch, .mode = 0755, .shares_backing = true, .scratch = true}};
+                              plan,
+                              {plan->scratch, .mode = 0755, .shares_backing = true, .scratch = true}};
     struct caller *caller = &builder.caller;
-    int err = lock_scratch(setup->scratch);
+    int err = lock_scratch(plan->scratch);
     if (err)
         return error_system(error, -err, "cannot lock the scratch folder");
     err = mount_root(&builder);
     if (err)
-        return error_system(error, -err, "config.json: root.path: %s", config->root ? config->root : "none");
+        return error_system(error, -err, "config.json: root.path: %s",
+                            plan->root_path ? plan->root_path : "none");
     *out = caller->fs;
     err = add_mounts_and_files(&builder, error);
     if (!err)
-        err = mount_nodes_add_devices(caller, config, error);
+        err = mount_nodes_add_devices(caller, plan, error);
     if (!err)
-        err = protect_all(caller, &config->readonly_paths, "readonlyPaths", mount_read_only, error);
+        err = protect_all(caller, &plan->readonly_paths, "readonlyPaths", mount_read_only, error);
     if (!err)
-        err = protect_all(caller, &config->masked_paths, "maskedPaths", mount_nodes_mask, error);
+        err = protect_all(caller, &plan->masked_paths, "maskedPaths", mount_nodes_mask, error);
     if (!err)
-        err = enter_working_directory(caller, setup, error);
-    changes_begin(&config->files);
-    disk_set_ceiling(setup->policy->ceilings.disk);
+        err = enter_working_directory(caller, plan, error);
+    changes_begin(&plan->files);
+    disk_set_ceiling(plan->max_disk);
     return err;
 }

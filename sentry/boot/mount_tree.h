@@ -1,7 +1,8 @@
 /* Builds the guests' tree of mounts from the config. */
 #pragma once
 
-#include "sentry/boot/sentry.h"
+#include "protocol/plan.h"
+#include "sentry/vfs/caller.h"
 
 /* The caller owns `*out`, whose working directory is the config's. Returns 0 or -errno. */
-int mount_tree_build(const struct sentry_setup *setup, struct fs_context **out, struct error *error);
+int mount_tree_build(const struct sentry_plan *plan, struct fs_context **out, struct error *error);

@@ -11,9 +11,9 @@
 #include "sentry/kernel/memory/headroom.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/platform/platform.h"
+#include "sentry/syscalls/dispatch.h"
 #include "sentry/syscalls/process.h"
 #include "sentry/syscalls/strace.h"
-#include "sentry/syscalls/table.h"
 #include "sentry/vfs/open.h"
 
 static struct task *task_for(struct thread *thread)
@@ -82,13 +82,7 @@ static void keep_program_code(struct thread *thread, guest_address *addresses, s
     fast_path_keep_program_code(task_for(thread), addresses, count);
 }
 
-struct platform_options platform_options_for(const struct sentry_options *options, bool tracing)
-{
-    return (struct platform_options){options->notify, options->strict, options->fast_path, tracing,
-                                     syscall_policy};
-}
-
-int platform_callbacks_install(const struct sentry_setup *setup)
+int platform_callbacks_install(const struct sentry_plan *plan)
 {
     static const struct platform_callbacks callbacks = {
         .call = on_call,
@@ -110,8 +104,9 @@ int platform_callbacks_install(const struct sentry_setup *setup)
     static const struct dispatcher tracing = {syscall_dispatch, strace_passed_on, strace_finished};
 
     vfs_set_special_files(&special_files);
-    strace_start(setup->strace);
-    call_set_dispatcher(setup->strace < 0 ? &quiet : &tracing);
-    struct platform_options options = platform_options_for(&setup->options, setup->strace >= 0);
-    return platform_init(&options, &callbacks, setup->injection_sockets);
+    strace_start(plan->strace);
+    call_set_dispatcher(plan->strace < 0 ? &quiet : &tracing);
+    struct platform_options options = {plan->options.notify, plan->options.strict, plan->options.fast_path,
+                                       plan->strace >= 0};
+    return platform_init(&options, &callbacks, plan->injection_sockets);
 }

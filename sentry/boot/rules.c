@@ -149,23 +149,22 @@ static void add_spellings(struct caller *builder, struct pattern origin, const c
     }
 }
 
-static void add_host_patterns(enum audit_rule kind, const struct policy_list *rules)
+static void add_host_patterns(enum audit_rule kind, const struct oci_strings *rules)
 {
     for (size_t i = 0; i < rules->count; i++)
         add_spellings(NULL, (struct pattern){kind, rules->items[i], NULL}, rules->items[i], &host_patterns);
 }
 
-int rules_survey(const struct sentry_setup *setup)
+int rules_survey(const struct sentry_plan *plan)
 {
-    const struct oci_config *config = setup->config;
-    add_host_patterns(AUDIT_DENY_PATH, &setup->policy->denied_paths);
-    add_host_patterns(AUDIT_HIDE, &setup->policy->hidden_paths);
+    add_host_patterns(AUDIT_DENY_PATH, &plan->denied_paths);
+    add_host_patterns(AUDIT_HIDE, &plan->hidden_paths);
     if (host_patterns.failed || !host_patterns.size)
         return host_patterns.failed ? -ENOMEM : 0;
-    int err = config->root ? add_source(config->root, "/") : 0;
-    for (size_t i = 0; !err && i < config->mount_count; i++)
-        if (config->mounts[i].type == OCI_MOUNT_BIND && !config->mounts[i].overlay_options)
-            err = add_source(config->mounts[i].source, config->mounts[i].destination);
+    int err = plan->root_path ? add_source(plan->root_path, "/") : 0;
+    for (size_t i = 0; !err && i < plan->mount_count; i++)
+        if (plan->mounts[i].type == OCI_MOUNT_BIND && !plan->mounts[i].overlay_options)
+            err = add_source(plan->mounts[i].source, plan->mounts[i].destination);
     const struct source *all = (const void *)sources.data;
     size_t count = sources.size / sizeof(*all);
     for (size_t i = 0; !err && i < count; i++)
@@ -273,10 +272,10 @@ static int start_path_rules(struct caller *builder, struct error *error)
     return 0;
 }
 
-int rules_start(const struct sentry_setup *setup, struct fs_context *fs, struct error *error)
+int rules_start(const struct sentry_plan *plan, struct fs_context *fs, struct error *error)
 {
     struct caller builder = {.creds.effective = ALL_CAPABILITIES, .fs = fs, .counts = &(struct io_counts){0}};
-    hostfs_hide(setup->audit.log_device, setup->audit.log_inode);
-    int err = programs_start(&setup->policy->programs, &builder, error);
+    hostfs_hide(plan->audit.log_device, plan->audit.log_inode);
+    int err = programs_start(plan->allowed_programs, plan->program_list_count, &builder, error);
     return err ? err : start_path_rules(&builder, error);
 }

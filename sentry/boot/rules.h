@@ -1,11 +1,11 @@
 /* Puts the policy's rules on paths and programs into force. */
 #pragma once
 
-#include "sentry/boot/sentry.h"
+#include "protocol/plan.h"
 #include "sentry/vfs/caller.h"
 
 /* Finds the mounts that show the same host files. Call before the sentry gives up the host's tree. */
-int rules_survey(const struct sentry_setup *setup);
+int rules_survey(const struct sentry_plan *plan);
 
 /* Call once the mounts are complete, and before a program is looked for. */
-int rules_start(const struct sentry_setup *setup, struct fs_context *fs, struct error *error);
+int rules_start(const struct sentry_plan *plan, struct fs_context *fs, struct error *error);

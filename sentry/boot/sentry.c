@@ -1,4 +1,3 @@
-/* The sentry's start and its main loop. */
 #include "sentry/boot/sentry.h"
 
 #include <errno.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/seccomp.h"
 #include "sentry/boot/execs.h"
 #include "sentry/boot/launch.h"
 #include "sentry/boot/mount_tree.h"
@@ -21,6 +21,8 @@
 #include "sentry/kernel/audit.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/hold.h"
+#include "sentry/kernel/host_view.h"
+#include "sentry/kernel/limits/resource_limits.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/kernel/worker.h"
 #include "sentry/net/link/drain.h"
@@ -33,12 +35,6 @@ static struct loop_watch broker, resizes;
 static struct launch first;
 static uint64_t hold_id;
 static bool broker_gone, in_grace;
-
-int sentry_compile_guest_filter(const struct sentry_options *options, struct buffer *program)
-{
-    struct platform_options platform = platform_options_for(options, false);
-    return filter_compile(&platform, program);
-}
 
 static int tell_broker(struct sentry_message message, int fd)
 {
@@ -130,7 +126,7 @@ static void on_resize(struct loop_watch *watch, uint32_t events)
         tty_consoles_resized();
 }
 
-static int start_subsystems(const struct sentry_setup *setup)
+static int start_subsystems(const struct sentry_plan *plan)
 {
     uint64_t key[2];
     sigset_t resize;
@@ -141,30 +137,25 @@ static int start_subsystems(const struct sentry_setup *setup)
         return -errno;
     hash_seed(key);
     hostfs_start_versions();
-    resource_limits_init(&setup->resources);
+    resource_limits_init(&plan->resources);
     platform_count_exits(&resource_limits_shared_usage()->wants_exits,
                          &resource_limits_shared_usage()->exited_cpu_time);
 
-    const struct oci_config *config = setup->config;
-    /* A job has no bundle, and its user namespace is not for its guests to know of. */
-    if (config->bundle) {
-        kernel.uid_mappings = config->uid_mappings;
-        kernel.gid_mappings = config->gid_mappings;
-    }
-    snprintf(kernel.hostname, sizeof(kernel.hostname), "%s",
-             config->hostname ? config->hostname : "localhost");
+    kernel.uid_mappings = plan->uid_mappings;
+    kernel.gid_mappings = plan->gid_mappings;
+    snprintf(kernel.hostname, sizeof(kernel.hostname), "%s", plan->hostname ? plan->hostname : "localhost");
     snprintf(kernel.domainname, sizeof(kernel.domainname), "%s",
-             config->domainname ? config->domainname : "(none)");
+             plan->domainname ? plan->domainname : "(none)");
     int err = loop_init();
     if (!err)
         err = loop_add(&broker, EPOLLIN);
     if (!err)
         err = loop_add(&resizes, EPOLLIN);
     if (!err)
-        err = platform_callbacks_install(setup);
+        err = platform_callbacks_install(plan);
     if (!err)
         err = workers_start();
-    return err ? err : net_init(setup->network, setup->options.host_sockets);
+    return err ? err : net_init(plan->network, plan->options.host_sockets);
 }
 
 /* Guests may open as many host files as the sentry can. */
@@ -227,14 +218,11 @@ static void end_init(struct waiter *waiter, uint32_t events)
     end_init_unless_in_grace(&check);
 }
 
-static int prepare_first(const struct sentry_setup *setup, const struct newborn *newborn, struct error *error)
+static int prepare_first(const struct sentry_plan *plan, const struct newborn *newborn, struct error *error)
 {
     static struct waiter exit = {.events = EVENTS_ALL, .wake = end_init};
-    const struct guest_streams streams = {setup->terminal,
-                                          {setup->stdio[0], setup->stdio[1], setup->stdio[2]},
-                                          setup->preserved,
-                                          setup->preserved_count};
-    int err = launch_prepare(newborn, &setup->config->process, &streams, &first, error);
+    const struct guest_streams streams = plan->streams;
+    int err = launch_prepare(newborn, &plan->process, &streams, &first, error);
     if (err)
         return err;
     tty_console_set_system(first.console);
@@ -248,17 +236,22 @@ static int prepare_first(const struct sentry_setup *setup, const struct newborn 
     return 0;
 }
 
-static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct error *error),
-                  struct error *error)
+static int install_filter(const struct sentry_plan *plan, struct error *error)
+{
+    int err = filter_load(&plan->filter, SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH);
+    return err ? error_system(error, -err, "cannot install the sentry's seccomp filter") : 0;
+}
+
+static int create(const struct sentry_plan *plan, struct error *error)
 {
     struct fs_context *fs = NULL;
-    int err = start_subsystems(setup);
+    int err = start_subsystems(plan);
     if (err)
         return error_system(error, -err, "cannot start the sentry");
-    audit_start(&setup->audit, setup->policy);
-    err = mount_tree_build(setup, &fs, error);
+    audit_start(plan);
+    err = mount_tree_build(plan, &fs, error);
     if (!err)
-        err = rules_start(setup, fs, error);
+        err = rules_start(plan, fs, error);
 
     /*
      * Even after a failure: an exit now would kill the spawner under the broker's hands, and hide the reason.
@@ -266,33 +259,33 @@ static int create(const struct sentry_setup *setup, int (*restrict_calls)(struct
     int spawner = 0, procfs = -1;
     if (expect_from_broker(MESSAGE_SPAWNER, &spawner, NULL, error) || err)
         return -error->code;
-    launch_init(fs, setup->config->personality);
+    launch_init(fs, plan->personality);
     execs_init(broker.fd);
     raise_descriptor_limit();
 
     struct newborn init, command;
     err = take_over_spawner(spawner, error);
-    if (!err && setup->options.init)
+    if (!err && plan->options.init)
         err = spawn_and_announce(&init, error);
     if (!err)
         err = spawn_and_announce(&command, error);
     workers_await_start();
     if (!err)
-        err = restrict_calls(error);
+        err = install_filter(plan, error);
     if (!err)
         err = expect_from_broker(MESSAGE_PROCFS, &(int){0}, &procfs, error);
     if (err)
         return err;
-    host_view_init(procfs, setup->system_files);
-    err = setup->options.init ? launch_idle_init(&init, error) : 0;
-    return err ? err : prepare_first(setup, &command, error);
+    host_view_init(procfs, plan->system_files);
+    err = plan->options.init ? launch_idle_init(&init, error) : 0;
+    return err ? err : prepare_first(plan, &command, error);
 }
 
-int sentry_run(const struct sentry_setup *setup, int (*restrict_calls)(struct error *error))
+int sentry_run(const struct sentry_plan *plan)
 {
     struct error error = {EPIPE, 0, "the broker has gone"};
-    broker = (struct loop_watch){setup->broker, on_broker_message};
-    if (create(setup, restrict_calls, &error)) {
+    broker = (struct loop_watch){plan->broker, on_broker_message};
+    if (create(plan, &error)) {
         tell_broker((struct sentry_message){.type = MESSAGE_FAILED, .error = error}, -1);
         return 1;
     }
@@ -301,7 +294,7 @@ int sentry_run(const struct sentry_setup *setup, int (*restrict_calls)(struct er
            !(kernel.init->zombie && tty_console_drained(first.console) && drain_is_over()))
         err = loop_turn();
     struct sentry_message finished = {MESSAGE_FINISHED, kernel.fatal_signal, .id = drain_finish()};
-    if (!err && !broker_gone && setup->policy->changes)
-        changes_send(setup->changes.pipe, setup->changes.room);
+    if (!err && !broker_gone && plan->changes.pipe >= 0)
+        changes_send(plan->changes.pipe, plan->changes.room);
     return err || broker_gone || tell_broker(finished, -1);
 }

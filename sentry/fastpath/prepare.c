@@ -120,8 +120,7 @@ static bool provide_slot(struct thread *thread)
     }
     slot->shared->state = SLOT_FILLING;
     /* Before it copies, the stub asks for the signal mask, which no rule of the user's must see. */
-    slot->shared->may_copy =
-        !thread->may_ignore_faults && !platform.options.policy(SYS_rt_sigprocmask)->watched;
+    slot->shared->may_copy = !thread->may_ignore_faults && !syscall_policy(SYS_rt_sigprocmask)->watched;
     slot->thread = thread;
     fast->slot = slot;
     registers_set_slot(&thread->registers, slot->address);

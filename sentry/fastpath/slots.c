@@ -19,7 +19,7 @@ static size_t slot_count;
 
 const struct slot_shape *slot_shape_of(long number)
 {
-    const struct call_policy *policy = number < SLOT_CALL_NUMBERS ? platform.options.policy(number) : NULL;
+    const struct call_policy *policy = number < SLOT_CALL_NUMBERS ? syscall_policy(number) : NULL;
     return policy && !policy->watched && policy->shape.windows[0].use ? &policy->shape : NULL;
 }
 
@@ -152,7 +152,7 @@ bool fast_wait(struct thread *thread)
     struct slot_record *slot = thread->fast.slot;
     windows_drop_begun_input(slot);
     slot->waits = slot->in_call && poller_is_spinning() && !thread->postponed_signal &&
-                  !platform.options.policy(SYS_sched_yield)->watched;
+                  !syscall_policy(SYS_sched_yield)->watched;
     if (slot->waits)
         set_state(slot, SLOT_WAITING);
     return slot->waits;

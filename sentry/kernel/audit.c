@@ -37,11 +37,11 @@ static void send_for_vfs(const struct caller *caller, struct audit_record record
     audit_send(caller, record);
 }
 
-void audit_start(const struct audit_channel *given, const struct policy *policy)
+void audit_start(const struct sentry_plan *plan)
 {
-    channel = *given;
-    max_output = policy->ceilings.output ?: UINT64_MAX;
-    vfs_audit.logging = policy->audit;
+    channel = plan->audit;
+    max_output = plan->max_output ?: UINT64_MAX;
+    vfs_audit.logging = plan->logs_audit;
     vfs_audit.send = send_for_vfs;
 }
 

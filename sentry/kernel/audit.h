@@ -4,11 +4,11 @@
  */
 #pragma once
 
-#include "policy/policy.h"
 #include "protocol/audit_ring.h"
+#include "protocol/plan.h"
 #include "sentry/vfs/mount.h"
 
-void audit_start(const struct audit_channel *channel, const struct policy *policy);
+void audit_start(const struct sentry_plan *plan);
 
 /* For example (AUDIT_DENY_SYSCALL, AUDIT_CALL, "ptrace", NULL). */
 void audit_refusal(const struct caller *caller, enum audit_rule rule, enum audit_action action,

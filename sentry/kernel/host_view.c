@@ -11,11 +11,6 @@
 #include "base/fd.h"
 #include "protocol/oom_score.h"
 
-const char *const host_system_paths[HOST_SYSTEM_FILES] = {
-    [HOST_CPUINFO] = "/proc/cpuinfo", [HOST_MEMINFO] = "/proc/meminfo", [HOST_STAT] = "/proc/stat",
-    [HOST_VMSTAT] = "/proc/vmstat",   [HOST_LOADAVG] = "/proc/loadavg",
-};
-
 static int procfs = -1;
 static bool relayed;
 static int system_fds[HOST_SYSTEM_FILES];
@@ -57,15 +52,6 @@ int host_read_task_file(pid_t pid, pid_t tid, enum host_task_file file, struct b
 int host_read_system_file(enum host_system_file file, struct buffer *out)
 {
     return lseek(system_fds[file], 0, SEEK_SET) ? -errno : buffer_read_fd(out, system_fds[file]);
-}
-
-uint64_t host_text_field(const char *text, const char *key, int base)
-{
-    size_t length = strlen(key);
-    for (const char *at = text; (at = strstr(at, key)); at += length)
-        if ((at == text || at[-1] == '\n') && at[length] == ':')
-            return strtoull(at + length + 1, NULL, base);
-    return 0;
 }
 
 void host_read_stat_fields(pid_t pid, pid_t tid, int first, uint64_t *out, int count)

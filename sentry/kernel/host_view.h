@@ -5,20 +5,8 @@
  */
 #pragma once
 
-#include "protocol/task_files.h"
+#include "protocol/host_files.h"
 #include "sentry/kernel/task.h"
-
-enum host_system_file {
-    HOST_CPUINFO,
-    HOST_MEMINFO,
-    HOST_STAT,
-    HOST_VMSTAT,
-    HOST_LOADAVG,
-    HOST_SYSTEM_FILES,
-};
-
-/* Where the runtime opens each system file, before the sentry is confined. */
-extern const char *const host_system_paths[HOST_SYSTEM_FILES];
 
 /* Keeps the descriptors. `guest_procfs` is a procfs, or the broker's socket for a `struct task_file_request`.
  */
@@ -27,9 +15,6 @@ void host_view_init(int guest_procfs, const int system_files[HOST_SYSTEM_FILES])
 /* Append a file of the whole process or, if `tid` is not 0, of one thread. Return 0 or -errno. */
 int host_read_task_file(pid_t pid, pid_t tid, enum host_task_file file, struct buffer *out);
 int host_read_system_file(enum host_system_file file, struct buffer *out);
-
-/* The number after "`key`:" at the start of a line, or 0. */
-uint64_t host_text_field(const char *text, const char *key, int base);
 
 /* Places in a stat file, as proc(5) counts them. */
 #define STAT_FIELD_USER_TIME 14

@@ -31,7 +31,7 @@ static void show_devices(struct buffer *out)
     }
 }
 
-static unsigned route_flags(const struct tcpip_route *route)
+static unsigned route_flags(const struct ip_route *route)
 {
     return RTF_UP | (ip_address_is_any(&route->gateway) ? 0 : RTF_GATEWAY);
 }
@@ -42,7 +42,7 @@ static void show_routes(struct buffer *out)
                   "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n");
     const struct net_layout *layout = interfaces_layout();
     for (size_t i = 0; i < layout->route_count; i++) {
-        const struct tcpip_route *route = &layout->routes[i].route;
+        const struct ip_route *route = &layout->routes[i].route;
         if (ip_address_is_v4(&route->destination.address))
             buffer_printf(out, "%s\t%08X\t%08X\t%04X\t0\t0\t%u\t%08X\t0\t0\t0\n",
                           name_of(layout->routes[i].interface), ip_address_v4(&route->destination.address),
@@ -62,7 +62,7 @@ static void show_v6_routes(struct buffer *out)
 {
     const struct net_layout *layout = interfaces_layout();
     for (size_t i = 0; i < layout->route_count; i++) {
-        const struct tcpip_route *route = &layout->routes[i].route;
+        const struct ip_route *route = &layout->routes[i].route;
         if (ip_address_is_v4(&route->destination.address))
             continue;
         put_v6(out, &route->destination.address);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/loop.h"
-#include "base/seccomp_abi.h"
+#include "base/seccomp.h"
 #include "sentry/platform/fastpath.h"
 #include "sentry/platform/internal.h"
 

@@ -14,13 +14,8 @@
 #include "base/guest_memory.h"
 #include "base/list.h"
 #include "base/map.h"
+#include "sentry/arch/call.h"
 #include "sentry/stub/protocol.h"
-
-struct call {
-    long number;
-    uint64_t arg[6];
-    guest_address next_instruction;
-};
 
 enum thread_state {
     THREAD_RUNNING,

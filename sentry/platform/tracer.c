@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "protocol/arch_x86_64.h"
 #include "sentry/arch/x86_64/registers.h"
 #include "sentry/arch/x86_64/sites.h"
 #include "sentry/arch/x86_64/tsc.h"
@@ -78,8 +79,8 @@ static void leave_sleep(struct thread *thread)
 /* A signal arrived while the notification was still waiting to be received: the call has not begun. */
 static bool is_unreceived(const registers *now)
 {
-    return registers_result(now) == RESTART_IF_ALLOWED &&
-           filter_may_notify(&platform.options, registers_call(now).number);
+    return registers_result(now) == RESTART_IF_ALLOWED && platform.options.notify &&
+           syscall_may_notify(registers_call(now).number);
 }
 
 static bool is_in_interrupted_call(const struct thread *thread, const registers *now)
@@ -122,7 +123,7 @@ static bool take_refusal(struct thread *thread, const siginfo_t *info)
     if (info->si_signo != SIGSYS || info->si_code <= 0 || info->si_errno != FILTER_REFUSAL_MARK ||
         (thread->state != THREAD_RUNNING && thread->state != THREAD_INTERRUPTED) || !read_call(thread, &call))
         return false;
-    const struct call_policy *policy = platform.options.policy(call.number);
+    const struct call_policy *policy = syscall_policy(call.number);
     if (!policy || policy->class != CALL_REFUSED || !policy->watched)
         return false;
     thread_enter_call(thread, &call, THREAD_BORROWED);
@@ -309,7 +310,7 @@ int platform_init(const struct platform_options *options, const struct platform_
 {
     platform.options = *options;
     platform.callbacks = callbacks;
-    if (!options->notify || options->strict || options->report_results || !sites_are_possible())
+    if (!options->notify || options->strict || options->report_results || !machine_has_fast_path())
         platform.options.fast_path = FAST_PATH_OFF;
     tsc_calibrate();
     placement_init();

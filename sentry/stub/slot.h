@@ -12,13 +12,12 @@
  */
 #pragma once
 
-#include <stdint.h>
+#include "protocol/slot_shape.h"
 
 /* The GS base is the slot's address plus this. A program's own would be aligned. */
 #define SLOT_TAG 0xa7
 
 #define SLOT_CALL_NUMBERS 336
-#define SLOT_WINDOWS 2
 #define SLOT_SMALL_BYTES 1024
 #define SLOT_LARGE_BYTES (128 * 1024)
 #define SLOT_AHEAD_BYTES (32 * 1024)
@@ -47,29 +46,6 @@ enum slot_state {
 #define SLOT_HAS_READ 32U
 #define SLOT_SECOND_COUNTS 64U /* which of `read_counts` is valid */
 #define SLOT_POSITION_SHIFT 8
-
-enum slot_use {
-    SLOT_UNUSED,
-    SLOT_VALUES, /* marks a call that has no window */
-    SLOT_ABSENT, /* the call can go through the slot only if the argument is zero */
-    SLOT_STRING,
-    SLOT_IN,
-    SLOT_OUT,
-    SLOT_IN_OUT,
-};
-
-#define SLOT_NO_COUNT 7
-
-/* Guest memory that a call uses: `bytes`, times the argument `count`, at the argument `pointer`. */
-struct slot_window {
-    uint32_t use : 4, pointer : 4, count : 4, bytes : 16;
-    uint32_t arguments : 4; /* how many the call has, if it only asks about the name in this window */
-};
-
-/* A call whose first window is unused never goes through the slot. Only the second can be large. */
-struct slot_shape {
-    struct slot_window windows[SLOT_WINDOWS];
-};
 
 /* In the order in which the stub saves them. */
 struct slot_registers {

@@ -9,7 +9,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/kernel/exec/exec.h"
-#include "sentry/syscalls/table.h"
+#include "sentry/syscalls/dispatch.h"
 
 #define MAX_LINE_BYTES (64 * KIB)
 #define MAX_BYTES_SHOWN 48

@@ -5,10 +5,8 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include "base/capabilities.h"
 #include "base/guest_memory.h"
-
-#define CAPABILITY(number) (UINT64_C(1) << (number))
-#define ALL_CAPABILITIES (CAPABILITY(CAP_LAST_CAP + 1) - 1)
 
 /* Supplementary groups, sorted. Shared and never changed. */
 struct groups {

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,11 +17,12 @@
 struct plan {
     _Atomic int64_t calls_left; /* the call that takes it from 1 to 0 fails */
     int64_t code;
-    char failed[32];
+    char failed[32]; /* the function's name, with a "*" before it in the sentry */
     uint64_t caller; /* an address for addr2line */
 };
 
 static struct plan *plan;
+static char variable[4096]; /* for the sentry, which otherwise gets no environment */
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker chooses these names
 extern const char __executable_start[];
@@ -30,6 +32,7 @@ __attribute__((constructor)) static void map_plan(void)
     const char *path = getenv("CSBX_FAULT");
     if (!path)
         return;
+    snprintf(variable, sizeof(variable), "CSBX_FAULT=%s", path);
     int fd = open(path, O_RDWR | O_CLOEXEC);
     plan = mmap(NULL, sizeof(*plan), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (plan == MAP_FAILED)
@@ -63,10 +66,21 @@ static bool is_due(const char *name, const char *caller)
     bool spared = filter_exists && (uintptr_t)caller > (uintptr_t)__wrap_seccomp_init;
     if (!plan || spared || atomic_fetch_sub(&plan->calls_left, 1) != 1)
         return false;
-    strncpy(plan->failed, name, sizeof(plan->failed) - 1);
+    snprintf(plan->failed, sizeof(plan->failed), "%s%s",
+             strcmp(program_invocation_name, "csbx-sentry") ? "" : "*", name);
     plan->caller = (uint64_t)(caller - __executable_start - 1);
     errno = strstr(name, "alloc") ? ENOMEM : (int)plan->code;
     return true;
+}
+
+__typeof__(execveat) __real_execveat, __wrap_execveat;
+
+int __wrap_execveat(int fd, const char *path, char *const argv[], char *const environment[], int flags)
+{
+    if (is_due("execveat", __builtin_return_address(0)))
+        return -1;
+    bool is_sentry = plan && !strcmp(argv[0], "csbx-sentry");
+    return __real_execveat(fd, path, argv, is_sentry ? (char *[]){variable, NULL} : environment, flags);
 }
 
 /* Every one of them takes only integers and pointers, and at most seven. */

@@ -14,7 +14,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "sentry/syscalls/table.h"
+#include "sentry/syscalls/dispatch.h"
 #include "tests/fuzz/support/target.h"
 #include "tests/fuzz/support/world.h"
 

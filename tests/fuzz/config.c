@@ -40,7 +40,7 @@ static void check_process(const struct oci_process *process)
 static void check_profile(const struct oci_seccomp *seccomp)
 {
     struct error error;
-    if (is_accepted(restrictions_compile(seccomp, &(struct policy_list){0}, &error), &error))
+    if (is_accepted(seccomp_profile_compile(seccomp, &(struct policy_list){0}, &error), &error))
         for (long number = 0; seccomp->given && number < CALL_NUMBERS; number++)
             REQUIRE(profile_action(&(struct call){number, {1, 2, 3}, 0}) != PROFILE_CONDITIONAL);
     buffer_free(&profile.program);

@@ -13,8 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 #define PORT 80
 
-static const struct tcpip_prefix addresses[] = {{{{[10] = 0xff, 0xff, 10, 0, 0, 1}}, 24},
-                                                {{{0xfd, [15] = 1}}, 64}};
+static const struct ip_prefix addresses[] = {{{{[10] = 0xff, 0xff, 10, 0, 0, 1}}, 24},
+                                             {{{0xfd, [15] = 1}}, 64}};
 static const struct ip_address peers[] = {{{[10] = 0xff, 0xff, 10, 0, 0, 2}}, {{0xfd, [15] = 2}}};
 
 static struct tcpip *stack;
@@ -224,7 +224,7 @@ static void start(uint8_t settings)
     static const struct tcpip_operations operations = {read_clock,       transmit,         find_listener,
                                                        receive_datagram, receive_datagram, receive_error,
                                                        owns_port,        count_port,       count_port};
-    const struct tcpip_route routes[] = {{.destination = addresses[0]}, {.destination = addresses[1]}};
+    const struct ip_route routes[] = {{.destination = addresses[0]}, {.destination = addresses[1]}};
     struct tcpip_config config = {.operations = &operations,
                                   .timers = &timers,
                                   .mtu = 1500,

@@ -13,7 +13,7 @@
 #include "sentry/fastpath/space.h"
 #include "sentry/fastpath/stub_cache.h"
 #include "sentry/platform/internal.h"
-#include "sentry/syscalls/table.h"
+#include "sentry/syscalls/dispatch.h"
 
 #define STUB_START 0x1000
 #define STUB_END 0x1100
@@ -229,7 +229,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct space space = {.resident = {STUB_START, STUB_END, STUB_START + 16, STUB_START + 32},
                                  .sites = &sites};
     platform.callbacks = &callbacks;
-    platform.options.policy = syscall_policy;
     /* What follows the windows is no business of these calls. */
     char *end = shared.large + sizeof(shared.large);
     ASAN_POISON_MEMORY_REGION(end, (char *)(&shared + 1) - end);

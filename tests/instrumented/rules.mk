@@ -15,8 +15,10 @@ $(addprefix $(COUNTED)/,$(BESIDE_CSBX)): $(COUNTED)/%: $(BUILD)/%
 LANGUAGE_FOR_REPORTS = -DSANITIZER_REPORTS='"$(abspath $(SANITIZED))/reports"'
 $(BUILD)/%/tests/instrumented/sanitized.o $(BUILD)/tidy/tests/instrumented/sanitized: \
 	private LANGUAGE += $(LANGUAGE_FOR_REPORTS)
-$(SANITIZED)/csbx: $(SANITIZED_OBJECTS) $(SANITIZED)/tests/instrumented/sanitized.o
-	$(CC) $(SANITIZERS) -no-pie -Wl,--wrap=filter_load -o $@ $^ $(LIBRARIES)
+$(SANITIZED)/csbx: $(call csbx_parts,sanitized) $(SANITIZED)/csbx-sentry.image.o
+$(SANITIZED)/csbx-sentry: $(call sentry_parts,sanitized)
+$(SANITIZED)/csbx $(SANITIZED)/csbx-sentry: $(SANITIZED)/tests/instrumented/sanitized.o
+	$(CC) $(SANITIZERS) -no-pie -Wl,--wrap=filter_load -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES)
 
 # These files measure csbx's own memory and host calls, or look at its program file.
 ABOUT_THE_BUILD := bounds ceilings cgroups faults idle out_of_memory packaging sandbox
@@ -35,13 +37,12 @@ $(COUNTED)/%.o: %.c
 	clang $(LANGUAGE) $(COUNTING) -fcoverage-mapping -fprofile-update=atomic -mllvm -runtime-counter-relocation \
 		-MMD -MP -c -o $@ $<
 
-COUNTED_OBJECTS := $(SOURCES:%.c=$(COUNTED)/%.o)
-$(COUNTED)/csbx: $(COUNTED_OBJECTS)
+$(COUNTED)/csbx: $(call csbx_parts,counted) $(COUNTED)/csbx-sentry.image.o
+$(COUNTED)/csbx-sentry: $(call sentry_parts,counted)
+$(COUNTED)/csbx $(COUNTED)/csbx-sentry:
 	clang $(COUNTING) -static-pie -o $@ $^ $(LIBRARIES)
-$(COUNTED)/unit-tests: $(UNIT_SOURCES:%.c=$(COUNTED)/%.o) $(COUNTED)/csbx.a
+$(COUNTED)/unit-tests: $(call objects,counted,$(UNIT_SOURCES)) $(COUNTED)/csbx.a
 	clang $(COUNTING) -o $@ $^ $(LIBRARIES)
-$(COUNTED)/csbx.a: $(filter-out %/cli/main.o,$(COUNTED_OBJECTS))
-	rm -f $@ && $(AR) qcs $@ $^
 
 coverage: E2E_TESTS ?= $(filter-out %/faults.bats %/idle.bats,$(wildcard tests/e2e/*.bats))
 coverage:

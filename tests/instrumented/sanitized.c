@@ -1,6 +1,6 @@
 /*
- * Linked into the sanitized csbx, and into no other. The sentry has no root to write a report in, and closes
- * the descriptors that it does not know. So csbx maps one file as it starts, which all that it forks inherit.
+ * Linked into the sanitized csbx and its sentry. The sentry has no root to write a report in, so each of
+ * the two programs maps one file as it starts.
  */
 #include <fcntl.h>
 #include <linux/filter.h>

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
-#include "broker/limits/cgroup_meters.h"
 #include "runtime/cgroups/hierarchies.h"
 #include "runtime/cgroups/limits.h"
+#include "runtime/cgroups/meters.h"
 #include "tests/unit/oci_fixture.h"
 
 #define RESOURCES(members) WITH_LINUX("'resources': {" members "}")

@@ -10,13 +10,15 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "base/seccomp_abi.h"
+#include "base/seccomp.h"
 #include "broker/confinement.h"
+#include "broker/setup.h"
+#include "broker/spawn/guest_filter.h"
 #include "broker/spawn/sentry_filter.h"
-#include "sentry/boot/sentry.h"
+#include "runtime/check/notify_probe.h"
 #include "sentry/kernel/seccomp/bpf.h"
 #include "sentry/platform/platform.h"
-#include "sentry/syscalls/table.h"
+#include "sentry/syscalls/dispatch.h"
 #include "tests/check.h"
 
 #define NUMBERS_WALKED 2048
@@ -28,9 +30,7 @@
 static struct buffer guest_filter(bool notify, bool strict)
 {
     struct buffer program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
-    CHECK_EQ(
-        sentry_compile_guest_filter(&(struct sentry_options){.notify = notify, .strict = strict}, &program),
-        0);
+    CHECK_EQ(guest_filter_compile(&(struct sentry_options){.notify = notify, .strict = strict}, &program), 0);
     return program;
 }
 
@@ -201,9 +201,9 @@ TEST(the_sentry_may_make_at_most_80_calls_and_none_that_reaches_out)
 TEST(the_trial_sees_results_lost_when_a_signal_may_interrupt_a_received_call)
 {
     /* A filter that is already on this process may have the one listener that there can be. */
-    if (prctl(PR_GET_SECCOMP) && platform_try_notify(false, false) == NOTIFY_UNAVAILABLE)
+    if (prctl(PR_GET_SECCOMP) && probe_notify_support(false, false) == NOTIFY_UNAVAILABLE)
         SKIP("this host has no seccomp notification to try");
-    enum notify_support support = platform_try_notify(false, true);
+    enum notify_support support = probe_notify_support(false, true);
     if (support == NOTIFY_UNDECIDED)
         SKIP("this host is too busy, or its RCU too quick, for the race to be set up");
     CHECK_EQ(support, NOTIFY_LOSES_RESULTS);

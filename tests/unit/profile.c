@@ -4,11 +4,12 @@
 #include <linux/filter.h>
 #include <sys/syscall.h>
 
+#include "broker/setup.h"
+#include "broker/spawn/guest_filter.h"
 #include "runtime/container/seccomp_profile.h"
 #include "sentry/arch/x86_64/machine.h"
-#include "sentry/boot/sentry.h"
 #include "sentry/kernel/seccomp/bpf.h"
-#include "sentry/syscalls/table.h"
+#include "sentry/syscalls/dispatch.h"
 #include "tests/unit/oci_fixture.h"
 
 #define PROFILE(fallback, rules) \
@@ -25,8 +26,8 @@
 static void compile(const char *text, char *denied)
 {
     struct error error = {0};
-    restrictions_compile(&fixture_accept(text)->seccomp, &(struct policy_list){&denied, denied != NULL},
-                         &error);
+    seccomp_profile_compile(&fixture_accept(text)->seccomp, &(struct policy_list){&denied, denied != NULL},
+                            &error);
     CHECK_STR(error.text, "");
 }
 
@@ -96,7 +97,7 @@ TEST(no_errno_can_make_a_call_restart_for_ever)
 static uint32_t filter_action(long number, uint32_t architecture)
 {
     AUTO_BUFFER struct buffer program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
-    CHECK_EQ(sentry_compile_guest_filter(&(struct sentry_options){.notify = true}, &program), 0);
+    CHECK_EQ(guest_filter_compile(&(struct sentry_options){.notify = true}, &program), 0);
     return bpf_run(&program, &(struct seccomp_data){.nr = (int)number, .arch = architecture});
 }
 

@@ -131,8 +131,8 @@ TEST(the_longest_prefix_then_the_lowest_metric_gives_the_next_hop_and_the_source
     const struct ip_address near = IP_ADDRESS_V4(10, 0, 0, 15), gateway = IP_ADDRESS_V4(10, 1, 0, 1);
     const struct ip_address link = {{0xfe, 0x80, [15] = 2}}, router = {{0xfe, 0x80, [15] = 1}};
     const struct ip_address global = {{0xfd, [15] = 2}}, far = {{0x20, 0x01, 0x0d, 0xb8, [15] = 1}};
-    struct tcpip_prefix addresses[] = {{first, 28}, {second, 24}, {link, 64}, {global, 64}};
-    const struct tcpip_route routes[] = {
+    struct ip_prefix addresses[] = {{first, 28}, {second, 24}, {link, 64}, {global, 64}};
+    const struct ip_route routes[] = {
         {{IP_ADDRESS_V4(0, 0, 0, 0), 0}, near, 200},
         {{IP_ADDRESS_V4(0, 0, 0, 0), 0}, gateway, 100},
         {.destination = {first, 28}, .metric = 300},

@@ -232,7 +232,7 @@ static void host_start(struct host *host, uint8_t number)
     static const struct tcpip_operations operations = {read_clock,  transmit,      find_listener,
                                                        receive_udp, keep_datagram, receive_error,
                                                        owns_port,   hold_port,     release_port};
-    struct tcpip_prefix prefix = {network_address(number), network.settings.v6 ? 64 : 16};
+    struct ip_prefix prefix = {network_address(number), network.settings.v6 ? 64 : 16};
     struct tcpip_config config = {
         .operations = &operations,
         .context = host,
@@ -243,7 +243,7 @@ static void host_start(struct host *host, uint8_t number)
         .secret = {network_random(), network_random()},
         .addresses = &prefix,
         .address_count = 1,
-        .routes = &(struct tcpip_route){.destination = prefix},
+        .routes = &(struct ip_route){.destination = prefix},
         .route_count = 1,
     };
     CHECK_EQ(tcpip_create(&config, &host->stack), 0);

@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/fork.h"
 #include "base/same_file.h"
 #include "broker/spawn/userns_remedy.h"
 #include "runtime/container/namespaces/id_maps.h"
@@ -49,16 +50,6 @@ struct report {
     pid_t broker; /* 0 with an error */
     struct error error;
 };
-
-pid_t fork_with(unsigned long flags)
-{
-    return (pid_t)syscall(SYS_clone, flags | SIGCHLD, 0, 0, 0, 0);
-}
-
-int error_user_namespace(struct error *error, int code)
-{
-    return error_system(error, code, "cannot create a user namespace (%s)", userns_remedy(code));
-}
 
 /* For a step that needs the capabilities that a user namespace should have given. */
 static int error_no_capabilities(struct error *error, int code)

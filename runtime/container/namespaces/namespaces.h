@@ -14,9 +14,3 @@ pid_t namespaces_fork(struct oci_config *config, struct cgroups *cgroups, struct
 
 /* Does the config leave the container in the caller's namespace of this type, by naming that one or none? */
 bool namespace_is_inherited(const struct oci_config *config, enum oci_namespace_type type);
-
-/* fork() with further CLONE_ flags. The child must not depend on the C library's record of its thread id. */
-pid_t fork_with(unsigned long flags);
-
-/* Describes a failure to make a user namespace, with the settings that usually forbid it. Returns -code. */
-int error_user_namespace(struct error *error, int code);

@@ -1,7 +1,9 @@
 /* Where x86-64 keeps a system call. */
 #pragma once
 
-#include "sentry/platform/thread.h"
+#include <sys/user.h>
+
+#include "sentry/arch/call.h"
 
 typedef struct user_regs_struct registers;
 

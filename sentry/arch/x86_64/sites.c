@@ -13,10 +13,7 @@
  */
 #include "sentry/arch/x86_64/sites.h"
 
-#include <asm/hwcap2.h>
-#include <cpuid.h>
 #include <string.h>
-#include <sys/auxv.h>
 
 #define JUMP 0xe9
 #define JUMP_BYTES 5
@@ -24,7 +21,6 @@
 #define COMPARE_EAX 0x3d
 #define WIDE 0x48
 #define TRAP 0xcc
-#define HAS_RDTSCP (1U << 27)
 
 /*
  * A trampoline: the moved `mov` or a no-op, the jump to the stub, the plain call, the way back with rcx as
@@ -35,13 +31,6 @@
 #define JUMP_BACK_AT 27
 #define STUB_POINTER_AT 32
 #define MOVED_BYTES 16
-
-bool sites_are_possible(void)
-{
-    unsigned eax, ebx, ecx, edx;
-    return getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE && __get_cpuid(0x80000001, &eax, &ebx, &ecx, &edx) &&
-           edx & HAS_RDTSCP;
-}
 
 /* The length of the comparison that follows the site, or 0. */
 static unsigned comparison_bytes(const uint8_t *site)

@@ -40,9 +40,6 @@ struct site_patch {
     } words[8];
 };
 
-/* Does the processor, and the host, have what the stub needs? */
-bool sites_are_possible(void);
-
 /* Is this a site, of call `number`, of a form that can be rewritten? */
 bool sites_recognise(const uint8_t code[2 * SITES_CONTEXT_BYTES], long number);
 bool sites_reach(guest_address region, guest_address site);

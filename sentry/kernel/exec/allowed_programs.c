@@ -10,7 +10,7 @@
 
 /* What a file may be: a program in the eyes of each layer, and a loader. */
 #define ROLE_IN_LAYER(layer) (1U << (layer))
-#define ROLE_LOADER ROLE_IN_LAYER(POLICY_LAYERS)
+#define ROLE_LOADER ROLE_IN_LAYER(PLAN_PROGRAM_LISTS)
 
 struct program {
     struct list link;
@@ -75,11 +75,12 @@ static int pin_with_loader(struct caller *caller, const char *text, unsigned rol
     return err == -ENOMEM ? err : 0;
 }
 
-int programs_start(const struct policy_allowance *allowance, struct caller *caller, struct error *error)
+int programs_start(const struct oci_strings *layers, size_t layer_count, struct caller *caller,
+                   struct error *error)
 {
     started = clock_read(CLOCK_REALTIME);
-    for (size_t layer = 0; layer < allowance->layer_count; layer++) {
-        const struct policy_list *paths = &allowance->layers[layer];
+    for (size_t layer = 0; layer < layer_count; layer++) {
+        const struct oci_strings *paths = &layers[layer];
         all_layers |= ROLE_IN_LAYER(layer);
         vfs_audit.rewritten = note_rewritten;
         for (size_t i = 0; i < paths->count; i++) {

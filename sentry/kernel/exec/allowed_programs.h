@@ -4,10 +4,11 @@
  */
 #pragma once
 
-#include "policy/policy.h"
+#include "protocol/plan.h"
 #include "sentry/vfs/file.h"
 
-int programs_start(const struct policy_allowance *allowance, struct caller *caller, struct error *error);
+int programs_start(const struct oci_strings *layers, size_t layer_count, struct caller *caller,
+                   struct error *error);
 
 /* Both record the refusal. The first is for a program, a script or the interpreter of one. */
 bool programs_refuse(const struct caller *caller, const struct file *file);

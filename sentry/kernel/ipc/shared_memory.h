@@ -6,10 +6,8 @@
 
 #include <sys/shm.h>
 
+#include "protocol/tunables.h"
 #include "sentry/kernel/ipc/ipc.h"
-
-#define SEGMENT_MAX_BYTES (UINT64_C(1) << 46)
-#define SEGMENTS_MAX 4096
 
 struct segment {
     struct ipc_object object;

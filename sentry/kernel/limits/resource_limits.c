@@ -12,19 +12,9 @@ static struct {
     size_t memory_at_start;
     cpu_set_t cpus;
     unsigned cpu_count;
-} state = {.setup = {RESOURCE_LIMITS_INIT, {-1, -1, -1}, &private_usage, -1}};
+} state = {.setup = {RESOURCE_LIMITS_INIT, {-1, -1, -1}, &private_usage, -1, -1}};
 
 static const struct resource_limits *const limits = &state.setup.limits;
-
-void resource_limits_merge(struct resource_limits *resources, const struct resource_limits *change)
-{
-    resources->memory = change->memory ?: resources->memory;
-    resources->memory_and_swap = change->memory_and_swap ?: resources->memory_and_swap;
-    resources->tasks = change->tasks ?: resources->tasks;
-    resources->cpu_quota = change->cpu_quota ?: resources->cpu_quota;
-    resources->cpu_period = change->cpu_period ?: resources->cpu_period;
-    resources->cpu_weight = change->cpu_weight ?: resources->cpu_weight;
-}
 
 void resource_limits_init(const struct resource_limits_setup *setup)
 {

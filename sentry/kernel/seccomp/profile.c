@@ -11,8 +11,6 @@
 #include "sentry/kernel/seccomp/bpf.h"
 #include "sentry/kernel/signals.h"
 
-struct profile profile;
-
 uint32_t profile_action(const struct call *call)
 {
     const struct profile_entry *entry = &profile.calls[call->number];

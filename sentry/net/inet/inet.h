@@ -7,8 +7,6 @@
 #include "sentry/net/socket/options.h"
 #include "sentry/net/tcpip/tcpip.h"
 
-#define INET_DEFAULT_TTL 64
-
 /* What a datagram socket can ask to be told of each datagram, once for each IP version. */
 struct inet_reports {
     int packet_info, ttl, tos, errors;

@@ -5,8 +5,6 @@
 #include "sentry/net/inet/transport.h"
 
 #define UDP_MAX_GROUPS 20
-#define UDP_LARGEST_V4 65507
-#define UDP_LARGEST_V6 65527
 
 struct udp_membership {
     struct ip_address group;

@@ -41,7 +41,7 @@ static int answer_about_address(const struct net_interface *interface, unsigned 
 {
     const struct net_layout *layout = interfaces_layout();
     for (size_t i = 0; i < layout->address_count; i++) {
-        const struct tcpip_prefix *prefix = &layout->addresses[i].prefix;
+        const struct ip_prefix *prefix = &layout->addresses[i].prefix;
         if (layout->addresses[i].interface != interface->index || !ip_address_is_v4(&prefix->address))
             continue;
         if (request == SIOCGIFBRDADDR)

@@ -102,12 +102,12 @@ bool interfaces_is_local(const struct ip_address *address)
     return ip_address_is_loopback(address) || find_address(address);
 }
 
-uint32_t prefix_mask(const struct tcpip_prefix *prefix)
+uint32_t prefix_mask(const struct ip_prefix *prefix)
 {
     return prefix->length ? htonl(UINT32_MAX << (32 - prefix->length)) : 0;
 }
 
-uint32_t prefix_broadcast(const struct tcpip_prefix *prefix)
+uint32_t prefix_broadcast(const struct ip_prefix *prefix)
 {
     return ip_address_v4(&prefix->address) | ~prefix_mask(prefix);
 }
@@ -117,7 +117,7 @@ bool interfaces_is_broadcast(const struct ip_address *address)
     if (!ip_address_is_v4(address))
         return false;
     for (size_t i = 0, count = interfaces_layout()->address_count; i < count; i++) {
-        const struct tcpip_prefix *prefix = &layout.addresses[i].prefix;
+        const struct ip_prefix *prefix = &layout.addresses[i].prefix;
         if (ip_address_is_v4(&prefix->address) && prefix->length < 31 &&
             prefix_broadcast(prefix) == ip_address_v4(address))
             return true;

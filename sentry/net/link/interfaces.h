@@ -43,15 +43,8 @@ uint32_t interfaces_index_for(const struct ip_address *address);
 struct interface_traffic interface_traffic(const struct net_interface *interface);
 
 /* Of an IPv4 prefix, in network order. */
-uint32_t prefix_mask(const struct tcpip_prefix *prefix);
-uint32_t prefix_broadcast(const struct tcpip_prefix *prefix);
-
-static inline uint32_t ip_address_v4(const struct ip_address *address)
-{
-    uint32_t number;
-    memcpy(&number, address->bytes + IP_V4_OFFSET, sizeof(number));
-    return number;
-}
+uint32_t prefix_mask(const struct ip_prefix *prefix);
+uint32_t prefix_broadcast(const struct ip_prefix *prefix);
 
 /* The SIOC requests about interfaces, which any socket answers. -ENOTTY for others. */
 long interface_ioctl(struct caller *caller, unsigned request, guest_address argument);

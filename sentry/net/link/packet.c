@@ -133,8 +133,8 @@ static int configure_stack(struct tcpip **target)
     const struct net_interface *interface = interface_by_index(wire_interface);
     if (!interface)
         return -ENETDOWN;
-    struct tcpip_prefix addresses[ARRAY_SIZE(layout->addresses)];
-    struct tcpip_route routes[ARRAY_SIZE(layout->routes)];
+    struct ip_prefix addresses[ARRAY_SIZE(layout->addresses)];
+    struct ip_route routes[ARRAY_SIZE(layout->routes)];
     struct tcpip_config config = {
         .operations = &operations,
         .timers = &timers,

@@ -41,7 +41,7 @@ static void describe_link(const struct netlink_request *request, const struct ne
         .ifi_index = (int)interface->index,
         .ifi_flags = interface->flags | (running ? FLAG_LOWER_UP : 0),
     };
-    uint8_t state = loopback ? STATE_UNKNOWN : running ? STATE_UP : STATE_DOWN, broadcast[TCPIP_MAC_BYTES];
+    uint8_t state = loopback ? STATE_UNKNOWN : running ? STATE_UP : STATE_DOWN, broadcast[MAC_ADDRESS_BYTES];
     memset(broadcast, loopback ? 0 : 0xff, sizeof(broadcast));
 
     size_t start = netlink_reply(request, RTM_NEWLINK, &info, sizeof(info));
@@ -113,7 +113,7 @@ static void dump_addresses(const struct netlink_request *request, int family)
 static void describe_route(const struct netlink_request *request, const struct net_route *entry, uint8_t type)
 {
     struct buffer *out = request->replies;
-    const struct tcpip_route *route = &entry->route;
+    const struct ip_route *route = &entry->route;
     struct rtmsg info = {
         .rtm_family = (uint8_t)ip_address_family(&route->destination.address),
         .rtm_dst_len = route->destination.length,

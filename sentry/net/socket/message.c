@@ -16,32 +16,8 @@ void socket_message_free(struct socket_message *message)
 
 void socket_message_add(struct socket_message *message, int level, int type, const void *data, size_t size)
 {
-    struct buffer *out = &message->ancillary;
-    size_t room = out->limit - out->size;
-    if (room < CMSG_LEN(size))
+    if (!control_append(&message->ancillary, level, type, data, size))
         message->result_flags |= MSG_CTRUNC;
-    if (room < CMSG_LEN(0))
-        return;
-    struct cmsghdr header = {.cmsg_len = MIN(CMSG_LEN(size), room), .cmsg_level = level, .cmsg_type = type};
-    buffer_append(out, &header, sizeof(header));
-    buffer_append(out, data, header.cmsg_len - sizeof(header));
-    buffer_extend(out, MIN(CMSG_SPACE(size), room) - header.cmsg_len);
-    if (out->failed)
-        message->result_flags |= MSG_CTRUNC;
-}
-
-int control_next(struct reader *control, struct control_item *out)
-{
-    struct cmsghdr header;
-    if (control->size < sizeof(header))
-        return 0;
-    reader_copy(control, &header, sizeof(header));
-    if (header.cmsg_len < sizeof(header) || header.cmsg_len - sizeof(header) > control->size)
-        return -EINVAL;
-    *out = (struct control_item){header.cmsg_level, header.cmsg_type,
-                                 reader_split(control, header.cmsg_len - sizeof(header))};
-    reader_take(control, MIN(CMSG_ALIGN(header.cmsg_len) - header.cmsg_len, control->size));
-    return 1;
 }
 
 struct datagram *datagram_create(size_t header_size, size_t size)

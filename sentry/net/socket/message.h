@@ -1,27 +1,11 @@
 /* Messages: one on its way between a call and a socket, and those that wait in a socket's queue. */
 #pragma once
 
-#include <linux/netlink.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-
 #include "base/buffer.h"
 #include "base/list.h"
+#include "base/net/control_message.h"
+#include "base/net/endpoint.h"
 #include "sentry/vfs/io.h"
-
-/* The bytes after `size` are zero. */
-struct socket_address {
-    socklen_t size;
-    union {
-        sa_family_t family;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-        struct sockaddr_un local;
-        struct sockaddr_nl netlink;
-        char bytes[sizeof(struct sockaddr_storage)];
-    };
-};
 
 struct socket_message {
     struct io *io;
@@ -48,14 +32,6 @@ static inline void socket_message_add_number(struct socket_message *message, int
 {
     socket_message_add(message, level, type, &number, sizeof(number));
 }
-
-struct control_item {
-    int level, type;
-    struct reader data;
-};
-
-/* Takes the next control message. Returns 1, 0 at the end, or -EINVAL. */
-int control_next(struct reader *control, struct control_item *out);
 
 /* A queued message, or a piece of a Unix stream. */
 struct datagram {

@@ -14,15 +14,15 @@ static void arp_send(struct tcpip *stack, uint16_t operation, const struct ip_ad
     struct arp_message message = {
         .hardware = htobe16(ARP_ETHERNET),
         .protocol = htobe16(ETHERNET_IPV4),
-        .hardware_size = TCPIP_MAC_BYTES,
+        .hardware_size = MAC_ADDRESS_BYTES,
         .protocol_size = sizeof(message.sender),
         .operation = htobe16(operation),
     };
-    memcpy(message.sender_mac, stack->config.mac, TCPIP_MAC_BYTES);
+    memcpy(message.sender_mac, stack->config.mac, MAC_ADDRESS_BYTES);
     memcpy(message.sender, sender->bytes + IP_V4_OFFSET, sizeof(message.sender));
     memcpy(message.target, target->bytes + IP_V4_OFFSET, sizeof(message.target));
     if (operation == ARP_REPLY)
-        memcpy(message.target_mac, mac, TCPIP_MAC_BYTES);
+        memcpy(message.target_mac, mac, MAC_ADDRESS_BYTES);
     struct ethernet_frame frame = {0};
     ethernet_start(&frame, ETHERNET_ARP, &message, sizeof(message));
     ethernet_transmit(stack, mac, &frame.offload, frame.spans, 1);
@@ -32,7 +32,7 @@ void arp_input(struct tcpip *stack, struct reader payload)
 {
     struct arp_message message;
     if (!reader_copy(&payload, &message, sizeof(message)) || be16toh(message.hardware) != ARP_ETHERNET ||
-        be16toh(message.protocol) != ETHERNET_IPV4 || message.hardware_size != TCPIP_MAC_BYTES ||
+        be16toh(message.protocol) != ETHERNET_IPV4 || message.hardware_size != MAC_ADDRESS_BYTES ||
         message.protocol_size != sizeof(message.sender) || message.sender_mac[0] & 1)
         return DROP(stack, malformed);
     struct ip_address sender = ip_address_from_v4(message.sender);
@@ -52,9 +52,9 @@ static void ndp_send(struct tcpip *stack, struct icmp_header header, const struc
     struct {
         struct icmp_header header;
         struct ip_address target;
-        uint8_t option, option_words, mac[TCPIP_MAC_BYTES];
+        uint8_t option, option_words, mac[MAC_ADDRESS_BYTES];
     } body = {header, *target, header.type == NDP_SOLICITATION ? NDP_SOURCE_MAC : NDP_TARGET_MAC, 1, {0}};
-    memcpy(body.mac, stack->config.mac, TCPIP_MAC_BYTES);
+    memcpy(body.mac, stack->config.mac, MAC_ADDRESS_BYTES);
     ip_send(stack, &(struct ip_message){.source = *source,
                                         .destination = *destination,
                                         .protocol = IPPROTO_ICMPV6,
@@ -85,7 +85,7 @@ static bool find_mac_option(struct reader options, uint8_t wanted, const uint8_t
         if (!size)
             return false;
         const uint8_t *value = reader_take(&options, size - 2);
-        if (type == wanted && size - 2 == TCPIP_MAC_BYTES)
+        if (type == wanted && size - 2 == MAC_ADDRESS_BYTES)
             *mac = value;
     }
     return !options.failed;

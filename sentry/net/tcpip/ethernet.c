@@ -4,7 +4,7 @@
 /* VIRTIO_NET_HDR_GSO_UDP_L4, which the headers of Linux before 6.2 lack. */
 #define OFFLOAD_UDP_SEGMENTS 5
 
-const uint8_t ethernet_broadcast[TCPIP_MAC_BYTES] = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+const uint8_t ethernet_broadcast[MAC_ADDRESS_BYTES] = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
 
 void tcpip_input(struct tcpip *stack, const struct virtio_net_hdr *offload, const void *frame, size_t size)
 {
@@ -14,7 +14,7 @@ void tcpip_input(struct tcpip *stack, const struct virtio_net_hdr *offload, cons
     if (size > TCPIP_FRAME_LIMIT || !reader_copy(&reader, &header, sizeof(header)))
         return DROP(stack, malformed);
     bool unicast = !(header.destination[0] & 1);
-    if (unicast && memcmp(header.destination, stack->config.mac, TCPIP_MAC_BYTES) != 0)
+    if (unicast && memcmp(header.destination, stack->config.mac, MAC_ADDRESS_BYTES) != 0)
         return DROP(stack, not_for_us);
 
     uint16_t type = be16toh(header.type);
@@ -42,7 +42,7 @@ void ethernet_start(struct ethernet_frame *frame, uint16_t type, const void *hea
 void ethernet_transmit(struct tcpip *stack, const uint8_t *mac, const struct virtio_net_hdr *offload,
                        const struct iovec *spans, size_t count)
 {
-    memcpy(mempcpy(spans[0].iov_base, mac, TCPIP_MAC_BYTES), stack->config.mac, TCPIP_MAC_BYTES);
+    memcpy(mempcpy(spans[0].iov_base, mac, MAC_ADDRESS_BYTES), stack->config.mac, MAC_ADDRESS_BYTES);
     while (!spans[count - 1].iov_len)
         count--;
     if (stack->config.operations->transmit(stack->config.context, offload, spans, count))

@@ -11,7 +11,7 @@
 #define ETHERNET_IPV6 0x86dd
 
 struct ethernet_header {
-    uint8_t destination[TCPIP_MAC_BYTES], source[TCPIP_MAC_BYTES];
+    uint8_t destination[MAC_ADDRESS_BYTES], source[MAC_ADDRESS_BYTES];
     uint16_t type;
 };
 
@@ -23,7 +23,7 @@ struct arp_message {
     uint16_t hardware, protocol;
     uint8_t hardware_size, protocol_size;
     uint16_t operation;
-    uint8_t sender_mac[TCPIP_MAC_BYTES], sender[4], target_mac[TCPIP_MAC_BYTES], target[4];
+    uint8_t sender_mac[MAC_ADDRESS_BYTES], sender[4], target_mac[MAC_ADDRESS_BYTES], target[4];
 };
 
 #define IP_LARGEST_PACKET 65535

@@ -27,7 +27,7 @@ struct neighbour {
     struct pool *pool;
     struct list link;
     struct ip_address address;
-    uint8_t mac[TCPIP_MAC_BYTES];
+    uint8_t mac[MAC_ADDRESS_BYTES];
     int64_t stale_at;
     struct timer timer; /* armed while it is being asked for */
     int solicitations;
@@ -134,7 +134,7 @@ void neighbour_learn(struct tcpip *stack, const struct ip_address *address, cons
         neighbour = add(stack, address);
     if (!neighbour)
         return;
-    memcpy(neighbour->mac, mac, TCPIP_MAC_BYTES);
+    memcpy(neighbour->mac, mac, MAC_ADDRESS_BYTES);
     neighbour->stale_at = tcpip_now(stack) + FRESH_FOR;
     neighbour->solicitations = 0;
     timer_cancel(stack->config.timers, &neighbour->timer);

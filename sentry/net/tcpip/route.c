@@ -5,7 +5,7 @@
 
 #define PATH_LIFETIME (600 * SECOND)
 
-bool tcpip_prefix_contains(const struct tcpip_prefix *prefix, const struct ip_address *address)
+bool tcpip_prefix_contains(const struct ip_prefix *prefix, const struct ip_address *address)
 {
     bool v4 = ip_address_is_v4(address);
     if (v4 != ip_address_is_v4(&prefix->address))
@@ -28,7 +28,7 @@ bool tcpip_is_broadcast(const struct tcpip *stack, const struct ip_address *addr
         return false;
     uint32_t number = reader_be32(&READER_INIT(address->bytes + IP_V4_OFFSET, 4));
     for (size_t i = 0; i < stack->config.address_count; i++) {
-        const struct tcpip_prefix *own = &stack->config.addresses[i];
+        const struct ip_prefix *own = &stack->config.addresses[i];
         if (own->length < 31 && (uint32_t)(~number << own->length) == 0 &&
             tcpip_prefix_contains(own, address))
             return true;
@@ -47,7 +47,7 @@ bool ip_is_peer(const struct tcpip *stack, const struct ip_address *address)
            !tcpip_is_local(stack, address);
 }
 
-bool tcpip_route_is_better(const struct tcpip_route *route, const struct tcpip_route *than)
+bool tcpip_route_is_better(const struct ip_route *route, const struct ip_route *than)
 {
     if (route->destination.length != than->destination.length)
         return route->destination.length > than->destination.length;
@@ -59,9 +59,9 @@ int ip_next_hop(const struct tcpip *stack, const struct ip_address *destination,
     *out = *destination;
     if (ip_address_is_link_local(destination) || ip_is_group(stack, destination))
         return 0;
-    const struct tcpip_route *best = NULL;
+    const struct ip_route *best = NULL;
     for (size_t i = 0; i < stack->config.route_count; i++) {
-        const struct tcpip_route *route = &stack->config.routes[i];
+        const struct ip_route *route = &stack->config.routes[i];
         if (tcpip_prefix_contains(&route->destination, destination) &&
             (!best || tcpip_route_is_better(route, best)))
             best = route;
@@ -74,7 +74,7 @@ int ip_next_hop(const struct tcpip *stack, const struct ip_address *destination,
 }
 
 /* Zero if `own` cannot serve. The right scope counts most, then a shared subnet. */
-static int source_score(const struct tcpip_prefix *own, const struct ip_address *destination,
+static int source_score(const struct ip_prefix *own, const struct ip_address *destination,
                         const struct ip_address *next_hop)
 {
     bool link_scope = ip_address_is_link_local(destination) ||

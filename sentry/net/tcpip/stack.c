@@ -6,7 +6,7 @@
 
 #define MIN_LINK_MTU 576
 
-static bool prefix_is_valid(const struct tcpip_prefix *prefix)
+static bool prefix_is_valid(const struct ip_prefix *prefix)
 {
     return prefix->length <= (ip_address_is_v4(&prefix->address) ? 32 : 128);
 }

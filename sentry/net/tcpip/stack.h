@@ -156,7 +156,7 @@ void ip_lower_path_mtu(struct tcpip *stack, const struct ip_address *destination
 
 /* ethernet.c */
 
-extern const uint8_t ethernet_broadcast[TCPIP_MAC_BYTES];
+extern const uint8_t ethernet_broadcast[MAC_ADDRESS_BYTES];
 /* Starts a frame with a copy of `header`, which fits in `head`, after the Ethernet header. */
 void ethernet_start(struct ethernet_frame *frame, uint16_t type, const void *header, size_t size);
 /* The first span starts with an Ethernet header, whose addresses this fills in. */

@@ -18,7 +18,6 @@
 #include "base/net/address.h"
 #include "base/timer.h"
 
-#define TCPIP_MAC_BYTES 6
 /* The largest frame in either direction: an Ethernet header, an IPv6 header and 64 KiB. */
 #define TCPIP_FRAME_LIMIT (14 + 40 + 65535)
 /* The most spans that `transmit` is given. */
@@ -31,20 +30,8 @@ struct tcp_info;
 
 /* The stack */
 
-struct tcpip_prefix {
-    struct ip_address address;
-    uint8_t length; /* in the bits of its own version: at most 32 for IPv4 */
-};
-
-/* The longest prefix wins, then the lowest metric. An address implies no route: list the subnet's too. */
-struct tcpip_route {
-    struct tcpip_prefix destination; /* IPv4's default is 0.0.0.0/0 in its mapped form */
-    struct ip_address gateway;       /* "any" when the destination is on the link */
-    uint32_t metric;
-};
-
-bool tcpip_prefix_contains(const struct tcpip_prefix *prefix, const struct ip_address *address);
-bool tcpip_route_is_better(const struct tcpip_route *route, const struct tcpip_route *than);
+bool tcpip_prefix_contains(const struct ip_prefix *prefix, const struct ip_address *address);
+bool tcpip_route_is_better(const struct ip_route *route, const struct ip_route *than);
 
 /* A UDP datagram, or an ICMP echo message, whose identifier stands as the port at both ends. */
 struct tcpip_datagram {
@@ -96,13 +83,13 @@ struct tcpip_config {
     const struct tcpip_operations *operations;
     void *context;
     struct timer_queue *timers; /* the caller runs it */
-    uint8_t mac[TCPIP_MAC_BYTES];
+    uint8_t mac[MAC_ADDRESS_BYTES];
     uint32_t mtu;
     bool offload;       /* the wire segments TCP and finishes checksums */
     uint64_t secret[2]; /* random: keys sequence numbers, cookies and fragment identifiers */
-    const struct tcpip_prefix *addresses;
+    const struct ip_prefix *addresses;
     size_t address_count;
-    const struct tcpip_route *routes;
+    const struct ip_route *routes;
     size_t route_count;
 };
 

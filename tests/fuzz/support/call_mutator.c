@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "sentry/syscalls/table.h"
+#include "sentry/syscalls/dispatch.h"
 #include "tests/fuzz/support/platform.h"
 #include "tests/fuzz/support/target.h"
 
@@ -74,7 +74,7 @@ static void put_line(struct buffer *out)
     const struct syscall *syscall;
     do
         syscall = syscall_find((long)below(CALL_NUMBERS));
-    while (!syscall || !syscall->handler);
+    while (!syscall || !syscall_handler_of(syscall_number(syscall->name)));
     buffer_printf(out, "%s", syscall->name);
     for (const char *kind = syscall->arguments; *kind; kind++) {
         buffer_printf(out, " ");

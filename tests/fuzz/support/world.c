@@ -11,8 +11,10 @@
 #include "sentry/boot/mount_tree.h"
 #include "sentry/boot/platform_callbacks.h"
 #include "sentry/kernel/exec/exec.h"
+#include "sentry/kernel/host_view.h"
 #include "sentry/kernel/ipc/semaphores.h"
 #include "sentry/kernel/ipc/shared_memory.h"
+#include "sentry/kernel/limits/resource_limits.h"
 #include "sentry/kernel/worker.h"
 #include "sentry/net/net.h"
 #include "sentry/vfs/names.h"
@@ -68,29 +70,32 @@ static void fake_host_view(void)
 
 void world_create(void)
 {
-    static const struct policy policy = {.workdir = "/tmp"};
     static struct oci_file program_file = {"/program", S_IFREG | 0755, .text = "text"};
     static struct oci_config *config;
     struct error error;
     target_isolate();
     log_redirect(-1);
     REQUIRE(!oci_config_parse(config_text, strlen(config_text), "/", &config, &error));
-    config->root = NULL;
-    config->files = (struct oci_files){.items = &program_file, .count = 1};
-    config->process.cwd = policy.workdir;
-    int mounts[] = {-1, -1, -1, -1, -1, make_host_tmpfs()};
-    const struct sentry_setup setup = {config,
-                                       &policy,
-                                       .strace = -1,
-                                       .scratch = make_host_tmpfs(),
-                                       .shared_backing = make_host_tmpfs(),
-                                       .dev_backing = -1,
-                                       .mounts = mounts};
+    int mount_fds[] = {-1, -1, -1, -1, -1, make_host_tmpfs()};
+    static struct sentry_plan plan;
+    plan = (struct sentry_plan){
+        .process.cwd = "/tmp",
+        .mounts = config->mounts,
+        .mount_count = config->mount_count,
+        .mount_fds = mount_fds,
+        .files = {.items = &program_file, .count = 1},
+        .readonly_paths = config->readonly_paths,
+        .scratch = make_host_tmpfs(),
+        .shared_backing = make_host_tmpfs(),
+        .dev_backing = -1,
+        .strace = -1,
+        .changes.pipe = -1,
+    };
     own_descriptors = open("/proc/self/fd", O_PATH);
     first_directory = open(".", O_PATH);
     resource_limits_update(&(struct resource_limits){.memory = 64 * MIB});
-    REQUIRE(!loop_init() && !platform_callbacks_install(&setup) && !workers_start() && !net_init(-1, false));
-    REQUIRE(!mount_tree_build(&setup, &keeper.fs, &error));
+    REQUIRE(!loop_init() && !platform_callbacks_install(&plan) && !workers_start() && !net_init(-1, false));
+    REQUIRE(!mount_tree_build(&plan, &keeper.fs, &error));
     fake_host_view();
     REQUIRE(!vfs_open(&keeper, &(struct location){.text = program_file.path}, O_RDONLY, 0, &program));
     fake_spawn(keeper.fs);

@@ -1,8 +1,23 @@
-/* The files of the host's /proc/PID that the sentry uses, and how it asks the broker for one. */
+/* The files of the host's /proc that the sentry uses, and how it asks the broker for one of a task's. */
 #pragma once
 
 #include <stdint.h>
 #include <sys/types.h>
+
+enum host_system_file {
+    HOST_CPUINFO,
+    HOST_MEMINFO,
+    HOST_STAT,
+    HOST_VMSTAT,
+    HOST_LOADAVG,
+    HOST_SYSTEM_FILES,
+};
+
+/* Where the runtime opens each system file, before the sentry is confined. */
+extern const char *const host_system_paths[HOST_SYSTEM_FILES];
+
+/* The number after "`key`:" at the start of a line, or 0. */
+uint64_t host_text_field(const char *text, const char *key, int base);
 
 enum host_task_file {
     HOST_TASK_STAT,

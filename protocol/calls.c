@@ -1,24 +1,21 @@
-#include "sentry/syscalls/table.h"
+#include "protocol/calls.h"
 
 #include <asm/prctl.h>
+#include <errno.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "base/log.h"
+#include "protocol/guest_process.h"
 #include "protocol/mmap_flags.h"
-#include "sentry/kernel/seccomp/profile.h"
-#include "sentry/platform/platform.h"
-
-#ifndef SYS_fchmodat2
-#define SYS_fchmodat2 452
-#endif
 
 /* clang-format off */
 #define MASKED(index, mask, value) {index, SCMP_CMP_MASKED_EQ, mask, value}
@@ -141,9 +138,9 @@ static const struct filter_rule prctl_rules[] = {
 #define SOME(use, index, type) {SLOT_##use, index, (index) + 1, sizeof(type), 0}
 
 #define ROW(call, kind, ...) [SYS_##call] = {.name = #call, .policy.class = kind, __VA_ARGS__},
-#define SENTRY(call, ...) ROW(call, CALL_SENTRY, .handler = sys_##call, .arguments = __VA_ARGS__)
-#define CHECKED(call, ...) ROW(call, CALL_CHECKED, .handler = sys_##call, .arguments = __VA_ARGS__)
-#define HOST_OR_CHECKED(call, ...) ROW(call, CALL_HOST_OR_CHECKED, .handler = sys_##call, .arguments = __VA_ARGS__)
+#define SENTRY(call, ...) ROW(call, CALL_SENTRY, .arguments = __VA_ARGS__)
+#define CHECKED(call, ...) ROW(call, CALL_CHECKED, .arguments = __VA_ARGS__)
+#define HOST_OR_CHECKED(call, ...) ROW(call, CALL_HOST_OR_CHECKED, .arguments = __VA_ARGS__)
 #define HOST(call, ...) ROW(call, CALL_HOST, .arguments = __VA_ARGS__)
 #define REFUSED(call, code) ROW(call, CALL_REFUSED, .policy.error = (code))
 #define MISSING(call) ROW(call, CALL_MISSING, .arguments = "xxxxxx")
@@ -176,32 +173,13 @@ void syscall_set_policy(long number, const struct call_policy *policy)
     table[number].policy = *policy;
 }
 
-static long run_handler(struct task *task, const struct syscall *syscall)
+bool syscall_may_notify(long number)
 {
-    long result = syscall->handler(task, &task->thread.call);
-    return result == FILE_BUSY ? task_wait(task, &file_busy_queue, EVENTS_ALL, result) : result;
-}
-
-long syscall_dispatch(struct task *task)
-{
-    static bool reported[CALL_NUMBERS];
-    const struct call *call = &task->thread.call;
-    const struct syscall *syscall = syscall_find(call->number);
-    stub_cache_begin_call(task, syscall && syscall->quiet);
-    if (!syscall)
-        return -ENOSYS;
-    long refusal;
-    if (!profile_admits(task, syscall->name, &refusal))
-        return refusal;
-    if (syscall->handler)
-        return run_handler(task, syscall);
-    if (syscall->policy.class == CALL_REFUSED)
-        return -syscall->policy.error;
-    /* It is watched, or this is --strict. The filter has accepted its arguments. */
-    if (syscall->policy.class == CALL_HOST)
-        return task_pass_on(task, NULL);
-    if (!reported[call->number])
-        log_debug("the system call %s is not implemented", syscall->name);
-    reported[call->number] = true;
-    return -ENOSYS;
+    const struct call_policy *policy = syscall_policy(number);
+    if (!policy)
+        return false;
+    for (const struct filter_rule *rule = policy->rules; rule && rule->verdict; rule++)
+        if (rule->verdict == VERDICT_INTERCEPT)
+            return true;
+    return !policy->rules && policy->class != CALL_HOST;
 }

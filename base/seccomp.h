@@ -12,3 +12,7 @@
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
 #endif
+
+struct buffer;
+/* Loads BPF with these SECCOMP_FILTER_FLAG_ values, some of which libseccomp does not know. */
+int filter_load(const struct buffer *program, unsigned long flags);

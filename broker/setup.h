@@ -1,0 +1,36 @@
+/*
+ * What a sandbox is made from. The runtime gives the config, the policy, the options and the streams, and the
+ * broker's modules add the other descriptors. The sentry gets only the plan that is drawn from this.
+ */
+#pragma once
+
+#include "oci/config.h"
+#include "policy/policy.h"
+#include "protocol/plan.h"
+#include "protocol/sentry_messages.h"
+
+/* Descriptors that do not apply are -1. */
+struct sentry_setup {
+    const struct oci_config *config;
+    const struct policy *policy; /* never NULL */
+    struct sentry_options options;
+    int broker, network; /* SOCK_SEQPACKET: for the messages below, and for the netstack's own */
+    int stdio[3];        /* this and the next three are the first process's `struct guest_streams` */
+    int terminal;
+    const int *preserved;
+    size_t preserved_count;
+    int strace;
+    struct changes_channel changes; /* if the policy asks for a layer */
+    struct audit_channel audit;
+    int injection_sockets[2];
+    int system_files[HOST_SYSTEM_FILES];
+    struct resource_limits_setup resources;
+
+    /* Detached mounts. A backing is the private host tmpfs behind one of the sentry's. */
+    int root;
+    int scratch;        /* a directory on the host's disk, for the overlays and a job's root */
+    int shared_backing; /* of each tmpfs that has no size */
+    int dev_backing;    /* if the config mounts nothing on /dev */
+    int *mounts;        /* for each of the config's mounts: a bind's tree, or a tmpfs's backing */
+    bool nameless;      /* the container has no id, so no engine can join the broker's mounts */
+};

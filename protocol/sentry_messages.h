@@ -1,0 +1,45 @@
+/* What broker and sentry say to each other, one `struct sentry_message` to a packet of a SOCK_SEQPACKET
+ * channel. */
+#pragma once
+
+#include "base/error.h"
+#include "protocol/resource_limits.h"
+
+enum sentry_message_type {
+    /* From the broker, while it creates the sandbox */
+    MESSAGE_SPAWNER, /* `number` is its pid */
+    MESSAGE_PROCFS,  /* one of the guests' pid namespace is attached */
+    /* And afterwards */
+    MESSAGE_START,
+    MESSAGE_SIGNALLED,  /* it has sent the first process a signal */
+    MESSAGE_SIGNAL_ALL, /* `number`; with an `id` of 1, the others may outlive the command from now on */
+    MESSAGE_STREAM,     /* attached, for the next exec */
+    MESSAGE_EXEC,       /* to be known as `id`; its flat process is attached */
+    MESSAGE_SIGNAL_EXEC,
+    MESSAGE_RESIZED,
+    MESSAGE_HOLD, /* `id` comes back in MESSAGE_HELD */
+    MESSAGE_RELEASE,
+    MESSAGE_SET_LIMITS,  /* `allotment` is the change */
+    MESSAGE_LIMIT_DRAIN, /* it may wait for peers for only `id` more nanoseconds */
+    /* From the sentry, and so not to be trusted */
+    MESSAGE_TRACING,
+    MESSAGE_SPAWNED, /* the init if any, then the first process: each is the F_SETOWN of the attached file */
+    MESSAGE_CREATED,
+    MESSAGE_FAILED, /* with `error`: the creation, or the exec `id` */
+    MESSAGE_LOADED, /* the first process, after MESSAGE_START */
+    MESSAGE_STARTED,
+    MESSAGE_EXITED, /* the exec `id`, with the wait status `number` */
+    MESSAGE_HELD,
+    MESSAGE_FINISHED, /* `number` is the fault that it killed pid 1 for, or 0; `id` is from drain_finish() */
+};
+
+struct sentry_message {
+    enum sentry_message_type type;
+    int number;
+    uint64_t id;
+    struct error error;
+    struct resource_limits resources;
+};
+
+/* Reports that the sentry could not be started. It then waits, since its exit would hide the reason. */
+void sentry_report_failure(int broker, int code, const char *what);

@@ -1,0 +1,50 @@
+#include "sentry/syscalls/dispatch.h"
+
+#include "base/log.h"
+#include "sentry/kernel/seccomp/profile.h"
+
+#define SENTRY(name, ...) [SYS_##name] = sys_##name,
+#define CHECKED SENTRY
+#define HOST_OR_CHECKED SENTRY
+#define HOST(name, ...)
+#define REFUSED HOST
+#define MISSING HOST
+
+static syscall_handler *const handlers[CALL_NUMBERS] = {
+#include "protocol/calls.def"
+};
+
+syscall_handler *syscall_handler_of(long number)
+{
+    return syscall_find(number) ? handlers[number] : NULL;
+}
+
+static long run_handler(struct task *task, const struct call *call)
+{
+    long result = handlers[call->number](task, call);
+    return result == FILE_BUSY ? task_wait(task, &file_busy_queue, EVENTS_ALL, result) : result;
+}
+
+long syscall_dispatch(struct task *task)
+{
+    static bool reported[CALL_NUMBERS];
+    const struct call *call = &task->thread.call;
+    const struct syscall *syscall = syscall_find(call->number);
+    stub_cache_begin_call(task, syscall && syscall->quiet);
+    if (!syscall)
+        return -ENOSYS;
+    long refusal;
+    if (!profile_admits(task, syscall->name, &refusal))
+        return refusal;
+    if (handlers[call->number])
+        return run_handler(task, call);
+    if (syscall->policy.class == CALL_REFUSED)
+        return -syscall->policy.error;
+    /* It is watched, or this is --strict. The filter has accepted its arguments. */
+    if (syscall->policy.class == CALL_HOST)
+        return task_pass_on(task, NULL);
+    if (!reported[call->number])
+        log_debug("the system call %s is not implemented", syscall->name);
+    reported[call->number] = true;
+    return -ENOSYS;
+}
