@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# docs/guide.md, run as it is written.
+# docs/guide.md and the README's first example, run as they are written.
 
 load helpers
 load 'do'
@@ -13,9 +13,9 @@ teardown() {
     internet_stop
 }
 
-# blocks LANGUAGE
+# blocks LANGUAGE [PAGE]
 blocks() {
-    awk -v opening='```'"$1" '/^```/ { inside = $0 == opening; next } inside' "$REPOSITORY/docs/guide.md"
+    awk -v opening='```'"$1" '/^```/ { inside = $0 == opening; next } inside' "$REPOSITORY/${2:-docs/guide.md}"
 }
 
 @test "an ordinary user can follow the guide, and sees what it says" {
@@ -38,4 +38,28 @@ blocks() {
     grep -q 'number == 1' project/count.py
     [[ $output != *not-for-the-model* && $(stat -c %u packages/inflection.py) == "$CALLER_ID" ]]
     assert_unseen collector
+}
+
+# run_readme_lines LINES: sed's address of those in the README's first example.
+run_readme_lines() {
+    run "${TIME_LIMIT[@]}" "${INSIDE[@]}" "${AS_CALLER[@]}" env PATH="${DO_CSBX%/*}:/usr/bin:/bin" \
+        bash -ec "$(blocks sh README.md | sed -n "$1p")" </dev/null
+}
+
+@test "the README's example shows a diff and applies it, or names a conflict" {
+    call_as user
+    echo 'print("job", file=open("main.py", "a"))' >job.py
+    echo first >main.py
+    give_to_caller .
+    run_readme_lines 1,4
+    assert_status 0
+    assert_contains "$output" $'\n first\n+job'
+    assert_equal "$(xargs <main.py)" "first job"
+
+    run_readme_lines 1
+    echo host >>main.py
+    run_readme_lines 4
+    assert_status 1
+    assert_contains "$output" "$(blocks text README.md)"
+    assert_equal "$(xargs <main.py)" "first job host"
 }
