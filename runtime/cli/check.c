@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/arch/x86_64/cpu.h"
 #include "broker/spawn/userns_remedy.h"
-#include "protocol/arch_x86_64.h"
 #include "runtime/check/probes.h"
 #include "runtime/cli/cli.h"
 

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <sys/capability.h>
 
+#include "base/arch/x86_64/cpu.h"
 #include "oci/json_writer.h"
-#include "protocol/arch_x86_64.h"
 #include "runtime/cli/cli.h"
 
 static const char help[] = "Usage: csbx features\n"

@@ -8,7 +8,7 @@
 #include <sched.h>
 
 #include "base/loop.h"
-#include "sentry/arch/x86_64/tsc.h"
+#include "sentry/arch/cycles.h"
 #include "sentry/fastpath/space.h"
 #include "sentry/platform/internal.h"
 
@@ -162,7 +162,7 @@ static void consider_spinning(void)
     enum processor_supply supply = platform.callbacks->processor_supply(scheduling_hints_overlaps());
     poller.streak = 0;
     poller.timeout = supply == PROCESSORS_SPARE ? SPARE_TIMEOUT : SHORT_TIMEOUT;
-    if (supply == PROCESSORS_RATIONED || !is_worth_spinning(poller.timeout))
+    if (supply == PROCESSORS_LIMITED || !is_worth_spinning(poller.timeout))
         return;
     poller.spinning = true;
     poller.served = poller.intruders = 0;
@@ -171,7 +171,7 @@ static void consider_spinning(void)
 
 static void announce_leaving(void)
 {
-    announce(scheduling_hints_overlaps() ? tsc_read() + tsc_cycles(BACK_WITHIN) : 0);
+    announce(scheduling_hints_overlaps() ? cycles_read() + cycles_in(BACK_WITHIN) : 0);
 }
 
 bool poller_wants_processor(const struct thread *thread)

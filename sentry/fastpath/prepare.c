@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
-#include "sentry/arch/x86_64/registers.h"
+#include "sentry/arch/registers.h"
 #include "sentry/fastpath/space.h"
 #include "sentry/platform/fd_injection.h"
 #include "sentry/platform/internal.h"

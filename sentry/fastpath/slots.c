@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "sentry/arch/x86_64/tsc.h"
+#include "sentry/arch/cycles.h"
 #include "sentry/fastpath/space.h"
 #include "sentry/platform/internal.h"
 
@@ -42,8 +42,8 @@ struct slot_record *slot_create(int *fd)
     for (long number = 0; number < SLOT_CALL_NUMBERS; number++)
         if (slot_shape_of(number))
             shared->shapes[number] = *slot_shape_of(number);
-    if (platform.callbacks->processor_supply(false) != PROCESSORS_RATIONED)
-        shared->timeout = (uint32_t)tsc_cycles(STUB_TIMEOUT);
+    if (platform.callbacks->processor_supply(false) != PROCESSORS_LIMITED)
+        shared->timeout = (uint32_t)cycles_in(STUB_TIMEOUT);
     slot->shared = shared;
     stub_cache_invalidate(slot);
     list_init(&slot->link);
@@ -96,7 +96,7 @@ bool slot_serve(struct slot_record *slot)
             shape = NULL;
     if (!shape || (call.number == SYS_close && fd_injection_must_close(thread, (int)call.arg[0]))) {
         windows_close(slot);
-        set_state(slot, SLOT_RING);
+        set_state(slot, SLOT_NOTIFY);
         return true;
     }
     windows_open(slot, &call, shape);
@@ -104,19 +104,19 @@ bool slot_serve(struct slot_record *slot)
     return true;
 }
 
-void slot_rung(struct slot_record *slot, struct call *call)
+void slot_notified(struct slot_record *slot, struct call *call)
 {
     struct thread *thread = slot->thread;
     poller_watch(slot);
     /* It has given up, and is deaf from now on. The call runs again, to be parked as such. */
     if (fast_is_waiting(thread))
-        fast_ask_to_ring(thread);
+        fast_request_notification(thread);
     enum slot_state state = state_of(slot);
     if (thread->state == THREAD_POLLED) {
         thread->state = THREAD_NOTIFIED;
         return;
     }
-    if (state == SLOT_ANSWERED || state == SLOT_ANSWERED_RING) {
+    if (state == SLOT_ANSWERED || state == SLOT_ANSWERED_NOTIFY) {
         notify_reply(thread, slot->shared->result);
         return;
     }
@@ -127,7 +127,7 @@ void slot_rung(struct slot_record *slot, struct call *call)
         windows_close(slot);
     else if (!slot->in_call || state == SLOT_ASKED)
         windows_open(slot, call, shape);
-    set_state(slot, SLOT_RING);
+    set_state(slot, SLOT_NOTIFY);
     thread_enter_call(thread, call, THREAD_NOTIFIED);
 }
 
@@ -138,7 +138,7 @@ void fast_answer(struct thread *thread, long result)
         return;
     windows_close(slot);
     slot->shared->result = result;
-    set_state(slot, thread->signal_expected ? SLOT_ANSWERED_RING : SLOT_ANSWERED);
+    set_state(slot, thread->signal_expected ? SLOT_ANSWERED_NOTIFY : SLOT_ANSWERED);
     thread->signal_expected = false;
 }
 
@@ -174,9 +174,9 @@ bool fast_is_waiting(const struct thread *thread)
     return thread->state == THREAD_POLLED && thread->fast.slot->waits;
 }
 
-void fast_ask_to_ring(struct thread *thread)
+void fast_request_notification(struct thread *thread)
 {
     thread->fast.slot->waits = false;
     thread->state = thread->fast.slot->in_call ? THREAD_INTERRUPTED : THREAD_RUNNING;
-    set_state(thread->fast.slot, SLOT_RING);
+    set_state(thread->fast.slot, SLOT_NOTIFY);
 }

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "sentry/arch/x86_64/registers.h"
-#include "sentry/arch/x86_64/tsc.h"
+#include "sentry/arch/cycles.h"
+#include "sentry/arch/registers.h"
 #include "sentry/fastpath/stub_cache.h"
 #include "sentry/platform/internal.h"
 
@@ -33,7 +33,7 @@ static void join_new(struct thread *thread, const struct stub_resident *resident
 
 void thread_note_stub(struct thread *thread, const struct stub_resident *resident)
 {
-    tsc_calibrate();
+    cycles_calibrate();
     if (platform.options.fast_path != FAST_PATH_OFF && !thread->fast.space)
         join_new(thread, resident, NULL);
 }
@@ -112,7 +112,7 @@ bool fast_notified(struct thread *thread, struct call *call)
         return false;
     if (thread->fast.slot &&
         call->next_instruction - space->resident.start < space->resident.end - space->resident.start) {
-        slot_rung(thread->fast.slot, call);
+        slot_notified(thread->fast.slot, call);
         return true;
     }
     if (thread->state == THREAD_RUNNING && prepare_is_due(thread, call)) {

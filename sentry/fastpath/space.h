@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "sentry/arch/x86_64/sites.h"
+#include "sentry/arch/sites.h"
 #include "sentry/platform/fastpath.h"
 #include "sentry/stub/protocol.h"
 #include "sentry/stub/slot.h"
@@ -35,7 +35,7 @@ struct slot_record {
         enum slot_use use;
         guest_address address;
         uint32_t covered, written;
-        bool names_question, was_read;
+        bool is_lookup_name, was_read;
     } windows[SLOT_WINDOWS];
     bool in_call;
     bool waits; /* the call is parked, and the thread still in the stub */
@@ -62,7 +62,7 @@ void slot_free(struct slot_record *slot);
 /* Runs the call that the thread has asked for, if any. Returns whether there was one. */
 bool slot_serve(struct slot_record *slot);
 /* The stub has rung. */
-void slot_rung(struct slot_record *slot, struct call *call);
+void slot_notified(struct slot_record *slot, struct call *call);
 
 /* windows.c */
 void windows_open(struct slot_record *slot, const struct call *call, const struct slot_shape *shape);

@@ -13,10 +13,10 @@ bool thread_has_stub_cache(const struct thread *thread)
     return thread->fast.slot;
 }
 
-bool thread_asks_again(const struct thread *thread)
+bool thread_repeats_lookup(const struct thread *thread)
 {
     const struct slot_record *slot = thread->fast.slot;
-    return slot && slot->in_call && slot->shared->asks_again && slot->windows[0].names_question;
+    return slot && slot->in_call && slot->shared->repeats_lookup && slot->windows[0].is_lookup_name;
 }
 
 void thread_cache_answer(struct thread *thread)
@@ -45,7 +45,7 @@ void thread_cache_bytes(struct thread *thread, off_t start, size_t size, bool la
     slot->shared->ahead_generation = slot->generation;
 }
 
-void *thread_room_for_bytes(struct thread *thread)
+void *thread_read_ahead_buffer(struct thread *thread)
 {
     return thread->fast.slot->shared->ahead;
 }

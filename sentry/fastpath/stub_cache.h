@@ -11,17 +11,17 @@
 
 bool thread_has_stub_cache(const struct thread *thread);
 /* Is the present call a question about a name that the thread has lately asked before? */
-bool thread_asks_again(const struct thread *thread);
+bool thread_repeats_lookup(const struct thread *thread);
 
 /* These three hold until thread_invalidate_cache(). */
 /* The answer to the present call, for the same question. */
 void thread_cache_answer(struct thread *thread);
 /* The attributes of the file that thread_cache_descriptors() calls the latest. */
 void thread_cache_status(struct thread *thread, const struct stat *status);
-/* The first `size` bytes of thread_room_for_bytes(), which are a file's from `start`. */
+/* The first `size` bytes of thread_read_ahead_buffer(), which are a file's from `start`. */
 void thread_cache_bytes(struct thread *thread, off_t start, size_t size, bool last);
 /* SLOT_AHEAD_BYTES that the guest can write too. */
-void *thread_room_for_bytes(struct thread *thread);
+void *thread_read_ahead_buffer(struct thread *thread);
 void thread_invalidate_cache(struct thread *thread);
 
 struct cached_descriptors {

@@ -5,7 +5,7 @@
  */
 #include <errno.h>
 
-#include "sentry/arch/x86_64/registers.h"
+#include "sentry/arch/registers.h"
 #include "sentry/fastpath/space.h"
 #include "sentry/platform/internal.h"
 
@@ -21,8 +21,8 @@ static bool leave_slot(struct slot_record *slot, registers *now)
     struct slot *shared = slot->shared;
     struct slot_registers saved = shared->registers;
     enum slot_state state = shared->state;
-    bool answered = state == SLOT_ANSWERED || state == SLOT_ANSWERED_RING;
-    bool waiting = state == SLOT_RING && slot->in_call && slot->thread->state == THREAD_INTERRUPTED;
+    bool answered = state == SLOT_ANSWERED || state == SLOT_ANSWERED_NOTIFY;
+    bool waiting = state == SLOT_NOTIFY && slot->in_call && slot->thread->state == THREAD_INTERRUPTED;
     int err = answered || waiting ? windows_flush(slot) : 0;
     windows_close(slot);
     shared->state = SLOT_FILLING;

@@ -12,7 +12,7 @@ void windows_open(struct slot_record *slot, const struct call *call, const struc
         struct slot_window window = shape->windows[i];
         uint32_t covered = __atomic_load_n(&slot->shared->covered[i], __ATOMIC_RELAXED);
         slot->windows[i].use = window.use;
-        slot->windows[i].names_question = window.arguments;
+        slot->windows[i].is_lookup_name = window.arguments;
         slot->windows[i].address = call->arg[window.pointer];
         slot->windows[i].covered = window.use < SLOT_STRING ? 0 : MIN(covered, slot_window_room(i));
         slot->windows[i].written = 0;

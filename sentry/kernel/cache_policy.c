@@ -83,7 +83,7 @@ void stub_cache_begin_call(struct task *task, bool quiet)
         stub_cache_invalidate_all();
     task->cache.opened = false;
     task->cache.wanted_ahead = 0;
-    bool wanted = thread_asks_again(&task->thread) && profile_always_allows(task->thread.call.number);
+    bool wanted = thread_repeats_lookup(&task->thread) && profile_always_allows(task->thread.call.number);
     cache_state.answer = wanted ? CACHEABLE : UNCACHEABLE;
 }
 
@@ -128,7 +128,7 @@ static void read_ahead(struct task *task, struct file *file)
     if (cache->start > INT64_MAX - SLOT_AHEAD_BYTES)
         return;
     cache_state.answer = CACHEABLE;
-    struct io io = io_for_local(thread_room_for_bytes(&task->thread), cache->wanted_ahead);
+    struct io io = io_for_local(thread_read_ahead_buffer(&task->thread), cache->wanted_ahead);
     ssize_t size = file->ops->read(&task->caller, file, &io, cache->start);
     if (size <= 0 || cache_state.answer == UNCACHEABLE)
         return;

@@ -132,7 +132,7 @@ static void sweep(struct timer *timer)
         struct task *task = container_of(parked_tasks.next, struct task, parked_link);
         list_remove(&task->parked_link);
         list_append(&parked_tasks, &task->parked_link);
-        if (thread_is_deaf(&task->thread) && signal_is_due(task))
+        if (thread_in_killable_wait(&task->thread) && signal_is_due(task))
             signal_notify_task(task);
         if (&task->parked_link == last) {
             sweep_interval = MIN(2 * sweep_interval, IDLE_SWEEP_INTERVAL);
@@ -157,7 +157,7 @@ static void stay_parked(struct task *task)
 
 static bool has_to_leave_call(struct task *task)
 {
-    if (!thread_is_deaf(&task->thread))
+    if (!thread_in_killable_wait(&task->thread))
         return false;
     if (platform_is_holding())
         return true;
@@ -231,7 +231,7 @@ static void time_is_up(struct timer *timer)
 {
     struct task *task = container_of(timer, struct task, timer);
     if (task->state.conclude)
-        thread_cut_short(&task->thread);
+        thread_interrupt_host_call(&task->thread);
     else
         call_wake(task);
 }

@@ -76,7 +76,7 @@ int task_close(struct task *task, int fd)
 {
     int err = fd_table_close(task->files, fd);
     if (!err)
-        thread_revoke(&task->thread, fd);
+        thread_revoke_fd(&task->thread, fd);
     return err;
 }
 
@@ -89,7 +89,7 @@ int task_unshare_files(struct task *task)
         return -ENOMEM;
     fd_table_put(task->files);
     task->files = own;
-    thread_leave_shared_numbers(&task->thread);
+    thread_unshare_fds(&task->thread);
     return 0;
 }
 

@@ -36,7 +36,7 @@ void fast_path_keep_program_code(const struct task *task, guest_address *address
 enum processor_supply fast_path_processor_supply(bool overlapping)
 {
     if (resource_limits_cpu_count() < 2 || resource_limits_has_cpu_quota())
-        return PROCESSORS_RATIONED;
+        return PROCESSORS_LIMITED;
     /* The host counts the sentry as running, and often the guest that has only just begun to wait for it. */
     AUTO_BUFFER struct buffer load = BUFFER_INIT(PAGE_BYTES);
     unsigned running;

@@ -31,7 +31,7 @@ static bool all_are_ready(void)
 {
     list_for_each (process, &kernel.processes, struct process, link)
         list_for_each (task, &process->tasks, struct task, link)
-            if (thread_is_deaf(&task->thread) || (pending_work && !is_at_rest(task)))
+            if (thread_in_killable_wait(&task->thread) || (pending_work && !is_at_rest(task)))
                 return false;
     return true;
 }
@@ -61,7 +61,7 @@ static void hold_all(void)
     list_for_each (process, &kernel.processes, struct process, link) {
         list_for_each (task, &process->tasks, struct task, link) {
             thread_hold(&task->thread);
-            if (thread_is_deaf(&task->thread))
+            if (thread_in_killable_wait(&task->thread))
                 call_wake(task);
         }
     }

@@ -25,7 +25,7 @@ static void mark(struct task *task)
 {
     task->may_have_signal = true;
     thread_expect_signal(&task->thread);
-    if (thread_is_deaf(&task->thread))
+    if (thread_in_killable_wait(&task->thread))
         call_wake(task);
 }
 

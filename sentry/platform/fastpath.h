@@ -38,7 +38,7 @@ bool fast_is_waiting(const struct thread *thread);
  */
 void fast_park(struct thread *thread);
 /* Has a THREAD_POLLED thread come back with a notification. */
-void fast_ask_to_ring(struct thread *thread);
+void fast_request_notification(struct thread *thread);
 
 /* Does the copy through the call's windows if it can, and then sets `*moved`. */
 bool fast_copy(struct thread *thread, enum guest_direction direction, struct iovec local,

@@ -69,12 +69,12 @@ void fd_injection_inherit(struct thread *child, const struct thread *parent, boo
         child->injected_fds->for_guest[RECEIVED_FD] = true;
 }
 
-void thread_leave_shared_numbers(struct thread *thread)
+void thread_unshare_fds(struct thread *thread)
 {
     fd_injection_release(thread);
 }
 
-void fd_injection_outdate_all(void)
+void fd_injection_invalidate_all(void)
 {
     generation++;
 }
@@ -126,7 +126,7 @@ bool fd_injection_must_close(const struct thread *thread, int number)
             ((unsigned)number < GUEST_FD_INJECTION_SOCKET && injected_fds->for_guest[number]));
 }
 
-void thread_revoke(struct thread *thread, int number)
+void thread_revoke_fd(struct thread *thread, int number)
 {
     if (thread->state != THREAD_NOTIFIED || !thread->injected_fds)
         return;

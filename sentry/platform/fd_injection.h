@@ -11,7 +11,7 @@
 bool thread_has_injected_fd(const struct thread *thread, uint64_t file_id);
 
 /* Some file's bytes have moved to another host file, so no earlier loan may be used again. */
-void fd_injection_outdate_all(void);
+void fd_injection_invalidate_all(void);
 
 /*
  * Lends `host_fd` at that number, so that the call can continue. If it returns false, use thread_map(). A
@@ -26,7 +26,7 @@ long thread_map(struct thread *thread, int host_fd, struct call mmap);
 long thread_map_and_close(struct thread *thread, int host_fd, struct call mmap);
 
 /* The guest has closed `number`: takes back what was lent there, if the present call gives a chance to. */
-void thread_revoke(struct thread *thread, int number);
+void thread_revoke_fd(struct thread *thread, int number);
 
 /* The thread's descriptor numbers no longer mean what its siblings' do, though the host's table is shared. */
-void thread_leave_shared_numbers(struct thread *thread);
+void thread_unshare_fds(struct thread *thread);

@@ -2,7 +2,7 @@
 
 #include <linux/rseq.h>
 
-#include "sentry/arch/x86_64/registers.h"
+#include "sentry/arch/registers.h"
 #include "sentry/platform/internal.h"
 
 bool thread_is_held(const struct thread *thread)

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "sentry/arch/x86_64/registers.h"
+#include "sentry/arch/registers.h"
 #include "sentry/platform/fastpath.h"
 #include "sentry/platform/internal.h"
 
@@ -118,7 +118,7 @@ bool inject_add_fd(struct thread *thread, int fd, int number)
     return added;
 }
 
-void thread_condemn(struct thread *thread, bool with_process)
+void thread_kill_by_seccomp(struct thread *thread, bool with_process)
 {
     struct call fatal = {.number = with_process ? CALL_KILL_PROCESS : CALL_KILL_THREAD};
     if (enter(thread, &fatal) && thread_ptrace(thread, PTRACE_CONT, 0, NULL))

@@ -120,5 +120,5 @@ int fd_injection_init(const int sockets[2]);
 void fd_injection_inherit(struct thread *child, const struct thread *parent, bool shares_table);
 void fd_injection_reset(struct thread *thread);
 void fd_injection_release(struct thread *thread);
-/* Would thread_revoke() have anything to do? */
+/* Would thread_revoke_fd() have anything to do? */
 bool fd_injection_must_close(const struct thread *thread, int number);

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/log.h"
-#include "sentry/arch/x86_64/registers.h"
+#include "sentry/arch/registers.h"
 #include "sentry/platform/fastpath.h"
 #include "sentry/platform/internal.h"
 
@@ -139,7 +139,7 @@ bool thread_is_stopped(const struct thread *thread)
     return thread->state == THREAD_STOPPED;
 }
 
-bool thread_is_deaf(const struct thread *thread)
+bool thread_in_killable_wait(const struct thread *thread)
 {
     return thread->state == THREAD_NOTIFIED;
 }
@@ -224,7 +224,7 @@ void thread_redirect(struct thread *thread, const struct call *instead)
     run_on_host(thread, instead, true);
 }
 
-void thread_cut_short(struct thread *thread)
+void thread_interrupt_host_call(struct thread *thread)
 {
     thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL);
 }
@@ -254,7 +254,7 @@ bool thread_park(struct thread *thread, guest_address signal_mask)
     if (thread->state == THREAD_POLLED) {
         if (fast_wait(thread))
             return true;
-        fast_ask_to_ring(thread);
+        fast_request_notification(thread);
         tracer_resume_postponed(thread);
         return false;
     }
@@ -278,7 +278,7 @@ void thread_interrupt(struct thread *thread, long restart_code)
         return;
     }
     if (thread->state == THREAD_POLLED) {
-        fast_ask_to_ring(thread);
+        fast_request_notification(thread);
         return;
     }
     /* The host acts on a restart code only on its way to a signal or a stop. Else the guest would get it. */

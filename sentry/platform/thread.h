@@ -84,7 +84,7 @@ struct thread {
 };
 
 enum processor_supply {
-    PROCESSORS_RATIONED, /* there is one, or a limit on their time */
+    PROCESSORS_LIMITED, /* there is one, or a limit on their time */
     PROCESSORS_BUSY,
     PROCESSORS_SPARE,
 };
@@ -138,7 +138,7 @@ void thread_continue(struct thread *thread);
 /* Lets the host run another call in its place, and reports its end. Needs thread_is_stopped(). */
 void thread_redirect(struct thread *thread, const struct call *instead);
 /* Interrupts a redirected call that is waiting, as a signal would. */
-void thread_cut_short(struct thread *thread);
+void thread_interrupt_host_call(struct thread *thread);
 /*
  * The stub's execveat, to redirect to. `empty` is the address of a NUL byte. The host takes `argv` only to
  * show it in its own process list.
@@ -152,7 +152,7 @@ struct call platform_exec_call(guest_address empty, guest_address argv);
  */
 long thread_inject(struct thread *thread, const struct call *call);
 /* Ends a watched call, on its arrival, as a filter's verdict to kill does: by a SIGSYS that nothing stops. */
-void thread_condemn(struct thread *thread, bool with_process);
+void thread_kill_by_seccomp(struct thread *thread, bool with_process);
 
 /*
  * The call has to wait. With a `signal_mask`, which needs thread_is_stopped(), it does so under that mask.
@@ -172,4 +172,4 @@ int thread_set_affinity(struct thread *thread, const cpu_set_t *processors);
 
 bool thread_is_stopped(const struct thread *thread);
 /* True if a signal would go unnoticed without thread_interrupt(). */
-bool thread_is_deaf(const struct thread *thread);
+bool thread_in_killable_wait(const struct thread *thread);

@@ -5,10 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "protocol/arch_x86_64.h"
-#include "sentry/arch/x86_64/registers.h"
-#include "sentry/arch/x86_64/sites.h"
-#include "sentry/arch/x86_64/tsc.h"
+#include "base/arch/x86_64/cpu.h"
+#include "sentry/arch/cycles.h"
+#include "sentry/arch/registers.h"
+#include "sentry/arch/sites.h"
 #include "sentry/platform/fastpath.h"
 #include "sentry/platform/internal.h"
 
@@ -59,7 +59,7 @@ static void leave_stub_wait(struct thread *thread)
     if (thread->state != THREAD_POLLED)
         return;
     if (is_restart_code(result)) {
-        fast_ask_to_ring(thread);
+        fast_request_notification(thread);
     } else {
         fast_answer(thread, result);
         thread->state = THREAD_RUNNING;
@@ -223,7 +223,7 @@ static void end_thread(struct thread *thread, int status)
 
 /* The thread that has taken over this leader's tid in an exec, or NULL. Its own tid is never reported again.
  */
-static struct thread *find_heir(const struct thread *leader)
+static struct thread *find_execing_thread(const struct thread *leader)
 {
     struct thread *heir = thread_find(leader->exec_tid);
     return heir && heir != leader && heir->host_pid == leader->host_tid ? heir : NULL;
@@ -232,7 +232,7 @@ static struct thread *find_heir(const struct thread *leader)
 /* A leader's exit is reported after all its threads'. One that is left was killed before its exec's event. */
 static void on_exit_event(struct thread *thread, int status)
 {
-    struct thread *heir = find_heir(thread);
+    struct thread *heir = find_execing_thread(thread);
     end_thread(thread, status);
     if (heir)
         end_thread(heir, status);
@@ -242,7 +242,7 @@ static void on_exit_event(struct thread *thread, int status)
 static void on_exec(struct thread *leader)
 {
     pid_t tid = leader->host_tid;
-    struct thread *thread = find_heir(leader) ?: leader;
+    struct thread *thread = find_execing_thread(leader) ?: leader;
     if (thread != leader) {
         end_thread(leader, 0);
         thread_unregister(thread);
@@ -312,7 +312,7 @@ int platform_init(const struct platform_options *options, const struct platform_
     platform.callbacks = callbacks;
     if (!options->notify || options->strict || options->report_results || !machine_has_fast_path())
         platform.options.fast_path = FAST_PATH_OFF;
-    tsc_calibrate();
+    cycles_calibrate();
     placement_init();
     int err = fd_injection_init(injection_sockets);
     return err ? err : events_start(on_event);

@@ -17,7 +17,7 @@ static bool holds(const struct slot *slot, uint64_t generation)
 static bool commit(struct slot *slot, uint32_t before, uint32_t after)
 {
     uint64_t expected = (uint64_t)before << 32 | SLOT_FILLING;
-    return __atomic_compare_exchange_n(&slot->state_and_grants, &expected, (uint64_t)after << 32 | SLOT_DONE,
+    return __atomic_compare_exchange_n(&slot->state_and_cache, &expected, (uint64_t)after << 32 | SLOT_DONE,
                                        false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
@@ -92,7 +92,7 @@ static uint64_t value_of(const struct slot *slot, const struct slot_shape *shape
     return is_value ? slot->registers.arg[index] : 0;
 }
 
-static uint32_t hash_question(const struct slot *slot)
+static uint32_t hash_lookup(const struct slot *slot)
 {
     uint32_t hash = (uint32_t)slot->registers.number;
     for (uint32_t i = 0; i < slot->covered[0]; i++)
@@ -100,11 +100,11 @@ static uint32_t hash_question(const struct slot *slot)
     return hash * 0x9e3779b1 >> 8;
 }
 
-static bool is_for_question(const struct slot_answer *kept, const struct slot *slot,
-                            const struct slot_shape *shape)
+static bool matches_lookup(const struct slot_answer *kept, const struct slot *slot,
+                           const struct slot_shape *shape)
 {
     bool same = kept->number == slot->registers.number && kept->name_size == slot->covered[0];
-    for (unsigned i = 0; same && i < SLOT_QUESTION_ARGUMENTS; i++)
+    for (unsigned i = 0; same && i < SLOT_LOOKUP_ARGUMENTS; i++)
         same = kept->values[i] == value_of(slot, shape, i);
     for (uint32_t i = 0; same && i < kept->name_size; i++)
         same = kept->name_and_output[i] == slot->small[i];
@@ -113,13 +113,13 @@ static bool is_for_question(const struct slot_answer *kept, const struct slot *s
 
 bool cached_answer_by_name(struct slot *slot, const struct slot_shape *shape)
 {
-    uint32_t hash = hash_question(slot);
-    uint16_t *seen = &slot->questions[hash % SLOT_QUESTIONS];
+    uint32_t hash = hash_lookup(slot);
+    uint16_t *seen = &slot->questions[hash % SLOT_LOOKUPS];
     slot->answer_generation = 0;
-    slot->asks_again = *seen == hash >> 8;
+    slot->repeats_lookup = *seen == hash >> 8;
     *seen = (uint16_t)(hash >> 8);
     const struct slot_answer *kept = &slot->answers[hash % SLOT_ANSWERS];
-    if (!slot->asks_again || !holds(slot, kept->generation) || !is_for_question(kept, slot, shape))
+    if (!slot->repeats_lookup || !holds(slot, kept->generation) || !matches_lookup(kept, slot, shape))
         return false;
     /* A call that is made afresh needs its name intact. */
     uint64_t name = slot->registers.arg[shape->windows[0].pointer];
@@ -136,14 +136,14 @@ void cached_answer_keep(struct slot *slot, const struct slot_shape *shape)
     if (!slot->answer_generation ||
         slot->covered[0] + slot->written[1] > sizeof(slot->answers->name_and_output))
         return;
-    struct slot_answer *kept = &slot->answers[hash_question(slot) % SLOT_ANSWERS];
+    struct slot_answer *kept = &slot->answers[hash_lookup(slot) % SLOT_ANSWERS];
     kept->generation = 0;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     kept->number = (uint16_t)slot->registers.number;
     kept->name_size = (uint16_t)slot->covered[0];
     kept->output_size = (uint16_t)slot->written[1];
     kept->result = (int16_t)slot->result;
-    for (unsigned i = 0; i < SLOT_QUESTION_ARGUMENTS; i++)
+    for (unsigned i = 0; i < SLOT_LOOKUP_ARGUMENTS; i++)
         kept->values[i] = value_of(slot, shape, i);
     stub_copy(kept->name_and_output, slot->small, kept->name_size);
     stub_copy(kept->name_and_output + kept->name_size, slot->large, kept->output_size);

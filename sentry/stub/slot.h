@@ -22,8 +22,8 @@
 #define SLOT_LARGE_BYTES (128 * 1024)
 #define SLOT_AHEAD_BYTES (32 * 1024)
 #define SLOT_STATUS_BYTES 144
-#define SLOT_QUESTIONS 256
-#define SLOT_QUESTION_ARGUMENTS 5
+#define SLOT_LOOKUPS 256
+#define SLOT_LOOKUP_ARGUMENTS 5
 #define SLOT_ANSWERS 64
 
 enum slot_state {
@@ -31,9 +31,9 @@ enum slot_state {
     SLOT_ASKED,
     SLOT_WAITING, /* and likely to be answered soon, by what another thread does */
     SLOT_ANSWERED,
-    SLOT_ANSWERED_RING, /* but a signal is on its way, which ringing makes sure to meet first */
-    SLOT_RING,          /* the call has to wait, or needs its notification */
-    SLOT_DONE,          /* by the stub alone */
+    SLOT_ANSWERED_NOTIFY, /* but a signal is on its way, which ringing makes sure to meet first */
+    SLOT_NOTIFY,          /* the call has to wait, or needs its notification */
+    SLOT_DONE,            /* by the stub alone */
 };
 
 /* The grants for descriptors. Above them is the position of the one being read, within `ahead`. */
@@ -63,7 +63,7 @@ struct slot_read_counts {
 /* The stub's own note of a question and its answer. */
 struct slot_answer {
     uint64_t generation;
-    uint64_t values[SLOT_QUESTION_ARGUMENTS];
+    uint64_t values[SLOT_LOOKUP_ARGUMENTS];
     uint16_t number, name_size, output_size;
     int16_t result;
     char name_and_output[448];
@@ -75,13 +75,13 @@ struct slot {
         struct {
             uint32_t state, cache;
         };
-        uint64_t state_and_grants;
+        uint64_t state_and_cache;
     };
     int64_t result;
     uint32_t covered[SLOT_WINDOWS]; /* how much of each window's memory the slot stands in for */
     uint32_t written[SLOT_WINDOWS]; /* how much the stub is to copy out */
     uint32_t processor;             /* that the thread asked on */
-    uint32_t asks_again;
+    uint32_t repeats_lookup;
     int32_t latest_fd, reading_fd;
     uint64_t answer_generation; /* of the present call's answer, or 0 if the stub may not keep it */
 
@@ -100,7 +100,7 @@ struct slot {
     struct slot_read_counts read_counts[2];
     _Alignas(64) uint64_t status_generation;
     char status[SLOT_STATUS_BYTES];
-    _Alignas(64) uint16_t questions[SLOT_QUESTIONS]; /* hashes of the latest */
+    _Alignas(64) uint16_t questions[SLOT_LOOKUPS]; /* hashes of the latest */
     uint32_t recent_output;
 
     _Alignas(4096) char stack[1024];

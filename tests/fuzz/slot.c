@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "sentry/arch/x86_64/registers.h"
+#include "sentry/arch/registers.h"
 #include "sentry/fastpath/space.h"
 #include "sentry/fastpath/stub_cache.h"
 #include "sentry/platform/internal.h"
@@ -123,7 +123,7 @@ static void run_handler(void)
         step == 4 ? scribble() : access_guest();
     require(!memcmp(&call, &thread.call, sizeof(call)));
 
-    if (thread_asks_again(&thread))
+    if (thread_repeats_lookup(&thread))
         thread_cache_answer(&thread);
     thread_recall_descriptors(&thread);
 
@@ -173,7 +173,7 @@ static bool on_interrupted(struct thread *caller, int signal, long *result)
 
 static enum processor_supply one_processor(bool overlapping)
 {
-    return PROCESSORS_RATIONED;
+    return PROCESSORS_LIMITED;
 }
 
 static void ring(void)

@@ -1,5 +1,5 @@
 /* Call sites are rewritten in this process, and then run. */
-#include "sentry/arch/x86_64/sites.h"
+#include "sentry/arch/sites.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>

@@ -1,4 +1,4 @@
-#include "sentry/arch/x86_64/registers.h"
+#include "sentry/arch/registers.h"
 
 #include "sentry/stub/slot.h"
 

@@ -11,7 +11,7 @@
  * Where `syscall` follows a move of five bytes, that becomes the jump and `syscall` stays. It is the move of
  * the call's number, or of an argument on the stack, as in the calls that musl and later glibc can cancel.
  */
-#include "sentry/arch/x86_64/sites.h"
+#include "sentry/arch/sites.h"
 
 #include <string.h>
 

@@ -356,7 +356,7 @@ long exec_finish(struct task *task, guest_address report_address)
     else if (!host_task_is_gone(task))
         failure_report(task, "cannot write the program's arguments to its stack", (int)stack);
     /* The loans of the images last, but one for an injected mmap does not. */
-    thread_revoke(&task->thread, STUB_PROGRAM);
+    thread_revoke_fd(&task->thread, STUB_PROGRAM);
     exec_discard(task);
     return stack;
 }

@@ -158,7 +158,7 @@ int remap_file(int old_fd, int new_fd)
     }
     list_append(&requests, &request->link);
     mappings_remember_copy(request->old.device, request->old.inode, new_fd);
-    fd_injection_outdate_all();
+    fd_injection_invalidate_all();
     hold_while(remap_all);
     return 0;
 }

@@ -43,7 +43,7 @@ static long carry_out(struct task *task, uint32_t action)
     /* Linux leaves the registers of a trapped call as they were, and so its number for its result. */
     if (action == SECCOMP_RET_TRAP && signal_trap_call(task))
         return task->thread.call.number;
-    thread_condemn(&task->thread, action != SECCOMP_RET_KILL_THREAD);
+    thread_kill_by_seccomp(&task->thread, action != SECCOMP_RET_KILL_THREAD);
     return CALL_PASSED_ON;
 }
 

@@ -304,7 +304,7 @@ static bool echo_comes_to_wait_in_stub(int64_t start)
         if (!echo.slot || echo.slot->registers.number != (echo.polls ? SYS_poll : SYS_read))
             continue;
         uint32_t state = echo.slot->state;
-        if (state == SLOT_WAITING || state == SLOT_RING)
+        if (state == SLOT_WAITING || state == SLOT_NOTIFY)
             return state == SLOT_WAITING;
     }
 }

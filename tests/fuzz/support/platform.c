@@ -296,11 +296,11 @@ int prlimit(pid_t pid, enum __rlimit_resource resource, const struct rlimit *wan
 /* clang-format off */
 void thread_note_stub(struct thread *thread, const struct stub_resident *resident) {}
 bool thread_has_stub_cache(const struct thread *thread) { return true; }
-bool thread_asks_again(const struct thread *thread) { return true; }
+bool thread_repeats_lookup(const struct thread *thread) { return true; }
 void thread_cache_answer(struct thread *thread) {}
 void thread_cache_status(struct thread *thread, const struct stat *status) {}
 void thread_cache_bytes(struct thread *thread, off_t start, size_t size, bool last) {}
-void *thread_room_for_bytes(struct thread *thread) { static char room[SLOT_AHEAD_BYTES]; return room; }
+void *thread_read_ahead_buffer(struct thread *thread) { static char room[SLOT_AHEAD_BYTES]; return room; }
 void thread_invalidate_cache(struct thread *thread) {}
 unsigned thread_cache_descriptors(struct thread *thread, struct cached_descriptors cache) { return cache.what; }
 /* The last argument, which few calls have, is what the thread claims. */
@@ -310,13 +310,13 @@ struct descriptor_uses thread_recall_descriptors(struct thread *thread)
 }
 void thread_expect_signal(struct thread *thread) {}
 void thread_note_ignored_fault(struct thread *thread) {}
-void thread_cut_short(struct thread *thread) {}
-void thread_condemn(struct thread *thread, bool with_process) {}
-void thread_revoke(struct thread *thread, int number) {}
-void thread_leave_shared_numbers(struct thread *thread) {}
+void thread_interrupt_host_call(struct thread *thread) {}
+void thread_kill_by_seccomp(struct thread *thread, bool with_process) {}
+void thread_revoke_fd(struct thread *thread, int number) {}
+void thread_unshare_fds(struct thread *thread) {}
 int thread_set_affinity(struct thread *thread, const cpu_set_t *processors) { return 0; }
 bool thread_is_stopped(const struct thread *thread) { return false; }
-bool thread_is_deaf(const struct thread *thread) { return false; }
+bool thread_in_killable_wait(const struct thread *thread) { return false; }
 bool thread_has_injected_fd(const struct thread *thread, uint64_t file_id) { return false; }
 bool thread_inject_fd(struct thread *thread, int host_fd, uint64_t file_id, bool lasting) { return false; }
 bool platform_is_holding(void) { return false; }

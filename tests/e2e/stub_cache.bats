@@ -4,8 +4,8 @@
 load helpers
 
 setup_file() {
-    cc -static -O1 -D_GNU_SOURCE -I"$REPOSITORY" -o "$BATS_FILE_TMPDIR/grants" \
-        "$BATS_TEST_DIRNAME/fast_path/grants.c"
+    cc -static -O1 -D_GNU_SOURCE -I"$REPOSITORY" -o "$BATS_FILE_TMPDIR/stub_cache" \
+        "$BATS_TEST_DIRNAME/fast_path/stub_cache.c"
 }
 
 setup() {
@@ -14,7 +14,7 @@ setup() {
     busybox_bundle
     DATA=$BUNDLE/data/files
     mkdir -p "$DATA" "$BUNDLE/data/marks"
-    cp "$BATS_FILE_TMPDIR/grants" "$BUNDLE/rootfs/bin"
+    cp "$BATS_FILE_TMPDIR/stub_cache" "$BUNDLE/rootfs/bin"
     add_mount bind "$BUNDLE/data" /data bind ro
     add_mount bind "$DATA" /writable bind
     add_mount tmpfs tmpfs /tmp
@@ -28,7 +28,7 @@ ALL=" stat missing readlink fstat close pread read"
 
 @test "the stub answers all but open in a tmpfs, and nothing about a file of the host's" {
     seq 1000 | tee "$BUNDLE/rootfs/file" >"$DATA/file"
-    run_script 'cp /file /tmp; for folder in /data/files /tmp / /writable; do grants used $folder; done' --overlay
+    run_script 'cp /file /tmp; for folder in /data/files /tmp / /writable; do stub_cache used $folder; done' --overlay
     assert_output "" "$ALL" "" ""
 }
 
@@ -36,7 +36,7 @@ ALL=" stat missing readlink fstat close pread read"
     seq 1000 >"$DATA/file"
     configure '.linux.seccomp = {defaultAction: "SCMP_ACT_ALLOW", syscalls: [{action: "SCMP_ACT_ERRNO",
         names: ["close", "newfstatat", "pread64"], args: [{index: 0, op: "SCMP_CMP_EQ", value: 99}]}]}'
-    run_script 'cp /data/files/file /tmp; grants used /tmp; grants used /proc'
+    run_script 'cp /data/files/file /tmp; stub_cache used /tmp; stub_cache used /proc'
     assert_output " missing readlink" ""
 }
 
@@ -58,7 +58,7 @@ overwrite() {
     cd "$DATA"
     printf a >file
     chmod 644 file
-    set_command grants watch /data/files
+    set_command stub_cache watch /data/files
     coproc csbx run "$BUNDLE" 3>&-
     sees "1 644 a none -1" true
     sees "1 644 b none -1" overwrite b file
@@ -82,7 +82,7 @@ overwrite() {
 
 @test "a guest that learns of an outside change from another file sees it" {
     touch "$DATA/file" "$BUNDLE/data/marks/mark"
-    set_command grants race /data/files
+    set_command stub_cache race /data/files
     start_container
     python3 - "$DATA/file" "$BUNDLE/data/marks/mark" <<'END'
 import sys, time
@@ -93,7 +93,7 @@ for turn in range(3000):
     # A folder that changes often is given up on for the rest of a second.
     time.sleep(0.2 if turn % 200 == 0 else 0.0002)
 END
-    eventually grep -qx -e 'done' -e 'grants: .*' "$BUNDLE/output"
+    eventually grep -qx -e 'done' -e 'stub_cache: .*' "$BUNDLE/output"
     grep -x 'done' "$BUNDLE/output" || fail "$(<"$BUNDLE/output")"
 }
 
@@ -102,8 +102,8 @@ END
     truncate --size=16 "$BUNDLE/data/marks/mark"
     ln "$DATA/file" "$BUNDLE/data/link"
     add_mount bind "$BUNDLE/data/marks" /marks bind
-    timeout 60 "$BATS_FILE_TMPDIR/grants" lead "$DATA" 3>&- &
-    run_script 'grants follow /data/files'
+    timeout 60 "$BATS_FILE_TMPDIR/stub_cache" lead "$DATA" 3>&- &
+    run_script 'stub_cache follow /data/files'
     wait $!
     assert_output "0 stale"
 }

@@ -130,9 +130,9 @@ static void answer(struct slot *slot, const struct slot_shape *shape)
     if (copies && cached_answer_by_descriptor(slot))
         return;
     slot->covered[0] = copies ? fill_window(slot, 0, shape->windows[0]) : 0;
-    bool is_question = shape->windows[0].arguments && slot->covered[0] > 1;
-    slot->asks_again = false;
-    if (is_question && cached_answer_by_name(slot, shape))
+    bool is_lookup = shape->windows[0].arguments && slot->covered[0] > 1;
+    slot->repeats_lookup = false;
+    if (is_lookup && cached_answer_by_name(slot, shape))
         return;
     slot->covered[1] = copies ? fill_window(slot, 1, shape->windows[1]) : 0;
     slot->written[0] = slot->written[1] = 0;
@@ -147,7 +147,7 @@ static void answer(struct slot *slot, const struct slot_shape *shape)
                       slot->written[i]);
     if (shape->windows[1].use == SLOT_OUT && shape->windows[1].count != SLOT_NO_COUNT)
         note_output(slot);
-    if (is_question)
+    if (is_lookup)
         cached_answer_keep(slot, shape);
 }
 

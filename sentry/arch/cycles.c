@@ -1,4 +1,4 @@
-#include "sentry/arch/x86_64/tsc.h"
+#include "sentry/arch/cycles.h"
 
 #include "base/clock.h"
 
@@ -21,7 +21,7 @@ static struct reading take_reading(void)
     for (int i = 0; i < READING_TRIES; i++) {
         struct reading reading;
         reading.time = clock_now();
-        reading.cycles = tsc_read();
+        reading.cycles = cycles_read();
         int64_t taken = clock_now() - reading.time;
         if (taken < shortest) {
             shortest = taken;
@@ -31,7 +31,7 @@ static struct reading take_reading(void)
     return best;
 }
 
-void tsc_calibrate(void)
+void cycles_calibrate(void)
 {
     static struct reading first, latest;
     if (latest.time - first.time >= CALIBRATION_SPAN)
@@ -43,7 +43,7 @@ void tsc_calibrate(void)
         cycles_per_nanosecond = (double)(latest.cycles - first.cycles) / (double)(latest.time - first.time);
 }
 
-uint64_t tsc_cycles(int64_t duration)
+uint64_t cycles_in(int64_t duration)
 {
     return (uint64_t)((double)duration * cycles_per_nanosecond);
 }

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-static inline uint64_t tsc_read(void)
+static inline uint64_t cycles_read(void)
 {
     return __builtin_ia32_rdtsc();
 }
@@ -12,6 +12,6 @@ static inline uint64_t tsc_read(void)
  * Compares the counter with the clock, and never waits. The rate is known from the second call on, and is
  * final after a call that comes a millisecond or more after the first.
  */
-void tsc_calibrate(void);
+void cycles_calibrate(void);
 /* The cycles in `duration` nanoseconds, which are at most a second. */
-uint64_t tsc_cycles(int64_t duration);
+uint64_t cycles_in(int64_t duration);
