@@ -17,8 +17,11 @@ PIE := $(if $(filter yes,$(STATIC)),-static-pie,-pie)
 YAJL := $(if $(filter yes,$(STATIC)),-lyajl_s,-lyajl)
 LIBRARIES := -lseccomp $(YAJL) -lcap -lnettle -lm -pthread
 
-find_sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c'))
-STUB_SOURCES := $(call find_sources,sentry/stub)
+# Of the folders arch/PROCESSOR, only the compiler's own is built.
+PROCESSOR := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+OWN_PROCESSOR := \( ! -path '*/arch/*/*' -o -path '*/arch/$(PROCESSOR)/*' \)
+find_sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' $(OWN_PROCESSOR)))
+STUB_SOURCES := $(call find_sources,sentry/stub sentry/arch/$(PROCESSOR)/stub)
 # There are three programs. Each takes from COMMON_SOURCES, by way of an archive, only what it calls.
 COMMON_SOURCES := $(call find_sources,base oci protocol policy)
 CSBX_SOURCES := $(call find_sources,broker runtime)
@@ -85,7 +88,8 @@ $(BUILD)/fuzz/%.o: %.c
 	clang $(LANGUAGE) $(SANITIZERS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
 # The stub runs inside guests with no C library and no relocations. It is embedded in csbx.
-$(BUILD)/stub: $(STUB_SOURCES) $(wildcard sentry/stub/*.h) protocol/slot_shape.h
+$(BUILD)/stub: $(STUB_SOURCES) protocol/slot_shape.h base/macros.h \
+	$(wildcard sentry/stub/*.h sentry/arch/*.h sentry/arch/*/*.h base/arch/*.h base/arch/*/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -Os -fPIE -ffreestanding -mgeneral-regs-only -fno-stack-protector \
 		-fno-asynchronous-unwind-tables -U_FORTIFY_SOURCE -nostdlib -static-pie -s \
@@ -248,7 +252,8 @@ lint:
 		lint-shell lint-python lint-includes lint-c
 	@echo "No findings"
 
-CODE := $(shell find $(wildcard base broker oci policy protocol runtime sentry .ci contrib rootfs-tools scripts tests) -type f)
+CODE := $(shell find $(wildcard base broker oci policy protocol runtime sentry .ci contrib rootfs-tools scripts tests) -type f \
+	$(OWN_PROCESSOR))
 
 compile: all $(BUILD)/abi-tests $(patsubst %.c,$(BUILD)/release/%.o,$(filter-out $(STUB_SOURCES),$(filter %.c,$(CODE))))
 
@@ -268,7 +273,7 @@ lint-c: $(patsubst %.c,$(BUILD)/tidy/%,$(filter %.c,$(CODE)))
 
 # A stamp depends on what was compiled from its source, and so on the headers too.
 TIDY = clang-tidy --quiet $< -- $(LANGUAGE) $(1) -fno-caret-diagnostics && mkdir -p $(@D) && touch $@
-$(BUILD)/tidy/sentry/stub/%: sentry/stub/%.c $(BUILD)/stub .clang-tidy
+$(STUB_SOURCES:%.c=$(BUILD)/tidy/%): $(BUILD)/tidy/%: %.c $(BUILD)/stub .clang-tidy
 	$(call TIDY,-ffreestanding)
 $(BUILD)/tidy/%: %.c $(BUILD)/release/%.o .clang-tidy
 	$(call TIDY)

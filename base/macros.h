@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/arch/cpu.h"
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 /* The structure whose `member` `pointer` points at. */
@@ -21,7 +23,6 @@
 #define KIB 1024UL
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)
-#define PAGE_BYTES 4096UL
 
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 

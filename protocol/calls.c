@@ -1,6 +1,5 @@
 #include "protocol/calls.h"
 
-#include <asm/prctl.h>
 #include <errno.h>
 #include <linux/futex.h>
 #include <poll.h>
@@ -87,10 +86,9 @@ static const struct filter_rule futex_rules[] = {
     END,
 };
 
+#define ALLOW_OPERATION(operation) ALLOW(INT_IS(0, operation))
 static const struct filter_rule arch_prctl_rules[] = {
-    ALLOW(INT_IS(0, ARCH_SET_FS)), ALLOW(INT_IS(0, ARCH_GET_FS)), ALLOW(INT_IS(0, ARCH_SET_GS)),
-    ALLOW(INT_IS(0, ARCH_GET_GS)), ALLOW(INT_IS(0, ARCH_GET_XCOMP_SUPP)), ALLOW(INT_IS(0, ARCH_GET_XCOMP_PERM)),
-    ALLOW(INT_IS(0, ARCH_REQ_XCOMP_PERM)),
+    CPU_ARCH_PRCTL_OPERATIONS(ALLOW_OPERATION),
     END,
 };
 

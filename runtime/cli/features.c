@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/capability.h>
 
-#include "base/arch/x86_64/cpu.h"
+#include "base/arch/cpu.h"
 #include "oci/json_writer.h"
 #include "runtime/cli/cli.h"
 
@@ -67,7 +67,7 @@ static void put_seccomp(struct json_writer *writer)
     json_put_boolean(writer, "enabled", true);
     put_names(writer, "actions", oci_seccomp_action_name);
     put_names(writer, "operators", oci_seccomp_operator_name);
-    json_put_strings(writer, "archs", (const char *[]){MACHINE_SECCOMP_NAME}, 1);
+    json_put_strings(writer, "archs", (const char *[]){CPU_SECCOMP_NAME}, 1);
     put_names(writer, "knownFlags", oci_seccomp_flag_name);
     put_names(writer, "supportedFlags", oci_seccomp_flag_name);
     json_close_object(writer);

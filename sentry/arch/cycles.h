@@ -1,12 +1,7 @@
 /* The time stamp counter, by which the stub limits its spinning. No result of a call depends on it. */
 #pragma once
 
-#include <stdint.h>
-
-static inline uint64_t cycles_read(void)
-{
-    return __builtin_ia32_rdtsc();
-}
+#include "sentry/arch/machine.h"
 
 /*
  * Compares the counter with the clock, and never waits. The rate is known from the second call on, and is

@@ -1,11 +1,8 @@
 /* Where x86-64 keeps a system call. */
 #pragma once
 
-#include <sys/user.h>
-
 #include "sentry/arch/call.h"
-
-typedef struct user_regs_struct registers;
+#include "sentry/arch/machine.h"
 
 /* At a stop in or after a call. The number is -1 if the thread was in none. */
 struct call registers_call(const registers *from);
@@ -31,5 +28,4 @@ bool registers_have_room_for_slot(const registers *from);
 void registers_leave_entry(registers *to);
 /* Goes on from there, with what a `syscall` just before it would have left in rcx and r11. */
 void registers_set_return(registers *to, guest_address next_instruction);
-struct slot_registers;
 void registers_restore_from_slot(registers *to, const struct slot_registers *saved, bool has_flags);

@@ -9,13 +9,10 @@
 #pragma once
 
 #include "base/guest_memory.h"
+#include "sentry/arch/machine.h"
 
 #define SITES_MAX 96
 #define SITES_MAX_REGIONS 4
-#define SITES_REGION_BYTES (68 * KIB)
-#define SITES_CALL_BYTES 2
-/* What sites_plan() looks at: this many bytes before a site, and as many from it on. */
-#define SITES_CONTEXT_BYTES 8
 
 struct site {
     guest_address address; /* of the `syscall` */

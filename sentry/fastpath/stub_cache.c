@@ -6,7 +6,7 @@
 #include "sentry/fastpath/space.h"
 #include "sentry/platform/internal.h"
 
-_Static_assert(sizeof(struct stat) == SLOT_STATUS_BYTES, "the stub has no C library to ask");
+_Static_assert(sizeof(struct stat) == MACHINE_STAT_BYTES, "the stub has no C library to ask");
 
 bool thread_has_stub_cache(const struct thread *thread)
 {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sentry/arch/x86_64/machine.h"
+#include "sentry/arch/machine.h"
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/time/timers.h"

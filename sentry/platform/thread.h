@@ -9,12 +9,11 @@
 
 #include <sched.h>
 #include <signal.h>
-#include <sys/user.h>
 
 #include "base/guest_memory.h"
 #include "base/list.h"
 #include "base/map.h"
-#include "sentry/arch/call.h"
+#include "sentry/arch/registers.h"
 #include "sentry/stub/protocol.h"
 
 enum thread_state {
@@ -63,7 +62,7 @@ struct thread {
     guest_address stub_start;        /* the stub's entry point, which follows a `syscall` instruction */
     enum thread_state state;
     uint64_t notification;
-    struct user_regs_struct registers; /* as the call found them, if it stopped */
+    registers registers; /* as the call found them, if it stopped */
     long result;
     uint64_t own_signal_mask; /* while `signals_held` */
     bool signals_held;

@@ -5,10 +5,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/arch/x86_64/cpu.h"
+#include "base/arch/cpu.h"
 #include "sentry/arch/cycles.h"
 #include "sentry/arch/registers.h"
-#include "sentry/arch/sites.h"
 #include "sentry/platform/fastpath.h"
 #include "sentry/platform/internal.h"
 
@@ -310,7 +309,7 @@ int platform_init(const struct platform_options *options, const struct platform_
 {
     platform.options = *options;
     platform.callbacks = callbacks;
-    if (!options->notify || options->strict || options->report_results || !machine_has_fast_path())
+    if (!options->notify || options->strict || options->report_results || !cpu_has_fast_path())
         platform.options.fast_path = FAST_PATH_OFF;
     cycles_calibrate();
     placement_init();

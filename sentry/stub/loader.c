@@ -8,20 +8,18 @@
 #include "sentry/stub/protocol.h"
 #include "sentry/stub/resident.h"
 
-#define PAGE 4096UL
-
 static long call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f)
 {
     long result = stub_call(number, a, b, c, d, e, f);
     /* The old program is gone, so there is nobody to return an error to. Linux ends this with SIGSEGV too. */
-    if ((unsigned long)result > -PAGE)
-        __asm__ volatile("hlt");
+    if ((unsigned long)result > -PAGE_BYTES)
+        stub_crash();
     return result;
 }
 
 static uint64_t page_up(uint64_t address)
 {
-    return (address + PAGE - 1) & -PAGE;
+    return (address + PAGE_BYTES - 1) & -PAGE_BYTES;
 }
 
 static void unmap(uint64_t start, uint64_t end)
@@ -42,7 +40,7 @@ static void map_segment(const struct stub_image *image, const struct stub_segmen
                         int fd)
 {
     const int fixed = MAP_PRIVATE | MAP_FIXED;
-    uint64_t address = bias + segment->address, start = address & -PAGE;
+    uint64_t address = bias + segment->address, start = address & -PAGE_BYTES;
     uint64_t file_end = address + segment->file_bytes, end = page_up(address + segment->memory_bytes);
     if (segment->file_bytes) {
         const struct stub_segment *last = segment;
@@ -52,7 +50,7 @@ static void map_segment(const struct stub_image *image, const struct stub_segmen
             call(__NR_mprotect, start, file_end - start, segment->protection, 0, 0, 0);
         else
             call(__NR_mmap, start, bias + last->address + last->file_bytes - start, segment->protection,
-                 fixed, (uint64_t)fd, segment->offset & -PAGE);
+                 fixed, (uint64_t)fd, segment->offset & -PAGE_BYTES);
         start = page_up(file_end);
         if (segment->memory_bytes > segment->file_bytes && segment->protection & PROT_WRITE)
             for (volatile char *byte = (char *)file_end; byte < (char *)start; byte++)
@@ -66,7 +64,7 @@ static void map_segment(const struct stub_image *image, const struct stub_segmen
 static uint64_t map_image(const struct stub_image *image, int fd)
 {
     /* The whole span is claimed first, so that no segment can land on the stub, the stack or the vDSO. */
-    uint64_t size = image->end - image->start + (image->relocatable ? image->alignment - PAGE : 0);
+    uint64_t size = image->end - image->start + (image->relocatable ? image->alignment - PAGE_BYTES : 0);
     uint64_t flags =
         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (image->relocatable ? 0 : MAP_FIXED_NOREPLACE);
     uint64_t claimed = (uint64_t)call(__NR_mmap, image->relocatable ? 0 : image->start, size, PROT_NONE,
@@ -77,7 +75,7 @@ static uint64_t map_image(const struct stub_image *image, int fd)
     for (const struct stub_segment *segment = image->segments;
          segment < image->segments + image->segment_count; segment++) {
         uint64_t end = page_up(bias + segment->address + segment->memory_bytes);
-        unmap(used, (bias + segment->address) & -PAGE);
+        unmap(used, (bias + segment->address) & -PAGE_BYTES);
         map_segment(image, segment, bias, fd);
         used = end > used ? end : used;
     }
@@ -85,7 +83,7 @@ static uint64_t map_image(const struct stub_image *image, int fd)
     return bias;
 }
 
-__attribute__((used)) static _Noreturn void load(const struct stub_plan *plan)
+_Noreturn void stub_load(const struct stub_plan *plan)
 {
     struct stub_report report = {.resident = {(uint64_t)stub_start, (uint64_t)stub_end,
                                               (uint64_t)resident_entry, (uint64_t)resident_saved}};
@@ -95,23 +93,8 @@ __attribute__((used)) static _Noreturn void load(const struct stub_plan *plan)
         entry = report.bias[i] + plan->images[i].entry;
     }
     if (plan->executable_stack)
-        call(__NR_mprotect, (uint64_t)plan & -PAGE, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN,
-             0, 0, 0);
+        call(__NR_mprotect, (uint64_t)plan & -PAGE_BYTES, PAGE_BYTES,
+             PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN, 0, 0, 0);
 
-    long stack = call(__NR_get_thread_area, (uint64_t)&report, 0, 0, 0, 0, 0);
-    /* A program takes a non-zero rdx for a function to call at exit. */
-    __asm__ volatile("mov %0, %%rsp; xor %%ebp, %%ebp; jmp *%1" : : "S"(stack), "c"(entry), "a"(0), "d"(0));
-    __builtin_unreachable();
+    stub_enter_program(entry, (uint64_t)call(MACHINE_STUB_REPORT_CALL, (uint64_t)&report, 0, 0, 0, 0, 0));
 }
-
-/*
- * Runs below the room for the program's stack. The call's push makes the host grow the stack that far. The
- * `syscall` before it is for the calls that the sentry has a held thread make.
- */
-__asm__(".text\n"
-        ".globl _start\n"
-        "    syscall\n"
-        "_start:\n"
-        "    mov %rsp, %rdi\n"
-        "    sub (%rdi), %rsp\n"
-        "    call load\n");

@@ -8,8 +8,6 @@
 
 #include "sentry/stub/resident.h"
 
-#define PAGE 4096U
-
 /*
  * Whether the stub may touch the program's memory, which can fault. The sentry discards that signal. But if
  * it is blocked or ignored, the host has by then unblocked it and reset its handler, and neither can be
@@ -26,9 +24,9 @@ static bool may_fault(const struct slot *slot)
 /* Whether the window has no memory, or all of it in the page that the program is using as its stack. */
 static bool is_safe(const struct slot *slot, struct slot_window window)
 {
-    uint64_t offset = slot->registers.arg[window.pointer] - (slot->registers.stack & -(uint64_t)PAGE);
-    return window.use < SLOT_STRING ||
-           (window.use != SLOT_STRING && window.count == SLOT_NO_COUNT && offset <= PAGE - window.bytes);
+    uint64_t offset = slot->registers.arg[window.pointer] - (slot->registers.stack & -PAGE_BYTES);
+    return window.use < SLOT_STRING || (window.use != SLOT_STRING && window.count == SLOT_NO_COUNT &&
+                                        offset <= PAGE_BYTES - window.bytes);
 }
 
 static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
@@ -42,8 +40,8 @@ static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
 /* A bad page should fault now, before the sentry has taken anything out of a pipe for it. */
 static void try_writing(uint64_t address, uint64_t size)
 {
-    for (uint64_t at = address; at - address < size; at = (at | (PAGE - 1)) + 1)
-        __asm__ volatile("lock orb $0, (%0)" : : "r"(at) : "memory", "cc");
+    for (uint64_t at = address; at - address < size; at = (at | (PAGE_BYTES - 1)) + 1)
+        stub_probe_write(at);
 }
 
 /*
@@ -52,7 +50,7 @@ static void try_writing(uint64_t address, uint64_t size)
  */
 static uint64_t output_room(const struct slot *slot)
 {
-    return PAGE + slot->recent_output;
+    return PAGE_BYTES + slot->recent_output;
 }
 
 static void note_output(struct slot *slot)
@@ -90,7 +88,7 @@ static uint32_t fill_window(struct slot *slot, int index, struct slot_window win
 static bool is_answered_at_once(struct slot *slot)
 {
     uint32_t processor, state;
-    uint64_t start = stub_read_clock(&processor), now = start;
+    uint64_t start = cycles_read_with_processor(&processor), now = start;
     slot->processor = processor;
     __atomic_store_n(&slot->state, SLOT_ASKED, __ATOMIC_RELEASE);
     while ((state = LOAD(slot->state)) == SLOT_ASKED || state == SLOT_WAITING) {
@@ -101,7 +99,7 @@ static bool is_answered_at_once(struct slot *slot)
             break;
         if (state == SLOT_WAITING)
             stub_call(__NR_sched_yield, 0, 0, 0, 0, 0, 0);
-        now = stub_read_clock(&processor);
+        now = cycles_read_with_processor(&processor);
     }
     return state == SLOT_ANSWERED;
 }
@@ -151,8 +149,8 @@ static void answer(struct slot *slot, const struct slot_shape *shape)
         cached_answer_keep(slot, shape);
 }
 
-/* Returns where to go on, with the slot's result in rax: at the plain call, or after it. */
-__attribute__((used)) static uint64_t serve(struct slot *slot)
+/* A call that has no shape is left to the trampoline's plain call, which needs its number back. */
+uint64_t stub_serve(struct slot *slot)
 {
     const struct slot_shape *shape = find_shape(slot);
     if (!shape) {
@@ -160,59 +158,5 @@ __attribute__((used)) static uint64_t serve(struct slot *slot)
         return slot->registers.plain_call;
     }
     answer(slot, shape);
-    return slot->registers.plain_call + 2;
+    return slot->registers.plain_call + SITES_CALL_BYTES;
 }
-
-_Static_assert(SLOT_TAG == 0xa7 && SLOT_FILLING == 0 && offsetof(struct slot, state) == 0 &&
-                   offsetof(struct slot, result) == 8 && offsetof(struct slot, registers) == 64 &&
-                   offsetof(struct slot, registers.flags) == 184 && offsetof(struct slot, small) == 5120,
-               "the numbers below");
-
-/*
- * A rewritten site jumps to the entry with r11 at its plain call. Like the real call, this may use only rcx
- * and r11, and leaves the flags in r11. No instruction changes the flags before they are saved, and the
- * program's stack is not used.
- */
-__asm__(".macro each_register action\n"
-        "    .set .Lat, 64\n"
-        "    .irp name, rax, rdi, rsi, rdx, r10, r8, r9, r11, rsp, rbx, rbp, r12, r13, r14, r15\n"
-        "        \\action \\name\n"
-        "        .set .Lat, .Lat + 8\n"
-        "    .endr\n"
-        ".endm\n"
-        ".macro save name\n"
-        "    mov %\\name, .Lat(%rcx)\n"
-        ".endm\n"
-        ".macro restore name\n"
-        "    .ifnc \\name, r11\n"
-        "        mov .Lat(%r11), %\\name\n"
-        "    .endif\n"
-        ".endm\n"
-        ".text\n"
-        ".globl resident_entry, resident_saved\n"
-        "resident_entry:\n"
-        "    rdgsbase %rcx\n"
-        "    movzbl %cl, %ecx\n"
-        "    lea -0xa7(%rcx), %ecx\n"
-        "    jrcxz 1f\n"
-        "    jmp *%r11\n"
-        "1:  rdgsbase %rcx\n"
-        "    lea -0xa7(%rcx), %rcx\n"
-        "    movl $0, (%rcx)\n"
-        "    each_register save\n"
-        "    lea 192(%rcx), %rsp\n"
-        "resident_saved:\n"
-        "    pushfq\n"
-        "    cld\n"
-        "    lea 5120(%rcx), %rsp\n"
-        "    mov %rcx, %rbx\n"
-        "    mov %rcx, %rdi\n"
-        "    call serve\n"
-        "    mov %rax, %rcx\n"
-        "    mov %rbx, %r11\n"
-        "    lea 184(%r11), %rsp\n"
-        "    popfq\n"
-        "    each_register restore\n"
-        "    mov 8(%r11), %rax\n"
-        "    mov 184(%r11), %r11\n"
-        "    jmp *%rcx\n");

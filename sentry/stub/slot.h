@@ -13,15 +13,12 @@
 #pragma once
 
 #include "protocol/slot_shape.h"
-
-/* The GS base is the slot's address plus this. A program's own would be aligned. */
-#define SLOT_TAG 0xa7
+#include "sentry/arch/machine.h"
 
 #define SLOT_CALL_NUMBERS 336
 #define SLOT_SMALL_BYTES 1024
 #define SLOT_LARGE_BYTES (128 * 1024)
 #define SLOT_AHEAD_BYTES (32 * 1024)
-#define SLOT_STATUS_BYTES 144
 #define SLOT_LOOKUPS 256
 #define SLOT_LOOKUP_ARGUMENTS 5
 #define SLOT_ANSWERS 64
@@ -46,14 +43,6 @@ enum slot_state {
 #define SLOT_HAS_READ 32U
 #define SLOT_SECOND_COUNTS 64U /* which of `read_counts` is valid */
 #define SLOT_POSITION_SHIFT 8
-
-/* In the order in which the stub saves them. */
-struct slot_registers {
-    uint64_t number, arg[6];
-    uint64_t plain_call; /* the address of an instruction that makes the call for real */
-    uint64_t stack, preserved[6];
-    uint64_t flags;
-};
 
 /* Of the reads that the stub has answered since the latest grant. */
 struct slot_read_counts {
@@ -99,17 +88,23 @@ struct slot {
     uint32_t ahead_size, ahead_ends_file;
     struct slot_read_counts read_counts[2];
     _Alignas(64) uint64_t status_generation;
-    char status[SLOT_STATUS_BYTES];
+    char status[MACHINE_STAT_BYTES];
     _Alignas(64) uint16_t questions[SLOT_LOOKUPS]; /* hashes of the latest */
     uint32_t recent_output;
 
-    _Alignas(4096) char stack[1024];
+    _Alignas(PAGE_BYTES) char stack[1024];
     char small[SLOT_SMALL_BYTES];
     /* In mid-page, since some processors copy slowly between places at nearly the same offset in a page. */
     char large[SLOT_LARGE_BYTES];
     char ahead[SLOT_AHEAD_BYTES];
-    _Alignas(4096) struct slot_answer answers[SLOT_ANSWERS];
+    _Alignas(PAGE_BYTES) struct slot_answer answers[SLOT_ANSWERS];
 };
+
+_Static_assert(SLOT_FILLING == 0 && offsetof(struct slot, state) == MACHINE_SLOT_STATE_AT &&
+                   offsetof(struct slot, result) == MACHINE_SLOT_RESULT_AT &&
+                   offsetof(struct slot, registers) == MACHINE_SLOT_REGISTERS_AT &&
+                   offsetof(struct slot, small) == MACHINE_SLOT_STACK_TOP_AT,
+               "what the stub's entry code expects");
 
 static inline char *slot_window_data(struct slot *slot, int window)
 {

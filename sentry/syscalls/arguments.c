@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "sentry/arch/x86_64/machine.h"
+#include "sentry/arch/machine.h"
 
 int guest_path_read(struct task *task, int dirfd, guest_address text, unsigned flags, struct guest_path *out)
 {

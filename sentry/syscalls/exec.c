@@ -136,7 +136,7 @@ long sys_execveat(struct task *task, const struct call *call)
     return exec_at(task, call->arg[0], call->arg[1], call->arg[2], call->arg[3], call->arg[4]);
 }
 
-long sys_get_thread_area(struct task *task, const struct call *call)
+long MACHINE_STUB_REPORT_HANDLER(struct task *task, const struct call *call)
 {
     return exec_finish(task, call->arg[0]);
 }

@@ -99,12 +99,14 @@ static bool put_open_flags(struct buffer *line, int flags)
         int bits;
         const char *name;
     } names[] = {
-        {O_CREAT, "CREAT"},        {O_EXCL, "EXCL"},           {O_NOCTTY, "NOCTTY"},
-        {O_TRUNC, "TRUNC"},        {O_APPEND, "APPEND"},       {O_NONBLOCK, "NONBLOCK"},
-        {O_SYNC, "SYNC"},          {O_DSYNC, "DSYNC"},         {O_DIRECT, "DIRECT"},
-        {O_TMPFILE, "TMPFILE"},    {O_DIRECTORY, "DIRECTORY"}, {O_NOFOLLOW, "NOFOLLOW"},
-        {O_NOATIME, "NOATIME"},    {O_CLOEXEC, "CLOEXEC"},     {O_PATH, "PATH"},
-        {FILE_LARGE, "LARGEFILE"},
+        {O_CREAT, "CREAT"},         {O_EXCL, "EXCL"},
+        {O_NOCTTY, "NOCTTY"},       {O_TRUNC, "TRUNC"},
+        {O_APPEND, "APPEND"},       {O_NONBLOCK, "NONBLOCK"},
+        {O_SYNC, "SYNC"},           {O_DSYNC, "DSYNC"},
+        {O_DIRECT, "DIRECT"},       {O_TMPFILE, "TMPFILE"},
+        {O_DIRECTORY, "DIRECTORY"}, {O_NOFOLLOW, "NOFOLLOW"},
+        {O_NOATIME, "NOATIME"},     {O_CLOEXEC, "CLOEXEC"},
+        {O_PATH, "PATH"},           {MACHINE_O_LARGEFILE, "LARGEFILE"},
     };
     buffer_printf(line, "%s", modes[flags & O_ACCMODE]);
     flags &= ~O_ACCMODE;
@@ -203,7 +205,7 @@ void strace_finished(struct task *task, long result)
         put_call(&line, task, result);
     long number = task->thread.call.number;
     bool is_address = number == SYS_mmap || number == SYS_mremap || number == SYS_brk ||
-                      number == SYS_shmat || number == SYS_get_thread_area;
+                      number == SYS_shmat || number == MACHINE_STUB_REPORT_CALL;
     if (result >= 0 || result <= -(long)PAGE_BYTES)
         buffer_printf(&line, is_address ? " = %#lx" : " = %ld", result);
     else if (strerrorname_np((int)-result))

@@ -7,7 +7,7 @@
 #include <sys/times.h>
 #include <sys/utsname.h>
 
-#include "sentry/arch/x86_64/machine.h"
+#include "sentry/arch/machine.h"
 #include "sentry/fs/devices.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/limits/usage.h"

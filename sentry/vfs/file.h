@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 
+#include "sentry/arch/machine.h"
 #include "sentry/vfs/io.h"
 #include "sentry/vfs/mount.h"
 #include "sentry/vfs/wait.h"
@@ -21,9 +22,6 @@
  */
 #define FILE_BUSY (-ERESTARTNOINTR)
 extern struct wait_queue file_busy_queue;
-
-/* The kernel's O_LARGEFILE, which the C library defines as 0. */
-#define FILE_LARGE 0100000
 
 /* What `map` returns for a file that maps as fresh memory. */
 #define FILE_MAPS_ANONYMOUS INT32_MAX

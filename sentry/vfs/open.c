@@ -60,7 +60,7 @@ static int attach_ops(struct caller *caller, struct file *file)
 
 int vfs_open_path(struct caller *caller, const struct path *path, int flags, struct file **out)
 {
-    AUTO_FILE struct file *file = file_create(path, flags & O_PATH ? flags : flags | FILE_LARGE);
+    AUTO_FILE struct file *file = file_create(path, flags & O_PATH ? flags : flags | MACHINE_O_LARGEFILE);
     if (!file)
         return -ENOMEM;
     if (S_ISREG(file->inode->mode) && file_is_writable(file)) {
@@ -73,7 +73,7 @@ int vfs_open_path(struct caller *caller, const struct path *path, int flags, str
     int err = attach_ops(caller, file);
     if (err)
         return err;
-    file->flags &= LASTING_FLAGS | FILE_LARGE;
+    file->flags &= LASTING_FLAGS | MACHINE_O_LARGEFILE;
     if (!(flags & O_PATH))
         watch_report(path->dentry, IN_OPEN);
     *out = file_get(file);

@@ -7,7 +7,7 @@
 #include "broker/setup.h"
 #include "broker/spawn/guest_filter.h"
 #include "runtime/container/seccomp_profile.h"
-#include "sentry/arch/x86_64/machine.h"
+#include "sentry/arch/machine.h"
 #include "sentry/kernel/seccomp/bpf.h"
 #include "sentry/syscalls/dispatch.h"
 #include "tests/unit/oci_fixture.h"

@@ -1,17 +1,14 @@
-/* What the runtime, too, has to know of the processor. The sentry's share is in sentry/arch. */
+/* x86-64's side of base/arch/cpu.h. */
 #pragma once
 
-#include <asm/hwcap2.h>
-#include <cpuid.h>
-#include <stdbool.h>
-#include <sys/auxv.h>
+#include <asm/prctl.h>
 
-#define MACHINE_SECCOMP_NAME "SCMP_ARCH_X86_64"
-#define HAS_RDTSCP (1U << 27)
+#define PAGE_BYTES 4096UL
+#define CPU_SECCOMP_NAME "SCMP_ARCH_X86_64"
+#define CPU_FAST_PATH_NEEDS_ALL "FSGSBASE and RDTSCP"
+#define CPU_FAST_PATH_NEEDS_ANY "FSGSBASE or RDTSCP"
 
-static inline bool machine_has_fast_path(void)
-{
-    unsigned eax, ebx, ecx, edx;
-    return getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE && __get_cpuid(0x80000001, &eax, &ebx, &ecx, &edx) &&
-           edx & HAS_RDTSCP;
-}
+/* The operations of arch_prctl that the host runs for a guest. None reaches beyond the calling process. */
+#define CPU_ARCH_PRCTL_OPERATIONS(each) \
+    each(ARCH_SET_FS), each(ARCH_GET_FS), each(ARCH_SET_GS), each(ARCH_GET_GS), each(ARCH_GET_XCOMP_SUPP), \
+        each(ARCH_GET_XCOMP_PERM), each(ARCH_REQ_XCOMP_PERM)

@@ -1,9 +1,5 @@
 #include "sentry/arch/registers.h"
 
-#include "sentry/stub/slot.h"
-
-#define SYSCALL_INSTRUCTION_BYTES 2
-
 struct call registers_call(const registers *from)
 {
     /* The kernel, and so the filter, looks only at the lower half of the number. */
@@ -42,14 +38,14 @@ void registers_repeat(registers *to, const struct call *call)
 {
     registers_set_call(to, call);
     registers_finish_call(to, call->number);
-    to->rip -= SYSCALL_INSTRUCTION_BYTES;
+    to->rip -= SITES_CALL_BYTES;
 }
 
 void registers_enter_call(registers *to, long result)
 {
     to->orig_rax = to->rax;
     to->rax = (uint64_t)result;
-    to->rip += SYSCALL_INSTRUCTION_BYTES;
+    to->rip += SITES_CALL_BYTES;
 }
 
 guest_address registers_stack(const registers *from)

@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "protocol/tunables.h"
+#include "sentry/arch/machine.h"
 #include "sentry/fs/devices.h"
 #include "sentry/fs/inotify.h"
 #include "sentry/fs/pipe.h"
@@ -93,7 +94,7 @@ const struct synthetic_entry proc_setting_entries[] = {
     NUMBER("fs/pipe-user-pages-soft", PIPE_SOFT_LIMIT_PAGES),
     NUMBER("fs/suid_dumpable", 0),
 
-    TEXT("kernel/arch", "x86_64"),
+    TEXT("kernel/arch", MACHINE_NAME),
     NUMBER("kernel/cap_last_cap", CAP_LAST_CAP),
     TEXT("kernel/core_pattern", "core"),
     {"kernel/domainname", SYNTHETIC_FILE, .show = show_domainname},

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "sentry/arch/x86_64/machine.h"
+#include "sentry/arch/machine.h"
 
 /* As in Linux, the headers fit in 64 KiB. */
 #define MAX_HEADERS (64 * KIB / sizeof(Elf64_Phdr))

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "sentry/arch/x86_64/machine.h"
+#include "sentry/arch/machine.h"
 
 #define RANDOM_BYTES 16
 #define WORD sizeof(uint64_t)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "sentry/arch/x86_64/machine.h"
+#include "sentry/arch/machine.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/park.h"

@@ -121,7 +121,7 @@ static void host_exec(struct thread *thread)
     REQUIRE(plan.images[STUB_PROGRAM].segment_count && !(plan.stack_bytes % 16));
     check_image(&plan.images[STUB_PROGRAM]);
     check_image(&plan.images[STUB_INTERPRETER]);
-    fake_call(task_for(thread), &(struct call){SYS_get_thread_area, {host_stack}, 0});
+    fake_call(task_for(thread), &(struct call){MACHINE_STUB_REPORT_CALL, {host_stack}, 0});
     REQUIRE(last_result > 0 ? !(last_result % 16) : last_result == -EFAULT || last_result == -ENOMEM);
 }
 
