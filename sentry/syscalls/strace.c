@@ -188,10 +188,18 @@ static void write_line(struct task *task, struct buffer *line)
     task->trace_line = NULL;
 }
 
+/* The calls by which the stub loads a program are part of the exec, and Linux would show none. */
+static bool is_stub_loading(const struct task *task)
+{
+    return exec_loading_file(task, STUB_PROGRAM);
+}
+
 void strace_passed_on(struct task *task)
 {
     struct buffer line = BUFFER_INIT(MAX_LINE_BYTES / 2);
     strace_unfinished(task);
+    if (is_stub_loading(task))
+        return;
     put_call(&line, task, -1);
     task->trace_line = line.data;
 }
@@ -199,13 +207,15 @@ void strace_passed_on(struct task *task)
 void strace_finished(struct task *task, long result)
 {
     AUTO_BUFFER struct buffer line = BUFFER_INIT(MAX_LINE_BYTES);
+    long number = task->thread.call.number;
+    /* The report ends the load, and succeeds for nobody but the stub. */
+    if (!task->trace_line && (is_stub_loading(task) || (number == MACHINE_STUB_REPORT_CALL && result > 0)))
+        return;
     if (task->trace_line)
         buffer_printf(&line, "%s", task->trace_line);
     else
         put_call(&line, task, result);
-    long number = task->thread.call.number;
-    bool is_address = number == SYS_mmap || number == SYS_mremap || number == SYS_brk ||
-                      number == SYS_shmat || number == MACHINE_STUB_REPORT_CALL;
+    bool is_address = number == SYS_mmap || number == SYS_mremap || number == SYS_brk || number == SYS_shmat;
     if (result >= 0 || result <= -(long)PAGE_BYTES)
         buffer_printf(&line, is_address ? " = %#lx" : " = %ld", result);
     else if (strerrorname_np((int)-result))

@@ -149,6 +149,25 @@ teardown() {
     grep -E 'open(at)?\(.*"/missing".*\) += .*ENOENT' <<<"$stderr"
 }
 
+@test "--strace leaves out the calls by which the stub loads a program" {
+    cc -static -nostdlib -fno-stack-protector -I"$REPOSITORY" -o "$BATS_TEST_TMPDIR/two-calls" -x c - <<'END'
+#include "sentry/arch/machine.h"
+void _start(void)
+{
+    stub_call(MACHINE_STUB_REPORT_CALL, 0, 0, 0, 0, 0, 0);
+    stub_call(__NR_exit_group, 0, 0, 0, 0, 0, 0);
+}
+END
+    busybox_bundle env /bin/two-calls
+    cp "$BATS_TEST_TMPDIR/two-calls" "$BUNDLE/rootfs/bin"
+    run_bundle --strace="$BUNDLE/trace"
+    assert_status 0
+    run sed -n '\|execve("/bin/two-calls"|,$p' "$BUNDLE/trace"
+    assert_contains "${lines[0]}" ') = 0'
+    assert_contains "${lines[1]}" ENOSYS
+    assert_contains "${lines[2]}" 'exit_group(0)'
+}
+
 @test "--strace=FILE keeps the trace out of standard error" {
     busybox_bundle cat /etc/passwd
     run_bundle --strace="$BUNDLE/trace"
