@@ -135,9 +135,9 @@ void net_proc_file_show(const struct net_proc_file *file, struct buffer *out)
 #define SYSCTLS(X) \
     X(optmem_max, "core/", "%d", SOCKET_MAX_CONTROL) \
     X(rmem_default, "core/", "%d", SOCKET_DEFAULT_BUFFER) \
-    X(rmem_max, "core/", "%d", SOCKET_LARGEST_BUFFER) \
+    X(rmem_max, "core/", "%d", SOCKET_MAX_BUFFER) \
     X(wmem_default, "core/", "%d", SOCKET_DEFAULT_BUFFER) \
-    X(wmem_max, "core/", "%d", SOCKET_LARGEST_BUFFER) \
+    X(wmem_max, "core/", "%d", SOCKET_MAX_BUFFER) \
     X(ip_default_ttl, "ipv4/", "%d", INET_DEFAULT_TTL) \
     X(ip_forward, "ipv4/", "%d", false) \
     X(ip_unprivileged_port_start, "ipv4/", "%u", link_first_unprivileged_port()) \

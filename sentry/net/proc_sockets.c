@@ -90,34 +90,34 @@ void proc_show_unix(struct buffer *out)
     }
 }
 
-struct census {
-    size_t open, tcp, established, resting, udp;
+struct socket_counts {
+    size_t open, tcp, established, time_wait, udp;
 };
 
-static struct census take_sample(void)
+static struct socket_counts count_sockets(void)
 {
-    struct census census = {0};
+    struct socket_counts counts = {0};
     list_for_each (socket, &socket_list, struct socket, link) {
-        census.open += !!socket->file;
-        census.udp += socket->protocol == IPPROTO_UDP;
+        counts.open += !!socket->file;
+        counts.udp += socket->protocol == IPPROTO_UDP;
         if (socket->protocol != IPPROTO_TCP)
             continue;
         const struct tcp_socket *tcp = tcp_from(socket);
-        census.tcp += !tcp->rests_until;
-        census.resting += !!tcp->rests_until;
-        census.established +=
+        counts.tcp += !tcp->time_wait_expiry;
+        counts.time_wait += !!tcp->time_wait_expiry;
+        counts.established +=
             (tcp_socket_status(tcp).conditions & (TCPIP_CONNECTED | TCPIP_CLOSED)) == TCPIP_CONNECTED;
     }
-    return census;
+    return counts;
 }
 
 void proc_show_sockstat(struct buffer *out)
 {
-    struct census census = take_sample();
+    struct socket_counts counts = count_sockets();
     buffer_printf(out,
                   "sockets: used %zu\nTCP: inuse %zu orphan 0 tw %zu alloc %zu mem 0\nUDP: inuse %zu mem 0\n"
                   "UDPLITE: inuse 0\nRAW: inuse 0\nFRAG: inuse 0 memory 0\n",
-                  census.open, census.tcp, census.resting, census.tcp, census.udp);
+                  counts.open, counts.tcp, counts.time_wait, counts.tcp, counts.udp);
 }
 
 /* Readers go by the headings, so only the columns that are counted are there. */
@@ -125,7 +125,7 @@ void proc_show_snmp(struct buffer *out)
 {
     buffer_printf(out, "Ip: Forwarding DefaultTTL\nIp: 2 %d\n", INET_DEFAULT_TTL);
     buffer_printf(out, "Tcp: RtoAlgorithm RtoMin RtoMax MaxConn CurrEstab\nTcp: 1 200 120000 -1 %zu\n",
-                  take_sample().established);
+                  count_sockets().established);
     buffer_printf(out,
                   "Udp: InDatagrams NoPorts InErrors OutDatagrams RcvbufErrors\n"
                   "Udp: %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",

@@ -107,7 +107,7 @@ TEST(a_lack_of_memory_at_any_step_fails_the_call_and_leaves_only_time_wait)
     while (!converse(KIB));
     CHECK(budget > 2 * KIB);
     list_for_each (socket, &socket_list, struct socket, link)
-        CHECK(tcp_from(socket)->rests_until);
+        CHECK(tcp_from(socket)->time_wait_expiry);
 }
 
 TEST(the_oldest_sockets_in_time_wait_make_way)

@@ -2,7 +2,7 @@
 #include "tests/check.h"
 #include "tests/unit/tcpip_network.h"
 
-static uint8_t payload[IP_LARGEST_PACKET];
+static uint8_t payload[IP_MAX_PACKET_BYTES];
 
 static struct tcpip_datagram to_server(size_t size)
 {

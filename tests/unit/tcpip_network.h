@@ -34,7 +34,7 @@ struct host {
 
     size_t datagram_count, error_count;
     struct tcpip_datagram datagram; /* the newest, UDP or echo */
-    uint8_t datagram_data[IP_LARGEST_PACKET];
+    uint8_t datagram_data[IP_MAX_PACKET_BYTES];
     struct tcpip_error error;
 
     bool muted;              /* the wire loses all that it sends */

@@ -10,7 +10,7 @@
 #include "sentry/net/link/relay.h"
 
 /* RFC 2133's sockaddr_in6, without the scope, is still accepted. */
-#define SHORTEST_V6_ADDRESS offsetof(struct sockaddr_in6, sin6_scope_id)
+#define MIN_V6_ADDRESS_BYTES offsetof(struct sockaddr_in6, sin6_scope_id)
 /* How many ports that are free here may turn out to be taken in the namespace. */
 #define PUBLISH_TRIES 64
 
@@ -52,7 +52,7 @@ void inet_free(struct inet_socket *inet)
 
 static int decode(int family, const struct socket_address *address, struct ip_endpoint *out, uint32_t *scope)
 {
-    if (address->size < (family == AF_INET ? sizeof(address->v4) : SHORTEST_V6_ADDRESS))
+    if (address->size < (family == AF_INET ? sizeof(address->v4) : MIN_V6_ADDRESS_BYTES))
         return -EINVAL;
     *out = endpoint_decode(family, address);
     bool old_wildcard = family == AF_INET && address->family == AF_UNSPEC && ip_address_is_any(&out->address);

@@ -90,7 +90,7 @@ uint16_t ports_pick(int protocol);
 /* Whether another socket stands in the way of this one's binding or listening. */
 bool ports_conflict(const struct inet_socket *inet);
 /* Whether an open socket besides this one has the same two endpoints. */
-bool ports_has_twin(const struct inet_socket *inet);
+bool ports_has_same_endpoints(const struct inet_socket *inet);
 
 /* Visits the listeners or datagram sockets that take what `remote` sends to `local`. Start with NULL. */
 struct inet_socket *ports_next(int protocol, const struct ip_endpoint *local,

@@ -71,15 +71,15 @@ static void admit(struct tcp_socket *listener, struct end *client)
 
 void loopback_resume(struct tcp_socket *listener)
 {
-    list_for_each_safe (caller, &listener->callers, struct tcp_socket, queue_link) {
+    list_for_each_safe (client, &listener->pending_connects, struct tcp_socket, queue_link) {
         bool listening = listener->inet.socket.listening;
         if (listening && !tcp_socket_has_room(listener))
             return;
-        list_remove(&caller->queue_link);
+        list_remove(&client->queue_link);
         if (listening)
-            admit(listener, caller->connection);
+            admit(listener, client->connection);
         else
-            reset(caller->connection);
+            reset(client->connection);
     }
 }
 
@@ -88,7 +88,7 @@ static int loopback_connect(struct tcp_socket *tcp)
     struct inet_socket *inet = &tcp->inet;
     if (ip_address_is_any(&inet->local.address))
         loopback_select_source(&inet->remote.address, &inet->local.address);
-    if (inet_ensure_port(inet) || ports_has_twin(inet))
+    if (inet_ensure_port(inet) || ports_has_same_endpoints(inet))
         return -EADDRNOTAVAIL;
     struct end *end = memory_alloc(sizeof(*end));
     if (!end)
@@ -101,7 +101,7 @@ static int loopback_connect(struct tcp_socket *tcp)
         reset(end);
         return 0;
     }
-    list_append(&listener->callers, &tcp->queue_link);
+    list_append(&listener->pending_connects, &tcp->queue_link);
     loopback_resume(listener);
     return 0;
 }
@@ -185,13 +185,13 @@ static void loopback_peek(struct tcp_socket *tcp, size_t size, struct iovec span
 static void loopback_consume(struct tcp_socket *tcp, size_t size)
 {
     struct end *end = tcp->connection;
-    bool held_up = end->peer && !is_writable(end->peer);
+    bool was_blocked = end->peer && !is_writable(end->peer);
     stream_buffer_drop(&end->received, size + skipped_bytes(end));
     if (end->marked && end->mark)
         end->mark -= size;
     else
         end->marked = end->urgent_unread = false;
-    if (held_up && is_writable(end->peer))
+    if (was_blocked && is_writable(end->peer))
         tcp_socket_notify(end->peer->tcp, TCPIP_WRITABLE, 0);
 }
 
@@ -245,11 +245,11 @@ static bool loopback_close(struct tcp_socket *tcp, bool abort)
     if (peer && !peer->over)
         tcp_socket_notify(peer->tcp, TCPIP_WRITABLE, 0);
 
-    bool rests = end->finished_first && !abort;
+    bool time_wait = end->finished_first && !abort;
     list_remove(&tcp->queue_link);
     stream_buffer_free(&end->received);
     memory_free(end);
-    return rests;
+    return time_wait;
 }
 
 static uint8_t state_of(const struct end *end)

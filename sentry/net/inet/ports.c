@@ -104,7 +104,7 @@ bool ports_conflict(const struct inet_socket *inet)
     return false;
 }
 
-bool ports_has_twin(const struct inet_socket *inet)
+bool ports_has_same_endpoints(const struct inet_socket *inet)
 {
     list_for_each (user, &inet->port->users, struct inet_socket, port_link)
         if (user != inet && user->socket.file && ip_endpoint_equal(&user->local, &inet->local) &&

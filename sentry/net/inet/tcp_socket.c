@@ -28,7 +28,7 @@ static struct tcp_socket *allocate(int family)
         .fin_timeout = 60,
     };
     list_init(&tcp->accept_queue);
-    list_init(&tcp->callers);
+    list_init(&tcp->pending_connects);
     list_init(&tcp->queue_link);
     return tcp;
 }
@@ -52,7 +52,9 @@ size_t tcp_socket_describe(const struct tcp_socket *tcp, struct tcp_info *info)
     *info = (struct tcp_info){0};
     if (tcp->transport)
         return tcp->transport->describe(tcp, info);
-    info->tcpi_state = tcp->inet.socket.listening ? TCP_LISTEN : tcp->rests_until ? TCP_TIME_WAIT : TCP_CLOSE;
+    info->tcpi_state = tcp->inet.socket.listening ? TCP_LISTEN
+                       : tcp->time_wait_expiry    ? TCP_TIME_WAIT
+                                                  : TCP_CLOSE;
     info->tcpi_unacked = (uint32_t)tcp->accept_count;
     info->tcpi_sacked = (uint32_t)tcp->backlog;
     return 0;
@@ -73,38 +75,38 @@ void tcp_socket_notify(void *owner, unsigned events, int error)
 }
 
 /* The sockets in TIME_WAIT, oldest first. */
-static struct list resting = LIST_INIT(resting);
-static size_t resting_count;
+static struct list time_waits = LIST_INIT(time_waits);
+static size_t time_wait_count;
 
-static void free_rested(struct timer *timer)
+static void expire_time_waits(struct timer *timer)
 {
     int64_t now = clock_now();
-    for (struct tcp_socket *oldest; (oldest = list_first(&resting, struct tcp_socket, queue_link));) {
-        if (oldest->rests_until > now && resting_count <= TCP_MAX_TIME_WAITS)
-            return loop_arm(timer, oldest->rests_until);
+    for (struct tcp_socket *oldest; (oldest = list_first(&time_waits, struct tcp_socket, queue_link));) {
+        if (oldest->time_wait_expiry > now && time_wait_count <= TCP_MAX_TIME_WAITS)
+            return loop_arm(timer, oldest->time_wait_expiry);
         list_remove(&oldest->queue_link);
-        resting_count--;
+        time_wait_count--;
         inet_free(&oldest->inet);
     }
 }
 
-static void rest(struct tcp_socket *tcp)
+static void enter_time_wait(struct tcp_socket *tcp)
 {
-    static struct timer timer = {.expire = free_rested};
-    tcp->rests_until = clock_now() + TIME_WAIT_LENGTH;
-    list_append(&resting, &tcp->queue_link);
-    resting_count++;
-    free_rested(&timer);
+    static struct timer timer = {.expire = expire_time_waits};
+    tcp->time_wait_expiry = clock_now() + TIME_WAIT_LENGTH;
+    list_append(&time_waits, &tcp->queue_link);
+    time_wait_count++;
+    expire_time_waits(&timer);
 }
 
 /* Returns whether the port is to rest. */
 static bool drop_connection(struct tcp_socket *tcp, bool abort)
 {
-    bool rests = tcp->transport && tcp->transport->close(tcp, abort);
+    bool time_wait = tcp->transport && tcp->transport->close(tcp, abort);
     tcp->transport = NULL;
     tcp->connection = NULL;
     tcp->connecting = false;
-    return rests;
+    return time_wait;
 }
 
 static struct tcp_socket *take_pending(struct tcp_socket *listener)
@@ -147,7 +149,7 @@ static void tcp_release(struct socket *socket)
     if (socket->listening)
         stop_listening(tcp);
     if (drop_connection(tcp, linger->l_onoff && !linger->l_linger))
-        rest(tcp);
+        enter_time_wait(tcp);
     else
         inet_free(&tcp->inet);
 }

@@ -26,12 +26,12 @@ struct tcp_socket {
     bool connecting;                   /* connect() has not reported the outcome yet */
 
     size_t backlog, accept_count;
-    bool has_wire_port; /* it listens, and holds its port on the packet link */
+    bool has_veth_port; /* it listens, and holds its port on the packet link */
     struct list accept_queue;
-    struct list callers; /* loopback connections for which the queue has no room */
+    struct list pending_connects; /* loopback connections for which the queue has no room */
 
-    struct list queue_link; /* in a listener's `accept_queue` or `callers`, or among those in TIME_WAIT */
-    int64_t rests_until;    /* not zero in TIME_WAIT, where the closed socket only holds its port */
+    struct list queue_link;   /* in a listener's `accept_queue` or `callers`, or among those in TIME_WAIT */
+    int64_t time_wait_expiry; /* not zero in TIME_WAIT, where the closed socket only holds its port */
 };
 
 extern const struct socket_option tcp_options[];

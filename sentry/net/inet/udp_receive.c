@@ -11,30 +11,30 @@
 #include "sentry/net/tcpip/checksum.h"
 
 /* What a queued datagram keeps besides its source. */
-struct notes {
+struct metadata {
     struct ip_address destination;
     uint8_t ttl, tos;
 };
 
 /* The same for an error, laid out as its control message. */
-struct error_notes {
+struct error_metadata {
     struct sock_extended_err error;
     struct sockaddr_in6 reporter;
 };
 
 /* Returns NULL, and counts a drop, if there is no room. */
-static struct datagram *enqueue(struct udp_socket *udp, struct datagram_queue *queue, struct iovec notes,
+static struct datagram *enqueue(struct udp_socket *udp, struct datagram_queue *queue, struct iovec metadata,
                                 struct reader payload, const struct ip_endpoint *peer)
 {
     struct socket *socket = &udp->inet.socket;
     bool full = udp->received.charged + udp->errors.charged >= (size_t)socket->settings.receive_buffer;
-    struct datagram *datagram = full ? NULL : datagram_create(notes.iov_len, payload.size);
+    struct datagram *datagram = full ? NULL : datagram_create(metadata.iov_len, payload.size);
     if (!datagram) {
         udp->drops++;
         udp_counters.dropped++;
         return NULL;
     }
-    memcpy(datagram->bytes, notes.iov_base, notes.iov_len);
+    memcpy(datagram->bytes, metadata.iov_base, metadata.iov_len);
     if (payload.size)
         memcpy(datagram_payload(datagram), payload.data, payload.size);
     datagram->source = inet_encode(&udp->inet, peer);
@@ -44,13 +44,13 @@ static struct datagram *enqueue(struct udp_socket *udp, struct datagram_queue *q
 
 static struct datagram *enqueue_received(struct udp_socket *udp, const struct tcpip_datagram *datagram)
 {
-    struct notes notes = {datagram->local.address, datagram->ttl, datagram->tos};
+    struct metadata metadata = {datagram->local.address, datagram->ttl, datagram->tos};
     struct ip_endpoint source = datagram->remote;
     if (udp->inet.socket.protocol != IPPROTO_UDP)
         source.port = 0;
     else
         udp_counters.received++;
-    return enqueue(udp, &udp->received, (struct iovec){&notes, sizeof(notes)},
+    return enqueue(udp, &udp->received, (struct iovec){&metadata, sizeof(metadata)},
                    READER_INIT(datagram->data, datagram->size), &source);
 }
 
@@ -81,13 +81,13 @@ void udp_socket_report(struct udp_socket *udp, const struct tcpip_error *error, 
     struct inet_socket *inet = &udp->inet;
     bool v4 = ip_address_is_v4(&error->remote.address);
     if (inet->settings.ip[!v4].reports.errors) {
-        struct error_notes notes = {.error = {.ee_errno = (uint32_t)error->error,
-                                              .ee_origin = v4 ? SO_EE_ORIGIN_ICMP : SO_EE_ORIGIN_ICMP6,
-                                              .ee_type = error->type,
-                                              .ee_code = error->code,
-                                              .ee_info = error->mtu}};
-        notes.reporter = inet_encode(inet, &(struct ip_endpoint){error->reporter, 0}).v6;
-        enqueue(udp, &udp->errors, (struct iovec){&notes, sizeof(notes)}, quote, &error->remote);
+        struct error_metadata metadata = {.error = {.ee_errno = (uint32_t)error->error,
+                                                    .ee_origin = v4 ? SO_EE_ORIGIN_ICMP : SO_EE_ORIGIN_ICMP6,
+                                                    .ee_type = error->type,
+                                                    .ee_code = error->code,
+                                                    .ee_info = error->mtu}};
+        metadata.reporter = inet_encode(inet, &(struct ip_endpoint){error->reporter, 0}).v6;
+        enqueue(udp, &udp->errors, (struct iovec){&metadata, sizeof(metadata)}, quote, &error->remote);
     } else if (!error->hard || !inet->connected) {
         return;
     }
@@ -145,40 +145,40 @@ void udp_socket_loop_back(struct udp_socket *udp, const struct tcpip_datagram *s
         refuse(udp, sent);
 }
 
-static void annotate_v4(const struct inet_reports *reports, const struct notes *notes,
+static void annotate_v4(const struct inet_reports *reports, const struct metadata *metadata,
                         struct socket_message *message)
 {
     if (reports->packet_info) {
-        struct in_pktinfo info = {.ipi_ifindex = (int)interfaces_index_for(&notes->destination)};
-        info.ipi_addr.s_addr = ip_address_v4(&notes->destination);
-        if (!interfaces_is_group(&notes->destination))
+        struct in_pktinfo info = {.ipi_ifindex = (int)interfaces_index_for(&metadata->destination)};
+        info.ipi_addr.s_addr = ip_address_v4(&metadata->destination);
+        if (!interfaces_is_group(&metadata->destination))
             info.ipi_spec_dst = info.ipi_addr;
         socket_message_add(message, SOL_IP, IP_PKTINFO, &info, sizeof(info));
     }
     if (reports->ttl)
-        socket_message_add_number(message, SOL_IP, IP_TTL, notes->ttl);
+        socket_message_add_number(message, SOL_IP, IP_TTL, metadata->ttl);
     if (reports->tos)
-        socket_message_add(message, SOL_IP, IP_TOS, &notes->tos, sizeof(notes->tos));
+        socket_message_add(message, SOL_IP, IP_TOS, &metadata->tos, sizeof(metadata->tos));
 }
 
-static void annotate(const struct inet_socket *inet, const struct notes *notes,
+static void annotate(const struct inet_socket *inet, const struct metadata *metadata,
                      struct socket_message *message)
 {
     const struct inet_reports *reports = &inet->settings.ip[1].reports;
     if (reports->packet_info) {
-        struct in6_pktinfo info = {.ipi6_ifindex = interfaces_index_for(&notes->destination)};
-        memcpy(&info.ipi6_addr, &notes->destination, sizeof(info.ipi6_addr));
+        struct in6_pktinfo info = {.ipi6_ifindex = interfaces_index_for(&metadata->destination)};
+        memcpy(&info.ipi6_addr, &metadata->destination, sizeof(info.ipi6_addr));
         socket_message_add(message, SOL_IPV6, IPV6_PKTINFO, &info, sizeof(info));
     }
-    if (ip_address_is_v4(&notes->destination))
-        return annotate_v4(&inet->settings.ip[0].reports, notes, message);
+    if (ip_address_is_v4(&metadata->destination))
+        return annotate_v4(&inet->settings.ip[0].reports, metadata, message);
     if (reports->ttl)
-        socket_message_add_number(message, SOL_IPV6, IPV6_HOPLIMIT, notes->ttl);
+        socket_message_add_number(message, SOL_IPV6, IPV6_HOPLIMIT, metadata->ttl);
     if (reports->tos)
-        socket_message_add_number(message, SOL_IPV6, IPV6_TCLASS, notes->tos);
+        socket_message_add_number(message, SOL_IPV6, IPV6_TCLASS, metadata->tos);
 }
 
-static const struct error_notes *first_error(const struct udp_socket *udp)
+static const struct error_metadata *first_error(const struct udp_socket *udp)
 {
     const struct datagram *first = datagram_queue_first(&udp->errors);
     return first ? (const void *)first->bytes : NULL;
@@ -186,19 +186,19 @@ static const struct error_notes *first_error(const struct udp_socket *udp)
 
 static ssize_t receive_error(struct udp_socket *udp, struct socket_message *message)
 {
-    const struct error_notes *notes = first_error(udp);
-    if (!notes)
+    const struct error_metadata *metadata = first_error(udp);
+    if (!metadata)
         return -EAGAIN;
     if (udp->inet.socket.family == AF_INET)
-        socket_message_add(message, SOL_IP, IP_RECVERR, notes,
-                           sizeof(notes->error) + sizeof(struct sockaddr_in));
+        socket_message_add(message, SOL_IP, IP_RECVERR, metadata,
+                           sizeof(metadata->error) + sizeof(struct sockaddr_in));
     else
-        socket_message_add(message, SOL_IPV6, IPV6_RECVERR, notes, sizeof(*notes));
+        socket_message_add(message, SOL_IPV6, IPV6_RECVERR, metadata, sizeof(*metadata));
     message->result_flags |= MSG_ERRQUEUE;
     message->flags &= ~(MSG_PEEK | MSG_TRUNC);
     ssize_t received = datagram_queue_receive(&udp->errors, message);
-    notes = first_error(udp);
-    udp->inet.socket.error = notes ? (int)notes->error.ee_errno : 0;
+    metadata = first_error(udp);
+    udp->inet.socket.error = metadata ? (int)metadata->error.ee_errno : 0;
     return received;
 }
 

@@ -11,7 +11,7 @@
 #define DESCRIPTION_LIFETIME SECOND
 
 static enum link_kind current;
-static uint32_t wire_interface;
+static uint32_t veth_interface;
 static unsigned first_unprivileged_port = IPPORT_RESERVED;
 static int64_t described_until;
 
@@ -61,10 +61,10 @@ void link_discover(void)
     if (current != LINK_PACKET && description.link == LINK_PACKET)
         broker_client_watch_changes(&rediscovery);
     current = description.link;
-    wire_interface = current == LINK_PACKET ? description.wire : 0;
+    veth_interface = current == LINK_PACKET ? description.wire : 0;
     first_unprivileged_port = description.first_unprivileged_port;
     interfaces_set(&description.layout);
-    packet_choose_wire(wire_interface);
+    packet_set_veth(veth_interface);
 }
 
 unsigned link_first_unprivileged_port(void)
@@ -78,7 +78,7 @@ bool link_is_packet_to(const struct ip_address *destination)
     if (current != LINK_PACKET || interfaces_is_local(destination))
         return false;
     const struct net_route *route = interfaces_find_route(destination);
-    return !route || route->interface == wire_interface;
+    return !route || route->interface == veth_interface;
 }
 
 const struct transport *link_route(const struct ip_endpoint *destination, bool answered)
@@ -90,9 +90,9 @@ const struct transport *link_route(const struct ip_endpoint *destination, bool a
     if (!local)
         return link_is_packet_to(&destination->address) ? &packet_transport : &relay_transport;
     /* An outward link's own addresses are made up, and lead nowhere outside. */
-    bool made_up = current == LINK_OUTWARD && !ip_address_is_loopback(&destination->address) &&
-                   destination->port != DNS_PORT;
-    return answered || made_up ? &loopback_transport : &relay_transport;
+    bool is_virtual = current == LINK_OUTWARD && !ip_address_is_loopback(&destination->address) &&
+                      destination->port != DNS_PORT;
+    return answered || is_virtual ? &loopback_transport : &relay_transport;
 }
 
 int link_expose(struct inet_socket *inet)

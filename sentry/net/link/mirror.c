@@ -26,17 +26,17 @@ struct network_request relay_request(struct inet_socket *inet)
     };
 }
 
-static void accept_callers(struct mirror *mirror)
+static void accept_pending(struct mirror *mirror)
 {
     struct tcp_socket *listener = tcp_from(&mirror->inet->socket);
-    while (mirror->callers_wait && tcp_socket_has_room(listener)) {
+    while (mirror->may_accept && tcp_socket_has_room(listener)) {
         struct relay_socket host;
         struct ip_endpoint remote;
         int err = relay_socket_accept(&mirror->host, &host, &remote);
         if (!err)
             relay_stream_accept(listener, &host, &remote);
         else if (err == -EAGAIN)
-            mirror->callers_wait = false;
+            mirror->may_accept = false;
         else if (err != -ECONNABORTED)
             return loop_arm(&mirror->retry, clock_now() + RETRY_DELAY);
     }
@@ -47,19 +47,19 @@ static void listener_ready(struct loop_watch *watch, uint32_t events)
     struct mirror *mirror = container_of(watch, struct mirror, host.watch);
     if (mirror->host.handle)
         relay_socket_take_signals(&mirror->host, SIZE_MAX);
-    mirror->callers_wait = true;
-    accept_callers(mirror);
+    mirror->may_accept = true;
+    accept_pending(mirror);
 }
 
 static void retry_accepting(struct timer *timer)
 {
-    accept_callers(container_of(timer, struct mirror, retry));
+    accept_pending(container_of(timer, struct mirror, retry));
 }
 
 void mirror_resume(struct tcp_socket *listener)
 {
     if (listener->inet.mirror)
-        accept_callers(listener->inet.mirror);
+        accept_pending(listener->inet.mirror);
 }
 
 void mirror_close(struct inet_socket *inet)

@@ -18,11 +18,11 @@
 #define FRAMES_PER_TURN 256
 #define FRAMES_BEFORE_TIMERS 4096
 
-static uint32_t wire_interface;
+static uint32_t veth_interface;
 static bool layout_is_newer; /* than the stack's addresses and routes */
 static struct tcpip *stack;
 static struct timer_queue timers;
-static struct loop_watch wire = {.fd = -1};
+static struct loop_watch veth = {.fd = -1};
 
 static void read_frames(size_t maximum)
 {
@@ -31,7 +31,7 @@ static void read_frames(size_t maximum)
         uint8_t bytes[TCPIP_FRAME_LIMIT];
     } frame;
     for (size_t count = 1; count <= maximum; count++) {
-        ssize_t size = read(wire.fd, &frame, sizeof(frame.offload) + sizeof(frame.bytes));
+        ssize_t size = read(veth.fd, &frame, sizeof(frame.offload) + sizeof(frame.bytes));
         if (size < (ssize_t)sizeof(frame.offload))
             break;
         traffic_count(&link_traffic.received, (size_t)size - sizeof(frame.offload));
@@ -42,11 +42,11 @@ static void read_frames(size_t maximum)
     tcpip_flush(stack);
 }
 
-static void wire_ready(struct loop_watch *watch, uint32_t events)
+static void veth_ready(struct loop_watch *watch, uint32_t events)
 {
     link_discover();
     read_frames(FRAMES_PER_TURN);
-    packet_settle();
+    packet_arm_timer();
 }
 
 static void run_timers(struct timer *timer)
@@ -54,10 +54,10 @@ static void run_timers(struct timer *timer)
     read_frames(FRAMES_BEFORE_TIMERS);
     timer_queue_run(&timers, clock_now());
     drain_note_abandoned(tcpip_counters(stack)->bytes_abandoned);
-    packet_settle();
+    packet_arm_timer();
 }
 
-void packet_settle(void)
+void packet_arm_timer(void)
 {
     static struct timer earliest = {.expire = run_timers};
     int64_t next = timer_queue_next(&timers);
@@ -75,7 +75,7 @@ static bool transmit(void *context, const struct virtio_net_hdr *offload, const 
 {
     struct iovec all[1 + TCPIP_FRAME_SPANS] = {{(void *)offload, sizeof(*offload)}};
     memcpy(all + 1, spans, count * sizeof(*spans));
-    ssize_t sent = sendmsg(wire.fd, &(struct msghdr){.msg_iov = all, .msg_iovlen = 1 + count}, MSG_DONTWAIT);
+    ssize_t sent = sendmsg(veth.fd, &(struct msghdr){.msg_iov = all, .msg_iovlen = 1 + count}, MSG_DONTWAIT);
     if (sent >= 0)
         traffic_count(&link_traffic.sent, (size_t)sent - sizeof(*offload));
     return sent >= 0;
@@ -130,7 +130,7 @@ static const struct tcpip_operations operations = {
 static int configure_stack(struct tcpip **target)
 {
     const struct net_layout *layout = interfaces_layout();
-    const struct net_interface *interface = interface_by_index(wire_interface);
+    const struct net_interface *interface = interface_by_index(veth_interface);
     if (!interface)
         return -ENETDOWN;
     struct ip_prefix addresses[ARRAY_SIZE(layout->addresses)];
@@ -147,36 +147,36 @@ static int configure_stack(struct tcpip **target)
     };
     memcpy(config.mac, interface->mac, sizeof(config.mac));
     for (size_t i = 0; i < layout->address_count; i++)
-        if (layout->addresses[i].interface == wire_interface)
+        if (layout->addresses[i].interface == veth_interface)
             addresses[config.address_count++] = layout->addresses[i].prefix;
     for (size_t i = 0; i < layout->route_count; i++)
-        if (layout->routes[i].interface == wire_interface)
+        if (layout->routes[i].interface == veth_interface)
             routes[config.route_count++] = layout->routes[i].route;
     int err = *target ? tcpip_reconfigure(*target, &config) : tcpip_create(&config, target);
     layout_is_newer = err;
     return err;
 }
 
-static int open_wire(void)
+static int open_veth(void)
 {
     int fd = broker_open((struct network_request){.kind = NETWORK_TAKE_VETH}, -1, &(struct network_reply){0});
     if (fd < 0)
         return fd;
-    wire = (struct loop_watch){fd, wire_ready};
-    int err = loop_add(&wire, EPOLLIN);
+    veth = (struct loop_watch){fd, veth_ready};
+    int err = loop_add(&veth, EPOLLIN);
     if (err)
-        fd_close(&wire.fd);
+        fd_close(&veth.fd);
     return err;
 }
 
 /* The wire comes last, because it can be had only once. */
-static int take_wire(void)
+static int take_veth(void)
 {
     struct tcpip *created = NULL;
     int err = configure_stack(&created);
     if (err)
         return err;
-    err = open_wire();
+    err = open_veth();
     if (err)
         tcpip_destroy(created);
     else
@@ -186,7 +186,7 @@ static int take_wire(void)
 
 int packet_start(struct tcpip **out)
 {
-    int err = !stack ? take_wire() : layout_is_newer ? configure_stack(&stack) : 0;
+    int err = !stack ? take_veth() : layout_is_newer ? configure_stack(&stack) : 0;
     *out = stack;
     return err;
 }
@@ -202,21 +202,21 @@ void packet_reset_all(void)
 
 static void follow_layout(struct loop_job *job)
 {
-    if (wire_interface) {
+    if (veth_interface) {
         configure_stack(&stack);
-    } else if (wire.fd >= 0) {
+    } else if (veth.fd >= 0) {
         packet_reset_all();
-        loop_remove(&wire);
-        fd_close(&wire.fd);
-        packet_settle();
+        loop_remove(&veth);
+        fd_close(&veth.fd);
+        packet_arm_timer();
     }
 }
 
 /* This may be called from one of the library's callbacks, so the work is deferred. */
-void packet_choose_wire(uint32_t interface)
+void packet_set_veth(uint32_t interface)
 {
     static struct loop_job job = {.run = follow_layout};
-    wire_interface = interface;
+    veth_interface = interface;
     layout_is_newer = true;
     if (stack)
         loop_defer(&job);
@@ -225,8 +225,8 @@ void packet_choose_wire(uint32_t interface)
 /* The port comes before the mirror, which must never get a connection from the veth. */
 static int expose_listener(struct tcp_socket *listener)
 {
-    int err = listener->has_wire_port ? 0 : packet_port_claim(listener->inet.local.port, true);
-    listener->has_wire_port = !err;
+    int err = listener->has_veth_port ? 0 : packet_port_claim(listener->inet.local.port, true);
+    listener->has_veth_port = !err;
     if (!err)
         err = mirror_expose(&listener->inet);
     if (err)
@@ -239,7 +239,7 @@ int packet_expose(struct inet_socket *inet)
     bool receives = inet->socket.listening || inet->socket.type == SOCK_DGRAM;
     if (!receives || ip_address_is_loopback(&inet->local.address))
         return mirror_expose(inet);
-    int err = stack ? 0 : take_wire();
+    int err = stack ? 0 : take_veth();
     if (err)
         return err;
     return inet->socket.listening ? expose_listener(tcp_from(&inet->socket)) : mirror_expose(inet);
@@ -247,9 +247,9 @@ int packet_expose(struct inet_socket *inet)
 
 void packet_withdraw(struct tcp_socket *listener)
 {
-    if (listener->has_wire_port)
+    if (listener->has_veth_port)
         packet_port_release(listener->inet.local.port);
-    listener->has_wire_port = false;
+    listener->has_veth_port = false;
 }
 
 const struct tcpip_counters *packet_counters(void)

@@ -10,7 +10,7 @@
 extern const struct transport packet_transport;
 
 /* Call whenever the broker has described the namespace. With 0 the link ends: its connections are reset. */
-void packet_choose_wire(uint32_t interface);
+void packet_set_veth(uint32_t interface);
 /* As link_expose() and link_withdraw(). */
 int packet_expose(struct inet_socket *inet);
 void packet_withdraw(struct tcp_socket *listener);
@@ -27,7 +27,7 @@ void packet_reset_all(void);
 /* Takes the veth if that has not happened yet. Returns 0 or -errno. */
 int packet_start(struct tcpip **out);
 /* Call after whatever may have armed one of the library's timers. */
-void packet_settle(void);
+void packet_arm_timer(void);
 /* The library's `find_listener`. */
 struct tcpip_listener *packet_find_listener(void *context, const struct ip_endpoint *local,
                                             const struct ip_endpoint *remote);

@@ -9,7 +9,7 @@
 #include "sentry/net/link/packet.h"
 #include "sentry/net/link/relay_socket.h"
 
-struct wire_port {
+struct veth_port {
     struct map_node node;
     size_t holders; /* listeners and connections */
     bool diverted, reserved;
@@ -18,9 +18,9 @@ struct wire_port {
 
 static struct map ports;
 
-static struct wire_port *find(uint16_t number)
+static struct veth_port *find(uint16_t number)
 {
-    return map_first(&ports, hash_number(number), struct wire_port, node);
+    return map_first(&ports, hash_number(number), struct veth_port, node);
 }
 
 static struct network_request request_for(enum network_request_kind kind, uint16_t number)
@@ -28,7 +28,7 @@ static struct network_request request_for(enum network_request_kind kind, uint16
     return (struct network_request){.kind = kind, .local.port = number};
 }
 
-static int take_from_host(struct wire_port *port, uint16_t number, bool chosen)
+static int take_from_host(struct veth_port *port, uint16_t number, bool chosen)
 {
     if (port->diverted || (port->reserved && !chosen))
         return 0;
@@ -40,7 +40,7 @@ static int take_from_host(struct wire_port *port, uint16_t number, bool chosen)
 
 int packet_port_claim(uint16_t number, bool chosen)
 {
-    struct wire_port *port = find(number);
+    struct veth_port *port = find(number);
     if (!port) {
         port = memory_alloc(sizeof(*port));
         if (!port)
@@ -66,7 +66,7 @@ void packet_port_hold(uint16_t number)
 
 void packet_port_release(uint16_t number)
 {
-    struct wire_port *port = find(number);
+    struct veth_port *port = find(number);
     if (--port->holders)
         return;
     if (port->diverted)

@@ -26,7 +26,7 @@ static int packet_send_datagram(struct udp_socket *udp, const struct tcpip_datag
     if (err)
         return err;
     err = (udp->inet.socket.protocol == IPPROTO_UDP ? tcpip_send_udp : tcpip_send_echo)(stack, &sent);
-    packet_settle();
+    packet_arm_timer();
     if (!err && interfaces_is_group(&sent.remote.address))
         udp_socket_loop_back(udp, &sent);
     return err;
@@ -95,7 +95,7 @@ static int try_to_connect(struct tcpip *stack, struct tcp_socket *tcp)
         return err;
     tcp->connection = connection;
     tcpip_set_handler(connection, tcp_socket_notify, tcp);
-    packet_settle();
+    packet_arm_timer();
     return 0;
 }
 
@@ -131,7 +131,7 @@ static ssize_t packet_send(struct tcp_socket *tcp, struct io *io, int flags)
         sent = io_get_spans(io, spans);
     if (sent > 0)
         tcpip_send_commit(tcp->connection, (size_t)sent, flags & MSG_MORE);
-    packet_settle();
+    packet_arm_timer();
     return sent;
 }
 
@@ -143,19 +143,19 @@ static void packet_peek(struct tcp_socket *tcp, size_t size, struct iovec spans[
 static void packet_consume(struct tcp_socket *tcp, size_t size)
 {
     tcpip_receive_consume(tcp->connection, size);
-    packet_settle();
+    packet_arm_timer();
 }
 
 static void packet_shutdown(struct tcp_socket *tcp)
 {
     tcpip_shutdown(tcp->connection);
-    packet_settle();
+    packet_arm_timer();
 }
 
 static bool packet_close(struct tcp_socket *tcp, bool abort)
 {
     (abort ? tcpip_abort : tcpip_close)(tcp->connection);
-    packet_settle();
+    packet_arm_timer();
     return false;
 }
 
@@ -169,7 +169,7 @@ static void packet_configure(struct tcp_socket *tcp)
 {
     struct tcpip_options options = options_of(tcp, &tcp->inet.remote.address);
     tcpip_set_options(tcp->connection, &options);
-    packet_settle();
+    packet_arm_timer();
 }
 
 const struct transport packet_transport = {

@@ -14,7 +14,7 @@ struct udp_membership;
 struct mirror {
     struct relay_socket host;
     struct inet_socket *inet;
-    bool callers_wait;  /* a listener's host socket may have connections to accept */
+    bool may_accept;    /* a listener's host socket may have connections to accept */
     struct timer retry; /* of accepting them, after a lack of memory or descriptors */
     struct host_datagram_socket datagrams;
 };
@@ -51,5 +51,5 @@ int relay_datagram_watch(struct mirror *mirror);
  */
 void relay_datagram_set_membership(const struct mirror *mirror, const struct udp_membership *membership,
                                    bool joined);
-int relay_datagram_send(struct udp_socket *udp, const struct tcpip_datagram *datagram);
+int relay_send_datagram(struct udp_socket *udp, const struct tcpip_datagram *datagram);
 int relay_select_source(const struct ip_address *destination, struct ip_address *out);

@@ -115,7 +115,7 @@ static int send_through(struct mirror *mirror, const struct tcpip_datagram *data
                              -1);
 }
 
-int relay_datagram_send(struct udp_socket *udp, const struct tcpip_datagram *datagram)
+int relay_send_datagram(struct udp_socket *udp, const struct tcpip_datagram *datagram)
 {
     struct inet_socket *inet = &udp->inet;
     int err = ensure_mirror(inet);

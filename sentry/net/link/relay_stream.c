@@ -11,7 +11,7 @@
 
 #define FIRST_READ (16 * KIB)
 #define READ_AHEAD (256 * KIB)
-#define LARGEST_WRITE (256 * KIB)
+#define MAX_WRITE_BYTES (256 * KIB)
 
 /* The options that the host socket follows. A value of zero is the host's default. */
 struct host_options {
@@ -225,7 +225,7 @@ static struct stream_status relay_status(const struct tcp_socket *tcp)
 
 static ssize_t relay_send(struct tcp_socket *tcp, struct io *io, int flags)
 {
-    static char bytes[LARGEST_WRITE];
+    static char bytes[MAX_WRITE_BYTES];
     struct connection *connection = tcp->connection;
     ssize_t size = connection->writable ? io_get(io, bytes, sizeof(bytes)) : -EAGAIN;
     if (size <= 0)
@@ -277,7 +277,7 @@ static size_t relay_describe(const struct tcp_socket *tcp, struct tcp_info *info
 
 const struct transport relay_transport = {
     .select_source = relay_select_source,
-    .send_datagram = relay_datagram_send,
+    .send_datagram = relay_send_datagram,
     .connect = relay_connect,
     .status = relay_status,
     .send = relay_send,

@@ -46,7 +46,7 @@ static int set_buffer(struct reader value, int minimum, int *size, bool *fixed)
     int asked, err = option_take_number(value, &asked);
     if (err)
         return err;
-    int granted = 2 * (int)MIN((unsigned)asked, SOCKET_LARGEST_BUFFER);
+    int granted = 2 * (int)MIN((unsigned)asked, SOCKET_MAX_BUFFER);
     *size = MAX(granted, minimum);
     *fixed = true;
     return 0;

@@ -16,7 +16,7 @@
 
 #define SOCKET_DEFAULT_BUFFER 212992
 /* What may be asked for. Linux grants twice that. */
-#define SOCKET_LARGEST_BUFFER 4194304
+#define SOCKET_MAX_BUFFER 4194304
 #define SOCKET_MAX_CONTROL 20480
 
 enum {

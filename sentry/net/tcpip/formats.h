@@ -26,7 +26,7 @@ struct arp_message {
     uint8_t sender_mac[MAC_ADDRESS_BYTES], sender[4], target_mac[MAC_ADDRESS_BYTES], target[4];
 };
 
-#define IP_LARGEST_PACKET 65535
+#define IP_MAX_PACKET_BYTES 65535
 #define IPV4_DONT_FRAGMENT 0x4000
 #define IPV4_MORE_FRAGMENTS 0x2000
 #define IPV4_OFFSET_MASK 0x1fff

@@ -150,7 +150,7 @@ int ip_send(struct tcpip *stack, const struct ip_message *message)
         return -ENETUNREACH;
     }
     size_t size = spans_total(message->spans, ARRAY_SIZE(message->spans));
-    if (size > IP_LARGEST_PACKET - (ip_address_is_v4(destination) ? sizeof(struct ipv4_header) : 0))
+    if (size > IP_MAX_PACKET_BYTES - (ip_address_is_v4(destination) ? sizeof(struct ipv4_header) : 0))
         return -EMSGSIZE;
     uint32_t mtu = tcpip_path_mtu(stack, destination);
     size_t room = mtu - ip_header_size(destination);
@@ -166,7 +166,7 @@ int ip_send(struct tcpip *stack, const struct ip_message *message)
 int ip_send_datagram(struct tcpip *stack, const struct tcpip_datagram *datagram, uint8_t protocol,
                      struct iovec header, size_t checksum_offset)
 {
-    if (datagram->size > IP_LARGEST_PACKET)
+    if (datagram->size > IP_MAX_PACKET_BYTES)
         return -EMSGSIZE;
     struct ip_message message = {
         .source = datagram->local.address,

@@ -100,7 +100,7 @@ void reassembly_input(struct tcpip *stack, const struct ip_packet *fragment)
 {
     size_t size = fragment->payload.size;
     struct range range = {fragment->offset, (int64_t)(fragment->offset + size)};
-    if (!size || range.end > IP_LARGEST_PACKET || (fragment->more_fragments && size % 8))
+    if (!size || range.end > IP_MAX_PACKET_BYTES || (fragment->more_fragments && size % 8))
         return DROP(stack, malformed);
     struct reassembly *reassembly = find_or_add(stack, fragment);
     if (!reassembly)

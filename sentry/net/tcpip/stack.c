@@ -42,7 +42,7 @@ int tcpip_reconfigure(struct tcpip *stack, const struct tcpip_config *config)
     memory_free((void *)own->addresses);
     memory_free((void *)own->routes);
     memcpy(own->mac, config->mac, sizeof(own->mac));
-    own->mtu = MIN(config->mtu, IP_LARGEST_PACKET);
+    own->mtu = MIN(config->mtu, IP_MAX_PACKET_BYTES);
     own->addresses = addresses;
     own->address_count = config->address_count;
     own->routes = routes;

@@ -12,7 +12,7 @@
 #include "base/ring.h"
 #include "sentry/net/tcpip/tcp_segment.h"
 
-/* Enough for TCPIP_LARGEST_BUFFER. */
+/* Enough for TCPIP_MAX_BUFFER. */
 #define TCP_RECEIVE_SCALE 7
 #define TCP_INITIAL_SEGMENTS 10
 #define TCP_ACK_DELAY (40 * MILLISECOND)
@@ -52,7 +52,7 @@ struct tcp_receiver {
 };
 
 enum flight_state {
-    FLIGHT_UNDER_WAY,
+    FLIGHT_OUTSTANDING,
     FLIGHT_LOST,
     FLIGHT_SACKED,
     FLIGHT_STATES,

@@ -25,7 +25,7 @@ struct tcpip_connection *tcp_find(const struct tcpip *stack, const struct ip_end
 
 static uint32_t buffer_size(uint32_t wanted)
 {
-    return wanted ? MIN(MAX(wanted, MIN_BUFFER), TCPIP_LARGEST_BUFFER) : TCPIP_DEFAULT_BUFFER;
+    return wanted ? MIN(MAX(wanted, MIN_BUFFER), TCPIP_MAX_BUFFER) : TCPIP_DEFAULT_BUFFER;
 }
 
 struct tcpip_options tcp_complete_options(const struct tcpip_options *options)

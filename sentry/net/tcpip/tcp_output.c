@@ -4,7 +4,7 @@
 #define MIN_MSS 88
 #define CORK_DELAY (200 * MILLISECOND)
 /* With its headers, a frame stays under the 64 KiB that a device takes without cutting it up in software. */
-#define LARGEST_BURST 65400
+#define MAX_BURST_BYTES 65400
 
 void tcp_update_mss(struct tcpip_connection *connection)
 {
@@ -14,7 +14,7 @@ void tcp_update_mss(struct tcpip_connection *connection)
     int64_t offered = connection->peer.mss;
     if (!offered)
         offered = ip_address_is_v4(remote) ? 536 : 1220;
-    offered = MIN(offered, MIN(connection->options.max_segment, LARGEST_BURST));
+    offered = MIN(offered, MIN(connection->options.max_segment, MAX_BURST_BYTES));
     connection->send.mss =
         MIN(path, MAX(offered, MIN_MSS)) - (connection->timestamps ? TCP_TIMESTAMP_BYTES : 0);
 }
@@ -95,7 +95,7 @@ static void send_range(struct tcpip_connection *connection, struct range range, 
 static int64_t burst_size(const struct tcpip_connection *connection, int64_t size, int64_t room)
 {
     int64_t mss = connection->send.mss;
-    room = MIN(room, connection->stack->config.offload ? LARGEST_BURST : mss);
+    room = MIN(room, connection->stack->config.offload ? MAX_BURST_BYTES : mss);
     return size <= room ? size : MAX(room, 0) / mss * mss;
 }
 
@@ -117,7 +117,7 @@ void tcp_send_tail(struct tcpip_connection *connection)
     int64_t mss = connection->send.mss;
     for (struct list *link = head->previous; link != head; link = link->previous) {
         struct flight *flight = container_of(link, struct flight, link);
-        if (flight->state != FLIGHT_UNDER_WAY)
+        if (flight->state != FLIGHT_OUTSTANDING)
             continue;
         if (range_size(flight->range) > mss)
             flight = scoreboard_split(connection, flight, flight->range.end - mss);

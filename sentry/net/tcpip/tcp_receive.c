@@ -37,7 +37,7 @@ static bool make_room(struct tcpip_connection *connection, struct range *range)
 {
     struct tcp_receiver *receive = &connection->receive;
     int64_t first = receive->next - (int64_t)receive->unread;
-    int64_t limit = (int64_t)tcp_buffer_limit(connection->stack, &receive->ring, TCPIP_LARGEST_BUFFER);
+    int64_t limit = (int64_t)tcp_buffer_limit(connection->stack, &receive->ring, TCPIP_MAX_BUFFER);
     range->end = MIN(range->end, first + limit);
     if (range->end <= range->start)
         return false;

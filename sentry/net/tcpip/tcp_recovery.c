@@ -34,8 +34,8 @@ int64_t tcp_congestion_room(const struct tcpip_connection *connection)
     const struct tcp_recovery *recovery = &connection->recovery;
     int64_t mss = connection->send.mss;
     /* Without SACK, each duplicate acknowledgement stands for a segment that has left the network. */
-    int64_t under_way = connection->scoreboard.bytes[FLIGHT_UNDER_WAY] - recovery->duplicates * mss;
-    return MAX(recovery->window, mss) - MAX(under_way, 0);
+    int64_t outstanding = connection->scoreboard.bytes[FLIGHT_OUTSTANDING] - recovery->duplicates * mss;
+    return MAX(recovery->window, mss) - MAX(outstanding, 0);
 }
 
 static void grow_window(struct tcpip_connection *connection, int64_t acknowledged)
@@ -120,7 +120,7 @@ static void count_duplicates(struct tcpip_connection *connection, int64_t acknow
     struct tcp_scoreboard *scoreboard = &connection->scoreboard;
     int64_t mss = connection->send.mss;
     if (duplicate)
-        recovery->duplicates = MIN(recovery->duplicates + 1, scoreboard->bytes[FLIGHT_UNDER_WAY] / mss + 1);
+        recovery->duplicates = MIN(recovery->duplicates + 1, scoreboard->bytes[FLIGHT_OUTSTANDING] / mss + 1);
     else if (acknowledged)
         recovery->duplicates =
             recovery->phase == TCP_CA_Recovery ? MAX(recovery->duplicates + 1 - acknowledged / mss, 0) : 0;

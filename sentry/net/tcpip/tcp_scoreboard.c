@@ -17,7 +17,7 @@ bool scoreboard_add(struct tcpip_connection *connection, struct range range, int
         return false;
     *flight = (struct flight){.range = range, .sent_at = now, .order = ++scoreboard->transmissions};
     pool_add(&scoreboard->flights, &flight->link);
-    scoreboard->bytes[FLIGHT_UNDER_WAY] += range_size(range);
+    scoreboard->bytes[FLIGHT_OUTSTANDING] += range_size(range);
     return true;
 }
 
@@ -43,7 +43,7 @@ void scoreboard_mark(struct tcp_scoreboard *scoreboard, struct flight *flight, e
 
 void scoreboard_resend(struct tcp_scoreboard *scoreboard, struct flight *flight, int64_t now)
 {
-    scoreboard_mark(scoreboard, flight, FLIGHT_UNDER_WAY);
+    scoreboard_mark(scoreboard, flight, FLIGHT_OUTSTANDING);
     flight->sent_at = now;
     flight->order = ++scoreboard->transmissions;
     flight->retransmitted = true;
@@ -129,7 +129,7 @@ int64_t scoreboard_find_losses(struct tcp_scoreboard *scoreboard, int64_t slack,
 {
     int64_t again = TIME_NEVER;
     list_for_each (flight, &scoreboard->flights.members, struct flight, link) {
-        if (flight->state != FLIGHT_UNDER_WAY)
+        if (flight->state != FLIGHT_OUTSTANDING)
             continue;
         if (is_newest(scoreboard, flight, flight->range.end)) {
             if (!flight->retransmitted)

@@ -34,7 +34,7 @@ static void parse_option(uint8_t kind, struct reader value, struct tcp_segment *
     } else if (kind == OPTION_SCALE && value.size == 1) {
         uint8_t scale = reader_u8(&value);
         segment->offer.scaling = true;
-        segment->offer.scale = MIN(scale, TCP_LARGEST_SCALE);
+        segment->offer.scale = MIN(scale, TCP_MAX_SCALE);
     } else if (kind == OPTION_SACK_PERMITTED && value.size == 0) {
         segment->offer.sack = true;
     }

@@ -6,7 +6,7 @@
 
 #define TCP_SACK_BLOCKS 4
 #define TCP_TIMESTAMP_BYTES 12
-#define TCP_LARGEST_SCALE 14
+#define TCP_MAX_SCALE 14
 
 /* What a SYN offers. */
 struct tcp_offer {

@@ -108,10 +108,10 @@ static int64_t probe_deadline(const struct tcpip_connection *connection)
 {
     const struct tcp_recovery *recovery = &connection->recovery;
     const int64_t *bytes = connection->scoreboard.bytes;
-    if (!connection->peer.sack || !bytes[FLIGHT_UNDER_WAY] || !recovery->rtt || recovery->retries ||
+    if (!connection->peer.sack || !bytes[FLIGHT_OUTSTANDING] || !recovery->rtt || recovery->retries ||
         recovery->tail_probes == TAIL_PROBES || connection->send.edge <= connection->send.unacknowledged)
         return TIME_NEVER;
-    bool ack_may_wait = recovery->phase == TCP_CA_Open && bytes[FLIGHT_UNDER_WAY] <= connection->send.mss;
+    bool ack_may_wait = recovery->phase == TCP_CA_Open && bytes[FLIGHT_OUTSTANDING] <= connection->send.mss;
     int64_t delay = 2 * recovery->rtt + PROBE_MARGIN + (ack_may_wait ? 2 * TCP_ACK_DELAY : 0);
     return recovery->probe_from + (delay << recovery->tail_probes);
 }

@@ -135,7 +135,7 @@ struct tcpip_options {
 };
 
 #define TCPIP_DEFAULT_BUFFER (1 * MIB)
-#define TCPIP_LARGEST_BUFFER (4 * MIB)
+#define TCPIP_MAX_BUFFER (4 * MIB)
 
 enum tcpip_event {
     TCPIP_CONNECTED = 1 << 0,   /* the handshake is over */

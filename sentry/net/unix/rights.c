@@ -66,13 +66,13 @@ static void put_files(const struct rights *rights)
 /*
  * Closing a socket frees the rights in its queue. Those only join this list, which one caller works through.
  */
-static struct list doomed = LIST_INIT(doomed);
+static struct list to_free = LIST_INIT(to_free);
 static bool freeing;
 
-static void free_doomed(void)
+static void free_pending(void)
 {
     freeing = true;
-    for (struct rights *first; (first = list_first(&doomed, struct rights, link));) {
+    for (struct rights *first; (first = list_first(&to_free, struct rights, link));) {
         list_remove(&first->link);
         put_files(first);
         memory_free(first);
@@ -85,9 +85,9 @@ void rights_free(struct rights *rights)
     if (!rights)
         return;
     list_remove(&rights->link);
-    list_append(&doomed, &rights->link);
+    list_append(&to_free, &rights->link);
     if (!freeing)
-        free_doomed();
+        free_pending();
 }
 
 typedef void socket_visitor(struct unix_socket *passed, struct list *reachable);
@@ -155,5 +155,5 @@ void rights_collect(void)
             datagram_queue_clear(&pending->received);
     }
     list_splice(&sockets_in_flight, &reachable);
-    free_doomed();
+    free_pending();
 }

@@ -6,9 +6,9 @@
 #include "sentry/net/unix/rights.h"
 #include "sentry/net/unix/unix.h"
 
-#define LARGEST_PIECE (64 * KIB)
+#define MAX_PIECE_BYTES (64 * KIB)
 /* As net.unix.max_dgram_qlen: how many datagrams a socket takes from others than its peer. */
-#define MAX_FROM_STRANGERS 512
+#define MAX_DATAGRAM_QUEUE 512
 /* Linux keeps this much of a send buffer for itself. */
 #define DATAGRAM_RESERVE 32
 
@@ -37,7 +37,7 @@ void unix_announce_room(struct unix_socket *own)
 static bool is_full_for(const struct unix_socket *target, const struct unix_socket *own)
 {
     return target->received.charged >= (size_t)own->socket.settings.send_buffer ||
-           (target->peer != own && target->received.count > MAX_FROM_STRANGERS);
+           (target->peer != own && target->received.count > MAX_DATAGRAM_QUEUE);
 }
 
 static bool is_writable(const struct unix_socket *own)
@@ -84,7 +84,7 @@ static ssize_t send_stream(struct unix_socket *own, struct socket_message *messa
     if (own->socket.shutdown & SHUT_SEND)
         return -EPIPE;
     ssize_t sent = 0;
-    size_t piece = MIN((size_t)own->socket.settings.send_buffer / 2, LARGEST_PIECE);
+    size_t piece = MIN((size_t)own->socket.settings.send_buffer / 2, MAX_PIECE_BYTES);
     while (message->io->left) {
         size_t size = MIN(message->io->left, piece);
         ssize_t moved = is_full_for(own->peer, own) ? -EAGAIN : enqueue(own, own->peer, message, size);
