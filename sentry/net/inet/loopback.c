@@ -276,16 +276,6 @@ static size_t loopback_describe(const struct tcp_socket *tcp, struct tcp_info *i
 }
 
 const struct transport loopback_transport = {
-    .select_source = loopback_select_source,
-    .send_datagram = loopback_send_datagram,
-    .connect = loopback_connect,
-    .status = loopback_status,
-    .send = loopback_send,
-    .peek = loopback_peek,
-    .consume = loopback_consume,
-    .shutdown = loopback_shutdown,
-    .close = loopback_close,
-    .describe = loopback_describe,
-    .configure = loopback_configure,
+    TRANSPORT_OPERATIONS(loopback),
     .take_urgent = loopback_take_urgent,
 };

@@ -44,6 +44,14 @@ struct transport {
     int (*take_urgent)(struct tcp_socket *tcp, bool peek); /* returns the byte or -errno */
 };
 
+/* Fills a table from PREFIX_connect(), PREFIX_send() and so on, so a transport that lacks one does not build.
+ */
+#define TRANSPORT_OPERATIONS(prefix) \
+    .select_source = prefix##_select_source, .send_datagram = prefix##_send_datagram, \
+    .connect = prefix##_connect, .status = prefix##_status, .send = prefix##_send, .peek = prefix##_peek, \
+    .consume = prefix##_consume, .shutdown = prefix##_shutdown, .close = prefix##_close, \
+    .describe = prefix##_describe, .configure = prefix##_configure
+
 extern const struct transport loopback_transport;
 
 /*

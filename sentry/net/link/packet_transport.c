@@ -172,16 +172,4 @@ static void packet_configure(struct tcp_socket *tcp)
     packet_arm_timer();
 }
 
-const struct transport packet_transport = {
-    .select_source = packet_select_source,
-    .send_datagram = packet_send_datagram,
-    .connect = packet_connect,
-    .status = packet_status,
-    .send = packet_send,
-    .peek = packet_peek,
-    .consume = packet_consume,
-    .shutdown = packet_shutdown,
-    .close = packet_close,
-    .describe = packet_describe,
-    .configure = packet_configure,
-};
+const struct transport packet_transport = {TRANSPORT_OPERATIONS(packet)};

@@ -275,16 +275,4 @@ static size_t relay_describe(const struct tcp_socket *tcp, struct tcp_info *info
     return relay_socket_measure(&((const struct connection *)tcp->connection)->host, info);
 }
 
-const struct transport relay_transport = {
-    .select_source = relay_select_source,
-    .send_datagram = relay_send_datagram,
-    .connect = relay_connect,
-    .status = relay_status,
-    .send = relay_send,
-    .peek = relay_peek,
-    .consume = relay_consume,
-    .shutdown = relay_shutdown,
-    .close = relay_close,
-    .describe = relay_describe,
-    .configure = relay_configure,
-};
+const struct transport relay_transport = {TRANSPORT_OPERATIONS(relay)};
