@@ -4,7 +4,6 @@
 #include "protocol/tunables.h"
 #include "sentry/net/inet/tcp_socket.h"
 #include "sentry/net/inet/udp_socket.h"
-#include "sentry/net/link/broker_client.h"
 #include "sentry/net/link/interfaces.h"
 #include "sentry/net/link/link.h"
 #include "sentry/net/link/relay.h"
@@ -160,7 +159,7 @@ int inet_bind(struct caller *caller, struct socket *socket, const struct socket_
     if (err)
         return err;
 
-    broker_client_act_for(caller->pid);
+    inet->pid = caller->pid;
     inet->local = endpoint;
     inet->scope = scope;
     if (endpoint.port)

@@ -3,7 +3,6 @@
 
 #include "base/loop.h"
 #include "protocol/tunables.h"
-#include "sentry/net/link/broker_client.h"
 #include "sentry/net/link/interfaces.h"
 #include "sentry/net/link/link.h"
 #include "sentry/net/link/relay.h"
@@ -207,7 +206,7 @@ static int tcp_connect(struct caller *caller, struct socket *socket, const struc
         disconnect(tcp);
         return 0;
     }
-    broker_client_act_for(caller->pid);
+    tcp->inet.pid = caller->pid;
     if (tcp->connecting)
         return finish_connecting(tcp);
     return tcp->transport || socket->listening ? -EISCONN : start_connecting(tcp, address);
@@ -229,7 +228,7 @@ static int tcp_listen(struct caller *caller, struct socket *socket, int backlog)
         resume_accepting(tcp);
         return 0;
     }
-    broker_client_act_for(caller->pid);
+    tcp->inet.pid = caller->pid;
     socket->listening = true;
     int err = inet_publish(&tcp->inet);
     socket->listening = !err;

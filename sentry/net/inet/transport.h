@@ -20,8 +20,12 @@ struct stream_status {
 };
 
 struct transport {
-    int (*select_source)(const struct ip_address *destination, struct ip_address *out);
-    /* The source may be "any", or another's by IP_PKTINFO. A ping socket's datagram is an echo request. */
+    /* The source address for `destination`. `pid` is the guest that asks, for the audit log. */
+    int (*select_source)(pid_t pid, const struct ip_address *destination, struct ip_address *out);
+    /*
+     * The source address may be "any", or one chosen by IP_PKTINFO. A ping socket's datagram is an echo
+     * request.
+     */
     int (*send_datagram)(struct udp_socket *udp, const struct tcpip_datagram *datagram);
 
     /* Starts a connection to `remote`, completes `local` and sets `connection`. The rest need that. */

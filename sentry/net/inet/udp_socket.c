@@ -8,7 +8,6 @@
 #include <sys/ioctl.h>
 
 #include "base/net/endpoint.h"
-#include "sentry/net/link/broker_client.h"
 #include "sentry/net/link/interfaces.h"
 #include "sentry/net/link/link.h"
 #include "sentry/net/link/relay.h"
@@ -63,7 +62,7 @@ static int find_transport(struct udp_socket *udp, const struct ip_endpoint *remo
     /* A receiver that is connected knows its peer by the address that the loopback will choose. */
     struct ip_endpoint source = inet->local;
     if (ip_address_is_any(&source.address))
-        loopback_transport.select_source(&remote->address, &source.address);
+        loopback_transport.select_source(inet->pid, &remote->address, &source.address);
     *out =
         link_route(remote, inet->socket.protocol != IPPROTO_UDP || ports_find(IPPROTO_UDP, remote, &source));
     return *out ? 0 : -ENETUNREACH;
@@ -77,9 +76,9 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
         mirror_follow_peer(inet);
         return 0;
     }
+    inet->pid = caller->pid;
     if (link_autobind(inet))
         return -EADDRNOTAVAIL;
-    broker_client_act_for(caller->pid);
     const struct transport *transport;
     struct ip_endpoint remote;
     struct ip_address source = inet->local.address;
@@ -87,7 +86,7 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
     if (!err)
         err = find_transport(udp_from(socket), &remote, &transport);
     if (!err && ip_address_is_any(&source))
-        err = transport->select_source(&remote.address, &source);
+        err = transport->select_source(inet->pid, &remote.address, &source);
     if (err)
         return err;
     inet->local.address = source;
@@ -223,7 +222,7 @@ static ssize_t udp_send(struct caller *caller, struct socket *socket, struct soc
     size_t size = message->io->left;
     if (message->flags & MSG_OOB)
         return -EOPNOTSUPP;
-    broker_client_act_for(caller->pid);
+    udp->inet.pid = caller->pid;
     int err = link_autobind(&udp->inet) ? -ENOBUFS : 0;
     if (!err && !udp->holding)
         err = address_datagram(&udp->inet, message, &udp->held);

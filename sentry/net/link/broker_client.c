@@ -9,7 +9,6 @@
 #define TIMEOUT_SECONDS 10
 
 static int channel = -1;
-static int acting_for;
 static struct loop_job *on_change;
 
 void broker_client_init(int fd)
@@ -36,11 +35,6 @@ int broker_client_watch_changes(struct loop_job *job)
     return loop_add(&watch, EPOLLIN);
 }
 
-void broker_client_act_for(int pid)
-{
-    acting_for = pid;
-}
-
 static bool await_reply(void)
 {
     struct pollfd readable = {channel, POLLIN, 0};
@@ -59,7 +53,6 @@ static int ask(struct network_request *request, int attached, struct network_rep
     if (++last_sequence == NETWORK_CHANGED)
         last_sequence++;
     request->sequence = last_sequence;
-    request->pid = acting_for;
     if (channel < 0 || fd_send(channel, request, sizeof(*request), attached))
         return -ENETDOWN;
     while (await_reply()) {

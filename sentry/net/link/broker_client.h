@@ -12,8 +12,6 @@
 void broker_client_init(int channel);
 /* From now on `job` is deferred whenever the broker says that the namespace has changed. */
 int broker_client_watch_changes(struct loop_job *job);
-/* Names the guest that the next requests are made for. */
-void broker_client_act_for(int pid);
 
 int broker_describe(struct network_description *out);
 /* `attached` is a descriptor or -1. This one returns a non-blocking descriptor, which the caller owns. */

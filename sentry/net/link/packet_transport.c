@@ -7,7 +7,7 @@
 /* A port that is free here may be in use in the namespace, or have a closed connection in the library. */
 #define CONNECT_TRIES 64
 
-static int packet_select_source(const struct ip_address *destination, struct ip_address *out)
+static int packet_select_source(pid_t pid, const struct ip_address *destination, struct ip_address *out)
 {
     struct tcpip *stack;
     int err = packet_start(&stack);

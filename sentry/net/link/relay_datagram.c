@@ -110,9 +110,9 @@ static int send_through(struct mirror *mirror, const struct tcpip_datagram *data
     if (!mirror->host.handle)
         return host_datagram_send(&mirror->datagrams, mirror->host.watch.fd, &header, payload);
     int err = host_datagram_put(mirror->host.watch.fd, &header, payload);
-    return err ? err
-               : broker_tell((struct network_request){.kind = NETWORK_SEND, .handle = mirror->host.handle},
-                             -1);
+    struct network_request request = {
+        .kind = NETWORK_SEND, .pid = mirror->inet->pid, .handle = mirror->host.handle};
+    return err ? err : broker_tell(request, -1);
 }
 
 int relay_send_datagram(struct udp_socket *udp, const struct tcpip_datagram *datagram)
@@ -131,10 +131,10 @@ int relay_send_datagram(struct udp_socket *udp, const struct tcpip_datagram *dat
     return err;
 }
 
-int relay_select_source(const struct ip_address *destination, struct ip_address *out)
+int relay_select_source(pid_t pid, const struct ip_address *destination, struct ip_address *out)
 {
     if (interfaces_is_local(destination))
-        return loopback_transport.select_source(destination, out);
+        return loopback_transport.select_source(pid, destination, out);
     int family = ip_address_family(destination);
     struct network_request request = {
         .kind = NETWORK_FIND_SOURCE,
@@ -144,6 +144,7 @@ int relay_select_source(const struct ip_address *destination, struct ip_address 
         .scope = interfaces_index_for(destination),
         .local.address = ip_address_any(family),
         .remote = {*destination, DISCARD_PORT},
+        .pid = pid,
     };
     struct network_status status;
     int err = broker_ask(request, -1, &status);

@@ -132,14 +132,14 @@ static bool queue_replies(struct netlink_socket *own, const struct buffer *repli
 }
 
 /* A full queue loses the replies to a request, and the next receive says so. */
-static void answer_all(struct netlink_socket *own, struct reader messages)
+static void answer_all(struct netlink_socket *own, pid_t pid, struct reader messages)
 {
     struct nlmsghdr header;
     struct reader body;
     while (netlink_next(&messages, &header, &body)) {
         AUTO_BUFFER struct buffer replies = BUFFER_INIT(MAX_REPLY_BYTES);
         struct netlink_request request = {
-            .header = header, .body = body, .replies = &replies, .port = own->port};
+            .header = header, .body = body, .replies = &replies, .port = own->port, .pid = pid};
         bool full = own->received.charged >= (size_t)own->socket.settings.receive_buffer;
         if (!full)
             answer(own->socket.protocol, &request);
@@ -163,7 +163,7 @@ static ssize_t netlink_send(struct caller *caller, struct socket *socket, struct
     if (err)
         return err;
     ensure_port(caller, netlink_from(socket));
-    answer_all(netlink_from(socket), READER_INIT(bytes, size));
+    answer_all(netlink_from(socket), caller->pid, READER_INIT(bytes, size));
     return (ssize_t)size;
 }
 
