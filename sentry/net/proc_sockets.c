@@ -120,7 +120,7 @@ void proc_show_sockstat(struct buffer *out)
                   counts.open, counts.tcp, counts.time_wait, counts.tcp, counts.udp);
 }
 
-/* Readers go by the headings, so only the columns that are counted are there. */
+/* Programs find columns by their headings, so only those that the sentry counts are printed. */
 void proc_show_snmp(struct buffer *out)
 {
     buffer_printf(out, "Ip: Forwarding DefaultTTL\nIp: 2 %d\n", INET_DEFAULT_TTL);

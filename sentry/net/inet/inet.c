@@ -1,3 +1,4 @@
+/* The addresses of inet sockets: decoding and encoding them, binding, and choosing a port. */
 #include "sentry/net/inet/inet.h"
 
 #include "base/net/endpoint.h"
@@ -10,7 +11,7 @@
 
 /* RFC 2133's sockaddr_in6, without the scope, is still accepted. */
 #define MIN_V6_ADDRESS_BYTES offsetof(struct sockaddr_in6, sin6_scope_id)
-/* How many ports that are free here may turn out to be taken in the namespace. */
+/* How often to pick another port when one that is free in the sandbox is in use in the host's namespace. */
 #define PUBLISH_TRIES 64
 
 int inet_create(int family, int type, int protocol, struct socket **out)

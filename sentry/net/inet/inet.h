@@ -1,13 +1,16 @@
 /*
- * What TCP, UDP and ping sockets of both IP versions share: their endpoints, and the table of ports. An
- * AF_INET socket holds IPv4-mapped addresses, so it is an AF_INET6 one that cannot name the others.
+ * The part that TCP, UDP and ping sockets of both IP versions share: their endpoints and the port table.
+ * Linux's counterpart is `struct inet_sock`.
+ *
+ * Every address is stored as IPv6. An AF_INET socket has IPv4-mapped addresses, so it behaves as an AF_INET6
+ * socket that is limited to those.
  */
 #pragma once
 
 #include "sentry/net/socket/options.h"
 #include "sentry/net/tcpip/tcpip.h"
 
-/* What a datagram socket can ask to be told of each datagram, once for each IP version. */
+/* The control messages that a datagram socket wants with each datagram, for one IP version. */
 struct inet_reports {
     int packet_info, ttl, tos, errors;
 };
@@ -27,8 +30,8 @@ struct inet_settings {
 struct inet_socket {
     struct socket socket;
     struct ip_endpoint local, remote;
-    bool connected;                   /* `remote` counts */
-    bool address_chosen, port_chosen; /* by bind(), so that a disconnection keeps them */
+    bool connected;                   /* `remote` is valid */
+    bool address_chosen, port_chosen; /* set by bind(), so a disconnect keeps them */
     uint32_t scope;                   /* the interface of a link-local address, or 0 */
     struct inet_settings settings;
 
@@ -51,7 +54,10 @@ static inline const struct ip_settings *inet_ip_settings(const struct inet_socke
     return &inet->settings.ip[!ip_address_is_v4(peer)];
 }
 
-/* An echo reply has no port of its sender's, and a ping socket takes it from anybody. */
+/*
+ * Whether the socket accepts a datagram from this sender. An echo reply has no source port, and a ping socket
+ * accepts it from any address.
+ */
 static inline bool inet_takes_from(const struct inet_socket *inet, const struct ip_endpoint *peer)
 {
     return !inet->connected || inet->socket.protocol != IPPROTO_UDP || ip_endpoint_equal(&inet->remote, peer);
@@ -67,35 +73,38 @@ void inet_free(struct inet_socket *inet);
 int inet_bind(struct caller *caller, struct socket *socket, const struct socket_address *address);
 /* Gives the socket a port if it has none. Returns 0, -EADDRINUSE or -ENOMEM. */
 int inet_ensure_port(struct inet_socket *inet);
-/* The same, and makes it reachable over the link. */
+/* As inet_ensure_port(), and also makes the socket reachable from outside the sandbox. */
 int inet_publish(struct inet_socket *inet);
 /* Forgets the peer, and whatever bind() did not choose. */
 void inet_disconnect(struct inet_socket *inet);
 int inet_name(struct socket *socket, bool of_peer, struct socket_address *out);
 
-/* Reads where to connect or send to, and checks it against the socket's own address. */
+/* Decodes the address of a connect or send, and checks it against the socket's own address. */
 int inet_decode_destination(struct inet_socket *inet, const struct socket_address *address,
                             struct ip_endpoint *out);
 struct socket_address inet_encode(const struct inet_socket *inet, const struct ip_endpoint *endpoint);
 
 /* ports.c */
 
-/* Enters the socket at `local.port`, whoever else is there. Returns 0 or -ENOMEM. */
+/* Adds the socket to the table at `local.port`, without checking for conflicts. Returns 0 or -ENOMEM. */
 int ports_join(struct inet_socket *inet);
-/* Harmless on a socket without a port. */
+/* Removes the socket from the table. Does nothing if it has no port. */
 void ports_leave(struct inet_socket *inet);
-/* Call when `listening` has changed. */
+/* Call when the socket starts or stops listening: a port lists its receivers first. */
 void ports_reorder(struct inet_socket *inet);
 /* A port that nobody uses, or 0. */
 uint16_t ports_pick(int protocol);
-/* Whether another socket stands in the way of this one's binding or listening. */
+/* Whether another socket prevents this one from binding or listening. */
 bool ports_conflict(const struct inet_socket *inet);
 /* Whether an open socket besides this one has the same two endpoints. */
 bool ports_has_same_endpoints(const struct inet_socket *inet);
 
-/* Visits the listeners or datagram sockets that take what `remote` sends to `local`. Start with NULL. */
+/*
+ * Iterates over the listeners or datagram sockets that match traffic from `remote` to `local`. Start with
+ * NULL.
+ */
 struct inet_socket *ports_next(int protocol, const struct ip_endpoint *local,
                                const struct ip_endpoint *remote, struct inet_socket *previous);
-/* The best of those, or NULL. Equals that share the port by SO_REUSEPORT each get some of the peers. */
+/* The most specific match, or NULL. Peers are spread over sockets that share the port by SO_REUSEPORT. */
 struct inet_socket *ports_find(int protocol, const struct ip_endpoint *local,
                                const struct ip_endpoint *remote);

@@ -13,7 +13,7 @@ static int get_mtu(struct socket *socket, struct buffer *out)
     return option_put_number(out, (int)MIN(interface->mtu, maximum));
 }
 
-/* No packet has IP options. Daemons ask in order to refuse source routes. */
+/* IP_OPTIONS is always empty. Daemons read it in order to refuse source-routed connections. */
 static int get_ip_options(struct socket *socket, struct buffer *out)
 {
     return 0;
@@ -64,8 +64,11 @@ static int set_multicast_interface(struct caller *caller, struct socket *socket,
     return 0;
 }
 
-/* Both versions' requests start with the group. */
-/* `rest` follows the group in an ip_mreq, an ip_mreqn or an ipv6_mreq. Without an index it has an address. */
+/* The membership requests of both IP versions start with the group's address. */
+/*
+ * Returns the interface of a membership request. `rest` is what follows the group in an ip_mreq, ip_mreqn or
+ * ipv6_mreq, and names the interface by index or else by address.
+ */
 static uint32_t take_member_interface(int family, struct reader rest)
 {
     struct in_addr address = {0};

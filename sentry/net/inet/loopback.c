@@ -7,13 +7,13 @@
 #include "sentry/net/link/interfaces.h"
 #include "sentry/net/socket/stream_buffer.h"
 
-/* What Linux's segments carry on its loopback. */
+/* The MSS of Linux's loopback. */
 #define SEGMENT_BYTES 65483
 
 /* One end of a connection. */
 struct end {
     struct tcp_socket *tcp;
-    struct end *peer; /* NULL while it waits to be let in, and once either end is closed or reset */
+    struct end *peer; /* NULL until the listener has room, and once either end is closed or reset */
     struct stream_buffer received;
     bool connected, finished, peer_finished, over;
     bool finished_first;
@@ -46,7 +46,7 @@ static void finish(struct end *end, int error)
     tcp_socket_notify(end->tcp, TCPIP_PEER_CLOSED | TCPIP_CLOSED, error);
 }
 
-/* The end has received a reset. */
+/* Acts as if `end` had received a reset. */
 static void reset(struct end *end)
 {
     end->finished_first = false;
@@ -106,7 +106,7 @@ static int loopback_connect(struct tcp_socket *tcp)
     return 0;
 }
 
-/* The one buffer stands for both the sender's and the receiver's. */
+/* The receiver's buffer also serves as the sender's, so its capacity is that of both. */
 static size_t capacity_toward_peer(const struct end *end)
 {
     return (size_t)end->tcp->inet.socket.settings.send_buffer +
@@ -123,7 +123,7 @@ static size_t skipped_bytes(const struct end *end)
     return end->marked && !end->mark && !end->tcp->inet.socket.settings.urgent_inline;
 }
 
-/* A read stops at the mark. */
+/* A read stops at the urgent mark. */
 static size_t readable_bytes(const struct end *end)
 {
     return end->marked && end->mark ? end->mark : end->received.ring.size - skipped_bytes(end);
@@ -141,7 +141,7 @@ static struct stream_status loopback_status(const struct tcp_socket *tcp)
     };
 }
 
-/* As on a wire, the first write to a closed peer succeeds, and brings the reset. */
+/* As in real TCP, the first write to a closed peer succeeds and provokes the reset. */
 static ssize_t send_to_closed_peer(struct end *end, struct io *io)
 {
     size_t size = MIN(io->left, SEGMENT_BYTES);

@@ -1,5 +1,6 @@
 /*
- * Who has which port. Each port lists its receivers (listeners and datagram sockets) before its other users.
+ * The port table, like Linux's bind hash. Each port lists its receivers (listeners and datagram sockets)
+ * before its other users.
  */
 #include "base/map.h"
 #include "base/memory.h"

@@ -98,7 +98,7 @@ static void enter_time_wait(struct tcp_socket *tcp)
     expire_time_waits(&timer);
 }
 
-/* Returns whether the port is to rest. */
+/* Closes the transport's connection. Returns whether the socket is to enter TIME_WAIT. */
 static bool drop_connection(struct tcp_socket *tcp, bool abort)
 {
     bool time_wait = tcp->transport && tcp->transport->close(tcp, abort);

@@ -4,7 +4,9 @@
 
 #include "sentry/net/inet/tcp_socket.h"
 
-/* Every transport can hold this much, so a reader that waits for no more is sure to get it. */
+/*
+ * The most bytes that a reader waits for. Every transport can buffer this much, so the wait cannot deadlock.
+ */
 #define MAX_AWAITED (64 * KIB)
 
 /* An error that comes after some bytes have moved is left for the next call. */

@@ -1,8 +1,10 @@
 /*
- * How the bytes of TCP and UDP sockets travel: in memory, as packets on the veth, or through host sockets. A
- * TCP socket gets its transport when it connects or is accepted, and a datagram each time it is sent.
+ * A transport carries the bytes of TCP and UDP sockets. There are three: loopback (in memory, between
+ * guests), packet (the sentry's own TCP/IP on the veth) and relay (through host sockets). link_route()
+ * chooses one: for a TCP socket when it connects, and for a datagram each time one is sent. An accepted
+ * socket has the transport that its connection came in on.
  *
- * Transports carry bytes and report events. What the calls make of those is the sockets' business.
+ * A transport only moves bytes and reports events. The sockets turn those into the results of system calls.
  */
 #pragma once
 
@@ -28,7 +30,10 @@ struct transport {
      */
     int (*send_datagram)(struct udp_socket *udp, const struct tcpip_datagram *datagram);
 
-    /* Starts a connection to `remote`, completes `local` and sets `connection`. The rest need that. */
+    /*
+     * Starts a connection to the socket's `remote`, completes its `local` and sets its `connection`, which
+     * all the operations below require.
+     */
     int (*connect)(struct tcp_socket *tcp);
     struct stream_status (*status)(const struct tcp_socket *tcp);
     /* Returns how many bytes it took, -EAGAIN, or another -errno. `flags` may hold MSG_MORE and MSG_OOB. */
@@ -38,7 +43,7 @@ struct transport {
     void (*consume)(struct tcp_socket *tcp, size_t size);
     /* Ends the sending direction. */
     void (*shutdown)(struct tcp_socket *tcp);
-    /* Gives the connection up, with a reset if `abort`. Returns whether the port is to rest in TIME_WAIT. */
+    /* Releases the connection, with a reset if `abort`. Returns whether the socket is to enter TIME_WAIT. */
     bool (*close)(struct tcp_socket *tcp, bool abort);
     /* Fills in a zeroed `info`. Returns how many bytes the peer has not acknowledged. */
     size_t (*describe)(const struct tcp_socket *tcp, struct tcp_info *info);
@@ -48,7 +53,8 @@ struct transport {
     int (*take_urgent)(struct tcp_socket *tcp, bool peek); /* returns the byte or -errno */
 };
 
-/* Fills a table from PREFIX_connect(), PREFIX_send() and so on, so a transport that lacks one does not build.
+/*
+ * Fills a table from PREFIX_connect(), PREFIX_send() and so on, so a transport that lacks one does not build.
  */
 #define TRANSPORT_OPERATIONS(prefix) \
     .select_source = prefix##_select_source, .send_datagram = prefix##_send_datagram, \
@@ -59,6 +65,7 @@ struct transport {
 extern const struct transport loopback_transport;
 
 /*
- * Lets in the loopback connections that wait for room in a listener's queue, or refuses them if it is closed.
+ * Completes the loopback connections that wait for room in the accept queue, or refuses them if the listener
+ * has closed.
  */
 void loopback_resume(struct tcp_socket *listener);

@@ -10,13 +10,13 @@
 #include "sentry/net/link/interfaces.h"
 #include "sentry/net/tcpip/checksum.h"
 
-/* What a queued datagram keeps besides its source. */
+/* What is stored with a queued datagram for its control messages. */
 struct metadata {
     struct ip_address destination;
     uint8_t ttl, tos;
 };
 
-/* The same for an error, laid out as its control message. */
+/* What is stored with a queued error, laid out as its IP_RECVERR control message. */
 struct error_metadata {
     struct sock_extended_err error;
     struct sockaddr_in6 reporter;
@@ -108,7 +108,7 @@ static void refuse(struct udp_socket *udp, const struct tcpip_datagram *sent)
     udp_socket_report(udp, &error, READER_INIT(sent->data, sent->size));
 }
 
-/* The request is queued as it is, and then made into its reply. */
+/* Answers a ping within the sandbox: queues the request, then rewrites it into the reply. */
 static void answer_echo(struct udp_socket *udp, const struct tcpip_datagram *request)
 {
     struct datagram *reply = enqueue_received(udp, request);

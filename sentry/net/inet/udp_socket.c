@@ -59,7 +59,9 @@ static int find_transport(struct udp_socket *udp, const struct ip_endpoint *remo
         *out = &loopback_transport;
         return 0;
     }
-    /* A receiver that is connected knows its peer by the address that the loopback will choose. */
+    /*
+     * A connected receiver matches its peer by source address, so use the one that the loopback will choose.
+     */
     struct ip_endpoint source = inet->local;
     if (ip_address_is_any(&source.address))
         loopback_transport.select_source(inet->pid, &remote->address, &source.address);

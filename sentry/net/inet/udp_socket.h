@@ -1,4 +1,7 @@
-/* UDP sockets, and ping sockets, which differ only in that their datagrams are ICMP echo messages. */
+/*
+ * UDP sockets (Linux's net/ipv4/udp.c) and ping sockets (ping.c), which differ only in that their datagrams
+ * are ICMP echo messages. A socket owns its queues of received datagrams and of errors.
+ */
 #pragma once
 
 #include "sentry/net/inet/inet.h"
@@ -16,7 +19,7 @@ struct udp_socket {
     struct datagram_queue received, errors;
     uint64_t drops;
 
-    /* The datagram that MSG_MORE or UDP_CORK holds back, without its payload, and that. */
+    /* UDP_CORK, and the datagram that it or MSG_MORE holds back, whose payload is in `held_payload`. */
     int cork;
     bool holding;
     struct tcpip_datagram held;
@@ -47,11 +50,11 @@ bool udp_socket_is_member(const struct udp_socket *udp, const struct ip_address 
  * udp_receive.c. In what is received, `local` is the destination. `protocol` is IPPROTO_UDP or IPPROTO_ICMP.
  */
 
-/* Queues a datagram for whoever takes it. Returns whether anybody does, even one that is full. */
+/* Queues a datagram at the matching sockets. Returns whether any matched, even one whose queue is full. */
 bool udp_socket_dispatch(int protocol, const struct tcpip_datagram *datagram);
 void udp_socket_deliver(struct udp_socket *udp, const struct tcpip_datagram *datagram);
-/* Has a datagram that `udp` sends, with its source chosen, arrive in the sandbox. */
+/* Delivers a datagram that `udp` sends to the sandbox's own sockets. Its source address is already chosen. */
 void udp_socket_loop_back(struct udp_socket *udp, const struct tcpip_datagram *sent);
-/* One of the socket's datagrams did not arrive. `quote` is as much of it as is known. */
+/* Reports that one of the socket's datagrams was not delivered. `quote` is as much of it as is known. */
 void udp_socket_report(struct udp_socket *udp, const struct tcpip_error *error, struct reader quote);
 ssize_t udp_socket_receive(struct socket *socket, struct socket_message *message);

@@ -16,7 +16,7 @@ void broker_client_init(int fd)
     channel = fd;
 }
 
-/* No request is under way, so this is a change, a late reply or the broker's end. */
+/* Handles a message outside any request: a change notice, a late reply, or the broker's exit. */
 static void take_unrequested(struct loop_watch *watch, uint32_t events)
 {
     struct network_reply reply;
@@ -45,7 +45,10 @@ static bool await_reply(void)
     return ready > 0;
 }
 
-/* `reply` has room for `size` bytes. The late replies to requests that were given up are skipped. */
+/*
+ * Sends a request and waits for its reply, of at most `size` bytes. Skips late replies to requests that timed
+ * out.
+ */
 static int ask(struct network_request *request, int attached, struct network_reply *reply, size_t size,
                int *fd)
 {
@@ -94,7 +97,7 @@ int broker_open(struct network_request request, int attached, struct network_rep
     *reply = status.reply;
     if (err || fd >= 0)
         return err ? err : fd_take(&fd);
-    /* A descriptor is lost on the way when the sentry has no number left for it. */
+    /* The host drops a passed descriptor when the sentry's descriptor table is full. */
     if (reply->handle)
         broker_tell((struct network_request){.kind = NETWORK_ABORT, .handle = reply->handle}, -1);
     return -ENFILE;

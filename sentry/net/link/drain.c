@@ -8,10 +8,10 @@
 #include "sentry/net/link/packet.h"
 #include "sentry/net/unix/unix.h"
 
-/* For FINs, and for datagrams that wait for a neighbour's address. A peer that has gone never answers. */
+/* How long to wait for FINs to be acknowledged and neighbours to be resolved. A dead peer never answers. */
 #define SETTLE_TIMEOUT (3 * SECOND)
 
-/* It only has to end the loop's wait. */
+/* The timer exists only to wake the event loop. */
 static void wake(struct timer *timer)
 {
 }
@@ -24,7 +24,9 @@ static struct {
     struct timer timer;
 } drain = {.limit = TIME_NEVER, .timer.expire = wake};
 
-/* Linux gives up on such a peer too, so while guests run it is no failure of theirs. */
+/*
+ * Linux drops data for an unresponsive peer too, so bytes abandoned while guests still run are not reported.
+ */
 void drain_note_abandoned(uint64_t total)
 {
     if (total && !drain.abandoned && !drain.started)

@@ -1,17 +1,18 @@
 /*
- * Delivering what guests sent before they ended. Linux does that after a process has gone. Here the bytes are
- * in the sentry, for the packet link and for host Unix sockets, so the sentry has to stay for them.
+ * Draining: delivering what guests sent before they exited. On Linux the kernel does that after the process
+ * has gone. For the packet link and for host Unix sockets the bytes are in the sentry, so the sentry delays
+ * its own exit until they are delivered.
  */
 #pragma once
 
 #include "base/macros.h"
 
-/* Call between turns of base/loop, once the guests are gone. False while there is something to wait for. */
+/* Call between iterations of the event loop once the guests are gone. False while data is undelivered. */
 bool drain_is_over(void);
-/* From now on the wait lasts at most this long. It may come before the guests are gone. */
+/* Limits the drain to `duration` from now. May be called before the guests are gone. */
 void drain_limit(int64_t duration);
-/* Resets what is left. Returns how many bytes have been dropped since the guests ended. */
+/* Resets the remaining connections. Returns how many bytes have been dropped since the guests exited. */
 uint64_t drain_finish(void);
 
-/* For the packet link: `total` bytes of closed connections have been dropped since its start. */
+/* The packet link reports that it has dropped `total` bytes of closed connections since it started. */
 void drain_note_abandoned(uint64_t total);

@@ -1,3 +1,4 @@
+/* The table of interfaces, addresses and routes, and lookups in it. */
 #include "sentry/net/link/interfaces.h"
 
 #include <arpa/inet.h>
@@ -88,7 +89,7 @@ const struct net_route *interfaces_find_route(const struct ip_address *destinati
     return best;
 }
 
-/* The first that is not the loopback, to which the link's traffic is put down. */
+/* The first interface other than the loopback. The link's traffic is counted on it. */
 static const struct net_interface *interface_outward(void)
 {
     for (size_t i = 0, count = interfaces_layout()->address_count; i < count; i++)

@@ -1,5 +1,6 @@
 /*
- * The interfaces that guests see: the sentry's loopback, then those of the container's namespace. Read-only.
+ * The network interfaces that guests see: the sentry's own loopback, followed by a copy of those in the
+ * container's network namespace. Guests cannot change them.
  */
 #pragma once
 
@@ -24,7 +25,7 @@ static inline void traffic_count(struct traffic *traffic, size_t bytes)
     traffic->bytes += bytes;
 }
 
-/* The pointers that all of these give are good until the handler returns. */
+/* The pointers that the functions here return are valid until the current system call's handler returns. */
 const struct net_layout *interfaces_layout(void);
 /* Replaces all but the loopback with a copy of `outside`. */
 void interfaces_set(const struct net_layout *outside);
@@ -36,15 +37,15 @@ const struct net_route *interfaces_find_route(const struct ip_address *destinati
 
 bool interfaces_is_local(const struct ip_address *address);
 bool interfaces_is_broadcast(const struct ip_address *address);
-/* Broadcast or multicast. */
+/* Whether the address is a broadcast or multicast one. */
 bool interfaces_is_group(const struct ip_address *address);
-/* The index of the interface that has this address or, if none has, that of the outward one. */
+/* The index of the interface that has this address, or else of the first one that is not the loopback. */
 uint32_t interfaces_index_for(const struct ip_address *address);
 struct interface_traffic interface_traffic(const struct net_interface *interface);
 
-/* Of an IPv4 prefix, in network order. */
+/* The netmask of an IPv4 prefix, in network order. */
 uint32_t prefix_mask(const struct ip_prefix *prefix);
 uint32_t prefix_broadcast(const struct ip_prefix *prefix);
 
-/* The SIOC requests about interfaces, which any socket answers. -ENOTTY for others. */
+/* Answers the SIOC requests about interfaces, which work on any socket. -ENOTTY for other requests. */
 long interface_ioctl(struct caller *caller, unsigned request, guest_address argument);

@@ -1,3 +1,4 @@
+/* Asks the broker which link to use, and routes each destination to a transport. */
 #include "sentry/net/link/link.h"
 
 #include "base/loop.h"
@@ -23,8 +24,9 @@ int net_init(int broker_channel, bool host_sockets)
 }
 
 /*
- * The link has changed under sockets that were bound. One that cannot be exposed stays local. A datagram
- * socket's mirror is made anew, because on the packet link it drops what comes from the veth.
+ * Exposes the bound sockets after the link has changed. One that cannot be exposed stays reachable only
+ * within the sandbox. A datagram socket's mirror is reopened, because on the packet link a mirror has to drop
+ * what comes from the veth.
  */
 static void expose_all(struct loop_job *job)
 {
@@ -89,7 +91,7 @@ const struct transport *link_route(const struct ip_endpoint *destination, bool a
         return local ? &loopback_transport : NULL;
     if (!local)
         return link_is_packet_to(&destination->address) ? &packet_transport : &relay_transport;
-    /* An outward link's own addresses are made up, and lead nowhere outside. */
+    /* An outward link's own addresses are those of a virtual interface, which does not exist on the host. */
     bool is_virtual = current == LINK_OUTWARD && !ip_address_is_loopback(&destination->address) &&
                       destination->port != DNS_PORT;
     return answered || is_virtual ? &loopback_transport : &relay_transport;
@@ -109,7 +111,10 @@ void link_withdraw(struct tcp_socket *listener)
     packet_withdraw(listener);
 }
 
-/* The relay's mirror can take another port later. The library uses the socket's own, which must be free. */
+/*
+ * The relay's mirror can move to another port later. The packet link uses the socket's own port, which must
+ * therefore be free in the namespace too.
+ */
 int link_autobind(struct inet_socket *inet)
 {
     if (inet->port)

@@ -1,4 +1,4 @@
-/* The host sockets that stand for bound or listening ones. */
+/* Mirrors: the host sockets that hold the ports of the sandbox's bound or listening sockets (see relay.h). */
 #include "base/memory.h"
 #include "sentry/net/link/relay.h"
 
@@ -115,7 +115,10 @@ int mirror_expose(struct inet_socket *inet)
 
 void mirror_follow_peer(struct inet_socket *inet)
 {
-    /* A socket that the broker keeps is never connected, and has its peers to remember. */
+    /*
+     * A host socket that the broker keeps is never connected. Reopening it would lose the peers that it
+     * remembers.
+     */
     if (inet->mirror && inet->mirror->host.handle)
         return;
     bool exposed = inet->mirror;

@@ -1,4 +1,7 @@
-/* The library's wire, clock and timers, and the datagrams that it receives. */
+/*
+ * Runs the TCP/IP stack on the veth: gives it frames, a clock and timers, and takes the datagrams that it
+ * receives.
+ */
 #include "sentry/net/link/packet.h"
 
 #include <unistd.h>
@@ -14,12 +17,15 @@
 #include "sentry/net/link/relay.h"
 
 #define FRAMES_PER_FLUSH 16
-/* A flood must leave time for calls. Timers get more, or they would resend what is acknowledged already. */
+/*
+ * Limits on frames read at once, so that a flood leaves time for system calls. More are read before timers
+ * run, or the timers would retransmit data whose acknowledgement is already queued.
+ */
 #define FRAMES_PER_TURN 256
 #define FRAMES_BEFORE_TIMERS 4096
 
 static uint32_t veth_interface;
-static bool layout_is_newer; /* than the stack's addresses and routes */
+static bool layout_is_newer; /* the stack has older addresses and routes */
 static struct tcpip *stack;
 static struct timer_queue timers;
 static struct loop_watch veth = {.fd = -1};
@@ -169,7 +175,7 @@ static int open_veth(void)
     return err;
 }
 
-/* The wire comes last, because it can be had only once. */
+/* Creates the stack, then takes the veth. That comes last because the broker hands it out only once. */
 static int take_veth(void)
 {
     struct tcpip *created = NULL;
@@ -212,7 +218,7 @@ static void follow_layout(struct loop_job *job)
     }
 }
 
-/* This may be called from one of the library's callbacks, so the work is deferred. */
+/* This may be called from one of the stack's callbacks, so the work is deferred. */
 void packet_set_veth(uint32_t interface)
 {
     static struct loop_job job = {.run = follow_layout};
@@ -222,7 +228,7 @@ void packet_set_veth(uint32_t interface)
         loop_defer(&job);
 }
 
-/* The port comes before the mirror, which must never get a connection from the veth. */
+/* Claims the port before opening the mirror, which must never get a connection from the veth. */
 static int expose_listener(struct tcp_socket *listener)
 {
     int err = listener->has_veth_port ? 0 : packet_port_claim(listener->inet.local.port, true);

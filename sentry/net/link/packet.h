@@ -1,7 +1,8 @@
 /*
- * The packet link: the library in tcpip/ on the namespace's veth, which it starts to use when a socket first
- * needs it. The library carries only the guest's flows over that veth. The host's stack goes on serving the
- * namespace's other users, and the guest reaches those, and any other interface, through the relay.
+ * The packet link: the sentry's own TCP/IP stack (tcpip/) on the namespace's veth, through a packet socket
+ * that it gets from the broker when a guest first needs it. The stack carries only the guests' flows over
+ * that veth. The host's stack goes on serving the namespace's other users, and guests reach those, and any
+ * other interface, through the relay.
  */
 #pragma once
 
@@ -9,37 +10,40 @@
 
 extern const struct transport packet_transport;
 
-/* Call whenever the broker has described the namespace. With 0 the link ends: its connections are reset. */
+/*
+ * Call with the veth's index whenever the broker has described the namespace. 0 ends the link and resets its
+ * connections.
+ */
 void packet_set_veth(uint32_t interface);
 /* As link_expose() and link_withdraw(). */
 int packet_expose(struct inet_socket *inet);
 void packet_withdraw(struct tcp_socket *listener);
-/* NULL until the veth is taken. */
+/* NULL until the link has started. */
 const struct tcpip_counters *packet_counters(void);
 
-/* As their namesakes in tcpip.h. */
+/* As the tcpip_ functions of the same names. */
 bool packet_is_drained(void);
 size_t packet_undelivered(void);
 void packet_reset_all(void);
 
 /* For the transport. */
 
-/* Takes the veth if that has not happened yet. Returns 0 or -errno. */
+/* Starts the link unless it is running, and gives its stack. Returns 0 or -errno. */
 int packet_start(struct tcpip **out);
-/* Call after whatever may have armed one of the library's timers. */
+/* Arms the event loop for the stack's earliest timer. Call after anything that may have armed one. */
 void packet_arm_timer(void);
-/* The library's `find_listener`. */
+/* The stack's `find_listener` operation. */
 struct tcpip_listener *packet_find_listener(void *context, const struct ip_endpoint *local,
                                             const struct ip_endpoint *remote);
 
 /* packet_ports.c */
 
 /*
- * Takes a TCP port on the veth, and holds it. `chosen` means that the guest has named it or listens on it.
- * Returns 0 or -errno, which is -EADDRINUSE if the namespace has it in use.
+ * Claims a TCP port on the veth and takes a reference to it. `chosen` means that the guest has bound it by
+ * number or listens on it. Returns 0 or -errno, which is -EADDRINUSE if the namespace has it in use.
  */
 int packet_port_claim(uint16_t number, bool chosen);
 bool packet_port_is_claimed(uint16_t number);
-/* Both need a claimed port. After its last release it is the host's again. */
+/* Take and drop a reference to a claimed port. The last release returns the port to the host. */
 void packet_port_hold(uint16_t number);
 void packet_port_release(uint16_t number);

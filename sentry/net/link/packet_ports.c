@@ -1,8 +1,10 @@
 /*
- * The TCP ports that the library has on the veth, which it shares with the host's stack. A packet socket gets
- * only a copy of each frame, so the host must be kept from answering too: for an ephemeral port by a host
- * socket that occupies it and drops everything, and for a port that the guest has chosen by an nftables rule.
- * The rule leaves the port to a listener's mirror, but is too slow to change for each connection.
+ * The TCP ports that the sentry's stack has claimed on the veth, which it shares with the host's stack.
+ *
+ * A packet socket gets only a copy of each frame, so the host must be kept from answering too. For an
+ * ephemeral port, a host socket occupies the port and drops everything. For a port that the guest has chosen,
+ * an nftables rule drops the frames. The rule leaves the port free for a listener's mirror, but is too slow
+ * to change for each connection.
  */
 #include "base/memory.h"
 #include "sentry/net/link/broker_client.h"

@@ -1,10 +1,13 @@
-/* TCP and UDP sockets on the library. */
+/* The packet transport: TCP and UDP sockets on the sentry's own TCP/IP stack. */
 #include "sentry/net/inet/udp_socket.h"
 #include "sentry/net/link/interfaces.h"
 #include "sentry/net/link/packet.h"
 #include "sentry/net/link/relay.h"
 
-/* A port that is free here may be in use in the namespace, or have a closed connection in the library. */
+/*
+ * A port that is free in the port table may be in use in the namespace, or by a closing connection in the
+ * stack.
+ */
 #define CONNECT_TRIES 64
 
 static int packet_select_source(pid_t pid, const struct ip_address *destination, struct ip_address *out)
@@ -66,7 +69,7 @@ static void established(struct tcpip_listener *found, struct tcpip_connection *c
         tcpip_abort(connection);
 }
 
-/* The library keeps no pointer to a listener, so one structure stands for whichever was found last. */
+/* The stack keeps no pointer to a listener, so one static structure serves every lookup. */
 struct tcpip_listener *packet_find_listener(void *context, const struct ip_endpoint *local,
                                             const struct ip_endpoint *remote)
 {
@@ -117,7 +120,7 @@ static int packet_connect(struct tcp_socket *tcp)
 static struct stream_status packet_status(const struct tcp_socket *tcp)
 {
     struct tcpip_status status = tcpip_status(tcp->connection);
-    /* A failure is not the socket's to see before the event that brings its errno. */
+    /* The socket must not see a failure before the event that carries its errno. */
     if (tcp->inet.socket.shutdown != SHUT_BOTH)
         status.conditions &= ~(unsigned)TCPIP_CLOSED;
     return (struct stream_status){.conditions = status.conditions, .unread = status.unread};

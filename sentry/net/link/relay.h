@@ -15,7 +15,7 @@ struct mirror {
     struct relay_socket host;
     struct inet_socket *inet;
     bool may_accept;    /* a listener's host socket may have connections to accept */
-    struct timer retry; /* of accepting them, after a lack of memory or descriptors */
+    struct timer retry; /* accepts again after a lack of memory or descriptors */
     struct host_datagram_socket datagrams;
 };
 
@@ -23,18 +23,18 @@ extern const struct transport relay_transport;
 
 /* mirror.c */
 
-/* A request for a host socket that is bound, listening or connected as `inet` is. */
+/* Builds the broker request for a host socket that is bound, listening or connected as `inet` is. */
 struct network_request relay_request(struct inet_socket *inet);
 
 /* Gives `inet` a mirror, in place of any that it has. Returns 0 or -errno. */
 int mirror_open(struct inet_socket *inet, struct network_request request);
 /* As link_expose(). */
 int mirror_expose(struct inet_socket *inet);
-/* A datagram socket has connected or disconnected. */
+/* Updates the mirror after its datagram socket has connected or disconnected. */
 void mirror_follow_peer(struct inet_socket *inet);
-/* Harmless on a socket without one. */
+/* Does nothing if the socket has no mirror. */
 void mirror_close(struct inet_socket *inet);
-/* A listener's queue has room again. */
+/* Resumes accepting once the listener's queue has room again. */
 void mirror_resume(struct tcp_socket *listener);
 
 /* relay_stream.c */
@@ -47,7 +47,9 @@ void relay_stream_accept(struct tcp_socket *listener, struct relay_socket *host,
 
 /* Has the mirror of a datagram socket start receiving. Returns 0 or -errno. */
 int relay_datagram_watch(struct mirror *mirror);
-/* Has the host join or leave a multicast group. `mirror` may be NULL, and joins the socket's when it opens.
+/*
+ * Makes the host join or leave a multicast group. `mirror` may be NULL: a mirror joins its socket's groups
+ * when it opens.
  */
 void relay_datagram_set_membership(const struct mirror *mirror, const struct udp_membership *membership,
                                    bool joined);

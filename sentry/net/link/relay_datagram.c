@@ -16,7 +16,7 @@ static void arrive(struct host_datagram_socket *socket, const struct host_datagr
     struct udp_socket *udp = udp_from(&inet->socket);
     if (!inet_takes_from(inet, &header->remote))
         return;
-    /* The library has seen the same error. */
+    /* The sentry's own stack has received the same ICMP error, and reports it. */
     if (header->error && link_is_packet_to(&header->remote.address))
         return;
     if (header->error) {
@@ -85,7 +85,7 @@ int relay_datagram_watch(struct mirror *mirror)
     return loop_add(&mirror->host.watch, EPOLLIN);
 }
 
-/* The sentry chose the socket's port alone, so the namespace may have given it to another. */
+/* The sentry chose the socket's port without asking the host, so it may be in use in the namespace. */
 static int ensure_mirror(struct inet_socket *inet)
 {
     if (inet->mirror)
@@ -124,7 +124,8 @@ int relay_send_datagram(struct udp_socket *udp, const struct tcpip_datagram *dat
     if (!err)
         traffic_count(&link_traffic.sent, datagram->size);
     /*
-     * Where the namespace has no such address, or is closed to the guest, the sentry's loopback refuses it.
+     * If the namespace lacks this loopback address or is closed to guests, the sentry's loopback refuses the
+     * datagram.
      */
     if (err && ip_address_is_loopback(&datagram->remote.address))
         return loopback_transport.send_datagram(udp, datagram);

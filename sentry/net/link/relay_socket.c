@@ -1,3 +1,4 @@
+/* Operations on a relay socket: directly on the host socket, or by request to the broker that keeps it. */
 #include "sentry/net/link/relay_socket.h"
 
 #include <linux/sockios.h>
@@ -14,7 +15,7 @@ static struct network_request request_about(const struct relay_socket *socket, e
     return (struct network_request){.kind = kind, .handle = socket->handle};
 }
 
-/* `fd` may be an errno. */
+/* Takes over `fd`, the result of broker_open(), which may be -errno. */
 static int adopt(int fd, const struct network_reply *reply, struct relay_socket *out)
 {
     if (fd < 0)

@@ -1,6 +1,7 @@
 /*
- * A host socket as the sentry has it: the socket itself, or on a guarded link a pair to the broker, which
- * keeps the socket and does these things for it.
+ * The sentry's handle on a host socket. Normally the descriptor is the socket itself. On a guarded link,
+ * where egress rules apply, the broker keeps the socket: the descriptor is then one end of a socket pair to
+ * the broker, which performs these operations on the sentry's behalf.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 
 struct relay_socket {
     struct loop_watch watch;
-    uint32_t handle; /* the broker's, or 0 if the descriptor is the socket itself */
+    uint32_t handle; /* the broker's id for the socket, or 0 if the descriptor is the socket itself */
     struct ip_endpoint local;
 };
 
@@ -24,9 +25,9 @@ void relay_socket_close(struct relay_socket *socket, bool abort);
 
 /* The guest's own socket has taken the option already, so a host that refuses it is not reported. */
 void relay_socket_set(const struct relay_socket *socket, struct host_option option);
-/* As their namesakes in host_socket.h. */
+/* As the functions of the same names in host_socket.h. */
 int relay_socket_take_error(const struct relay_socket *socket);
 size_t relay_socket_measure(const struct relay_socket *socket, struct tcp_info *info);
 
-/* Takes up to `most` of the broker's signals, which are few, off the pair. Returns whether there was one. */
+/* Reads a bounded number of the broker's notifications off the socket pair. Returns whether there was one. */
 bool relay_socket_take_signals(const struct relay_socket *socket, size_t maximum);

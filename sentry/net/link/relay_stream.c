@@ -13,7 +13,7 @@
 #define READ_AHEAD (256 * KIB)
 #define MAX_WRITE_BYTES (256 * KIB)
 
-/* The options that the host socket follows. A value of zero is the host's default. */
+/* The guest's options that are copied to the host socket. A value of zero is the host's default. */
 struct host_options {
     struct host_option all[11];
 };
@@ -24,8 +24,8 @@ struct connection {
     struct stream_buffer received;
     struct host_options applied;
     bool connected, writable, peer_finished, over;
-    bool may_have_more; /* the host socket, to read */
-    bool ending;        /* a short read does not prove it empty: an end, an error or a mark is queued */
+    bool may_have_more; /* the host socket may have unread data */
+    bool ending;        /* EOF, an error or urgent data is queued, so a short read does not prove it empty */
     bool hung_up;
 };
 
@@ -67,7 +67,7 @@ static void finish(struct connection *connection, int error)
     tcp_socket_notify(connection->tcp, TCPIP_PEER_CLOSED | TCPIP_CLOSED, error);
 }
 
-/* A pair ends in the same way after a reset. */
+/* Handles end of file, which on a socket pair to the broker may also mean a reset. */
 static void take_end(struct connection *connection)
 {
     int error = connection->host.handle ? relay_socket_take_error(&connection->host) : 0;
@@ -187,7 +187,7 @@ static int relay_connect(struct tcp_socket *tcp)
     struct inet_socket *inet = &tcp->inet;
     struct relay_socket host;
     int err = relay_socket_open(relay_request(inet), -1, &host);
-    /* Where the namespace is closed to the guest, the sentry's loopback refuses it. */
+    /* If the namespace is closed to guests, the sentry's loopback refuses the connection. */
     if (err == -ECONNREFUSED && interfaces_is_local(&inet->remote.address)) {
         tcp->transport = &loopback_transport;
         return loopback_transport.connect(tcp);
@@ -197,7 +197,7 @@ static int relay_connect(struct tcp_socket *tcp)
     struct connection *connection = create(&host);
     if (!connection)
         return -ENOBUFS;
-    /* A host socket that has been refused already has forgotten its address. */
+    /* A host socket whose connection has already been refused no longer has a local address. */
     if (!ip_address_is_any(&host.local.address) && !inet->address_chosen)
         inet->local.address = host.local.address;
     if (!inet->port) {
@@ -231,7 +231,7 @@ static ssize_t relay_send(struct tcp_socket *tcp, struct io *io, int flags)
     if (size <= 0)
         return size;
     struct msghdr message = {.msg_iov = &(struct iovec){bytes, (size_t)size}, .msg_iovlen = 1};
-    /* A pair carries urgent data in line. */
+    /* A socket pair to the broker carries urgent data inline. */
     if (io->left || connection->host.handle)
         flags = 0;
     ssize_t sent = errno_result(sendmsg(connection->host.watch.fd, &message, MSG_NOSIGNAL | flags));
@@ -253,7 +253,7 @@ static void relay_consume(struct tcp_socket *tcp, size_t size)
 {
     struct connection *connection = tcp->connection;
     stream_buffer_drop(&connection->received, size);
-    /* Small reads of the guest's are not to become small reads of the host's socket. */
+    /* Refills only when half empty, so that a guest's small reads do not become small reads on the host. */
     if (connection->received.ring.size <= READ_AHEAD / 2)
         read_ahead(connection);
 }

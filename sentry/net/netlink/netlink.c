@@ -1,3 +1,4 @@
+/* The operations of netlink sockets, and the framing of their replies. */
 #include "sentry/net/netlink/netlink.h"
 
 #include <string.h>
@@ -63,7 +64,7 @@ static int netlink_bind(struct caller *caller, struct socket *socket, const stru
     return 0;
 }
 
-/* The kernel is the only one that can be spoken to. */
+/* Only the kernel (port 0) is a valid peer. */
 static int netlink_connect(struct caller *caller, struct socket *socket, const struct socket_address *address)
 {
     if (address->size >= sizeof(sa_family_t) && address->family == AF_UNSPEC)

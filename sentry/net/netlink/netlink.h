@@ -1,7 +1,7 @@
 /*
- * Netlink sockets. A request is answered while it is being sent, one message to a datagram. NETLINK_ROUTE
- * describes the interfaces and changes nothing. NETLINK_SOCK_DIAG knows no protocol, as in a kernel without
- * those modules, which sends `ss` to /proc/net.
+ * Netlink sockets (Linux's net/netlink). A request is answered during the send, with one message per
+ * datagram. NETLINK_ROUTE describes the interfaces and changes nothing. NETLINK_SOCK_DIAG knows no protocol,
+ * as in a kernel without those modules, so `ss` falls back to /proc/net.
  */
 #pragma once
 

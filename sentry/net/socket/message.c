@@ -1,3 +1,4 @@
+/* Control messages, and the queues of received datagrams. */
 #include "sentry/net/socket/message.h"
 
 #include <errno.h>
@@ -5,7 +6,7 @@
 #include "base/memory.h"
 #include "sentry/net/unix/rights.h"
 
-/* What Linux charges for the smallest message. It also covers ours. */
+/* What Linux charges a buffer for the smallest message. It also covers a `struct datagram`. */
 #define DATAGRAM_OVERHEAD 768
 
 void socket_message_free(struct socket_message *message)

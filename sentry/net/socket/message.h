@@ -1,4 +1,7 @@
-/* Messages: one on its way between a call and a socket, and those that wait in a socket's queue. */
+/*
+ * A `socket_message` is the argument of one send or receive, like Linux's `struct msghdr`, and belongs to the
+ * call. A `datagram` is data in a socket's queue, like `struct sk_buff`, and belongs to the queue.
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -9,15 +12,15 @@
 
 struct socket_message {
     struct io *io;
-    int flags;                     /* the call's */
+    int flags;                     /* the call's MSG_ flags */
     struct socket_address address; /* the destination or the source; empty if there is none */
     struct rights *rights;         /* owned; whoever takes them leaves NULL */
 
-    /* To send. */
+    /* For a send. */
     struct ucred sender;
     struct reader control;
 
-    /* Received. */
+    /* Filled in by a receive. */
     struct buffer ancillary; /* its limit is the room that the caller has */
     int result_flags;
 };
@@ -40,7 +43,7 @@ struct datagram {
     struct ucred sender;
     struct rights *rights; /* owned */
     int64_t arrived_at;    /* real time; zero unless the socket wants timestamps */
-    size_t header_size;    /* the protocol's own notes, which come first in `bytes` */
+    size_t header_size;    /* of the protocol's metadata, which comes first in `bytes` */
     size_t size, consumed; /* of the payload */
     _Alignas(8) char bytes[];
 };
@@ -52,7 +55,7 @@ struct datagram_queue {
     size_t charged; /* payload and overhead, which is what limits count */
 };
 
-/* The notes and the payload are left for the caller to fill. NULL without memory. */
+/* The caller fills in the metadata and the payload. NULL without memory. */
 struct datagram *datagram_create(size_t header_size, size_t size);
 void datagram_free(struct datagram *datagram);
 
@@ -71,6 +74,6 @@ void datagram_queue_clear(struct datagram_queue *queue);
 size_t datagram_queue_next_size(const struct datagram_queue *queue);
 
 /*
- * Gives the first datagram, which exists, as a record: what does not fit is lost. Returns the call's result.
+ * Receives the first datagram, which must exist, and discards what does not fit. Returns the call's result.
  */
 ssize_t datagram_queue_receive(struct datagram_queue *queue, struct socket_message *message);

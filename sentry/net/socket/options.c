@@ -1,3 +1,4 @@
+/* The options of SOL_SOCKET, and the lookup of an option in a socket's tables. */
 #include "sentry/net/socket/options.h"
 
 #include <string.h>

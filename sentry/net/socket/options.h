@@ -1,11 +1,15 @@
-/* Socket options. Each level is a table; most rows only name an `int` in the protocol's structure. */
+/*
+ * getsockopt() and setsockopt(). Each level is a table, and most rows only name an `int` in the protocol's
+ * structure. To add an option, add a row: SOL_SOCKET is in options.c, SOL_IP and SOL_IPV6 in
+ * inet/ip_options.c, SOL_TCP in inet/tcp_options.c and SOL_UDP in inet/udp_socket.c.
+ */
 #pragma once
 
 #include <limits.h>
 
 #include "sentry/net/socket/socket.h"
 
-/* No option's value is longer, but for the groups of a peer. */
+/* The longest value of any option except SO_PEERGROUPS. */
 #define OPTION_MAX_BYTES 256
 
 /* A table ends with a row whose name is 0. */
@@ -29,6 +33,6 @@ struct socket_option {
 int socket_get_option(struct socket *socket, int level, int name, struct buffer *out);
 int socket_set_option(struct caller *caller, struct socket *socket, int level, int name, struct reader value);
 
-/* For `get` and `set`. */
+/* Helpers for a row's `get` and `set`. */
 int option_put_number(struct buffer *out, int number);
 int option_take_number(struct reader value, int *out);

@@ -1,10 +1,10 @@
 /*
- * Sockets. A protocol embeds a `struct socket` as the first member of its own and gives it a table of
- * operations. The open file owns the socket; a connection that is not accepted yet has no file, and belongs
- * to its listener.
+ * The generic socket, like Linux's `struct socket` and `struct sock` in one; `socket_ops` is its `proto_ops`.
+ * A protocol embeds a `struct socket` as the first member of its own structure. The open file owns the
+ * socket; a connection that is not accepted yet has no file, and belongs to its listener.
  *
- * No operation waits. It returns -EAGAIN, and wakes the socket's queue when another try is worth it. Results
- * are 0, a count, or -errno.
+ * No operation blocks. It returns -EAGAIN, and wakes the socket's wait queue when a retry may succeed.
+ * Results are 0, a count, or -errno.
  */
 #pragma once
 
@@ -15,7 +15,7 @@
 #include "sentry/vfs/file.h"
 
 #define SOCKET_DEFAULT_BUFFER 212992
-/* What may be asked for. Linux grants twice that. */
+/* The most that SO_SNDBUF and SO_RCVBUF accept. As on Linux, the buffer is twice the value. */
 #define SOCKET_MAX_BUFFER 4194304
 #define SOCKET_MAX_CONTROL 20480
 
@@ -28,7 +28,7 @@ enum {
 struct socket;
 struct socket_option;
 
-/* Those from `connect` on may be NULL. */
+/* The operations from `connect` on may be NULL. */
 struct socket_ops {
     int (*bind)(struct caller *caller, struct socket *socket, const struct socket_address *address);
     int (*name)(struct socket *socket, bool of_peer, struct socket_address *out);
@@ -36,7 +36,7 @@ struct socket_ops {
     ssize_t (*send)(struct caller *caller, struct socket *socket, struct socket_message *message);
     ssize_t (*receive)(struct socket *socket, struct socket_message *message);
     uint32_t (*poll)(struct socket *socket);
-    /* Ends and frees the socket, or leaves it to end by itself. */
+    /* Closes and frees the socket. The protocol may free it later, as after TIME_WAIT. */
     void (*release)(struct socket *socket);
     /* Tables besides that of SOL_SOCKET, ended by NULL. */
     const struct socket_option *const *options;
@@ -50,11 +50,11 @@ struct socket_ops {
     int (*shutdown)(struct socket *socket, int directions);
     /* Answers an ioctl whose result is a number, such as SIOCINQ. -ENOTTY for one that it does not know. */
     long (*measure)(struct socket *socket, unsigned request);
-    /* An option has changed. */
+    /* Called after an option has changed. */
     void (*configure)(struct socket *socket);
 };
 
-/* Of SOL_SOCKET. An accepted TCP socket starts with its listener's. */
+/* The options of SOL_SOCKET. An accepted TCP socket inherits its listener's. */
 struct socket_settings {
     int reuse_address, reuse_port, keepalive, broadcast, urgent_inline, pass_credentials, timestamp,
         timestamp_nanoseconds, dont_route, no_checksum, priority, mark, receive_low_water;
@@ -83,13 +83,13 @@ struct socket {
 /* Every socket, oldest first. */
 extern struct list socket_list;
 
-/* For calls. */
+/* For system calls. */
 
 /* `type` has no flags. The caller owns `*out`, and passes it to socket_open() or releases it. */
 int socket_create(struct caller *caller, int family, int type, int protocol, struct socket **out);
 /* A file that owns `socket`. Without memory, NULL, and the socket is released. */
 struct file *socket_open(struct caller *caller, struct socket *socket, bool nonblocking);
-/* NULL if the file is something else. */
+/* NULL if the file is not a socket. */
 struct socket *socket_of(const struct file *file);
 
 /* A message from or for `caller`, with no address and no room for control messages. */
@@ -104,18 +104,18 @@ void *socket_allocate(size_t size, const struct socket_ops *ops, int family, int
 void socket_free(struct socket *socket);
 
 void socket_wake(struct socket *socket, uint32_t events);
-/* Leaves a positive errno for the next call. */
+/* Stores a positive errno for the next call to report, like Linux's `sk_err`. */
 void socket_fail(struct socket *socket, int error);
-/* Returns that as -errno, or 0, and forgets it. */
+/* Clears the stored error, and returns it as -errno, or 0. */
 int socket_take_error(struct socket *socket);
-/* The events that follow from `error` and `shutdown`. */
+/* The poll events that follow from `error` and `shutdown`. */
 uint32_t socket_common_events(const struct socket *socket);
-/* Adds a datagram to one of the socket's queues and says so. */
+/* Adds a datagram to one of the socket's queues and wakes its waiters. */
 void socket_deliver(struct socket *socket, struct datagram_queue *queue, struct datagram *datagram);
 /* Adds the control messages of SOL_SOCKET that the socket has asked for. */
 void socket_annotate(const struct socket *socket, const struct datagram *datagram,
                      struct socket_message *message);
-/* What a receive on an empty queue of datagrams gives. */
+/* The result of a receive on an empty queue of datagrams. */
 int socket_nothing_to_receive(struct socket *socket, const struct socket_message *message);
 /* The number of its file's inode, or 0. */
 uint64_t socket_inode(const struct socket *socket);

@@ -2,7 +2,9 @@
 
 #define MAX_KEPT 16
 
-/* Oldest first. Some may have been filled again. */
+/*
+ * The buffers that kept their memory when they were emptied, oldest first. Some may have been filled again.
+ */
 static struct list emptied = LIST_INIT(emptied);
 static size_t emptied_count;
 

@@ -40,7 +40,10 @@ uint16_t checksum_start(const struct ip_address *source, const struct ip_address
 {
     if (protocol == IPPROTO_ICMP)
         return 0;
-    /* The prefix of a mapped address is all ones, which adds nothing, so one sum serves both versions. */
+    /*
+     * The prefix of an IPv4-mapped address is all ones, which adds nothing, so one sum serves both IP
+     * versions.
+     */
     uint16_t sum = fold((uint64_t)htobe32((uint32_t)size) + htobe16(protocol));
     return checksum_add(checksum_add(sum, source, sizeof(*source)), destination, sizeof(*destination));
 }

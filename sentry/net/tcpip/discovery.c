@@ -1,7 +1,7 @@
 /* The messages that ask for and give a link address: ARP (RFC 826) and NDP (RFC 4861). */
 #include "sentry/net/tcpip/stack.h"
 
-/* No router forwards a packet and leaves this in it. */
+/* A packet with this hop limit cannot have passed a router. */
 #define NDP_TTL 255
 #define NDP_SOURCE_MAC 1
 #define NDP_TARGET_MAC 2

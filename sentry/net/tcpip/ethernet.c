@@ -1,4 +1,4 @@
-/* Frames to and from the wire. */
+/* Sending and receiving Ethernet frames. */
 #include "sentry/net/tcpip/stack.h"
 
 /* VIRTIO_NET_HDR_GSO_UDP_L4, which the headers of Linux before 6.2 lack. */

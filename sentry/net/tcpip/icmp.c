@@ -38,7 +38,7 @@ static const struct meaning meanings_v6[] = {
     {3, ANY_CODE, EHOSTUNREACH, false}, {4, ANY_CODE, EPROTO, true}, {0},
 };
 
-/* The numbers in which the two versions differ. */
+/* The message types and codes in which ICMP and ICMPv6 differ. */
 static const struct dialect {
     uint8_t protocol, echo_request, echo_reply;
     struct icmp_header no_host, no_port;
@@ -122,7 +122,9 @@ void icmp_refuse_protocol(struct tcpip *stack, const struct ip_packet *packet)
         return;
     if (ip_address_is_v4(&packet->source))
         return refuse(stack, packet, (struct icmp_header){.type = 3, .code = 2});
-    /* IPv6 points at the field that names the protocol, whose place is known only without extensions. */
+    /*
+     * An ICMPv6 error points at the Next Header field, whose offset is known only without extension headers.
+     */
     bool plain =
         !packet->fragmented && packet->whole.size - packet->payload.size == sizeof(struct ipv6_header);
     uint32_t field = offsetof(struct ipv6_header, protocol);

@@ -88,7 +88,7 @@ static bool parse_v6(struct ip_packet *packet, bool quoted)
     struct ipv6_header header;
     reader_copy(&reader, &header, sizeof(header));
     uint32_t first_word = be32toh(header.version_and_flow);
-    /* A mapped address on the wire would pass for IPv4 everywhere above. */
+    /* An IPv4-mapped address in an IPv6 packet would be taken for IPv4 by the layers above. */
     if (first_word >> 28 != 6 || ip_address_is_v4(&header.source) || ip_address_is_v4(&header.destination))
         return false;
     packet->source = header.source;

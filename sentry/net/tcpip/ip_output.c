@@ -77,7 +77,7 @@ static void build_frame(struct ethernet_frame *frame, const struct ip_message *m
     }
 }
 
-/* A partial checksum is the pseudo-header's alone, for the wire to finish. */
+/* With offload, the checksum covers only the pseudo-header, and the device finishes it. */
 static void set_checksum(const struct ip_message *message, size_t size, bool partial)
 {
     uint16_t sum = checksum_start(&message->source, &message->destination, message->protocol, size);
@@ -127,7 +127,7 @@ static void send_fragments(struct tcpip *stack, const struct ip_message *message
 static void send_whole(struct tcpip *stack, const struct ip_message *message,
                        const struct ip_address *next_hop, size_t size, uint32_t mtu)
 {
-    /* The path may be narrower than the least MTU that is believed, and then routers have to fragment. */
+    /* The real path MTU may be below ip_min_mtu(), and then routers have to fragment. */
     struct piece piece = {.size = size,
                           .dont_fragment = message->dont_fragment || mtu > ip_min_mtu(&message->destination)};
     if (!piece.dont_fragment)

@@ -1,7 +1,7 @@
 /*
- * The cache of link addresses, for both IP versions. An entry in use is asked for again once it is stale,
- * and goes if nobody answers. Unresolved entries have a pool of their own, so that replies to forged sources
- * cannot push a working neighbour out.
+ * The neighbour cache (Linux's net/core/neighbour.c), for both IP versions. A stale entry that is in use is
+ * solicited again, and is removed if nobody answers. Unresolved entries have a pool of their own, so that
+ * replies to forged sources cannot evict a working neighbour.
  */
 #include "base/memory.h"
 #include "sentry/net/tcpip/stack.h"
@@ -29,7 +29,7 @@ struct neighbour {
     struct ip_address address;
     uint8_t mac[MAC_ADDRESS_BYTES];
     int64_t stale_at;
-    struct timer timer; /* armed while it is being asked for */
+    struct timer timer; /* armed while the address is being solicited */
     int solicitations;
     struct list waiting;
     size_t waiting_bytes;
@@ -66,7 +66,7 @@ static void forget(struct neighbour *neighbour, bool report)
     pool_remove(neighbour->pool, &neighbour->link);
     memory_free(neighbour);
 
-    /* The entry has gone by now, because whoever hears of the failure may send again. */
+    /* The entry is removed before the errors are reported, because a handler may send again. */
     list_for_each_safe (frame, &frames, struct waiting_frame, link) {
         struct reader packet = READER_INIT(frame->data, frame->size);
         reader_take(&packet, sizeof(struct ethernet_header));
@@ -117,7 +117,7 @@ static struct neighbour *add(struct tcpip *stack, const struct ip_address *addre
     return neighbour;
 }
 
-/* Makes it the newest of the resolved. */
+/* Makes the entry the most recently used of the resolved ones. */
 static void touch(struct neighbour *neighbour)
 {
     pool_remove(neighbour->pool, &neighbour->link);

@@ -17,7 +17,7 @@ struct ranges {
 };
 
 void ranges_free(struct ranges *ranges);
-/* Fails, with no change, if it would take memory that is not there or one range more than the limit. */
+/* Fails, with no change, without memory or if the set would exceed its limit of ranges. */
 bool ranges_add(struct ranges *ranges, struct range range);
 /* The first that overlaps `range`, or NULL. */
 const struct range *ranges_find(const struct ranges *ranges, struct range range);

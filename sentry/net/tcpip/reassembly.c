@@ -1,6 +1,7 @@
 /*
- * Puts fragments together. The oldest unfinished datagram gives way to a new one, so a flood costs a fixed
- * amount and fragments that arrive together still get through. An overlap ends a datagram (RFC 5722).
+ * Reassembly of IP fragments. The oldest unfinished datagram is evicted for a new one, so a flood costs a
+ * fixed amount and fragments that arrive together still get through. An overlap discards the datagram (RFC
+ * 5722).
  */
 #include "base/memory.h"
 #include "sentry/net/tcpip/ranges.h"

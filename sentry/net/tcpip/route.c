@@ -73,7 +73,9 @@ int ip_next_hop(const struct tcpip *stack, const struct ip_address *destination,
     return 0;
 }
 
-/* Zero if `own` cannot serve. The right scope counts most, then a shared subnet. */
+/*
+ * Rates `own` as a source address; zero if it is unusable. The right scope counts most, then a shared subnet.
+ */
 static int source_score(const struct ip_prefix *own, const struct ip_address *destination,
                         const struct ip_address *next_hop)
 {
@@ -118,7 +120,7 @@ int ip_complete_source(const struct tcpip *stack, const struct ip_address *desti
     return ip_next_hop(stack, destination, &next_hop);
 }
 
-/* PATH_LIMIT if there is none. */
+/* The destination's index in the path MTU cache, or PATH_LIMIT if it has no entry. */
 static size_t path_index(const struct tcpip *stack, const struct ip_address *destination)
 {
     for (size_t i = 0; i < MIN(stack->paths_learnt, PATH_LIMIT); i++)

@@ -1,3 +1,4 @@
+/* Creating, configuring and destroying a stack, and its keyed hash and rate limiter. */
 #include "sentry/net/tcpip/stack.h"
 
 #include <errno.h>

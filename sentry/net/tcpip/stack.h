@@ -1,7 +1,8 @@
 /*
- * The inside of the stack, below TCP. A frame goes up through ethernet.c and ip_input.c to its protocol as a
- * `struct ip_packet` that points into the caller's memory. A message goes down through ip_output.c,
- * neighbour.c and ethernet.c as spans, and is copied only if it has to wait for its next hop's address.
+ * The stack's internals, below TCP. A received frame goes up through ethernet.c and ip_input.c to its
+ * protocol as a `struct ip_packet` that points into the caller's memory. A message goes down through
+ * ip_output.c, neighbour.c and ethernet.c as spans, and is copied only if it has to wait for its next hop's
+ * address.
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 
 #define PATH_LIMIT 64
 
-/* Counts a packet that goes no further. */
+/* Counts a dropped packet. */
 #define DROP(stack, reason) ((void)(stack)->counters.drop_##reason++)
 
 /* A list, oldest first, that knows its length. */
@@ -21,7 +22,7 @@ struct pool {
     size_t count;
 };
 
-/* Each connection is in one of these pools, so that the kinds that nobody holds can be bounded. */
+/* Each connection is in one of these pools, so that the kinds that have no owner can be bounded. */
 enum tcp_pool {
     TCP_POOL_ORDINARY,
     TCP_POOL_HALF_OPEN,
@@ -80,7 +81,7 @@ struct ip_message {
     bool on_link;           /* whatever the routes say */
     struct iovec spans[3];  /* the protocol's header, with a zero checksum that is filled in; the payload */
     size_t checksum_offset; /* in that header */
-    uint16_t segment_size;  /* not zero if the wire is to cut the payload into TCP segments */
+    uint16_t segment_size;  /* nonzero if the device is to cut the payload into TCP segments */
 };
 
 /* A frame to send. The first span is left for the Ethernet and IP headers, which are in `head`. */
@@ -133,7 +134,10 @@ enum secret_use {
 /* A number that nobody without the stack's secret can predict. */
 uint32_t tcpip_secret_hash(const struct tcpip *stack, enum secret_use use, const struct ip_endpoint *local,
                            const struct ip_endpoint *remote, uint64_t extra);
-/* Allows one act each `interval`, and `burst` at once. `state` starts at zero. A refusal is counted. */
+/*
+ * A rate limiter: allows one event per `interval`, and `burst` at once. `state` starts at zero. Refusals are
+ * counted.
+ */
 bool tcpip_rate_allows(struct tcpip *stack, int64_t *state, int64_t interval, int burst);
 
 /* route.c */
@@ -146,11 +150,11 @@ int ip_best_source(const struct tcpip *stack, const struct ip_address *destinati
 /* Checks `source` if it is given, else selects it. */
 int ip_complete_source(const struct tcpip *stack, const struct ip_address *destination,
                        struct ip_address *source);
-/* Broadcast or multicast. */
+/* Whether the address is a broadcast or multicast one. */
 bool ip_is_group(const struct tcpip *stack, const struct ip_address *address);
 /* Whether another host can have this address. */
 bool ip_is_peer(const struct tcpip *stack, const struct ip_address *address);
-/* No report lowers a path's MTU below this. */
+/* The floor below which no ICMP error lowers a path's MTU. */
 uint32_t ip_min_mtu(const struct ip_address *destination);
 void ip_lower_path_mtu(struct tcpip *stack, const struct ip_address *destination, uint32_t mtu);
 
@@ -179,7 +183,7 @@ void ndp_input(struct tcpip *stack, const struct ip_packet *packet, const struct
 
 /* ip_input.c, ip_output.c and reassembly.c */
 
-/* `packet` has `whole` and what the link knows of it. */
+/* The caller has set the packet's `whole` and its link-layer fields. */
 void ip_input(struct tcpip *stack, uint16_t type, struct ip_packet *packet);
 /* Takes a packet that is not a fragment, or is no longer one. */
 void ip_deliver(struct tcpip *stack, struct ip_packet *packet);

@@ -1,9 +1,10 @@
 /*
- * A TCP connection (RFC 9293). Its sequence numbers have 64 bits, so they never wrap and compare as numbers.
+ * A TCP connection (RFC 9293), like Linux's `struct tcp_sock`. Its sequence numbers have 64 bits, so they
+ * never wrap and compare as plain numbers.
  *
- * Input changes the state and makes the connection pending. tcpip_flush() then reports its events and calls
- * tcp_output(), which sends whatever the state calls for and sets the one timer from it. Only tcpip_flush()
- * frees a connection, so no callback can pull one from under the code that is working on it.
+ * Input changes the state and marks the connection pending. tcpip_flush() then reports its events and calls
+ * tcp_output(), which sends whatever the state calls for and sets the connection's one timer. Only
+ * tcpip_flush() frees a connection, so no callback can free one that is being worked on.
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 #include "base/ring.h"
 #include "sentry/net/tcpip/tcp_segment.h"
 
-/* Enough for TCPIP_MAX_BUFFER. */
+/* The window scale that we offer, which is enough for TCPIP_MAX_BUFFER. */
 #define TCP_RECEIVE_SCALE 7
 #define TCP_INITIAL_SEGMENTS 10
 #define TCP_ACK_DELAY (40 * MILLISECOND)
@@ -21,7 +22,7 @@
 
 struct tcp_sender {
     struct ring ring; /* from the oldest unacknowledged byte on */
-    int64_t base;     /* the number of the ring's first byte */
+    int64_t base;     /* the sequence number of the ring's first byte */
     int64_t unacknowledged, next;
     int64_t edge, edge_sequence; /* where the peer's window ends, and the segment that said so */
     int64_t largest_window;
@@ -37,7 +38,7 @@ struct tcp_sender {
 struct tcp_receiver {
     struct ring ring; /* the unread bytes, then those out of order in their places, with gaps between */
     size_t unread;
-    int64_t next, edge;                 /* the furthest that the window has reached */
+    int64_t next, edge;                 /* RCV.NXT, and the furthest that the window has reached */
     int64_t acknowledged, offered_edge; /* as last sent */
     int64_t fin;                        /* the FIN's number once it is seen, else INT64_MAX */
     bool finished;
@@ -58,7 +59,10 @@ enum flight_state {
     FLIGHT_STATES,
 };
 
-/* Unacknowledged bytes that were last sent together and have had the same fate. */
+/*
+ * A range of unacknowledged bytes that were last sent together and share one state (in flight, SACKed or
+ * lost). Linux keeps this per `sk_buff` of the retransmission queue.
+ */
 struct flight {
     struct list link;
     struct range range;
@@ -80,7 +84,7 @@ struct tcp_scoreboard {
     int64_t newest_end, newest_rtt;
 };
 
-/* What one acknowledgement has shown to have arrived. */
+/* What one acknowledgement has newly shown to be delivered. */
 struct tcp_delivery {
     int64_t now, bytes;
     uint64_t order; /* of the last-sent flight in it */
@@ -89,7 +93,7 @@ struct tcp_delivery {
 
 struct tcp_recovery {
     int64_t window, threshold, credit; /* congestion control, in bytes */
-    int64_t limited_until;             /* the window held back what followed this number */
+    int64_t limited_until;             /* the congestion window limited sending at this sequence number */
     uint8_t phase;                     /* TCP_CA_Open, TCP_CA_Recovery or TCP_CA_Loss */
     int64_t phase_end;
     bool retransmit_now;                 /* one segment, whatever the window says */
@@ -108,7 +112,7 @@ struct tcpip_connection {
     enum tcp_pool pool;
     struct ip_endpoint local, remote;
     uint8_t state; /* TCP_ESTABLISHED and the rest */
-    bool held;     /* by an owner */
+    bool held;     /* an owner has not yet closed or aborted it */
     bool connected;
     struct tcpip_options options; /* with the defaults filled in */
 
@@ -117,7 +121,7 @@ struct tcpip_connection {
     unsigned events;
     int error, soft_error;
 
-    struct tcp_offer peer; /* all that it offered is in use */
+    struct tcp_offer peer; /* the peer's SYN options, all of which are in use */
     bool timestamps;
     uint32_t timestamp_offset;
 
@@ -161,20 +165,23 @@ static inline int64_t range_size(struct range range)
 
 struct tcpip_connection *tcp_find(const struct tcpip *stack, const struct ip_endpoint *local,
                                   const struct ip_endpoint *remote);
-/* In SYN_SENT, with nothing sent and no owner. NULL, and counted, at the limit or without memory. */
+/*
+ * Creates a connection in SYN_SENT, with nothing sent and no owner. At the limit or without memory, counts
+ * the failure and returns NULL.
+ */
 struct tcpip_connection *tcp_create(struct tcpip *stack, const struct ip_endpoint *local,
                                     const struct ip_endpoint *remote, const struct tcpip_options *options,
                                     uint32_t initial_sequence);
 struct tcpip_options tcp_complete_options(const struct tcpip_options *options);
-/* If the pool is full, its oldest member ends. */
+/* If the pool is full, its oldest connection is ended. */
 void tcp_join_pool(struct tcpip_connection *connection, enum tcp_pool pool);
 /* Makes the connection pending, with or without events. */
 void tcp_raise(struct tcpip_connection *connection, unsigned events);
 void tcp_enter_time_wait(struct tcpip_connection *connection);
-/* Both end the connection with a positive errno or zero. The second tells the peer. */
+/* Both end the connection with a positive errno or zero. The second also sends a reset. */
 void tcp_finish(struct tcpip_connection *connection, int error);
 void tcp_reset(struct tcpip_connection *connection, int error);
-/* Resets one that nobody holds, and counts the data that the peer has not acknowledged. */
+/* Resets a connection that has no owner, and counts the data that the peer has not acknowledged. */
 void tcp_abandon(struct tcpip_connection *connection);
 
 /* tcp_buffer.c: the rings, under one limit for the whole stack */
@@ -206,7 +213,7 @@ bool tcp_cookie_decode(const struct tcpip *stack, const struct tcp_segment *ack,
 
 /* Takes the data and the FIN of an acceptable segment. */
 void tcp_receive(struct tcpip_connection *connection, const struct tcp_segment *segment);
-/* The window that there is room for. */
+/* The receive window that the buffer has room for. */
 int64_t tcp_receive_window(const struct tcpip_connection *connection);
 void tcp_fill_sacks(struct tcp_receiver *receive, struct tcp_segment *segment);
 
@@ -214,10 +221,10 @@ void tcp_fill_sacks(struct tcp_receiver *receive, struct tcp_segment *segment);
 
 void tcp_output(struct tcpip_connection *connection);
 void tcp_send_ack(struct tcpip_connection *connection);
-/* An old sequence number, which any peer answers. */
+/* Sends a segment with an old sequence number, which any peer must acknowledge. */
 void tcp_send_probe(struct tcpip_connection *connection);
 void tcp_send_reset(struct tcpip_connection *connection);
-/* Sends the last segment that is under way again. */
+/* Retransmits the last segment in flight, as a tail loss probe. */
 void tcp_send_tail(struct tcpip_connection *connection);
 void tcp_update_mss(struct tcpip_connection *connection);
 
@@ -231,23 +238,29 @@ void scoreboard_resend(struct tcp_scoreboard *scoreboard, struct flight *flight,
 void scoreboard_mark(struct tcp_scoreboard *scoreboard, struct flight *flight, enum flight_state state);
 void scoreboard_acknowledge(struct tcpip_connection *connection, int64_t upto, struct tcp_delivery *delivery);
 void scoreboard_sack(struct tcpip_connection *connection, struct range block, struct tcp_delivery *delivery);
-/* Marks as lost what was overtaken more than `slack` ago. Returns when to look again, or TIME_NEVER. */
+/*
+ * RACK: marks a flight as lost if a later one was delivered more than `slack` ago. Returns when to check
+ * again, or TIME_NEVER.
+ */
 int64_t scoreboard_find_losses(struct tcp_scoreboard *scoreboard, int64_t slack, int64_t now);
 void scoreboard_clear(struct tcp_scoreboard *scoreboard);
 
 /* tcp_recovery.c */
 
 void tcp_measure_rtt(struct tcp_recovery *recovery, int64_t sample);
-/* With its backoff. */
+/* The retransmission timeout, including its backoff. */
 int64_t tcp_rto(const struct tcp_recovery *recovery);
 /* How many more bytes the congestion window lets out. It may be negative. */
 int64_t tcp_congestion_room(const struct tcpip_connection *connection);
-/* Learns from a segment whose acknowledgement is in range, before the sender has moved up to it. */
+/*
+ * Processes a segment whose acknowledgement is in range. Call before the sender advances to that
+ * acknowledgement.
+ */
 void tcp_recovery_input(struct tcpip_connection *connection, const struct tcp_segment *segment,
                         bool duplicate, int64_t now);
 void tcp_detect_losses(struct tcpip_connection *connection, int64_t now);
 void tcp_recover_from_timeout(struct tcpip_connection *connection);
-/* Has all that is under way sent again, with no blame on congestion. */
+/* Marks all data in flight for retransmission, without treating it as congestion. */
 void tcp_resend_all(struct tcpip_connection *connection);
 
 /* tcp_timer.c */

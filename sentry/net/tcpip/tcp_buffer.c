@@ -1,5 +1,6 @@
 /*
- * Once the rings together pass a limit, none grows beyond a small size, which keeps every connection moving.
+ * The memory limit of TCP buffers, like Linux's tcp_mem. Once the rings together pass it, none grows beyond a
+ * small size, which keeps every connection moving.
  */
 #include "sentry/net/tcpip/tcp.h"
 

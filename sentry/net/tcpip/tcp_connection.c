@@ -102,7 +102,7 @@ void tcp_raise(struct tcpip_connection *connection, unsigned events)
         timer_arm(stack->config.timers, &stack->flush_timer, 0);
 }
 
-/* Lets go of all but the unread data. Call before the state changes. */
+/* Frees all buffers but the unread data. Call before the state changes. */
 static void stop_transfer(struct tcpip_connection *connection)
 {
     const struct tcpip_config *config = &connection->stack->config;
@@ -164,7 +164,7 @@ void tcpip_reset_all(struct tcpip *stack, int error)
     }
 }
 
-/* It is in the state TCP_CLOSE. */
+/* The connection must be in TCP_CLOSE. */
 static void connection_free(struct tcpip_connection *connection)
 {
     tcp_buffer_free(connection->stack, &connection->receive.ring);
@@ -188,7 +188,10 @@ void tcpip_flush(struct tcpip *stack)
     while (!list_empty(&stack->pending)) {
         struct tcpip_connection *connection =
             list_first(&stack->pending, struct tcpip_connection, pending_link);
-        /* The owner goes first, so that its answer and the room that it makes share the acknowledgement. */
+        /*
+         * The owner is notified first, so that its reply and the room that it frees go out with the
+         * acknowledgement.
+         */
         while (connection->events)
             report_events(connection);
         list_remove(&connection->pending_link);

@@ -30,7 +30,7 @@ void tcp_cookie_encode(struct tcpip *stack, const struct tcp_segment *syn, struc
     stack->counters.cookies_sent++;
 
     uint32_t offer = (syn->offer.scaling ? syn->offer.scale : SCALE_MASK) | (syn->offer.sack ? SACK_BIT : 0);
-    /* It goes back in time, never forward, or the peer would take our next timestamp for an old one. */
+    /* The timestamp is only ever moved back, or the peer would take our next one for an old one. */
     reply->timestamp -= (reply->timestamp - offer) & OFFER_MASK;
     if (!syn->has_timestamp)
         reply->offer.scaling = reply->offer.sack = false;

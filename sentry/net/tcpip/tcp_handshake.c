@@ -29,7 +29,10 @@ uint32_t tcp_timestamp(const struct tcpip *stack, uint32_t offset)
     return (uint32_t)(tcpip_now(stack) / MILLISECOND) + offset;
 }
 
-/* Our SYN with all that we can offer, and as yet no sequence number. `options` are complete. */
+/*
+ * Builds our SYN with every option that we support, but no sequence number. `options` has its defaults filled
+ * in.
+ */
 static struct tcp_segment make_syn(const struct tcpip *stack, const struct ip_endpoint *local,
                                    const struct ip_endpoint *remote, const struct tcpip_options *options)
 {
@@ -48,7 +51,7 @@ static struct tcp_segment make_syn(const struct tcpip *stack, const struct ip_en
     };
 }
 
-/* Turns our SYN into the answer to the peer's, which may offer only what that did. */
+/* Turns our SYN into a SYN-ACK, which may offer only the options that the peer's SYN did. */
 static void answer_syn(struct tcp_segment *ours, const struct tcp_segment *theirs)
 {
     ours->flags |= SEGMENT_ACK;
@@ -175,7 +178,10 @@ void tcp_syn_sent_input(struct tcpip_connection *connection, const struct tcp_se
     connection->receive.ack_now = true;
 }
 
-/* The listener that has room for the segment's connection. Without one, the segment has been dealt with. */
+/*
+ * Returns the listener if it has room for the segment's connection. Otherwise refuses or drops the segment,
+ * and returns NULL.
+ */
 static struct tcpip_listener *admit(struct tcpip *stack, const struct tcp_segment *segment, bool *absent)
 {
     struct tcpip_listener *listener =

@@ -9,8 +9,9 @@
 #define TIMESTAMP_LIFETIME (SECOND * 24 * 24 * 3600)
 
 /*
- * Answers an unacceptable segment with where we stand. The limit is the connection's own, because a shared
- * one tells an observer about the others. Data is exempt: no answer carries any, so it cannot start a loop.
+ * Answers an unacceptable segment with a challenge ACK (RFC 5961). The rate limit is per connection, because
+ * a shared one tells an observer about other connections. Data segments are exempt: no answer carries data,
+ * so they cannot start a loop.
  */
 static void challenge(struct tcpip_connection *connection, const struct tcp_segment *segment)
 {
@@ -46,7 +47,7 @@ static bool timestamp_is_old(const struct tcpip_connection *connection, const st
            now - connection->receive.timestamp_at < TIMESTAMP_LIFETIME;
 }
 
-/* Counts and answers one that is not. */
+/* An unacceptable segment is also counted and answered. */
 static bool is_acceptable(struct tcpip_connection *connection, const struct tcp_segment *segment, int64_t now)
 {
     struct tcpip *stack = connection->stack;

@@ -3,7 +3,7 @@
 
 #define MIN_MSS 88
 #define CORK_DELAY (200 * MILLISECOND)
-/* With its headers, a frame stays under the 64 KiB that a device takes without cutting it up in software. */
+/* With its headers, a frame stays under the 64 KiB that a device takes without segmenting it in software. */
 #define MAX_BURST_BYTES 65400
 
 void tcp_update_mss(struct tcpip_connection *connection)
@@ -42,7 +42,10 @@ static struct tcp_segment start_segment(struct tcpip_connection *connection, int
     };
 }
 
-/* The number for a segment without data: the next, unless the peer has pulled its window back from that. */
+/*
+ * The sequence number of a segment without data: the next one, unless the peer has shrunk its window below
+ * that.
+ */
 static int64_t bare_sequence(const struct tcpip_connection *connection)
 {
     const struct tcp_sender *send = &connection->send;
@@ -99,7 +102,7 @@ static int64_t burst_size(const struct tcpip_connection *connection, int64_t siz
     return size <= room ? size : MAX(room, 0) / mss * mss;
 }
 
-/* If the flight cannot be split, its rest passes for sent and is found to be lost in its turn. */
+/* If the flight cannot be split, its remainder counts as sent, and is later detected as lost. */
 static void retransmit(struct tcpip_connection *connection, struct flight *flight, int64_t size, int64_t now)
 {
     struct range range = {flight->range.start, flight->range.start + size};
@@ -192,7 +195,7 @@ static void send_new(struct tcpip_connection *connection, int64_t now)
 {
     struct tcp_sender *send = &connection->send;
     struct tcp_recovery *recovery = &connection->recovery;
-    /* What the window said of the path is out of date after a silence (RFC 5681, 4.1). */
+    /* The congestion window is out of date after an idle period (RFC 5681, 4.1). */
     if (send->unacknowledged == send->next && now - send->sent_at > tcp_rto(recovery))
         recovery->window = MIN(recovery->window, TCP_INITIAL_SEGMENTS * send->mss);
     while (send->next < tcp_queue_end(send) && !connection->scoreboard.bytes[FLIGHT_LOST]) {

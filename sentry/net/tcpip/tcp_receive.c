@@ -10,7 +10,7 @@ int64_t tcp_receive_window(const struct tcpip_connection *connection)
     int64_t room = MIN(limit - (int64_t)receive->unread, largest);
     int64_t step = MIN(MIN(limit, largest) / 2, connection->send.mss);
     /*
-     * Short of memory, a promise is taken back: a peer waits on a shut window but gives up on endless loss.
+     * When memory is short, the window shrinks: a peer waits on a zero window but gives up on endless loss.
      */
     if (limit < connection->options.receive_buffer && room < receive->edge - receive->next)
         return room < step ? 0 : room;
@@ -86,7 +86,10 @@ static void take_ahead(struct tcpip_connection *connection, struct range range)
         DROP(connection->stack, reordered);
     receive->latest = range;
     receive->ack_now = true;
-    /* This cannot wait for the batch to end: blocks are few, and a peer without them counts duplicates. */
+    /*
+     * This acknowledgement cannot wait for the batch to end: a segment has few SACK blocks, and a peer
+     * without SACK counts duplicates.
+     */
     if (!connection->peer.sack || receive->ahead.count > before)
         tcp_send_ack(connection);
 }

@@ -10,7 +10,7 @@ void tcp_measure_rtt(struct tcp_recovery *recovery, int64_t sample)
     sample = MIN(MAX(sample, 1), TCP_LONGEST_RTO);
     recovery->backoff = 0;
     if (!recovery->rtt) {
-        /* The first sample is no candidate for the least, as it may include finding the next hop. */
+        /* The first sample is left out of `min_rtt`, as it may include resolving the next hop. */
         recovery->rtt = sample;
         recovery->rtt_variation = sample / 2;
         return;
@@ -74,7 +74,8 @@ void tcp_resend_all(struct tcpip_connection *connection)
 {
     struct tcp_scoreboard *scoreboard = &connection->scoreboard;
     /*
-     * The first flight would be acknowledged if the peer still had it, so its blocks are not to be trusted.
+     * The first flight would be acknowledged if the peer still had it: the peer has reneged on its SACK
+     * blocks.
      */
     const struct flight *first = list_first(&scoreboard->flights.members, struct flight, link);
     bool reneged = first && first->state == FLIGHT_SACKED;

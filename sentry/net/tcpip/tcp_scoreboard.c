@@ -1,8 +1,11 @@
-/* What became of each transmission, and which are lost by the time since a later one arrived (RFC 8985). */
+/* The SACK scoreboard: the state of each flight, and time-based loss detection (RACK, RFC 8985). */
 #include "base/memory.h"
 #include "sentry/net/tcpip/tcp.h"
 
-/* Tiny writes or tiny SACK blocks must not make the records outweigh the data. Splits get as many again. */
+/*
+ * Tiny writes or tiny SACK blocks must not make the records outweigh the data. Splits may go up to twice this
+ * limit.
+ */
 static size_t flight_limit(const struct tcpip_connection *connection)
 {
     return 64 + connection->send.ring.capacity / 1024;
@@ -69,7 +72,7 @@ static bool is_newest(const struct tcp_scoreboard *scoreboard, const struct flig
            (flight->order == scoreboard->newest_order && end > scoreboard->newest_end);
 }
 
-/* The flight has arrived, as far as `end`. */
+/* Records that the flight has been delivered up to `end`. */
 static void note_delivery(struct tcpip_connection *connection, const struct flight *flight, int64_t end,
                           struct tcp_delivery *delivery)
 {

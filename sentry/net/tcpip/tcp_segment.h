@@ -27,14 +27,14 @@ struct tcp_segment {
     struct range sacks[TCP_SACK_BLOCKS];
     size_t sack_count;
     struct iovec payload[2]; /* what comes in is all in the first */
-    uint16_t segment_size;   /* going out: the wire cuts a larger payload to this */
+    uint16_t segment_size;   /* going out: the device cuts a larger payload to this size */
 };
 
 /* Returns false if it is malformed. */
 bool tcp_segment_parse(const struct ip_packet *packet, struct tcp_segment *out);
 void tcp_segment_send(struct tcpip *stack, const struct tcp_segment *segment,
                       const struct tcpip_options *options);
-/* Answers with a reset, unless it is one. */
+/* Answers the segment with a reset, unless it is a reset itself. */
 void tcp_segment_refuse(struct tcpip *stack, const struct tcp_segment *segment);
 
 static inline int64_t tcp_segment_data_size(const struct tcp_segment *segment)
@@ -42,7 +42,7 @@ static inline int64_t tcp_segment_data_size(const struct tcp_segment *segment)
     return (int64_t)spans_total(segment->payload, ARRAY_SIZE(segment->payload));
 }
 
-/* The sequence number after it: SYN and FIN take one each. */
+/* The sequence number after the segment. SYN and FIN take one each. */
 static inline int64_t tcp_segment_end(const struct tcp_segment *segment)
 {
     return segment->sequence + tcp_segment_data_size(segment) + !!(segment->flags & SEGMENT_SYN) +

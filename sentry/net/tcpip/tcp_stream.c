@@ -1,4 +1,4 @@
-/* What the owner of a connection does with it. */
+/* The operations of a connection's owner: sending, receiving, closing and reading its status. */
 #include <errno.h>
 
 #include "sentry/net/tcpip/tcp.h"
@@ -21,7 +21,7 @@ void tcpip_set_handler(struct tcpip_connection *connection, tcpip_event_handler 
     connection->owner = owner;
 }
 
-/* Tells the peer of new room if what it knows of is little enough to hold it up. */
+/* Sends a window update if the window that the peer knows of is small enough to stall it. */
 static void offer_window(struct tcpip_connection *connection)
 {
     struct tcp_receiver *receive = &connection->receive;

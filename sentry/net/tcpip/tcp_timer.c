@@ -1,7 +1,7 @@
 /*
- * A connection's deadlines follow from its state, and its one timer is never later than the earliest. The
- * timer is not moved back: to wake for nothing once is cheaper than to move it for every segment. Each action
- * must put its own deadline off. An idle connection has none.
+ * TCP's timers. A connection's deadlines follow from its state, and its one timer is never later than the
+ * earliest of them. The timer is not postponed: one needless wake-up is cheaper than moving it for every
+ * segment. Each action must postpone its own deadline. An idle connection has no deadline.
  */
 #include <errno.h>
 

@@ -1,13 +1,13 @@
 /*
- * A TCP/IP stack on one Ethernet link. It makes no system call: the caller gives it a clock, a timer queue
- * and a wire, and feeds it frames. The caller also owns ports and bindings, and keeps traffic between its
- * own addresses to itself. The stack owns connections and their buffers.
+ * A TCP/IP stack for one Ethernet link. It makes no system call: the caller gives it a clock, a timer queue
+ * and a function that transmits, and feeds it frames. The caller also owns ports and bindings, and handles
+ * traffic between its own addresses. The stack owns connections and their buffers.
  *
- * Callbacks come only from tcpip_input(), tcpip_flush() and the stack's timers, never from another call, and
- * may call anything here but those two and tcpip_destroy(). `now`, `transmit`, `find_listener` and the
- * three about ports are the exceptions: they may come at any time, and must not call the stack.
+ * Callbacks come only from tcpip_input(), tcpip_flush() and the stack's timers, and may call anything here
+ * but those two and tcpip_destroy(). `now`, `transmit`, `find_listener` and the three port operations are
+ * exceptions: they may come at any time, and must not call the stack.
  *
- * Results are 0, a count, or -errno. docs/tcpip.md says how to set a packet socket up as the wire.
+ * Results are 0, a count, or -errno. docs/tcpip.md says how to connect the stack to a packet socket.
  */
 #pragma once
 
@@ -56,13 +56,16 @@ struct tcpip_error {
     size_t quote_size;
 };
 
-/* What these are given is valid only during the call. None may be NULL. */
+/* The stack's calls to its user. Their arguments are valid only during the call. None may be NULL. */
 struct tcpip_operations {
     int64_t (*now)(void *context); /* never behind the time that the timer queue is run with */
     /* Sends one frame, or returns false, which counts as a loss. `offload` is in host byte order. */
     bool (*transmit)(void *context, const struct virtio_net_hdr *offload, const struct iovec *spans,
                      size_t count);
-    /* Who listens at `local`; NULL resets the peer. Asked for a SYN and again when the handshake ends. */
+    /*
+     * Returns the listener at `local`; NULL resets the peer. Called for a SYN, and again when the handshake
+     * ends.
+     */
     struct tcpip_listener *(*find_listener)(void *context, const struct ip_endpoint *local,
                                             const struct ip_endpoint *remote);
     /* Both say whether a socket matched, even a full one. `local` may be broadcast or multicast for UDP. */
@@ -70,11 +73,13 @@ struct tcpip_operations {
     bool (*receive_echo_reply)(void *context, const struct tcpip_datagram *datagram);
     void (*receive_error)(void *context, const struct tcpip_error *error);
     /*
-     * Another stack may use the same addresses. Where this says no, the stack leaves TCP segments alone, and
-     * answers no other packet with an echo reply or an error. `port` is 0 unless the protocol is TCP or UDP.
+     * Another stack may use the same addresses. For a port that it does not own, this stack ignores TCP
+     * segments, and sends no echo reply or ICMP error. `port` is 0 unless the protocol is TCP or UDP.
      */
     bool (*owns_port)(void *context, uint8_t protocol, uint16_t port);
-    /* A connection needs its local port from the first of these to the second. TIME_WAIT comes after that. */
+    /*
+     * A connection uses its local port from `hold_port` to `release_port`. TIME_WAIT comes after the release.
+     */
     void (*hold_port)(void *context, uint16_t port);
     void (*release_port)(void *context, uint16_t port);
 };
@@ -85,7 +90,7 @@ struct tcpip_config {
     struct timer_queue *timers; /* the caller runs it */
     uint8_t mac[MAC_ADDRESS_BYTES];
     uint32_t mtu;
-    bool offload;       /* the wire segments TCP and finishes checksums */
+    bool offload;       /* the device segments TCP and finishes checksums */
     uint64_t secret[2]; /* random: keys sequence numbers, cookies and fragment identifiers */
     const struct ip_prefix *addresses;
     size_t address_count;
@@ -97,7 +102,7 @@ struct tcpip_config {
 int tcpip_create(const struct tcpip_config *config, struct tcpip **out);
 /* Takes a new hardware address, MTU, addresses and routes. After a failure it keeps the old ones. */
 int tcpip_reconfigure(struct tcpip *stack, const struct tcpip_config *config);
-/* Resets every connection. Those that are held fail with `error`, a positive errno. */
+/* Resets every connection. Those that have an owner fail with `error`, a positive errno. */
 void tcpip_reset_all(struct tcpip *stack, int error);
 /* Frees every connection too, with no event and no packet. */
 void tcpip_destroy(struct tcpip *stack);
@@ -119,7 +124,10 @@ uint32_t tcpip_path_mtu(const struct tcpip *stack, const struct ip_address *dest
 
 /* A local address of "any" is selected. Fails as tcpip_select_source() does, or with EMSGSIZE or EINVAL. */
 int tcpip_send_udp(struct tcpip *stack, const struct tcpip_datagram *datagram);
-/* The same. It sets the identifier to the local port, and the checksum. EINVAL unless it is a request. */
+/*
+ * As tcpip_send_udp(). Sets the identifier to the local port, and the checksum. EINVAL unless it is an echo
+ * request.
+ */
 int tcpip_send_echo(struct tcpip *stack, const struct tcpip_datagram *datagram);
 
 /* Connections */
@@ -130,7 +138,7 @@ struct tcpip_options {
     bool no_delay, cork, keepalive;
     uint8_t ttl, tos;
     uint8_t keepalive_count, syn_retries;
-    uint16_t max_segment; /* counts only before the handshake */
+    uint16_t max_segment; /* takes effect only before the handshake */
     int64_t keepalive_idle, keepalive_interval, user_timeout;
 };
 
@@ -171,8 +179,8 @@ void tcpip_set_handler(struct tcpip_connection *connection, tcpip_event_handler 
 void tcpip_set_options(struct tcpip_connection *connection, const struct tcpip_options *options);
 
 /*
- * Room for up to `size` bytes, as two spans that hold until the next call into the stack. Returns how many,
- * -EAGAIN (full, or still connecting), -EPIPE (shut down or closed) or -ENOMEM.
+ * Reserves room for up to `size` bytes, as two spans that are valid until the next call into the stack.
+ * Returns how many, -EAGAIN (full, or still connecting), -EPIPE (shut down or closed) or -ENOMEM.
  */
 ssize_t tcpip_send_reserve(struct tcpip_connection *connection, size_t size, struct iovec spans[2]);
 /* Sends the first `size` bytes of that room. `more` is MSG_MORE. */
@@ -185,9 +193,11 @@ void tcpip_receive_consume(struct tcpip_connection *connection, size_t size);
 
 /* Ends the sending direction after what is queued. During the handshake it fails the connection instead. */
 void tcpip_shutdown(struct tcpip_connection *connection);
-/* Gives the connection up. It sends what is queued and ends by itself; with unread data it resets. */
+/*
+ * Releases the connection, which sends what is queued and then ends by itself. With unread data it is reset.
+ */
 void tcpip_close(struct tcpip_connection *connection);
-/* Gives the connection up and resets it. */
+/* Releases the connection and resets it. */
 void tcpip_abort(struct tcpip_connection *connection);
 
 struct tcpip_status {
@@ -199,9 +209,12 @@ struct tcpip_status {
 };
 
 struct tcpip_status tcpip_status(const struct tcpip_connection *connection);
-/* The bytes that connections which were given up still have to get acknowledged. */
+/* How many bytes of released connections the peers have not acknowledged yet. */
 size_t tcpip_undelivered(const struct tcpip *stack);
-/* Whether those and their FINs are acknowledged, and no frame waits for its neighbour's address. */
+/*
+ * Whether all data and FINs of released connections are acknowledged, and no frame waits for its neighbour's
+ * address.
+ */
 bool tcpip_is_drained(const struct tcpip *stack);
 /* Fills the structure of <netinet/tcp.h>. */
 void tcpip_get_info(const struct tcpip_connection *connection, struct tcp_info *info);

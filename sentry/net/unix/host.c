@@ -17,8 +17,8 @@ struct bridge {
     struct waiter waiter;
     struct loop_job job;
     struct list link;
-    bool host_ended;  /* it has said that it sends no more */
-    bool host_closed; /* or receives no more either */
+    bool host_ended;  /* the host's peer sends no more */
+    bool host_closed; /* the host's peer neither sends nor receives */
     bool sent_all, received_all;
 };
 
@@ -76,7 +76,7 @@ static void copy_outward(struct bridge *bridge)
     }
 }
 
-/* A writable inner socket takes all of what one read gives. */
+/* When the inner socket is writable, it has room for all that one read gives. */
 static void copy_inward(struct bridge *bridge)
 {
     struct socket *inner = bridge->inner;
@@ -155,8 +155,10 @@ static int build_bridge(struct unix_socket *own, struct relay_socket *host,
     return 0;
 }
 
-/* Nothing announces room in a host listener's queue, so this stands for all that are full, and a timer for
- * that. */
+/*
+ * The host gives no event when a full listener has room. So blocked connects wait on this placeholder, which
+ * a timer wakes.
+ */
 static struct unix_socket busy_listener;
 
 static void retry_busy(struct timer *timer)

@@ -1,4 +1,4 @@
-/* The names of Unix sockets: files, and the abstract ones, of which each type has its own. */
+/* The names of Unix sockets: paths, and abstract names, of which each socket type has its own namespace. */
 #include <stdio.h>
 #include <string.h>
 

@@ -5,7 +5,10 @@
 #include "sentry/net/unix/unix.h"
 
 #define COLLECT_SOON (10 * MILLISECOND)
-/* Closing the last descriptor of a socket in flight tells us nothing, so the collector also runs unasked. */
+/*
+ * Nothing reports that the last descriptor of a socket in flight has closed, so the collector also runs
+ * periodically.
+ */
 #define COLLECT_PERIOD SECOND
 
 static size_t files_in_flight;
@@ -64,7 +67,8 @@ static void put_files(const struct rights *rights)
 }
 
 /*
- * Closing a socket frees the rights in its queue. Those only join this list, which one caller works through.
+ * Closing a socket frees the rights in its queue. To avoid recursion they join this list, which the outermost
+ * call empties.
  */
 static struct list to_free = LIST_INIT(to_free);
 static bool freeing;
@@ -103,7 +107,7 @@ static void visit_queue(const struct unix_socket *holder, socket_visitor *visit,
     }
 }
 
-/* Visits each socket that whoever has `holder` can receive. */
+/* Visits each socket in flight that could be received through `holder`. */
 static void visit_held(const struct unix_socket *holder, socket_visitor *visit, struct list *reachable)
 {
     visit_queue(holder, visit, reachable);

@@ -1,6 +1,7 @@
 /*
- * Open files in flight (SCM_RIGHTS). A Unix socket can be in flight in its own queue, or in a longer cycle,
- * with no descriptor left to receive it through. A collector finds such sockets and empties their queues.
+ * Open files in flight (SCM_RIGHTS), and their garbage collector (Linux's net/unix/garbage.c). A Unix socket
+ * can be in flight in its own queue, or in a longer cycle, with no descriptor left to receive it through. The
+ * collector finds such sockets and empties their queues.
  */
 #pragma once
 

@@ -7,12 +7,15 @@
 #include "sentry/net/unix/unix.h"
 
 #define MAX_PIECE_BYTES (64 * KIB)
-/* As net.unix.max_dgram_qlen: how many datagrams a socket takes from others than its peer. */
+/* As net.unix.max_dgram_qlen: how many datagrams a socket queues from senders other than its peer. */
 #define MAX_DATAGRAM_QUEUE 512
 /* Linux keeps this much of a send buffer for itself. */
 #define DATAGRAM_RESERVE 32
 
-/* A socket can wait for several others at once, so all that wait are woken when any that was full is not. */
+/*
+ * The senders that found a queue full. One can wait for several queues at once, so all are woken when any
+ * gets room.
+ */
 static struct list starved = LIST_INIT(starved);
 
 int unix_await_room(struct unix_socket *own, struct unix_socket *full)
@@ -156,7 +159,10 @@ static void hand_over_rights(struct datagram *datagram, struct socket_message *m
     datagram->rights = NULL;
 }
 
-/* One read takes pieces up to the first that has rights and, if it shows credentials, of one sender. */
+/*
+ * One stream read takes queued pieces up to the first that has rights and, with SO_PASSCRED, from one sender
+ * only.
+ */
 static ssize_t read_pieces(struct unix_socket *own, struct socket_message *message)
 {
     struct ucred sender = datagram_queue_first(&own->received)->sender;

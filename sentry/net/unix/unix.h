@@ -1,7 +1,7 @@
 /*
- * AF_UNIX. All three types queue datagrams at the receiver, and a sender waits while that queue holds more
- * than its own send buffer. A socket outlives its file, closed and empty, for as long as it is another's
- * `peer`.
+ * AF_UNIX sockets (Linux's net/unix/af_unix.c). All three types queue datagrams at the receiver, and a sender
+ * waits while that queue holds more than its own send buffer. A socket outlives its file, closed and empty,
+ * for as long as it is another's `peer`.
  */
 #pragma once
 
@@ -14,20 +14,20 @@ struct unix_socket {
     struct unix_socket *peer; /* a reference */
 
     struct socket_address name; /* only the family until it is bound */
-    struct file *anchor;        /* its file, open with O_PATH, so that the host keeps its number */
+    struct file *anchor;        /* its file, held open so that the inode number stays taken */
     struct attachment attachment;
     struct map_node abstract_node;
     bool owns_abstract_name;
 
     struct datagram_queue received;
     struct list carried; /* the rights in `received` */
-    bool awaited;        /* somebody found it full */
+    bool awaited;        /* a sender is waiting for room in its queue */
     struct list starved_link;
 
     size_t backlog, accept_count;
     struct list accept_queue, accept_link;
 
-    /* The collector's. */
+    /* For the garbage collector in rights.c. */
     struct {
         struct list link;
         unsigned copies, outside_references;
@@ -43,7 +43,7 @@ static inline struct unix_socket *unix_from(struct socket *socket)
 /* unix.c */
 
 int unix_create(int family, int type, int protocol, struct socket **out);
-/* NULL if the file is something else. */
+/* NULL if the file is not a Unix socket. */
 struct unix_socket *unix_socket_of(const struct file *file);
 /* Connects two new sockets of one type, both `caller`'s. */
 void unix_pair(const struct caller *caller, struct socket *one, struct socket *other);
@@ -52,7 +52,7 @@ bool unix_admits(const struct unix_socket *receiver, const struct unix_socket *s
 /* Accepts NULL for `peer`. */
 void unix_set_peer(struct unix_socket *own, struct unix_socket *peer);
 
-/* unix_name.c */
+/* names.c */
 
 int unix_bind(struct caller *caller, struct socket *socket, const struct socket_address *address);
 /* Gives a socket that passes credentials a name, if it has none. */
@@ -66,22 +66,22 @@ bool unix_is_named(const struct unix_socket *own);
 int unix_find(struct caller *caller, const struct socket_address *address, int type, struct unix_socket **out,
               struct path *foreign);
 
-/* unix_host.c */
+/* host.c */
 
 void unix_allow_host_sockets(bool allow);
 bool unix_has_host_connections(void);
-/* The bytes that guests have sent on those, and that the host has not taken yet. */
+/* The bytes that guests have sent to host sockets, and that the host has not taken yet. */
 size_t unix_host_undelivered(void);
 /* `path` is the `foreign` file that unix_find() gave for `address`. */
 int unix_connect_to_host(struct unix_socket *own, const struct path *path,
                          const struct socket_address *address);
 
-/* unix_transfer.c */
+/* transfer.c */
 
 ssize_t unix_send(struct caller *caller, struct socket *socket, struct socket_message *message);
 ssize_t unix_receive(struct socket *socket, struct socket_message *message);
 uint32_t unix_poll(struct socket *socket);
 long unix_measure(struct socket *socket, unsigned request);
-/* Has `own` woken when `full` has room or is gone. Returns -EAGAIN. */
+/* Arranges for `own` to be woken when `full` has room or closes. Returns -EAGAIN. */
 int unix_await_room(struct unix_socket *own, struct unix_socket *full);
 void unix_announce_room(struct unix_socket *own);
