@@ -42,7 +42,7 @@ static const struct {
 static int make_in(struct dentry *dir, const char *name, const struct inode_spec *spec, struct dentry **out)
 {
     struct inode *inode;
-    int err = dir->inode->ops->create ? dir->inode->ops->create(dir, name, spec, &inode) : -EPERM;
+    int err = dir->inode->ops->create ? dir->inode->ops->create(NULL, dir, name, spec, &inode) : -EPERM;
     if (!err && out)
         return dentry_for_child(dir, name, inode, out);
     if (!err)
@@ -101,7 +101,7 @@ static int add_file(struct caller *builder, const struct oci_file *file)
     if (!dentry_lookup(builder, last.dir.dentry, last.name, &old)) {
         if (S_ISDIR(file->mode))
             return 0;
-        err = old->inode->ops->remove(old);
+        err = old->inode->ops->remove(builder, old);
         if (err)
             return err;
         dentry_unlink(old);
@@ -112,7 +112,8 @@ static int add_file(struct caller *builder, const struct oci_file *file)
     if (!err && S_ISREG(file->mode) && file->text)
         err = write_text(builder, &made, file->text);
     const struct inode_change times = {CHANGE_TIMES, .times = {file->modified, file->modified}};
-    return !err && file->modified.tv_sec ? made.dentry->inode->ops->change(made.dentry, &times) : err;
+    return !err && file->modified.tv_sec ? made.dentry->inode->ops->change(builder, made.dentry, &times)
+                                         : err;
 }
 
 int mount_nodes_add_files(struct caller *builder, const struct oci_files *files, struct error *error)
@@ -137,7 +138,7 @@ static int cover_with_node(const struct path *path, const struct inode_spec *spe
     struct mount *added;
     int err = create_cover(&cover);
     if (!err)
-        err = cover->inode->ops->create(cover, "node", spec, &inode);
+        err = cover->inode->ops->create(NULL, cover, "node", spec, &inode);
     if (err)
         return err;
     AUTO_DENTRY struct dentry *node = dentry_create(NULL, "", inode);

@@ -74,7 +74,7 @@ static int create_tmpfs(struct builder *builder, const struct oci_mount *mount, 
     rename_filesystem(*root, "tmpfs", TMPFS_MAGIC);
     const struct inode_change top = {CHANGE_MODE | CHANGE_UID | CHANGE_GID, options.mode, .uid = options.uid,
                                      .gid = options.gid};
-    return (*root)->inode->ops->change(*root, &top);
+    return (*root)->inode->ops->change(NULL, *root, &top);
 }
 
 /* There are no message queues to show. */

@@ -2,7 +2,9 @@
 
 #include "sentry/fs/devices.h"
 #include "sentry/fs/pipe.h"
+#include "sentry/kernel/audit.h"
 #include "sentry/kernel/call.h"
+#include "sentry/kernel/exec/allowed_programs.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/failure.h"
 #include "sentry/kernel/fast_path.h"
@@ -11,10 +13,9 @@
 #include "sentry/kernel/memory/headroom.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/platform/platform.h"
-#include "sentry/syscalls/dispatch.h"
 #include "sentry/syscalls/process.h"
 #include "sentry/syscalls/strace.h"
-#include "sentry/vfs/open.h"
+#include "sentry/vfs/callbacks.h"
 
 static struct task *task_for(struct thread *thread)
 {
@@ -82,6 +83,11 @@ static void keep_program_code(struct thread *thread, guest_address *addresses, s
     fast_path_keep_program_code(task_for(thread), addresses, count);
 }
 
+static void raise_in_caller(struct caller *caller, int signal)
+{
+    signal_raise(task_of(caller), signal);
+}
+
 int platform_callbacks_install(const struct sentry_plan *plan)
 {
     static const struct platform_callbacks callbacks = {
@@ -99,13 +105,16 @@ int platform_callbacks_install(const struct sentry_plan *plan)
         .keep_program_code = keep_program_code,
         .processor_supply = fast_path_processor_supply,
     };
-    static const struct special_files special_files = {pipe_open_fifo, device_open, lease_break};
-    static const struct dispatcher quiet = {.run = syscall_dispatch};
-    static const struct dispatcher tracing = {syscall_dispatch, strace_passed_on, strace_finished};
-
-    vfs_set_special_files(&special_files);
-    strace_start(plan->strace);
-    call_set_dispatcher(plan->strace < 0 ? &quiet : &tracing);
+    vfs_callbacks_install(&(struct vfs_callbacks){
+        .open_fifo = pipe_open_fifo,
+        .open_device = device_open,
+        .break_leases = lease_break,
+        .raise = raise_in_caller,
+        .audit = audit_vfs_record,
+        .logs_audit = plan->logs_audit,
+        .file_rewritten = programs_note_rewritten,
+        .invalidate_caches = stub_cache_invalidate_results,
+    });
     struct platform_options options = {plan->options.notify, plan->options.strict, plan->options.fast_path,
                                        plan->strace >= 0};
     return platform_init(&options, &callbacks, plan->injection_sockets);

@@ -19,6 +19,7 @@
 #include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/audit.h"
+#include "sentry/kernel/callbacks.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/hold.h"
 #include "sentry/kernel/host_view.h"
@@ -28,6 +29,8 @@
 #include "sentry/net/link/drain.h"
 #include "sentry/net/net.h"
 #include "sentry/platform/platform.h"
+#include "sentry/syscalls/dispatch.h"
+#include "sentry/syscalls/strace.h"
 
 #define GRACE_CHECK_INTERVAL (10 * MILLISECOND)
 
@@ -55,7 +58,7 @@ static void start_first(void)
 {
     struct task *task = process_leader(first.process);
     if (task && task->exec)
-        task->exec->ended = announce_loaded;
+        task->exec->reports_end = true;
     launch_start(&first);
 }
 
@@ -102,7 +105,7 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
         break;
     case MESSAGE_HOLD:
         hold_id = message.id;
-        hold_begin(announce_held);
+        hold_begin();
         break;
     case MESSAGE_SET_LIMITS:
         platform_regain_processors();
@@ -126,6 +129,19 @@ static void on_resize(struct loop_watch *watch, uint32_t events)
         tty_consoles_resized();
 }
 
+static void install_kernel_callbacks(const struct sentry_plan *plan)
+{
+    bool tracing = plan->strace >= 0;
+    strace_start(plan->strace);
+    kernel_callbacks_install(&(struct kernel_callbacks){
+        .run_call = syscall_dispatch,
+        .call_passed_on = tracing ? strace_passed_on : NULL,
+        .call_finished = tracing ? strace_finished : NULL,
+        .exec_ended = announce_loaded,
+        .all_held = announce_held,
+    });
+}
+
 static int start_subsystems(const struct sentry_plan *plan)
 {
     uint64_t key[2];
@@ -146,6 +162,7 @@ static int start_subsystems(const struct sentry_plan *plan)
     snprintf(kernel.hostname, sizeof(kernel.hostname), "%s", plan->hostname ? plan->hostname : "localhost");
     snprintf(kernel.domainname, sizeof(kernel.domainname), "%s",
              plan->domainname ? plan->domainname : "(none)");
+    install_kernel_callbacks(plan);
     int err = loop_init();
     if (!err)
         err = loop_add(&broker, EPOLLIN);

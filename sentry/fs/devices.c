@@ -66,7 +66,7 @@ static ssize_t write_full(struct caller *caller, struct file *file, struct io *i
     return -ENOSPC;
 }
 
-static int map_zeroes(struct file *file, bool shared)
+static int map_zeroes(struct caller *caller, struct file *file, bool shared)
 {
     if (!shared || file_is_writable(file))
         return FILE_MAPS_ANONYMOUS;

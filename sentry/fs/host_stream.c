@@ -14,6 +14,7 @@
 #include "sentry/fs/host_io.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/vfs/anonymous.h"
+#include "sentry/vfs/callbacks.h"
 #include "sentry/vfs/open.h"
 
 #define CHUNK_BYTES (64 * KIB)
@@ -86,7 +87,7 @@ static ssize_t stream_write(struct caller *caller, struct file *file, struct io 
     ssize_t written = audit_write_output(stream->watch.fd, chunk, (size_t)taken);
     io_rewind(io, (size_t)(taken - MAX(written, 0)));
     if (written == -EPIPE)
-        caller->raise(caller, SIGPIPE);
+        vfs_callbacks->raise(caller, SIGPIPE);
     return written;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "sentry/vfs/anonymous.h"
+#include "sentry/vfs/callbacks.h"
 #include "sentry/vfs/open.h"
 
 #define DEFAULT_CAPACITY (64 * KIB)
@@ -102,7 +103,7 @@ static ssize_t pipe_write(struct caller *caller, struct file *file, struct io *i
     if (!io->left)
         return 0;
     if (!pipe->readers) {
-        caller->raise(caller, SIGPIPE);
+        vfs_callbacks->raise(caller, SIGPIPE);
         return -EPIPE;
     }
     if (room(pipe) < MIN(io->left, PIPE_BUF))

@@ -8,11 +8,12 @@
 
 static struct audit_channel channel;
 static uint64_t max_output;
+static bool logging;
 
 /* Adds the time and the pid. */
 static void audit_send(const struct caller *caller, struct audit_record record)
 {
-    if (!channel.ring || (!vfs_audit.logging && !record.rule))
+    if (!channel.ring || (!logging && !record.rule))
         return;
     record.pid = caller ? caller->pid : 0;
     record.time = clock_read(CLOCK_REALTIME);
@@ -24,12 +25,12 @@ static void audit_send(const struct caller *caller, struct audit_record record)
  * One refusal of that search is enough, and more could fill the ring while the broker still waits for the
  * sentry.
  */
-static void send_for_vfs(const struct caller *caller, struct audit_record record)
+void audit_vfs_record(const struct caller *caller, struct audit_record record)
 {
     static pid_t searcher;
-    if (!caller->raise && !record.rule)
+    if (!caller->is_task && !record.rule)
         return;
-    if (caller->raise && !container_of(caller, struct task, caller)->process->image.executable) {
+    if (caller->is_task && !container_of(caller, struct task, caller)->process->image.executable) {
         if (!record.rule || record.action == AUDIT_READ || caller->pid == searcher)
             return;
         searcher = caller->pid;
@@ -41,8 +42,7 @@ void audit_start(const struct sentry_plan *plan)
 {
     channel = plan->audit;
     max_output = plan->max_output ?: UINT64_MAX;
-    vfs_audit.logging = plan->logs_audit;
-    vfs_audit.send = send_for_vfs;
+    logging = plan->logs_audit;
 }
 
 void audit_refusal(const struct caller *caller, enum audit_rule rule, enum audit_action action,
@@ -59,7 +59,7 @@ void audit_limit(const struct caller *caller, enum audit_rule rule)
 
 void audit_exec(const struct caller *caller, const struct path *program, const struct buffer *arguments)
 {
-    if (!vfs_audit.logging)
+    if (!logging)
         return;
     AUTO_BUFFER struct buffer path = BUFFER_INIT(PLACE_MAX_BYTES);
     place_format((struct place){program, NULL}, &path);

@@ -15,6 +15,8 @@ void audit_refusal(const struct caller *caller, enum audit_rule rule, enum audit
                    const char *subject, const char *detail);
 /* A ceiling has made a call fail, as AUDIT_DISK does with ENOSPC. The job goes on. */
 void audit_limit(const struct caller *caller, enum audit_rule rule);
+/* The VFS's `audit` callback. `caller` is not NULL. */
+void audit_vfs_record(const struct caller *caller, struct audit_record record);
 /* A program has begun to run. Each of the `arguments` has a NUL after it. */
 void audit_exec(const struct caller *caller, const struct path *program, const struct buffer *arguments);
 

@@ -16,7 +16,7 @@ static struct list holders = LIST_INIT(holders);
 /* Whether any answer or bytes have been granted since the last were made void. */
 static bool any_to_void;
 
-static void void_all(void)
+void stub_cache_invalidate_results(void)
 {
     if (any_to_void)
         list_for_each (task, &holders, struct task, cache.link)
@@ -26,10 +26,8 @@ static void void_all(void)
 
 static void enlist(struct task *task)
 {
-    if (!list_empty(&task->cache.link))
-        return;
-    list_append(&holders, &task->cache.link);
-    cache_state.changed = void_all;
+    if (list_empty(&task->cache.link))
+        list_append(&holders, &task->cache.link);
 }
 
 static void expect_voiding(struct task *task)
@@ -83,8 +81,10 @@ void stub_cache_begin_call(struct task *task, bool quiet)
         stub_cache_invalidate_all();
     task->cache.opened = false;
     task->cache.wanted_ahead = 0;
-    bool wanted = thread_repeats_lookup(&task->thread) && profile_always_allows(task->thread.call.number);
-    cache_state.answer = wanted ? CACHEABLE : UNCACHEABLE;
+    if (thread_repeats_lookup(&task->thread) && profile_always_allows(task->thread.call.number))
+        cacheability_begin(&task->caller);
+    else
+        cacheability_forbid(&task->caller);
 }
 
 /* A file that only stores things, that only the sentry can change, and at which nobody is looking. */
@@ -111,13 +111,13 @@ void stub_cache_note_read(struct task *task, int fd, const struct file *file, of
     /* Twice as much each time, for a thread that has come to the end of what it had. */
     size_t before = (size_t)(cache->end - cache->start);
     size_t wanted = start + (off_t)size > cache->end ? 2 * MAX(before, size) : size;
-    if (cache->reading.id == file->id && cache->changes == cache_state.changes && start >= cache->start &&
-        start <= cache->end)
+    if (cache->reading.id == file->id && cache->generation == cacheability_generation() &&
+        start >= cache->start && start <= cache->end)
         cache->wanted_ahead = MIN(MAX(wanted, PAGE_BYTES), SLOT_AHEAD_BYTES);
     cache->reading = (struct cached_file){fd, file->id};
     cache->start = start;
     cache->end = start + (off_t)size;
-    cache->changes = cache_state.changes;
+    cache->generation = cacheability_generation();
     cache->read_ahead = false;
 }
 
@@ -127,10 +127,10 @@ static void read_ahead(struct task *task, struct file *file)
     struct task_cache *cache = &task->cache;
     if (cache->start > INT64_MAX - SLOT_AHEAD_BYTES)
         return;
-    cache_state.answer = CACHEABLE;
+    cacheability_begin(&task->caller);
     struct io io = io_for_local(thread_read_ahead_buffer(&task->thread), cache->wanted_ahead);
     ssize_t size = file->ops->read(&task->caller, file, &io, cache->start);
-    if (size <= 0 || cache_state.answer == UNCACHEABLE)
+    if (!cacheability_end(&task->caller) || size <= 0)
         return;
     thread_cache_bytes(&task->thread, cache->start, (size_t)size, io.left);
     cache->end = cache->start + size;
@@ -146,7 +146,7 @@ static void choose_reading(struct task *task, struct cached_descriptors *chosen)
         return;
     if (cache->wanted_ahead)
         read_ahead(task, file);
-    cache->read_ahead &= cache->changes == cache_state.changes;
+    cache->read_ahead &= cache->generation == cacheability_generation();
     if (!cache->read_ahead)
         return;
     chosen->what |= SLOT_MAY_PREAD;
@@ -165,7 +165,7 @@ static void choose_latest(struct task *task, struct cached_descriptors *chosen)
         chosen->what |= SLOT_MAY_CLOSE;
     struct stat status;
     if (task->cache.opened && profile_always_allows(SYS_fstat) && profile_always_allows(SYS_newfstatat) &&
-        !vfs_stat(&file->path, &status)) {
+        !vfs_stat(&task->caller, &file->path, &status)) {
         thread_cache_status(&task->thread, &status);
         chosen->what |= SLOT_MAY_STAT;
         expect_voiding(task);
@@ -181,18 +181,16 @@ static bool is_about_the_name(long result)
 void stub_cache_end_call(struct task *task, long result)
 {
     struct thread *thread = &task->thread;
-    if (cache_state.answer != UNCACHEABLE && is_about_the_name(result)) {
+    if (cacheability_end(&task->caller) && is_about_the_name(result)) {
         thread_cache_answer(thread);
         expect_voiding(task);
     }
-    cacheability_spoil_answer();
 
     /* A thread that shares its descriptors could have them closed or moved under it. */
     struct cached_descriptors chosen = {.latest = task->cache.latest.fd, .reading = task->cache.reading.fd};
     if (thread_has_stub_cache(thread) && task->files->references == 1) {
         choose_latest(task, &chosen);
         choose_reading(task, &chosen);
-        cacheability_spoil_answer();
     }
     if (chosen.what) {
         task->cache.out = thread_cache_descriptors(thread, chosen);

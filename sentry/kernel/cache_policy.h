@@ -26,8 +26,8 @@ struct task_cache {
     struct list link; /* while it may hold any */
     unsigned out;     /* the SLOT_MAY_ flags that it holds */
     struct cached_file latest, reading;
-    off_t start, end; /* of the latest read, or of the bytes that were read ahead */
-    uint64_t changes; /* `steady.changes` at that read */
+    off_t start, end;    /* of the latest read, or of the bytes that were read ahead */
+    uint64_t generation; /* cacheability_generation() at that read */
     bool read_ahead;
 
     /* What the present call has done. */
@@ -45,5 +45,7 @@ void stub_cache_note_read(struct task *task, int fd, const struct file *file, of
 
 /* Brings the task's descriptors, their positions and its I/O counts up to date. */
 void stub_cache_settle(struct task *task);
+/* The VFS's `invalidate_caches` callback: stubs forget the results, attributes and bytes that they hold. */
+void stub_cache_invalidate_results(void);
 void stub_cache_invalidate_all(void);
 void stub_cache_forget(struct task *task);

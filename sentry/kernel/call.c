@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/memory.h"
+#include "sentry/kernel/callbacks.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/signals.h"
@@ -23,15 +24,9 @@ struct task_wait {
     struct file *file;
 };
 
-static const struct dispatcher *dispatcher;
 static struct list parked_tasks = LIST_INIT(parked_tasks);
 static struct timer sweeper;
 static int64_t sweep_interval = SWEEP_INTERVAL;
-
-void call_set_dispatcher(const struct dispatcher *chosen)
-{
-    dispatcher = chosen;
-}
 
 void call_wake(struct task *task)
 {
@@ -120,8 +115,8 @@ void call_abandon(struct task *task)
 
 static void finish(struct task *task, long result)
 {
-    if (dispatcher->finished)
-        dispatcher->finished(task, result);
+    if (kernel_callbacks->call_finished)
+        kernel_callbacks->call_finished(task, result);
     call_abandon(task);
 }
 
@@ -193,8 +188,10 @@ static bool is_doomed(const struct task *task)
 static long run_handler(struct task *task)
 {
     unpark(task);
-    vfs_epoch++;
-    return dispatcher->run(task);
+    caller_begin(&task->caller);
+    long result = kernel_callbacks->run_call(task);
+    task->caller.call.began = 0;
+    return result;
 }
 
 static void run(struct task *task)
@@ -254,8 +251,8 @@ void call_arrived(struct task *task, bool again)
 
 long task_pass_on(struct task *task, const struct call *instead)
 {
-    if (dispatcher->passed_on)
-        dispatcher->passed_on(task);
+    if (kernel_callbacks->call_passed_on)
+        kernel_callbacks->call_passed_on(task);
     if (instead || task->state.conclude)
         thread_redirect(&task->thread, instead ? instead : &task->thread.call);
     else

@@ -3,15 +3,6 @@
 
 #include "sentry/kernel/park.h"
 
-/* What the table of calls supplies. */
-struct dispatcher {
-    long (*run)(struct task *task);
-    /* For tracing; may be NULL. A call that the host runs is `passed_on` first, and may never finish. */
-    void (*passed_on)(struct task *task);
-    void (*finished)(struct task *task, long result);
-};
-
-void call_set_dispatcher(const struct dispatcher *dispatcher);
 void call_init_task(struct task *task);
 
 /* The platform's hooks of the same names. */

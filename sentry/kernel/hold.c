@@ -1,6 +1,7 @@
 #include "sentry/kernel/hold.h"
 
 #include "sentry/kernel/call.h"
+#include "sentry/kernel/callbacks.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/platform/held.h"
 #include "sentry/platform/platform.h"
@@ -13,7 +14,7 @@ static enum {
     PAUSE_WANTED,
     PAUSE_ANNOUNCED, /* the guests may be frozen */
 } pause_state;
-static void (*announce)(void), (*pending_work)(void);
+static void (*pending_work)(void);
 
 static bool is_at_rest(const struct task *task)
 {
@@ -49,7 +50,7 @@ static void check(struct timer *timer)
         platform_release();
     } else {
         pause_state = PAUSE_ANNOUNCED;
-        announce();
+        kernel_callbacks->all_held();
     }
 }
 
@@ -68,9 +69,8 @@ static void hold_all(void)
     loop_arm(&checker, clock_now() + CHECK_INTERVAL);
 }
 
-void hold_begin(void (*held)(void))
+void hold_begin(void)
 {
-    announce = held;
     pause_state = PAUSE_WANTED;
     hold_all();
 }

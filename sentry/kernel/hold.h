@@ -7,8 +7,8 @@
 
 #include "base/macros.h"
 
-/* Calls `held` from the loop once no guest runs and all can be frozen, unless the release comes first. */
-void hold_begin(void (*held)(void));
+/* Starts a pause. The `all_held` callback follows from the event loop, unless hold_end() comes first. */
+void hold_begin(void);
 void hold_end(void);
 
 /*

@@ -23,11 +23,6 @@ struct task *task_find(pid_t tid)
     return map_first(&by_tid, hash_number((uint64_t)tid), struct task, node);
 }
 
-static void raise_in_caller(struct caller *caller, int signal)
-{
-    signal_raise(task_of(caller), signal);
-}
-
 static void free_task(struct task *task)
 {
     fd_table_put(task->files);
@@ -45,7 +40,7 @@ static void enter(struct task *task, struct process *process, pid_t tid)
     task->caller.limits = process->limits;
     task->caller.counts = &process->io_counts;
     task->caller.pid = process->pid;
-    task->caller.raise = raise_in_caller;
+    task->caller.is_task = true;
     call_init_task(task);
     map_insert(&by_tid, &task->node, hash_number((uint64_t)tid));
     list_append(&process->tasks, &task->link);

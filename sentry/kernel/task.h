@@ -141,7 +141,7 @@ extern struct kernel kernel;
 /* NULL when the sentry is acting for itself, as it does while it builds the mounts. */
 static inline struct task *task_of(struct caller *caller)
 {
-    return caller->raise ? container_of(caller, struct task, caller) : NULL;
+    return caller->is_task ? container_of(caller, struct task, caller) : NULL;
 }
 
 /* NULL if there is none. The pointers are good until the handler returns. */

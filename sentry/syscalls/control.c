@@ -158,7 +158,7 @@ static long ioctl_owner(struct task *task, struct file *file, bool sets, guest_a
 static long ioctl_own(struct task *task, struct file *file, unsigned request, guest_address argument)
 {
     if (request == FIONREAD && S_ISREG(file->inode->mode)) {
-        int err = dentry_refresh(file->path.dentry);
+        int err = dentry_refresh(&task->caller, file->path.dentry);
         return err ? err
                    : task_write(task, argument, &(int){(int)(file->inode->size - file->offset)}, sizeof(int));
     }

@@ -121,7 +121,7 @@ static long exec_at(struct task *task, int dirfd, guest_address text, guest_addr
     exec_discard(task);
     if (err == -EAGAIN)
         return lease_wait(task);
-    if (vfs_audit.logging)
+    if (vfs_callbacks->logs_audit)
         vfs_audit_failure(&task->caller, AUDIT_EXEC, AUDIT_NO_ACTION, &path.location, err);
     return err;
 }

@@ -43,11 +43,12 @@ long sys_flock(struct task *task, const struct call *call)
                      !(call->arg[1] & LOCK_NB));
 }
 
-static int decode_range(struct file *file, const struct flock *lock, struct lock_request *request)
+static int decode_range(struct caller *caller, struct file *file, const struct flock *lock,
+                        struct lock_request *request)
 {
     if (lock->l_whence != SEEK_SET && lock->l_whence != SEEK_CUR && lock->l_whence != SEEK_END)
         return -EINVAL;
-    int err = lock->l_whence == SEEK_END ? dentry_refresh(file->path.dentry) : 0;
+    int err = lock->l_whence == SEEK_END ? dentry_refresh(caller, file->path.dentry) : 0;
     off_t start = lock->l_whence == SEEK_SET   ? 0
                   : lock->l_whence == SEEK_CUR ? file->offset
                                                : file->inode->size;
@@ -88,7 +89,7 @@ long fcntl_lock(struct task *task, struct file *file, int command, guest_address
     struct lock_request request = {file, false, -1, lock.l_type, 0, 0};
     if (!per_file)
         request = (struct lock_request){task->files, false, task->process->pid, lock.l_type, 0, 0};
-    int err = per_file && lock.l_pid ? -EINVAL : decode_range(file, &lock, &request);
+    int err = per_file && lock.l_pid ? -EINVAL : decode_range(&task->caller, file, &lock, &request);
     if (err)
         return err;
     if (command == F_GETLK || command == F_OFD_GETLK)

@@ -54,7 +54,7 @@ static long map(struct task *task, const struct call *call)
     if (S_ISREG(file->inode->mode) && thread_has_injected_fd(&task->thread, id))
         return task_pass_on(task, NULL);
 
-    int source = file->ops->map(file, shared);
+    int source = file->ops->map(&task->caller, file, shared);
     if (source == FILE_MAPS_ANONYMOUS && needs_counted_file(call))
         return map_counted_file(task, call);
     if (source == FILE_MAPS_ANONYMOUS) {

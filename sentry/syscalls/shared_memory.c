@@ -39,7 +39,7 @@ long sys_shmget(struct task *task, const struct call *call)
     err = tmpfs_create_memfd(&task->caller, name, 0, &file);
     if (!err)
         err = file->inode->ops->change(
-            file->path.dentry,
+            &task->caller, file->path.dentry,
             &(struct inode_change){CHANGE_SIZE, .size = (off_t)ROUND_UP(size, PAGE_BYTES)});
     return err ? err : segment_create(task, key, flags, file, size);
 }
@@ -50,7 +50,7 @@ static long map_segment(struct task *task, struct segment *segment, guest_addres
     AUTO_FILE struct file *file = NULL;
     int err =
         vfs_open_path(&task->caller, &segment->file->path, flags & SHM_RDONLY ? O_RDONLY : O_RDWR, &file);
-    AUTO_CLOSE int host_fd = err ? err : file->ops->map(file, true);
+    AUTO_CLOSE int host_fd = err ? err : file->ops->map(&task->caller, file, true);
     struct statx host;
     if (host_fd < 0 || statx(host_fd, "", AT_EMPTY_PATH, STATX_INO, &host))
         return -ENOMEM;

@@ -177,7 +177,7 @@ long sys_copy_file_range(struct task *task, const struct call *call)
     uint64_t from_start = (uint64_t)start_of(&splice.from), to_start = (uint64_t)start_of(&splice.to);
     if (from_start + call->arg[4] < from_start || to_start + call->arg[4] < to_start)
         return -EOVERFLOW;
-    err = dentry_refresh(splice.from.file->path.dentry);
+    err = dentry_refresh(&task->caller, splice.from.file->path.dentry);
     if (err || !splice.from.file->ops->map)
         return err ? err : -EXDEV;
     /* The positions have moved on by as much as earlier runs have copied. */

@@ -10,7 +10,7 @@
 static long put_stat(struct task *task, const struct path *path, guest_address to)
 {
     struct stat status;
-    int err = vfs_stat(path, &status);
+    int err = vfs_stat(&task->caller, path, &status);
     return err ? err : task_write(task, to, &status, sizeof(status));
 }
 
@@ -52,7 +52,7 @@ long sys_statx(struct task *task, const struct call *call)
     struct statx status;
     int err = guest_path_inspect(task, call->arg[0], call->arg[1], flags, &path);
     if (!err)
-        err = vfs_statx(&path, &status);
+        err = vfs_statx(&task->caller, &path, &status);
     return err ? err : task_write(task, call->arg[4], &status, sizeof(status));
 }
 

@@ -54,9 +54,10 @@ static int check_room(const struct file *file, off_t length)
 static long allocate(struct task *task, struct file *file, int mode, off_t offset, off_t length)
 {
     if (file->inode->fs->host_backed || mode & ~FALLOC_FL_KEEP_SIZE)
-        return file->ops->allocate(file, mode, offset, length);
+        return file->ops->allocate(&task->caller, file, mode, offset, length);
     off_t done = (off_t)task->state.progress, step = MIN(length - done, MAX_ALLOCATED_PER_RUN);
-    int err = (done ? 0 : check_room(file, length)) ?: file->ops->allocate(file, mode, offset + done, step);
+    int err = (done ? 0 : check_room(file, length))
+                  ?: file->ops->allocate(&task->caller, file, mode, offset + done, step);
     if (err || done + step == length)
         return err;
     task->state.progress += (size_t)step;
@@ -79,7 +80,7 @@ long sys_fallocate(struct task *task, const struct call *call)
         return S_ISFIFO(file->inode->mode) ? -ESPIPE : S_ISREG(file->inode->mode) ? -EOPNOTSUPP : -ENODEV;
     if (length > INT64_MAX - offset)
         return -EFBIG;
-    int err = dentry_refresh(file->path.dentry);
+    int err = dentry_refresh(&task->caller, file->path.dentry);
     if (!err && !(mode & FALLOC_FL_KEEP_SIZE) && offset + length > file->inode->size)
         err = file_check_size_limit(&task->caller, offset + length);
     if (!err)

@@ -15,10 +15,10 @@
 /* Tells the C library that statfs has filled in the flags. */
 #define STATFS_FLAGS_VALID 0x20
 
-int vfs_stat(const struct path *path, struct stat *out)
+int vfs_stat(struct caller *caller, const struct path *path, struct stat *out)
 {
     const struct inode *inode = path->dentry->inode;
-    int err = dentry_refresh(path->dentry);
+    int err = dentry_refresh(caller, path->dentry);
     *out = (struct stat){
         .st_dev = inode->device,
         .st_ino = inode->number,
@@ -42,10 +42,10 @@ static struct statx_timestamp statx_time(struct timespec time)
     return (struct statx_timestamp){.tv_sec = time.tv_sec, .tv_nsec = (uint32_t)time.tv_nsec};
 }
 
-int vfs_statx(const struct path *path, struct statx *out)
+int vfs_statx(struct caller *caller, const struct path *path, struct statx *out)
 {
     const struct inode *inode = path->dentry->inode;
-    int err = dentry_refresh(path->dentry);
+    int err = dentry_refresh(caller, path->dentry);
     *out = (struct statx){
         .stx_mask = STATX_BASIC_STATS | STATX_MNT_ID | (inode->born.tv_sec ? STATX_BTIME : 0),
         .stx_blksize = PAGE_BYTES,
@@ -92,16 +92,17 @@ int vfs_readlink(struct caller *caller, const struct path *path, char *target)
     return S_ISLNK(path->dentry->inode->mode) ? name_cache_readlink(caller, path->dentry, target) : -EINVAL;
 }
 
-static int prepare_change(const struct path *path)
+static int prepare_change(struct caller *caller, const struct path *path)
 {
     int err = permission_check_writable_mount(path);
-    return err ? err : dentry_refresh(path->dentry);
+    return err ? err : dentry_refresh(caller, path->dentry);
 }
 
-static int apply(struct dentry *dentry, const struct inode_change *change, uint32_t event)
+static int apply(struct caller *caller, struct dentry *dentry, const struct inode_change *change,
+                 uint32_t event)
 {
     const struct inode_ops *ops = dentry->inode->ops;
-    int err = ops->change ? ops->change(dentry, change) : -EPERM;
+    int err = ops->change ? ops->change(caller, dentry, change) : -EPERM;
     if (!err && event)
         watch_report(dentry, event);
     return err;
@@ -122,7 +123,7 @@ static mode_t unprivileged_mode(const struct creds *creds, const struct inode *i
 static int change_mode(struct caller *caller, const struct path *path, mode_t mode)
 {
     const struct inode *inode = path->dentry->inode;
-    int err = prepare_change(path);
+    int err = prepare_change(caller, path);
     if (err)
         return err;
     if (S_ISLNK(inode->mode))
@@ -131,7 +132,7 @@ static int change_mode(struct caller *caller, const struct path *path, mode_t mo
         return -EPERM;
     if (!may_keep_set_gid(&caller->creds, inode->gid))
         mode &= ~S_ISGID;
-    return apply(path->dentry, &(struct inode_change){.what = CHANGE_MODE, .mode = mode & ALLPERMS},
+    return apply(caller, path->dentry, &(struct inode_change){.what = CHANGE_MODE, .mode = mode & ALLPERMS},
                  IN_ATTRIB);
 }
 
@@ -152,7 +153,7 @@ static bool may_chown(const struct creds *creds, const struct inode *inode, cons
 static int change_owner(struct caller *caller, const struct path *path, uid_t uid, gid_t gid)
 {
     const struct inode *inode = path->dentry->inode;
-    int err = prepare_change(path);
+    int err = prepare_change(caller, path);
     if (err)
         return err;
     struct inode_change change = {.uid = uid, .gid = gid, .mode = unprivileged_mode(&caller->creds, inode)};
@@ -164,7 +165,7 @@ static int change_owner(struct caller *caller, const struct path *path, uid_t ui
             return -EPERM;
         change.what |= CHANGE_MODE;
     }
-    return apply(path->dentry, &change, change.what ? IN_ATTRIB : 0);
+    return apply(caller, path->dentry, &change, change.what ? IN_ATTRIB : 0);
 }
 
 int vfs_chown(struct caller *caller, const struct path *path, uid_t uid, gid_t gid)
@@ -174,7 +175,7 @@ int vfs_chown(struct caller *caller, const struct path *path, uid_t uid, gid_t g
 
 static int change_times(struct caller *caller, const struct path *path, const struct timespec times[2])
 {
-    int err = prepare_change(path);
+    int err = prepare_change(caller, path);
     if (!err && !permission_is_owner(&caller->creds, path->dentry->inode)) {
         bool touch = times[0].tv_nsec == UTIME_NOW && times[1].tv_nsec == UTIME_NOW;
         err = touch ? permission_check(caller, path->dentry, W_OK) : -EPERM;
@@ -184,8 +185,8 @@ static int change_times(struct caller *caller, const struct path *path, const st
     uint32_t event = times[0].tv_nsec == UTIME_OMIT   ? IN_MODIFY
                      : times[1].tv_nsec == UTIME_OMIT ? IN_ACCESS
                                                       : IN_ATTRIB;
-    return apply(path->dentry, &(struct inode_change){.what = CHANGE_TIMES, .times = {times[0], times[1]}},
-                 event);
+    return apply(caller, path->dentry,
+                 &(struct inode_change){.what = CHANGE_TIMES, .times = {times[0], times[1]}}, event);
 }
 
 int vfs_set_times(struct caller *caller, const struct path *path, const struct timespec times[2])
@@ -198,15 +199,15 @@ int vfs_drop_privileges(struct caller *caller, struct dentry *dentry)
     const struct inode *inode = dentry->inode;
     if (!(inode->mode & (S_ISUID | S_ISGID)) || creds_capable(&caller->creds, CAP_FSETID))
         return 0;
-    int err = dentry_refresh(dentry);
+    int err = dentry_refresh(caller, dentry);
     struct inode_change change = {.what = CHANGE_MODE, .mode = unprivileged_mode(&caller->creds, inode)};
-    return err || change.mode == (inode->mode & ALLPERMS) ? err : apply(dentry, &change, IN_ATTRIB);
+    return err || change.mode == (inode->mode & ALLPERMS) ? err : apply(caller, dentry, &change, IN_ATTRIB);
 }
 
 static int change_size(struct caller *caller, const struct path *path, off_t size)
 {
     const struct inode *inode = path->dentry->inode;
-    int err = inode->writers < 0 ? -ETXTBSY : dentry_refresh(path->dentry);
+    int err = inode->writers < 0 ? -ETXTBSY : dentry_refresh(caller, path->dentry);
     if (!err && size > inode->size)
         err = file_check_size_limit(caller, size);
     if (!err)
@@ -215,7 +216,7 @@ static int change_size(struct caller *caller, const struct path *path, off_t siz
     if (err || !inode->ops->change)
         return err;
     vfs_audit_rewritten(inode);
-    return apply(path->dentry, &(struct inode_change){.what = CHANGE_SIZE, .size = size}, IN_MODIFY);
+    return apply(caller, path->dentry, &(struct inode_change){.what = CHANGE_SIZE, .size = size}, IN_MODIFY);
 }
 
 int vfs_truncate(struct caller *caller, const struct path *path, off_t size)

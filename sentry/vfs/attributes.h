@@ -3,8 +3,8 @@
 
 #include "sentry/vfs/mount.h"
 
-int vfs_stat(const struct path *path, struct stat *out);
-int vfs_statx(const struct path *path, struct statx *out);
+int vfs_stat(struct caller *caller, const struct path *path, struct stat *out);
+int vfs_statx(struct caller *caller, const struct path *path, struct statx *out);
 int vfs_statfs(const struct path *path, struct statfs *out);
 /* `target` has PATH_MAX bytes. */
 int vfs_readlink(struct caller *caller, const struct path *path, char *target);

@@ -4,8 +4,6 @@
 
 #include "sentry/vfs/file.h"
 
-struct vfs_audit vfs_audit;
-
 /* Kept from one record to the next, so that a record costs no allocation. */
 static struct buffer subject = {.limit = PLACE_MAX_BYTES}, detail = {.limit = PLACE_MAX_BYTES};
 
@@ -32,7 +30,7 @@ static void send_with_subject(const struct caller *caller, struct audit_record r
 {
     record.subject = subject.data;
     record.truncated |= subject.failed;
-    vfs_audit.send(caller, record);
+    vfs_callbacks->audit(caller, record);
 }
 
 void vfs_audit_open(const struct caller *caller, enum audit_action access, const struct path *path)

@@ -1,17 +1,8 @@
 /* What the VFS has to tell the audit. Without a log that costs one branch. */
 #pragma once
 
-#include "protocol/audit_record.h"
+#include "sentry/vfs/callbacks.h"
 #include "sentry/vfs/walk.h"
-
-struct vfs_audit {
-    bool logging;
-    void (*send)(const struct caller *caller, struct audit_record record);
-    /* A regular file's bytes may change from now on. NULL if nobody asks. */
-    void (*rewritten)(const struct inode *inode);
-};
-/* Set before any guest runs. */
-extern struct vfs_audit vfs_audit;
 
 /* A path, or with `name` the entry of that name in it. */
 struct place {
@@ -24,7 +15,7 @@ struct place {
 /* Replaces the contents of `out` with the place's name from the real root, whatever the caller's root is. */
 void place_format(struct place place, struct buffer *out);
 
-/* Call these three only if `trail.logging`. `result` is 0 or -errno. */
+/* Call these three only if `vfs_callbacks->logs_audit`. `result` is 0 or -errno. */
 void vfs_audit_open(const struct caller *caller, enum audit_action access, const struct path *path);
 /* For an open or exec that failed, perhaps before its path was resolved. */
 void vfs_audit_failure(const struct caller *caller, enum audit_event event, enum audit_action access,
@@ -37,7 +28,7 @@ void vfs_audit_record_change(const struct caller *caller, enum audit_action acti
 static inline int vfs_audit_change(const struct caller *caller, enum audit_action action, struct place place,
                                    struct place target, int result)
 {
-    if (vfs_audit.logging)
+    if (vfs_callbacks->logs_audit)
         vfs_audit_record_change(caller, action, place, target, result);
     return result;
 }
@@ -50,6 +41,6 @@ static inline int vfs_audit_attribute(const struct caller *caller, enum audit_ac
 
 static inline void vfs_audit_rewritten(const struct inode *inode)
 {
-    if (vfs_audit.rewritten)
-        vfs_audit.rewritten(inode);
+    if (vfs_callbacks->file_rewritten)
+        vfs_callbacks->file_rewritten(inode);
 }

@@ -1,6 +1,8 @@
 #include "sentry/vfs/cacheability.h"
 
-struct cache_state cache_state;
+#include "sentry/vfs/callbacks.h"
+
+static uint64_t generation;
 
 bool cacheability_holds(struct dentry *dentry, enum aspect aspect)
 {
@@ -8,16 +10,33 @@ bool cacheability_holds(struct dentry *dentry, enum aspect aspect)
     return ops->cacheability && ops->cacheability(dentry, aspect) == CACHEABLE;
 }
 
-void cacheability_depend_on(struct dentry *dentry, enum aspect aspect)
+void cacheability_begin(struct caller *caller)
 {
-    if (cache_state.answer != UNCACHEABLE && !cacheability_holds(dentry, aspect))
-        cacheability_spoil_answer();
+    caller->call.cacheable = true;
+    caller->call.generation = generation;
+}
+
+void cacheability_depend_on(struct caller *caller, struct dentry *dentry, enum aspect aspect)
+{
+    if (caller && caller->call.cacheable && !cacheability_holds(dentry, aspect))
+        cacheability_forbid(caller);
+}
+
+bool cacheability_end(struct caller *caller)
+{
+    bool cacheable = caller->call.cacheable && caller->call.generation == generation;
+    cacheability_forbid(caller);
+    return cacheable;
 }
 
 void cacheability_note_change(void)
 {
-    cacheability_spoil_answer();
-    cache_state.changes++;
-    if (cache_state.changed)
-        cache_state.changed();
+    generation++;
+    if (vfs_callbacks->invalidate_caches)
+        vfs_callbacks->invalidate_caches();
+}
+
+uint64_t cacheability_generation(void)
+{
+    return generation;
 }

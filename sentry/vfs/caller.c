@@ -7,6 +7,18 @@
 #include "base/memory.h"
 #include "sentry/vfs/file.h"
 
+static uint64_t clock_ticks;
+
+uint64_t caller_clock(void)
+{
+    return clock_ticks;
+}
+
+void caller_begin(struct caller *caller)
+{
+    caller->call.began = ++clock_ticks;
+}
+
 void creds_copy(struct creds *to, const struct creds *from)
 {
     *to = *from;

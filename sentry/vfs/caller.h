@@ -64,6 +64,17 @@ struct io_counts {
     uint64_t bytes_read, bytes_written, reads, writes;
 };
 
+/*
+ * What the VFS keeps for one run of a system call's handler. Zero is the safe state: nothing counts as fresh,
+ * and nothing may be cached.
+ */
+struct call_context {
+    uint64_t began; /* caller_clock() when the call, or its latest path walk, began */
+    /* The result has depended only on cacheable things so far: see cacheability.h. */
+    bool cacheable;
+    uint64_t generation; /* cacheability_generation() when the call began */
+};
+
 struct caller {
     struct creds creds;
     struct fs_context *fs;
@@ -71,6 +82,21 @@ struct caller {
     const struct rlimit *limits; /* indexed by RLIMIT_* */
     struct io_counts *counts;    /* the process's */
     pid_t pid;
-    /* Sends the calling thread SIGPIPE or SIGXFSZ. NULL when the sentry acts for itself, as no task does. */
-    void (*raise)(struct caller *caller, int signal);
+    bool is_task; /* embedded in a struct task; false when the sentry acts for itself */
+    struct call_context call;
 };
+
+/*
+ * The host can change a file at any time, so what was fetched from it serves only calls that had begun by
+ * then. This logical clock orders the two: caller_begin() advances it, and a file system stamps what it
+ * fetches with it.
+ */
+uint64_t caller_clock(void);
+/* Starts a call or a path walk: nothing that was fetched earlier is fresh for this caller. */
+void caller_begin(struct caller *caller);
+
+/* Whether what was fetched at that reading of the clock is fresh. It never is for a NULL caller. */
+static inline bool caller_finds_fresh(const struct caller *caller, uint64_t fetched)
+{
+    return caller && caller->call.began && fetched >= caller->call.began;
+}

@@ -116,9 +116,9 @@ static path_glob_progress progress_of(const struct denial *denial, const struct 
 static bool refuse(const struct caller *caller, enum audit_action action, const struct spelling *place,
                    const struct denial *denial)
 {
-    vfs_audit.send(caller,
-                   (struct audit_record){AUDIT_REFUSAL, action, denial->kind, .subject = place->text.data,
-                                         .detail = denial->rule, .truncated = place->text.failed});
+    vfs_callbacks->audit(caller, (struct audit_record){AUDIT_REFUSAL, action, denial->kind,
+                                                       .subject = place->text.data, .detail = denial->rule,
+                                                       .truncated = place->text.failed});
     return true;
 }
 

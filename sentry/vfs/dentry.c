@@ -8,8 +8,6 @@
 #include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/watch.h"
 
-uint64_t vfs_epoch = 1;
-
 /* Every dentry that has a parent and is not unlinked, by parent and name. */
 static struct map names;
 
@@ -166,13 +164,13 @@ int dentry_lookup(struct caller *caller, struct dentry *dir, const char *name, s
     return err ? err : adopt(dir, name, hash, held, inode, out);
 }
 
-int dentry_refresh(struct dentry *dentry)
+int dentry_refresh(struct caller *caller, struct dentry *dentry)
 {
-    cacheability_depend_on(dentry, ASPECT_CONTENTS);
-    return dentry->inode->ops->refresh ? dentry->inode->ops->refresh(dentry) : 0;
+    cacheability_depend_on(caller, dentry, ASPECT_CONTENTS);
+    return dentry->inode->ops->refresh ? dentry->inode->ops->refresh(caller, dentry) : 0;
 }
 
-uint64_t dentry_version(struct dentry *dir)
+uint64_t dentry_version(struct caller *caller, struct dentry *dir)
 {
-    return dir->inode->ops->version ? dir->inode->ops->version(dir) : 0;
+    return dir->inode->ops->version ? dir->inode->ops->version(caller, dir) : 0;
 }

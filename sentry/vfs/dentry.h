@@ -44,10 +44,7 @@ void dentry_move(struct dentry *dentry, struct dentry *dir, char *name);
 /* True for the dentry itself too. */
 bool dentry_is_under(const struct dentry *dentry, const struct dentry *ancestor);
 
-/* Brings the inode's attributes up to date. */
-int dentry_refresh(struct dentry *dentry);
+/* Updates the inode's attributes, unless they were fetched during this call. `caller` may be NULL. */
+int dentry_refresh(struct caller *caller, struct dentry *dentry);
 /* The directory's `version`, or zero. */
-uint64_t dentry_version(struct dentry *dir);
-
-/* Counts system calls and walks. Attributes fetched during the present one are still fresh. */
-extern uint64_t vfs_epoch;
+uint64_t dentry_version(struct caller *caller, struct dentry *dir);

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "sentry/vfs/attributes.h"
 #include "sentry/vfs/cacheability.h"
+#include "sentry/vfs/callbacks.h"
 #include "sentry/vfs/lock.h"
 #include "sentry/vfs/long_transfer.h"
 #include "sentry/vfs/watch.h"
@@ -125,7 +126,7 @@ int file_check_size_limit(struct caller *caller, off_t size)
 {
     if ((uint64_t)size <= size_limit(caller))
         return 0;
-    caller->raise(caller, SIGXFSZ);
+    vfs_callbacks->raise(caller, SIGXFSZ);
     return -EFBIG;
 }
 
@@ -133,7 +134,7 @@ int file_check_size_limit(struct caller *caller, off_t size)
 static int prepare_stored_write(struct caller *caller, struct file *file, struct io *io, off_t *offset)
 {
     cacheability_note_change();
-    int err = io->append ? dentry_refresh(file->path.dentry) : 0;
+    int err = io->append ? dentry_refresh(caller, file->path.dentry) : 0;
     if (err)
         return err;
     if (io->append)

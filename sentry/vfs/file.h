@@ -52,9 +52,9 @@ struct file_ops {
     /* Lists a directory from `file->offset` on, and advances that. */
     int (*list)(struct caller *caller, struct file *file, struct dirent_sink *sink);
     /* Only files with stored contents have this, and only they are subject to RLIMIT_FSIZE. */
-    int (*allocate)(struct file *file, int mode, off_t offset, off_t length);
+    int (*allocate)(struct caller *caller, struct file *file, int mode, off_t offset, off_t length);
     /* Returns a new host descriptor for the contents that has no more access than `file`, or -errno. */
-    int (*map)(struct file *file, bool shared);
+    int (*map)(struct caller *caller, struct file *file, bool shared);
     /* Tells apart the host files that `map` gives over time. NULL if that is always the same one. */
     uint64_t (*map_id)(const struct file *file, bool shared);
     /* Returns a new host descriptor to call fsync on, or -errno. */

@@ -72,7 +72,7 @@ static void set_time(struct timespec *time, struct timespec wanted, struct times
         *time = wanted.tv_nsec == UTIME_NOW ? now : wanted;
 }
 
-int inode_change_attributes(struct dentry *dentry, const struct inode_change *change)
+int inode_change_attributes(struct caller *caller, struct dentry *dentry, const struct inode_change *change)
 {
     struct inode *inode = dentry->inode;
     inode->changed = inode_now();

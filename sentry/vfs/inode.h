@@ -75,13 +75,14 @@ struct inode_ops {
     int (*list)(struct caller *caller, struct dentry *dir, struct listing *listing);
 
     /* With `name` NULL, makes a regular file that has no name yet. */
-    int (*create)(struct dentry *dir, const char *name, const struct inode_spec *spec, struct inode **out);
-    int (*link)(struct dentry *from, struct dentry *dir, const char *name);
+    int (*create)(struct caller *caller, struct dentry *dir, const char *name, const struct inode_spec *spec,
+                  struct inode **out);
+    int (*link)(struct caller *caller, struct dentry *from, struct dentry *dir, const char *name);
     /* Unlinks a file, or a directory if it is empty. */
-    int (*remove)(struct dentry *victim);
+    int (*remove)(struct caller *caller, struct dentry *victim);
     /* `replaced` is what has the name now, or NULL. `flags` may hold RENAME_NOREPLACE or RENAME_EXCHANGE. */
-    int (*rename)(struct dentry *from, struct dentry *dir, const char *name, struct dentry *replaced,
-                  unsigned flags);
+    int (*rename)(struct caller *caller, struct dentry *from, struct dentry *dir, const char *name,
+                  struct dentry *replaced, unsigned flags);
 
     /* Writes a string of less than PATH_MAX bytes. */
     int (*readlink)(struct caller *caller, struct dentry *link, char *target);
@@ -99,12 +100,12 @@ struct inode_ops {
     int (*open_path)(struct file *file);
 
     /* Brings the inode's attributes up to date, where they can change unseen. */
-    int (*refresh)(struct dentry *dentry);
+    int (*refresh)(struct caller *caller, struct dentry *dentry);
     /*
      * A number that changes whenever a directory's names, mode or owner are changed from outside, or zero if
      * that could go unnoticed. With any other, the inode's mode and owner are up to date.
      */
-    uint64_t (*version)(struct dentry *dir);
+    uint64_t (*version)(struct caller *caller, struct dentry *dir);
     /* How surely a change to that aspect, from now on, leads to cacheability_note_change(). */
     enum cacheability (*cacheability)(struct dentry *dentry, enum aspect aspect);
     /*
@@ -114,12 +115,13 @@ struct inode_ops {
     struct dentry *(*followed)(struct inode *inode, const char *name);
     /* Replaces the check of the mode bits; `access` is R_OK, W_OK and X_OK. */
     int (*permit)(struct caller *caller, struct dentry *dentry, int access);
-    int (*change)(struct dentry *dentry, const struct inode_change *change);
+    int (*change)(struct caller *caller, struct dentry *dentry, const struct inode_change *change);
 
     /* `get` and `list` append to `out`. `set` removes the attribute when `value` is NULL. */
-    int (*xattr_get)(struct dentry *dentry, const char *name, struct buffer *out);
-    int (*xattr_list)(struct dentry *dentry, struct buffer *out);
-    int (*xattr_set)(struct dentry *dentry, const char *name, const void *value, size_t size, int flags);
+    int (*xattr_get)(struct caller *caller, struct dentry *dentry, const char *name, struct buffer *out);
+    int (*xattr_list)(struct caller *caller, struct dentry *dentry, struct buffer *out);
+    int (*xattr_set)(struct caller *caller, struct dentry *dentry, const char *name, const void *value,
+                     size_t size, int flags);
 
     /* A host descriptor for the inode, valid until the next VFS call. For host-backed file systems. */
     int (*host_handle)(struct dentry *dentry);
@@ -174,7 +176,7 @@ struct timespec inode_now(void);
 int inode_compare_times(struct timespec time, struct timespec other);
 void inode_touch_modified(struct inode *inode);
 /* Applies all of a change but its size. Serves as `change` for an inode that is only attributes. */
-int inode_change_attributes(struct dentry *dentry, const struct inode_change *change);
+int inode_change_attributes(struct caller *caller, struct dentry *dentry, const struct inode_change *change);
 
 void inode_attach(struct inode *inode, struct attachment *attachment, enum attachment_kind kind);
 void inode_detach(struct inode *inode, struct attachment *attachment);

@@ -104,7 +104,7 @@ int name_cache_lookup(struct caller *caller, struct dentry *dir, const char *nam
                       struct dentry **out)
 {
     struct entry *entry = find(dir, name);
-    uint64_t version = entry ? dentry_version(dir) : 0;
+    uint64_t version = entry ? dentry_version(caller, dir) : 0;
     if (version && entry->version == version && will_do(entry->child, use)) {
         count_use();
         list_remove(&entry->by_age);
@@ -128,8 +128,8 @@ int name_cache_lookup(struct caller *caller, struct dentry *dir, const char *nam
 int name_cache_readlink(struct caller *caller, struct dentry *link, char *target)
 {
     struct entry *entry = link->parent ? find(link->parent, link->name) : NULL;
-    bool valid =
-        entry && entry->child == link && entry->version && entry->version == dentry_version(entry->dir);
+    bool valid = entry && entry->child == link && entry->version &&
+                 entry->version == dentry_version(caller, entry->dir);
     if (valid && entry->target) {
         memcpy(target, entry->target, strlen(entry->target) + 1);
         return 0;
@@ -140,9 +140,9 @@ int name_cache_readlink(struct caller *caller, struct dentry *link, char *target
     return err;
 }
 
-bool name_cache_knows_mode(struct dentry *dentry)
+bool name_cache_knows_mode(struct caller *caller, struct dentry *dentry)
 {
-    return period.armed && S_ISDIR(dentry->inode->mode) && dentry_version(dentry);
+    return period.armed && S_ISDIR(dentry->inode->mode) && dentry_version(caller, dentry);
 }
 
 void name_cache_forget(struct dentry *dir, const char *name)

@@ -22,7 +22,7 @@ int name_cache_lookup(struct caller *caller, struct dentry *dir, const char *nam
 /* Like the link's `readlink` operation. */
 int name_cache_readlink(struct caller *caller, struct dentry *link, char *target);
 /* True for a directory whose mode and owner are up to date with no dentry_refresh(). */
-bool name_cache_knows_mode(struct dentry *dentry);
+bool name_cache_knows_mode(struct caller *caller, struct dentry *dentry);
 
 /* For the sentry's own changes. The caller must hold a reference to `dir`. */
 void name_cache_forget(struct dentry *dir, const char *name);

@@ -18,13 +18,6 @@
 /* How often an open starts over because a name was changed from outside in the middle of it. */
 #define MAX_ATTEMPTS 16
 
-static const struct special_files *special_files;
-
-void vfs_set_special_files(const struct special_files *special)
-{
-    special_files = special;
-}
-
 static int attach_ops(struct caller *caller, struct file *file)
 {
     static const struct file_ops path_only_ops;
@@ -41,9 +34,9 @@ static int attach_ops(struct caller *caller, struct file *file)
     case S_IFLNK:
         return -ELOOP;
     case S_IFIFO:
-        return special_files->open_fifo(caller, file);
+        return vfs_callbacks->open_fifo(caller, file);
     case S_IFCHR:
-        return file->path.mount->flags & MS_NODEV ? -EACCES : special_files->open_device(caller, file);
+        return file->path.mount->flags & MS_NODEV ? -EACCES : vfs_callbacks->open_device(caller, file);
     case S_IFBLK:
         return file->path.mount->flags & MS_NODEV ? -EACCES : -ENXIO;
     case S_IFSOCK:
@@ -96,7 +89,7 @@ static int check_existing(struct caller *caller, const struct path *path, int fl
         err = permission_check_path(caller, path, access);
     if (!err && flags & O_NOATIME && !permission_is_owner(&caller->creds, inode))
         return -EPERM;
-    return err ? err : special_files->break_leases(path->dentry->inode, access & W_OK);
+    return err ? err : vfs_callbacks->break_leases(path->dentry->inode, access & W_OK);
 }
 
 static int open_existing(struct caller *caller, const struct path *path, int flags, struct file **out)
@@ -178,9 +171,9 @@ int vfs_open(struct caller *caller, const struct location *location, int flags, 
         err = open_once(caller, &wanted, flags, mode, out);
     if (err == FILE_BUSY)
         return err;
-    if (vfs_audit.logging && err)
+    if (vfs_callbacks->logs_audit && err)
         vfs_audit_failure(caller, AUDIT_OPEN, access, location, err);
-    else if (vfs_audit.logging)
+    else if (vfs_callbacks->logs_audit)
         vfs_audit_open(caller, access_of(flags, S_ISDIR((*out)->inode->mode)), &(*out)->path);
     return err;
 }

@@ -4,15 +4,6 @@
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/walk.h"
 
-/* The parts of opening that are the same whichever file system holds the inode. Set once at start. */
-struct special_files {
-    int (*open_fifo)(struct caller *caller, struct file *file);
-    int (*open_device)(struct caller *caller, struct file *file);
-    /* Returns -EAGAIN while somebody's lease on a regular file stands in the way. */
-    int (*break_leases)(struct inode *inode, bool for_writing);
-};
-void vfs_set_special_files(const struct special_files *special);
-
 /* open(2). `location->flags` holds only openat2's restrictions. */
 int vfs_open(struct caller *caller, const struct location *location, int flags, mode_t mode,
              struct file **out);

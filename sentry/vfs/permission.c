@@ -24,15 +24,15 @@ int permission_check(struct caller *caller, struct dentry *dentry, int access)
 {
     struct inode *inode = dentry->inode;
     if (inode->ops->permit) {
-        cacheability_spoil_answer();
+        cacheability_forbid(caller);
         return inode->ops->permit(caller, dentry, access);
     }
     if (S_ISDIR(inode->mode))
-        cacheability_depend_on(dentry, ASPECT_NAMES);
+        cacheability_depend_on(caller, dentry, ASPECT_NAMES);
     /* This answer does not depend on the attributes, which saves asking the host for them. */
     if (S_ISDIR(inode->mode) && creds_capable(&caller->creds, CAP_DAC_OVERRIDE))
         return 0;
-    int err = name_cache_knows_mode(dentry) ? 0 : dentry_refresh(dentry);
+    int err = name_cache_knows_mode(caller, dentry) ? 0 : dentry_refresh(caller, dentry);
     return err ? err : permission_check_mode(&caller->creds, inode, access);
 }
 
@@ -61,7 +61,7 @@ int permission_check_create(struct caller *caller, const struct path *dir)
 {
     int err = permission_check_writable_mount(dir);
     if (!err)
-        err = dentry_refresh(dir->dentry);
+        err = dentry_refresh(caller, dir->dentry);
     if (!err && !dir->dentry->inode->links)
         err = -ENOENT;
     return err ? err : permission_check(caller, dir->dentry, W_OK | X_OK);

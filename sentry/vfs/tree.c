@@ -68,7 +68,7 @@ static int make_in(struct caller *caller, const struct path *dir, const char *na
     apply_ownership(caller, directory, &spec);
     struct inode *inode;
     AUTO_PATH struct path path = {dir->mount, NULL};
-    err = directory->ops->create(dir->dentry, name, &spec, &inode);
+    err = directory->ops->create(caller, dir->dentry, name, &spec, &inode);
     if (!err)
         err = name_new_inode(dir->dentry, name, inode, &path.dentry);
     if (!err && out)
@@ -134,7 +134,7 @@ static int add_name(struct caller *caller, const struct path *from, const struct
     if (!err && from->mount != last->dir.mount)
         err = -EXDEV;
     if (!err)
-        err = dentry_refresh(from->dentry);
+        err = dentry_refresh(caller, from->dentry);
     if (!err)
         err = may_link(caller, from->dentry) ? permission_check_create(caller, &last->dir) : -EPERM;
     if (err)
@@ -145,7 +145,7 @@ static int add_name(struct caller *caller, const struct path *from, const struct
         return -EPERM;
     if (!inode->links && !from->dentry->may_be_named)
         return -ENOENT;
-    err = directory->ops->link(from->dentry, last->dir.dentry, last->name);
+    err = directory->ops->link(caller, from->dentry, last->dir.dentry, last->name);
     if (err)
         return err;
     name_cache_forget(last->dir.dentry, last->name);
@@ -188,7 +188,7 @@ static int remove_name(struct caller *caller, const struct last_step *last, bool
     if (!err)
         err = check_victim(caller, &last->dir, victim, want_directory);
     if (!err)
-        err = directory->ops->remove ? directory->ops->remove(victim) : -EPERM;
+        err = directory->ops->remove ? directory->ops->remove(caller, victim) : -EPERM;
     if (err)
         return err;
 
@@ -299,14 +299,14 @@ static void report_move(const struct last_step *from, const struct last_step *to
     watch_report_inode(moved, IN_MOVE_SELF, 0, NULL);
 }
 
-static int perform_rename(const struct renaming *renaming, unsigned flags)
+static int perform_rename(struct caller *caller, const struct renaming *renaming, unsigned flags)
 {
     const struct last_step *from = &renaming->from, *to = &renaming->to;
     const struct inode_ops *ops = from->dir.dentry->inode->ops;
     char *from_name = memory_string(from->name), *to_name = memory_string(to->name);
     int err = !ops->rename ? -EPERM : !from_name || !to_name ? -ENOMEM : 0;
     if (!err)
-        err = ops->rename(renaming->moved, to->dir.dentry, to->name, renaming->replaced, flags);
+        err = ops->rename(caller, renaming->moved, to->dir.dentry, to->name, renaming->replaced, flags);
     if (err) {
         memory_free(from_name);
         memory_free(to_name);
@@ -341,7 +341,7 @@ static int rename_found(struct caller *caller, struct renaming *renaming, unsign
         denial_refuses_move(caller, place_of(&renaming->from), place_of(&renaming->to)))
         return -EACCES;
     err = check_rename_permissions(caller, renaming);
-    return err ? err : perform_rename(renaming, flags);
+    return err ? err : perform_rename(caller, renaming, flags);
 }
 
 int vfs_rename(struct caller *caller, const struct location *from, const struct location *to, unsigned flags)

@@ -90,7 +90,7 @@ static int step_up(struct walker *walker)
         return walker->refusal;
     struct path parent = path_get(&walker->here);
     path_up(&parent, walker->root);
-    cacheability_depend_on(parent.dentry, ASPECT_NAMES);
+    cacheability_depend_on(walker->caller, parent.dentry, ASPECT_NAMES);
     return walker_move(walker, parent);
 }
 
@@ -173,10 +173,10 @@ static int resolve(struct walker *walker, const char *text, bool follow, bool fi
 static struct walker walker_start(struct caller *caller, const struct location *location)
 {
     /* Not every walk is part of a system call. */
-    vfs_epoch++;
+    caller_begin(caller);
     /* The same descriptor can come to mean another directory with no change to any file. */
     if (location->start)
-        cacheability_spoil_answer();
+        cacheability_forbid(caller);
     const struct path *start = location->start ? location->start : &caller->fs->cwd->path;
     bool scoped = location->flags & (WALK_BENEATH | WALK_IN_ROOT);
     struct walker walker = {caller, location->flags, .root = scoped ? start : &caller->fs->root->path};

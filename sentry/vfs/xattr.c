@@ -27,7 +27,7 @@ static int check_user_namespace(struct caller *caller, struct dentry *dentry, in
 static int check_access(struct caller *caller, struct dentry *dentry, const char *name, int access)
 {
     const struct creds *creds = &caller->creds;
-    int err = dentry_refresh(dentry);
+    int err = dentry_refresh(caller, dentry);
     if (err)
         return err;
     if (has_prefix(name, XATTR_USER_PREFIX))
@@ -50,7 +50,7 @@ int vfs_xattr_get(struct caller *caller, const struct path *path, const char *na
 {
     int err = check_access(caller, path->dentry, name, R_OK);
     if (!err)
-        err = path->dentry->inode->ops->xattr_get(path->dentry, name, out);
+        err = path->dentry->inode->ops->xattr_get(caller, path->dentry, name, out);
     return !err && out->failed ? -ENOMEM : err;
 }
 
@@ -58,7 +58,7 @@ int vfs_xattr_list(struct caller *caller, const struct path *path, struct buffer
 {
     const struct inode_ops *ops = path->dentry->inode->ops;
     AUTO_BUFFER struct buffer all = BUFFER_INIT(out->limit);
-    int err = ops->xattr_list ? ops->xattr_list(path->dentry, &all) : 0;
+    int err = ops->xattr_list ? ops->xattr_list(caller, path->dentry, &all) : 0;
     if (err || all.failed)
         return err ? err : -E2BIG;
     for (size_t at = 0; at < all.size; at += strlen(all.data + at) + 1) {
@@ -77,7 +77,7 @@ int vfs_xattr_set(struct caller *caller, const struct path *path, const char *na
     if (!err)
         err = check_access(caller, path->dentry, name, W_OK);
     if (!err)
-        err = path->dentry->inode->ops->xattr_set(path->dentry, name, value, size, flags);
+        err = path->dentry->inode->ops->xattr_set(caller, path->dentry, name, value, size, flags);
     if (!err)
         watch_report(path->dentry, IN_ATTRIB);
     return vfs_audit_attribute(caller, AUDIT_SET_XATTR, path, err);

@@ -62,8 +62,8 @@ static long use_held(struct tree *tree, struct step step)
     case 1:
         return vfs_truncate(caller, &tree->held->path, offset);
     case 2:
-        return tree->held->ops->allocate(tree->held, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
-                                         UNIT);
+        return tree->held->ops->allocate(caller, tree->held, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                         offset, UNIT);
     default:
         return file_write(caller, tree->held, &io, &offset);
     }
@@ -109,7 +109,7 @@ static long try_step(struct tree *tree, struct step step)
 static long take_step(struct tree *tree, struct step step)
 {
     for (;; world_turn(0)) {
-        vfs_epoch++;
+        caller_begin(caller);
         long result = try_step(tree, step);
         if (result != FILE_BUSY)
             return result;
@@ -123,7 +123,7 @@ static uint64_t summarize(const struct path *path)
     AUTO_FILE struct file *file = NULL;
     struct stat status;
     char target[PATH_MAX] = "";
-    REQUIRE(!vfs_stat(path, &status));
+    REQUIRE(!vfs_stat(caller, path, &status));
     vfs_readlink(caller, path, target);
     REQUIRE(!S_ISREG(status.st_mode) || !vfs_open_path(caller, path, O_RDONLY, &file));
     buffer_printf(&text, "%o %lu %s %ld ", status.st_mode, status.st_nlink, target,

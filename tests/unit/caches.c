@@ -39,7 +39,7 @@ static int find_nothing(struct caller *caller, struct dentry *dir, const char *n
     return -ENOENT;
 }
 
-static uint64_t never_changed(struct dentry *dir)
+static uint64_t never_changed(struct caller *caller, struct dentry *dir)
 {
     return 1;
 }

@@ -107,7 +107,7 @@ static void enter_changed_links(struct tree_walk *walk, struct tree_level *level
     if (!level->dentry || level->length > CHANGES_MAX_PATH_BYTES || is_left_out(exporter, level))
         return;
     const struct tmpfs_node *node = tmpfs_node(level->dentry);
-    int err = node->changed && node->linked_below ? overlay_copy_up(level->dentry) : 0;
+    int err = node->changed && node->linked_below ? overlay_copy_up(NULL, level->dentry) : 0;
     if (err)
         layer_writer_lose(&exporter->writer, present_path(exporter), "a hard link", err);
     /* A directory that cannot be listed has shown the job no names either. */
@@ -322,7 +322,6 @@ void changes_send(int pipe, uint64_t room)
                                     room / 2 - MIN(room / 2, disk_pages_used() * PAGE_BYTES)};
     layer_writer_init(&exporter.writer, pipe);
     memory_set_budget(memory_in_use() + MEMORY_FOR_EXPORT);
-    vfs_epoch++;
     list_for_each (tracked, &all_tracked, struct tracked, link)
         export_mount(&exporter, tracked);
     int err = layer_writer_end(&exporter.writer);

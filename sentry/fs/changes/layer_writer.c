@@ -126,12 +126,12 @@ static void add_xattrs(struct layer_writer *writer, const char *path, struct den
     AUTO_BUFFER struct buffer names = BUFFER_INIT(MIB);
     AUTO_BUFFER struct buffer value = BUFFER_INIT(XATTR_SIZE_MAX);
     int failure = 0;
-    ops->xattr_list(dentry, &names);
+    ops->xattr_list(NULL, dentry, &names);
     names_for_each (name, &names) {
         if (!strcmp(name, XATTR_NAME_SELINUX))
             continue;
         buffer_truncate(&value, 0);
-        int err = pax->size > MAX_XATTR_BYTES ? -E2BIG : ops->xattr_get(dentry, name, &value);
+        int err = pax->size > MAX_XATTR_BYTES ? -E2BIG : ops->xattr_get(NULL, dentry, name, &value);
         if (!err)
             tar_pax_add_xattr(pax, name, buffer_text(&value), value.size);
         failure = failure ? failure : err;
@@ -189,7 +189,7 @@ bool layer_writer_add(struct layer_writer *writer, const char *path, struct dent
     struct inode *inode = dentry->inode;
     AUTO_FILE struct file *file = NULL;
     char target[PATH_MAX];
-    int err = dentry_refresh(dentry);
+    int err = dentry_refresh(NULL, dentry);
     if (!err && S_ISREG(inode->mode) && inode->size && !borrowed_from)
         err = vfs_open_path(NULL, &(struct path){&leaves_times_alone, dentry}, O_RDONLY, &file);
     if (!err && S_ISLNK(inode->mode))

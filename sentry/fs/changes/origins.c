@@ -95,29 +95,29 @@ static bool changed_during_job(const struct origins *origins, const struct inode
            inode->changed.tv_sec <= inode_now().tv_sec + 1;
 }
 
-void origins_note_read(struct origins *origins, struct dentry *lower)
+void origins_note_read(struct caller *caller, struct origins *origins, struct dentry *lower)
 {
     if (!origins || (!origins->read && !(origins->read = memory_alloc(READ_FILTER_BYTES))))
         return;
     struct origin_key key = origin_key_of(lower);
     uint8_t *byte = &origins->read[key.hash / CHAR_BIT % READ_FILTER_BYTES];
     uint8_t bit = (uint8_t)(1U << key.hash % CHAR_BIT);
-    if (!(*byte & bit) && !dentry_refresh(lower) && changed_during_job(origins, lower->inode) &&
+    if (!(*byte & bit) && !dentry_refresh(caller, lower) && changed_during_job(origins, lower->inode) &&
         !find(origins, key))
         add(origins, key, lower->inode);
     *byte |= bit;
 }
 
-static uint64_t hash_xattrs(struct dentry *lower)
+static uint64_t hash_xattrs(struct caller *caller, struct dentry *lower)
 {
     const struct inode_ops *ops = lower->inode->ops;
     AUTO_BUFFER struct buffer names = BUFFER_INIT(XATTR_LIST_MAX);
     AUTO_BUFFER struct buffer value = BUFFER_INIT(XATTR_SIZE_MAX);
     uint64_t sum = 0;
-    ops->xattr_list(lower, &names);
+    ops->xattr_list(caller, lower, &names);
     names_for_each (name, &names) {
         buffer_truncate(&value, 0);
-        if (!ops->xattr_get(lower, name, &value))
+        if (!ops->xattr_get(caller, lower, name, &value))
             sum += changes_xattr_term(name, buffer_text(&value), value.size);
     }
     return sum;
@@ -138,25 +138,26 @@ static bool hash_contents(struct dentry *lower, struct changes_origin *was)
         return true;
     AUTO_FILE struct file *file = NULL;
     int err = vfs_open_path(NULL, &(struct path){mount_internal(), lower}, O_RDONLY, &file);
-    AUTO_CLOSE int fd = err ? err : file->ops->map(file, false);
+    AUTO_CLOSE int fd = err ? err : file->ops->map(NULL, file, false);
     return fd >= 0 && !content_hash_of_file(fd, &was->contents);
 }
 
-static int note(struct origins *origins, struct origin_key key, struct dentry *lower, bool seen_now)
+static int note(struct caller *caller, struct origins *origins, struct origin_key key, struct dentry *lower,
+                bool seen_now)
 {
     struct origin *origin = find(origins, key);
     const struct inode *inode = lower->inode;
     if (origin && origin->state != ORIGIN_READ)
         return 0;
-    bool present = !dentry_refresh(lower);
+    bool present = !dentry_refresh(caller, lower);
     bool seen = seen_now || S_ISDIR(inode->mode) ||
                 (origin ? origin->stamp == stamp_of(inode) : !changed_during_job(origins, inode));
     if (!origin && !(origin = add(origins, key, inode)))
         return -ENOSPC;
     origin->stamp = stamp_of(inode);
     off_t size = S_ISREG(inode->mode) ? inode->size : 0;
-    origin->was =
-        (struct changes_origin){inode->mode, inode->uid, inode->gid, (uint64_t)size, 0, hash_xattrs(lower)};
+    origin->was = (struct changes_origin){inode->mode,    inode->uid, inode->gid,
+                                          (uint64_t)size, 0,          hash_xattrs(caller, lower)};
     origin->state = !present || !seen                    ? ORIGIN_RACED
                     : size > MAX_BYTES_HASHED_AT_ONCE    ? ORIGIN_UNHASHED
                     : hash_contents(lower, &origin->was) ? ORIGIN_KNOWN
@@ -164,14 +165,15 @@ static int note(struct origins *origins, struct origin_key key, struct dentry *l
     return 0;
 }
 
-int origins_note_change(struct origins *origins, struct origin_key key, struct dentry *lower)
+int origins_note_change(struct caller *caller, struct origins *origins, struct origin_key key,
+                        struct dentry *lower)
 {
-    return origins ? note(origins, key, lower, false) : 0;
+    return origins ? note(caller, origins, key, lower, false) : 0;
 }
 
 int origins_note_export(struct origins *origins, struct dentry *lower)
 {
-    return note(origins, origin_key_of(lower), lower, true);
+    return note(NULL, origins, origin_key_of(lower), lower, true);
 }
 
 mode_t origins_find(const struct origins *origins, struct origin_key key)
@@ -185,8 +187,7 @@ static bool hash_late(const struct origin *origin, struct dentry *present, struc
 {
     if (!present || !S_ISREG(present->inode->mode) || !hash_contents(present, was))
         return false;
-    vfs_epoch++;
-    return !dentry_refresh(present) && stamp_of(present->inode) == origin->stamp;
+    return !dentry_refresh(NULL, present) && stamp_of(present->inode) == origin->stamp;
 }
 
 void origins_describe(const struct origins *origins, struct origin_key key, struct dentry *present,

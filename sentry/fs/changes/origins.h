@@ -22,9 +22,10 @@ struct origin_key origin_key_of(const struct dentry *lower);
 /* Call before the job starts. NULL without memory. The next two functions take NULL, and then do nothing. */
 struct origins *origins_create(void);
 
-void origins_note_read(struct origins *origins, struct dentry *lower);
+void origins_note_read(struct caller *caller, struct origins *origins, struct dentry *lower);
 /* The job is about to change, move or remove `lower`, by the path of `key`. Returns 0 or -errno. */
-int origins_note_change(struct origins *origins, struct origin_key key, struct dentry *lower);
+int origins_note_change(struct caller *caller, struct origins *origins, struct origin_key key,
+                        struct dentry *lower);
 /* The same for a file that is being copied into the layer as it is now, whoever has changed it last. */
 int origins_note_export(struct origins *origins, struct dentry *lower);
 

@@ -24,7 +24,7 @@ static ssize_t hostfs_read(struct caller *caller, struct file *file, struct io *
 
 static ssize_t hostfs_write(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
-    ssize_t moved = disk_write(hostfs_account(file->path.dentry), fd_of(file), io, offset, io->left);
+    ssize_t moved = disk_write(hostfs_account(caller, file->path.dentry), fd_of(file), io, offset, io->left);
     hostfs_touch(file->path.dentry);
     hostfs_growth_changed(file->inode);
     return moved;
@@ -67,9 +67,9 @@ static int hostfs_list(struct caller *caller, struct file *file, struct dirent_s
     return 0;
 }
 
-static int hostfs_allocate(struct file *file, int mode, off_t offset, off_t length)
+static int hostfs_allocate(struct caller *caller, struct file *file, int mode, off_t offset, off_t length)
 {
-    int err = disk_allocate(hostfs_account(file->path.dentry), fd_of(file), mode, offset, length);
+    int err = disk_allocate(hostfs_account(caller, file->path.dentry), fd_of(file), mode, offset, length);
     hostfs_touch(file->path.dentry);
     hostfs_growth_changed(file->inode);
     return err;
@@ -81,11 +81,12 @@ static int hostfs_duplicate(struct file *file)
 }
 
 /* Private mappings count too: the guest can use the descriptor that it is lent for a shared one. */
-static int hostfs_map(struct file *file, bool shared)
+static int hostfs_map(struct caller *caller, struct file *file, bool shared)
 {
     const struct mount *mount = file->path.mount;
-    int err =
-        file_is_writable(file) ? disk_prepare_mapping(hostfs_account(file->path.dentry), fd_of(file)) : 0;
+    int err = file_is_writable(file)
+                  ? disk_prepare_mapping(hostfs_account(caller, file->path.dentry), fd_of(file))
+                  : 0;
     if (!err && disk_has_ceiling() && mount != mount_internal() && !(mount->flags & MS_RDONLY))
         hostfs_node(file->path.dentry)->growth.ever_mapped = true;
     hostfs_growth_changed(file->inode);
@@ -167,7 +168,7 @@ static int open_with(struct file *file, int flags, const struct file_ops *ops)
 
 int hostfs_open(struct caller *caller, struct file *file)
 {
-    int err = hostfs_check_public(file->path.dentry, S_IROTH);
+    int err = hostfs_check_public(caller, file->path.dentry, S_IROTH);
     if (err)
         return err;
     if (S_ISDIR(file->inode->mode))

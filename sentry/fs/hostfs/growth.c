@@ -4,11 +4,11 @@
  */
 #include "sentry/fs/hostfs/node.h"
 
-struct disk_account *hostfs_account(struct dentry *dentry)
+struct disk_account *hostfs_account(struct caller *caller, struct dentry *dentry)
 {
     struct hostfs_node *node = hostfs_node(dentry);
     if (disk_has_ceiling() && !node->growth.counted) {
-        hostfs_refresh(dentry);
+        hostfs_refresh(caller, dentry);
         node->growth.counted = true;
         node->growth.contents.volume = node->inode.device;
         node->growth.contents.free_pages = disk_pages_for(node->inode.blocks * 512);

@@ -15,7 +15,7 @@
 
 static int hostfs_lookup(struct caller *caller, struct dentry *dir, const char *name, struct inode **out)
 {
-    int err = hostfs_check_public(dir, S_IXOTH);
+    int err = hostfs_check_public(caller, dir, S_IXOTH);
     int fd = err ? err : hostfs_handle(dir);
     if (fd >= 0)
         return hostfs_node_find(hostfs_of(dir->inode), fd, name, out);
@@ -68,8 +68,8 @@ static int create_unnamed(struct hostfs *fs, int dir, const struct inode_spec *s
     return 0;
 }
 
-static int hostfs_create_node(struct dentry *dir, const char *name, const struct inode_spec *spec,
-                              struct inode **out)
+static int hostfs_create_node(struct caller *caller, struct dentry *dir, const char *name,
+                              const struct inode_spec *spec, struct inode **out)
 {
     struct hostfs *fs = hostfs_of(dir->inode);
     int fd = hostfs_handle(dir);
@@ -95,7 +95,7 @@ static int own_handle(struct dentry *dentry)
     return fd < 0 ? fd : fd_result(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
-static int hostfs_link(struct dentry *from, struct dentry *dir, const char *name)
+static int hostfs_link(struct caller *caller, struct dentry *from, struct dentry *dir, const char *name)
 {
     /* A second name would keep a set-id program usable after its owner has replaced or removed it. */
     if (hostfs_of(dir->inode)->options.volume && from->inode->mode & SET_ID_BITS)
@@ -123,7 +123,7 @@ static void forget_removed(struct dentry *removed)
     fd_cache_close(&hostfs_node(removed)->handle);
 }
 
-static int hostfs_remove(struct dentry *victim)
+static int hostfs_remove(struct caller *caller, struct dentry *victim)
 {
     int fd = hostfs_handle(victim->parent);
     if (fd < 0)
@@ -135,8 +135,8 @@ static int hostfs_remove(struct dentry *victim)
     return 0;
 }
 
-static int hostfs_rename(struct dentry *from, struct dentry *dir, const char *name, struct dentry *replaced,
-                         unsigned flags)
+static int hostfs_rename(struct caller *caller, struct dentry *from, struct dentry *dir, const char *name,
+                         struct dentry *replaced, unsigned flags)
 {
     AUTO_CLOSE int source = own_handle(from->parent);
     int fd = source < 0 ? source : hostfs_handle(dir);
@@ -167,16 +167,16 @@ static int hostfs_readlink(struct caller *caller, struct dentry *link, char *tar
     return 0;
 }
 
-static int change_size(struct dentry *dentry, int fd, off_t size)
+static int change_size(struct caller *caller, struct dentry *dentry, int fd, off_t size)
 {
     int err = hostfs_disarm(dentry, fd);
     if (!err)
-        err = disk_resize(hostfs_account(dentry), fd, size);
+        err = disk_resize(hostfs_account(caller, dentry), fd, size);
     hostfs_growth_changed(dentry->inode);
     return err;
 }
 
-static int hostfs_change(struct dentry *dentry, const struct inode_change *change)
+static int hostfs_change(struct caller *caller, struct dentry *dentry, const struct inode_change *change)
 {
     if (change->what & CHANGE_MODE && change->mode & SET_ID_BITS && !S_ISDIR(dentry->inode->mode) &&
         hostfs_of(dentry->inode)->options.volume)
@@ -184,7 +184,7 @@ static int hostfs_change(struct dentry *dentry, const struct inode_change *chang
     int fd = hostfs_handle(dentry);
     if (fd < 0)
         return fd;
-    int err = change->what & CHANGE_SIZE ? change_size(dentry, fd, change->size) : 0;
+    int err = change->what & CHANGE_SIZE ? change_size(caller, dentry, fd, change->size) : 0;
     hostfs_touch(dentry);
     if (!err && change->what & (CHANGE_UID | CHANGE_GID) && !hostfs_of(dentry->inode)->options.stand_in.given)
         err = (int)errno_result(fchownat(fd, "", change->what & CHANGE_UID ? change->uid : (uid_t)-1,
@@ -197,10 +197,11 @@ static int hostfs_change(struct dentry *dentry, const struct inode_change *chang
 }
 
 /* With `name` NULL, the list of names. */
-static int hostfs_xattr_get(struct dentry *dentry, const char *name, struct buffer *out)
+static int hostfs_xattr_get(struct caller *caller, struct dentry *dentry, const char *name,
+                            struct buffer *out)
 {
     static char bytes[XATTR_SIZE_MAX];
-    int err = hostfs_check_public(dentry, S_IROTH);
+    int err = hostfs_check_public(caller, dentry, S_IROTH);
     int fd = err ? err : hostfs_handle(dentry);
     if (fd < 0)
         return fd;
@@ -213,16 +214,16 @@ static int hostfs_xattr_get(struct dentry *dentry, const char *name, struct buff
     return 0;
 }
 
-static int hostfs_xattr_list(struct dentry *dentry, struct buffer *out)
+static int hostfs_xattr_list(struct caller *caller, struct dentry *dentry, struct buffer *out)
 {
-    return hostfs_xattr_get(dentry, NULL, out);
+    return hostfs_xattr_get(caller, dentry, NULL, out);
 }
 
 /* The sentry has neither CAP_SETFCAP nor CAP_SYS_ADMIN, so the host lets it set only "user." attributes. */
-static int hostfs_xattr_set(struct dentry *dentry, const char *name, const void *value, size_t size,
-                            int flags)
+static int hostfs_xattr_set(struct caller *caller, struct dentry *dentry, const char *name, const void *value,
+                            size_t size, int flags)
 {
-    struct disk_account *account = hostfs_account(dentry);
+    struct disk_account *account = hostfs_account(caller, dentry);
     int err = disk_check_room(disk_pages_for(size));
     int fd = err ? err : hostfs_handle(dentry);
     if (fd < 0)

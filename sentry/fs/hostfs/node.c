@@ -61,7 +61,7 @@ static void store(struct hostfs_node *node, const struct statx *status)
     inode->modified = time_of(status->stx_mtime);
     inode->changed = time_of(status->stx_ctime);
     inode->born = status->stx_mask & STATX_BTIME ? time_of(status->stx_btime) : (struct timespec){0};
-    node->fetched = vfs_epoch;
+    node->fetched = caller_clock();
 }
 
 int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode **out)
@@ -187,10 +187,10 @@ int hostfs_open_inode(struct dentry *dentry, int flags)
                                         : host_reopen(fd, flags | O_NONBLOCK);
 }
 
-int hostfs_refresh(struct dentry *dentry)
+int hostfs_refresh(struct caller *caller, struct dentry *dentry)
 {
     struct hostfs_node *node = hostfs_node(dentry);
-    if (node->fetched == vfs_epoch)
+    if (caller_finds_fresh(caller, node->fetched))
         return 0;
     int fd = hostfs_handle(dentry);
     struct statx status;
@@ -200,11 +200,13 @@ int hostfs_refresh(struct dentry *dentry)
     return err;
 }
 
-int hostfs_check_public(struct dentry *dentry, mode_t access)
+int hostfs_check_public(struct caller *caller, struct dentry *dentry, mode_t access)
 {
     if (!hostfs_of(dentry->inode)->options.public_only)
         return 0;
-    int err = hostfs_node(dentry)->watch.version && hostfs_version(dentry) ? 0 : hostfs_refresh(dentry);
+    int err = hostfs_node(dentry)->watch.version && hostfs_version(caller, dentry)
+                  ? 0
+                  : hostfs_refresh(caller, dentry);
     if (err)
         return err;
     return dentry->inode->mode & access ? 0 : -EACCES;

@@ -34,7 +34,7 @@ struct hostfs_watch {
 struct hostfs_node {
     struct inode inode;
     struct map_node node;
-    uint64_t fetched; /* the `vfs_epoch` of the attributes */
+    uint64_t fetched; /* caller_clock() when the attributes were fetched */
     struct cached_fd handle;
     struct list open_files;
     struct hostfs_growth growth;
@@ -67,12 +67,12 @@ static inline void hostfs_touch(const struct dentry *dentry)
 }
 
 /* Returns -EACCES if only public files may be read, and "others" lack the S_IROTH or S_IXOTH in `access`. */
-int hostfs_check_public(struct dentry *dentry, mode_t access);
+int hostfs_check_public(struct caller *caller, struct dentry *dentry, mode_t access);
 
 /* The inode for `name` in the host directory `dir`, or with an empty name for `dir` itself. */
 int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode **out);
 void hostfs_node_release(struct inode *inode);
-int hostfs_refresh(struct dentry *dentry);
+int hostfs_refresh(struct caller *caller, struct dentry *dentry);
 
 /* A descriptor of the inode, possibly O_PATH, that the caller does not own; or -errno. */
 int hostfs_handle(struct dentry *dentry);
@@ -87,14 +87,14 @@ int hostfs_open_path(struct file *file);
 int hostfs_disarm(struct dentry *dentry, int fd);
 
 /* version.c */
-uint64_t hostfs_version(struct dentry *dir);
+uint64_t hostfs_version(struct caller *caller, struct dentry *dir);
 /* The directory may have changed. */
 void hostfs_outdate(struct hostfs_node *node);
 void hostfs_unwatch(struct hostfs_node *node);
 
 /* growth.c */
 /* The account for a change of the file's contents. Call hostfs_growth_changed() after it. */
-struct disk_account *hostfs_account(struct dentry *dentry);
+struct disk_account *hostfs_account(struct caller *caller, struct dentry *dentry);
 void hostfs_growth_changed(struct inode *inode);
 void hostfs_name_added(struct inode *inode);
 /* Call while the inode has the link count from before. */

@@ -120,12 +120,12 @@ static bool may_request(const struct hostfs_watch *state)
     return state->listed && state->fd >= 0 && state->requests < MAX_REQUESTS;
 }
 
-uint64_t hostfs_version(struct dentry *dir)
+uint64_t hostfs_version(struct caller *caller, struct dentry *dir)
 {
     static uint64_t last_version, checked_at;
     struct hostfs_watch *state = &hostfs_node(dir)->watch;
-    if (state->version && checked_at != vfs_epoch) {
-        checked_at = vfs_epoch;
+    if (state->version && !caller_finds_fresh(caller, checked_at)) {
+        checked_at = caller_clock();
         take_signals();
     }
     if (!state->listed && signal_fd >= 0 && by_fd.count < fd_cache_capacity())
@@ -135,7 +135,7 @@ uint64_t hostfs_version(struct dentry *dir)
 
     state->requests++;
     hostfs_touch(dir);
-    if (!fcntl(state->fd, F_NOTIFY, DN_CREATE | DN_DELETE | DN_ATTRIB) && !hostfs_refresh(dir))
+    if (!fcntl(state->fd, F_NOTIFY, DN_CREATE | DN_DELETE | DN_ATTRIB) && !hostfs_refresh(caller, dir))
         state->version = ++last_version;
     return state->version;
 }

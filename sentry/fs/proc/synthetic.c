@@ -199,7 +199,7 @@ static int node_lookup(struct caller *caller, struct dentry *dir, const char *na
     return *out ? 0 : -ENOMEM;
 }
 
-static int node_refresh(struct dentry *dentry)
+static int node_refresh(struct caller *caller, struct dentry *dentry)
 {
     struct inode *inode = dentry->inode;
     const struct synthetic_key *key = synthetic_key_of(inode);
@@ -225,13 +225,13 @@ static int node_permit(struct caller *caller, struct dentry *dentry, int access)
         return -EACCES;
     if (task && task->process == key->process && !(access & ~key->entry->own_access))
         return 0;
-    node_refresh(dentry);
+    node_refresh(caller, dentry);
     int err = permission_check_mode(&caller->creds, dentry->inode, access);
     return err || !key->entry->private ? err : synthetic_check(caller, key, -ENOENT);
 }
 
 /* O_TRUNC has to succeed, and there is nothing for it to do. */
-static int node_change(struct dentry *dentry, const struct inode_change *change)
+static int node_change(struct caller *caller, struct dentry *dentry, const struct inode_change *change)
 {
     return change->what & (CHANGE_MODE | CHANGE_UID | CHANGE_GID) ? -EPERM : 0;
 }

@@ -105,7 +105,7 @@ static void forget_host_time(int fd)
     futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {0}});
 }
 
-int tmpfs_refresh(struct dentry *dentry)
+int tmpfs_refresh(struct caller *caller, struct dentry *dentry)
 {
     struct tmpfs_node *node = tmpfs_node(dentry);
     if (!S_ISREG(node->inode.mode) || !node->host)

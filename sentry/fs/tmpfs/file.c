@@ -48,17 +48,17 @@ static off_t file_seek_contents(struct file *file, off_t offset, int whence)
                                                       : file_seek_plain(file, offset, whence);
 }
 
-static int file_allocate(struct file *file, int mode, off_t offset, off_t length)
+static int file_allocate(struct caller *caller, struct file *file, int mode, off_t offset, off_t length)
 {
     struct tmpfs_node *node = node_of(file);
     int err = tmpfs_allocate(node, mode, offset, length);
     if (err)
         return err;
     tmpfs_note_modified(node);
-    return tmpfs_refresh(file->path.dentry);
+    return tmpfs_refresh(caller, file->path.dentry);
 }
 
-static int file_map(struct file *file, bool shared)
+static int file_map(struct caller *caller, struct file *file, bool shared)
 {
     int for_guest = tmpfs_open_for_mapping(node_of(file), file->flags & O_ACCMODE);
     if (for_guest >= 0 && file_is_writable(file))

@@ -87,7 +87,7 @@ int tmpfs_entry_set(struct tmpfs_node *dir, const char *name, struct tmpfs_node 
 int tmpfs_open(struct caller *caller, struct file *file);
 
 /* contents.c */
-int tmpfs_refresh(struct dentry *dentry);
+int tmpfs_refresh(struct caller *caller, struct dentry *dentry);
 enum cacheability tmpfs_cacheability(struct dentry *dentry, enum aspect aspect);
 void tmpfs_note_modified(struct tmpfs_node *node);
 ssize_t tmpfs_read(struct tmpfs_node *node, struct io *io, off_t offset);
@@ -119,9 +119,10 @@ ssize_t small_file_read(struct tmpfs_node *node, struct io *io, size_t offset);
 ssize_t small_file_write(struct tmpfs_node *node, struct io *io, size_t offset);
 
 /* xattr.c */
-int tmpfs_xattr_get(struct dentry *dentry, const char *name, struct buffer *out);
-int tmpfs_xattr_list(struct dentry *dentry, struct buffer *out);
-int tmpfs_xattr_set(struct dentry *dentry, const char *name, const void *value, size_t size, int flags);
+int tmpfs_xattr_get(struct caller *caller, struct dentry *dentry, const char *name, struct buffer *out);
+int tmpfs_xattr_list(struct caller *caller, struct dentry *dentry, struct buffer *out);
+int tmpfs_xattr_set(struct caller *caller, struct dentry *dentry, const char *name, const void *value,
+                    size_t size, int flags);
 /* Changing a file's bytes or owner takes its capabilities away. */
 void tmpfs_drop_capabilities(struct tmpfs_node *node);
 void tmpfs_free_xattrs(struct tmpfs_node *node);

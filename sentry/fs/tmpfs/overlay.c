@@ -75,20 +75,20 @@ static void overlay_release(struct inode *inode)
     tmpfs_inode_ops.release(inode);
 }
 
-int overlay_refresh(struct dentry *dentry)
+int overlay_refresh(struct caller *caller, struct dentry *dentry)
 {
     struct overlay_node *node = overlay_node(dentry);
     if (!node->mirrors_attributes && !node->mirrors_bytes)
-        return tmpfs_refresh(dentry);
-    int err = dentry_refresh(node->lower);
+        return tmpfs_refresh(caller, dentry);
+    int err = dentry_refresh(caller, node->lower);
     mirror_attributes(node);
     return err;
 }
 
-static uint64_t overlay_version(struct dentry *dir)
+static uint64_t overlay_version(struct caller *caller, struct dentry *dir)
 {
     struct overlay_node *node = overlay_node(dir);
-    uint64_t version = node->lower ? dentry_version(node->lower) : 0;
+    uint64_t version = node->lower ? dentry_version(caller, node->lower) : 0;
     if (version)
         mirror_attributes(node);
     return version;
@@ -148,14 +148,14 @@ static bool add_lower_name(struct dirent_sink *sink, const char *name, uint64_t 
 }
 
 /* Lists the lower names that show through. Returns how many (without a listing, maybe not all) or -errno. */
-static long list_lower(struct dentry *dir, struct listing *listing)
+static long list_lower(struct caller *caller, struct dentry *dir, struct listing *listing)
 {
     struct overlay_node *node = overlay_node(dir);
     if (!node->lower || !S_ISDIR(dir->inode->mode))
         return 0;
     struct lower_names names = {{SIZE_MAX, add_lower_name}, &node->upper, listing, 0, 0};
     AUTO_FILE struct file *file = NULL;
-    int err = overlay_open_lower(node, &file);
+    int err = overlay_open_lower(caller, node, &file);
     for (size_t before = SIZE_MAX; !err && names.seen != before && (listing || !names.showing);) {
         before = names.seen;
         err = file->ops->list(NULL, file, &names.sink);
@@ -165,52 +165,52 @@ static long list_lower(struct dentry *dir, struct listing *listing)
 
 static int overlay_list(struct caller *caller, struct dentry *dir, struct listing *listing)
 {
-    long count = list_lower(dir, listing);
+    long count = list_lower(caller, dir, listing);
     return count < 0 ? (int)count : tmpfs_inode_ops.list(caller, dir, listing);
 }
 
-static int overlay_create_node(struct dentry *dir, const char *name, const struct inode_spec *spec,
-                               struct inode **out)
+static int overlay_create_node(struct caller *caller, struct dentry *dir, const char *name,
+                               const struct inode_spec *spec, struct inode **out)
 {
-    int err = overlay_copy_up(dir);
+    int err = overlay_copy_up(caller, dir);
     if (!err)
-        err = tmpfs_inode_ops.create(dir, name, spec, out);
+        err = tmpfs_inode_ops.create(caller, dir, name, spec, out);
     if (!err)
         (*out)->number += FIRST_OWN_NUMBER;
     return err;
 }
 
-static int overlay_link(struct dentry *from, struct dentry *dir, const char *name)
+static int overlay_link(struct caller *caller, struct dentry *from, struct dentry *dir, const char *name)
 {
-    int err = overlay_copy_up(from);
+    int err = overlay_copy_up(caller, from);
     if (!err)
-        err = overlay_copy_up(dir);
-    return err ? err : tmpfs_inode_ops.link(from, dir, name);
+        err = overlay_copy_up(caller, dir);
+    return err ? err : tmpfs_inode_ops.link(caller, from, dir, name);
 }
 
-static int prepare_removal(struct dentry *victim)
+static int prepare_removal(struct caller *caller, struct dentry *victim)
 {
-    long showing = list_lower(victim, NULL);
-    return showing < 0 ? (int)showing : showing ? -ENOTEMPTY : overlay_copy_up(victim);
+    long showing = list_lower(caller, victim, NULL);
+    return showing < 0 ? (int)showing : showing ? -ENOTEMPTY : overlay_copy_up(caller, victim);
 }
 
-static int overlay_remove(struct dentry *victim)
+static int overlay_remove(struct caller *caller, struct dentry *victim)
 {
-    int err = prepare_removal(victim);
-    return err ? err : tmpfs_inode_ops.remove(victim);
+    int err = prepare_removal(caller, victim);
+    return err ? err : tmpfs_inode_ops.remove(caller, victim);
 }
 
-static int overlay_rename(struct dentry *from, struct dentry *dir, const char *name, struct dentry *replaced,
-                          unsigned flags)
+static int overlay_rename(struct caller *caller, struct dentry *from, struct dentry *dir, const char *name,
+                          struct dentry *replaced, unsigned flags)
 {
     if (overlay_node(from)->pinned || (replaced && overlay_node(replaced)->pinned))
         return -EBUSY;
-    int err = !replaced                 ? overlay_copy_up(dir)
-              : flags & RENAME_EXCHANGE ? overlay_copy_up(replaced)
-                                        : prepare_removal(replaced);
+    int err = !replaced                 ? overlay_copy_up(caller, dir)
+              : flags & RENAME_EXCHANGE ? overlay_copy_up(caller, replaced)
+                                        : prepare_removal(caller, replaced);
     if (!err)
-        err = overlay_copy_up(from);
-    return err ? err : tmpfs_inode_ops.rename(from, dir, name, replaced, flags);
+        err = overlay_copy_up(caller, from);
+    return err ? err : tmpfs_inode_ops.rename(caller, from, dir, name, replaced, flags);
 }
 
 static int overlay_readlink(struct caller *caller, struct dentry *link, char *target)
@@ -220,11 +220,11 @@ static int overlay_readlink(struct caller *caller, struct dentry *link, char *ta
                  : tmpfs_inode_ops.readlink(caller, link, target);
 }
 
-static int overlay_change(struct dentry *dentry, const struct inode_change *change)
+static int overlay_change(struct caller *caller, struct dentry *dentry, const struct inode_change *change)
 {
-    int err = change->what & CHANGE_SIZE ? overlay_copy_up_with_bytes(dentry, change->size)
-                                         : overlay_copy_up(dentry);
-    return err ? err : tmpfs_inode_ops.change(dentry, change);
+    int err = change->what & CHANGE_SIZE ? overlay_copy_up_with_bytes(caller, dentry, change->size)
+                                         : overlay_copy_up(caller, dentry);
+    return err ? err : tmpfs_inode_ops.change(caller, dentry, change);
 }
 
 /* The dentry that has the extended attributes, and in `*ops` the operations for it. */
@@ -235,25 +235,26 @@ static struct dentry *xattr_holder(struct dentry *dentry, const struct inode_ops
     return node->mirrors_attributes ? node->lower : dentry;
 }
 
-static int overlay_xattr_get(struct dentry *dentry, const char *name, struct buffer *out)
+static int overlay_xattr_get(struct caller *caller, struct dentry *dentry, const char *name,
+                             struct buffer *out)
 {
     const struct inode_ops *ops;
     dentry = xattr_holder(dentry, &ops);
-    return ops->xattr_get(dentry, name, out);
+    return ops->xattr_get(caller, dentry, name, out);
 }
 
-static int overlay_xattr_list(struct dentry *dentry, struct buffer *out)
+static int overlay_xattr_list(struct caller *caller, struct dentry *dentry, struct buffer *out)
 {
     const struct inode_ops *ops;
     dentry = xattr_holder(dentry, &ops);
-    return ops->xattr_list(dentry, out);
+    return ops->xattr_list(caller, dentry, out);
 }
 
-static int overlay_xattr_set(struct dentry *dentry, const char *name, const void *value, size_t size,
-                             int flags)
+static int overlay_xattr_set(struct caller *caller, struct dentry *dentry, const char *name,
+                             const void *value, size_t size, int flags)
 {
-    int err = overlay_copy_up(dentry);
-    return err ? err : tmpfs_xattr_set(dentry, name, value, size, flags);
+    int err = overlay_copy_up(caller, dentry);
+    return err ? err : tmpfs_xattr_set(caller, dentry, name, value, size, flags);
 }
 
 static const struct inode_ops overlay_ops = {

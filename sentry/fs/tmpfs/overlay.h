@@ -42,19 +42,19 @@ static inline struct overlay *overlay_of(const struct overlay_node *node)
 
 /* NULL for a dentry of any other file system. */
 struct overlay_node *overlay_node_or_null(const struct dentry *dentry);
-int overlay_refresh(struct dentry *dentry);
+int overlay_refresh(struct caller *caller, struct dentry *dentry);
 /* No later lookup of its lower inode is to give this node. */
 void overlay_leave_mirrors(struct overlay_node *node);
 
 /* overlay_copy.c */
 
 /* Returns 0 or -errno. */
-int overlay_copy_up(struct dentry *dentry);
+int overlay_copy_up(struct caller *caller, struct dentry *dentry);
 
 /* overlay_bytes.c */
 
 /* The same, with the first `keep` of its bytes. May also return FILE_BUSY. */
-int overlay_copy_up_with_bytes(struct dentry *dentry, off_t keep);
+int overlay_copy_up_with_bytes(struct caller *caller, struct dentry *dentry, off_t keep);
 /* A guest is about to map the lower file, and is to be given the copy instead once there is one. */
 void overlay_note_mapped(const struct overlay_node *node);
 
@@ -62,4 +62,4 @@ void overlay_note_mapped(const struct overlay_node *node);
 
 int overlay_open(struct caller *caller, struct file *file);
 /* For reading. The caller owns `*out`. Returns 0 or -errno. */
-int overlay_open_lower(const struct overlay_node *node, struct file **out);
+int overlay_open_lower(struct caller *caller, const struct overlay_node *node, struct file **out);

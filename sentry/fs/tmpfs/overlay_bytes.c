@@ -53,20 +53,20 @@ static bool may_be_mapped(const struct overlay_node *node)
 }
 
 /* A read-only host descriptor of the lower file, or -errno. */
-static int open_lower_on_host(const struct overlay_node *node)
+static int open_lower_on_host(struct caller *caller, const struct overlay_node *node)
 {
     AUTO_FILE struct file *file = NULL;
-    return overlay_open_lower(node, &file) ?: file->ops->map(file, false);
+    return overlay_open_lower(caller, node, &file) ?: file->ops->map(caller, file, false);
 }
 
 /* Makes the copy, whose `size` bytes are complete, the file. Frees it after a failure, such as `err`. */
-static int switch_to_copy(struct overlay_node *node, off_t size, int err)
+static int switch_to_copy(struct caller *caller, struct overlay_node *node, off_t size, int err)
 {
     struct inode *inode = &node->upper.inode;
     off_t lower_size = node->lower->inode->size;
     inode->size = size;
     if (!err && may_be_mapped(node)) {
-        AUTO_CLOSE int old = open_lower_on_host(node);
+        AUTO_CLOSE int old = open_lower_on_host(caller, node);
         AUTO_CLOSE int copy = old < 0 ? old : tmpfs_open_for_mapping(&node->upper, O_RDONLY);
         err = copy < 0 ? copy : remap_file(old, copy);
     }
@@ -90,10 +90,10 @@ static ssize_t move_into_upper(struct io *io, enum guest_direction direction, st
 }
 
 /* Copies the first `size` bytes, and leaves the holes among them. */
-static int copy_at_once(struct overlay_node *node, off_t size)
+static int copy_at_once(struct caller *caller, struct overlay_node *node, off_t size)
 {
     AUTO_FILE struct file *file = NULL;
-    int err = size ? overlay_open_lower(node, &file) : 0;
+    int err = size ? overlay_open_lower(caller, node, &file) : 0;
     node->upper.inode.size = size;
     node->upper.inode.blocks = 0;
     for (off_t at = 0; !err && at < size;) {
@@ -153,11 +153,11 @@ static void free_copy(struct loop_job *job)
 }
 
 /* The writers that wait run before the cleanup does, and so each of them learns of a failure. */
-static void end_copy(struct overlay_copy *copy, int err)
+static void end_copy(struct caller *caller, struct overlay_copy *copy, int err)
 {
     fd_close(&copy->from);
     fd_close(&copy->to);
-    copy->failure = switch_to_copy(copy->node, copy->size, err);
+    copy->failure = switch_to_copy(caller, copy->node, copy->size, err);
     wait_queue_wake(&file_busy_queue, EVENTS_ALL);
     loop_defer(&copy->cleanup);
 }
@@ -173,15 +173,15 @@ static void on_piece_copied(struct worker_job *job)
     if (!err && copy->at < copy->size)
         err = tmpfs_reserve(upper, (uint64_t)(copy->end - copy->at)) ?: worker_queue(job);
     else if (!err)
-        end_copy(copy, 0);
+        end_copy(NULL, copy, 0);
     if (err)
-        end_copy(copy, err);
+        end_copy(NULL, copy, err);
 }
 
-static int start_copy(struct overlay_node *node, off_t size)
+static int start_copy(struct caller *caller, struct overlay_node *node, off_t size)
 {
     struct tmpfs_node *upper = &node->upper;
-    AUTO_CLOSE int from = open_lower_on_host(node);
+    AUTO_CLOSE int from = open_lower_on_host(caller, node);
     int own = from < 0 ? from : tmpfs_prepare_on_host(upper, (uint64_t)size);
     AUTO_CLOSE int to = own < 0 ? own : fd_result(fcntl(own, F_DUPFD_CLOEXEC, 0));
     int err = to < 0 ? to : (int)errno_result(ftruncate(to, size));
@@ -208,20 +208,20 @@ static int start_copy(struct overlay_node *node, off_t size)
     return 0;
 }
 
-int overlay_copy_up_with_bytes(struct dentry *dentry, off_t keep)
+int overlay_copy_up_with_bytes(struct caller *caller, struct dentry *dentry, off_t keep)
 {
     struct overlay_node *node = overlay_node(dentry);
-    int err = overlay_copy_up(dentry);
+    int err = overlay_copy_up(caller, dentry);
     if (err || !node->mirrors_bytes)
         return err;
     if (node->copy)
         return node->copy->failure ?: FILE_BUSY;
-    err = overlay_refresh(dentry);
+    err = overlay_refresh(caller, dentry);
     if (err)
         return err;
     off_t size = MIN(dentry->inode->size, keep);
     if (size <= (off_t)SMALL_FILE_BYTES)
-        return switch_to_copy(node, size, copy_at_once(node, size));
-    err = start_copy(node, size);
-    return err ? switch_to_copy(node, size, err) : FILE_BUSY;
+        return switch_to_copy(caller, node, size, copy_at_once(caller, node, size));
+    err = start_copy(caller, node, size);
+    return err ? switch_to_copy(caller, node, size, err) : FILE_BUSY;
 }

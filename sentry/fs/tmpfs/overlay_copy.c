@@ -6,32 +6,32 @@
 #include "sentry/fs/changes/origins.h"
 #include "sentry/fs/tmpfs/overlay.h"
 
-static int copy_xattrs(struct dentry *dentry, struct dentry *lower)
+static int copy_xattrs(struct caller *caller, struct dentry *dentry, struct dentry *lower)
 {
     const struct inode_ops *ops = lower->inode->ops;
     AUTO_BUFFER struct buffer names = BUFFER_INIT(XATTR_LIST_MAX);
     AUTO_BUFFER struct buffer value = BUFFER_INIT(XATTR_SIZE_MAX);
     int err = 0;
-    ops->xattr_list(lower, &names);
+    ops->xattr_list(caller, lower, &names);
     for (size_t at = 0; !err && at < names.size; at += strlen(names.data + at) + 1) {
         buffer_truncate(&value, 0);
-        if (!ops->xattr_get(lower, names.data + at, &value))
-            err = tmpfs_xattr_set(dentry, names.data + at, buffer_text(&value), value.size, 0);
+        if (!ops->xattr_get(caller, lower, names.data + at, &value))
+            err = tmpfs_xattr_set(caller, dentry, names.data + at, buffer_text(&value), value.size, 0);
     }
     return err;
 }
 
-static int own_attributes(struct dentry *dentry)
+static int own_attributes(struct caller *caller, struct dentry *dentry)
 {
     struct overlay_node *node = overlay_node(dentry);
     if (!node->mirrors_attributes)
         return 0;
-    int err = overlay_refresh(dentry);
+    int err = overlay_refresh(caller, dentry);
     struct timespec changed = dentry->inode->changed;
     if (!err)
-        err = copy_xattrs(dentry, node->lower);
+        err = copy_xattrs(caller, dentry, node->lower);
     if (!err && !dentry->parent)
-        err = origins_note_change(overlay_of(node)->origins, origin_key_of(node->lower), node->lower);
+        err = origins_note_change(caller, overlay_of(node)->origins, origin_key_of(node->lower), node->lower);
     if (err)
         return err;
     node->upper.linked_below = !S_ISDIR(dentry->inode->mode) && dentry->inode->links > 1;
@@ -50,29 +50,30 @@ static bool is_entered(const struct dentry *dentry)
 }
 
 /* Gives a name that has so far shown through from the lower directory an entry of its own. */
-static int enter(struct dentry *dentry)
+static int enter(struct caller *caller, struct dentry *dentry)
 {
     struct overlay_node *node = overlay_node(dentry), *dir = overlay_node(dentry->parent);
     struct origins *origins = overlay_of(node)->origins;
     int err = !origins ? 0
-                       : origins_note_change(
-                             origins, origin_key_below(origin_key_of(dir->lower), dentry->name), node->lower);
+                       : origins_note_change(caller, origins,
+                                             origin_key_below(origin_key_of(dir->lower), dentry->name),
+                                             node->lower);
     return err ? err : tmpfs_entry_set(&dir->upper, dentry->name, &node->upper);
 }
 
-int overlay_copy_up(struct dentry *dentry)
+int overlay_copy_up(struct caller *caller, struct dentry *dentry)
 {
     /* From the top down, so that a failure leaves no entry in a directory that could be dropped. */
     for (;;) {
         struct dentry *highest = dentry;
         while (!is_entered(highest) && !is_entered(highest->parent))
             highest = highest->parent;
-        int err = own_attributes(highest);
+        int err = own_attributes(caller, highest);
         if (err || is_entered(highest))
             return err;
-        err = own_attributes(highest->parent);
+        err = own_attributes(caller, highest->parent);
         if (!err)
-            err = enter(highest);
+            err = enter(caller, highest);
         if (err)
             return err;
         /* Its only name is entered. If the lower inode turns up again, the host has renamed or reused it. */

@@ -8,9 +8,9 @@
 #include "sentry/fs/tmpfs/overlay.h"
 #include "sentry/vfs/open.h"
 
-int overlay_open_lower(const struct overlay_node *node, struct file **out)
+int overlay_open_lower(struct caller *caller, const struct overlay_node *node, struct file **out)
 {
-    return vfs_open_path(NULL, &(struct path){mount_internal(), node->lower}, O_RDONLY, out);
+    return vfs_open_path(caller, &(struct path){mount_internal(), node->lower}, O_RDONLY, out);
 }
 
 /* The lower file, or NULL if the bytes have been copied. */
@@ -19,9 +19,9 @@ static struct file *lower_of(const struct file *file)
     return overlay_node(file->path.dentry)->mirrors_bytes ? file->data : NULL;
 }
 
-static int copy_up(const struct file *file)
+static int copy_up(struct caller *caller, const struct file *file)
 {
-    return lower_of(file) ? overlay_copy_up_with_bytes(file->path.dentry, INT64_MAX) : 0;
+    return lower_of(file) ? overlay_copy_up_with_bytes(caller, file->path.dentry, INT64_MAX) : 0;
 }
 
 static ssize_t mirror_read(struct caller *caller, struct file *file, struct io *io, off_t offset)
@@ -33,7 +33,7 @@ static ssize_t mirror_read(struct caller *caller, struct file *file, struct io *
 
 static ssize_t mirror_write(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
-    return !io->left ? 0 : copy_up(file) ?: tmpfs_file_ops.write(caller, file, io, offset);
+    return !io->left ? 0 : copy_up(caller, file) ?: tmpfs_file_ops.write(caller, file, io, offset);
 }
 
 static off_t mirror_seek(struct file *file, off_t offset, int whence)
@@ -50,9 +50,9 @@ static long mirror_control(struct caller *caller, struct file *file, int command
     return tmpfs_file_ops.control(caller, file, command, argument);
 }
 
-static int mirror_allocate(struct file *file, int mode, off_t offset, off_t length)
+static int mirror_allocate(struct caller *caller, struct file *file, int mode, off_t offset, off_t length)
 {
-    return copy_up(file) ?: tmpfs_file_ops.allocate(file, mode, offset, length);
+    return copy_up(caller, file) ?: tmpfs_file_ops.allocate(caller, file, mode, offset, length);
 }
 
 /* mprotect can make a shared mapping writable unseen, so that counts as the first change. */
@@ -61,13 +61,13 @@ static bool mirror_maps_lower(const struct file *file, bool shared)
     return lower_of(file) && !(shared && file_is_writable(file));
 }
 
-static int mirror_map(struct file *file, bool shared)
+static int mirror_map(struct caller *caller, struct file *file, bool shared)
 {
     if (!mirror_maps_lower(file, shared))
-        return copy_up(file) ?: tmpfs_file_ops.map(file, shared);
+        return copy_up(caller, file) ?: tmpfs_file_ops.map(caller, file, shared);
     struct file *lower = file->data;
     overlay_note_mapped(overlay_node(file->path.dentry));
-    return lower->ops->map(lower, shared);
+    return lower->ops->map(caller, lower, shared);
 }
 
 static uint64_t mirror_map_id(const struct file *file, bool shared)
@@ -93,14 +93,15 @@ int overlay_open(struct caller *caller, struct file *file)
         .release = mirror_release,
     };
     struct overlay_node *node = overlay_node(file->path.dentry);
-    int err =
-        node->mirrors_bytes && file->flags & O_TRUNC ? overlay_copy_up_with_bytes(file->path.dentry, 0) : 0;
+    int err = node->mirrors_bytes && file->flags & O_TRUNC
+                  ? overlay_copy_up_with_bytes(caller, file->path.dentry, 0)
+                  : 0;
     if (err || !node->mirrors_bytes)
         return err ? err : tmpfs_open(caller, file);
     if (node->mirrors_attributes)
-        origins_note_read(overlay_of(node)->origins, node->lower);
+        origins_note_read(caller, overlay_of(node)->origins, node->lower);
     struct file *lower;
-    err = overlay_open_lower(node, &lower);
+    err = overlay_open_lower(caller, node, &lower);
     if (!err) {
         file->data = lower;
         file->ops = &mirror_ops;

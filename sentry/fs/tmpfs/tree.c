@@ -143,8 +143,8 @@ static bool has_room_for_node(const struct tmpfs *fs)
     return fs->inodes < fs->max_inodes && memory_fits(64 * KIB);
 }
 
-static int tmpfs_create_node(struct dentry *dir, const char *name, const struct inode_spec *spec,
-                             struct inode **out)
+static int tmpfs_create_node(struct caller *caller, struct dentry *dir, const char *name,
+                             const struct inode_spec *spec, struct inode **out)
 {
     struct tmpfs *fs = tmpfs_of(tmpfs_node(dir));
     struct tmpfs_node *node = has_room_for_node(fs) ? tmpfs_node_create(fs, spec) : NULL;
@@ -164,7 +164,7 @@ static int tmpfs_create_node(struct dentry *dir, const char *name, const struct 
     return 0;
 }
 
-static int tmpfs_link(struct dentry *from, struct dentry *dir, const char *name)
+static int tmpfs_link(struct caller *caller, struct dentry *from, struct dentry *dir, const char *name)
 {
     int err = tmpfs_entry_set(tmpfs_node(dir), name, tmpfs_node(from));
     if (err)
@@ -199,7 +199,7 @@ static void drop_link(struct dentry *victim)
         inode_put(inode);
 }
 
-static int tmpfs_remove(struct dentry *victim)
+static int tmpfs_remove(struct caller *caller, struct dentry *victim)
 {
     if (has_children(victim))
         return -ENOTEMPTY;
@@ -216,8 +216,8 @@ static void note_move(struct dentry *moved, struct dentry *to)
     tmpfs_note_change(tmpfs_node(moved));
 }
 
-static int tmpfs_rename(struct dentry *from, struct dentry *dir, const char *name, struct dentry *replaced,
-                        unsigned flags)
+static int tmpfs_rename(struct caller *caller, struct dentry *from, struct dentry *dir, const char *name,
+                        struct dentry *replaced, unsigned flags)
 {
     bool exchange = flags & RENAME_EXCHANGE;
     if (replaced && !exchange && has_children(replaced))
@@ -243,10 +243,10 @@ static int tmpfs_readlink(struct caller *caller, struct dentry *link, char *targ
     return 0;
 }
 
-static int tmpfs_change(struct dentry *dentry, const struct inode_change *change)
+static int tmpfs_change(struct caller *caller, struct dentry *dentry, const struct inode_change *change)
 {
     /* An earlier write through a mapping must not undo the new times. */
-    int err = change->what & CHANGE_TIMES ? dentry->inode->ops->refresh(dentry) : 0;
+    int err = change->what & CHANGE_TIMES ? dentry->inode->ops->refresh(caller, dentry) : 0;
     if (!err && change->what & CHANGE_SIZE)
         err = tmpfs_resize(tmpfs_node(dentry), change->size);
     if (!err && change->what & (CHANGE_UID | CHANGE_GID | CHANGE_SIZE))
@@ -254,7 +254,7 @@ static int tmpfs_change(struct dentry *dentry, const struct inode_change *change
     if (err)
         return err;
     tmpfs_note_change(tmpfs_node(dentry));
-    return inode_change_attributes(dentry, change);
+    return inode_change_attributes(caller, dentry, change);
 }
 
 const struct inode_ops tmpfs_inode_ops = {

@@ -35,7 +35,7 @@ static void remove_at(struct tmpfs_xattr **link)
     memory_free(removed);
 }
 
-int tmpfs_xattr_get(struct dentry *dentry, const char *name, struct buffer *out)
+int tmpfs_xattr_get(struct caller *caller, struct dentry *dentry, const char *name, struct buffer *out)
 {
     size_t position;
     const struct tmpfs_xattr *xattr = *find(tmpfs_node(dentry), name, &position);
@@ -45,14 +45,15 @@ int tmpfs_xattr_get(struct dentry *dentry, const char *name, struct buffer *out)
     return 0;
 }
 
-int tmpfs_xattr_list(struct dentry *dentry, struct buffer *out)
+int tmpfs_xattr_list(struct caller *caller, struct dentry *dentry, struct buffer *out)
 {
     for (const struct tmpfs_xattr *xattr = tmpfs_node(dentry)->xattrs; xattr; xattr = xattr->next)
         buffer_append(out, xattr->name, strlen(xattr->name) + 1);
     return 0;
 }
 
-int tmpfs_xattr_set(struct dentry *dentry, const char *name, const void *value, size_t size, int flags)
+int tmpfs_xattr_set(struct caller *caller, struct dentry *dentry, const char *name, const void *value,
+                    size_t size, int flags)
 {
     size_t position, name_bytes = strlen(name) + 1;
     struct tmpfs_xattr **link = find(tmpfs_node(dentry), name, &position);

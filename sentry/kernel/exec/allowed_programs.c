@@ -27,7 +27,7 @@ static unsigned all_layers; /* 0 if anything may run */
 static int64_t started;
 
 /* The file may be written through another mount than it is run from, even the one under an overlay. */
-static void note_rewritten(const struct inode *inode)
+void programs_note_rewritten(const struct inode *inode)
 {
     list_for_each (program, &programs, struct program, link) {
         const struct inode *own = program->file->inode;
@@ -82,7 +82,6 @@ int programs_start(const struct oci_strings *layers, size_t layer_count, struct 
     for (size_t layer = 0; layer < layer_count; layer++) {
         const struct oci_strings *paths = &layers[layer];
         all_layers |= ROLE_IN_LAYER(layer);
-        vfs_audit.rewritten = note_rewritten;
         for (size_t i = 0; i < paths->count; i++) {
             int err = pin_with_loader(caller, paths->items[i], ROLE_IN_LAYER(layer));
             if (err)

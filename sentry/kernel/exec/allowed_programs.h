@@ -10,6 +10,9 @@
 int programs_start(const struct oci_strings *layers, size_t layer_count, struct caller *caller,
                    struct error *error);
 
+/* The VFS's `file_rewritten` callback: if the inode is an allowed program, it is one no longer. */
+void programs_note_rewritten(const struct inode *inode);
+
 /* Both record the refusal. The first is for a program, a script or the interpreter of one. */
 bool programs_refuse(const struct caller *caller, const struct file *file);
 /* The loader of an allowed program may load, though it may not run as a program. */

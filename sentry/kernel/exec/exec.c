@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/kernel/call.h"
+#include "sentry/kernel/callbacks.h"
 #include "sentry/kernel/credentials.h"
 #include "sentry/kernel/descriptors.h"
 #include "sentry/kernel/exec/allowed_programs.h"
@@ -50,8 +51,8 @@ void exec_discard(struct task *task)
     struct exec_plan *plan = task->exec;
     if (!plan)
         return;
-    if (plan->ended)
-        plan->ended();
+    if (plan->reports_end)
+        kernel_callbacks->exec_ended();
     buffer_free(&plan->arguments.bytes);
     buffer_free(&plan->environment.bytes);
     buffer_free(&plan->stack);

@@ -28,7 +28,7 @@ struct exec_plan {
     bool secure;
     bool committed;
     guest_address host_stack, stack_top;
-    void (*ended)(void); /* NULL, or called when the program has been loaded or never will be */
+    bool reports_end; /* to the `exec_ended` callback */
 };
 
 /* Gives the task an empty plan, for the caller to add the name, arguments and environment to. */

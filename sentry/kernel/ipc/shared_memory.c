@@ -33,7 +33,7 @@ int segment_create(struct task *task, key_t key, int flags, struct file *file, s
 
 size_t segment_resident_bytes(const struct segment *segment)
 {
-    dentry_refresh(segment->file->path.dentry);
+    dentry_refresh(NULL, segment->file->path.dentry);
     return segment->file->inode->blocks * 512;
 }
 

@@ -10,6 +10,7 @@
 #include "sentry/net/netlink/netlink.h"
 #include "sentry/net/unix/unix.h"
 #include "sentry/vfs/anonymous.h"
+#include "sentry/vfs/callbacks.h"
 
 struct list socket_list = LIST_INIT(socket_list);
 
@@ -155,8 +156,8 @@ ssize_t socket_send(struct caller *caller, struct socket *socket, struct socket_
 {
     ssize_t sent = socket->ops->send(caller, socket, message);
     if (sent == -EPIPE && socket->type == SOCK_STREAM && !(message->flags & MSG_NOSIGNAL) &&
-        !message->io->done && caller->raise)
-        caller->raise(caller, SIGPIPE);
+        !message->io->done && caller->is_task)
+        vfs_callbacks->raise(caller, SIGPIPE);
     return sent;
 }
 

@@ -10,6 +10,7 @@
 #include "base/mounts.h"
 #include "sentry/boot/mount_tree.h"
 #include "sentry/boot/platform_callbacks.h"
+#include "sentry/kernel/callbacks.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/ipc/semaphores.h"
@@ -17,6 +18,7 @@
 #include "sentry/kernel/limits/resource_limits.h"
 #include "sentry/kernel/worker.h"
 #include "sentry/net/net.h"
+#include "sentry/syscalls/dispatch.h"
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/tree.h"
@@ -94,6 +96,7 @@ void world_create(void)
     own_descriptors = open("/proc/self/fd", O_PATH);
     first_directory = open(".", O_PATH);
     resource_limits_update(&(struct resource_limits){.memory = 64 * MIB});
+    kernel_callbacks_install(&(struct kernel_callbacks){.run_call = syscall_dispatch});
     REQUIRE(!loop_init() && !platform_callbacks_install(&plan) && !workers_start() && !net_init(-1, false));
     REQUIRE(!mount_tree_build(&plan, &keeper.fs, &error));
     fake_host_view();
@@ -167,7 +170,7 @@ void world_leave(void)
     segments.next_id = semaphore_sets.next_id = 0;
     world_empty_directory(top);
     const struct inode_change as_it_was = {CHANGE_MODE | CHANGE_UID | CHANGE_GID, .mode = 01777};
-    REQUIRE(!top->dentry->inode->ops->change(top->dentry, &as_it_was));
+    REQUIRE(!top->dentry->inode->ops->change(NULL, top->dentry, &as_it_was));
     /* Sockets in flight are collected by a timer, and closed connections rest for a minute. */
     world_turn(100 * SECOND);
     now = START_TIME;
