@@ -1,7 +1,7 @@
 /* A system call, apart from the registers that a processor keeps it in. */
 #pragma once
 
-#include "base/guest_memory.h"
+#include "sentry/arch/guest_memory.h"
 
 struct call {
     long number;

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "base/guest_memory.h"
+#include "sentry/arch/guest_memory.h"
 #include "sentry/arch/machine.h"
 
 #define SITES_MAX 96

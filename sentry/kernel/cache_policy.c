@@ -12,51 +12,51 @@
 /* Larger reads cost more in copying than in calls. */
 #define SMALL_READ_BYTES (SLOT_AHEAD_BYTES / 4)
 
-static struct list holders = LIST_INIT(holders);
-/* Whether any answer or bytes have been granted since the last were made void. */
-static bool any_to_void;
+static struct list caching_tasks = LIST_INIT(caching_tasks);
+/* Whether any answer or bytes have been cached since the last were made void. */
+static bool any_to_invalidate;
 
 void stub_cache_invalidate_results(void)
 {
-    if (any_to_void)
-        list_for_each (task, &holders, struct task, cache.link)
+    if (any_to_invalidate)
+        list_for_each (task, &caching_tasks, struct task, cache.link)
             thread_invalidate_cache(&task->thread);
-    any_to_void = false;
+    any_to_invalidate = false;
 }
 
-static void enlist(struct task *task)
+static void track(struct task *task)
 {
     if (list_empty(&task->cache.link))
-        list_append(&holders, &task->cache.link);
+        list_append(&caching_tasks, &task->cache.link);
 }
 
-static void expect_voiding(struct task *task)
+static void note_cached_data(struct task *task)
 {
-    enlist(task);
-    any_to_void = true;
+    track(task);
+    any_to_invalidate = true;
 }
 
-static struct file *file_at(const struct task *task, struct cached_file granted)
+static struct file *file_at(const struct task *task, struct cached_file cached)
 {
-    const struct fd_entry *entry = fd_table_entry(task->files, granted.fd);
-    return entry && entry->file->id == granted.id ? entry->file : NULL;
+    const struct fd_entry *entry = fd_table_entry(task->files, cached.fd);
+    return entry && entry->file->id == cached.id ? entry->file : NULL;
 }
 
 void stub_cache_settle(struct task *task)
 {
     struct task_cache *cache = &task->cache;
-    unsigned out = cache->out;
-    if (!out)
+    unsigned delegated = cache->delegated;
+    if (!delegated)
         return;
-    cache->out = 0;
+    cache->delegated = 0;
     struct descriptor_uses uses = thread_recall_descriptors(&task->thread);
-    struct file *reading = out & SLOT_MAY_READ ? file_at(task, cache->reading) : NULL;
+    struct file *reading = delegated & SLOT_MAY_READ ? file_at(task, cache->reading) : NULL;
     off_t position = cache->start + MIN((off_t)uses.position, cache->end - cache->start);
     if (reading && position > reading->offset)
         reading->offset = position;
     task->caller.counts->reads += uses.reads;
     task->caller.counts->bytes_read += uses.bytes_read;
-    if (out & SLOT_MAY_CLOSE && uses.closed && file_at(task, cache->latest))
+    if (delegated & SLOT_MAY_CLOSE && uses.closed && file_at(task, cache->latest))
         fd_table_close(task->files, cache->latest.fd);
 }
 
@@ -69,7 +69,7 @@ void stub_cache_forget(struct task *task)
 void stub_cache_invalidate_all(void)
 {
     cacheability_note_change();
-    list_for_each_safe (task, &holders, struct task, cache.link)
+    list_for_each_safe (task, &caching_tasks, struct task, cache.link)
         stub_cache_forget(task);
 }
 
@@ -135,7 +135,7 @@ static void read_ahead(struct task *task, struct file *file)
     thread_cache_bytes(&task->thread, cache->start, (size_t)size, io.left);
     cache->end = cache->start + size;
     cache->read_ahead = true;
-    expect_voiding(task);
+    note_cached_data(task);
 }
 
 static void choose_reading(struct task *task, struct cached_descriptors *chosen)
@@ -168,12 +168,12 @@ static void choose_latest(struct task *task, struct cached_descriptors *chosen)
         !vfs_stat(&task->caller, &file->path, &status)) {
         thread_cache_status(&task->thread, &status);
         chosen->what |= SLOT_MAY_STAT;
-        expect_voiding(task);
+        note_cached_data(task);
     }
 }
 
 /* Not an error that comes of a shortage, or of the caller's memory or descriptors. */
-static bool is_about_the_name(long result)
+static bool depends_on_path_alone(long result)
 {
     return result >= 0 || result == -ENOENT || result == -ENOTDIR || result == -EINVAL;
 }
@@ -181,9 +181,9 @@ static bool is_about_the_name(long result)
 void stub_cache_end_call(struct task *task, long result)
 {
     struct thread *thread = &task->thread;
-    if (cacheability_end(&task->caller) && is_about_the_name(result)) {
+    if (cacheability_end(&task->caller) && depends_on_path_alone(result)) {
         thread_cache_answer(thread);
-        expect_voiding(task);
+        note_cached_data(task);
     }
 
     /* A thread that shares its descriptors could have them closed or moved under it. */
@@ -193,7 +193,7 @@ void stub_cache_end_call(struct task *task, long result)
         choose_reading(task, &chosen);
     }
     if (chosen.what) {
-        task->cache.out = thread_cache_descriptors(thread, chosen);
-        enlist(task);
+        task->cache.delegated = thread_cache_descriptors(thread, chosen);
+        track(task);
     }
 }

@@ -23,8 +23,8 @@ struct cached_file {
 };
 
 struct task_cache {
-    struct list link; /* while it may hold any */
-    unsigned out;     /* the SLOT_MAY_ flags that it holds */
+    struct list link;   /* while it may hold any */
+    unsigned delegated; /* the SLOT_MAY_ flags that it holds */
     struct cached_file latest, reading;
     off_t start, end;    /* of the latest read, or of the bytes that were read ahead */
     uint64_t generation; /* cacheability_generation() at that read */

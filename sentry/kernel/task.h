@@ -90,7 +90,7 @@ struct call_state {
     long restart_code;
     int64_t retry_at;
     bool parked;
-    bool judged; /* the profile has allowed it */
+    bool profile_passed; /* the profile has allowed it */
 };
 
 struct task {

@@ -10,9 +10,9 @@
 #include <sched.h>
 #include <signal.h>
 
-#include "base/guest_memory.h"
 #include "base/list.h"
 #include "base/map.h"
+#include "sentry/arch/guest_memory.h"
 #include "sentry/arch/registers.h"
 #include "sentry/stub/protocol.h"
 

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #include "base/capabilities.h"
-#include "base/guest_memory.h"
+#include "sentry/arch/guest_memory.h"
 
 /* Supplementary groups, sorted. Shared and never changed. */
 struct groups {

@@ -11,5 +11,5 @@ bool file_is_epoll(const struct file *file);
 int epoll_control(struct caller *caller, struct file *epoll, int operation, int fd, struct file *target,
                   struct epoll_event event);
 
-/* Writes up to `most` events to the guest. Returns how many, or -EFAULT with none of them used up. */
+/* Writes up to `maximum` events to the guest. Returns how many, or -EFAULT with none of them used up. */
 int epoll_collect(struct caller *caller, struct file *epoll, guest_address to, int maximum);

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "base/guest_memory.h"
 #include "base/ring.h"
+#include "sentry/arch/guest_memory.h"
 
 /* Linux moves at most this much in one call. */
 #define IO_MAX_BYTES 0x7ffff000UL

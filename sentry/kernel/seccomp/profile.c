@@ -51,7 +51,8 @@ bool profile_admits(struct task *task, const char *name, long *result)
 {
     const struct call *call = &task->thread.call;
     /* Nothing but the stub runs while a program is being loaded, and no guest can reach its memory. */
-    if (profile_always_allows(call->number) || task->state.judged || exec_loading_file(task, STUB_PROGRAM))
+    if (profile_always_allows(call->number) || task->state.profile_passed ||
+        exec_loading_file(task, STUB_PROGRAM))
         return true;
 
     uint32_t action = profile_action(call);
@@ -62,8 +63,8 @@ bool profile_admits(struct task *task, const char *name, long *result)
     if (denied)
         audit_refusal(&task->caller, AUDIT_DENY_SYSCALL, AUDIT_CALL, name, NULL);
 
-    task->state.judged = allowed && !denied;
-    if (!task->state.judged)
+    task->state.profile_passed = allowed && !denied;
+    if (!task->state.profile_passed)
         *result = allowed ? -EPERM : carry_out(task, action);
-    return task->state.judged;
+    return task->state.profile_passed;
 }

@@ -1,4 +1,4 @@
-#include "base/guest_memory.h"
+#include "sentry/arch/guest_memory.h"
 
 #include <errno.h>
 #include <string.h>
