@@ -1,4 +1,7 @@
-/* The further processes that the broker asks for, from the request until it has been told of their exit. */
+/*
+ * The processes of `csbx exec`. The broker asks for each, and the sentry tracks it until it has reported the
+ * exit.
+ */
 #pragma once
 
 #include "protocol/sentry_messages.h"

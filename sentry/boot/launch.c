@@ -242,7 +242,7 @@ static int prepare_exec(const struct oci_process *process, struct task *task, st
     if (!err)
         return 0;
 
-    /* Engines look for these words. */
+    /* Container engines match the wording of these messages. */
     if (err == -ESRCH)
         error_set(error, ENOENT, "exec: \"%s\": executable file not found in $PATH", program_of(process));
     else if (task->exec && task->exec->missing_interpreter)
@@ -311,7 +311,7 @@ int launch_idle_init(const struct newborn *newborn, struct error *error)
     if (!task)
         return error_system(error, ENOMEM, "cannot start the init");
     snprintf(task->name, sizeof(task->name), INIT_NAME);
-    /* So /proc shows it asleep. It waits for nothing, and nothing wakes it. */
+    /* Marked as parked so that /proc shows it asleep. It waits for nothing, and nothing wakes it. */
     task->state.parked = true;
     show_arguments(task, (char *[]){task->name, NULL});
     platform_make_idle(&task->thread);

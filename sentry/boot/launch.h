@@ -1,4 +1,7 @@
-/* Processes that start from outside: the first, each exec, and the idle init. */
+/*
+ * Starts the processes that have no parent in the sandbox: the container's first process, each `csbx exec`,
+ * and the idle init. Linux's counterpart is kernel_init(), which starts pid 1.
+ */
 #pragma once
 
 #include "protocol/plan.h"

@@ -17,7 +17,7 @@ int main(int argc, char **argv)
     if (argc != ARGUMENTS)
         return EXIT_FAILURE;
     prctl(PR_SET_NAME, argv[0]);
-    /* Guests' timeouts are its timers, and already pay for a second wake-up. */
+    /* No timer slack: guests' timeouts are the sentry's timers, and are already late by a second wake-up. */
     prctl(PR_SET_TIMERSLACK, 1);
     int err = plan_read((int)strtol(argv[2], NULL, 10), &plan) ?: rules_survey(&plan) ?: confinement_start(&plan);
     if (!err)

@@ -1,6 +1,6 @@
 /*
- * What the sentry puts in the tree besides mounts: places to mount on, made-up files and devices. `builder`
- * has every capability. All return 0 or -errno.
+ * What the sentry adds to the tree besides mounts: mount points, generated files and device nodes. `builder`
+ * is a caller with every capability. All return 0 or -errno.
  */
 #pragma once
 

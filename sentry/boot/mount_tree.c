@@ -213,7 +213,8 @@ static int enter_working_directory(struct caller *builder, const struct sentry_p
     return 0;
 }
 
-/* The descriptor stays open, and so tells other runs that the directory is in use (runtime/mounts/scratch.h).
+/*
+ * The descriptor stays open, and so tells other runs that the directory is in use (runtime/mounts/scratch.h).
  */
 static int lock_scratch(int scratch)
 {

@@ -1,4 +1,7 @@
-/* Builds the guests' tree of mounts from the config. */
+/*
+ * Builds the guests' tree of mounts from the plan, inside the sentry's VFS. It does what runc does with
+ * mount(2) and pivot_root(2).
+ */
 #pragma once
 
 #include "protocol/plan.h"

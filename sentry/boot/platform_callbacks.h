@@ -1,4 +1,7 @@
-/* Joins the platform to the kernel and to the table of calls. */
+/*
+ * Installs the tables through which the platform and the VFS call the layers above them. sentry.c installs
+ * the kernel's, which needs the channel to the broker.
+ */
 #pragma once
 
 #include "protocol/plan.h"

@@ -1,4 +1,7 @@
-/* Puts the policy's rules on paths and programs into force. */
+/*
+ * Turns the policy's --deny-path, --hide and --allow-exec into the rules of sentry/vfs/denial.h and
+ * sentry/kernel/exec/allowed_programs.h.
+ */
 #pragma once
 
 #include "protocol/plan.h"

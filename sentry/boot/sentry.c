@@ -192,7 +192,10 @@ static int expect_from_broker(enum sentry_message_type type, int *number, int *f
     return 0;
 }
 
-/* The broker knows it by another pid. The host translates a file's owner for whoever asks. */
+/*
+ * The broker is in another pid namespace. So the pid is sent as a file's owner, which the host translates for
+ * whoever asks with F_GETOWN.
+ */
 static int spawn_and_announce(struct newborn *newborn, struct error *error)
 {
     int err = platform_spawn(newborn, error);
@@ -271,7 +274,8 @@ static int create(const struct sentry_plan *plan, struct error *error)
         err = rules_start(plan, fs, error);
 
     /*
-     * Even after a failure: an exit now would kill the spawner under the broker's hands, and hide the reason.
+     * Wait for the broker even after a failure: an exit now would kill the spawner while the broker is
+     * setting it up, and hide the reason.
      */
     int spawner = 0, procfs = -1;
     if (expect_from_broker(MESSAGE_SPAWNER, &spawner, NULL, error) || err)

@@ -67,7 +67,10 @@ void audit_exec(const struct caller *caller, const struct path *program, const s
                                              .detail_size = arguments->size, .truncated = path.failed});
 }
 
-/* Streams whose numbers share a bit can only misplace a newline. */
+/*
+ * Records whether the stream ends in the middle of a line. Descriptors share a bit modulo 64, which at worst
+ * misplaces a newline.
+ */
 static void note_last_byte(int fd, char last)
 {
     uint64_t bit = UINT64_C(1) << (unsigned)fd % 64, others = channel.ring->open_lines & ~bit;

@@ -1,6 +1,7 @@
 /*
- * The sentry's records, for the broker to log and count. Refusals and limits are always sent, the rest only
- * if there is a log. `caller` may be NULL, where no task is at hand, and so may any string.
+ * Sends audit records to the broker, which logs and counts them, through a ring in shared memory. Refusals
+ * and limits are always sent, the rest only if there is an audit log. `caller` may be NULL, where no task is
+ * at hand, and so may any string. Linux: kernel/audit.c.
  */
 #pragma once
 
@@ -13,7 +14,7 @@ void audit_start(const struct sentry_plan *plan);
 /* For example (AUDIT_DENY_SYSCALL, AUDIT_CALL, "ptrace", NULL). */
 void audit_refusal(const struct caller *caller, enum audit_rule rule, enum audit_action action,
                    const char *subject, const char *detail);
-/* A ceiling has made a call fail, as AUDIT_DISK does with ENOSPC. The job goes on. */
+/* Records that a limit has made a call fail, as AUDIT_DISK does with ENOSPC. The job goes on. */
 void audit_limit(const struct caller *caller, enum audit_rule rule);
 /* The VFS's `audit` callback. `caller` is not NULL. */
 void audit_vfs_record(const struct caller *caller, struct audit_record record);

@@ -9,11 +9,11 @@
 #include "sentry/vfs/cacheability.h"
 #include "sentry/vfs/watch.h"
 
-/* Larger reads cost more in copying than in calls. */
+/* For larger reads, reading ahead costs more in copying than it saves in calls. */
 #define SMALL_READ_BYTES (SLOT_AHEAD_BYTES / 4)
 
 static struct list caching_tasks = LIST_INIT(caching_tasks);
-/* Whether any answer or bytes have been cached since the last were made void. */
+/* Whether any stub has been given a result, attributes or bytes since the last invalidation. */
 static bool any_to_invalidate;
 
 void stub_cache_invalidate_results(void)
@@ -87,7 +87,10 @@ void stub_cache_begin_call(struct task *task, bool quiet)
         cacheability_forbid(&task->caller);
 }
 
-/* A file that only stores things, that only the sentry can change, and at which nobody is looking. */
+/*
+ * A regular file or directory that only the sentry can change, and that has no lock, lease, watch or other
+ * dependent.
+ */
 static bool is_plain(const struct file *file)
 {
     struct dentry *dentry = file->path.dentry;
@@ -108,7 +111,7 @@ void stub_cache_note_read(struct task *task, int fd, const struct file *file, of
     struct task_cache *cache = &task->cache;
     if (!S_ISREG(file->inode->mode) || size > SMALL_READ_BYTES)
         return;
-    /* Twice as much each time, for a thread that has come to the end of what it had. */
+    /* The read-ahead doubles each time the thread reads past the end of it. */
     size_t before = (size_t)(cache->end - cache->start);
     size_t wanted = start + (off_t)size > cache->end ? 2 * MAX(before, size) : size;
     if (cache->reading.id == file->id && cache->generation == cacheability_generation() &&
@@ -121,7 +124,10 @@ void stub_cache_note_read(struct task *task, int fd, const struct file *file, of
     cache->read_ahead = false;
 }
 
-/* From where the latest read began, since programs come back to a file's header or to a page of its index. */
+/*
+ * Reads ahead from where the latest read began, since programs come back to a file's header or to a page of
+ * its index.
+ */
 static void read_ahead(struct task *task, struct file *file)
 {
     struct task_cache *cache = &task->cache;
@@ -172,7 +178,10 @@ static void choose_latest(struct task *task, struct cached_descriptors *chosen)
     }
 }
 
-/* Not an error that comes of a shortage, or of the caller's memory or descriptors. */
+/*
+ * Whether the result depends on the path alone, and not on a shortage or on the caller's memory or
+ * descriptors.
+ */
 static bool depends_on_path_alone(long result)
 {
     return result >= 0 || result == -ENOENT || result == -ENOTDIR || result == -EINVAL;

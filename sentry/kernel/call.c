@@ -9,9 +9,9 @@
 #include "sentry/kernel/signals.h"
 
 /*
- * Some signals start in the host unseen. Parked tasks are checked for them this often, this many at a time.
- * Most of those signals follow from something that a guest did, so the checks thin out while none does
- * anything.
+ * Some signals come from the host without the sentry's knowledge, so parked tasks are polled for them, this
+ * often and this many at a time. Most such signals follow from something that a guest did, so the interval
+ * grows while all guests are idle.
  */
 #define SWEEP_INTERVAL (500 * MILLISECOND)
 #define IDLE_SWEEP_INTERVAL (4 * SECOND)
@@ -211,7 +211,8 @@ static void run(struct task *task)
         call_abandon(task);
     } else {
         /*
-         * Before the answer, so that the guest finds a file closed, and its locks gone, once close returns.
+         * The call's files are released before the reply, so that the guest finds a file closed, and its
+         * locks gone, once close returns.
          */
         finish(task, result);
         stub_cache_end_call(task, result);

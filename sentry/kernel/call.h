@@ -1,11 +1,15 @@
-/* The life of a call: running its handler, parking it, running it again, and ending it. */
+/*
+ * The life cycle of a system call: running its handler, parking the call if it has to wait (park.h), running
+ * the handler again, and replying. One event loop serves all tasks, so no handler blocks. Linux's
+ * counterparts are do_syscall_64() and the restarting of calls in its signal code.
+ */
 #pragma once
 
 #include "sentry/kernel/park.h"
 
 void call_init_task(struct task *task);
 
-/* The platform's hooks of the same names. */
+/* These implement the `call`, `returned`, `woken` and `interrupted` members of struct platform_callbacks. */
 void call_arrived(struct task *task, bool again);
 long call_returned(struct task *task, long result);
 long call_woken(struct task *task);

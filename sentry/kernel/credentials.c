@@ -46,7 +46,10 @@ static void follow_uid_change(struct creds *creds, const struct ids *before)
         creds->effective = creds->permitted;
 }
 
-/* What the task has in its memory may now be more than its new self is entitled to. */
+/*
+ * A task whose identity changes stops being dumpable, since its memory may hold more than the new identity
+ * may read.
+ */
 static void note_changed_identity(struct task *task)
 {
     task->process->dumpable = false;

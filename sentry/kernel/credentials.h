@@ -1,4 +1,7 @@
-/* The rules by which ids and capabilities change, as capabilities(7) and credentials(7) give them. */
+/*
+ * The rules by which ids and capabilities change, as capabilities(7) and credentials(7) give them. Linux:
+ * kernel/sys.c and security/commoncap.c.
+ */
 #pragma once
 
 #include "sentry/kernel/task.h"

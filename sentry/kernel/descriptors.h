@@ -1,4 +1,7 @@
-/* A task's descriptors, as handlers use them. */
+/*
+ * How system call handlers look up, install and close a task's descriptors. Linux: fdget(),
+ * get_unused_fd_flags() and fd_install() in fs/file.c.
+ */
 #pragma once
 
 #include "sentry/kernel/task.h"
@@ -29,7 +32,8 @@ int task_install_pair(struct task *task, struct file *files[2], bool close_on_ex
 /* Returns 0 or -EBADF. */
 int task_close(struct task *task, int fd);
 
-/* Gives the task a table, or a root and working directory, that it shares with nobody. Return 0 or -ENOMEM.
+/*
+ * Gives the task a table, or a root and working directory, that it shares with nobody. Return 0 or -ENOMEM.
  */
 int task_unshare_files(struct task *task);
 int task_unshare_fs(struct task *task);

@@ -1,4 +1,7 @@
-/* What the platform's fast path has to ask the kernel: the hooks of the same names. */
+/*
+ * The platform callbacks with which the fast path asks the kernel about the host: which addresses hold code
+ * that may be patched, and whether a processor is free. See struct platform_callbacks.
+ */
 #pragma once
 
 #include "sentry/kernel/task.h"

@@ -15,8 +15,10 @@ static void signal_target(const struct file_owner *owner, struct process *proces
 {
     if (!process || !may_signal(owner, process))
         return;
-    /* Only the kernel may use the POLL_ codes, so the signal travels as SI_SIGIO and is corrected on
-     * delivery. */
+    /*
+     * Only the kernel may use the POLL_ codes, so the signal travels as SI_SIGIO and is corrected on
+     * delivery.
+     */
     siginfo_t info = {.si_signo = owner->signal ? owner->signal : SIGIO, .si_code = SI_SIGIO};
     info.si_band = events & (EVENTS_READABLE | EVENTS_WRITABLE | EPOLLPRI | EPOLLERR | EPOLLHUP | EPOLLMSG);
     info.si_fd = owner->fd;

@@ -1,4 +1,7 @@
-/* Who is sent SIGIO for a file with O_ASYNC: F_SETOWN and F_SETSIG. */
+/*
+ * The owner of an open file, who is sent SIGIO when it has O_ASYNC: F_SETOWN and F_SETSIG. The record is
+ * freed with the file. Linux: struct fown_struct.
+ */
 #pragma once
 
 #include "sentry/kernel/task.h"
@@ -7,7 +10,8 @@ struct file_owner {
     struct f_owner_ex target; /* its pid is 0 for nobody */
     int signal;               /* 0 for a plain SIGIO */
     int fd;                   /* for si_fd */
-    struct ids setter;        /* whose right to signal the target counts */
+    struct ids
+        setter; /* the ids of whoever set the owner, against which the signal's permission is checked */
     struct file *file;
     struct waiter waiter;
     struct file_dependent dependent;

@@ -6,7 +6,10 @@
 #include "sentry/platform/held.h"
 #include "sentry/platform/platform.h"
 
-/* Mostly only a call that a helper thread is working on outlasts the first check. */
+/*
+ * How often to check whether all threads have stopped. Usually only a call that is with a helper thread
+ * outlasts the first check.
+ */
 #define CHECK_INTERVAL MILLISECOND
 
 static enum {

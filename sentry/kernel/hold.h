@@ -1,7 +1,9 @@
 /*
- * Holding every guest, for a pause or to change their mappings. A thread that waits for the reply to a
- * notification cannot be frozen, so its call is interrupted as for a stop, and starts again with its deadline
- * and progress on the release.
+ * Stopping all guest threads, for a pause or to change their mappings. Linux's counterparts are the freezer
+ * and stop_machine().
+ *
+ * A thread that waits for the reply to a seccomp notification cannot be frozen. So its call is interrupted,
+ * as for SIGSTOP, and restarts on release with its deadline and progress intact.
  */
 #pragma once
 

@@ -1,14 +1,15 @@
 /*
- * What only the host knows: a fixed list of files of its /proc. The per-task ones come from a procfs of the
- * guests' pid namespace, or from the broker where Linux allows none. Pids, ids, names and paths in them are
- * the host's and must be rewritten before a guest sees them.
+ * Reads what only the host kernel knows, from a fixed list of files of its /proc. The per-task files come
+ * from a procfs of the guests' pid namespace, or from the broker where Linux allows no such mount. Pids, ids,
+ * names and paths in them are the host's, and must be rewritten before a guest sees them.
  */
 #pragma once
 
 #include "protocol/host_files.h"
 #include "sentry/kernel/task.h"
 
-/* Keeps the descriptors. `guest_procfs` is a procfs, or the broker's socket for a `struct task_file_request`.
+/*
+ * Keeps the descriptors. `guest_procfs` is a procfs, or the broker's socket for a `struct task_file_request`.
  */
 void host_view_init(int guest_procfs, const int system_files[HOST_SYSTEM_FILES]);
 
@@ -16,11 +17,11 @@ void host_view_init(int guest_procfs, const int system_files[HOST_SYSTEM_FILES])
 int host_read_task_file(pid_t pid, pid_t tid, enum host_task_file file, struct buffer *out);
 int host_read_system_file(enum host_system_file file, struct buffer *out);
 
-/* Places in a stat file, as proc(5) counts them. */
+/* Field numbers in a stat file, as proc(5) counts them. */
 #define STAT_FIELD_USER_TIME 14
 #define STAT_FIELD_PROCESSOR 39
 
-/* Reads `count` numbers from place `first` on; zeroes if the task has gone. */
+/* Reads `count` numbers from field `first` on; zeroes if the task has gone. */
 void host_read_stat_fields(pid_t pid, pid_t tid, int first, uint64_t *out, int count);
 
 struct signal_sets {
@@ -32,6 +33,7 @@ struct signal_sets {
 struct signal_sets host_read_signals(const struct task *task);
 
 /*
- * Sets the host's value too. A guest cannot go below where it started, so that the sentry is never preferred.
+ * Sets oom_score_adj, on the host too. A guest cannot go below its first value, so that the OOM killer never
+ * prefers the sentry.
  */
 int host_set_oom_score_adjustment(struct process *process, int value);

@@ -1,7 +1,7 @@
 /*
  * File leases. The holder of one is signalled when somebody opens the file in a way that conflicts with it,
  * and the opener waits until the holder gives way or its time is up. Files of the host cannot be leased,
- * since the sentry does not see who else opens them.
+ * since the sentry does not see who else opens them. Linux: the leases in fs/locks.c.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* Tasks coming and going. */
+/*
+ * Creating and ending tasks. The host does the clone or the exit, and these functions update the sentry's
+ * records to match. Linux: kernel/fork.c and kernel/exit.c.
+ */
 #pragma once
 
 #include "sentry/kernel/task.h"
@@ -21,5 +24,5 @@ void task_exit(struct task *task, int wait_status);
 /* The only task left in its process takes the process's id, as it does in an exec. */
 void task_become_leader(struct task *task);
 
-/* The host has done the same. Returns 0 or -ENOMEM. */
+/* Records a setsid() that the host has carried out. Returns 0 or -ENOMEM. */
 int process_start_session(struct process *process);

@@ -1,10 +1,12 @@
 /*
- * Waiting without blocking. A handler that cannot finish names what it waits for and returns a restart code;
- * it is run again from the top at each wake-up, and keeps what it must in `task->state`.
+ * Parking: how a system call waits without blocking the sentry. Where Linux would sleep in
+ * wait_event_interruptible(), a handler names what it waits for and returns a restart code. It is run again
+ * from the top at each wake-up, and keeps what it must in `task->state`. Its waits are dropped before each
+ * run.
  *
  * The code says what a signal does to the call: -ERESTARTSYS honours SA_RESTART, -ERESTARTNOHAND gives EINTR
- * after any handler, and CALL_UNINTERRUPTIBLE keeps signals waiting. Either of the first two with nothing to
- * wait for interrupts the call at once. The waits are forgotten before each run.
+ * after any signal handler, and CALL_UNINTERRUPTIBLE keeps signals pending. Either of the first two, with
+ * nothing to wait for, interrupts the call at once.
  */
 #pragma once
 

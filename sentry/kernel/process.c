@@ -68,7 +68,10 @@ void process_free_id(pid_t pid)
     struct process *stale = process_find_record(pid);
     if (stale && stale->zombie)
         forget(stale);
-    /* Two for each new task keeps up with any rate of exits, long before the host uses a pid again. */
+    /*
+     * Checking two zombies for each new task keeps up with any rate of exits, long before the host reuses a
+     * pid.
+     */
     for (int i = 0; i < 2 && !list_empty(&zombies); i++) {
         struct process *zombie = container_of(zombies.next, struct process, zombie_link);
         list_remove(&zombie->zombie_link);
@@ -137,7 +140,7 @@ void process_set_parent(struct process *process, struct process *parent, pid_t p
         list_append(&parent->children, &process->sibling);
 }
 
-/* Mirrors what the host has done. */
+/* Reparents the children in the sentry's records, as the host has already done in its own. */
 static void hand_over_children(struct process *process)
 {
     struct process *reaper = process->parent;

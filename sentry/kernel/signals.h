@@ -1,6 +1,7 @@
 /*
- * Signals. The host queues and delivers them, but a parked thread notices none by itself: after any signal is
- * queued, the sentry must notify its target, which interrupts the thread that should take it.
+ * Signals. The host queues and delivers them, but a thread whose call is parked does not notice one by
+ * itself. So, after any signal is queued, the sentry must notify its target, which interrupts the call of the
+ * thread that should take it. Linux: complete_signal() and signal_wake_up() in kernel/signal.c.
  */
 #pragma once
 
@@ -34,15 +35,15 @@ bool signal_is_due(const struct task *task);
 
 /* Turns what the host says of a signal that the task is taking into what Linux would have said. */
 void signal_correct_info(struct task *task, siginfo_t *info);
-/* The platform's `signalled` hook. */
+/* The platform's `signalled` callback. */
 bool signal_prepare_delivery(struct task *task, siginfo_t *info);
-/* The platform's `job_changed` hook. */
+/* The platform's `job_changed` callback. */
 void signal_note_job_change(struct task *task, bool stopped);
 
 /*
  * Pid 1 cannot be stopped or killed from inside. Tracing defeats that rule of the host's, so it is kept here.
  */
 bool signal_spares_init(const struct process *process, int signal);
-/* The rule on user ids alone, and the whole rule. */
+/* The permission check of kill(2): its comparison of user ids alone, and the whole check. */
 bool signal_ids_match(const struct ids *sender, const struct ids *target);
 bool signal_is_permitted(const struct task *sender, const struct process *target, int signal);

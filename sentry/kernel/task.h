@@ -1,6 +1,7 @@
 /*
  * Tasks (threads) and processes. The host creates, schedules, signals and reaps them; the sentry keeps what
  * the host does not know or must not decide. Every `pid` and `tid` is the guest's own unless it says `host`.
+ * Linux: struct task_struct, and struct signal_struct for a process.
  */
 #pragma once
 
@@ -49,7 +50,10 @@ struct process {
     struct session *session;
     bool left_terminal; /* gave up the session's terminal with TIOCNOTTY */
 
-    /* Exited. The host's wait calls are unseen, so process_find() asks whether it has been reaped too. */
+    /*
+     * The process has exited. The sentry does not see wait calls, so process_find() asks the host whether it
+     * has been reaped too.
+     */
     bool zombie;
     struct list zombie_link;
     int wait_status;
@@ -90,7 +94,7 @@ struct call_state {
     long restart_code;
     int64_t retry_at;
     bool parked;
-    bool profile_passed; /* the profile has allowed it */
+    bool profile_passed; /* the seccomp profile has allowed it */
 };
 
 struct task {

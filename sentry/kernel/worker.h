@@ -1,11 +1,17 @@
-/* Helper threads for host calls that take long. They touch nothing but the job that they are given. */
+/*
+ * Helper threads for slow host calls, such as fsync, which would stall the event loop. They touch nothing but
+ * the job that they are given. Linux: a workqueue.
+ */
 #pragma once
 
 #include "sentry/kernel/park.h"
 
-/* Starts them. Call before the sentry's filter is installed, which forbids clone. Returns 0 or -errno. */
+/*
+ * Starts the threads. Call before the sentry's filter is installed, which forbids clone. Returns 0 or -errno.
+ */
 int workers_start(void);
-/* A thread starts with calls, such as rseq, that the sentry's filter forbids. This waits until they are made.
+/*
+ * A thread starts with calls, such as rseq, that the sentry's filter forbids. This waits until they are made.
  */
 void workers_await_start(void);
 
@@ -26,5 +32,5 @@ void worker_close(int fd);
  */
 long worker_submit(struct task *task, int (*flush)(int fd), int fd);
 bool worker_was_submitted(const struct task *task);
-/* 0, -errno, or CALL_UNINTERRUPTIBLE if it is still at it. */
+/* Returns 0, -errno, or CALL_UNINTERRUPTIBLE while the job is still running. */
 long worker_result(const struct task *task);

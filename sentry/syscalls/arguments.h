@@ -1,4 +1,7 @@
-/* Decoding the arguments that many calls share. All return 0 or -errno. */
+/*
+ * Decoding the arguments that many calls share. All return 0 or -errno. Linux: getname(), user_path_at() and
+ * import_iovec().
+ */
 #pragma once
 
 #include "sentry/kernel/descriptors.h"
@@ -25,7 +28,7 @@ struct guest_path {
 int guest_path_read(struct task *task, int dirfd, guest_address text, unsigned flags, struct guest_path *out);
 /* The WALK_ flags for AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
 unsigned walk_flags_for(int at_flags);
-/* Reads and walks a path, heeding those two. */
+/* Reads and resolves a path, honouring AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
 int guest_path_find(struct task *task, int dirfd, guest_address text, int at_flags, struct path *out);
 /* The same for a call that reads only attributes: the result may be a file that --deny-path covers. */
 int guest_path_inspect(struct task *task, int dirfd, guest_address text, int at_flags, struct path *out);

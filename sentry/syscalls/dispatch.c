@@ -40,7 +40,10 @@ long syscall_dispatch(struct task *task)
         return run_handler(task, call);
     if (syscall->policy.class == CALL_REFUSED)
         return -syscall->policy.error;
-    /* It is watched, or this is --strict. The filter has accepted its arguments. */
+    /*
+     * A call of the host's comes here only if it is watched (protocol/calls.h), or under --strict. The filter
+     * has accepted its arguments.
+     */
     if (syscall->policy.class == CALL_HOST)
         return task_pass_on(task, NULL);
     if (!reported[call->number])

@@ -90,7 +90,8 @@ static guest_address arguments_to_show(struct task *task, guest_address argv, si
 static long exec_at(struct task *task, int dirfd, guest_address text, guest_address argv, guest_address envp,
                     int flags)
 {
-    /* A thread that has waited for a lease has left its stop, and gets back to one by making the call again.
+    /*
+     * A thread that has waited for a lease has left its stop, and gets back to one by making the call again.
      */
     if (task->state.restart_code && !thread_is_stopped(&task->thread))
         return -ERESTARTSYS;

@@ -1,4 +1,8 @@
-/* Declares sys_NAME() for each call in the table that has a handler. */
+/*
+ * Declares sys_NAME() for each call in protocol/calls.def that has a handler. A handler decodes the
+ * arguments, calls the kernel, the VFS or the network, and encodes the result. Linux:
+ * include/linux/syscalls.h.
+ */
 #pragma once
 
 #include <errno.h>

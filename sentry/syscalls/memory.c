@@ -1,4 +1,4 @@
-/* The calls on memory that the host may not have unchecked. */
+/* The memory calls that the sentry has to check or translate before the host runs them. */
 #include <sys/syscall.h>
 
 #include "base/fd.h"

@@ -152,7 +152,8 @@ static long readlink_at(struct task *task, int dirfd, guest_address text, guest_
                   : guest_path_read(task, dirfd, text, WALK_EMPTY | WALK_TYPE_ONLY | WALK_ATTRIBUTES, &path);
     if (!err)
         err = walk(&task->caller, &path.location, &link);
-    /* realpath() learns from EINVAL that a denied file is no symlink. A denied symlink's text stays closed.
+    /*
+     * realpath() learns from EINVAL that a denied file is no symlink. A denied symlink's text stays closed.
      */
     if (!err && S_ISLNK(link.dentry->inode->mode))
         err = denial_check(&task->caller, (struct place){&link, NULL}, 0);

@@ -135,8 +135,10 @@ long sys_personality(struct task *task, const struct call *call)
     unsigned before = task->personality, wanted = call->arg[0];
     if (wanted == UINT32_MAX)
         return before;
-    /* These would have to change what the host does. The others mean nothing to a 64-bit process, or are
-     * kept. */
+    /*
+     * These would have to change what the host does. The others mean nothing to a 64-bit process, or are
+     * kept.
+     */
     if (wanted & (ADDR_NO_RANDOMIZE | ADDR_COMPAT_LAYOUT | READ_IMPLIES_EXEC | UNAME26))
         return -EINVAL;
     task->personality = wanted;

@@ -36,8 +36,10 @@ long sys_clone(struct task *task, const struct call *call)
         err = MIN(task_reserve_fd(task, 0), 0);
     if (!err)
         err = task_write(task, call->arg[2], &(int){-1}, sizeof(int));
-    /* The pidfd is to be the sentry's. The other flag means nothing, but keeps the filter from notifying
-     * anew. */
+    /*
+     * The pidfd is to be the sentry's. The other flag means nothing, but keeps the filter from notifying
+     * anew.
+     */
     struct call plain = *call;
     plain.arg[0] ^= CLONE_PIDFD | CLONE_DETACHED;
     return err ? err : task_pass_on(task, &plain);
@@ -102,8 +104,10 @@ long sys_waitid(struct task *task, const struct call *call)
     return task_pass_on(task, &by_pid);
 }
 
-/* The host keeps groups and sessions too, for wait4 and for orphaned groups, so it decides and the sentry
- * follows. */
+/*
+ * The host keeps groups and sessions too, for wait4 and for orphaned groups, so it decides and the sentry
+ * follows.
+ */
 long sys_setpgid(struct task *task, const struct call *call)
 {
     struct process *process = process_for_id(task, call->arg[0]);

@@ -75,8 +75,10 @@ static bool is_selected(const struct task *task, const struct task *target, int 
     return target->caller.creds.user.real == (who ? (uid_t)who : task->caller.creds.user.real);
 }
 
-/* Calls `action` for each task that `which` and `who` select. Returns an error if any gave one, else the
- * most. */
+/*
+ * Calls `action` for each task that `which` and `who` select. Returns an error if any gave one, else the
+ * largest result.
+ */
 static long for_selected(struct task *task, int which, int who,
                          long (*action)(struct task *, struct task *, int), int value)
 {
@@ -182,7 +184,10 @@ long sys_sched_setaffinity(struct task *task, const struct call *call)
         return -EFAULT;
     if (find_target(task, call->arg[0], &target))
         return -ESRCH;
-    /* To ask for all that is shown is to ask for all, or every sandbox with a quota would crowd the first. */
+    /*
+     * Asking for all the processors that are shown means all of the host's, or every sandbox with a quota
+     * would crowd onto the first few.
+     */
     if (resource_limits_has_cpu_quota() && CPU_EQUAL(&cpus, resource_limits_cpus()))
         memset(&cpus, 0xff, sizeof(cpus));
     int err = check_may_schedule(task, target);

@@ -12,7 +12,10 @@
 #include "sentry/fs/signalfd.h"
 #include "sentry/syscalls/handlers.h"
 
-/* The host runs it whatever the handler is, which only tells the fast path how careful to be. */
+/*
+ * The host always runs this call. The sentry looks at the handler only to tell the fast path how careful to
+ * be.
+ */
 long sys_rt_sigaction(struct task *task, const struct call *call)
 {
     int signal = call->arg[0];

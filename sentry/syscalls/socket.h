@@ -1,4 +1,4 @@
-/* What the handlers of the socket calls share. */
+/* What the handlers of the socket calls share. Linux: net/socket.c. */
 #pragma once
 
 #include "sentry/net/socket/socket.h"

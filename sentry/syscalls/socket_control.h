@@ -1,4 +1,7 @@
-/* The control messages that speak of a task's descriptors and identity, which no protocol can judge. */
+/*
+ * SCM_RIGHTS and SCM_CREDENTIALS. These control messages refer to a task's descriptors and identity, which
+ * the protocols cannot see. Linux: net/core/scm.c.
+ */
 #pragma once
 
 #include "sentry/syscalls/socket.h"

@@ -1,4 +1,4 @@
-/* Asking about a file. */
+/* The calls that read a file's attributes: stat, access and the like. */
 #include <linux/securebits.h>
 
 #include "sentry/syscalls/handlers.h"

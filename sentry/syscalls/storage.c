@@ -49,8 +49,10 @@ static int check_room(const struct file *file, off_t length)
     return disk_check_room(disk_pages_for((uint64_t)length)) ?: -ENOSPC;
 }
 
-/* Memory is allocated a page at a time, so a large request is spread over many runs, and dies with its
- * caller. */
+/*
+ * Memory is allocated a page at a time, so a large request is spread over many runs, and dies with its
+ * caller.
+ */
 static long allocate(struct task *task, struct file *file, int mode, off_t offset, off_t length)
 {
     if (file->inode->fs->host_backed || mode & ~FALLOC_FL_KEEP_SIZE)

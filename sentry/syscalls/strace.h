@@ -1,5 +1,7 @@
-/* --strace: a line for each call that the sentry sees, with its arguments decoded as the table describes
- * them. */
+/*
+ * --strace: a line for each call that the sentry sees, with its arguments decoded as the table describes
+ * them.
+ */
 #pragma once
 
 #include "sentry/kernel/task.h"

@@ -1,4 +1,7 @@
-/* Reading, writing and flushing on behalf of a call, waiting where the file says so. */
+/*
+ * Reads, writes and flushes a file for a system call, and parks the call when the file would block. Linux:
+ * fs/read_write.c.
+ */
 #pragma once
 
 #include "sentry/syscalls/handlers.h"

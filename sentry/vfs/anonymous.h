@@ -1,11 +1,14 @@
-/* Files that are in no directory: pipes, sockets, eventfds and their kin. */
+/*
+ * Files that are in no directory: pipes, sockets, eventfds and the like. They all belong to one internal
+ * mount. Linux: fs/anon_inodes.c, pipefs and sockfs.
+ */
 #pragma once
 
 #include "sentry/vfs/file.h"
 
 /*
- * A path for a new inode of the caller's. `name` is what /proc/PID/fd shows; for S_IFIFO and S_IFSOCK it is
- * followed by ":[inode number]". The caller owns `*out`. Returns 0 or -ENOMEM.
+ * Makes an inode that belongs to `caller`, and a path for it. `name` is what /proc/PID/fd shows; for S_IFIFO
+ * and S_IFSOCK it is followed by ":[inode number]". The caller owns `*out`. Returns 0 or -ENOMEM.
  */
 int anonymous_path_create(struct caller *caller, const char *name, mode_t mode, struct path *out);
 

@@ -1,4 +1,7 @@
-/* Reading and changing what an inode says about itself, with Linux's checks. All return 0 or -errno. */
+/*
+ * Reading and changing an inode's attributes, with Linux's permission checks. All return 0 or -errno. Linux:
+ * fs/stat.c, fs/attr.c and fs/xattr.c.
+ */
 #pragma once
 
 #include "sentry/vfs/mount.h"
@@ -18,7 +21,7 @@ int vfs_truncate(struct caller *caller, const struct path *path, off_t size);
 /* Clears the set-id bits that a write by this caller must clear. */
 int vfs_drop_privileges(struct caller *caller, struct dentry *dentry);
 
-/* As the inode operations of the same names. */
+/* These check permissions, and then call the inode operations of the same names. */
 int vfs_xattr_get(struct caller *caller, const struct path *path, const char *name, struct buffer *out);
 int vfs_xattr_list(struct caller *caller, const struct path *path, struct buffer *out);
 int vfs_xattr_set(struct caller *caller, const struct path *path, const char *name, const void *value,

@@ -1,10 +1,13 @@
-/* What the VFS has to tell the audit. Without a log that costs one branch. */
+/*
+ * Builds the audit records of opens and of changes to files, and hands them to the `audit` callback. Without
+ * an audit log, each of these hooks costs one branch. Linux: the audit_inode() calls in fs/namei.c.
+ */
 #pragma once
 
 #include "sentry/vfs/callbacks.h"
 #include "sentry/vfs/walk.h"
 
-/* A path, or with `name` the entry of that name in it. */
+/* A path or, if `name` is set, the entry of that name in the directory `path`. The entry need not exist. */
 struct place {
     const struct path *path;
     const char *name;

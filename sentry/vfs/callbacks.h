@@ -9,7 +9,8 @@
 #include "sentry/vfs/file.h"
 
 struct vfs_callbacks {
-    /* The parts of open(2) that are the same whichever file system holds the inode. They return 0 or -errno.
+    /*
+     * The parts of open(2) that are the same whichever file system holds the inode. They return 0 or -errno.
      */
     int (*open_fifo)(struct caller *caller, struct file *file);
     int (*open_device)(struct caller *caller, struct file *file);

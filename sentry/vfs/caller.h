@@ -1,4 +1,8 @@
-/* Whoever asks the VFS for something: credentials, root and working directory, limits and memory. */
+/*
+ * The context of a VFS operation: who asks, and what is kept for the length of the call. Linux reads these
+ * from `current`; here they are passed as an argument. Each task embeds a struct caller, and the sentry makes
+ * one of its own to build the mounts. Where an operation gets NULL, the sentry acts for itself.
+ */
 #pragma once
 
 #include <linux/capability.h>
@@ -20,7 +24,7 @@ struct ids {
     uint32_t real, effective, saved, filesystem;
 };
 
-/* Judges by the first three. */
+/* Tests the real, effective and saved ids. */
 static inline bool ids_are_all(const struct ids *ids, uint32_t id)
 {
     return ids->real == id && ids->effective == id && ids->saved == id;
@@ -39,7 +43,7 @@ void creds_copy(struct creds *to, const struct creds *from);
 void creds_release(struct creds *creds);
 /* Returns 0 or -ENOMEM. */
 int creds_set_groups(struct creds *creds, const gid_t *ids, size_t count);
-/* Judges by the file system group and the supplementary ones. */
+/* Tests the file system group and the supplementary groups. */
 bool creds_in_group(const struct creds *creds, gid_t group);
 
 static inline bool creds_capable(const struct creds *creds, int capability)
@@ -47,7 +51,8 @@ static inline bool creds_capable(const struct creds *creds, int capability)
     return creds->effective & CAPABILITY(capability);
 }
 
-/* What CLONE_FS shares. Both directories are open with O_PATH, which keeps them usable when they are removed.
+/*
+ * What CLONE_FS shares. Both directories are open with O_PATH, which keeps them usable when they are removed.
  */
 struct fs_context {
     unsigned references;

@@ -95,7 +95,10 @@ static void spelling_set(struct spelling *spelling, struct place place)
     place_format(place, &spelling->text);
 }
 
-/* Over all of the place's names. A name that is too long to be spelt counts as denied. */
+/*
+ * How far the rule matches, over all of the place's names. A name that is too long to format counts as
+ * denied.
+ */
 static path_glob_progress progress_of(const struct denial *denial, const struct spelling *place)
 {
     static struct buffer other = {.limit = 2 * PLACE_MAX_BYTES};
@@ -209,7 +212,10 @@ bool denial_filter_hides(const struct denial_filter *filter, const char *name)
     return find_of_kind(AUDIT_HIDE, &entry);
 }
 
-/* If that moved, its alias would stay behind. */
+/*
+ * Whether the source of another mount lies in this directory. Moving it would leave that mount's alias out of
+ * date.
+ */
 static bool holds_another_mount(const struct spelling *directory)
 {
     list_for_each (alias, &aliases, struct alias, link)

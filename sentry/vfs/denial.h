@@ -1,7 +1,10 @@
 /*
- * --deny-path and --hide. A place is judged by its names from the real root: its own, and those that it has
- * through other mounts of the same host directory. No walk leads through a covered place, and one ends there
- * only to read the attributes of a denied file. So no guest holds one, and no rename takes anything into or
+ * The path rules of --deny-path and --hide. A rule "covers" the paths that it matches and all below them.
+ * Linux's nearest counterpart is a path-based security module, such as AppArmor.
+ *
+ * A file is matched by all its names from the real root: its own, and those that it has through other mounts
+ * of the same host directory. No walk passes through a covered path, and a walk ends on one only to read the
+ * attributes of a denied file. So no guest holds a covered file open, and no rename moves anything into or
  * out of a rule's reach.
  */
 #pragma once
@@ -17,11 +20,17 @@ static inline bool denial_is_active(void)
     return denial_count;
 }
 
-/* `kind` is AUDIT_DENY_PATH or AUDIT_HIDE. Refusals name `rule`, which has to last. Returns 0 or -errno. */
+/*
+ * Adds a rule. `kind` is AUDIT_DENY_PATH or AUDIT_HIDE. Refusals quote `rule`, which must stay valid. Returns
+ * 0 or -errno.
+ */
 int denial_add(enum audit_rule kind, const char *pattern, const char *rule, struct error *error);
-/* For the rules that are added from now on. */
+/* Makes the rules that are added from now on match without regard to case. */
 void denial_ignore_case(void);
-/* The root of the mount `inner` is also the entry `between`, a relative path, of `outer`. 0 or -ENOMEM. */
+/*
+ * Records that the root of the mount `inner` is also at the relative path `between` in the mount `outer`.
+ * Returns 0 or -ENOMEM.
+ */
 int denial_add_overlap(const struct path *outer, const char *between, const struct path *inner);
 
 /* Whether a rule denies or hides `place`. It records nothing. */
@@ -33,10 +42,14 @@ bool denial_covers(struct place place);
  * so the answer says nothing of what exists below that.
  */
 int denial_check(const struct caller *caller, struct place place, unsigned walk_flags);
-/* For a directory whose old and new places are not covered themselves. It records the refusal. */
+/*
+ * Whether renaming a directory would move something into or out of a rule's reach. Its old and new paths must
+ * not be covered themselves. Records the refusal.
+ */
 bool denial_refuses_move(const struct caller *caller, struct place from, struct place to);
 
-/* Tells which entries of one directory are hidden. It holds no reference, and stays true if that is renamed.
+/*
+ * Tells which entries of one directory are hidden. It holds no reference, and stays true if that is renamed.
  */
 struct denial_filter;
 /* `*out` is NULL if nothing is hidden, and is freed with memory_free(). Returns 0 or -ENOMEM. */

@@ -1,7 +1,7 @@
 /*
- * Dentries: names that are in use. One lives only while something refers to it (a walk, an open file, a
- * mount, a child, the name cache), and a lookup here always asks the file system. They exist to give "..",
- * the path of an open file across renames, and a place to mount on.
+ * Dentries: names that are in use. They provide "..", the path of an open file across renames, and a place to
+ * mount on. Unlike Linux's (fs/dcache.c) they are no cache: a dentry lives only while something refers to it
+ * (a walk, an open file, a mount, a child, the name cache), and dentry_lookup() always asks the file system.
  */
 #pragma once
 
@@ -41,10 +41,10 @@ int dentry_for_child(struct dentry *dir, const char *name, struct inode *inode, 
 void dentry_unlink(struct dentry *dentry);
 /* Takes over `name`, an allocated string, so that it cannot fail once the file system has renamed. */
 void dentry_move(struct dentry *dentry, struct dentry *dir, char *name);
-/* True for the dentry itself too. */
+/* Whether `dentry` is `ancestor` or lies below it. */
 bool dentry_is_under(const struct dentry *dentry, const struct dentry *ancestor);
 
 /* Updates the inode's attributes, unless they were fetched during this call. `caller` may be NULL. */
 int dentry_refresh(struct caller *caller, struct dentry *dentry);
-/* The directory's `version`, or zero. */
+/* Calls the directory's `version` operation. Zero if it has none. */
 uint64_t dentry_version(struct caller *caller, struct dentry *dir);

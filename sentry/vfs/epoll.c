@@ -60,7 +60,10 @@ static void target_closed(struct file_dependent *dependent)
     item_destroy(container_of(dependent, struct item, dependent));
 }
 
-/* The ways from one set up to another multiply with each level, so a wake-up takes only the first. */
+/*
+ * The paths from one set up to another multiply with each level of nesting, so a wake-up visits each set only
+ * once.
+ */
 static void wake_set(struct epoll *set)
 {
     static uint64_t round;

@@ -1,4 +1,7 @@
-/* Epoll sets. Collecting costs as much as there are files to look at again, never as there are idle ones. */
+/*
+ * Epoll sets. Each keeps a list of the files that may be ready, so the cost of collecting events does not
+ * grow with the number of idle files. Linux: fs/eventpoll.c.
+ */
 #pragma once
 
 #include "sentry/vfs/file.h"

@@ -1,4 +1,8 @@
-/* Descriptor tables. A table is also the owner of its processes' POSIX locks. */
+/*
+ * Descriptor tables, which tasks share by reference count. A table holds a reference to each of its files,
+ * and is the owner of its processes' POSIX locks. The numbers are unrelated to the host's. Linux: struct
+ * files_struct.
+ */
 #pragma once
 
 #include "sentry/vfs/file.h"

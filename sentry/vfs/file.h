@@ -1,6 +1,9 @@
 /*
- * Open files. An operation never waits: it returns -EAGAIN, and the system call parks on the file's `queue`
- * and tries again. It may also return -ERESTARTSYS after sending the caller a signal.
+ * Open files, shared by reference count, and the operations that each kind implements. Linux: struct file and
+ * struct file_operations.
+ *
+ * An operation never blocks: it returns -EAGAIN, and the system call is parked on the file's `queue` and
+ * tries again (sentry/kernel/park.h). It may also return -ERESTARTSYS after sending the caller a signal.
  */
 #pragma once
 

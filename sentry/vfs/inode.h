@@ -1,7 +1,10 @@
 /*
- * Inodes, and what a file system implements. The VFS makes every permission check and checks types, names and
- * read-only mounts before it calls an operation; operations only do the work. All return 0 or -errno unless
- * they say otherwise. One that is NULL gives the errno that Linux gives for a file system without it.
+ * Inodes, and the operations that a file system implements. The file system allocates an inode, and frees it
+ * in `release` once the last reference has gone. Linux: struct inode and struct inode_operations.
+ *
+ * The VFS checks permissions, types, names and read-only mounts before it calls an operation; operations only
+ * do the work. All return 0 or -errno unless they say otherwise. One that is NULL gives the errno that Linux
+ * gives for a file system without it.
  */
 #pragma once
 
@@ -99,14 +102,16 @@ struct inode_ops {
      */
     int (*open_path)(struct file *file);
 
-    /* Brings the inode's attributes up to date, where they can change unseen. */
+    /*
+     * Updates the inode's attributes, for a file system where they can change without the sentry's knowledge.
+     */
     int (*refresh)(struct caller *caller, struct dentry *dentry);
     /*
      * A number that changes whenever a directory's names, mode or owner are changed from outside, or zero if
      * that could go unnoticed. With any other, the inode's mode and owner are up to date.
      */
     uint64_t (*version)(struct caller *caller, struct dentry *dir);
-    /* How surely a change to that aspect, from now on, leads to cacheability_note_change(). */
+    /* CACHEABLE if every change to that aspect, from now on, leads to cacheability_note_change(). */
     enum cacheability (*cacheability)(struct dentry *dentry, enum aspect aspect);
     /*
      * For an overlay: the inode's lower dentry, if an outside change to that shows in the inode, or with
@@ -137,7 +142,10 @@ enum attachment_kind {
     ATTACHED_WATCHES,
 };
 
-/* State that few inodes have. Its owner keeps the inode referenced while it is attached. */
+/*
+ * Optional state of an inode, such as its locks or watches. The owner of the attachment keeps the inode
+ * referenced while it is attached.
+ */
 struct attachment {
     enum attachment_kind kind;
     struct attachment *next;
@@ -150,7 +158,7 @@ struct inode {
     struct dentry *dentry; /* a directory's dentry, while it has one */
     unsigned references;
     unsigned open_files; /* not counting O_PATH */
-    int writers;         /* files open for writing; negative, processes running it */
+    int writers; /* how many files have it open for writing or, if negative, how many processes run it */
 
     uint64_t number;
     uint32_t device; /* st_dev */
@@ -172,7 +180,10 @@ void inode_put(struct inode *inode);
 
 /* The time for a timestamp. */
 struct timespec inode_now(void);
-/* Below, at or above zero. A guest can set times that time_from_timespec() has no room for. */
+/*
+ * Returns less than, equal to or more than zero, as strcmp() does. It also orders the times, which a guest
+ * can set, that overflow time_from_timespec().
+ */
 int inode_compare_times(struct timespec time, struct timespec other);
 void inode_touch_modified(struct inode *inode);
 /* Applies all of a change but its size. Serves as `change` for an inode that is only attributes. */

@@ -1,8 +1,9 @@
 /*
- * The caller's side of a read or a write: guest buffers, sentry memory or, for splice, another file.
+ * The caller's side of a read or a write: guest buffers, sentry memory or, for splice, another file. Linux:
+ * struct iov_iter.
  *
- * Any transfer may come up short or fail. A source therefore offers its bytes with io_put() and drops only as
- * many as were taken, and hands a negative result on as its own.
+ * Any transfer may come up short or fail. A source therefore offers its bytes with io_put(), drops only as
+ * many as were taken, and returns a negative result unchanged.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
  * Reading a directory that lives in the sentry. An open directory takes a snapshot of its names whenever it
- * is read from the start, so changes during a listing neither skip nor repeat an entry.
+ * is read from the start, so changes during a listing neither skip nor repeat an entry. Linux:
+ * dcache_readdir() in fs/libfs.c.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
  * Advisory locks: flock, POSIX and open file description locks. On a host-backed file each owner also holds
- * its locks on the host, through a descriptor of its own, so that they count for programs outside too.
+ * its locks on the host, through a descriptor of its own, so that they count for programs outside too. Linux:
+ * fs/locks.c.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 /*
- * A long read or write of a regular file is spread over many runs of its call, yet has to look like one step.
- * So meanwhile it holds what Linux locks: the open file's position (f_pos_lock), and for a write the inode
- * (i_rwsem).
+ * A long read or write of a regular file is split over many runs of its handler, so that other guests are
+ * served in between, yet it has to look atomic. Meanwhile it therefore holds what Linux locks: the open
+ * file's position (f_pos_lock) and, for a write, the inode (i_rwsem).
  */
 #pragma once
 
@@ -15,6 +15,9 @@ struct long_transfer *long_transfer_begin(const struct caller *owner, const stru
 /* Accepts NULL. */
 void long_transfer_end(struct long_transfer *transfer);
 
-/* Whether somebody other than `caller` holds it, which calls for FILE_BUSY. */
+/*
+ * Whether a transfer by another caller holds the position or the inode. The operation must then return
+ * FILE_BUSY.
+ */
 bool long_transfer_holds_position(const struct caller *caller, const struct file *file);
 bool long_transfer_holds_inode(const struct caller *caller, const struct inode *inode);

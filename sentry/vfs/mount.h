@@ -1,5 +1,6 @@
 /*
- * Mounts and paths. Guests cannot mount, so the tree is built before they start and lasts as long as they do.
+ * Mounts and paths. Guests cannot mount, so the tree is built before they start and never freed. Linux:
+ * struct vfsmount and struct path.
  */
 #pragma once
 
@@ -17,7 +18,10 @@ struct mount {
     int id;
 };
 
-/* A place in the tree. It owns a reference to the dentry. Zeroed, it is nowhere. */
+/*
+ * A dentry and the mount through which it was reached. It owns a reference to the dentry. A zeroed path is
+ * empty.
+ */
 struct path {
     struct mount *mount;
     struct dentry *dentry;

@@ -8,7 +8,7 @@
 
 #define MAX_ENTRIES 2048
 #define PERIOD SECOND
-/* With fewer remembered answers in a period, watching directories costs more than it saves. */
+/* With fewer hits in a period, watching directories costs more than it saves. */
 #define WORTHWHILE_USES 256
 
 struct entry {
@@ -17,7 +17,10 @@ struct entry {
     struct dentry *dir;
     struct dentry *child; /* NULL if the name is missing */
     char *target;         /* of a symlink that has been read */
-    /* The directory's, from before the lookup. Zero after the first, so that only a repeat costs a watch. */
+    /*
+     * The directory's version before the lookup. Zero after a name's first lookup, so that only a repeated
+     * one costs a watch on the host.
+     */
     uint64_t version;
     char name[];
 };
@@ -27,7 +30,7 @@ static struct list by_age = LIST_INIT(by_age);
 static unsigned uses;
 
 static void end_period(struct timer *timer);
-static struct timer period = {.expire = end_period}; /* armed while the cache works */
+static struct timer period = {.expire = end_period}; /* armed while the cache is active */
 
 static struct entry *find(const struct dentry *dir, const char *name)
 {
@@ -63,7 +66,7 @@ static void end_period(struct timer *timer)
     uses = 0;
 }
 
-/* Counts an answer that was remembered, or could have been. */
+/* Counts a lookup that hit the cache, or would have if the cache were active. */
 static void count_use(void)
 {
     static int64_t counted_since;

@@ -1,4 +1,7 @@
-/* Reading a directory for the sentry's own purposes, whatever file system it is on. */
+/*
+ * Reading a directory for the sentry's own purposes, whatever file system it is on. Linux: iterate_dir()
+ * called from inside the kernel.
+ */
 #pragma once
 
 #include "sentry/vfs/dentry.h"

@@ -1,4 +1,7 @@
-/* Opening files by name or by path. The caller owns `*out`. All return 0 or -errno. */
+/*
+ * Opening files by name or by path. The caller owns `*out`. All return 0 or -errno. Linux: fs/open.c, and
+ * path_openat() in fs/namei.c.
+ */
 #pragma once
 
 #include "sentry/vfs/file.h"
@@ -8,5 +11,5 @@
 int vfs_open(struct caller *caller, const struct location *location, int flags, mode_t mode,
              struct file **out);
 
-/* Opens what is already found, without checking permissions. */
+/* Opens a path that is already resolved, without checking permissions. */
 int vfs_open_path(struct caller *caller, const struct path *path, int flags, struct file **out);

@@ -1,4 +1,7 @@
-/* Who may do what to a file. These are the only checks: the sentry itself may do far more on the host. */
+/*
+ * Permission checks on files, by the guest's credentials. Nothing backs them up: the host sees only the
+ * sentry, which may do far more. Linux: inode_permission(), may_create() and may_delete() in fs/namei.c.
+ */
 #pragma once
 
 #include <unistd.h>
@@ -9,7 +12,7 @@
 int permission_check(struct caller *caller, struct dentry *dentry, int access);
 /* The mode bits and capabilities alone. */
 int permission_check_mode(const struct creds *creds, const struct inode *inode, int access);
-/* Also minds the mount's read-only and noexec flags. */
+/* Also applies the mount's read-only and noexec flags. */
 int permission_check_path(struct caller *caller, const struct path *path, int access);
 
 /* The caller owns the inode, or may act as if it did. */

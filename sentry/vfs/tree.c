@@ -195,7 +195,7 @@ static int remove_name(struct caller *caller, const struct last_step *last, bool
     dentry_unlink(victim);
     if (!want_directory)
         watch_report_inode(victim->inode, IN_ATTRIB, 0, NULL);
-    /* Linux reports the end of the file before that of its name. */
+    /* Linux reports IN_DELETE_SELF for the file before IN_DELETE for its name. */
     if (victim->references == 1)
         watch_report_released(victim->inode);
     watch_report_entry(directory, last->name, victim->inode, IN_DELETE, 0);

@@ -1,4 +1,7 @@
-/* Changes to the tree of names, with all of Linux's checks. All return 0 or -errno. */
+/*
+ * Creating, linking, removing and renaming names, with all of Linux's checks. All return 0 or -errno. Linux:
+ * vfs_mkdir(), vfs_rename() and the like in fs/namei.c.
+ */
 #pragma once
 
 #include "sentry/vfs/walk.h"

@@ -1,4 +1,7 @@
-/* Wait queues: how an object tells parked tasks, epoll sets and SIGIO owners that it has changed. */
+/*
+ * Wait queues: how an object tells parked tasks, epoll sets and SIGIO owners that it has changed. The object
+ * owns the queue, and whoever waits owns its struct waiter. Linux: wait_queue_head_t.
+ */
 #pragma once
 
 #include <sys/epoll.h>
@@ -7,14 +10,17 @@
 
 #define EVENTS_READABLE (EPOLLIN | EPOLLRDNORM)
 #define EVENTS_WRITABLE (EPOLLOUT | EPOLLWRNORM)
-/* No epoll event: the other end of a FIFO has been opened. */
+/* The sentry's own event, unknown to epoll: the other end of a FIFO has been opened. */
 #define EVENTS_OPENED (1U << 20)
 #define EVENTS_ALL UINT32_MAX
 
 struct waiter {
     struct list link;
     uint32_t events; /* an epoll mask; errors and hang-ups are always of interest */
-    /* Only takes note (queues a job, marks an item): it must not change any queue's list of waiters. */
+    /*
+     * May only record the event, as by queueing a job or marking an item. It must not change any queue's list
+     * of waiters.
+     */
     void (*wake)(struct waiter *waiter, uint32_t events);
     /* For EPOLLEXCLUSIVE, the queue that it wakes in turn. Of those that somebody waits on, one is woken. */
     const struct wait_queue *exclusive;

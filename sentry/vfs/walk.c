@@ -37,10 +37,11 @@ static int walker_move(struct walker *walker, struct path to)
 }
 
 /*
- * A rule that covers a directory covers all below it, so the walk need ask only where it ends or turns: at
- * the last place, a failure, a symlink and "..". `name` is an entry of the present directory, or NULL. `last`
- * if that is the place that the caller has named, and not one on the way to it. A walk for attributes that
- * fails counts as ended, since it is an attribute of a denied file that it is missing, or no directory.
+ * Applies --deny-path and --hide. A rule that covers a directory covers all below it, so the walk need check
+ * only where it ends or turns: at the last component, a failure, a symlink and "..". `name` is an entry of
+ * the current directory, or NULL. `last` is set for the path that the caller has named, and not for one on
+ * the way to it. A failed walk for attributes counts as ended, since being missing, or not being a directory,
+ * is itself an attribute of a denied file.
  */
 static int check_rules(struct walker *walker, const char *name, bool last)
 {
@@ -172,9 +173,12 @@ static int resolve(struct walker *walker, const char *text, bool follow, bool fi
 
 static struct walker walker_start(struct caller *caller, const struct location *location)
 {
-    /* Not every walk is part of a system call. */
+    /* A walk always sees the host's current state, even when the sentry makes it outside a system call. */
     caller_begin(caller);
-    /* The same descriptor can come to mean another directory with no change to any file. */
+    /*
+     * A descriptor number can come to mean another directory with no change to any file, so a result that is
+     * relative to one cannot be cached.
+     */
     if (location->start)
         cacheability_forbid(caller);
     const struct path *start = location->start ? location->start : &caller->fs->cwd->path;

@@ -1,4 +1,7 @@
-/* The path walk. Symlinks and ".." are resolved here, a component at a time; the host never sees either. */
+/*
+ * Path resolution. Symlinks and ".." are resolved here, a component at a time, so the host never sees either.
+ * Linux: link_path_walk() in fs/namei.c.
+ */
 #pragma once
 
 #include <limits.h>
@@ -24,11 +27,11 @@ enum {
     WALK_CREATES = WALK_CREATES_FILE | WALK_CREATES_NAME,
 };
 
-/* Also for the flags: the `enum audit_action` that a refusal is to name. */
+/* The flags also carry the `enum audit_action` with which a refusal is recorded. */
 #define WALK_PURPOSE_SHIFT 16
 #define WALK_TO(action) ((unsigned)(action) << WALK_PURPOSE_SHIFT)
 
-/* A name to resolve. It borrows its parts. */
+/* A path name to resolve. It owns neither `start` nor `text`. */
 struct location {
     const struct path *start; /* for a relative text; NULL for the working directory */
     const char *text;
@@ -62,8 +65,10 @@ static inline void last_step_put(struct last_step *last)
 }
 #define AUTO_LAST_STEP CLEANUP(last_step_put)
 
-/* The caller owns `*out`. All return 0 or -errno, which is -EACCES for a denied place and -ENOENT for a
- * hidden one. */
+/*
+ * The caller owns `*out`. All return 0 or -errno, which is -EACCES for a denied place and -ENOENT for a
+ * hidden one.
+ */
 int walk(struct caller *caller, const struct location *location, struct path *out);
 /* Stops before the last component, having checked that its directory may be searched. */
 int walk_to_parent(struct caller *caller, const struct location *location, struct last_step *out);

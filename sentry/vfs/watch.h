@@ -1,6 +1,7 @@
 /*
  * Watches on inodes: the events that the VFS reports and inotify delivers. A host-backed file system reports
- * nothing here, since the host's own inotify sees both the sentry's changes and everyone else's.
+ * nothing here, since the host's own inotify sees both the sentry's changes and everyone else's. Linux:
+ * fs/notify/fsnotify.c.
  */
 #pragma once
 

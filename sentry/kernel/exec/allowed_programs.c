@@ -8,7 +8,7 @@
 #include "sentry/vfs/audit.h"
 #include "sentry/vfs/open.h"
 
-/* What a file may be: a program in the eyes of each layer, and a loader. */
+/* The roles in which a file is allowed: as a program, by each layer of the policy, and as an ELF loader. */
 #define ROLE_IN_LAYER(layer) (1U << (layer))
 #define ROLE_LOADER ROLE_IN_LAYER(PLAN_PROGRAM_LISTS)
 

@@ -1,4 +1,7 @@
-/* Reading an ELF file's headers. The sentry does this so that the host kernel never has to. */
+/*
+ * Reading an ELF file's headers. The sentry does this so that the host kernel never has to. Linux:
+ * fs/binfmt_elf.c.
+ */
 #pragma once
 
 #include <limits.h>

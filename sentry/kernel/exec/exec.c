@@ -356,7 +356,10 @@ long exec_finish(struct task *task, guest_address report_address)
         thread_note_stub(&task->thread, &report.resident);
     else if (!host_task_is_gone(task))
         failure_report(task, "cannot write the program's arguments to its stack", (int)stack);
-    /* The loans of the images last, but one for an injected mmap does not. */
+    /*
+     * The descriptors that were injected for the images stay, but not one that was injected for a single
+     * mmap.
+     */
     thread_revoke_fd(&task->thread, STUB_PROGRAM);
     exec_discard(task);
     return stack;

@@ -1,7 +1,8 @@
 /*
  * exec, in three steps. exec_prepare() checks all that can fail, while an error can still be returned. The
  * host then executes the stub, and exec_commit() makes the changes. Last, the stub maps what the plan lists
- * and reports back, and exec_finish() writes the program's stack.
+ * and reports back, and exec_finish() writes the program's stack. The task owns the plan throughout. Linux:
+ * fs/exec.c, with struct linux_binprm for the plan.
  */
 #pragma once
 
@@ -22,7 +23,7 @@ struct exec_plan {
     char *name;          /* as the caller spelt it */
     char *missing_interpreter; /* after exec_prepare() has failed for the lack of one; otherwise NULL */
     char task_name[TASK_NAME_BYTES];
-    struct file *files[STUB_IMAGES]; /* the program's is held as running */
+    struct file *files[STUB_IMAGES]; /* the program's cannot be opened for writing meanwhile (ETXTBSY) */
     struct elf elves[STUB_IMAGES];
     struct creds creds;
     bool secure;
@@ -49,12 +50,12 @@ int exec_prepare(struct task *task, struct file *file, bool name_lasts);
 
 /* Has the host execute the stub. `empty` is the address of a NUL byte. Returns CALL_PASSED_ON. */
 long exec_start(struct task *task, guest_address empty, guest_address argv);
-/* The host did not. */
+/* The host's exec of the stub has failed. */
 void exec_failed(struct task *task);
 /* Frees the plan, if there is one. */
 void exec_discard(struct task *task);
 
-/* The platform's `execed` hook. */
+/* The platform's `execed` callback. */
 guest_address exec_commit(struct task *task, guest_address host_stack, guest_address free_stack);
 /* While the stub is loading: the file that it means by `fd`. Otherwise, or if there is none, NULL. */
 struct file *exec_loading_file(const struct task *task, int fd);

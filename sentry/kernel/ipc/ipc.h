@@ -1,4 +1,4 @@
-/* What System V shared memory and semaphores have in common: keys, ids and permissions. */
+/* What System V shared memory and semaphores have in common: keys, ids and permissions. Linux: ipc/util.c. */
 #pragma once
 
 #include <sys/ipc.h>

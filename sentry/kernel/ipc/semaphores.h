@@ -1,4 +1,7 @@
-/* System V semaphores. */
+/*
+ * System V semaphores, kept wholly in the sentry. A set is freed once it is removed and no call waits on it.
+ * Linux: ipc/sem.c.
+ */
 #pragma once
 
 #include <sys/sem.h>
@@ -45,5 +48,5 @@ int semaphores_operate(struct process *process, struct semaphore_set *set, const
                        size_t count, const struct sembuf **blocked);
 /* SETVAL, which also cancels what was to be undone. */
 void semaphore_assign(struct process *process, struct semaphore_set *set, size_t index, int value);
-/* The process has exited. */
+/* Applies the SEM_UNDO adjustments of a process that has exited. */
 void semaphores_undo(struct process *process);

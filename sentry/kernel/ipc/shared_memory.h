@@ -1,6 +1,6 @@
 /*
  * System V shared memory. A segment is a file that attaching maps. The sentry does not see munmap, so it
- * compares its records with the host's maps before it acts on them or shows them.
+ * compares its records with the host's maps before it acts on them or shows them. Linux: ipc/shm.c.
  */
 #pragma once
 

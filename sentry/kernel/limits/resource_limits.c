@@ -82,7 +82,8 @@ const cpu_set_t *resource_limits_cpus(void)
     return &state.cpus;
 }
 
-/* The OOM killer gives a guest a head start of half the limit, so below that the sentry is never its choice.
+/*
+ * The OOM killer gives a guest a head start of half the limit, so below that the sentry is never its choice.
  */
 size_t resource_limits_sentry_budget(void)
 {

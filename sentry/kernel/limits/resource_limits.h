@@ -1,6 +1,7 @@
 /*
- * What the whole sandbox may use of the host, as the runtime has it enforced. Guests read it in /proc and
- * /sys, and the sentry keeps its own allocations, the files in memory and the number of tasks within it.
+ * The limits on the whole sandbox's memory, processors and tasks, which the runtime enforces. Guests read
+ * them in /proc and /sys, and the sentry keeps its own allocations, the files in memory and the number of
+ * tasks within them. Linux's counterpart is a cgroup's limits; rlimits.h has those of one process.
  */
 #pragma once
 
@@ -20,7 +21,8 @@ int resource_limits_anonymous_tmpfs(void);
 unsigned resource_limits_cpu_count(void);
 /* Whether processor time is rationed, so that what the sentry spends is taken from the guests. */
 bool resource_limits_has_cpu_quota(void);
-/* Under a quota, leaves the first resource_limits_cpu_count() of `cpus`: programs size their thread pools by
+/*
+ * Under a quota, leaves the first resource_limits_cpu_count() of `cpus`: programs size their thread pools by
  * that.
  */
 void resource_limits_narrow_cpus(cpu_set_t *cpus);

@@ -1,4 +1,7 @@
-/* Resource limits. Those on memory, CPU time and signals are also set on the host, which enforces them. */
+/*
+ * A process's resource limits, as in setrlimit(2). Those on memory, CPU time and signals are also set on the
+ * host, which enforces them.
+ */
 #pragma once
 
 #include "sentry/kernel/task.h"

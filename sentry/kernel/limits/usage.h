@@ -1,4 +1,7 @@
-/* What the sandbox uses of its allotment: by its cgroup's count, or else by the broker's. */
+/*
+ * The sandbox's use of memory, CPU time and tasks, as guests are shown it. The figures come from its cgroup
+ * or, without one, from the broker's usage sampler.
+ */
 #pragma once
 
 #include "base/buffer.h"

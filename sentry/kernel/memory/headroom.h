@@ -1,7 +1,8 @@
 /*
- * While the sentry copies to or from a process it holds on to that process's memory. If such a copy is what
- * runs out, killing the process frees nothing, and Linux goes on to kill another. So close to the limit the
- * sentry first fills and drops as many pages of its own, and the OOM killer acts then.
+ * Keeps the OOM killer from killing two processes for one shortage. While the sentry copies to or from a
+ * process, it pins that process's address space. If that copy is what exhausts the memory, killing the
+ * process frees nothing, and Linux goes on to kill another. So, close to the limit, the sentry first touches
+ * and frees as many pages of its own, and the OOM killer acts then.
  */
 #pragma once
 

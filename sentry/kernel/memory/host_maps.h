@@ -1,4 +1,7 @@
-/* A guest's mappings, as the host's maps and smaps files list them. */
+/*
+ * Parses a guest's mappings from the host's maps and smaps files. The host manages guests' address spaces, so
+ * the sentry has no counterpart of struct vm_area_struct.
+ */
 #pragma once
 
 #include "sentry/kernel/host_view.h"

@@ -1,4 +1,7 @@
-/* The guest's names for host files that it has mapped, which is what /proc/PID/maps needs. */
+/*
+ * Remembers the path in the sandbox of each host file that guests have mapped, so that /proc/PID/maps can
+ * show it in place of the host's.
+ */
 #pragma once
 
 #include "sentry/vfs/file.h"

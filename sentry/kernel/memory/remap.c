@@ -31,7 +31,8 @@ static bool is_of_old_file(const struct request *request, const struct host_mapp
            (!request->compares_names || mapping->file.name_hash == request->old.name_hash);
 }
 
-/* On btrfs and overlayfs, maps and stat give different numbers. So the file is mapped once, to see its entry.
+/*
+ * On btrfs and overlayfs, maps and stat give different numbers. So the file is mapped once, to see its entry.
  */
 static void probe(struct task *task, struct request *request)
 {
@@ -124,7 +125,8 @@ static void request_free(struct request *request)
     memory_free(request);
 }
 
-/* A process with no held thread is dying, has no program yet, or shares its memory with a held vfork child.
+/*
+ * A process with no held thread is dying, has no program yet, or shares its memory with a held vfork child.
  */
 static void remap_all(void)
 {

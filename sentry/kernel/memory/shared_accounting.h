@@ -12,7 +12,10 @@
 
 #include "base/macros.h"
 
-/* If not, the other functions but shared_usage_create_file() may still be called, and do the plain thing. */
+/*
+ * Whether this accounting is in use. If not, the other functions, except shared_usage_create_file(), may
+ * still be called and count nothing.
+ */
 bool shared_usage_is_counted(void);
 
 /* The file behind a shared anonymous mapping. Returns a host descriptor, which the caller owns, or -errno. */
@@ -22,7 +25,7 @@ bool shared_usage_is_anonymous(dev_t host_device);
 
 /* Counts a host memfd until shared_accounting_close_memfd(). Returns 0 or -ENOMEM. */
 int shared_accounting_add_memfd(int memfd);
-/* `lent` is a new open file of a memfd, which a guest is about to map. Returns 0 or -errno. */
+/* `for_guest` is a new open file of a memfd, which a guest is about to map. Returns 0 or -errno. */
 int shared_accounting_note_mapping(int for_guest);
 /* As fd_close(). */
 void shared_accounting_close_memfd(int *memfd);

@@ -1,10 +1,13 @@
-/* Judging guests' calls by the profile (protocol/profile.h), as Linux's seccomp would. */
+/*
+ * Applies the container's seccomp profile (protocol/profile.h) to the calls that reach the sentry. Linux:
+ * kernel/seccomp.c.
+ */
 #pragma once
 
 #include "protocol/profile.h"
 #include "sentry/kernel/task.h"
 
-/* What guests are told of it. */
+/* The seccomp mode that guests are shown. */
 static inline int profile_mode(void)
 {
     return profile.has_filter ? SECCOMP_MODE_FILTER : SECCOMP_MODE_DISABLED;
@@ -14,7 +17,7 @@ static inline int profile_mode(void)
 uint32_t profile_action(const struct call *call);
 
 /*
- * Judges the task's present call, named `name`, on the first run of its handler. Returns whether it may go
- * on; if not, `*result` is what the handler is to return.
+ * Applies the profile to the task's current call, named `name`, on the first run of its handler. Returns
+ * whether the call may go on; if not, `*result` is what the handler is to return.
  */
 bool profile_admits(struct task *task, const char *name, long *result);

@@ -9,7 +9,8 @@
 /* CPU time has to be polled for. It passes faster than real time when several threads run. */
 #define SHORTEST_CPU_WAIT MILLISECOND
 #define CPU_WAIT_DIVISOR 4
-/* The loop's timers are monotonic. The other clocks jump when the time is set or the host resumes from sleep.
+/*
+ * The loop's timers are monotonic. The other clocks jump when the time is set or the host resumes from sleep.
  */
 #define CLOCK_CHECK_INTERVAL SECOND
 #define MIN_CLOCK_CHANGE MILLISECOND

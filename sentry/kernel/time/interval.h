@@ -1,5 +1,6 @@
 /*
  * A timer that may repeat, on any clock that a guest can name: what itimers, POSIX timers and timerfds share.
+ * Linux: struct k_itimer over an hrtimer.
  */
 #pragma once
 
@@ -36,10 +37,12 @@ void interval_set(struct interval *interval, struct itimerspec setting, bool abs
 struct itimerspec interval_get(const struct interval *interval);
 /* Returns how many times it has expired since this was last called, and keeps it going. */
 uint64_t interval_collect(struct interval *interval);
-/* Until the next interval_set(), an absolute timer on CLOCK_REALTIME is also due once that clock has been
- * set. */
+/*
+ * Until the next interval_set(), an absolute timer on CLOCK_REALTIME is also due once that clock has been
+ * set.
+ */
 void interval_watch_clock(struct interval *interval);
-/* Whether it has been, since this was last called. */
+/* Whether CLOCK_REALTIME has been set since this was last called. */
 bool interval_take_clock_change(struct interval *interval);
 bool interval_is_due(const struct interval *interval);
 void interval_stop(struct interval *interval);

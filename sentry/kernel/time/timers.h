@@ -1,4 +1,7 @@
-/* A process's timers that send signals: the three itimers and POSIX timers. */
+/*
+ * A process's timers that send signals: the three itimers and POSIX timers. Linux: kernel/time/itimer.c and
+ * posix-timers.c.
+ */
 #pragma once
 
 #include "sentry/kernel/task.h"
