@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "sentry/fs/fd_cache.h"
+#include "sentry/vfs/cacheability.h"
 #include "sentry/vfs/name_cache.h"
 #include "tests/check.h"
 
@@ -69,4 +70,32 @@ TEST(the_most_recently_used_names_are_remembered)
     while (is_cached(dir, 4999 - kept))
         kept++;
     CHECK_EQ(kept, 2048);
+}
+
+TEST(what_was_fetched_is_fresh_only_for_calls_that_had_begun)
+{
+    struct caller earlier = {0}, later = {0};
+    caller_begin(&earlier);
+    uint64_t fetched = caller_clock();
+    CHECK(!caller_finds_fresh(&later, fetched));
+    caller_begin(&later);
+    CHECK(caller_finds_fresh(&earlier, fetched));
+    CHECK(!caller_finds_fresh(&later, fetched));
+    CHECK(!caller_finds_fresh(NULL, caller_clock()));
+}
+
+TEST(a_result_is_cacheable_until_its_own_call_or_any_change_forbids_it)
+{
+    static const struct inode_ops untracked_ops;
+    struct dentry untracked = {.inode = &(struct inode){.ops = &untracked_ops}};
+    struct caller one = {0}, other = {0};
+    cacheability_begin(&one);
+    cacheability_begin(&other);
+    cacheability_depend_on(&other, &untracked, ASPECT_CONTENTS);
+    CHECK(!cacheability_end(&other));
+    CHECK(cacheability_end(&one));
+
+    cacheability_begin(&one);
+    cacheability_note_change();
+    CHECK(!cacheability_end(&one));
 }
