@@ -1,6 +1,7 @@
 /* Host descriptors: ownership, whole reads and writes, and passing them between our processes. */
 #pragma once
 
+#include <fcntl.h> /* for the O_ and AT_ names that go with these */
 #include <sys/types.h>
 
 #include "base/macros.h"
