@@ -12,7 +12,7 @@ load '../e2e/do'
     mount -o loop "$RESULTS/image" fat
     echo secret >fat/secret.key
     echo plain >fat/plain
-    run_do --ro fat:/p --deny-path '*.key' -- cat /p/SECRET.KEY /p/PLAIN
+    run_do --ro fat:/p --deny-path '*.key' -- sh -c 'cat /p/SECRET.KEY; cat /p/PLAIN'
     umount fat
     assert_output plain
     # shellcheck disable=SC2154 # run_do sets it
