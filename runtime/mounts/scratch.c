@@ -151,7 +151,7 @@ static int create_in(struct scratch *scratch, const char *base, const char *name
     }
     if (!err)
         return 0;
-    if (scratch->parent == -EPERM)
+    if (err == -EPERM && !access(scratch->path, F_OK) && scratch->parent < 0)
         error_set(error, EPERM, "%s is another user's, or open to others; remove it", scratch->path);
     else
         error_system(error, -err, "cannot make a folder in %s", base);

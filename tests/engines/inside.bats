@@ -33,7 +33,11 @@ runs_inside() {
 @test "a job runs in Docker without its seccomp profile, as root and as a user with no capabilities" {
     local flags=(--security-opt seccomp=unconfined --security-opt apparmor=unconfined)
     runs_inside docker "${flags[@]}"
-    runs_inside docker "${flags[@]}" --user 1000 --cap-drop ALL --security-opt no-new-privileges --read-only
+    flags+=(--user 1000 --cap-drop ALL --security-opt no-new-privileges --read-only)
+    runs_inside docker "${flags[@]}" --tmpfs /tmp:exec
+    run_inside docker "${flags[@]}"
+    assert_status 125
+    assert_contains "$stderr" "no place for the job's files" "read-only file system"
 }
 
 @test "a job runs in Docker under podman's seccomp profile" {
