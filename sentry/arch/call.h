@@ -1,4 +1,4 @@
-/* A system call, apart from the registers that a processor keeps it in. */
+/* A system call's number and arguments, independent of the registers that hold them: Linux's seccomp_data. */
 #pragma once
 
 #include "sentry/arch/guest_memory.h"

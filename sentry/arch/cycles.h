@@ -1,4 +1,7 @@
-/* The time stamp counter, by which the stub limits its spinning. No result of a call depends on it. */
+/*
+ * The processor's cycle counter (Linux's get_cycles()), read with cycles_read(). The stub cannot ask for the
+ * time, so the sentry gives it its spinning limits in cycles. No result of a call depends on the counter.
+ */
 #pragma once
 
 #include "sentry/arch/machine.h"

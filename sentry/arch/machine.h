@@ -25,7 +25,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The processor's instructions.h defines these. All but the first are for the stub, which has no C library.
+/*
+ * The processor's instructions.h defines these. All but the first are for the stub, which has no C library.
  */
 static inline uint64_t cycles_read(void);
 /* Also gives the number of the processor that the thread runs on. */

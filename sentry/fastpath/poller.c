@@ -1,5 +1,5 @@
 /*
- * Watching slots, and deciding where threads run.
+ * Polling slots, and deciding when the sentry spins: the same trade as Linux's NAPI busy polling.
  *
  * As a rule the sentry sleeps, a call wakes it on the caller's processor, and the reply hands that processor
  * back. While it is awake it also serves the slots of threads that run elsewhere. When calls come densely it
@@ -23,13 +23,14 @@
 #define SHORT_TIMEOUT (15 * MICROSECOND)
 /* For the first call, from a thread that has to wake up on another processor. */
 #define START_TIMEOUT (200 * MICROSECOND)
-/* The longest that the loop's other sources wait. */
+/* The longest that the event loop's other sources wait: when no call comes, and when calls keep coming. */
 #define LOOK_AROUND_AFTER (3 * MICROSECOND)
 #define LOOK_AROUND_AT_LEAST (30 * MICROSECOND)
 
 /*
- * While threads overlap, the one on the sentry's processor is likely to wake it again within this time. One
- * elsewhere waits for that: the host would not bring the sentry to it, but interrupt the other.
+ * While threads run in parallel, the one on the sentry's processor is likely to wake the sentry again within
+ * this time. A thread elsewhere spins until then: its notification would not bring the sentry to its own
+ * processor, but preempt the other thread.
  */
 #define BACK_WITHIN (100 * MICROSECOND)
 #define AWAKE UINT64_MAX
@@ -43,11 +44,11 @@
 static struct slot_record *watched[MAX_WATCHED];
 
 static struct {
-    /* What the watched slots say. */
+    /* The values last published to the watched slots. */
     uint32_t listener;
     uint64_t listens_until;
 
-    bool rung;          /* since the last turn */
+    bool rung;          /* a stub has notified since the last poller_turn() */
     int64_t idle_since; /* the end of the latest call */
     int64_t usual_gap;
     int streak, streak_needed;
@@ -146,7 +147,10 @@ void poller_watch(struct slot_record *slot)
     poller.rung = true;
     poller.streak = note_gap(slot->last_used) < SPARE_TIMEOUT ? poller.streak + 1 : 0;
     announce(AWAKE);
-    /* Each such thread is sent elsewhere. If they keep coming back, they have nowhere else to run. */
+    /*
+     * A thread that calls from the processor that the sentry spins on is moved elsewhere. If such threads
+     * keep coming back, they have nowhere else to run.
+     */
     if (poller.spinning && slot->shared->processor + 1 == poller.listener &&
         ++poller.intruders > MAX_INTRUDERS + poller.served / WORTHWHILE_CALLS)
         stop_spinning();

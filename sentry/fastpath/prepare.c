@@ -15,7 +15,10 @@
 #include "sentry/platform/internal.h"
 
 #define BUSY_THREAD_CALLS 160
-/* One site with this many calls is worth a stop, and then those with a few are done too. */
+/*
+ * One site with BUSY_SITE_CALLS is worth stopping the threads for. Those with USED_SITE_CALLS are then
+ * rewritten too.
+ */
 #define BUSY_SITE_CALLS 24
 #define USED_SITE_CALLS 2
 /* The count of a site that is not to be looked at again. */
@@ -32,14 +35,16 @@ static int threshold(int calls)
     return platform.options.fast_path == FAST_PATH_EAGER ? 1 : calls;
 }
 
-/* Returns whether there are enough. */
+/* Counts one more call, and returns whether the threshold is reached. */
 static bool count_up_to(int *calls, int enough)
 {
     *calls = MIN(*calls + 1, enough);
     return *calls >= threshold(enough);
 }
 
-/* Its child would get a slot that is not yet kept from forks, or a record of pages that it does not have. */
+/*
+ * A sibling's child would inherit a slot that is not yet MADV_DONTFORK, or a record of pages that it lacks.
+ */
 static bool is_sibling_cloning(const struct thread *thread)
 {
     list_for_each (other, &thread->fast.space->threads, struct thread, fast.link)
@@ -73,7 +78,9 @@ bool prepare_is_due(struct thread *thread, const struct call *call)
     return count_up_to(&fast->calls, BUSY_THREAD_CALLS) && wanted && !is_sibling_cloning(thread);
 }
 
-/* Away from the program's own mappings. The host would pick a gap between those, which it may mean to fill.
+/*
+ * An address far from the program's own mappings. The host would pick a gap between those, which the program
+ * may mean to fill.
  */
 static guest_address slot_hint(struct space *space)
 {
@@ -102,7 +109,7 @@ static struct slot_record *map_new_slot(struct thread *thread)
     return NULL;
 }
 
-/* Leaves the thread borrowed, or lost. Returns whether it has a slot. */
+/* Leaves the thread THREAD_BORROWED or THREAD_LOST. Returns whether it has a slot. */
 static bool provide_slot(struct thread *thread)
 {
     struct thread_fast *fast = &thread->fast;
@@ -113,7 +120,7 @@ static bool provide_slot(struct thread *thread)
     if (!slot || fast->slot)
         return slot && borrowed;
     list_remove(&slot->link);
-    /* A program that uses the register itself keeps it. */
+    /* A program that uses the slot base register itself keeps it. */
     if (!borrowed || !registers_have_room_for_slot(&thread->registers)) {
         list_append(&fast->space->spare_slots, &slot->link);
         return false;

@@ -73,8 +73,10 @@ static guest_address origin_of(const struct slot_record *slot, guest_address pla
     return space_origin(slot->thread->fast.space, plain_call + SITES_CALL_BYTES);
 }
 
-/* The slot's state is the guest's word. Whether the thread can be making a call is the sentry's own
- * knowledge. */
+/*
+ * Whether the thread can be making a call, by the sentry's own records. The slot's state cannot be trusted
+ * for that.
+ */
 static bool is_free_to_ask(const struct thread *thread)
 {
     return (thread->state == THREAD_RUNNING || thread->state == THREAD_INTERRUPTED) && !thread->cloning;
@@ -108,7 +110,10 @@ void slot_notified(struct slot_record *slot, struct call *call)
 {
     struct thread *thread = slot->thread;
     poller_watch(slot);
-    /* It has given up, and is deaf from now on. The call runs again, to be parked as such. */
+    /*
+     * The thread has stopped waiting in the stub, and is now in a killable wait. The call runs again, to be
+     * parked as a notified one.
+     */
     if (fast_is_waiting(thread))
         fast_request_notification(thread);
     enum slot_state state = state_of(slot);

@@ -1,4 +1,4 @@
-/* Address spaces, and the way that a call from one is told apart. */
+/* The lifetime of a `struct space`, and telling the stub's notifications from the program's own. */
 #include "sentry/fastpath/space.h"
 
 #include <string.h>

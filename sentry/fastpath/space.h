@@ -1,4 +1,8 @@
-/* What the fast path's files share. */
+/*
+ * What the fast path's files share; sentry/platform/fastpath.h has the model. A `space` is the fast path's
+ * state for one address space (Linux's mm_struct). It owns the slots and the table of rewritten sites, and is
+ * freed with its last thread.
+ */
 #pragma once
 
 #include "base/list.h"
@@ -23,7 +27,7 @@ struct space {
     } candidates[SPACE_CANDIDATES];
 };
 
-/* The sentry's own record of a slot. */
+/* The sentry's private state for a slot. Unlike `shared`, the guest cannot write it. */
 struct slot_record {
     struct slot *shared;
     guest_address address;
@@ -61,23 +65,25 @@ struct slot_record *slot_create(int *fd);
 void slot_free(struct slot_record *slot);
 /* Runs the call that the thread has asked for, if any. Returns whether there was one. */
 bool slot_serve(struct slot_record *slot);
-/* The stub has rung. */
+/* Handles a notification for a call that the stub has made. */
 void slot_notified(struct slot_record *slot, struct call *call);
 
 /* windows.c */
 void windows_open(struct slot_record *slot, const struct call *call, const struct slot_shape *shape);
-/* Does the stub's copying out for it. Returns 0 or -EFAULT. */
+/* Copies the windows' output to guest memory, as the stub would have. Returns 0 or -EFAULT. */
 int windows_flush(struct slot_record *slot);
-/* The call has to wait. Whoever has got the start of its input may change the rest, so that is read afresh.
+/*
+ * For a call that has to wait: drops each input window that it has begun to read. Whoever received the start
+ * of that input may change the rest, so the rest is read afresh from guest memory.
  */
 void windows_drop_begun_input(struct slot_record *slot);
 void windows_close(struct slot_record *slot);
 
-/* grants.c */
+/* stub_cache.c */
 void stub_cache_invalidate(struct slot_record *slot);
 
 /* poller.c */
-/* The slot's thread has rung, and is likely to ask again. */
+/* Starts polling a slot whose thread has just notified, and is likely to make another call. */
 void poller_watch(struct slot_record *slot);
 bool poller_is_spinning(void);
 void poller_forget(struct slot_record *slot);

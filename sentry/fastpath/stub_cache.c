@@ -1,4 +1,4 @@
-/* Writing grants into a slot, and taking them back. */
+/* Filling and invalidating the stub cache in a slot. */
 #include "sentry/fastpath/stub_cache.h"
 
 #include <string.h>

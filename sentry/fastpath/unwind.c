@@ -14,7 +14,8 @@ static bool is_in(guest_address address, guest_address start, guest_address end)
     return address >= start && address < end;
 }
 
-/* Leaves the thread at the trampoline's plain call or just after it. Returns whether the call has not begun.
+/*
+ * Leaves the thread at the trampoline's plain call or just after it. Returns whether the call has not begun.
  */
 static bool leave_slot(struct slot_record *slot, registers *now)
 {

@@ -1,4 +1,6 @@
-/* Guest memory that the stub has copied into the slot, or will copy out of it. All else is reached as usual.
+/*
+ * Windows: the guest's buffers that the stub has copied into the slot, or will copy out of it. A copy that
+ * falls within one needs no host call. All other guest memory is reached as usual.
  */
 #include <errno.h>
 #include <string.h>

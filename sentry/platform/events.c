@@ -45,7 +45,10 @@ void platform_count_exits(const atomic_bool *wanted, _Atomic uint64_t *total)
     exited_cpu_time = total;
 }
 
-/* Whose event is next, or 0. Once its exit has been taken a process may be gone, and its time unaccounted. */
+/*
+ * The tid of the next event, or 0. Counts an exiting process's time first, since it may be gone once it is
+ * reaped.
+ */
 static pid_t look_at_next(void)
 {
     siginfo_t next = {0};

@@ -1,16 +1,19 @@
 /*
- * The fast path, as the rest of the platform sees it. docs/performance.md has the model.
+ * The fast path, as the platform calls it. sentry/fastpath implements this interface, and docs/performance.md
+ * describes the whole.
  *
- * Once a thread has made many calls it gets a slot (sentry/stub/slot.h), and the busiest `syscall`
- * instructions of its program are rewritten to jump into the stub. Nothing here is trusted: a call from a
- * slot runs the same handler as any other, on a copy of its arguments, and only if the table gives it a
- * shape.
+ * Once a thread has made many calls it gets a slot (sentry/stub/slot.h), and the busiest call instructions of
+ * its program are rewritten to jump into the stub. The guest's side is not trusted: a call from a slot runs
+ * the same handler as any other, on a copy of its arguments, and only if the call table gives it a shape
+ * (protocol/slot_shape.h).
  */
 #pragma once
 
 #include "sentry/platform/thread.h"
 
-/* A thread's life. A child without memory for its record simply has no fast path. */
+/*
+ * At clone, and at exec or exit. If the sentry lacks memory for a child's record, the child has no fast path.
+ */
 void fast_inherit(struct thread *child, const struct thread *parent, bool shares_memory);
 void fast_release(struct thread *thread);
 
@@ -22,13 +25,16 @@ bool fast_notified(struct thread *thread, struct call *call);
 /* The same for a call that arrives as a stop. */
 void fast_stopped(struct thread *thread, struct call *call);
 
-/* The call is over. Harmless if it did not come through a slot. */
+/* Puts the call's result into the slot. Does nothing if the call did not come through one. */
 void fast_answer(struct thread *thread, long result);
-/* A THREAD_POLLED call has done nothing and needs its notification: to a signal it has not begun. */
+/*
+ * Takes back a THREAD_POLLED call that has done nothing and needs its notification. If a signal comes first,
+ * the call counts as not begun.
+ */
 void fast_withdraw(struct thread *thread);
 /*
  * Lets a THREAD_POLLED thread wait for its parked call in the stub, where it yields its processor for a
- * moment and then rings. Returns false if that would not pay.
+ * moment and then notifies. Returns false if that would not pay.
  */
 bool fast_wait(struct thread *thread);
 bool fast_is_waiting(const struct thread *thread);
@@ -50,10 +56,10 @@ bool fast_copy(struct thread *thread, enum guest_direction direction, struct iov
  */
 bool fast_unwind(struct thread *thread, const siginfo_t *info);
 
-/* Does its slot say that it last ran on another processor than this? */
+/* Does the thread's slot say that its latest call came from another processor than `processor`? */
 bool fast_called_from_elsewhere(const struct thread *thread, int processor);
 
-/* The loop's idler: serves slots, and returns whether the sentry is to stay awake for more. */
+/* The event loop's idle callback: serves slots, and returns whether the sentry is to stay awake for more. */
 bool poller_turn(void);
 /* Before a reply: should the thread wake up elsewhere, and leave the sentry its processor? */
 bool poller_wants_processor(const struct thread *thread);

@@ -15,7 +15,10 @@
 /* A received descriptor gets the lowest free number. On the ptrace platform nothing else is ever so low. */
 #define RECEIVED_FD 0
 
-/* Mirrors one host descriptor table. A thread without it maps by injection alone, which needs no records. */
+/*
+ * Mirrors one host descriptor table. A thread that lacks one always maps by an injected mmap, which needs no
+ * records.
+ */
 struct injected_fds {
     unsigned references;
     bool for_guest[GUEST_FD_LIMIT];
@@ -23,7 +26,9 @@ struct injected_fds {
     uint64_t latest_file, latest_generation;
 };
 
-/* Lent over a loan to take it back, since a notification can replace a descriptor but not close one. */
+/*
+ * Injected over a descriptor to revoke it, since a notification can replace a descriptor but not close one.
+ */
 static int dead_fd = -1;
 static int injection_sockets[2] = {-1, -1};
 static uint64_t generation;
@@ -64,7 +69,7 @@ void fd_injection_inherit(struct thread *child, const struct thread *parent, boo
         return;
     memcpy(child->injected_fds->for_guest, parent->injected_fds->for_guest,
            sizeof(child->injected_fds->for_guest));
-    /* The host copied the table at some moment, perhaps while a sibling was in the middle of a loan. */
+    /* The host copied the table at some moment, perhaps while a sibling had a descriptor injected. */
     if (!platform.options.notify && parent->injected_fds->references > 1)
         child->injected_fds->for_guest[RECEIVED_FD] = true;
 }
@@ -79,7 +84,7 @@ void fd_injection_invalidate_all(void)
     generation++;
 }
 
-/* The number at which the thread's mmap can be lent its file, or -1. */
+/* The number at which a descriptor can be injected for the thread's own mmap, or -1. */
 static int injectable_number(const struct thread *thread)
 {
     uint32_t number = (uint32_t)thread->call.arg[4];
@@ -149,8 +154,8 @@ static long map_notified(struct thread *thread, int host_fd, struct call *mmap)
 }
 
 /*
- * Siblings keep running and can rewrite the message header. That can only make the loan fail: nothing is read
- * back from it, the flags are in a register, and the sentry makes one loan at a time.
+ * Siblings keep running and can rewrite the message header. That can only make the injection fail: nothing is
+ * read back from it, the flags are in a register, and the sentry injects one descriptor at a time.
  */
 static long receive_injected_fd(struct thread *thread, int host_fd)
 {
@@ -164,7 +169,7 @@ static long receive_injected_fd(struct thread *thread, int host_fd)
         fd_send(injection_sockets[0], "", 0, host_fd))
         return -ENOMEM;
     long result = thread_inject(thread, &receive);
-    /* All guests share the socket: a loan that was not taken must not wait there for the next. */
+    /* All guests share the socket, so a descriptor that was not received must not stay there for the next. */
     if (result < 0)
         fd_receive(injection_sockets[1], NULL, 0, NULL);
     return result < 0 ? -ENOMEM : 0;

@@ -17,8 +17,8 @@ bool thread_waits_for_vfork(const struct thread *thread)
 }
 
 /*
- * Where the thread names its current restartable sequence, or 0. The host clears that pointer when the thread
- * runs elsewhere, and would then let it go on in mid-sequence.
+ * The address of the thread's rseq_cs pointer, or 0. The host clears that pointer when the thread runs an
+ * injected call outside the sequence, and would later let it go on in mid-sequence.
  */
 static guest_address find_rseq_pointer(const struct thread *thread)
 {
@@ -42,7 +42,7 @@ static bool run_in(struct thread *thread, void (*use)(struct thread *thread))
     registers own;
     if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &own))
         return false;
-    /* A call that nobody has looked at yet is made again after the release. */
+    /* A call that the sentry has not handled yet is made again after the release. */
     if (thread->held_status >> 16 == PTRACE_EVENT_SECCOMP) {
         struct call call = registers_call(&own);
         registers_repeat(&own, &call);

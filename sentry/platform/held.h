@@ -1,11 +1,17 @@
-/* Threads under platform_hold(), and making calls in one that is not in a call of its own. */
+/*
+ * Held threads: those that platform_hold() keeps at a ptrace stop, as Linux's freezer would. The sentry can
+ * inject calls into one, though it is in no call of its own.
+ */
 #pragma once
 
 #include "sentry/platform/thread.h"
 
 /* Whether the thread is at the stop in which it waits for platform_release(). */
 bool thread_is_held(const struct thread *thread);
-/* Such a thread runs nothing, and does not stop either, until its child has executed a program or exited. */
+/*
+ * Whether the thread is suspended in vfork. It then runs nothing, and does not stop either, until its child
+ * has executed a program or exited.
+ */
 bool thread_waits_for_vfork(const struct thread *thread);
 
 /*

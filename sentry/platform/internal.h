@@ -1,4 +1,7 @@
-/* What the platform's files share. */
+/*
+ * What the files of sentry/platform and sentry/fastpath share; thread.h has the model. The kernel owns each
+ * `struct thread`, and `platform.threads` only finds one by its host tid.
+ */
 #pragma once
 
 #include <sys/ptrace.h>
@@ -37,7 +40,7 @@ void thread_set_cloning(struct thread *thread, bool cloning);
 void thread_enter_call(struct thread *thread, const struct call *call, enum thread_state state);
 /* The host has reported this event, which will be handled later. */
 void thread_note_event(pid_t host_tid, int status);
-/* Kills the thread's process for a failure of the platform's own, and has the `failed` hook say so. */
+/* Kills the thread's process for a failure of the platform's own, which the `failed` callback reports. */
 void thread_kill_for(pid_t host_tid, const char *cause, int err);
 /* Makes a request of a stopped tracee. If that fails, the tracee has been killed, or is now. */
 bool trace_or_kill(enum __ptrace_request request, pid_t host_tid, uintptr_t address, void *data);
@@ -53,7 +56,8 @@ void notify_start(int listener);
 void notify_listen(bool listening);
 void notify_reply(struct thread *thread, long result);
 void notify_continue(struct thread *thread);
-/* While the loop does not listen: takes the thread's notification. Returns false if the thread stops first.
+/*
+ * While the loop does not listen: takes the thread's notification. Returns false if the thread stops first.
  */
 bool notify_await(struct thread *thread);
 /* Installs `fd` in the thread's host table. Returns whether that worked. */
@@ -65,7 +69,7 @@ int events_start(void (*handle)(pid_t host_tid, int status));
 int events_await_stop(pid_t host_tid);
 /* Keeps the first stop of a thread that no parent has claimed yet, for events_await_stop(). */
 void events_hold_unclaimed(pid_t host_tid, int status);
-/* Kills those, once no parent is left that could claim them. */
+/* Kills the unclaimed threads, once no parent is left that could claim them. */
 void events_kill_unclaimed(void);
 /* Waits until the thread has some event, and leaves that for later. Returns false at the deadline. */
 bool events_await_any(pid_t host_tid, int64_t deadline);
@@ -78,14 +82,14 @@ enum place {
 };
 
 void placement_init(void);
-/* Call these before and after waking a thread. Both are harmless when repeated. */
+/* Narrow the thread's affinity before waking it, and restore it after. Both are harmless when repeated. */
 void placement_narrow(struct thread *thread, enum place place);
 void placement_restore(struct thread *thread);
 void placement_inherit(struct thread *child, const struct thread *parent);
-/* Keeps the sentry on its present processor, or no longer. Returns whether it was kept before. */
+/* Pins the sentry to its present processor, or unpins it. Returns whether it was pinned before. */
 bool placement_pin_sentry(bool wanted);
 
-/* company.c */
+/* scheduling_hints.c */
 void scheduling_hints_arrived(struct thread *thread);
 void scheduling_hints_waits(struct thread *thread);
 void scheduling_hints_ended(const struct thread *thread);
@@ -96,7 +100,10 @@ enum place scheduling_hints_release(const struct thread *thread);
 void scheduling_hints_polled(const struct thread *thread);
 /* Have threads lately run side by side? */
 bool scheduling_hints_overlaps(void);
-/* A ptrace stop is likely to come next. Returns whether the sentry stays on this processor to wait for it. */
+/*
+ * Call when a ptrace stop is likely to come next. Returns whether the sentry stays on this processor to wait
+ * for it.
+ */
 bool scheduling_hints_follow(void);
 
 /* tracer.c */
@@ -106,7 +113,7 @@ void tracer_resume_postponed(struct thread *thread);
 /* inject.c */
 /* Returns the status of the thread's next stop, or -1 if it has died. */
 int inject_await_stop(struct thread *thread);
-/* Has a borrowed thread make a call that notifies, in order to install `fd` at `number`. */
+/* Has a THREAD_BORROWED thread make a call that notifies, in order to install `fd` at `number`. */
 bool inject_add_fd(struct thread *thread, int fd, int number);
 /* Brings a notified thread to a stop, as an injected call does. Returns false if it died. */
 bool inject_borrow(struct thread *thread);
@@ -115,7 +122,7 @@ void inject_repeat_call(struct thread *thread, enum thread_state state);
 /* Gives a borrowed thread its signal mask back and lets it go, with registers that are already set. */
 void inject_release(struct thread *thread);
 
-/* loans.c */
+/* fd_injection.c */
 int fd_injection_init(const int sockets[2]);
 void fd_injection_inherit(struct thread *child, const struct thread *parent, bool shares_table);
 void fd_injection_reset(struct thread *thread);

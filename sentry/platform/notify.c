@@ -1,4 +1,4 @@
-/* The seccomp listener. */
+/* The seccomp listener: receiving notifications and replying to them. See seccomp_unotify(2). */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -20,7 +20,7 @@ static int ask_listener(unsigned long request, void *argument)
     return TEMP_FAILURE_RETRY(ioctl(listener.fd, request, argument));
 }
 
-/* It can fail only if the thread has been killed, which the tracer reports. */
+/* Sending can fail only if the thread has been killed, which the tracer reports. */
 static void send_response(struct seccomp_notif_resp response)
 {
     ask_listener(SECCOMP_IOCTL_NOTIF_SEND, &response);

@@ -10,7 +10,9 @@
 #include "base/fd.h"
 #include "sentry/platform/internal.h"
 
-/* What the sandbox may use; and whether that is all that its cpuset allows, now and after any change to it.
+/*
+ * A mask of all processors; and whether the sandbox may use all that its cpuset allows, now and after any
+ * change to it.
  */
 static cpu_set_t everywhere;
 static bool follows_cpuset;

@@ -1,4 +1,8 @@
-/* Starting the platform, and what a guest process must look like on the host for it to work. */
+/*
+ * The platform as a whole: starting it, making processes, and holding all threads. The platform is what
+ * intercepts guests' system calls, as in gVisor; thread.h has the interface for one thread. New processes are
+ * cloned by the spawner, a small traced program that already has the guests' filter and namespaces.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -13,7 +17,7 @@ struct platform_options {
     bool notify; /* the seccomp platform, as against the ptrace one */
     bool strict;
     enum fast_path_mode fast_path;
-    bool report_results; /* call the `returned` hook for whatever the host runs, too */
+    bool report_results; /* use the `returned` callback for whatever the host runs, too */
 };
 
 /*
@@ -34,18 +38,18 @@ int platform_await_spawner(struct error *error);
 
 /* Makes a session's leader, stopped in its execve. Adopt or kill it before the loop turns. */
 int platform_spawn(struct newborn *newborn, struct error *error);
-/* The thread is then stopped in that call, and the `call` hook is not told. */
+/* Makes `thread` stand for a spawned process. It stays stopped in its execve, with no `call` callback. */
 void platform_adopt(struct thread *thread, const struct newborn *newborn);
 /* Has an adopted thread execute the stub, and leaves it stopped before the first instruction. */
 void platform_make_idle(struct thread *thread);
 
-/* Clones that the host has been allowed to make, and whose children the hooks have not heard of yet. */
+/* Clones that the host has been allowed to make, and whose `cloned` callback is yet to come. */
 size_t platform_clones_under_way(void);
 
 /* While `*wanted`, the processor time of each process that exits is added to `*total`. */
 void platform_count_exits(const atomic_bool *wanted, _Atomic uint64_t *total);
 
-/* The sentry may be keeping itself on one processor. After this, its affinity is the sandbox's again. */
+/* Unpins the sentry, if it has pinned itself to one processor. Its affinity is then the sandbox's again. */
 void platform_regain_processors(void);
 
 /* No further call arrives, and a thread that stops stays stopped, until the release. See thread_hold(). */

@@ -1,9 +1,10 @@
 /*
- * Who runs beside whom, as far as calls tell, and what follows from it for placement.
+ * Guessing from their calls which threads run in parallel, and so where each should wake up (placement.c).
+ * Linux's wake_affine() makes the same choice.
  *
- * Work that is one thing after another (a script, a request and its answer) is fastest on one processor, with
- * the sentry. Work that overlaps must not be drawn together there. The sentry does not see a thread wait in
- * the host, so these are guesses, and a wrong one costs one wake-up.
+ * Sequential work (a script, a request and its answer) is fastest on one processor, with the sentry. Work
+ * that overlaps must not be drawn together there. The sentry does not see a thread wait in the host, so these
+ * are guesses, and a wrong one costs one wake-up.
  */
 #include "base/clock.h"
 #include "sentry/platform/fastpath.h"
@@ -19,7 +20,7 @@
 #define PART_EVERY MILLISECOND
 
 static struct {
-    const struct thread *thread; /* the last to be let go, unless it has waited or ended since */
+    const struct thread *thread; /* the last to be resumed, unless it has waited or ended since */
     const struct thread *parent; /* that has just made it, and is expected to wait for it */
     int processor;
     int64_t overlap_until, follow_until, parted;
@@ -72,7 +73,10 @@ void scheduling_hints_ended(const struct thread *thread)
     placement_pin_sentry(false);
 }
 
-/* The host would often leave it here, behind the other, though its own processor has just become idle. */
+/*
+ * Where to wake a thread while another runs on this processor. The host would often queue it here, behind the
+ * other, though its own processor has just become idle.
+ */
 static enum place make_way(const struct thread *thread, int here)
 {
     int64_t now = clock_now();

@@ -1,6 +1,6 @@
 /*
- * The spawner, and the processes that it makes. Both run csbx's own code, which makes no call that could
- * wait, so the sentry steps them from stop to stop there and then. No hook hears of that.
+ * The spawner (see platform.h), and the processes that it clones. Both run csbx's own code, which makes no
+ * call that could wait, so the sentry steps them from stop to stop synchronously, with no callback.
  */
 #include <errno.h>
 #include <signal.h>
@@ -16,7 +16,7 @@
     (PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | \
      PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD)
 
-/* The argument of the spawner's clone that the host has no use for. */
+/* The spawner passes its previous call's result in this argument of clone, which the host does not use. */
 #define NOTE 5
 
 /*

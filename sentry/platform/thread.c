@@ -1,4 +1,4 @@
-/* The ways for a call to end or to wait. */
+/* The table of threads, and the ways in which a call ends or waits. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -19,7 +19,7 @@ static ssize_t copy_memory(struct guest_memory *memory, enum guest_direction dir
     ssize_t moved;
     if (fast_copy(thread, direction, local, ranges, count, &moved))
         return moved;
-    /* Only then can the tid have come to mean another process: see thread_note_event(). */
+    /* Only a lost thread's tid can have come to mean another process: see thread_note_event(). */
     if (thread->state == THREAD_LOST)
         return -EFAULT;
     platform.callbacks->before_copy(local.iov_len);
@@ -260,7 +260,10 @@ bool thread_park(struct thread *thread, guest_address signal_mask)
     }
     fast_park(thread);
     scheduling_hints_waits(thread);
-    /* Left at its stop it would be passed over for signals, and could not take a temporary mask. */
+    /*
+     * Left at its ptrace stop, the thread would be passed over for signals, and could not take a temporary
+     * mask.
+     */
     if (thread->state == THREAD_STOPPED) {
         struct call sleep = {signal_mask ? SYS_rt_sigsuspend : SYS_pause, {signal_mask, sizeof(uint64_t)}, 0};
         run_on_host(thread, &sleep, false);

@@ -1,9 +1,11 @@
 /*
- * How a system call arrives and returns. Only this directory knows of ptrace, notifications and registers.
+ * A guest thread, and how its system calls arrive and return: the counterpart of Linux's syscall entry and
+ * exit code. Only the platform and the fast path know of ptrace, notifications and registers.
  *
- * Every guest thread is traced, for its lifecycle and its signals. A call arrives as a seccomp notification
- * or as a ptrace stop; the `call` hook then owns it, and ends it, at once or later, with one of
- * thread_return(), thread_continue(), thread_redirect() or thread_interrupt().
+ * Every guest thread is traced, for its lifecycle and its signals. A call arrives as a seccomp notification,
+ * as a ptrace stop or through a slot (fastpath.h). The `call` callback then owns it, and ends it, at once or
+ * later, with one of thread_return(), thread_continue(), thread_redirect() or thread_interrupt(). A call that
+ * has to wait is "parked": the thread stays blocked while the sentry serves others.
  */
 #pragma once
 
@@ -21,7 +23,7 @@ enum thread_state {
     THREAD_NOTIFIED,    /* in a call, waiting for the reply to its notification; no signal wakes it */
     THREAD_POLLED,      /* in a call that was taken from its slot, and still in the stub */
     THREAD_STOPPED,     /* in a call, at its ptrace stop */
-    THREAD_BORROWED,    /* in a call, at the end of one that was injected or refused */
+    THREAD_BORROWED,    /* in a call, stopped after an injected or refused one, and free for injections */
     THREAD_SLEEPING,    /* in a call, parked in a host sleep that signals do wake */
     THREAD_WAKING,      /* being brought out of that sleep to receive `result` */
     THREAD_INTERRUPTED, /* left its call for a signal, and may come back to it */
@@ -29,11 +31,13 @@ enum thread_state {
     THREAD_LOST,        /* dead or dying; its exit is yet to be reported */
 };
 
-/* The first half is for a loan's message, and the second for the arguments that the host shows after an exec.
+/*
+ * The first half is for the message that carries an injected descriptor, and the second for the arguments
+ * that the host shows after an exec.
  */
 #define THREAD_SCRATCH_BYTES 256
 
-/* What a thread says that it has done by itself, with the grants of sentry/fastpath/stub_cache.h. */
+/* What a thread claims to have done with its cached descriptors (sentry/fastpath/stub_cache.h). */
 struct descriptor_uses {
     bool closed;
     size_t position;
@@ -59,7 +63,7 @@ struct thread {
     pid_t host_pid;                  /* its leader's tid */
     pid_t exec_tid;                  /* of a leader: the thread of its process that last began an exec */
     pid_t vfork_child, vfork_parent; /* the latter until the thread has memory of its own */
-    guest_address stub_start;        /* the stub's entry point, which follows a `syscall` instruction */
+    guest_address stub_start;        /* the stub's entry point, which follows a call instruction */
     enum thread_state state;
     uint64_t notification;
     registers registers; /* as the call found them, if it stopped */
@@ -83,11 +87,12 @@ struct thread {
 };
 
 enum processor_supply {
-    PROCESSORS_LIMITED, /* there is one, or a limit on their time */
+    PROCESSORS_LIMITED, /* there is only one, or a quota on their time */
     PROCESSORS_BUSY,
     PROCESSORS_SPARE,
 };
 
+/* The platform's only way to call the kernel above it. sentry/boot/platform_callbacks.c fills it in. */
 struct platform_callbacks {
     /* A call has arrived. `again` if it is the one that was interrupted, and no handler has run since. */
     void (*call)(struct thread *thread, bool again);
@@ -100,7 +105,7 @@ struct platform_callbacks {
      * whether that is the end of the call.
      */
     bool (*interrupted)(struct thread *thread, int signal, long *result);
-    /* A signal is about to be delivered. The hook may edit `info`. Returns false to discard it. */
+    /* A signal is about to be delivered. The callback may edit `info`. Returns false to discard it. */
     bool (*signalled)(struct thread *thread, siginfo_t *info);
     /* The thread has joined a group stop, or left one. */
     void (*job_changed)(struct thread *thread, bool stopped);
@@ -111,13 +116,13 @@ struct platform_callbacks {
      * `host_stack`; the stack below `free_stack` is unused. Returns the stack pointer to start the stub with.
      */
     guest_address (*execed)(struct thread *thread, guest_address host_stack, guest_address free_stack);
-    /* The thread is gone, with a wait status. The hook frees it. */
+    /* The thread is gone, with a wait status. The callback frees it. */
     void (*exited)(struct thread *thread, int status);
     /* The platform is about to kill the thread's process because of `cause`. `err` is 0 or -errno. */
     void (*failed)(struct thread *thread, const char *cause, int err);
     /* Zeroes each address that is not in a file's private, unwritable code. */
     void (*keep_program_code)(struct thread *thread, guest_address *addresses, size_t count);
-    /* `overlapping` if guests have lately run side by side. */
+    /* Whether a processor is free for spinning. `overlapping` if guests have lately run in parallel. */
     enum processor_supply (*processor_supply)(bool overlapping);
     /* The host is about to copy this many bytes to or from a guest. */
     void (*before_copy)(size_t bytes);
@@ -150,25 +155,34 @@ struct call platform_exec_call(guest_address empty, guest_address argv);
  * first.
  */
 long thread_inject(struct thread *thread, const struct call *call);
-/* Ends a watched call, on its arrival, as a filter's verdict to kill does: by a SIGSYS that nothing stops. */
+/*
+ * Ends a call that the user's seccomp profile kills, on its arrival, as SECCOMP_RET_KILL_THREAD or
+ * SECCOMP_RET_KILL_PROCESS does: by a SIGSYS that nothing stops.
+ */
 void thread_kill_by_seccomp(struct thread *thread, bool with_process);
 
 /*
- * The call has to wait. With a `signal_mask`, which needs thread_is_stopped(), it does so under that mask.
- * Returns false if the thread cannot wait now, and has been made to repeat the call.
+ * Parks a call that has to wait. With a `signal_mask`, which needs thread_is_stopped(), it waits under that
+ * mask. Returns false if the thread cannot wait now, and has been made to repeat the call.
  */
 bool thread_park(struct thread *thread, guest_address signal_mask);
 /* Ends a parked call with a restart code, so that the thread takes its signals. */
 void thread_interrupt(struct thread *thread, long restart_code);
 
-/* After platform_hold(): has it stop before it runs any more of the guest's code. */
+/* After platform_hold(): has the thread stop before it runs any more of the guest's code. */
 void thread_hold(struct thread *thread);
-/* If so, no call may stay parked while its thread is deaf. */
+/*
+ * While this is true, the parked call of a thread in a killable wait must be interrupted, or the thread would
+ * never stop.
+ */
 bool platform_is_holding(void);
 
 /* Returns 0 or -errno. */
 int thread_set_affinity(struct thread *thread, const cpu_set_t *processors);
 
 bool thread_is_stopped(const struct thread *thread);
-/* True if a signal would go unnoticed without thread_interrupt(). */
+/*
+ * A thread whose notification has been received ignores all but fatal signals (WAIT_KILLABLE_RECV), so its
+ * parked call must be interrupted explicitly, with thread_interrupt().
+ */
 bool thread_in_killable_wait(const struct thread *thread);

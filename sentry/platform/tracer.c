@@ -113,8 +113,9 @@ static void settle_call(struct thread *thread, int signal)
 }
 
 /*
- * Hands on a watched call that the filter has refused. A guest can forge the signal, but only the registers
- * count, and a refused call has no handler. Through its slot it can also pass for interrupted while it runs.
+ * Passes to the kernel a call that the filter has refused with SIGSYS, and that rules or the audit must see
+ * (`watched`). A guest can forge the signal, but only the registers count, and a refused call has no handler.
+ * Through its slot a guest can also pass for interrupted while it runs.
  */
 static bool take_refusal(struct thread *thread, const siginfo_t *info)
 {
@@ -133,7 +134,7 @@ static void on_signal(struct thread *thread, int signal)
 {
     siginfo_t info, edited;
     leave_sleep(thread);
-    /* Its call is one that signals do not interrupt. */
+    /* A call that is being served from a slot cannot be interrupted, so the signal waits for its end. */
     if (thread->state == THREAD_POLLED) {
         thread->postponed_signal = signal;
         return;
@@ -220,7 +221,8 @@ static void end_thread(struct thread *thread, int status)
     platform.callbacks->exited(thread, status);
 }
 
-/* The thread that has taken over this leader's tid in an exec, or NULL. Its own tid is never reported again.
+/*
+ * The thread that has taken over this leader's tid in an exec, or NULL. Its own tid is never reported again.
  */
 static struct thread *find_execing_thread(const struct thread *leader)
 {
@@ -265,7 +267,10 @@ static void on_exec(struct thread *leader)
         resume(thread, 0);
 }
 
-/* Every other stop is dealt with as ever, and leads to one of these two before any guest code runs. */
+/*
+ * During a hold, keeps the thread at an interrupt or seccomp stop. Every other stop is handled as usual, and
+ * leads to one of these two before any guest code runs.
+ */
 static bool hold_at_stop(struct thread *thread, int status)
 {
     if (!platform.holding || (status >> 16 != PTRACE_EVENT_STOP && status >> 16 != PTRACE_EVENT_SECCOMP))

@@ -1,7 +1,7 @@
 /*
- * Answering a call from what the sentry has granted (sentry/kernel/cache_policy.h). A signal can take the
- * thread away at any instruction, and it then makes the call afresh. So all that must not happen twice is one
- * exchange.
+ * Answering a call from the stub cache (sentry/kernel/cache_policy.h decides what is in it). A signal can
+ * take the thread away at any instruction, and it then makes the call afresh. So every effect that must not
+ * happen twice is committed by one compare-and-exchange.
  */
 #include <asm/unistd.h>
 #include <linux/fcntl.h>
@@ -13,7 +13,7 @@ static bool holds(const struct slot *slot, uint64_t generation)
     return generation && generation == LOAD(slot->generation);
 }
 
-/* Fails if the sentry has taken the grants back meanwhile. */
+/* Marks the call as done and updates `cache`. Fails if the sentry has revoked the permissions meanwhile. */
 static bool commit(struct slot *slot, uint32_t before, uint32_t after)
 {
     uint64_t expected = (uint64_t)before << 32 | SLOT_FILLING;

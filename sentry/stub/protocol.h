@@ -1,11 +1,11 @@
 /*
- * Between the sentry and the stub, the only program that the host ever executes for a guest.
+ * How the sentry has the stub load a program. The stub is the only program that the host ever executes for a
+ * guest, and does the mapping that Linux's load_elf_binary() would.
  *
  * The sentry has parsed the ELF files. The stub starts with a `stub_plan` at its stack pointer, maps the
- * segments that it lists, and makes room for the program's stack. It then reports where things are, by the
- * call `get_thread_area(&report)`; the sentry writes the stack and returns its address, and the stub jumps to
- * the program. Linux has no such call for 64-bit programs, and yet container engines' seccomp profiles allow
- * it. That matters when csbx runs under one, whose errno would win over the guests' filter.
+ * segments that it lists, and makes room for the program's stack. It then passes a `stub_report` to the call
+ * MACHINE_STUB_REPORT_CALL. The sentry writes the stack and returns its address, and the stub jumps to the
+ * program.
  */
 #pragma once
 
@@ -36,16 +36,13 @@ struct stub_image {
 };
 
 struct stub_plan {
-    uint64_t
-        stack_bytes; /* that the sentry will write just below this plan; a multiple of 16. Comes first. */
+    /* What the sentry will write just below this plan: a multiple of 16. The entry code needs it first. */
+    uint64_t stack_bytes;
     uint64_t executable_stack;
     struct stub_image images[STUB_IMAGES];
 };
 
-/*
- * Where the stub is, for the fast path. From `entry` up to `saved` it has changed only rcx. At `saved` all
- * registers but the flags are in the slot, and after that instruction the flags are too.
- */
+/* Where the stub is mapped, for the fast path. For `entry` and `saved`, see sentry/arch/stub.h. */
 struct stub_resident {
     uint64_t start, end;
     uint64_t entry, saved;

@@ -1,7 +1,7 @@
 /*
- * The part of the stub that stays in use: the guest's side of a slot. It runs on the slot's own stack and
- * touches no vector register. It need not mind signals or faults, since the sentry takes a thread out of this
- * code before it delivers one.
+ * The part of the stub that stays in use after the load: the guest's side of a slot. It runs on the slot's
+ * own stack and touches no vector register. It need not mind signals or faults, since the sentry takes a
+ * thread out of this code before it delivers one (sentry/fastpath/unwind.c).
  */
 #include <asm/signal.h>
 #include <asm/unistd.h>
@@ -45,7 +45,7 @@ static void try_writing(uint64_t address, uint64_t size)
 }
 
 /*
- * Trying a page makes it resident, and many programs offer far more room than they get filled. So an output
+ * Probing a page makes it resident, and many programs offer far more room than they get filled. So an output
  * window covers only about as much as recent calls have given. The sentry itself writes a longer result.
  */
 static uint64_t output_room(const struct slot *slot)
@@ -94,7 +94,7 @@ static bool is_answered_at_once(struct slot *slot)
     while ((state = LOAD(slot->state)) == SLOT_ASKED || state == SLOT_WAITING) {
         uint32_t listener = LOAD(slot->listener);
         bool is_heard = listener && listener != processor + 1 && now <= LOAD(slot->listens_until);
-        /* The sentry has a waiting call already, and answers it whether it listens or not. */
+        /* The sentry has taken a SLOT_WAITING call already, and answers it whether it polls or not. */
         if ((state == SLOT_ASKED && !is_heard) || now - start >= slot->timeout)
             break;
         if (state == SLOT_WAITING)
@@ -104,7 +104,10 @@ static bool is_answered_at_once(struct slot *slot)
     return state == SLOT_ANSWERED;
 }
 
-/* Leaves the result in the slot, where the sentry has put it already unless the host gave it. */
+/*
+ * Makes the real call. Leaves the result in the slot, where the sentry has put it already unless the host
+ * gave it.
+ */
 static void ring(struct slot *slot)
 {
     const uint64_t *arg = slot->registers.arg;
@@ -134,7 +137,10 @@ static void answer(struct slot *slot, const struct slot_shape *shape)
         return;
     slot->covered[1] = copies ? fill_window(slot, 1, shape->windows[1]) : 0;
     slot->written[0] = slot->written[1] = 0;
-    /* The sentry would have to take them back, and with them the cache line that this thread spins on. */
+    /*
+     * Drops the permissions for descriptors. Otherwise the sentry would have to revoke them, and would take
+     * away the cache line that this thread spins on.
+     */
     if (slot->cache & SLOT_MAY_ANY)
         __atomic_fetch_and(&slot->cache, ~SLOT_MAY_ANY, __ATOMIC_RELAXED);
     if (!is_answered_at_once(slot))

@@ -1,4 +1,8 @@
-/* What the stub's parts share. */
+/*
+ * What the stub's files share. The stub runs inside every guest process, and is as untrusted as the guest. It
+ * loads the program (loader.c), and then stays mapped as the guest's side of the fast path (resident.c and
+ * cached_answers.c), somewhat like Linux's vDSO.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -9,8 +13,8 @@
 
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 
-/* granted.c. The first two return whether they have left the call's result in the slot. */
+/* cached_answers.c. The first two return whether they have left the call's result in the slot. */
 bool cached_answer_by_descriptor(struct slot *slot);
-/* For a question whose name is in the first window. */
+/* For a lookup whose name is in the first window. */
 bool cached_answer_by_name(struct slot *slot, const struct slot_shape *shape);
 void cached_answer_keep(struct slot *slot, const struct slot_shape *shape);

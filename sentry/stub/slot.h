@@ -1,14 +1,18 @@
 /*
  * A slot: memory that one guest thread shares with the sentry, through which it makes calls with no help from
- * the host. The thread's GS base points at it.
+ * the host, much like an io_uring of one entry with SQPOLL. The thread's slot base register points at it
+ * (sentry/arch/registers.h).
  *
- * The stub fills in a call, copies in what the call's shape says that it reads, and asks. If the sentry is
- * listening on another processor, the stub spins until it answers. Otherwise the stub rings: it makes the
- * real call, which tells the sentry to look at the slot. Last, it copies out what the sentry wrote.
+ * The stub fills in a call, copies the call's input into the slot's two windows (protocol/slot_shape.h), and
+ * sets SLOT_ASKED. If the sentry is polling on another processor, the stub spins until it answers. Otherwise
+ * the stub notifies: it makes the real call, whose seccomp notification tells the sentry to look at the slot.
+ * Last, it copies out what the sentry wrote.
  *
- * Some calls the stub answers by itself, from grants that came with earlier answers.
+ * Some calls the stub answers by itself, from the stub cache: data and permissions that the sentry has put
+ * into the slot with earlier answers. One kind is the lookup: a call that only asks about a name, such as
+ * stat or readlink.
  *
- * The guest can write all of this at any time. The sentry reads each field once, and believes none.
+ * The guest can write all of this at any time. The sentry reads each field once, and trusts none.
  */
 #pragma once
 
@@ -26,14 +30,17 @@
 enum slot_state {
     SLOT_FILLING,
     SLOT_ASKED,
-    SLOT_WAITING, /* and likely to be answered soon, by what another thread does */
+    SLOT_WAITING, /* the call is blocked, but another thread is likely to unblock it soon */
     SLOT_ANSWERED,
-    SLOT_ANSWERED_NOTIFY, /* but a signal is on its way, which ringing makes sure to meet first */
-    SLOT_NOTIFY,          /* the call has to wait, or needs its notification */
-    SLOT_DONE,            /* by the stub alone */
+    SLOT_ANSWERED_NOTIFY, /* but a signal is on its way: the stub notifies, so as to take it first */
+    SLOT_NOTIFY,          /* the stub must notify: the call has to sleep, or needs its notification */
+    SLOT_DONE,            /* answered from the stub cache */
 };
 
-/* The grants for descriptors. Above them is the position of the one being read, within `ahead`. */
+/*
+ * The bits of `cache`: which calls on `latest_fd` and `reading_fd` the stub may answer, and which it has
+ * answered. Above them is the file position of `reading_fd`, as an offset into `ahead`.
+ */
 #define SLOT_MAY_CLOSE 1U
 #define SLOT_MAY_STAT 2U
 #define SLOT_MAY_PREAD 4U
@@ -44,12 +51,12 @@ enum slot_state {
 #define SLOT_SECOND_COUNTS 64U /* which of `read_counts` is valid */
 #define SLOT_POSITION_SHIFT 8
 
-/* Of the reads that the stub has answered since the latest grant. */
+/* The reads that the stub has answered since the sentry last set `cache`. */
 struct slot_read_counts {
     uint64_t calls, bytes;
 };
 
-/* The stub's own note of a question and its answer. */
+/* A cached lookup and its answer. Only the stub writes these. */
 struct slot_answer {
     uint64_t generation;
     uint64_t values[SLOT_LOOKUP_ARGUMENTS];
@@ -69,19 +76,19 @@ struct slot {
     int64_t result;
     uint32_t covered[SLOT_WINDOWS]; /* how much of each window's memory the slot stands in for */
     uint32_t written[SLOT_WINDOWS]; /* how much the stub is to copy out */
-    uint32_t processor;             /* that the thread asked on */
-    uint32_t repeats_lookup;
+    uint32_t processor;             /* on which the thread made the call */
+    uint32_t repeats_lookup;        /* the thread has lately made the same lookup */
     int32_t latest_fd, reading_fd;
     uint64_t answer_generation; /* of the present call's answer, or 0 if the stub may not keep it */
 
     _Alignas(64) struct slot_registers registers;
     _Alignas(64) uint32_t listener; /* the sentry's processor plus one, if it watches this slot */
-    uint32_t timeout;               /* time stamp cycles to spin for */
-    uint64_t listens_until;         /* the time stamp after which it will not look unless rung */
-    uint32_t may_copy;              /* to and from the program's memory */
+    uint32_t timeout;               /* cycles to spin for */
+    uint64_t listens_until;         /* the cycle count after which the sentry needs a notification */
+    uint32_t may_copy;              /* whether the stub may touch memory that can fault */
     struct slot_shape shapes[SLOT_CALL_NUMBERS];
 
-    /* A grant holds while the slot stays in the era in which it was made. The first is 1. */
+    /* A cached item is valid while its generation equals this one. The first is 1. */
     _Alignas(64) uint64_t generation;
     uint64_t ahead_generation;
     uint64_t ahead_start;
@@ -89,8 +96,8 @@ struct slot {
     struct slot_read_counts read_counts[2];
     _Alignas(64) uint64_t status_generation;
     char status[MACHINE_STAT_BYTES];
-    _Alignas(64) uint16_t questions[SLOT_LOOKUPS]; /* hashes of the latest */
-    uint32_t recent_output;
+    _Alignas(64) uint16_t questions[SLOT_LOOKUPS]; /* hashes of the latest lookups */
+    uint32_t recent_output;                        /* a decaying maximum of the sizes of results */
 
     _Alignas(PAGE_BYTES) char stack[1024];
     char small[SLOT_SMALL_BYTES];

@@ -28,7 +28,8 @@
 #define MACHINE_SLOT_REGISTERS_AT 64
 #define MACHINE_SLOT_STACK_TOP_AT 5120
 
-/* A thread's GS base is its slot's address plus this. A GS base that a program set itself would be aligned.
+/*
+ * A thread's GS base is its slot's address plus this. A GS base that a program set itself would be aligned.
  */
 #define SLOT_TAG 0xa7
 

@@ -40,8 +40,10 @@ static unsigned comparison_bytes(const uint8_t *site)
     return site[2] == WIDE && site[3] == COMPARE_EAX ? 6 : 0;
 }
 
-/* Code cannot be decoded backwards for sure. A byte that would make this the end of another move rules it
- * out. */
+/*
+ * Whether `move` is `mov $number, %eax`. Code cannot be decoded backwards for sure, so a preceding byte that
+ * would make it the end of another move rules it out.
+ */
 static bool moves_number(const uint8_t *move, long number)
 {
     uint32_t moved;
@@ -49,7 +51,10 @@ static bool moves_number(const uint8_t *move, long number)
     return move[0] == MOVE_TO_EAX && moved == number && (move[-1] & 0xf0) != 0x40 && move[-1] != 0x24;
 }
 
-/* Between a whole register and N(%rsp), either way. Too many of its bits are fixed for chance. */
+/*
+ * Whether `move` is a `mov` between a 64-bit register and N(%rsp), either way. Too many of its bits are fixed
+ * for a match by chance.
+ */
 static bool moves_with_stack(const uint8_t *move)
 {
     return (move[0] & ~4) == WIDE && (move[1] & ~2) == 0x89 && (move[2] & 0xc7) == 0x44 && move[3] == 0x24;
