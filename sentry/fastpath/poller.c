@@ -24,22 +24,22 @@
 /* For the first call, from a thread that has to wake up on another processor. */
 #define START_TIMEOUT (200 * MICROSECOND)
 /* The longest that the event loop's other sources wait: when no call comes, and when calls keep coming. */
-#define LOOK_AROUND_AFTER (3 * MICROSECOND)
-#define LOOK_AROUND_AT_LEAST (30 * MICROSECOND)
+#define MAX_IDLE_TURN (3 * MICROSECOND)
+#define MAX_BUSY_TURN (30 * MICROSECOND)
 
 /*
  * While threads run in parallel, the one on the sentry's processor is likely to wake the sentry again within
  * this time. A thread elsewhere spins until then: its notification would not bring the sentry to its own
  * processor, but preempt the other thread.
  */
-#define BACK_WITHIN (100 * MICROSECOND)
+#define EXPECTED_WAKE_UP (100 * MICROSECOND)
 #define AWAKE UINT64_MAX
 
 /* Dense calls in a row before spinning is tried. A try that is not worthwhile doubles the number. */
 #define MIN_STREAK 16
 #define MAX_STREAK 4096
 #define WORTHWHILE_CALLS 32
-#define MAX_INTRUDERS 4
+#define MAX_COLLISIONS 4
 
 static struct slot_record *watched[MAX_WATCHED];
 
@@ -48,23 +48,23 @@ static struct {
     uint32_t listener;
     uint64_t listens_until;
 
-    bool rung;          /* a stub has notified since the last poller_turn() */
+    bool notified;      /* a stub has notified since the last poller_turn() */
     int64_t idle_since; /* the end of the latest call */
     int64_t usual_gap;
     int streak, streak_needed;
 
     bool spinning;
-    int64_t timeout, give_up_at;
-    int served, intruders;
+    int64_t timeout, spin_deadline;
+    int served, collisions;
 } poller = {.streak_needed = MIN_STREAK};
 
-static void tell(struct slot_record *slot)
+static void publish_to(struct slot_record *slot)
 {
     __atomic_store_n(&slot->shared->listener, poller.listener, __ATOMIC_RELAXED);
     __atomic_store_n(&slot->shared->listens_until, poller.listens_until, __ATOMIC_RELAXED);
 }
 
-static void announce(uint64_t until)
+static void publish(uint64_t until)
 {
     uint32_t listener = (uint32_t)sched_getcpu() + 1;
     if (listener == poller.listener && until == poller.listens_until)
@@ -73,7 +73,7 @@ static void announce(uint64_t until)
     poller.listens_until = until;
     for (size_t i = 0; i < MAX_WATCHED; i++)
         if (watched[i])
-            tell(watched[i]);
+            publish_to(watched[i]);
 }
 
 void poller_forget(struct slot_record *slot)
@@ -98,7 +98,7 @@ static void add_watched(struct slot_record *slot)
     if (*place)
         poller_forget(*place);
     *place = slot;
-    tell(slot);
+    publish_to(slot);
 }
 
 static void stop_spinning(void)
@@ -144,15 +144,15 @@ void poller_watch(struct slot_record *slot)
 {
     slot->last_used = clock_now();
     add_watched(slot);
-    poller.rung = true;
+    poller.notified = true;
     poller.streak = note_gap(slot->last_used) < SPARE_TIMEOUT ? poller.streak + 1 : 0;
-    announce(AWAKE);
+    publish(AWAKE);
     /*
      * A thread that calls from the processor that the sentry spins on is moved elsewhere. If such threads
      * keep coming back, they have nowhere else to run.
      */
     if (poller.spinning && slot->shared->processor + 1 == poller.listener &&
-        ++poller.intruders > MAX_INTRUDERS + poller.served / WORTHWHILE_CALLS)
+        ++poller.collisions > MAX_COLLISIONS + poller.served / WORTHWHILE_CALLS)
         stop_spinning();
     /* Threads elsewhere come first: the reply to this one may cost the sentry its processor. */
     if (!poller.spinning)
@@ -169,13 +169,13 @@ static void consider_spinning(void)
     if (supply == PROCESSORS_LIMITED || !is_worth_spinning(poller.timeout))
         return;
     poller.spinning = true;
-    poller.served = poller.intruders = 0;
-    poller.give_up_at = clock_now() + START_TIMEOUT;
+    poller.served = poller.collisions = 0;
+    poller.spin_deadline = clock_now() + START_TIMEOUT;
 }
 
-static void announce_leaving(void)
+static void publish_sleep(void)
 {
-    announce(scheduling_hints_overlaps() ? cycles_read() + cycles_in(BACK_WITHIN) : 0);
+    publish(scheduling_hints_overlaps() ? cycles_read() + cycles_in(EXPECTED_WAKE_UP) : 0);
 }
 
 bool poller_wants_processor(const struct thread *thread)
@@ -183,7 +183,7 @@ bool poller_wants_processor(const struct thread *thread)
     if (thread->fast.slot)
         consider_spinning();
     if (!poller.spinning && poller.listens_until == AWAKE)
-        announce_leaving();
+        publish_sleep();
     return poller.spinning;
 }
 
@@ -194,29 +194,29 @@ bool poller_is_spinning(void)
 
 bool poller_turn(void)
 {
-    if (!poller.rung && !poller.spinning)
+    if (!poller.notified && !poller.spinning)
         return false;
     int64_t start = clock_now(), now = start;
-    if (poller.rung)
+    if (poller.notified)
         poller.idle_since = now;
-    poller.rung = false;
+    poller.notified = false;
     if (poller.spinning)
-        announce(AWAKE);
-    while (poller.spinning && now < poller.give_up_at) {
+        publish(AWAKE);
+    while (poller.spinning && now < poller.spin_deadline) {
         bool served = serve_watched(NULL);
         if (served)
             note_gap(now);
         now = clock_now();
         if (served) {
             poller.idle_since = now;
-            poller.give_up_at =
-                is_worth_spinning(SPARE_TIMEOUT) ? MAX(poller.give_up_at, now + poller.timeout) : now;
+            poller.spin_deadline =
+                is_worth_spinning(SPARE_TIMEOUT) ? MAX(poller.spin_deadline, now + poller.timeout) : now;
         }
-        if (now - MAX(start, poller.idle_since) > LOOK_AROUND_AFTER || now - start > LOOK_AROUND_AT_LEAST)
+        if (now - MAX(start, poller.idle_since) > MAX_IDLE_TURN || now - start > MAX_BUSY_TURN)
             return true;
     }
     stop_spinning();
-    announce_leaving();
+    publish_sleep();
     serve_watched(NULL);
     return poller.spinning;
 }

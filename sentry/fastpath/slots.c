@@ -77,7 +77,7 @@ static guest_address origin_of(const struct slot_record *slot, guest_address pla
  * Whether the thread can be making a call, by the sentry's own records. The slot's state cannot be trusted
  * for that.
  */
-static bool is_free_to_ask(const struct thread *thread)
+static bool may_be_calling(const struct thread *thread)
 {
     return (thread->state == THREAD_RUNNING || thread->state == THREAD_INTERRUPTED) && !thread->cloning;
 }
@@ -85,7 +85,7 @@ static bool is_free_to_ask(const struct thread *thread)
 bool slot_serve(struct slot_record *slot)
 {
     struct thread *thread = slot->thread;
-    if (state_of(slot) != SLOT_ASKED || !is_free_to_ask(thread))
+    if (state_of(slot) != SLOT_ASKED || !may_be_calling(thread))
         return false;
     const volatile struct slot_registers *asked = &slot->shared->registers;
     struct call call = {

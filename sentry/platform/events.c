@@ -27,7 +27,7 @@ static struct loop_watch child_signals;
 static const atomic_bool *wants_exits;
 static _Atomic uint64_t *exited_cpu_time;
 
-static void forget_signal(void)
+static void drain_signal(void)
 {
     struct signalfd_siginfo info;
     if (read(child_signals.fd, &info, sizeof(info)) < 0)
@@ -49,7 +49,7 @@ void platform_count_exits(const atomic_bool *wanted, _Atomic uint64_t *total)
  * The tid of the next event, or 0. Counts an exiting process's time first, since it may be gone once it is
  * reaped.
  */
-static pid_t look_at_next(void)
+static pid_t peek_next(void)
 {
     siginfo_t next = {0};
     if (waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) || !next.si_pid)
@@ -65,7 +65,7 @@ static bool collect_one(void)
     int status;
     if (queue_end - queue_start >= MAX_EVENTS)
         return false;
-    pid_t whose = wants_exits && *wants_exits ? look_at_next() : -1;
+    pid_t whose = wants_exits && *wants_exits ? peek_next() : -1;
     pid_t tid = whose ? waitpid(whose, &status, __WALL | WNOHANG) : 0;
     if (tid <= 0)
         return false;
@@ -77,7 +77,7 @@ static bool collect_one(void)
 /* All are collected before any is handled, or threads that stop again at once would starve the others. */
 static void handle_events(struct timer *unused)
 {
-    forget_signal();
+    drain_signal();
     while (collect_one())
         continue;
     for (size_t end = queue_end; queue_start < end;) {
@@ -112,7 +112,7 @@ static bool wait_for_more(int64_t deadline)
         struct timespec timeout = time_to_timespec(left);
         if (left <= 0 || !ppoll(&(struct pollfd){child_signals.fd, POLLIN, 0}, 1, &timeout, NULL))
             return false;
-        forget_signal();
+        drain_signal();
     }
     return true;
 }

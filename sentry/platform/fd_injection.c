@@ -21,7 +21,7 @@
  */
 struct injected_fds {
     unsigned references;
-    bool for_guest[GUEST_FD_LIMIT];
+    bool must_revoke[GUEST_FD_LIMIT];
     int latest_number;
     uint64_t latest_file, latest_generation;
 };
@@ -67,11 +67,11 @@ void fd_injection_inherit(struct thread *child, const struct thread *parent, boo
     fd_injection_reset(child);
     if (!child->injected_fds)
         return;
-    memcpy(child->injected_fds->for_guest, parent->injected_fds->for_guest,
-           sizeof(child->injected_fds->for_guest));
+    memcpy(child->injected_fds->must_revoke, parent->injected_fds->must_revoke,
+           sizeof(child->injected_fds->must_revoke));
     /* The host copied the table at some moment, perhaps while a sibling had a descriptor injected. */
     if (!platform.options.notify && parent->injected_fds->references > 1)
-        child->injected_fds->for_guest[RECEIVED_FD] = true;
+        child->injected_fds->must_revoke[RECEIVED_FD] = true;
 }
 
 void thread_unshare_fds(struct thread *thread)
@@ -106,7 +106,7 @@ bool thread_inject_fd(struct thread *thread, int host_fd, uint64_t file_id, bool
     int number = injectable_number(thread);
     if (number < 0 || !notify_add_fd(thread, host_fd, number))
         return false;
-    thread->injected_fds->for_guest[number] = !lasting;
+    thread->injected_fds->must_revoke[number] = !lasting;
     thread->injected_fds->latest_number = number;
     thread->injected_fds->latest_file = file_id;
     thread->injected_fds->latest_generation = generation;
@@ -116,9 +116,9 @@ bool thread_inject_fd(struct thread *thread, int host_fd, uint64_t file_id, bool
 static void revoke_number(struct thread *thread, int number)
 {
     struct injected_fds *injected_fds = thread->injected_fds;
-    if (!injected_fds->for_guest[number] || !notify_add_fd(thread, dead_fd, number))
+    if (!injected_fds->must_revoke[number] || !notify_add_fd(thread, dead_fd, number))
         return;
-    injected_fds->for_guest[number] = false;
+    injected_fds->must_revoke[number] = false;
     if (injected_fds->latest_number == number)
         injected_fds->latest_file = 0;
 }
@@ -127,8 +127,8 @@ bool fd_injection_must_close(const struct thread *thread, int number)
 {
     const struct injected_fds *injected_fds = thread->injected_fds;
     return injected_fds &&
-           (injected_fds->for_guest[GUEST_FD_INJECTED] ||
-            ((unsigned)number < GUEST_FD_INJECTION_SOCKET && injected_fds->for_guest[number]));
+           (injected_fds->must_revoke[GUEST_FD_INJECTED] ||
+            ((unsigned)number < GUEST_FD_INJECTION_SOCKET && injected_fds->must_revoke[number]));
 }
 
 void thread_revoke_fd(struct thread *thread, int number)
@@ -142,13 +142,13 @@ void thread_revoke_fd(struct thread *thread, int number)
 
 static long map_notified(struct thread *thread, int host_fd, struct call *mmap)
 {
-    bool for_guest = thread->state == THREAD_NOTIFIED
-                         ? notify_add_fd(thread, host_fd, GUEST_FD_INJECTED)
-                         : thread_is_held(thread) && inject_add_fd(thread, host_fd, GUEST_FD_INJECTED);
-    if (!for_guest)
+    bool added = thread->state == THREAD_NOTIFIED
+                     ? notify_add_fd(thread, host_fd, GUEST_FD_INJECTED)
+                     : thread_is_held(thread) && inject_add_fd(thread, host_fd, GUEST_FD_INJECTED);
+    if (!added)
         return -EBADF;
     if (thread->injected_fds)
-        thread->injected_fds->for_guest[GUEST_FD_INJECTED] = true;
+        thread->injected_fds->must_revoke[GUEST_FD_INJECTED] = true;
     mmap->arg[4] = INJECTED_MMAP_FD;
     return thread_inject(thread, mmap);
 }
@@ -178,10 +178,10 @@ static long receive_injected_fd(struct thread *thread, int host_fd)
 static long map_traced(struct thread *thread, int host_fd, struct call *mmap)
 {
     const struct call close = {SYS_close, {RECEIVED_FD}, 0};
-    if (!thread->injected_fds || thread->injected_fds->for_guest[RECEIVED_FD])
+    if (!thread->injected_fds || thread->injected_fds->must_revoke[RECEIVED_FD])
         thread_inject(thread, &close);
     if (thread->injected_fds)
-        thread->injected_fds->for_guest[RECEIVED_FD] = false;
+        thread->injected_fds->must_revoke[RECEIVED_FD] = false;
     long result = receive_injected_fd(thread, host_fd);
     if (result)
         return result;
@@ -205,6 +205,6 @@ long thread_map_and_close(struct thread *thread, int host_fd, struct call mmap)
     long result = thread_map(thread, host_fd, mmap);
     if (platform.options.notify && thread->state == THREAD_BORROWED && !thread_inject(thread, &close) &&
         thread->injected_fds)
-        thread->injected_fds->for_guest[GUEST_FD_INJECTED] = false;
+        thread->injected_fds->must_revoke[GUEST_FD_INJECTED] = false;
     return result;
 }

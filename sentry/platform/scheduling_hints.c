@@ -16,14 +16,15 @@
 #define FOLLOW_FOR (3 * MILLISECOND)
 /* A thread that waits again within so many calls is taking turns with another. */
 #define CALLS_IN_A_TURN 2
-/* Threads that share a processor may have no other to go to, so they are not parted more often than this. */
-#define PART_EVERY MILLISECOND
+/* Threads that share a processor may have no other to go to, so they are not separated more often than this.
+ */
+#define SEPARATE_EVERY MILLISECOND
 
 static struct {
     const struct thread *thread; /* the last to be resumed, unless it has waited or ended since */
     const struct thread *parent; /* that has just made it, and is expected to wait for it */
     int processor;
-    int64_t overlap_until, follow_until, parted;
+    int64_t overlap_until, follow_until, separated;
 } latest;
 
 void scheduling_hints_arrived(struct thread *thread)
@@ -77,14 +78,14 @@ void scheduling_hints_ended(const struct thread *thread)
  * Where to wake a thread while another runs on this processor. The host would often queue it here, behind the
  * other, though its own processor has just become idle.
  */
-static enum place make_way(const struct thread *thread, int here)
+static enum place place_beside_other(const struct thread *thread, int here)
 {
     int64_t now = clock_now();
     if (fast_called_from_elsewhere(thread, here))
         return PLACE_ELSEWHERE;
-    if (now - latest.parted < PART_EVERY)
+    if (now - latest.separated < SEPARATE_EVERY)
         return PLACE_ANYWHERE;
-    latest.parted = now;
+    latest.separated = now;
     return PLACE_ELSEWHERE;
 }
 
@@ -94,7 +95,7 @@ enum place scheduling_hints_release(const struct thread *thread)
     if (thread == latest.parent)
         return PLACE_HERE;
     if (latest.thread && latest.thread != thread && latest.processor == here && !latest.thread->takes_turns)
-        return make_way(thread, here);
+        return place_beside_other(thread, here);
     if (latest.thread != thread)
         latest.parent = NULL;
     latest.thread = thread;

@@ -17,7 +17,7 @@
      PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD)
 
 /* The spawner passes its previous call's result in this argument of clone, which the host does not use. */
-#define NOTE 5
+#define PREVIOUS_RESULT 5
 
 /*
  * Waits until `pid` stops at the call with this number, and lets it pass every other stop. Notes a child that
@@ -57,7 +57,8 @@ int platform_await_spawner(struct error *error)
     if (!platform.options.notify)
         return 0;
     AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, platform.spawner, 0);
-    int listener = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, (int)clone.arg[NOTE], 0);
+    int listener =
+        process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, (int)clone.arg[PREVIOUS_RESULT], 0);
     if (listener < 0)
         return error_system(error, errno, "cannot take the seccomp listener (try --platform=ptrace)");
     notify_start(listener);
@@ -87,7 +88,7 @@ int platform_spawn(struct newborn *newborn, struct error *error)
         return error_set(error, ESRCH,
                          "cannot start a process: the container's csbx-spawner has been killed");
     if (!child)
-        return error_system(error, -(int)clone.arg[NOTE], "cannot start a process");
+        return error_system(error, -(int)clone.arg[PREVIOUS_RESULT], "cannot start a process");
     newborn->host_pid = (pid_t)child;
     return bring_to_exec(newborn) ? 0 : error_set(error, ESRCH, "the process was killed while it was set up");
 }

@@ -226,17 +226,17 @@ static void end_thread(struct thread *thread, int status)
  */
 static struct thread *find_execing_thread(const struct thread *leader)
 {
-    struct thread *heir = thread_find(leader->exec_tid);
-    return heir && heir != leader && heir->host_pid == leader->host_tid ? heir : NULL;
+    struct thread *execing = thread_find(leader->exec_tid);
+    return execing && execing != leader && execing->host_pid == leader->host_tid ? execing : NULL;
 }
 
 /* A leader's exit is reported after all its threads'. One that is left was killed before its exec's event. */
 static void on_exit_event(struct thread *thread, int status)
 {
-    struct thread *heir = find_execing_thread(thread);
+    struct thread *execing = find_execing_thread(thread);
     end_thread(thread, status);
-    if (heir)
-        end_thread(heir, status);
+    if (execing)
+        end_thread(execing, status);
 }
 
 /* The event comes under the leader's tid, whichever thread called exec. */

@@ -8,7 +8,7 @@
 
 #include "sentry/stub/resident.h"
 
-static bool holds(const struct slot *slot, uint64_t generation)
+static bool is_current(const struct slot *slot, uint64_t generation)
 {
     return generation && generation == LOAD(slot->generation);
 }
@@ -32,7 +32,7 @@ static bool answer_close(struct slot *slot, uint32_t cache)
 
 static bool answer_status(struct slot *slot, uint64_t to)
 {
-    if (!holds(slot, slot->status_generation))
+    if (!is_current(slot, slot->status_generation))
         return false;
     stub_copy((void *)to, slot->status, sizeof(slot->status));
     slot->result = 0;
@@ -44,7 +44,7 @@ static bool answer_read(struct slot *slot, uint32_t cache, uint64_t from, bool a
 {
     uint64_t wanted = slot->registers.arg[2], size = slot->ahead_size;
     if (from > size || wanted > SLOT_AHEAD_BYTES || (wanted > size - from && !slot->ahead_ends_file) ||
-        !holds(slot, slot->ahead_generation))
+        !is_current(slot, slot->ahead_generation))
         return false;
     size = wanted < size - from ? wanted : size - from;
     stub_copy((void *)slot->registers.arg[1], slot->ahead + from, size);
@@ -114,12 +114,12 @@ static bool matches_lookup(const struct slot_answer *kept, const struct slot *sl
 bool cached_answer_by_name(struct slot *slot, const struct slot_shape *shape)
 {
     uint32_t hash = hash_lookup(slot);
-    uint16_t *seen = &slot->questions[hash % SLOT_LOOKUPS];
+    uint16_t *seen = &slot->lookups[hash % SLOT_LOOKUPS];
     slot->answer_generation = 0;
     slot->repeats_lookup = *seen == hash >> 8;
     *seen = (uint16_t)(hash >> 8);
     const struct slot_answer *kept = &slot->answers[hash % SLOT_ANSWERS];
-    if (!slot->repeats_lookup || !holds(slot, kept->generation) || !matches_lookup(kept, slot, shape))
+    if (!slot->repeats_lookup || !is_current(slot, kept->generation) || !matches_lookup(kept, slot, shape))
         return false;
     /* A call that is made afresh needs its name intact. */
     uint64_t name = slot->registers.arg[shape->windows[0].pointer];

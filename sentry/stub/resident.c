@@ -38,7 +38,7 @@ static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
 }
 
 /* A bad page should fault now, before the sentry has taken anything out of a pipe for it. */
-static void try_writing(uint64_t address, uint64_t size)
+static void probe_writes(uint64_t address, uint64_t size)
 {
     for (uint64_t at = address; at - address < size; at = (at | (PAGE_BYTES - 1)) + 1)
         stub_probe_write(at);
@@ -79,7 +79,7 @@ static uint32_t fill_window(struct slot *slot, int index, struct slot_window win
     if (!size || size > room)
         return 0;
     if (window.use != SLOT_IN)
-        try_writing(address, size);
+        probe_writes(address, size);
     if (window.use != SLOT_OUT)
         stub_copy(slot_window_data(slot, index), (const void *)address, size);
     return size;
@@ -93,9 +93,9 @@ static bool is_answered_at_once(struct slot *slot)
     __atomic_store_n(&slot->state, SLOT_ASKED, __ATOMIC_RELEASE);
     while ((state = LOAD(slot->state)) == SLOT_ASKED || state == SLOT_WAITING) {
         uint32_t listener = LOAD(slot->listener);
-        bool is_heard = listener && listener != processor + 1 && now <= LOAD(slot->listens_until);
+        bool is_polled = listener && listener != processor + 1 && now <= LOAD(slot->listens_until);
         /* The sentry has taken a SLOT_WAITING call already, and answers it whether it polls or not. */
-        if ((state == SLOT_ASKED && !is_heard) || now - start >= slot->timeout)
+        if ((state == SLOT_ASKED && !is_polled) || now - start >= slot->timeout)
             break;
         if (state == SLOT_WAITING)
             stub_call(__NR_sched_yield, 0, 0, 0, 0, 0, 0);
@@ -108,7 +108,7 @@ static bool is_answered_at_once(struct slot *slot)
  * Makes the real call. Leaves the result in the slot, where the sentry has put it already unless the host
  * gave it.
  */
-static void ring(struct slot *slot)
+static void notify_sentry(struct slot *slot)
 {
     const uint64_t *arg = slot->registers.arg;
     slot->result = stub_call((long)slot->registers.number, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
@@ -144,7 +144,7 @@ static void answer(struct slot *slot, const struct slot_shape *shape)
     if (slot->cache & SLOT_MAY_ANY)
         __atomic_fetch_and(&slot->cache, ~SLOT_MAY_ANY, __ATOMIC_RELAXED);
     if (!is_answered_at_once(slot))
-        ring(slot);
+        notify_sentry(slot);
     for (int i = 0; i < SLOT_WINDOWS; i++)
         if (slot->written[i])
             stub_copy((void *)slot->registers.arg[shape->windows[i].pointer], slot_window_data(slot, i),

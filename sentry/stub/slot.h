@@ -96,8 +96,8 @@ struct slot {
     struct slot_read_counts read_counts[2];
     _Alignas(64) uint64_t status_generation;
     char status[MACHINE_STAT_BYTES];
-    _Alignas(64) uint16_t questions[SLOT_LOOKUPS]; /* hashes of the latest lookups */
-    uint32_t recent_output;                        /* a decaying maximum of the sizes of results */
+    _Alignas(64) uint16_t lookups[SLOT_LOOKUPS]; /* hashes of the latest lookups */
+    uint32_t recent_output;                      /* a decaying maximum of the sizes of results */
 
     _Alignas(PAGE_BYTES) char stack[1024];
     char small[SLOT_SMALL_BYTES];

@@ -1,7 +1,7 @@
 /*
  * A libFuzzer target for the memory that a thread shares with the sentry. An input is a series of steps: the
- * guest changes its slot, the sentry looks at it, the stub rings, a signal comes, or a waiting call goes on.
- * The handler is a stand-in that copies to and from guest memory, with more changes in between.
+ * guest changes its slot, the sentry looks at it, the stub notifies, a signal comes, or a waiting call goes
+ * on. The handler is a stand-in that copies to and from guest memory, with more changes in between.
  */
 #include <sanitizer/asan_interface.h>
 #include <stdarg.h>
@@ -176,7 +176,7 @@ static enum processor_supply one_processor(bool overlapping)
     return PROCESSORS_LIMITED;
 }
 
-static void ring(void)
+static void notify(void)
 {
     struct call call = {.number = reader_be16(&input) % CALL_NUMBERS, .next_instruction = STUB_START};
     memcpy(call.arg, shared.registers.arg, sizeof(call.arg));
@@ -206,7 +206,7 @@ static void take_step(struct slot_record *slot)
     if (step == 0)
         slot_serve(slot);
     else if (step == 1 && thread.state != THREAD_NOTIFIED)
-        ring();
+        notify();
     else if (step == 2 && !waiting)
         take_signal();
     else if (step == 2 && fast_is_waiting(&thread))

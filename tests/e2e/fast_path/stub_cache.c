@@ -1,10 +1,11 @@
 /*
- * grants used DIRECTORY: says which calls on DIRECTORY/file the stub comes to answer by itself.
- * grants watch DIRECTORY: keeps asking about some files, and for each byte of its input says what it finds.
- * grants race DIRECTORY: until `file` has ROUNDS bytes, checks that it is never shorter than `mark`.
- * grants follow DIRECTORY: checks `file` against the count in `mark`, of which it learns through memory
- * alone. grants lead DIRECTORY: is the host's side of that, and changes `file` through a mapping and through
- * `../link`.
+ * stub_cache MODE DIRECTORY, where MODE is one of:
+ *
+ *   used    says which calls on DIRECTORY/file the stub comes to answer by itself
+ *   watch   keeps asking about some files, and for each byte of its input says what it finds
+ *   race    until `file` has ROUNDS bytes, checks that it is never shorter than `mark`
+ *   follow  checks `file` against the count in `mark`, of which it learns through memory alone
+ *   lead    is the host's side of that, and changes `file` through a mapping and through `../link`
  */
 #include <err.h>
 #include <fcntl.h>
@@ -188,7 +189,7 @@ static void follow(void)
 int main(int argc, char **argv)
 {
     if (argc != 3 || chdir(argv[2]))
-        errx(2, "usage: grants used|watch|race|lead|follow FOLDER");
+        errx(2, "usage: stub_cache used|watch|race|lead|follow FOLDER");
     if (!strcmp(argv[1], "used"))
         show_used();
     else if (!strcmp(argv[1], "watch"))
