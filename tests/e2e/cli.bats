@@ -155,6 +155,7 @@ teardown() {
 void _start(void)
 {
     stub_call(MACHINE_STUB_REPORT_CALL, 0, 0, 0, 0, 0, 0);
+    stub_call(__NR_chdir, (uint64_t)"/", 0, 0, 0, 0, 0);
     stub_call(__NR_exit_group, 0, 0, 0, 0, 0, 0);
 }
 END
@@ -165,7 +166,7 @@ END
     run sed -n '\|execve("/bin/two-calls"|,$p' "$BUNDLE/trace"
     assert_contains "${lines[0]}" ') = 0'
     assert_contains "${lines[1]}" ENOSYS
-    assert_contains "${lines[2]}" 'exit_group(0)'
+    assert_contains "${lines[2]}" 'chdir("/") = 0'
 }
 
 @test "--strace=FILE keeps the trace out of standard error" {
