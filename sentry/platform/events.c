@@ -22,7 +22,6 @@ struct event {
 
 static struct event queue[MAX_EVENTS], unclaimed[MAX_UNCLAIMED];
 static size_t queue_start, queue_end, unclaimed_count;
-static void (*handler)(pid_t host_tid, int status);
 static struct loop_watch child_signals;
 static const atomic_bool *wants_exits;
 static _Atomic uint64_t *exited_cpu_time;
@@ -83,7 +82,7 @@ static void handle_events(struct timer *unused)
     for (size_t end = queue_end; queue_start < end;) {
         struct event event = queue[queue_start++ % MAX_EVENTS];
         if (event.tid)
-            handler(event.tid, event.status);
+            tracer_handle_event(event.tid, event.status);
     }
     if (queue_start == queue_end)
         queue_start = queue_end = 0;
@@ -94,12 +93,11 @@ static void child_signalled(struct loop_watch *watch, uint32_t events)
     handle_events(NULL);
 }
 
-int events_start(void (*handle)(pid_t host_tid, int status))
+int events_start(void)
 {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
-    handler = handle;
     child_signals = (struct loop_watch){signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), child_signalled};
     return child_signals.fd < 0 ? -errno : loop_add(&child_signals, EPOLLIN);
 }

@@ -64,7 +64,7 @@ bool notify_await(struct thread *thread);
 bool notify_add_fd(struct thread *thread, int fd, int number);
 
 /* events.c */
-int events_start(void (*handle)(pid_t host_tid, int status));
+int events_start(void);
 /* Waits for this thread's next stop, and keeps other events for later. Returns its status, or -1 if dead. */
 int events_await_stop(pid_t host_tid);
 /* Keeps the first stop of a thread that no parent has claimed yet, for events_await_stop(). */
@@ -107,6 +107,8 @@ bool scheduling_hints_overlaps(void);
 bool scheduling_hints_follow(void);
 
 /* tracer.c */
+/* Acts on a stop or an exit, with its wait status. */
+void tracer_handle_event(pid_t host_tid, int status);
 /* Goes on from the stop for `postponed_signal`, if the thread is at one. */
 void tracer_resume_postponed(struct thread *thread);
 

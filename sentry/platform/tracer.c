@@ -281,7 +281,7 @@ static bool hold_at_stop(struct thread *thread, int status)
     return true;
 }
 
-static void on_event(pid_t host_tid, int status)
+void tracer_handle_event(pid_t host_tid, int status)
 {
     struct thread *thread = thread_find(host_tid);
     struct call call;
@@ -319,7 +319,7 @@ int platform_init(const struct platform_options *options, const struct platform_
     cycles_calibrate();
     placement_init();
     int err = fd_injection_init(injection_sockets);
-    return err ? err : events_start(on_event);
+    return err ? err : events_start();
 }
 
 void platform_hold(void)
@@ -336,6 +336,6 @@ void platform_release(void)
     for (struct thread *thread;
          !platform.holding && (thread = list_first(&held_threads, struct thread, held_link));) {
         list_remove(&thread->held_link);
-        on_event(thread->host_tid, thread->held_status);
+        tracer_handle_event(thread->host_tid, thread->held_status);
     }
 }
