@@ -24,3 +24,11 @@ includes() {
         assert_contains "$output" "${pair% *}:1: "
     done
 }
+
+@test "lint lets only the files in arch/ include one processor's header" {
+    includes sentry/arch/machine.h '"sentry/arch/x86_64/machine.h"'
+    assert_status 0
+    includes sentry/kernel/signals.c '"sentry/arch/x86_64/machine.h"'
+    assert_status 1
+    assert_contains "$output" "for one processor"
+}
