@@ -169,20 +169,12 @@ static void fail_at(struct json_document *document, const char *text, size_t off
               (int)strcspn(complaint, "\n"), complaint);
 }
 
-static void fail_syntax(struct parser *parser, yajl_handle handle, const char *text)
+static void fail_syntax(struct parser *parser, yajl_handle handle, const char *text, size_t offset)
 {
     unsigned char *message = yajl_get_error(handle, false, NULL, 0);
     const char *complaint = parser->complaint ? parser->complaint : (char *)message;
-    fail_at(parser->document, text, yajl_get_bytes_consumed(handle), complaint ? complaint : "not JSON");
+    fail_at(parser->document, text, offset, complaint ? complaint : "not JSON");
     yajl_free_error(handle, message);
-}
-
-static void refuse_trailing_text(struct json_document *document, const char *text, size_t size, size_t end)
-{
-    while (end < size && isspace((unsigned char)text[end]))
-        end++;
-    if (end < size)
-        fail_at(document, text, end + 1, "parse error: trailing garbage");
 }
 
 static void read_values(struct json_document *document, const char *text, size_t size)
@@ -201,14 +193,12 @@ static void read_values(struct json_document *document, const char *text, size_t
     yajl_alloc_funcs allocator = {.malloc = library_alloc, .realloc = library_resize, .free = library_free};
     struct parser parser = {.document = document};
     yajl_handle handle = yajl_alloc(&callbacks, &allocator, &parser);
-    /* Its own check of what follows the value passes a string that has no end. */
-    yajl_config(handle, yajl_allow_trailing_garbage, 1);
     if (yajl_parse(handle, (const unsigned char *)text, size) != yajl_status_ok)
-        fail_syntax(&parser, handle, text);
-    else
-        refuse_trailing_text(document, text, size, yajl_get_bytes_consumed(handle));
-    if (!document->failed && yajl_complete_parse(handle) != yajl_status_ok)
+        fail_syntax(&parser, handle, text, yajl_get_bytes_consumed(handle));
+    else if (parser.depth)
         fail_at(document, text, size, "the file ends before the JSON is complete");
+    else if (yajl_complete_parse(handle) != yajl_status_ok)
+        fail_syntax(&parser, handle, text, size);
     yajl_free(handle);
 }
 

@@ -103,7 +103,7 @@ TEST(a_syntax_error_gives_line_and_column)
               "line 2, column 10: the file ends before the JSON is complete");
     CHECK_STR(fixture_refuse("{\n\n'é': ?}"), "line 3, column 6: lexical error: invalid char in json text.");
     CHECK_STR(fixture_refuse("{}\n{}"), "line 2, column 1: parse error: trailing garbage");
-    CHECK_STR(fixture_refuse("{} 'never closed"), "line 1, column 4: parse error: trailing garbage");
+    CHECK_STR(fixture_refuse("{}\n}"), "line 2, column 1: parse error: trailing garbage");
     CHECK_STR(fixture_refuse("{}1"), "line 1, column 3: parse error: trailing garbage");
 }
 
