@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 #include "base/clock.h"
 #include "oci/process.h"
 #include "protocol/guest_process.h"
@@ -48,6 +50,10 @@ struct control_reply {
     struct error error; /* with code 0 for success */
     int status;
 };
+
+_Static_assert(sizeof(struct control_reply) == 1036 && offsetof(struct control_reply, error.text) == 8 &&
+                   offsetof(struct control_reply, status) == 1032,
+               "running brokers of CONTROL_VERSION 1 send this layout");
 
 /*
  * The client's side. All return 0 or -errno: -ESRCH if the broker has gone, and -ETIMEDOUT if it says nothing

@@ -34,6 +34,7 @@ int control_await(int connection, int64_t timeout, int *status, struct error *er
         return transport_error(EPROTO, error);
     if (status)
         *status = reply.status;
+    error_validate(&reply.error);
     if (reply.error.code)
         *error = reply.error;
     return -reply.error.code;

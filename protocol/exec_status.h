@@ -6,9 +6,6 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
-/* In the message about such a program, this is followed by the interpreter's path and a quote. */
-#define EXEC_MISSING_INTERPRETER "its interpreter \""
-
 /* `code` is the errno of its exec. */
 static inline int exec_status_for(int code)
 {

@@ -41,13 +41,17 @@ int channel_open(struct sentry_setup *setup, struct error *error)
 
 int channel_take_error(const struct sentry_message *message, struct error *error)
 {
-    const struct error *told = &message->error;
-    error_set(error, told->code > 0 && told->code <= MAX_ERRNO ? told->code : EPROTO, "%.*s",
-              (int)sizeof(told->text) - 1, told->text);
+    const struct error *reported = &message->error;
+    error_set(error, reported->code > 0 && reported->code <= MAX_ERRNO ? reported->code : EPROTO, "%.*s",
+              (int)sizeof(reported->text) - 1, reported->text);
     for (char *at = error->text; *at; at++)
         if ((unsigned char)*at < ' ' || *at == '\177')
             *at = '?';
-    error->status = told->status == EXIT_CANNOT_RUN || told->status == EXIT_NOT_FOUND ? told->status : 0;
+    error->field = reported->field;
+    error->interpreter = reported->interpreter;
+    error_validate(error);
+    error->status =
+        reported->status == EXIT_CANNOT_RUN || reported->status == EXIT_NOT_FOUND ? reported->status : 0;
     return -error->code;
 }
 

@@ -135,7 +135,7 @@ static int choose_directories(struct cgroups *cgroups, const char *path, unsigne
         else
             err = choose_directory(cgroups, &of[controller], v2, path, within, directory);
         if (err)
-            return error_system(error, -err, "config.json: linux.cgroupsPath");
+            return error_field_system(error, -err, "linux.cgroupsPath", NULL);
         if (*directory && check_unused(directory, error))
             return -error->code;
         if (*directory && !(cgroups->directories[controller] = memory_string(directory)))
@@ -148,7 +148,7 @@ static int plan(struct cgroups *cgroups, const struct cgroups_request *request, 
 {
     const char *given = request->path ? request->path : "";
     if (!is_plain_path(given))
-        return error_set(error, EINVAL, "config.json: linux.cgroupsPath: it must hold no \"..\" or newline");
+        return error_field_set(error, EINVAL, "linux.cgroupsPath", "it must hold no \"..\" or newline");
     unsigned wanted =
         request->id || *given ? UINT_MAX : cgroup_limits_controllers(request->resources, &cgroups->ceilings);
     if (!wanted || request->disabled)

@@ -105,16 +105,15 @@ int systemd_plan(struct cgroups *cgroups, const char *given, const char *name, c
     cgroups->user_manager = privileges_are_rootless();
     int err = name_unit(cgroups, given, name);
     if (err)
-        return error_set(error, -err,
-                         "config.json: linux.cgroupsPath: --systemd-cgroup needs the form "
-                         "\"NAME.slice:prefix:name\", found \"%.200s\"",
-                         given);
+        return error_field_set(error, -err, "linux.cgroupsPath",
+                               "--systemd-cgroup needs the form \"NAME.slice:prefix:name\", found \"%.200s\"",
+                               given);
     if (append_manager_cgroup(cgroups, &whole, error))
         return -error->code;
     append_slice(&whole, cgroups->slice);
     buffer_printf(&whole, "/%s/" CONTAINER_DIRECTORY, cgroups->unit);
     snprintf(path, PATH_MAX, "%s", buffer_text(&whole));
-    return whole.failed ? error_system(error, ENAMETOOLONG, "config.json: linux.cgroupsPath") : 0;
+    return whole.failed ? error_field_system(error, ENAMETOOLONG, "linux.cgroupsPath", NULL) : 0;
 }
 
 static void open_property(struct buffer *out, const char *name, const char *type)

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "policy/policy_rules.h"
-#include "protocol/exec_status.h"
 #include "runtime/cli/cli.h"
 #include "runtime/job/host_path.h"
 #include "runtime/job/job.h"
@@ -146,19 +145,19 @@ static void explain_missing_program(const char *program, bool has_tools, struct 
 {
     char interpreter[PATH_MAX], path[PATH_MAX];
     const struct error plain = *error;
-    const char *named = strstr(plain.text, EXEC_MISSING_INTERPRETER);
-    if (named) {
-        named += strlen(EXEC_MISSING_INTERPRETER);
-        snprintf(interpreter, sizeof(interpreter), "%.*s", (int)strcspn(named, "\""), named);
+    bool names_interpreter = plain.interpreter.size;
+    if (names_interpreter) {
+        snprintf(interpreter, sizeof(interpreter), "%.*s", plain.interpreter.size,
+                 plain.text + plain.interpreter.start);
         program = interpreter;
     }
     bool is_path = strchr(program, '/');
     if (is_path ? realpath(program, path) != NULL : host_path_find(program, path)) {
-        bool tools_help =
-            !has_tools && (!is_path || named || host_path_find(basename(program), (char[PATH_MAX]){0}));
+        bool tools_help = !has_tools && (!is_path || names_interpreter ||
+                                         host_path_find(basename(program), (char[PATH_MAX]){0}));
         error_set(error, plain.code, "%s; the host has %s, which a job sees only by %s--ro, --rw or --cow",
                   plain.text, path, tools_help ? "--tools, " : "");
-    } else if (!named && strchr(program, ' ')) {
+    } else if (!names_interpreter && strchr(program, ' ')) {
         error_set(error, plain.code, "%s; for a shell's command line, put sh -c before it", plain.text);
     }
     error->status = plain.status;
@@ -191,18 +190,6 @@ static int run_job(struct runtime_options *options, char **words, struct error *
     return status;
 }
 
-/* The lifecycle names the field of config.json that is at fault, which means nothing to a job's caller. */
-static void drop_field_name(struct error *error)
-{
-    const char *start = "config.json: ";
-    char *rest =
-        strncmp(error->text, start, strlen(start)) ? NULL : strstr(error->text + strlen(start), ": ");
-    if (!rest)
-        return;
-    memmove(error->text, rest + 2, strlen(rest + 2) + 1);
-    error_prefix(error, "cannot set up the sandbox");
-}
-
 int cli_do(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
     struct runtime_options own = *options;
@@ -211,7 +198,9 @@ int cli_do(const struct runtime_options *options, int argc, char **argv, struct 
     policy_free(&own.policy);
     if (status >= 0)
         return status;
-    drop_field_name(error);
+    /* The caller of `do` wrote no config.json, so the name of a field there would mean nothing. */
+    if (error_drop_field(error))
+        error_prefix(error, "cannot set up the sandbox");
     /* The usual 1 would pass for the command's own status. */
     if (!error->status)
         error->status = EXIT_SANDBOX_FAILED;

@@ -112,10 +112,10 @@ static int add_rule(struct compiler *compiler, const struct oci_seccomp_rule *ru
                       ? add_tests(compiler->filter, rule, (int)number)
                       : 0;
         if (err)
-            return error_set(error, -err,
-                             "config.json: linux.seccomp.syscalls[%td]: libseccomp refuses the rule for %s%s",
-                             rule - compiler->seccomp->rules, *name,
-                             err == -EEXIST ? ": another has the same tests and a different action" : "");
+            return error_field_set(
+                error, -err, ERROR_FIELD("linux.seccomp.syscalls[%td]", rule - compiler->seccomp->rules),
+                "libseccomp refuses the rule for %s%s", *name,
+                err == -EEXIST ? ": another has the same tests and a different action" : "");
     }
     return 0;
 }
@@ -125,14 +125,14 @@ static int compile_tests(struct compiler *compiler, struct error *error)
     const struct oci_seccomp *seccomp = compiler->seccomp;
     compiler->filter = filter_create(usable_action(seccomp->default_action));
     if (!compiler->filter)
-        return error_system(error, ENOMEM, "config.json: linux.seccomp");
+        return error_field_system(error, ENOMEM, "linux.seccomp", NULL);
     int err = 0;
     for (size_t i = 0; !err && i < seccomp->rule_count; i++)
         if (seccomp->rules[i].test_count && has_effect(compiler, &seccomp->rules[i]))
             err = add_rule(compiler, &seccomp->rules[i], error);
     profile.program = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
     if (!err && (err = filter_export(compiler->filter, &profile.program)))
-        error_system(error, -err, "config.json: linux.seccomp: cannot compile the profile");
+        error_field_system(error, -err, "linux.seccomp", "cannot compile the profile");
     seccomp_release(compiler->filter);
     return err;
 }

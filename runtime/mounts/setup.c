@@ -41,13 +41,13 @@ static int prepare_mount(struct sentry_setup *setup, size_t index, struct error 
     *own = -1;
     int err = mount->overlay_options ? mount_sources_make_overlay(setup->config, index) : 0;
     if (err)
-        return error_system(error, -err,
-                            "config.json: mounts[%zu]: the host cannot mount an overlay with \"%.300s\"",
-                            index, mount->overlay_options);
+        return error_field_system(error, -err, ERROR_FIELD("mounts[%zu]", index),
+                                  "the host cannot mount an overlay with \"%.300s\"", mount->overlay_options);
     if (mount->type == OCI_MOUNT_BIND) {
         *own = mount_sources_take(setup->config, index);
         if (*own < 0)
-            return error_system(error, -*own, "config.json: mounts[%zu].source: %s", index, mount->source);
+            return error_field_system(error, -*own, ERROR_FIELD("mounts[%zu].source", index), "%s",
+                                      mount->source);
         if (mount->flags & (MS_SLAVE | MS_SHARED) && mounts_is_directory(*own))
             log_warning("config.json: mounts[%zu].options: no later mount under %s reaches the sandbox",
                         index, mount->source);
@@ -56,7 +56,9 @@ static int prepare_mount(struct sentry_setup *setup, size_t index, struct error 
         err = *own = create_backing(mount->size, mount->flags);
     else if (mount->type == OCI_MOUNT_TMPFS)
         err = need_shared_backing(setup);
-    return err < 0 ? error_system(error, -err, "config.json: mounts[%zu]: cannot create a tmpfs", index) : 0;
+    return err < 0
+               ? error_field_system(error, -err, ERROR_FIELD("mounts[%zu]", index), "cannot create a tmpfs")
+               : 0;
 }
 
 static int prepare_root(struct sentry_setup *setup, struct error *error)
@@ -67,7 +69,7 @@ static int prepare_root(struct sentry_setup *setup, struct error *error)
         setup->root = mounts_detach(config->root, true, MOUNTS_INERT | (read_only ? MOUNT_ATTR_RDONLY : 0));
         int err = setup->root < 0 ? setup->root : mounts_is_directory(setup->root) ? 0 : -ENOTDIR;
         if (err)
-            return error_system(error, -err, "config.json: root.path: %s", config->root);
+            return error_field_system(error, -err, "root.path", "%s", config->root);
     }
     if (!scratch_is_needed(config, setup->options.overlay))
         return 0;

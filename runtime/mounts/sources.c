@@ -106,12 +106,12 @@ static int open_source(const struct oci_config *config, size_t index, struct err
         copies[i] = detach(bind, bind->source);
         /* Without an id mapping, the broker can try for itself. */
         if (copies[i] < 0 && bind->idmap)
-            return error_system(error, -copies[i], "config.json: mounts[%zu].source: %s%s", index,
-                                bind->source,
-                                copies[i] == -EPERM ? " (only root can map a mount's ids)" : "");
+            return error_field_system(error, -copies[i], ERROR_FIELD("mounts[%zu].source", index), "%s%s",
+                                      bind->source,
+                                      copies[i] == -EPERM ? " (only root can map a mount's ids)" : "");
     }
     if (bind->idmap && map_ids(config, bind, copies, error))
-        return error_prefix(error, "config.json: mounts[%zu]", index);
+        return error_field_prefix(error, ERROR_FIELD("mounts[%zu]", index));
     return 0;
 }
 

@@ -126,12 +126,12 @@ int mount_view_build(const struct sentry_setup *setup, struct error *error)
     CLEANUP(view_close) struct view view = {-1, BUFFER_INIT(MIB)};
     int err = add_root(&view, setup);
     if (err)
-        return error_system(error, -err, "config.json: root.path: %s", config->root);
+        return error_field_system(error, -err, "root.path", "%s", config->root);
     for (size_t i = 0; i < config->mount_count; i++) {
         err = add_mount(&view, setup, &config->mounts[i], i);
         if (err)
-            return error_system(error, -err, "config.json: mounts[%zu].destination: %s", i,
-                                config->mounts[i].destination);
+            return error_field_system(error, -err, ERROR_FIELD("mounts[%zu].destination", i), "%s",
+                                      config->mounts[i].destination);
     }
     /* If these fail, the sentry reports it. */
     for (size_t i = 0; i < config->device_count; i++)
@@ -140,7 +140,7 @@ int mount_view_build(const struct sentry_setup *setup, struct error *error)
     if (!setup->policy->workdir)
         close(rooted_path_make(view.root, config->process.cwd, true));
     err = seal(&view, config);
-    return err ? error_system(error, -err, "config.json: root.readonly") : fd_take(&view.root);
+    return err ? error_field_system(error, -err, "root.readonly", NULL) : fd_take(&view.root);
 }
 
 static bool is_under(const char *path, const char *directory)

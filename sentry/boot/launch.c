@@ -74,7 +74,7 @@ static int set_limits(const struct oci_process *process, struct task *task, stru
                       ? process_set_limit(task->process, resource, (struct rlimit){limit->soft, limit->hard})
                       : 0;
         if (err)
-            return error_system(error, -err, "config.json: process.rlimits");
+            return error_field_system(error, -err, "process.rlimits", NULL);
     }
     /* This fails only where the runtime's own score is higher still. */
     host_set_oom_score_adjustment(task->process, process->oom_score_given ? process->oom_score_adjustment
@@ -110,7 +110,7 @@ static int open_console(int terminal, struct task *task, struct console **out, s
         if (!(err = fd_table_grow(task->files, fd)))
             fd_table_set(task->files, fd, slave, false);
     return err < 0
-               ? error_system(error, -err, "config.json: process.terminal needs a devpts mount on /dev/pts")
+               ? error_field_system(error, -err, "process.terminal needs a devpts mount on /dev/pts", NULL)
                : 0;
 }
 
@@ -219,9 +219,13 @@ static int find_program(struct caller *caller, const struct oci_process *process
 
 static void report_missing_interpreter(const char *program, const char *interpreter, struct error *error)
 {
-    error_set(error, ENOENT, "exec: \"%s\": " EXEC_MISSING_INTERPRETER "%s\": no such file or directory%s",
-              program, TEXT_SHOW(interpreter),
+    const char *shown = TEXT_SHOW(interpreter);
+    char head[sizeof(error->text)];
+    snprintf(head, sizeof(head), "exec: \"%s\": its interpreter \"", program);
+    error_set(error, ENOENT, "%s%s\": no such file or directory%s", head, shown,
               strchr(interpreter, '\r') ? "; the script has Windows line ends, so save it with LF" : "");
+    error->interpreter = (struct error_span){(uint16_t)strlen(head), (uint16_t)strlen(shown)};
+    error_validate(error);
 }
 
 static int prepare_exec(const struct oci_process *process, struct task *task, struct error *error)

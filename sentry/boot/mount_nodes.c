@@ -195,7 +195,8 @@ int mount_nodes_add_devices(struct caller *builder, const struct sentry_plan *pl
         /* That name has to lead into this container's devpts. */
         int err = strcmp(device->path, "/dev/ptmx") != 0 ? add_device(builder, device) : 0;
         if (err)
-            return error_system(error, -err, "config.json: linux.devices[%zu].path: %s", i, device->path);
+            return error_field_system(error, -err, ERROR_FIELD("linux.devices[%zu].path", i), "%s",
+                                      device->path);
     }
     int err = add_default_devices(builder, plan->process.terminal);
     return err ? error_system(error, -err, "cannot set up /dev") : 0;

@@ -139,7 +139,8 @@ static int protect_all(struct caller *builder, const struct oci_strings *paths, 
         if (!err)
             err = protect(&path);
         if (err && err != -ENOENT && err != -ENOTDIR)
-            return error_system(error, -err, "config.json: linux.%s[%zu]: %s", field, i, paths->items[i]);
+            return error_field_system(error, -err, ERROR_FIELD("linux.%s[%zu]", field, i), "%s",
+                                      paths->items[i]);
     }
     return 0;
 }
@@ -175,7 +176,8 @@ static int add_mounts(struct builder *builder, size_t first, size_t end, struct 
         if (err == -EPERM && !strncmp(destination, "/sys/", strlen("/sys/")))
             log_warning("config.json: mounts[%zu] is left out: the sandbox's /sys has no %s", i, destination);
         else if (err)
-            return error_system(error, -err, "config.json: mounts[%zu].destination: %s", i, destination);
+            return error_field_system(error, -err, ERROR_FIELD("mounts[%zu].destination", i), "%s",
+                                      destination);
     }
     return 0;
 }
@@ -206,8 +208,8 @@ static int enter_working_directory(struct caller *builder, const struct sentry_p
     if (!err)
         err = vfs_open_path(builder, &path, O_PATH, &directory);
     if (err)
-        return error_system(error, -err, "%s: %s",
-                            plan->cwd_is_option ? "--workdir" : "config.json: process.cwd", text);
+        return plan->cwd_is_option ? error_system(error, -err, "--workdir: %s", text)
+                                   : error_field_system(error, -err, "process.cwd", "%s", text);
     file_put(builder->fs->cwd);
     builder->fs->cwd = directory;
     return 0;
@@ -234,8 +236,7 @@ int mount_tree_build(const struct sentry_plan *plan, struct fs_context **out, st
         return error_system(error, -err, "cannot lock the scratch folder");
     err = mount_root(&builder);
     if (err)
-        return error_system(error, -err, "config.json: root.path: %s",
-                            plan->root_path ? plan->root_path : "none");
+        return error_field_system(error, -err, "root.path", "%s", plan->root_path ? plan->root_path : "none");
     *out = caller->fs;
     err = add_mounts_and_files(&builder, error);
     if (!err)

@@ -304,7 +304,7 @@ static int create(const struct sentry_plan *plan, struct error *error)
 
 int sentry_run(const struct sentry_plan *plan)
 {
-    struct error error = {EPIPE, 0, "the broker has gone"};
+    struct error error = {.code = EPIPE, .text = "the broker has gone"};
     broker = (struct loop_watch){plan->broker, on_broker_message};
     if (create(plan, &error)) {
         tell_broker((struct sentry_message){.type = MESSAGE_FAILED, .error = error}, -1);

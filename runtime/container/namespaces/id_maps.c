@@ -33,21 +33,19 @@ static int write_by_helper(const struct id_kind *kind, const struct oci_id_mappi
     size_t count = 2 + 3 * mappings->count;
     AUTO_FREE char **arguments = memory_array(count + 1, sizeof(char *));
     if (!arguments || line.failed)
-        return error_system(error, ENOMEM, "config.json: linux.%s", kind->field);
+        return error_field_system(error, ENOMEM, ERROR_FIELD("linux.%s", kind->field), NULL);
     char *rest = line.data;
     for (size_t i = 0; i < count; i++)
         arguments[i] = strsep(&rest, " \n");
 
     int status = host_process_capture(arguments, STDERR_FILENO, &said);
     if (status < 0)
-        return error_system(
-            error, -status,
-            "config.json: linux.%s: an ordinary user can map more than their own id only with %s "
-            "(package uidmap)",
-            kind->field, kind->helper);
+        return error_field_system(
+            error, -status, ERROR_FIELD("linux.%s", kind->field),
+            "an ordinary user can map more than their own id only with %s (package uidmap)", kind->helper);
     if (status)
-        return error_set(error, EPERM, "config.json: linux.%s: %.*s (see %s)", kind->field,
-                         (int)strcspn(buffer_text(&said), "\n"), buffer_text(&said), kind->grants);
+        return error_field_set(error, EPERM, ERROR_FIELD("linux.%s", kind->field), "%.*s (see %s)",
+                               (int)strcspn(buffer_text(&said), "\n"), buffer_text(&said), kind->grants);
     return 0;
 }
 
@@ -77,8 +75,10 @@ static int write_map(const struct id_kind *kind, const struct oci_id_mappings *m
                             "CAP_SETFCAP for that; or run csbx as an ordinary user)",
                             kind->file);
     if (err)
-        return error_system(error, -err, "config.json: linux.%s%s", kind->field,
-                            err == -EINVAL ? " (no two ranges may overlap)" : "");
+        return error_field_system(
+            error, -err,
+            ERROR_FIELD("linux.%s%s", kind->field, err == -EINVAL ? " (no two ranges may overlap)" : ""),
+            NULL);
     return 0;
 }
 

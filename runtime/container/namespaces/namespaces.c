@@ -25,8 +25,6 @@
 #include "runtime/container/namespaces/priorities.h"
 #include "runtime/container/namespaces/sysctls.h"
 
-#define FIELD "config.json: linux.namespaces"
-
 static const struct {
     int flag;
     const char *file; /* in /proc/PID/ns */
@@ -74,18 +72,17 @@ static int check_namespaces(const struct oci_config *config, struct error *error
 {
     for (int type = 0; type < OCI_NAMESPACE_COUNT; type++)
         if (config->namespaces[type].path && kinds[type].why_unshared)
-            return error_set(error, EOPNOTSUPP,
-                             FIELD ": a sandbox cannot share its %s namespace, since %s; remove the path %s",
-                             oci_namespace_name(type), kinds[type].why_unshared,
-                             config->namespaces[type].path);
+            return error_field_set(error, EOPNOTSUPP, "linux.namespaces",
+                                   "a sandbox cannot share its %s namespace, since %s; remove the path %s",
+                                   oci_namespace_name(type), kinds[type].why_unshared,
+                                   config->namespaces[type].path);
     size_t users = config->uid_mappings.count, groups = config->gid_mappings.count;
     if ((users || groups) && !config->namespaces[OCI_NAMESPACE_USER].given)
-        return error_set(error, EINVAL,
-                         "config.json: linux.%s: this needs a user namespace in linux.namespaces",
-                         users ? "uidMappings" : "gidMappings");
+        return error_field_set(error, EINVAL, ERROR_FIELD("linux.%s", users ? "uidMappings" : "gidMappings"),
+                               "this needs a user namespace in linux.namespaces");
     if ((!users || !groups) && is_new(config, OCI_NAMESPACE_USER))
-        return error_set(error, EINVAL, "config.json: linux.%s: a new user namespace needs them",
-                         users ? "gidMappings" : "uidMappings");
+        return error_field_set(error, EINVAL, ERROR_FIELD("linux.%s", users ? "gidMappings" : "uidMappings"),
+                               "a new user namespace needs them");
     return 0;
 }
 
@@ -96,9 +93,9 @@ static int join(const struct oci_config *config, enum oci_namespace_type type, s
         return 0;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd >= 0 && ioctl(fd, NS_GET_NSTYPE) != kinds[type].flag)
-        return error_set(error, EINVAL, FIELD ": %s is no %s namespace", path, name);
+        return error_field_set(error, EINVAL, "linux.namespaces", "%s is no %s namespace", path, name);
     if (fd < 0 || setns(fd, kinds[type].flag))
-        return error_system(error, errno, FIELD ": the %s namespace %s", name, path);
+        return error_field_system(error, errno, "linux.namespaces", "the %s namespace %s", name, path);
     return 0;
 }
 
@@ -145,11 +142,11 @@ static int create_time_namespace(const struct oci_config *config, struct error *
     snprintf(offsets, sizeof(offsets), "monotonic %" PRId64 " %u\nboottime %" PRId64 " %u\n",
              monotonic->seconds, monotonic->nanoseconds, boottime->seconds, boottime->nanoseconds);
     if (unshare(CLONE_NEWTIME))
-        return error_system(error, errno, FIELD ": cannot create a time namespace");
+        return error_field_system(error, errno, "linux.namespaces", "cannot create a time namespace");
     /* Writing takes CAP_SYS_TIME. */
     bool wanted = monotonic->seconds || monotonic->nanoseconds || boottime->seconds || boottime->nanoseconds;
     int err = wanted ? fd_write_text(AT_FDCWD, "/proc/self/timens_offsets", offsets) : 0;
-    return err ? error_system(error, -err, "config.json: linux.timeOffsets") : 0;
+    return err ? error_field_system(error, -err, "linux.timeOffsets", NULL) : 0;
 }
 
 static int become_namespace_root(struct error *error)
@@ -157,8 +154,8 @@ static int become_namespace_root(struct error *error)
     /* An unprivileged user is not allowed to drop groups. */
     if ((setgroups(0, NULL) && errno != EPERM) || setresgid(0, 0, 0) || setresuid(0, 0, 0))
         return errno == EPERM ? error_no_capabilities(error, errno)
-                              : error_system(error, errno,
-                                             "config.json: linux.uidMappings and gidMappings must map id 0");
+                              : error_field_system(error, errno,
+                                                   "linux.uidMappings and gidMappings must map id 0", NULL);
     return 0;
 }
 
@@ -187,7 +184,7 @@ static int create_others(struct oci_config *config, struct error *error)
     const char *host = config->hostname, *domain = config->domainname;
     if (flags & CLONE_NEWUTS &&
         ((host && sethostname(host, strlen(host))) || (domain && setdomainname(domain, strlen(domain)))))
-        return error_system(error, errno, "config.json: hostname");
+        return error_field_system(error, errno, "hostname", NULL);
     return flags & CLONE_NEWNET ? sysctls_apply_network(config, error) : 0;
 }
 

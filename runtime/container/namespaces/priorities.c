@@ -36,9 +36,9 @@ int priorities_apply(const struct oci_process *process, struct error *error)
     const struct oci_scheduling *wanted = &process->scheduling;
     if (wanted->policy_given && (sched_setscheduler(0, wanted->policy, &(struct sched_param){0}) ||
                                  setpriority(PRIO_PROCESS, 0, wanted->nice)))
-        return error_system(error, errno, "config.json: process.scheduler");
+        return error_field_system(error, errno, "process.scheduler", NULL);
     if (wanted->io_priority && syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, wanted->io_priority))
-        return error_system(error, errno, "config.json: process.ioPriority");
+        return error_field_system(error, errno, "process.ioPriority", NULL);
     apply_oom_score(process);
     return 0;
 }

@@ -13,7 +13,6 @@
 #include "runtime/container/namespaces/namespaces.h"
 
 #define DIRECTORY "/proc/sys/"
-#define FIELD "config.json: linux.sysctl: %.100s"
 #define NETWORK "net/"
 #define PING_GROUPS "net/ipv4/ping_group_range"
 #define NO_PING_GROUPS "1\t0\n"
@@ -69,28 +68,31 @@ static int prepare_one(struct oci_config *config, const struct oci_pair *setting
 {
     char path[NAME_MAX];
     if (!name_to_path(setting->key, path))
-        return error_set(error, EINVAL, FIELD ": not the name of a setting", setting->key);
+        return error_field_set(error, EINVAL, "linux.sysctl", "%.100s: not the name of a setting",
+                               setting->key);
     if (!strcmp(path, "kernel/hostname"))
-        return error_set(error, EINVAL, FIELD " is not allowed; use the field \"hostname\"", setting->key);
+        return error_field_set(error, EINVAL, "linux.sysctl",
+                               "%.100s is not allowed; use the field \"hostname\"", setting->key);
     const struct family *family = find_family(path);
     if (!family)
-        return error_set(error, EINVAL,
-                         FIELD " is not in a separate kernel namespace, and would change the host",
-                         setting->key);
+        return error_field_set(error, EINVAL, "linux.sysctl",
+                               "%.100s is not in a separate kernel namespace, and would change the host",
+                               setting->key);
     if (namespace_is_inherited(config, family->type))
-        return error_set(error, EINVAL, FIELD " is not allowed in the host's %s namespace", setting->key,
-                         oci_namespace_name(family->type));
+        return error_field_set(error, EINVAL, "linux.sysctl",
+                               "%.100s is not allowed in the host's %s namespace", setting->key,
+                               oci_namespace_name(family->type));
 
     if (family->treatment == FOR_SENTRY && tunable_set(path, setting->value))
-        return error_set(error, EINVAL, FIELD ": expected a number, found \"%.80s\"", setting->key,
-                         setting->value);
+        return error_field_set(error, EINVAL, "linux.sysctl", "%.100s: expected a number, found \"%.80s\"",
+                               setting->key, setting->value);
     if (family->treatment == FOR_DOMAIN_NAME && strlen(setting->value) > HOST_NAME_MAX)
-        return error_set(error, EINVAL, FIELD ": the name is longer than %d bytes", setting->key,
-                         HOST_NAME_MAX);
+        return error_field_set(error, EINVAL, "linux.sysctl", "%.100s: the name is longer than %d bytes",
+                               setting->key, HOST_NAME_MAX);
     if (family->treatment == FOR_DOMAIN_NAME)
         config->domainname = setting->value;
     if (family->treatment == IGNORED)
-        log_warning(FIELD ": not supported, and ignored", setting->key);
+        log_warning("config.json: linux.sysctl: %.100s: not supported, and ignored", setting->key);
     return 0;
 }
 
@@ -143,7 +145,7 @@ int sysctls_apply_network(struct oci_config *config, struct error *error)
 
     tunables.passed_on.items = oci_config_allocate(config, config->sysctls.count, sizeof(struct oci_pair));
     if (!tunables.passed_on.items)
-        return error_system(error, ENOMEM, "config.json: linux.sysctl");
+        return error_field_system(error, ENOMEM, "linux.sysctl", NULL);
     for (size_t i = 0; i < config->sysctls.count; i++) {
         const struct oci_pair *setting = &config->sysctls.items[i];
         char path[NAME_MAX];
@@ -151,8 +153,8 @@ int sysctls_apply_network(struct oci_config *config, struct error *error)
             continue;
         int err = apply_one(config, path, setting->value);
         if (err)
-            return error_system(error, -err, FIELD ": cannot set it to \"%.80s\"", setting->key,
-                                setting->value);
+            return error_field_system(error, -err, "linux.sysctl", "%.100s: cannot set it to \"%.80s\"",
+                                      setting->key, setting->value);
     }
     return 0;
 }
