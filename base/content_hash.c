@@ -7,7 +7,7 @@
 #include "base/map.h"
 
 /* What the block that is being filled adds. Its bytes from the offset on are zeroes. */
-static uint64_t block_expiry(const struct content_hash *hash, uint64_t index)
+static uint64_t block_hash(const struct content_hash *hash, uint64_t index)
 {
     const char *block = hash->block;
     bool all_zeroes = !block[0] && !memcmp(block, block + 1, HASH_BLOCK_BYTES - 1);
@@ -18,7 +18,7 @@ void content_hash_skip_to(struct content_hash *hash, uint64_t offset)
 {
     uint64_t index = hash->offset / HASH_BLOCK_BYTES;
     if (offset / HASH_BLOCK_BYTES > index) {
-        hash->sum += block_expiry(hash, index);
+        hash->sum += block_hash(hash, index);
         memset(hash->block, 0, HASH_BLOCK_BYTES);
     }
     hash->offset = MAX(hash->offset, offset);
@@ -37,7 +37,7 @@ void content_hash_add(struct content_hash *hash, const void *bytes, size_t size)
 
 uint64_t content_hash_result(const struct content_hash *hash)
 {
-    return hash->sum + block_expiry(hash, hash->offset / HASH_BLOCK_BYTES);
+    return hash->sum + block_hash(hash, hash->offset / HASH_BLOCK_BYTES);
 }
 
 uint64_t content_hash_of_bytes(const void *bytes, size_t size)

@@ -49,16 +49,16 @@ int broker_prepare(struct broker_setup *setup, struct error *error)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return error_system(error, errno, "socketpair");
     broker.network_channel = ends[0];
-    setup->sentry.network = ends[1];
+    setup->sandbox.network = ends[1];
     keep(&broker.network_channel, 1);
 
-    int err = outcome_prepare(&setup->sentry, sandbox_kill, setup->report_copy, &broker.kept, error);
+    int err = outcome_prepare(&setup->sandbox, sandbox_kill, setup->report_copy, &broker.kept, error);
     if (!err)
-        err = audit_sink_prepare(&setup->sentry, &setup->sentry.audit, &broker.kept, error);
+        err = audit_sink_prepare(&setup->sandbox, &setup->sandbox.audit, &broker.kept, error);
     if (!err)
-        err = ceilings_prepare(&setup->sentry, &setup->meters, setup->listener >= 0, &broker.kept, error);
+        err = ceilings_prepare(&setup->sandbox, &setup->meters, setup->listener >= 0, &broker.kept, error);
     if (!err)
-        err = changes_file_prepare(&setup->sentry, &setup->sentry.changes, &broker.kept, error);
+        err = changes_file_prepare(&setup->sandbox, &setup->sandbox.changes, &broker.kept, error);
     return err;
 }
 
@@ -125,10 +125,10 @@ static int close_all_but_kept(void)
 
 static int create_sandbox(struct broker_setup *setup, struct error *error)
 {
-    const struct policy_ceilings *ceilings = &setup->sentry.policy->ceilings;
+    const struct policy_ceilings *ceilings = &setup->sandbox.policy->ceilings;
     int err = watchdog_prepare(ceilings->timeout ? ceilings->timeout + ceilings->kill_after : 0, error);
     if (!err)
-        err = sandbox_create(&setup->sentry, error);
+        err = sandbox_create(&setup->sandbox, error);
     if (watchdog_has_fired())
         return error_set(error, ETIMEDOUT,
                          "the sandbox was not ready in time; a larger --timeout allows more");
@@ -171,9 +171,9 @@ static int start_serving(struct broker_setup *setup, struct error *error)
 {
     sigset_t all;
     sigfillset(&all);
-    if (setup->sentry.policy->ceilings.timeout)
+    if (setup->sandbox.policy->ceilings.timeout)
         sigdelset(&all, WATCHDOG_SIGNAL);
-    broker.is_job = setup->sentry.options.init;
+    broker.is_job = setup->sandbox.options.init;
     broker.signals = (struct loop_watch){signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC), on_signal};
     int err = broker.signals.fd < 0 || prctl(PR_SET_PDEATHSIG, 0) ? -errno : loop_init();
     if (!err)

@@ -9,7 +9,7 @@
 #include "broker/net/network.h"
 
 struct broker_setup {
-    struct sentry_setup sentry;
+    struct sandbox_setup sandbox;
     struct network_settings network;
     struct cgroup_meters meters;
     /* See protocol/control.h. Unasked, the creator gets a reply when the container has been created or cannot

@@ -88,7 +88,7 @@ static uint64_t needed_capabilities(const struct network_settings *settings)
         needed |= CAPABILITY(CAP_DAC_OVERRIDE);
     if (may_relay)
         needed |= CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_NET_BIND_SERVICE);
-    if (network_may_take_wire(settings))
+    if (network_may_take_veth(settings))
         needed |= CAPABILITY(CAP_NET_RAW) | CAPABILITY(CAP_NET_ADMIN);
     return needed;
 }

@@ -10,7 +10,7 @@
 #include "protocol/sentry_messages.h"
 
 /* Descriptors that do not apply are -1. */
-struct sentry_setup {
+struct sandbox_setup {
     const struct oci_config *config;
     const struct policy *policy; /* never NULL */
     struct sentry_options options;
@@ -32,5 +32,5 @@ struct sentry_setup {
     int shared_backing; /* of each tmpfs that has no size */
     int dev_backing;    /* if the config mounts nothing on /dev */
     int *mounts;        /* for each of the config's mounts: a bind's tree, or a tmpfs's backing */
-    bool nameless;      /* the container has no id, so no engine can join the broker's mounts */
+    bool anonymous;     /* the container has no id, so no engine can join the broker's mounts */
 };

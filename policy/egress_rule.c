@@ -6,7 +6,7 @@
 
 #include "policy/egress.h"
 
-#define LONGEST_LABEL 63
+#define MAX_LABEL_BYTES 63
 #define ADDRESS_BITS 128
 #define V4_BITS 32
 
@@ -23,7 +23,7 @@ bool egress_name_parse(const char *text, size_t length, char out[EGRESS_NAME_BYT
         if (character == '.' && label) {
             label = 0;
             numeric = true;
-        } else if ((isalnum(character) || character == '-' || character == '_') && label < LONGEST_LABEL) {
+        } else if ((isalnum(character) || character == '-' || character == '_') && label < MAX_LABEL_BYTES) {
             label++;
             numeric = numeric && isdigit(character);
         } else {

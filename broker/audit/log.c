@@ -14,20 +14,20 @@
 #define SPARE_BYTES (2 * AUDIT_RING_BYTES * (TEXT_MAX_GROWTH + 1))
 #define RESERVE_STEP MIB
 
-static void note_trouble(struct audit_log *log, int code)
+static void note_failure(struct audit_log *log, int code)
 {
-    if (!log->trouble)
-        log->trouble = code;
+    if (!log->failure)
+        log->failure = code;
 }
 
 static void reserve(struct audit_log *log, uint64_t size)
 {
-    if (log->trouble || size + SPARE_BYTES <= log->reserved)
+    if (log->failure || size + SPARE_BYTES <= log->reserved)
         return;
     uint64_t wanted = size + SPARE_BYTES + RESERVE_STEP;
     if (fallocate(log->fd, FALLOC_FL_KEEP_SIZE, (off_t)log->reserved, (off_t)(wanted - log->reserved)) &&
         errno != EOPNOTSUPP)
-        note_trouble(log, errno);
+        note_failure(log, errno);
     log->reserved = wanted;
 }
 
@@ -39,7 +39,7 @@ static bool write_pending(struct audit_log *log)
         log->size += log->pending.size;
         return true;
     }
-    note_trouble(log, -err);
+    note_failure(log, -err);
     if (!ftruncate(log->fd, (off_t)log->size))
         lseek(log->fd, (off_t)log->size, SEEK_SET);
     return false;
@@ -51,7 +51,7 @@ void audit_log_flush(struct audit_log *log)
     if (!log->pending.size)
         return;
     if (size > log->max_bytes)
-        note_trouble(log, EFBIG);
+        note_failure(log, EFBIG);
     reserve(log, size);
     if (size > log->max_bytes + SPARE_BYTES || !write_pending(log))
         for (size_t i = 0; i < log->pending.size; i++)
@@ -66,7 +66,7 @@ int audit_log_begin(struct audit_log *log, int fd, uint64_t max_bytes, const cha
     audit_format_text(&log->pending, "csbx", CSBX_VERSION);
     buffer_printf(&log->pending, "%s}\n", members);
     audit_log_flush(log);
-    return log->pending.failed ? -ENOMEM : -log->trouble;
+    return log->pending.failed ? -ENOMEM : -log->failure;
 }
 
 void audit_log_add(struct audit_log *log, const struct audit_record *record)
@@ -75,7 +75,7 @@ void audit_log_add(struct audit_log *log, const struct audit_record *record)
     audit_format(&log->pending, log->sequence++, record);
     if (log->pending.failed) {
         buffer_truncate(&log->pending, before);
-        note_trouble(log, ENOMEM);
+        note_failure(log, ENOMEM);
         log->lost++;
     }
     if (log->pending.size >= BATCH_BYTES)
@@ -93,7 +93,7 @@ void audit_log_end(struct audit_log *log, const char *members)
         write_pending(log);
     /* This gives back the room that was not needed. */
     if (ftruncate(log->fd, (off_t)log->size))
-        note_trouble(log, errno);
+        note_failure(log, errno);
     buffer_free(&log->pending);
     fd_close(&log->fd);
 }

@@ -14,7 +14,7 @@ struct audit_log {
     uint64_t sequence; /* of the next line */
     uint64_t lost;     /* lines that have a number and are not in the file */
     uint64_t max_bytes, size, reserved;
-    int trouble; /* EFBIG at the bound, or the errno of the first write that failed: the job has to end */
+    int failure; /* EFBIG at the bound, or the errno of the first write that failed: the job has to end */
 };
 
 /* Takes over `fd`, an empty file, and writes the first record, with `members` in it. Returns 0 or -errno. */

@@ -16,7 +16,7 @@
 #include "policy/quantity.h"
 
 /* How long after a record the broker looks for more, and so how far the file lags behind. */
-#define LINGER (50 * MILLISECOND)
+#define DRAIN_INTERVAL (50 * MILLISECOND)
 
 static struct {
     struct audit_reader reader; /* without a ring if there is none, or once it has held nonsense */
@@ -25,7 +25,7 @@ static struct {
     uint64_t max_output;
     struct audit_counters counters;
     struct loop_watch doorbell;
-    struct timer linger;
+    struct timer drain_timer;
 } audit_sink;
 
 static void note(const struct audit_record *record)
@@ -65,10 +65,10 @@ static bool drain(void)
 /* To go on without the log would let a guest hide an action behind a flood of others. */
 static void stop_if_log_is_full(void)
 {
-    if (audit_sink.log.trouble == EFBIG && audit_sink.log.size > AUDIT_LOG_MAX_BYTES)
+    if (audit_sink.log.failure == EFBIG && audit_sink.log.size > AUDIT_LOG_MAX_BYTES)
         outcome_stop(AUDIT_LOG, "its audit log reached %lu MiB", AUDIT_LOG_MAX_BYTES / MIB);
-    else if (audit_sink.log.trouble)
-        outcome_stop(AUDIT_LOG, "its audit log cannot grow: %s", strerror(audit_sink.log.trouble));
+    else if (audit_sink.log.failure)
+        outcome_stop(AUDIT_LOG, "its audit log cannot grow: %s", strerror(audit_sink.log.failure));
 }
 
 static bool catch_up(void)
@@ -81,22 +81,22 @@ static bool catch_up(void)
     return found;
 }
 
-static void look_again_soon(void)
+static void schedule_drain(void)
 {
-    if (audit_sink.started && !audit_sink.linger.armed)
-        loop_arm(&audit_sink.linger, clock_now() + LINGER);
+    if (audit_sink.started && !audit_sink.drain_timer.armed)
+        loop_arm(&audit_sink.drain_timer, clock_now() + DRAIN_INTERVAL);
 }
 
-static void on_linger(struct timer *timer)
+static void on_drain_timer(struct timer *timer)
 {
     if (catch_up() || (audit_sink.reader.ring && !audit_reader_sleep(&audit_sink.reader)))
-        look_again_soon();
+        schedule_drain();
 }
 
 static void on_doorbell(struct loop_watch *watch, uint32_t events)
 {
     catch_up();
-    look_again_soon();
+    schedule_drain();
 }
 
 /* `csbx audit` learns from these which files are the project's. */
@@ -109,7 +109,7 @@ static void format_mounts(struct buffer *members, const struct policy *policy)
         audit_format_list(members, "mounts", list.data, list.size, '\0');
 }
 
-static int create_log(const struct sentry_setup *setup, struct audit_channel *channel, struct error *error)
+static int create_log(const struct sandbox_setup *setup, struct audit_channel *channel, struct error *error)
 {
     const char *path = setup->policy->audit;
     struct result_file file = RESULT_FILE_INIT;
@@ -143,7 +143,7 @@ static bool needs_ring(const struct policy *policy)
            ceilings->memory || ceilings->pids || ceilings->disk || ceilings->output;
 }
 
-int audit_sink_prepare(const struct sentry_setup *setup, struct audit_channel *channel, struct buffer *kept,
+int audit_sink_prepare(const struct sandbox_setup *setup, struct audit_channel *channel, struct buffer *kept,
                        struct error *error)
 {
     *channel = (struct audit_channel){.ring_fd = -1, .doorbell = -1};
@@ -171,7 +171,7 @@ int audit_sink_start(struct error *error)
 {
     if (!audit_sink.reader.ring)
         return 0;
-    audit_sink.linger.expire = on_linger;
+    audit_sink.drain_timer.expire = on_drain_timer;
     audit_sink.started = true;
     /* Each write is an edge. It is never read, since the sentry could make that block. */
     int err = loop_add(&audit_sink.doorbell, EPOLLIN | EPOLLET);
@@ -185,7 +185,7 @@ static void add_own(struct audit_record record)
     note(&record);
     if (audit_sink.logging) {
         stop_if_log_is_full();
-        look_again_soon();
+        schedule_drain();
     }
 }
 

@@ -13,7 +13,7 @@
  * Call before the mounts are made and the sentry is forked. Fills in the sentry's `channel`, and appends to
  * `kept` the descriptors that have to stay open.
  */
-int audit_sink_prepare(const struct sentry_setup *setup, struct audit_channel *channel, struct buffer *kept,
+int audit_sink_prepare(const struct sandbox_setup *setup, struct audit_channel *channel, struct buffer *kept,
                        struct error *error);
 int audit_sink_start(struct error *error);
 

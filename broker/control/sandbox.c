@@ -58,7 +58,8 @@ static int send_procfs(void)
     return fd < 0 ? fd : channel_send_with(NULL, 0, &(struct sentry_message){.type = MESSAGE_PROCFS}, fd);
 }
 
-static int create_guests(const struct sentry_setup *setup, const struct spawner *spawner, struct error *error)
+static int create_guests(const struct sandbox_setup *setup, const struct spawner *spawner,
+                         struct error *error)
 {
     channel_send(MESSAGE_SPAWNER, spawner->pid_for_sentry, 0);
     int err = channel_expect(MESSAGE_TRACING, NULL, error);
@@ -80,7 +81,7 @@ static int create_guests(const struct sentry_setup *setup, const struct spawner 
     return channel_expect(MESSAGE_CREATED, NULL, error);
 }
 
-int sandbox_create(struct sentry_setup *setup, struct error *error)
+int sandbox_create(struct sandbox_setup *setup, struct error *error)
 {
     struct spawner spawner = {.channel = -1};
     int err = channel_open(setup, error);

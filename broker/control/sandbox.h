@@ -13,7 +13,7 @@
  * the setup complete but for `broker` and `injection_sockets`. It closes `network`; the streams and mounts
  * stay the caller's to close. Returns 0 or -errno.
  */
-int sandbox_create(struct sentry_setup *setup, struct error *error);
+int sandbox_create(struct sandbox_setup *setup, struct error *error);
 /* These two must stay open afterwards: the channel to the sentry, and a procfs of the guests' pid namespace.
  */
 int sandbox_descriptor(void);

@@ -29,7 +29,7 @@ int sandbox_descriptor(void)
     return channel.fd;
 }
 
-int channel_open(struct sentry_setup *setup, struct error *error)
+int channel_open(struct sandbox_setup *setup, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))

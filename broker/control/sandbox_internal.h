@@ -6,7 +6,7 @@
 /* sandbox_channel.c */
 
 /* Gives the setup the sentry's end. Returns 0 or -errno. */
-int channel_open(struct sentry_setup *setup, struct error *error);
+int channel_open(struct sandbox_setup *setup, struct error *error);
 /* While creating: waits for a message of this type. `fd` may be NULL. Returns 0 or -errno. */
 int channel_expect(enum sentry_message_type type, int *fd, struct error *error);
 /* From here on nothing waits. `handle` gets each whole message, unchecked. Returns 0 or -errno. */

@@ -13,7 +13,7 @@
 #define HEADER_BYTES 12
 #define QUESTION_TAIL_BYTES 4
 #define RECORD_HEAD_BYTES 12 /* with a pointer for its name */
-#define LONGEST_LABEL 63
+#define MAX_LABEL_BYTES 63
 #define POINTER_MARK 0xc0
 #define POINTER (POINTER_MARK << 8)
 #define MAX_POINTERS 32
@@ -57,7 +57,7 @@ static bool take_name(struct reader *from, struct reader message, char name[EGRE
         if (!length)
             return !from->failed;
         if (length < POINTER_MARK) {
-            if (length > LONGEST_LABEL || !append_label(name, reader_split(from, length)))
+            if (length > MAX_LABEL_BYTES || !append_label(name, reader_split(from, length)))
                 return false;
             continue;
         }

@@ -5,7 +5,7 @@
 #include "policy/egress.h"
 
 #define DNS_MAX_ADDRESSES 32
-#define DNS_LONGEST_NAME 255
+#define DNS_MAX_NAME_BYTES 255
 #define DNS_DATAGRAM_BYTES 512
 #define DNS_INTERNET 1 /* the class */
 
@@ -29,8 +29,8 @@ enum dns_code {
 
 struct dns_question {
     uint16_t id, flags, type, class;
-    char name[EGRESS_NAME_BYTES];       /* in lower case, with ? for each byte that no host name has */
-    uint8_t spelling[DNS_LONGEST_NAME]; /* the name as it came, which a reply has to repeat */
+    char name[EGRESS_NAME_BYTES];         /* in lower case, with ? for each byte that no host name has */
+    uint8_t spelling[DNS_MAX_NAME_BYTES]; /* the name as it came, which a reply has to repeat */
     size_t spelling_size;
 };
 

@@ -12,38 +12,39 @@ static uint64_t hash_of(const struct ip_address *address)
     return hash_bytes(0, address, sizeof(*address));
 }
 
-struct grant *dns_allowlist_next(const struct ip_address *address, struct grant *previous)
+struct dns_allowlist_entry *dns_allowlist_next(const struct ip_address *address,
+                                               struct dns_allowlist_entry *previous)
 {
     struct map_node *node =
         previous ? map_find_next(&previous->node) : map_find(&by_address, hash_of(address));
-    while (node && !ip_address_equal(&container_of(node, struct grant, node)->address, address))
+    while (node && !ip_address_equal(&container_of(node, struct dns_allowlist_entry, node)->address, address))
         node = map_find_next(node);
-    return map_entry_or_null(node, offsetof(struct grant, node));
+    return map_entry_or_null(node, offsetof(struct dns_allowlist_entry, node));
 }
 
-void dns_allowlist_note_use(struct grant *grant)
+void dns_allowlist_note_use(struct dns_allowlist_entry *entry)
 {
-    list_remove(&grant->link);
-    list_append(&by_age, &grant->link);
+    list_remove(&entry->link);
+    list_append(&by_age, &entry->link);
 }
 
 void dns_allowlist_add(const char *name, const struct ip_address *address)
 {
-    for (struct grant *grant = NULL; (grant = dns_allowlist_next(address, grant));)
-        if (!strcmp(grant->name, name))
-            return dns_allowlist_note_use(grant);
+    for (struct dns_allowlist_entry *entry = NULL; (entry = dns_allowlist_next(address, entry));)
+        if (!strcmp(entry->name, name))
+            return dns_allowlist_note_use(entry);
 
     if (by_address.count == DNS_ALLOWLIST_MAX) {
-        struct grant *oldest = list_first(&by_age, struct grant, link);
+        struct dns_allowlist_entry *oldest = list_first(&by_age, struct dns_allowlist_entry, link);
         map_remove(&by_address, &oldest->node);
         list_remove(&oldest->link);
         memory_free(oldest);
     }
-    struct grant *grant = memory_alloc(sizeof(*grant));
-    if (!grant)
+    struct dns_allowlist_entry *entry = memory_alloc(sizeof(*entry));
+    if (!entry)
         return;
-    grant->address = *address;
-    snprintf(grant->name, sizeof(grant->name), "%s", name);
-    map_insert(&by_address, &grant->node, hash_of(address));
-    list_append(&by_age, &grant->link);
+    entry->address = *address;
+    snprintf(entry->name, sizeof(entry->name), "%s", name);
+    map_insert(&by_address, &entry->node, hash_of(address));
+    list_append(&by_age, &entry->link);
 }

@@ -7,7 +7,7 @@
 
 #define DNS_ALLOWLIST_MAX 4096
 
-struct grant {
+struct dns_allowlist_entry {
     struct map_node node;
     struct list link;
     struct ip_address address;
@@ -17,5 +17,6 @@ struct grant {
 /* `name` is in its plain form. Adding it again counts as a use. Without memory nothing is added. */
 void dns_allowlist_add(const char *name, const struct ip_address *address);
 /* Visits those of an address. Start with NULL. */
-struct grant *dns_allowlist_next(const struct ip_address *address, struct grant *previous);
-void dns_allowlist_note_use(struct grant *grant);
+struct dns_allowlist_entry *dns_allowlist_next(const struct ip_address *address,
+                                               struct dns_allowlist_entry *previous);
+void dns_allowlist_note_use(struct dns_allowlist_entry *entry);

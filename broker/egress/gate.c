@@ -77,12 +77,13 @@ static const char *judge_contact(struct contact *contact)
 {
     const char *refusal = judge(&contact->remote, NULL);
     contact->by_name = refusal;
-    for (struct grant *grant = NULL; (grant = dns_allowlist_next(&contact->remote.address, grant));) {
-        memcpy(contact->name, grant->name, sizeof(contact->name));
+    for (struct dns_allowlist_entry *entry = NULL;
+         (entry = dns_allowlist_next(&contact->remote.address, entry));) {
+        memcpy(contact->name, entry->name, sizeof(contact->name));
         if (refusal)
-            refusal = judge(&contact->remote, grant->name);
+            refusal = judge(&contact->remote, entry->name);
         if (!refusal) {
-            dns_allowlist_note_use(grant);
+            dns_allowlist_note_use(entry);
             break;
         }
     }

@@ -98,7 +98,7 @@ static void check_cpu_time(struct timer *timer)
     loop_arm(timer, clock_now() + MAX(interval, MIN_CPU_INTERVAL));
 }
 
-int ceilings_prepare(struct sentry_setup *setup, const struct cgroup_meters *meters, bool updatable,
+int ceilings_prepare(struct sandbox_setup *setup, const struct cgroup_meters *meters, bool updatable,
                      struct buffer *kept, struct error *error)
 {
     struct resource_limits_setup *shared = &setup->resources;
@@ -117,7 +117,7 @@ int ceilings_prepare(struct sentry_setup *setup, const struct cgroup_meters *met
     if (ceilings.of.cpu_time)
         ceilings.processors = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
 
-    struct soft_limits_duties duties = {
+    struct soft_limits_config config = {
         .memory = meters->oom_counter < 0,
         .cpu_quota = !meters->limits_cpu,
         .cpu_time = meters->cpu < 0 && ceilings.of.cpu_time,
@@ -125,7 +125,7 @@ int ceilings_prepare(struct sentry_setup *setup, const struct cgroup_meters *met
         .updatable = updatable,
         .excess = on_excess,
     };
-    return soft_limits_prepare(&duties, &ceilings.limits, shared, kept, error);
+    return soft_limits_prepare(&config, &ceilings.limits, shared, kept, error);
 }
 
 int ceilings_start(struct error *error)

@@ -13,7 +13,7 @@
  * cgroup's meters, and this completes them. Appends to `kept` the descriptors that must stay open. Returns 0
  * or -errno.
  */
-int ceilings_prepare(struct sentry_setup *setup, const struct cgroup_meters *meters, bool updatable,
+int ceilings_prepare(struct sandbox_setup *setup, const struct cgroup_meters *meters, bool updatable,
                      struct buffer *kept, struct error *error);
 
 /* Call at the workload's start, from which both times count. Returns 0 or -errno. */

@@ -21,7 +21,7 @@
 #define REST_FACTOR 4
 
 static struct {
-    struct soft_limits_duties duties;
+    struct soft_limits_config config;
     const struct resource_limits *limits;
     struct shared_usage *shared_usage;
     int procfs;
@@ -41,12 +41,12 @@ static struct {
 
 static bool keeps_memory(void)
 {
-    return soft_limits.duties.memory && soft_limits.limits->memory != RESOURCE_UNLIMITED;
+    return soft_limits.config.memory && soft_limits.limits->memory != RESOURCE_UNLIMITED;
 }
 
 static bool keeps_quota(void)
 {
-    return soft_limits.duties.cpu_quota && soft_limits.limits->cpu_quota != RESOURCE_UNLIMITED;
+    return soft_limits.config.cpu_quota && soft_limits.limits->cpu_quota != RESOURCE_UNLIMITED;
 }
 
 static bool take_sample(void)
@@ -92,7 +92,7 @@ static int64_t watch_memory(void)
     uint64_t stored = count_shared();
     uint64_t bound = bound_memory(soft_limits.sample.memory + stored);
     bool may_be_peak =
-        soft_limits.duties.peak && bound > soft_limits.peak && clock_now() >= soft_limits.next_affordable;
+        soft_limits.config.peak && bound > soft_limits.peak && clock_now() >= soft_limits.next_affordable;
     if (bound > limit || may_be_peak) {
         count_exactly(stored);
         /* Pages change hands during a count, as processes fork and exit, so only two in a row convict. */
@@ -104,7 +104,7 @@ static int64_t watch_memory(void)
     soft_limits.shared_usage->memory = bound;
     if (bound <= limit)
         return (int64_t)((limit - bound) / (FILL_RATE * soft_limits.fillers));
-    soft_limits.duties.excess(soft_limits.sample.largest);
+    soft_limits.config.excess(soft_limits.sample.largest);
     return 0;
 }
 
@@ -142,7 +142,7 @@ static void patrol(struct timer *timer)
     }
     bool busy = soft_limits.cpu_time != before;
     int64_t interval = busy ? MAX_BUSY_INTERVAL : MAX_IDLE_INTERVAL;
-    if (keeps_memory() || soft_limits.duties.peak) {
+    if (keeps_memory() || soft_limits.config.peak) {
         int64_t safe = watch_memory();
         interval = MIN(interval, safe);
     }
@@ -160,30 +160,30 @@ static void patrol(struct timer *timer)
 
 static bool is_needed(void)
 {
-    return keeps_memory() || keeps_quota() || soft_limits.duties.peak;
+    return keeps_memory() || keeps_quota() || soft_limits.config.peak;
 }
 
-int soft_limits_prepare(const struct soft_limits_duties *duties, const struct resource_limits *limits,
+int soft_limits_prepare(const struct soft_limits_config *config, const struct resource_limits *limits,
                         struct resource_limits_setup *shared, struct buffer *kept, struct error *error)
 {
     cpu_set_t cpus;
     int count = sched_getaffinity(0, sizeof(cpus), &cpus) ? MAX_FILLERS : CPU_COUNT(&cpus);
-    soft_limits.duties = *duties;
+    soft_limits.config = *config;
     soft_limits.limits = limits;
     soft_limits.shared_usage = shared->shared_usage;
     soft_limits.fillers = (uint64_t)MIN(count, MAX_FILLERS);
     soft_limits.timer.expire = patrol;
     soft_limits.procfs = shared->anonymous_tmpfs = -1;
     /* An update can bring a limit when it is too late to mount anything. */
-    bool needed = is_needed() || duties->cpu_time;
-    if (!needed && !(duties->updatable && (duties->memory || duties->cpu_quota)))
+    bool needed = is_needed() || config->cpu_time;
+    if (!needed && !(config->updatable && (config->memory || config->cpu_quota)))
         return 0;
     soft_limits.procfs = usage_sampler_prepare();
     if (soft_limits.procfs < 0)
         return error_system(error, -soft_limits.procfs, "cannot mount a /proc by which to enforce limits");
     buffer_append(kept, &soft_limits.procfs, sizeof(soft_limits.procfs));
     soft_limits.shared_usage->wants_exits = needed;
-    if (!keeps_memory() && !duties->peak && !(duties->updatable && duties->memory))
+    if (!keeps_memory() && !config->peak && !(config->updatable && config->memory))
         return 0;
     shared->anonymous_tmpfs = tmpfs_usage_prepare(kept);
     if (shared->anonymous_tmpfs < 0)

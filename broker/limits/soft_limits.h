@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "protocol/resource_limits.h"
 
-struct soft_limits_duties {
+struct soft_limits_config {
     bool memory, cpu_quota; /* to be enforced, whenever there is such a limit */
     bool cpu_time, peak;    /* to be counted */
     bool updatable;         /* a limit may come later */
@@ -20,7 +20,7 @@ struct soft_limits_duties {
 
 /* Call before the sentry is forked. Keeps the pointer to `limits`, and completes `shared`. Returns 0 or
  * -errno. */
-int soft_limits_prepare(const struct soft_limits_duties *duties, const struct resource_limits *limits,
+int soft_limits_prepare(const struct soft_limits_config *config, const struct resource_limits *limits,
                         struct resource_limits_setup *shared, struct buffer *kept, struct error *error);
 
 /* Call at the start, and whenever the limits have changed. */

@@ -52,8 +52,8 @@ static void note_chain(struct reader body, void *context)
     struct nfgenmsg header;
     reader_copy(&body, &header, sizeof(header));
     struct reader table = netlink_find(body, NFTA_CHAIN_TABLE);
-    bool ours = header.nfgen_family == NFPROTO_NETDEV && table.size == sizeof(WIRE_TABLE) &&
-                !memcmp(table.data, WIRE_TABLE, table.size);
+    bool ours = header.nfgen_family == NFPROTO_NETDEV && table.size == sizeof(VETH_TABLE) &&
+                !memcmp(table.data, VETH_TABLE, table.size);
     if (ours || netlink_find(body, NFTA_CHAIN_HOOK).failed)
         return;
     if (find_number(body, NFTA_CHAIN_POLICY) != NF_ACCEPT || search->chain_count == MAX_BASE_CHAINS)

@@ -30,7 +30,7 @@ static bool needs_guard(const struct policy *policy)
            ceilings->net_connections || policy->audit || policy->report || policy->report_fd;
 }
 
-struct network_settings broker_network_settings(const struct sentry_setup *setup, bool inherited)
+struct network_settings broker_network_settings(const struct sandbox_setup *setup, bool inherited)
 {
     static const enum link_kind links[] = {
         [NETWORK_PACKET] = LINK_PACKET, [NETWORK_RELAY] = LINK_RELAY, [NETWORK_OUTWARD] = LINK_OUTWARD};
@@ -73,7 +73,7 @@ int broker_network_prepare(struct network_settings *settings, struct error *erro
     if (settings->fd_directory < 0)
         return error_system(error, -settings->fd_directory, "/proc/self/fd");
     fd_directory = settings->fd_directory;
-    if (network_may_take_wire(settings)) {
+    if (network_may_take_veth(settings)) {
         settings->proc_net = mounts_detach("/proc/self/net", false, 0);
         if (settings->proc_net < 0)
             return error_system(error, -settings->proc_net, "/proc/self/net");

@@ -6,7 +6,7 @@
 
 /* Call outside the container's namespaces. `inherited` says that it stays in the caller's network namespace.
  */
-struct network_settings broker_network_settings(const struct sentry_setup *setup, bool inherited);
+struct network_settings broker_network_settings(const struct sandbox_setup *setup, bool inherited);
 /* Completes the terms inside them, while the host's /proc is there. `fd_directory` must stay open. */
 int broker_network_prepare(struct network_settings *settings, struct error *error);
 /* Serves the sentry's requests on `channel` through base/loop. Returns 0 or -errno. */

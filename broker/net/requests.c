@@ -18,7 +18,7 @@
 static struct network_settings settings;
 static struct network_survey survey;
 static enum link_kind link_in_use; /* it leaves LINK_NONE for good, and LINK_PACKET only for LINK_RELAY */
-static uint32_t wire;
+static uint32_t veth_index;
 static struct loop_watch rule_changes = {.fd = -1};
 static int sentry_channel = -1;
 
@@ -28,10 +28,10 @@ void network_requests_init(const struct network_settings *given)
     link_in_use = LINK_NONE;
 }
 
-static const struct net_interface *find_wire(void)
+static const struct net_interface *find_veth(void)
 {
     for (size_t i = 0; i < survey.layout.interface_count; i++)
-        if (survey.layout.interfaces[i].index == wire)
+        if (survey.layout.interfaces[i].index == veth_index)
             return &survey.layout.interfaces[i];
     return NULL;
 }
@@ -42,7 +42,7 @@ static const char *find_bypassed(void)
     return survey.has_other_routes ? "special routes" : network_filters_find(settings.proc_net);
 }
 
-static void release_wire(void)
+static void release_veth(void)
 {
     if (rule_changes.fd >= 0)
         loop_remove(&rule_changes);
@@ -53,14 +53,14 @@ static void release_wire(void)
 static void review_packet_link(void)
 {
     const char *bypassed = find_bypassed();
-    if (!bypassed && find_wire())
+    if (!bypassed && find_veth())
         return;
     if (bypassed)
         log_warning(
             "the network namespace now has %s, which the packet link would bypass: its connections are "
             "reset, and new ones take the relay; --network=relay avoids that",
             bypassed);
-    release_wire();
+    release_veth();
     link_in_use = LINK_RELAY;
 }
 
@@ -75,10 +75,10 @@ static void on_rule_change(struct loop_watch *watch, uint32_t events)
 }
 
 /* It subscribes before it looks for rules, so that it misses none. */
-static int reserve_wire(struct error *error)
+static int reserve_veth(struct error *error)
 {
-    wire = survey.veth;
-    int err = wire ? veth_reserve() : -ENODEV;
+    veth_index = survey.veth;
+    int err = veth_index ? veth_reserve() : -ENODEV;
     if (!err) {
         rule_changes = (struct loop_watch){network_filters_subscribe(), on_rule_change};
         err = rule_changes.fd < 0 ? rule_changes.fd : loop_add(&rule_changes, EPOLLIN);
@@ -86,7 +86,7 @@ static int reserve_wire(struct error *error)
     const char *bypassed = err ? NULL : find_bypassed();
     if (!err && !bypassed)
         return 0;
-    release_wire();
+    release_veth();
     return err ? error_system(error, -err, "cannot take a veth of the container's")
                : error_set(error, EPERM, "it would bypass the network namespace's %s", bypassed);
 }
@@ -100,7 +100,7 @@ static enum link_kind choose_automatically(void)
         return LINK_RELAY;
     bool to_itself =
         survey.veth && survey.outward_count == 1 && !settings.shared && !network_has_other_users();
-    return to_itself && !reserve_wire(&error) ? LINK_PACKET : LINK_RELAY;
+    return to_itself && !reserve_veth(&error) ? LINK_PACKET : LINK_RELAY;
 }
 
 static enum link_kind choose_link(void)
@@ -112,7 +112,7 @@ static enum link_kind choose_link(void)
         return settings.link;
     if (!survey.outward_count)
         return LINK_NONE;
-    if (!reserve_wire(&error))
+    if (!reserve_veth(&error))
         return LINK_PACKET;
     log_warning("--network=packet: %s; the container gets the relay instead", error.text);
     return LINK_RELAY;
@@ -129,7 +129,7 @@ static int describe_namespace(struct network_description *out)
     else if (link_in_use == LINK_PACKET)
         review_packet_link();
     out->link = link_in_use;
-    out->wire = wire;
+    out->wire = veth_index;
     if (link_in_use != LINK_NONE)
         out->layout = survey.layout;
     return 0;
@@ -183,7 +183,7 @@ static int open_ip(const struct network_request *request, struct network_reply *
     if (!settings.guarded) {
         /* The library receives from the veth for the guest's datagram sockets. */
         bool beside = link_in_use == LINK_PACKET && request->type == SOCK_DGRAM;
-        int fd = network_open_beside_wire(request, beside ? wire : 0);
+        int fd = network_open_beside_veth(request, beside ? veth_index : 0);
         host_socket_local(fd, &reply->local);
         return fd;
     }
@@ -214,9 +214,9 @@ static int carry_out(const struct network_request *request, int attached, struct
 {
     switch (request->kind) {
     case NETWORK_TAKE_VETH:
-        return find_wire() ? veth_take(find_wire()) : -ENETDOWN;
+        return find_veth() ? veth_take(find_veth()) : -ENETDOWN;
     case NETWORK_RESERVE_PORT:
-        return network_reserve_port(request->local.port, wire);
+        return network_reserve_port(request->local.port, veth_index);
     case NETWORK_DIVERT_PORT:
     case NETWORK_RESTORE_PORT:
         return veth_divert_port(request->local.port, request->kind == NETWORK_DIVERT_PORT);

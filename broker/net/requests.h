@@ -23,7 +23,7 @@ struct network_settings {
     int proc_net;     /* one of the namespace's /proc/net, if the link may be LINK_PACKET */
 };
 
-static inline bool network_may_take_wire(const struct network_settings *settings)
+static inline bool network_may_take_veth(const struct network_settings *settings)
 {
     return settings->automatic ? !settings->guarded && !settings->shared : settings->link == LINK_PACKET;
 }

@@ -62,28 +62,28 @@ static int drop_packets_from(int fd, uint32_t interface)
 
 int network_open_ip(const struct network_request *request)
 {
-    return network_open_beside_wire(request, 0);
+    return network_open_beside_veth(request, 0);
 }
 
 /* Only a socket that listens keeps the host from answering a segment with a reset. */
-int network_reserve_port(uint16_t port, uint32_t wire)
+int network_reserve_port(uint16_t port, uint32_t veth_index)
 {
     struct network_request request = {
         .kind = NETWORK_LISTEN,
         .family = AF_INET6,
         .type = SOCK_STREAM,
-        .device = wire,
+        .device = veth_index,
         .local = {ip_address_any(AF_INET6), port},
     };
-    int fd = network_open_beside_wire(&request, wire);
+    int fd = network_open_beside_veth(&request, veth_index);
     if (fd != -EAFNOSUPPORT)
         return fd;
     request.family = AF_INET;
     request.local.address = ip_address_any(AF_INET);
-    return network_open_beside_wire(&request, wire);
+    return network_open_beside_veth(&request, veth_index);
 }
 
-int network_open_beside_wire(const struct network_request *request, uint32_t wire)
+int network_open_beside_veth(const struct network_request *request, uint32_t veth_index)
 {
     struct socket_address local = endpoint_encode(request->family, &request->local, request->scope);
     struct socket_address remote = endpoint_encode(request->family, &request->remote, request->scope);
@@ -91,8 +91,8 @@ int network_open_beside_wire(const struct network_request *request, uint32_t wir
     AUTO_CLOSE int fd =
         socket(request->family, request->type | SOCK_NONBLOCK | SOCK_CLOEXEC, request->protocol);
     int err = fd < 0 ? -errno : apply_options(fd, request);
-    if (!err && wire)
-        err = drop_packets_from(fd, wire);
+    if (!err && veth_index)
+        err = drop_packets_from(fd, veth_index);
     if (!err && (!connects || request->local.port || !ip_address_is_any(&request->local.address)))
         err = (int)errno_result(bind(fd, (struct sockaddr *)local.bytes, local.size));
     if (!err && request->kind == NETWORK_LISTEN)

@@ -8,10 +8,11 @@ bool network_request_is_for_ip(const struct network_request *request);
 
 /* All return a non-blocking socket, which the caller owns, or -errno. */
 int network_open_ip(const struct network_request *request);
-/* The same, but it takes nothing from the interface `wire`, where the sentry's own TCP/IP receives for it. */
-int network_open_beside_wire(const struct network_request *request, uint32_t wire);
+/* The same, but it takes nothing from the interface `veth_index`, where the sentry's own TCP/IP receives for
+ * it. */
+int network_open_beside_veth(const struct network_request *request, uint32_t veth_index);
 /* One that keeps the namespace from using a TCP port, and from answering for it on that interface. */
-int network_reserve_port(uint16_t port, uint32_t wire);
+int network_reserve_port(uint16_t port, uint32_t veth_index);
 /* `file` is a handle of a socket file, and `fd_directory` one of the broker's own directory of descriptors.
  */
 int network_open_unix(int type, int file, int fd_directory);

@@ -44,18 +44,18 @@ static int commit(int socket, uint16_t command, const struct buffer *attributes)
 int veth_reserve(void)
 {
     /* With protocol 0 it receives nothing until it is bound. */
-    AUTO_CLOSE int wire = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (wire < 0)
+    AUTO_CLOSE int packet_fd = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (packet_fd < 0)
         return -errno;
     AUTO_CLOSE int owner = host_netlink_open(NETLINK_NETFILTER);
     AUTO_BUFFER struct buffer table = BUFFER_INIT(KIB);
-    netlink_put_text(&table, NFTA_TABLE_NAME, WIRE_TABLE);
+    netlink_put_text(&table, NFTA_TABLE_NAME, VETH_TABLE);
     netlink_put_u32(&table, NFTA_TABLE_FLAGS, htonl(NFT_TABLE_F_OWNER));
     int err = owner < 0 ? owner : commit(owner, NFT_MSG_NEWTABLE, &table);
     if (err)
         return err;
     table_owner = fd_take(&owner);
-    packet_socket = fd_take(&wire);
+    packet_socket = fd_take(&packet_fd);
     return 0;
 }
 
@@ -68,7 +68,7 @@ void veth_release(void)
 static int create_set(void)
 {
     AUTO_BUFFER struct buffer set = BUFFER_INIT(KIB);
-    netlink_put_text(&set, NFTA_SET_TABLE, WIRE_TABLE);
+    netlink_put_text(&set, NFTA_SET_TABLE, VETH_TABLE);
     netlink_put_text(&set, NFTA_SET_NAME, SET_NAME);
     netlink_put_u32(&set, NFTA_SET_ID, 0);
     netlink_put_u32(&set, NFTA_SET_KEY_TYPE, htonl(TYPE_INET_SERVICE));
@@ -79,7 +79,7 @@ static int create_set(void)
 static int create_chain(const char *interface)
 {
     AUTO_BUFFER struct buffer chain = BUFFER_INIT(KIB);
-    netlink_put_text(&chain, NFTA_CHAIN_TABLE, WIRE_TABLE);
+    netlink_put_text(&chain, NFTA_CHAIN_TABLE, VETH_TABLE);
     netlink_put_text(&chain, NFTA_CHAIN_NAME, CHAIN_NAME);
     netlink_put_text(&chain, NFTA_CHAIN_TYPE, "filter");
     size_t hook = netlink_begin_nested(&chain, NFTA_CHAIN_HOOK);
@@ -113,7 +113,7 @@ static int create_rule(void)
 {
     AUTO_BUFFER struct buffer rule = BUFFER_INIT(KIB);
     AUTO_BUFFER struct buffer data = BUFFER_INIT(KIB);
-    netlink_put_text(&rule, NFTA_RULE_TABLE, WIRE_TABLE);
+    netlink_put_text(&rule, NFTA_RULE_TABLE, VETH_TABLE);
     netlink_put_text(&rule, NFTA_RULE_CHAIN, CHAIN_NAME);
     size_t expressions = netlink_begin_nested(&rule, NFTA_RULE_EXPRESSIONS);
 
@@ -151,7 +151,7 @@ static int create_rule(void)
 int veth_divert_port(uint16_t port, bool diverted)
 {
     AUTO_BUFFER struct buffer change = BUFFER_INIT(KIB);
-    netlink_put_text(&change, NFTA_SET_ELEM_LIST_TABLE, WIRE_TABLE);
+    netlink_put_text(&change, NFTA_SET_ELEM_LIST_TABLE, VETH_TABLE);
     netlink_put_text(&change, NFTA_SET_ELEM_LIST_SET, SET_NAME);
     size_t elements = netlink_begin_nested(&change, NFTA_SET_ELEM_LIST_ELEMENTS);
     size_t element = netlink_begin_nested(&change, NFTA_LIST_ELEM);

@@ -8,7 +8,7 @@
 #include "protocol/network_layout.h"
 
 /* Of the family netdev. */
-#define WIRE_TABLE "csbx"
+#define VETH_TABLE "csbx"
 
 /*
  * Makes sure that the wire can be taken later, and that no other sandbox in the namespace can. It changes

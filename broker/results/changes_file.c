@@ -91,7 +91,7 @@ static void on_bytes(struct loop_watch *watch, uint32_t events)
     receive();
 }
 
-int changes_file_prepare(const struct sentry_setup *setup, struct changes_channel *channel,
+int changes_file_prepare(const struct sandbox_setup *setup, struct changes_channel *channel,
                          struct buffer *kept, struct error *error)
 {
     const struct policy *policy = setup->policy;

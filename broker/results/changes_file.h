@@ -11,7 +11,7 @@
  * Call while the host's tree is in view. `*channel` is for the sentry; its pipe may be -1. Appends to `kept`,
  * as ints, the descriptors that have to stay open.
  */
-int changes_file_prepare(const struct sentry_setup *setup, struct changes_channel *channel,
+int changes_file_prepare(const struct sandbox_setup *setup, struct changes_channel *channel,
                          struct buffer *kept, struct error *error);
 int changes_file_start(struct error *error);
 

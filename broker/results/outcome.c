@@ -40,7 +40,7 @@ static bool is_same_path(const char *a, const char *b)
     return a && b && !strcmp(a, b);
 }
 
-int outcome_prepare(const struct sentry_setup *setup, void (*kill_guests)(void), int report_copy,
+int outcome_prepare(const struct sandbox_setup *setup, void (*kill_guests)(void), int report_copy,
                     struct buffer *kept, struct error *error)
 {
     const struct policy *policy = setup->policy;

@@ -8,7 +8,7 @@
  * Call before anything else is prepared. `kill_guests` must not block. `report_copy` is a file that also gets
  * the report, or -1. Appends to `kept` the descriptors that have to stay open.
  */
-int outcome_prepare(const struct sentry_setup *setup, void (*kill_guests)(void), int report_copy,
+int outcome_prepare(const struct sandbox_setup *setup, void (*kill_guests)(void), int report_copy,
                     struct buffer *kept, struct error *error);
 /* The wall time counts from here. */
 void outcome_job_started(void);

@@ -59,7 +59,7 @@ static void plan_rules(const struct policy *policy, struct sentry_plan *plan)
     plan->logs_audit = policy->audit;
 }
 
-static struct sentry_plan draw_up_plan(const struct sentry_setup *setup)
+static struct sentry_plan draw_up_plan(const struct sandbox_setup *setup)
 {
     struct sentry_plan plan = {
         .options = setup->options,
@@ -99,7 +99,7 @@ static int pass_on_only(struct buffer *kept)
 }
 
 /* Returns only after a failure, with -errno. */
-static int execute_sentry(const struct sentry_setup *setup)
+static int execute_sentry(const struct sandbox_setup *setup)
 {
     struct sentry_plan plan = draw_up_plan(setup);
     struct buffer kept = BUFFER_INIT(GIB);
@@ -121,7 +121,7 @@ static int execute_sentry(const struct sentry_setup *setup)
     return -errno;
 }
 
-static int run_sentry(const struct sentry_setup *setup)
+static int run_sentry(const struct sandbox_setup *setup)
 {
     sigset_t all;
     sigfillset(&all);
@@ -130,7 +130,7 @@ static int run_sentry(const struct sentry_setup *setup)
     return 1;
 }
 
-int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error)
+int spawn_sentry(struct sandbox_setup *setup, pid_t *pid, struct error *error)
 {
     setup->injection_sockets[0] = setup->injection_sockets[1] = -1;
     /* Not datagram sockets, which can send to any abstract address of the broker's network namespace. */

@@ -12,7 +12,7 @@
  * Fills in the setup's loan sockets, and closes the broker's copies of the sentry's ends of the channels.
  * Until spawn_guest_procfs(), the broker's children are born in the sentry's pid namespace.
  */
-int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error);
+int spawn_sentry(struct sandbox_setup *setup, pid_t *pid, struct error *error);
 
 #define SENTRY_NAME "csbx-sentry"
 #define SPAWNER_NAME "csbx-spawner"
@@ -23,7 +23,7 @@ struct spawner {
 };
 
 /* Leaves it confined in all but its filter, and waiting for spawner_release(). */
-int spawner_fork(const struct sentry_setup *setup, struct spawner *spawner, struct error *error);
+int spawner_fork(const struct sandbox_setup *setup, struct spawner *spawner, struct error *error);
 /* The sentry is tracing it now, so it can install the filter. */
 void spawner_release(const struct spawner *spawner);
 /* Replaces `error` with the spawner's own, if it has reported one. */

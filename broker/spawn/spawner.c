@@ -58,7 +58,7 @@ static void meet_broker(int channel, int fd)
 }
 
 /* All but the two reserved ones close at the exec. */
-static void arrange_descriptors(const struct sentry_setup *setup, int *channel)
+static void arrange_descriptors(const struct sandbox_setup *setup, int *channel)
 {
     int keep[] = {*channel, setup->injection_sockets[1]};
     check(*channel, fd_close_others(keep, ARRAY_SIZE(keep)), "close_range");
@@ -89,7 +89,7 @@ static void reset_process(int channel)
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
 }
 
-static _Noreturn void run_spawner(const struct sentry_setup *setup, int channel)
+static _Noreturn void run_spawner(const struct sandbox_setup *setup, int channel)
 {
     const struct oci_process *process = &setup->config->process;
     struct buffer filter = BUFFER_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
@@ -169,7 +169,7 @@ static int receive_report(struct spawner *spawner, int *fd, struct error *error)
     return 0;
 }
 
-int spawner_fork(const struct sentry_setup *setup, struct spawner *spawner, struct error *error)
+int spawner_fork(const struct sandbox_setup *setup, struct spawner *spawner, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))

@@ -42,4 +42,4 @@ bool cgroup_is_frozen(const struct cgroups *cgroups);
 bool cgroup_list_has(const char *list, const char *word);
 
 /* A container without an id has a cgroup of this name, followed by the pid of the process that made it. */
-#define CGROUP_NAMELESS_PREFIX "csbx."
+#define CGROUP_ANONYMOUS_PREFIX "csbx."

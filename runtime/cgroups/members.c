@@ -131,8 +131,8 @@ static void remove_empty_children(const char *directory)
 static void remove_abandoned(const char *directory)
 {
     const char *name = strrchr(directory, '/') + 1;
-    size_t prefix = strlen(CGROUP_NAMELESS_PREFIX);
-    if (strncmp(name, CGROUP_NAMELESS_PREFIX, prefix) != 0)
+    size_t prefix = strlen(CGROUP_ANONYMOUS_PREFIX);
+    if (strncmp(name, CGROUP_ANONYMOUS_PREFIX, prefix) != 0)
         return;
     char parent[PATH_MAX];
     snprintf(parent, sizeof(parent), "%.*s", (int)(name - directory), directory);
@@ -140,7 +140,7 @@ static void remove_abandoned(const char *directory)
     if (!siblings)
         return;
     for (const struct dirent *entry; (entry = readdir(siblings));) {
-        if (strncmp(entry->d_name, CGROUP_NAMELESS_PREFIX, prefix) != 0)
+        if (strncmp(entry->d_name, CGROUP_ANONYMOUS_PREFIX, prefix) != 0)
             continue;
         pid_t maker = (pid_t)strtol(entry->d_name + prefix, NULL, 10);
         if (maker > 0 && kill(maker, 0) && errno == ESRCH)

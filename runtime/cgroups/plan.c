@@ -159,7 +159,7 @@ static int plan(struct cgroups *cgroups, const struct cgroups_request *request, 
     if (request->id)
         snprintf(name, sizeof(name), "csbx-%.128s-%d", request->id, getpid());
     else
-        snprintf(name, sizeof(name), CGROUP_NAMELESS_PREFIX "%d", getpid());
+        snprintf(name, sizeof(name), CGROUP_ANONYMOUS_PREFIX "%d", getpid());
     /* Otherwise it is placed as by runc, since engines' verbs and such settings need the controllers. */
     bool within = !request->id && !*given && !cgroup_limits_need_controller(request->resources);
     if (!request->systemd)

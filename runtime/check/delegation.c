@@ -55,13 +55,13 @@ static bool is_own_name(const char *name)
 
 static int find_granted_id(const char *path, uint32_t *id, struct error *error)
 {
-    FILE *grants = fopen(path, "re");
-    if (!grants)
+    FILE *subid_file = fopen(path, "re");
+    if (!subid_file)
         return error_system(error, errno, "%s", path);
     bool found = false;
-    for (char line[512], name[256]; !found && fgets(line, sizeof(line), grants);)
+    for (char line[512], name[256]; !found && fgets(line, sizeof(line), subid_file);)
         found = sscanf(line, "%255[^:]:%u:", name, id) == 2 && is_own_name(name);
-    fclose(grants);
+    fclose(subid_file);
     return found ? 0 : error_set(error, ENOENT, "%s grants this user no ids", path);
 }
 

@@ -112,6 +112,6 @@ int probe_packet_link(const struct runtime_options *options, struct error *error
     int err = veth_reserve();
     if (err)
         return error_system(error, -err, "cannot have a packet socket and a table");
-    AUTO_CLOSE int wire = veth_take(&(struct net_interface){.index = LOOPBACK_INDEX, .name = "lo"});
-    return wire < 0 ? error_system(error, -wire, "cannot take over an interface") : 0;
+    AUTO_CLOSE int packet_fd = veth_take(&(struct net_interface){.index = LOOPBACK_INDEX, .name = "lo"});
+    return packet_fd < 0 ? error_system(error, -packet_fd, "cannot take over an interface") : 0;
 }

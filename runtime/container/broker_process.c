@@ -30,7 +30,7 @@ static void forget_environment(void)
 static int leave_creator(struct broker_process *process, struct error *error)
 {
     struct broker_setup *setup = &process->broker;
-    const struct sentry_setup *sentry = &setup->sentry;
+    const struct sandbox_setup *sandbox = &setup->sandbox;
     forget_environment();
     /* Until it serves its creator's connection, the broker would not notice that one's death. */
     if (setsid() < 0 || prctl(PR_SET_NAME, "csbx-broker") || prctl(PR_SET_PDEATHSIG, SIGKILL))
@@ -42,12 +42,12 @@ static int leave_creator(struct broker_process *process, struct error *error)
 
     AUTO_BUFFER struct buffer kept = BUFFER_INIT(MIB);
     const int single[] = {
-        setup->creator,     setup->listener,  process->log,   *setup->copier,
-        setup->report_copy, sentry->terminal, sentry->strace, process->cgroups->oom_signal ?: -1};
+        setup->creator,     setup->listener,   process->log,    *setup->copier,
+        setup->report_copy, sandbox->terminal, sandbox->strace, process->cgroups->oom_signal ?: -1};
     buffer_append(&kept, single, sizeof(single));
-    buffer_append(&kept, sentry->stdio, sizeof(sentry->stdio));
-    if (sentry->preserved_count)
-        buffer_append(&kept, sentry->preserved, sentry->preserved_count * sizeof(*sentry->preserved));
+    buffer_append(&kept, sandbox->stdio, sizeof(sandbox->stdio));
+    if (sandbox->preserved_count)
+        buffer_append(&kept, sandbox->preserved, sandbox->preserved_count * sizeof(*sandbox->preserved));
     mount_sources_keep(&kept);
     int err = kept.failed ? -ENOMEM : fd_close_others((int *)(void *)kept.data, kept.size / sizeof(int));
     return err ? error_system(error, -err, "cannot set up the broker") : 0;
@@ -55,9 +55,9 @@ static int leave_creator(struct broker_process *process, struct error *error)
 
 static int open_meters(struct broker_process *process, struct error *error)
 {
-    struct sentry_setup *sentry = &process->broker.sentry;
-    sentry->resources.limits = cgroups_resource_limits(process->cgroups, &sentry->config->resources);
-    cgroups_open_meters(process->cgroups, sentry->resources.meters);
+    struct sandbox_setup *sandbox = &process->broker.sandbox;
+    sandbox->resources.limits = cgroups_resource_limits(process->cgroups, &sandbox->config->resources);
+    cgroups_open_meters(process->cgroups, sandbox->resources.meters);
     return cgroup_meters_open(&process->broker.meters, process->cgroups, error);
 }
 
@@ -70,7 +70,7 @@ static int run_hooks(struct broker_process *process, struct error *error)
 {
     const struct broker_setup *setup = &process->broker;
     struct control_request done;
-    if (broker_waits_for_hooks(setup->sentry.config) &&
+    if (broker_waits_for_hooks(setup->sandbox.config) &&
         (control_reply(setup->creator, NULL, 0) ||
          fd_receive(setup->creator, &done, sizeof(done), NULL) <= 0))
         return error_set(error, EPIPE, "the container's creator has gone");
@@ -98,7 +98,7 @@ static int prepare(struct broker_process *process, int *view, struct error *erro
     /* Only now, since the broker's files on the host get the user's. */
     umask(0);
     if (!err)
-        err = mount_setup_prepare(&process->broker.sentry, view, error);
+        err = mount_setup_prepare(&process->broker.sandbox, view, error);
     if (!err)
         err = run_hooks(process, error);
     return err ? err : seal_cgroups(process->cgroups, error);

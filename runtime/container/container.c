@@ -113,10 +113,10 @@ static int open_streams(struct container *container, const struct runtime_option
     limited.truncate = options->policy.ceilings.truncate_output;
     if (guest_io_open(io, &container->config->process, &limited, error))
         return -error->code;
-    setup->broker.sentry.terminal = io->given.terminal;
-    memcpy(setup->broker.sentry.stdio, io->given.stdio, sizeof(io->given.stdio));
-    setup->broker.sentry.preserved = io->given.preserved;
-    setup->broker.sentry.preserved_count = io->given.preserved_count;
+    setup->broker.sandbox.terminal = io->given.terminal;
+    memcpy(setup->broker.sandbox.stdio, io->given.stdio, sizeof(io->given.stdio));
+    setup->broker.sandbox.preserved = io->given.preserved;
+    setup->broker.sandbox.preserved_count = io->given.preserved_count;
     setup->relayed = request->detached ? &io->streams : NULL;
     /* With a console socket, standard error is not the container's, and its reader waits for its end. So
      * messages go to the pty. */
@@ -129,9 +129,10 @@ static int open_streams(struct container *container, const struct runtime_option
                               : -1;
     if (options->strace_file && file < 0)
         return error_system(error, errno, "--strace: %s", options->strace_file);
-    setup->broker.sentry.strace = options->strace ? streams_add(&io->streams, file < 0 ? STDERR_FILENO : file,
-                                                                STREAM_OTHER_OUTPUT, "the output of --strace")
-                                                  : -1;
+    setup->broker.sandbox.strace = options->strace
+                                       ? streams_add(&io->streams, file < 0 ? STDERR_FILENO : file,
+                                                     STREAM_OTHER_OUTPUT, "the output of --strace")
+                                       : -1;
     return streams_result(&io->streams, error);
 }
 
@@ -156,9 +157,9 @@ static int fork_broker(struct container *container, struct broker_process *setup
     setup->hook_state = container_hook_state(container, CONTAINER_CREATING);
     setup->cgroups = &container->cgroups;
     setup->broker.network = broker_network_settings(
-        &setup->broker.sentry, namespace_is_inherited(container->config, OCI_NAMESPACE_NETWORK));
+        &setup->broker.sandbox, namespace_is_inherited(container->config, OCI_NAMESPACE_NETWORK));
     setup->broker.detached = setup->relayed;
-    setup->broker.sentry.nameless = listener < 0;
+    setup->broker.sandbox.anonymous = listener < 0;
     if (mount_sources_open(container->config, &container->scratch, error))
         return -error->code;
 
@@ -212,15 +213,15 @@ static int build(struct container *container, const struct runtime_options *opti
                  const struct container_request *request, struct error *error)
 {
     struct broker_process setup = {
-        .broker.sentry = {.config = container->config,
-                          .policy = &options->policy,
-                          .options = options->sentry},
+        .broker.sandbox = {.config = container->config,
+                           .policy = &options->policy,
+                           .options = options->sentry},
     };
     int err = host_check_config(container->config, error);
     if (!err)
         err = seccomp_profile_compile(&container->config->seccomp, &options->policy.denied_syscalls, error);
     if (!err)
-        err = platform_choice_settle(options->platform, &setup.broker.sentry.options.notify, error);
+        err = platform_choice_settle(options->platform, &setup.broker.sandbox.options.notify, error);
     if (err)
         return err;
 

@@ -147,16 +147,16 @@ static int run_in_sandbox(const struct hook_run *run, struct error *error)
 
 static int explain_exit(const struct hook_run *run, int status, struct error *error)
 {
-    char said[QUOTED_BYTES];
+    char output[QUOTED_BYTES];
     off_t size = lseek(run->output, 0, SEEK_END);
-    ssize_t length = pread(run->output, said, sizeof(said), MAX(size - QUOTED_BYTES, 0));
-    while (length > 0 && said[length - 1] == '\n')
+    ssize_t length = pread(run->output, output, sizeof(output), MAX(size - QUOTED_BYTES, 0));
+    while (length > 0 && output[length - 1] == '\n')
         length--;
     for (ssize_t i = 0; i < length; i++)
-        if (said[i] == '\n')
-            said[i] = ' ';
+        if (output[i] == '\n')
+            output[i] = ' ';
     return error_set(error, ECANCELED, "exit status %d%s%.*s", status, length > 0 ? ": " : "",
-                     (int)MAX(length, 0), said);
+                     (int)MAX(length, 0), output);
 }
 
 static int run_one(struct hook_run run, struct error *error)

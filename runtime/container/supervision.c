@@ -20,7 +20,7 @@ struct supervision {
     bool is_job;
     bool terminated; /* SIGTERM has been passed on */
     int wait_status;
-    struct drain_result unheard; /* an answer that the broker did not wait for */
+    struct drain_result late_result; /* an answer that the broker did not wait for */
 };
 
 /* The guests are held rather than signalled, so that none can go on while the shell shows the job as stopped.
@@ -72,7 +72,7 @@ static void on_drain_request(struct loop_watch *watch, uint32_t events)
         io->deadline = MIN(io->deadline, clock_now() + DRAIN_GRACE);
     struct drain_result result = guest_io_drain(io);
     if (!drain_answer(watch->fd, &result))
-        supervision->unheard = result;
+        supervision->late_result = result;
 }
 
 static int wait_for_broker(struct supervision *supervision)
@@ -100,11 +100,11 @@ int supervision_run(struct container *container, bool is_job, struct error *erro
     struct supervision supervision = {.container = container, .is_job = is_job};
     int err = wait_for_broker(&supervision);
     if (!err && WIFEXITED(supervision.wait_status)) {
-        if (supervision.unheard.error.code) {
+        if (supervision.late_result.error.code) {
             log_set_timeout(DRAIN_MESSAGE_GRACE);
-            log_error("%s", supervision.unheard.error.text);
+            log_error("%s", supervision.late_result.error.text);
         }
-        return drain_exit_status(&supervision.unheard, WEXITSTATUS(supervision.wait_status));
+        return drain_exit_status(&supervision.late_result, WEXITSTATUS(supervision.wait_status));
     }
     if (err)
         error_system(error, -err, "cannot wait for the container");

@@ -27,14 +27,14 @@ static int create_backing(uint64_t size, unsigned long flags)
 }
 
 /* Each host mount adds to the time that a start takes, so all that have no size of their own share one. */
-static int need_shared_backing(struct sentry_setup *setup)
+static int need_shared_backing(struct sandbox_setup *setup)
 {
     if (setup->shared_backing < 0)
         setup->shared_backing = create_backing(setup->policy->ceilings.disk, 0);
     return MIN(setup->shared_backing, 0);
 }
 
-static int prepare_mount(struct sentry_setup *setup, size_t index, struct error *error)
+static int prepare_mount(struct sandbox_setup *setup, size_t index, struct error *error)
 {
     const struct oci_mount *mount = &setup->config->mounts[index];
     int *own = &setup->mounts[index];
@@ -61,7 +61,7 @@ static int prepare_mount(struct sentry_setup *setup, size_t index, struct error 
                : 0;
 }
 
-static int prepare_root(struct sentry_setup *setup, struct error *error)
+static int prepare_root(struct sandbox_setup *setup, struct error *error)
 {
     const struct oci_config *config = setup->config;
     bool read_only = config->root_readonly || setup->options.overlay;
@@ -77,7 +77,7 @@ static int prepare_root(struct sentry_setup *setup, struct error *error)
     return setup->scratch < 0 ? error_system(error, -setup->scratch, "cannot mount the scratch folder") : 0;
 }
 
-static int prepare_dev(struct sentry_setup *setup, struct error *error)
+static int prepare_dev(struct sandbox_setup *setup, struct error *error)
 {
     for (size_t i = 0; i < setup->config->mount_count; i++)
         if (!strcmp(setup->config->mounts[i].destination, "/dev") ||
@@ -92,7 +92,7 @@ static int prepare_dev(struct sentry_setup *setup, struct error *error)
  * Through a read-only mount, since root can change the mode of these files for the whole host. Devices stay
  * usable, because a container engine covers a file of /proc with /dev/null.
  */
-static int open_system_files(struct sentry_setup *setup)
+static int open_system_files(struct sandbox_setup *setup)
 {
     AUTO_CLOSE int procfs = mounts_detach("/proc", true, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY);
     for (int i = 0; procfs >= 0 && i < HOST_SYSTEM_FILES; i++)
@@ -102,7 +102,7 @@ static int open_system_files(struct sentry_setup *setup)
     return MIN(procfs, 0);
 }
 
-int mount_setup_prepare(struct sentry_setup *setup, int *view, struct error *error)
+int mount_setup_prepare(struct sandbox_setup *setup, int *view, struct error *error)
 {
     const struct oci_config *config = setup->config;
     *view = setup->root = setup->scratch = setup->shared_backing = setup->dev_backing = -1;

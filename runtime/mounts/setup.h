@@ -10,4 +10,4 @@
  * Fills in the setup's mounts and system files. `*view` is the root to be, or -1 for an empty one. Returns 0
  * or -errno.
  */
-int mount_setup_prepare(struct sentry_setup *setup, int *view, struct error *error);
+int mount_setup_prepare(struct sandbox_setup *setup, int *view, struct error *error);

@@ -84,7 +84,7 @@ static int make_point(int root, const struct oci_mount *mount, bool directory)
 }
 
 /* `index` is the mount's place in the config, which matters only for a bind. */
-static int add_mount(struct view *view, const struct sentry_setup *setup, const struct oci_mount *mount,
+static int add_mount(struct view *view, const struct sandbox_setup *setup, const struct oci_mount *mount,
                      size_t index)
 {
     bool binds = mount->type == OCI_MOUNT_BIND;
@@ -99,7 +99,7 @@ static int add_mount(struct view *view, const struct sentry_setup *setup, const 
     return tree < 0 ? tree : attach(tree, target);
 }
 
-static int add_root(struct view *view, const struct sentry_setup *setup)
+static int add_root(struct view *view, const struct sandbox_setup *setup)
 {
     const char *path = setup->config->root;
     AUTO_CLOSE int place = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -120,7 +120,7 @@ static int seal(struct view *view, const struct oci_config *config)
     return err;
 }
 
-int mount_view_build(const struct sentry_setup *setup, struct error *error)
+int mount_view_build(const struct sandbox_setup *setup, struct error *error)
 {
     const struct oci_config *config = setup->config;
     CLEANUP(view_close) struct view view = {-1, BUFFER_INIT(MIB)};
@@ -151,7 +151,7 @@ static bool is_under(const char *path, const char *directory)
 
 /* Whether the root itself has to have `path` and does not, with the config's first `count` mounts in place.
  */
-static bool is_missing(const struct sentry_setup *setup, int root, const char *path, size_t count)
+static bool is_missing(const struct sandbox_setup *setup, int root, const char *path, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (is_under(path, setup->config->mounts[i].destination))
@@ -160,7 +160,7 @@ static bool is_missing(const struct sentry_setup *setup, int root, const char *p
     return found < 0;
 }
 
-static bool lacks_points(const struct sentry_setup *setup)
+static bool lacks_points(const struct sandbox_setup *setup)
 {
     const struct oci_config *config = setup->config;
     bool lacks = config->device_count || is_missing(setup, setup->root, "/dev", 0) ||
@@ -170,14 +170,14 @@ static bool lacks_points(const struct sentry_setup *setup)
     return lacks;
 }
 
-bool mount_view_is_needed(const struct sentry_setup *setup)
+bool mount_view_is_needed(const struct sandbox_setup *setup)
 {
     const struct oci_config *config = setup->config;
     const struct oci_namespace *network = &config->namespaces[OCI_NAMESPACE_NETWORK];
     if (!config->root)
         return false;
     /* With a network, the broker reads resolv.conf. */
-    bool looked_at = !setup->nameless || !network->given || network->path;
+    bool looked_at = !setup->anonymous || !network->given || network->path;
     for (size_t stage = 0; stage < OCI_HOOK_STAGE_COUNT; stage++)
         looked_at |= config->hooks[stage].count != 0;
     return looked_at || (!setup->options.overlay && lacks_points(setup));

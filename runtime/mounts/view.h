@@ -7,10 +7,10 @@
 #include "broker/setup.h"
 
 /* It is not if nobody can look at it, and the disk has all the mount points. */
-bool mount_view_is_needed(const struct sentry_setup *setup);
+bool mount_view_is_needed(const struct sandbox_setup *setup);
 
 /*
  * Assembles it on the config's root, and makes the mount points that the disk lacks. `setup` has the sentry's
  * mounts already. Returns the view's descriptor or -errno.
  */
-int mount_view_build(const struct sentry_setup *setup, struct error *error);
+int mount_view_build(const struct sandbox_setup *setup, struct error *error);

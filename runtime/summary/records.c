@@ -180,9 +180,9 @@ static void on_change(struct digest *digest)
 
 static void on_refusal(struct digest *digest)
 {
-    bool is_look = is(digest, "operation", audit_action_name(AUDIT_LOCATE));
+    bool is_lookup = is(digest, "operation", audit_action_name(AUDIT_LOCATE));
     keep_members(digest, (const char *[]){"rule", "operation", "path", "subject", "detail", NULL});
-    add(digest, "", is_look ? audit_action_phrase(AUDIT_LOCATE) : field(digest, "operation"), " ");
+    add(digest, "", is_lookup ? audit_action_phrase(AUDIT_LOCATE) : field(digest, "operation"), " ");
     add(digest, "", field(digest, "path"), "");
     add(digest, "", field(digest, "subject"), "");
     add(digest, "  (--", field(digest, "rule"), "");

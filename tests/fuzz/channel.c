@@ -48,7 +48,7 @@ static void send_message(void)
 }
 
 /* The broker waits for these, so they are sent beforehand. */
-int spawn_sentry(struct sentry_setup *setup, pid_t *pid, struct error *error)
+int spawn_sentry(struct sandbox_setup *setup, pid_t *pid, struct error *error)
 {
     sentry_end = setup->broker;
     REQUIRE(!fcntl(sentry_end, F_SETFL, O_NONBLOCK));
@@ -65,7 +65,7 @@ int spawn_guest_procfs(pid_t init)
 }
 
 /* clang-format off */
-int spawner_fork(const struct sentry_setup *setup, struct spawner *spawner, struct error *error) { return 0; }
+int spawner_fork(const struct sandbox_setup *setup, struct spawner *spawner, struct error *error) { return 0; }
 void spawner_release(const struct spawner *spawner) {}
 void spawner_explain_failure(const struct spawner *spawner, struct error *error) {}
 /* clang-format on */
@@ -150,7 +150,7 @@ static void run(struct reader given)
 {
     struct error error;
     input = given;
-    struct sentry_setup setup = {.options.init = reader_u8(&input) % 2};
+    struct sandbox_setup setup = {.options.init = reader_u8(&input) % 2};
     int err = sandbox_create(&setup, &error);
     if (err)
         check_error(&error);

@@ -135,9 +135,9 @@ TEST(a_log_at_its_bound_still_takes_two_rings_and_then_counts_what_it_drops)
 {
     struct audit_log log;
     begin_log(&log, MIB);
-    while (!log.trouble)
+    while (!log.failure)
         add_opens(&log, 1);
-    CHECK_EQ(log.trouble, EFBIG);
+    CHECK_EQ(log.failure, EFBIG);
     make_ring(0);
     audit_ring_append(&channel, &(struct audit_record){.event = AUDIT_OPEN});
     add_opens(&log, 2 * AUDIT_RING_BYTES / channel.ring->written);
@@ -158,6 +158,6 @@ TEST(a_write_that_fails_half_way_leaves_whole_lines)
     signal(SIGXFSZ, SIG_IGN);
     CHECK_OK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){100 * KIB, RLIM_INFINITY}));
     add_opens(&log, 1500);
-    CHECK(log.trouble && log.lost);
+    CHECK(log.failure && log.lost);
     check_ending(&log);
 }

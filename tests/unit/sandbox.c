@@ -30,7 +30,7 @@ static void count_message(const struct sentry_message *message)
 /* Returns the sentry's end. */
 static int serve(void)
 {
-    struct sentry_setup setup;
+    struct sandbox_setup setup;
     struct error error;
     CHECK_EQ(loop_init(), 0);
     CHECK_EQ(channel_open(&setup, &error), 0);

@@ -11,7 +11,7 @@
 #include "runtime/container/host_process.h"
 
 struct id_kind {
-    const char *field, *file, *helper, *grants;
+    const char *field, *file, *helper, *subid_file;
 };
 
 static const struct id_kind users = {"uidMappings", "uid_map", "newuidmap", "/etc/subuid"};
@@ -27,7 +27,7 @@ static int write_by_helper(const struct id_kind *kind, const struct oci_id_mappi
                            struct error *error)
 {
     AUTO_BUFFER struct buffer line = BUFFER_INIT(MIB);
-    AUTO_BUFFER struct buffer said = BUFFER_INIT(MIB);
+    AUTO_BUFFER struct buffer output = BUFFER_INIT(MIB);
     buffer_printf(&line, "%s %d\n", kind->helper, pid);
     append_rows(&line, mappings);
     size_t count = 2 + 3 * mappings->count;
@@ -38,14 +38,15 @@ static int write_by_helper(const struct id_kind *kind, const struct oci_id_mappi
     for (size_t i = 0; i < count; i++)
         arguments[i] = strsep(&rest, " \n");
 
-    int status = host_process_capture(arguments, STDERR_FILENO, &said);
+    int status = host_process_capture(arguments, STDERR_FILENO, &output);
     if (status < 0)
         return error_field_system(
             error, -status, ERROR_FIELD("linux.%s", kind->field),
             "an ordinary user can map more than their own id only with %s (package uidmap)", kind->helper);
     if (status)
         return error_field_set(error, EPERM, ERROR_FIELD("linux.%s", kind->field), "%.*s (see %s)",
-                               (int)strcspn(buffer_text(&said), "\n"), buffer_text(&said), kind->grants);
+                               (int)strcspn(buffer_text(&output), "\n"), buffer_text(&output),
+                               kind->subid_file);
     return 0;
 }
 

@@ -204,7 +204,7 @@ static int enter_namespaces(struct oci_config *config, int parent, struct error 
 }
 
 /* Returns only in the broker. */
-static void run_entrant(struct oci_config *config, int parent)
+static void run_setup_child(struct oci_config *config, int parent)
 {
     struct report report = {0};
     if (!enter_namespaces(config, parent, &report.error)) {
@@ -218,14 +218,15 @@ static void run_entrant(struct oci_config *config, int parent)
     _exit(fd_send(parent, &report, sizeof(report), -1) != 0);
 }
 
-static pid_t guide_entrant(const struct oci_config *config, pid_t entrant, int socket, struct error *error)
+static pid_t guide_entrant(const struct oci_config *config, pid_t setup_child, int socket,
+                           struct error *error)
 {
     for (struct report report; fd_receive(socket, &report, sizeof(report), NULL) == sizeof(report);) {
         if (!report.wants_id_mappings) {
             *error = report.error;
             return report.broker ? report.broker : -error->code;
         }
-        if (id_maps_write(config, entrant, error))
+        if (id_maps_write(config, setup_child, error))
             return -error->code;
         fd_send(socket, &report, sizeof(report), -1);
     }
@@ -239,17 +240,17 @@ pid_t namespaces_fork(struct oci_config *config, struct cgroups *cgroups, struct
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets))
         return error_system(error, errno, "socketpair");
-    pid_t entrant = cgroups_fork(cgroups, &config->resources, error);
-    AUTO_CLOSE int own = sockets[!entrant];
-    fd_close(&sockets[!!entrant]);
-    if (!entrant) {
-        run_entrant(config, own);
+    pid_t setup_child = cgroups_fork(cgroups, &config->resources, error);
+    AUTO_CLOSE int own = sockets[!setup_child];
+    fd_close(&sockets[!!setup_child]);
+    if (!setup_child) {
+        run_setup_child(config, own);
         return 0;
     }
-    if (entrant < 0)
-        return entrant;
-    pid_t broker = guide_entrant(config, entrant, own, error);
+    if (setup_child < 0)
+        return setup_child;
+    pid_t broker = guide_entrant(config, setup_child, own, error);
     fd_close(&own);
-    waitpid(entrant, NULL, 0);
+    waitpid(setup_child, NULL, 0);
     return broker;
 }
