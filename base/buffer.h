@@ -1,6 +1,7 @@
 /*
- * Bounded bytes. A `buffer` is built by appending and a `reader` takes bytes apart, so that neither writers
- * nor parsers do pointer arithmetic. Both remember a failure: do all the steps, then check `failed` once.
+ * Bounded byte buffers, like OpenSSH's sshbuf. A `buffer` is built by appending and a `reader` takes bytes
+ * apart, so that neither writers nor parsers do pointer arithmetic. Both remember a failure: do all the
+ * steps, then check `failed` once.
  */
 #pragma once
 

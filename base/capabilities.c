@@ -1,4 +1,4 @@
-/* By the kernel's own calls, since the sentry links no libcap. */
+/* Uses the raw system calls, since the sentry links no libcap. */
 #include "base/capabilities.h"
 
 #include <errno.h>

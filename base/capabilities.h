@@ -1,4 +1,4 @@
-/* Sets of Linux capabilities, and giving up those of this process for good. */
+/* Linux capability sets, and dropping this process's capabilities for good. */
 #pragma once
 
 #include <linux/capability.h>

@@ -52,7 +52,7 @@ static inline int64_t clock_read(clockid_t clock)
     return time_from_timespec(now);
 }
 
-/* The processor time of all its threads. It cannot be read for a thread that leads no process. */
+/* The CPU-time clock of a whole process. It cannot be read for a thread that is not a thread-group leader. */
 static inline clockid_t clock_of_process(pid_t pid)
 {
     return (clockid_t)(~(unsigned)pid << 3 | 2);

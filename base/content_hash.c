@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 
-/* What the block that is being filled adds. Its bytes from the offset on are zeroes. */
+/* The hash of the block that is being filled. Its bytes from the offset on are zeroes. */
 static uint64_t block_hash(const struct content_hash *hash, uint64_t index)
 {
     const char *block = hash->block;

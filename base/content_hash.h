@@ -26,5 +26,5 @@ void content_hash_skip_to(struct content_hash *hash, uint64_t offset);
 uint64_t content_hash_result(const struct content_hash *hash);
 
 uint64_t content_hash_of_bytes(const void *bytes, size_t size);
-/* Of a host file that is open for reading. It moves the file's position. Returns 0 or -errno. */
+/* Hashes a host file that is open for reading. It moves the file's position. Returns 0 or -errno. */
 int content_hash_of_file(int fd, uint64_t *out);

@@ -1,4 +1,4 @@
-/* The part of a host's disk that csbx leaves alone: its last gibibyte, or a tenth of a small one. */
+/* The disk reserve, which csbx never fills: the last gibibyte of a host's disk, or a tenth of a small one. */
 #pragma once
 
 #include <sys/vfs.h>
@@ -10,7 +10,10 @@ static inline uint64_t disk_space_unit(const struct statfs *status)
     return (uint64_t)(status->f_frsize ? status->f_frsize : status->f_bsize);
 }
 
-/* The bytes that can be taken before that. A file system that gives no size has no such limit. */
+/*
+ * The bytes that can be taken before the reserve is reached. A file system that gives no size has no such
+ * limit.
+ */
 static inline uint64_t disk_space_above_reserve(const struct statfs *status)
 {
     uint64_t unit = disk_space_unit(status);

@@ -1,5 +1,6 @@
 /*
- * Intrusive circular lists. A head and a node are the same type; a node that is in no list points at itself.
+ * Intrusive circular lists, like Linux's list_head. A head and a node are the same type; a node that is in no
+ * list points at itself.
  */
 #pragma once
 

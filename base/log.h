@@ -8,7 +8,7 @@ enum log_format {
     LOG_JSON, /* {"level":...,"msg":...,"time":...}, as engines read it */
 };
 
-/* All that the functions below have set, for a program that is to log in the same way. */
+/* The settings made by the functions below, for passing to another program that is to log in the same way. */
 struct log_settings {
     int fd;
     bool debug, has_own_file;

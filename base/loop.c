@@ -15,7 +15,7 @@ static bool (*before_waiting)(void);
 static struct timer_queue timers;
 static struct list jobs = LIST_INIT(jobs);
 
-/* The events being dispatched, from which loop_remove() strikes its watch. */
+/* The events being dispatched. loop_remove() deletes its watch from them. */
 static struct epoll_event batch[64];
 static int batch_size;
 

@@ -25,12 +25,12 @@ int loop_add(struct loop_watch *watch, uint32_t events);
 void loop_remove(struct loop_watch *watch);
 
 /*
- * The one descriptor that is polled directly. Epoll would hide the waker's hint to switch to this process on
- * the same core, which the seccomp listener gives.
+ * Sets the one descriptor that is polled directly. Epoll would lose the seccomp listener's hint
+ * (SYNC_WAKE_UP) to run this process on the waker's core.
  */
 void loop_set_urgent(struct loop_watch *watch);
 
-/* Is called before each wait, which it can cut to a mere look by returning true. */
+/* `idler` is called before each wait, and makes that wait non-blocking by returning true. */
 void loop_set_idler(bool (*idler)(void));
 
 void loop_arm(struct timer *timer, int64_t deadline);
@@ -39,7 +39,7 @@ void loop_disarm(struct timer *timer);
 /* Queues a job unless it is queued already. */
 void loop_defer(struct loop_job *job);
 void loop_cancel(struct loop_job *job);
-/* For an idler that has queued some. */
+/* Runs the queued jobs now, for an idler that has queued some. */
 void loop_run_jobs(void);
 
 /* Waits for something to do and does it. Returns 0 or -errno. */

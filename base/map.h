@@ -17,13 +17,14 @@ struct map {
     size_t mask, count;
 };
 
-/* SipHash-1-3 of the eight bytes of `tweak` and then `data`, with only the size of `data` in the last word.
+/*
+ * SipHash-1-3 of the eight bytes of `tweak` and then `data`, with only the size of `data` in the last word.
  */
 uint64_t siphash(const uint64_t key[2], uint64_t tweak, const void *data, size_t size);
 
 /* Keys the two hash functions, so that a guest cannot choose colliding names. Call before any insertion. */
 void hash_seed(const uint64_t key[2]);
-/* Of `data`, and of `tweak` (a parent's address, for example). */
+/* Hashes `data` together with `tweak` (a parent's address, for example). */
 uint64_t hash_bytes(uint64_t tweak, const void *data, size_t size);
 /* One-to-one: equal hashes mean equal numbers. */
 uint64_t hash_number(uint64_t number);

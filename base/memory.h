@@ -21,7 +21,10 @@ void memory_free(void *block);
 
 /* Whether the budget has room for this much more. */
 bool memory_fits(size_t size);
-/* For what the host kernel holds on this process's behalf. False if that does not fit the budget. */
+/*
+ * Charges the budget for what the host kernel holds on this process's behalf. False if that does not fit the
+ * budget.
+ */
 bool memory_reserve(size_t size);
 void memory_release(size_t size);
 

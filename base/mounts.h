@@ -1,11 +1,14 @@
-/* Making, restricting and entering the host's mounts. */
+/* Creates, restricts and enters mounts on the host, with Linux's new mount API. */
 #pragma once
 
 #include <sys/mount.h>
 
 #include "base/macros.h"
 
-/* On the host these keep a guest's files from meaning anything, even to a broken sentry. */
+/*
+ * These keep a guest's device nodes and set-id files from taking effect on the host, even under a compromised
+ * sentry.
+ */
 #define MOUNTS_INERT (MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)
 
 /* A detached copy of the tree at `path` with these MOUNT_ATTR_ flags added. Returns it or -errno. */
@@ -20,6 +23,8 @@ bool mounts_is_directory(int tree);
 int mounts_pivot(int root);
 int mounts_pivot_to_empty_root(void);
 
-/* Makes the mount that an absolute `directory` is on read-only, also for files that are open. Returns 0 or
- * -errno. */
+/*
+ * Makes the mount that an absolute `directory` is on read-only, also for files that are open. Returns 0 or
+ * -errno.
+ */
 int mounts_seal_around(const char *directory);

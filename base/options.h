@@ -1,4 +1,4 @@
-/* Parsing a command line, and printing what a command has to say. */
+/* Parses a command line from a table of flags, and prints a command's output. */
 #pragma once
 
 #include <getopt.h>

@@ -1,4 +1,7 @@
-/* A queue of bytes that grows as it fills. Its owner decides how full it may get. A zeroed ring is empty. */
+/*
+ * A ring buffer of bytes that grows as it fills, like Linux's kfifo but for the growth. Its owner decides how
+ * full it may get. A zeroed ring is empty.
+ */
 #pragma once
 
 #include <sys/uio.h>

@@ -18,14 +18,14 @@ int rooted_path_open(int root, const char *path, bool directory)
 {
     struct open_how how = {O_PATH | O_CLOEXEC | (directory ? O_DIRECTORY : 0), 0,
                            RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    /* The host gives up on ".." if anything anywhere was renamed or mounted meanwhile. */
+    /* openat2 fails with EAGAIN on ".." if anything anywhere was renamed or mounted meanwhile. */
     int fd = -EAGAIN;
     for (int attempt = 0; fd == -EAGAIN && attempt < 1000; attempt++)
         fd = (int)errno_result(syscall(SYS_openat2, root, path, &how, sizeof(how)));
     return fd;
 }
 
-/* It is looked at first, since opening a device or a FIFO does something. */
+/* Checks the type first, since opening a device or a FIFO has side effects. */
 int rooted_path_open_regular(int root, const char *path)
 {
     AUTO_CLOSE int place = rooted_path_open(root, path, false);

@@ -1,4 +1,7 @@
-/* Paths in a root file system that is not ours. Its symlinks and ".." are resolved as if it were "/". */
+/*
+ * Opens and creates paths in an untrusted root file system. Its symlinks and ".." are resolved as if it were
+ * "/" (RESOLVE_IN_ROOT).
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-/* Whether two things are one file, by whatever names. */
+/* Tests whether two names or descriptors are the same file, by device and inode number. */
 #pragma once
 
 #include <stdbool.h>

@@ -7,8 +7,7 @@
 
 #include "base/clock.h"
 
-/* Whether there is input, an end of it or, for a pidfd, an exit within `patience`, which may be TIME_NEVER.
- */
+/* Whether there is input, an end of it or, for a pidfd, an exit within `timeout`, which may be TIME_NEVER. */
 static inline bool waiting_for_input(int fd, int64_t timeout)
 {
     struct timespec limit = time_to_timespec(timeout);

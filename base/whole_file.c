@@ -12,7 +12,7 @@
 
 #include "base/fd.h"
 
-/* Names the draft of `path`, and makes sure that there is none. */
+/* Gives the temporary name for `path`, and removes any file of that name. */
 static int clear_draft(int directory, const char *path, char draft[PATH_MAX])
 {
     if (snprintf(draft, PATH_MAX, "%s.new", path) >= PATH_MAX)

@@ -1,6 +1,7 @@
 /*
- * The broker's life, and its list of modules. A module is prepared while the host's file systems are in view,
- * adds to `kept` the descriptors that it needs after the pivot, and is then started on base/loop.
+ * The broker's main sequence, and its list of modules. Each module is prepared while the host's file systems
+ * are visible, adds to `kept` the descriptors that it needs after pivot_root, and is then started on the
+ * event loop (base/loop.h).
  */
 #include "broker/broker.h"
 
@@ -33,7 +34,7 @@ static struct {
     struct loop_watch signals;
     int network_channel;
     int *copier; /* the socket to whoever copies the streams */
-    bool is_job; /* of `do`, which stands for a shell's job: a terminal's signals reach all its processes */
+    bool is_job; /* started by `do`: as in a shell's job, terminal signals reach all processes */
 } broker = {.kept.limit = MIB};
 
 static void keep(const int *fds, size_t count)
@@ -62,7 +63,7 @@ int broker_prepare(struct broker_setup *setup, struct error *error)
     return err;
 }
 
-/* Once the sentry has been started. */
+/* Prepares the modules that need the sentry to be running. */
 static int prepare_late_modules(struct broker_setup *setup, struct error *error)
 {
     int err = broker_network_prepare(&setup->network, error);
@@ -118,7 +119,7 @@ static int finish_modules(const struct error *failure)
 
 static int close_all_but_kept(void)
 {
-    /* A copy, because it gets sorted. */
+    /* fd_close_others() sorts its argument, so it gets a copy. */
     AUTO_FREE int *fds = broker.kept.failed ? NULL : memory_copy(broker.kept.data, broker.kept.size);
     return fds ? fd_close_others(fds, broker.kept.size / sizeof(*fds)) : -ENOMEM;
 }
@@ -132,7 +133,7 @@ static int create_sandbox(struct broker_setup *setup, struct error *error)
     if (watchdog_has_fired())
         return error_set(error, ETIMEDOUT,
                          "the sandbox was not ready in time; a larger --timeout allows more");
-    /* A detached container may wait for its start as long as its engine likes. */
+    /* A detached container may wait for `start` for as long as its engine likes. */
     if (setup->detached)
         watchdog_stop();
     return err;
@@ -189,7 +190,7 @@ int broker_create(struct broker_setup *setup, int view, struct error *error)
 int broker_refuse(const struct broker_setup *setup, struct error *error)
 {
     outcome_explain(error);
-    /* The creator kills the broker as soon as it knows. */
+    /* Finish before replying: the creator kills the broker as soon as it learns of the failure. */
     int status = finish_modules(error);
     /* To the creator, ESRCH means that the broker itself has gone. */
     error->code = error->code == ESRCH ? ECHILD : error->code;

@@ -22,18 +22,21 @@ static const uint32_t allowed[] = {
     /* Sockets */
     SYS_recvfrom, SYS_sendto, SYS_recvmsg, SYS_sendmsg, SYS_socketpair, SYS_bind, SYS_listen, SYS_connect,
     SYS_accept4, SYS_shutdown, SYS_setsockopt, SYS_getsockopt, SYS_getsockname,
-    /* The results, the name files, its procfs and an exec's process */
+    /* Files: the results, resolv.conf and hosts, procfs, and the process of an exec */
     SYS_read, SYS_write, SYS_pread64, SYS_writev, SYS_close, SYS_openat, SYS_openat2, SYS_fstat, SYS_newfstatat,
     SYS_fstatfs, SYS_lseek, SYS_getdents64, SYS_fcntl, SYS_fallocate, SYS_ftruncate, SYS_fsync, SYS_renameat,
     SYS_unlinkat, SYS_memfd_create, SYS_chdir, SYS_fchdir,
-    /* The sandbox, which is all that its pid namespace holds */
+    /* Processes: its pid namespace holds only the sandbox */
     SYS_kill, SYS_wait4, SYS_kcmp, SYS_getrusage, SYS_pidfd_open,
-    /* Itself */
+    /* The broker's own memory, signals and exit */
     SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise, SYS_futex, SYS_getrandom, SYS_getpid, SYS_timer_settime,
     SYS_rt_sigreturn, SYS_exit_group,
 };
 
-/* The mask is for the lower half of the argument, which is all that these calls look at. */
+/*
+ * Calls allowed only with certain arguments. The mask covers the low 32 bits, which are all that these calls
+ * read.
+ */
 static const struct {
     uint32_t number, index, mask, value;
 } allowed_if[] = {
@@ -45,12 +48,16 @@ static const struct {
 };
 /* clang-format on */
 
-/* By hand, because libseccomp would take several times as long as the host does to load it. */
+/*
+ * The BPF is assembled by hand: libseccomp would take several times as long as the kernel takes to load it.
+ */
 int confinement_compile(struct buffer *program)
 {
     const struct sock_filter start[] = {
-        /* This stops the host from trying the list on every number in advance, which is most of a load's
-           time. */
+        /*
+         * Loading an argument stops the kernel from emulating the filter for every call number (its action
+         * cache), which is most of the time that a load takes.
+         */
         LOAD(args), LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0),
         REFUSE,     LOAD(nr),
     };
@@ -78,7 +85,10 @@ int confinement_compile(struct buffer *program)
     return program->failed ? -ENOMEM : 0;
 }
 
-/* Its power over the guests comes from owning their user namespace, and the sentry has its user id. */
+/*
+ * The broker needs no capability to control the sandbox: it owns the guests' user namespace, and shares the
+ * sentry's user id.
+ */
 static uint64_t needed_capabilities(const struct network_settings *settings)
 {
     bool may_relay = settings->automatic || settings->link == LINK_RELAY || settings->link == LINK_PACKET;

@@ -1,6 +1,7 @@
 /*
- * What a sandbox is made from. The runtime gives the config, the policy, the options and the streams, and the
- * broker's modules add the other descriptors. The sentry gets only the plan that is drawn from this.
+ * Everything that a sandbox is built from. The runtime supplies the config, the policy, the options and the
+ * streams, and the broker's modules add the other descriptors. The sentry never sees this structure: it gets
+ * only the plan (protocol/plan.h) that is derived from it.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ struct sandbox_setup {
     const struct oci_config *config;
     const struct policy *policy; /* never NULL */
     struct sentry_options options;
-    int broker, network; /* SOCK_SEQPACKET: for the messages below, and for the netstack's own */
+    int broker, network; /* SOCK_SEQPACKET: protocol/sentry_messages.h and protocol/network_requests.h */
     int stdio[3];        /* this and the next three are the first process's `struct guest_streams` */
     int terminal;
     const int *preserved;

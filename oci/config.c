@@ -99,7 +99,7 @@ static int parse(const char *text, size_t size, const char *name, const char *bu
     if (json_result(&decoder.document))
         return error_prefix(error, "%s", name);
 
-    /* Only now, so that a refused file gets one line. */
+    /* Warnings come last, so that a refused file gets only one line. */
     if (decoder.unknown_capabilities.size)
         log_warning("%s: process.capabilities: ignoring unknown capabilities:%s", name,
                     buffer_text(&decoder.unknown_capabilities));

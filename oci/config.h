@@ -63,7 +63,7 @@ struct oci_config {
     struct oci_process process;  /* without `args` if not given */
     struct oci_mount *mounts;
     size_t mount_count;
-    struct oci_files files; /* config.json has no words for these */
+    struct oci_files files; /* generated files; config.json has no field for these */
     struct oci_namespace namespaces[OCI_NAMESPACE_COUNT];
     bool in_pod;   /* an annotation says that it shares namespaces with a pod's other members */
     bool is_pause; /* one says that it is containerd's pause container, which only holds a pod's namespaces */
@@ -81,7 +81,7 @@ struct oci_config {
     struct oci_seccomp seccomp;
     struct oci_time_offset monotonic_offset, boottime_offset;
     unsigned personality; /* PER_LINUX or PER_LINUX32 */
-    /* The parts of the file that ask for something and that no field above carries. */
+    /* The names of the fields that ask for something which csbx does not decode. */
     struct oci_strings undecoded;
     struct oci_block *blocks; /* all the memory that the fields above point to, but for `resources` */
 };

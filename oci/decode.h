@@ -38,7 +38,7 @@ struct oci_pairs oci_copy_pairs(struct oci_decoder *decoder, struct json object)
 /* Lists `prefix` followed by `name` in `config->undecoded`, once. There must be few such names. */
 void oci_note_undecoded(struct oci_decoder *decoder, const char *prefix, const char *name);
 
-/* A member that no field carries. Tables of them end with a NULL key. */
+/* A member that csbx does not decode. Tables of them end with a NULL key. */
 struct oci_undecoded {
     const char *key;
     enum json_kind kind;

@@ -133,7 +133,10 @@ static void refuse_repeated_keys(struct json object)
             json_fail((struct json){.document = document, .node = members[i]}, "the key is given twice");
 }
 
-/* yajl uses what it allocates unchecked. The status is the one by which `csbx do` tells its own failures. */
+/*
+ * yajl does not check its allocations, so a failure must not return. 125 is the status of csbx's own
+ * failures.
+ */
 static void *library_resize(void *context, void *block, size_t size)
 {
     void *resized = realloc(block, size);

@@ -1,4 +1,4 @@
-/* What a config puts in the container's tree: its `mounts`, and made-up files. */
+/* What a config puts in the container's tree: its `mounts`, and generated files. */
 #pragma once
 
 #include <sys/mount.h>
@@ -28,8 +28,8 @@ enum oci_idmap {
 };
 
 /*
- * Who stands in a bind for the user that runs csbx. That user's files look like theirs, and files whose owner
- * is not mapped look like root's. Whatever a guest makes there belongs to that user on the host.
+ * The ids under which the user that runs csbx appears in a bind. That user's files show these ids, and files
+ * whose owner is not mapped look like root's. Whatever a guest makes there belongs to that user on the host.
  */
 struct oci_stand_in {
     bool given;
@@ -60,7 +60,7 @@ struct oci_mount {
      * `source` is the upper directory, if it has one. NULL for other mounts.
      */
     char *overlay_options;
-    /* And those that config.json has no words for. */
+    /* Options that config.json has no field for. */
     bool copy_on_write; /* the source, a directory or a file, is never written: changes stay in the sentry */
     bool public_only;   /* only what every user of the host may read can be read */
     struct oci_stand_in stand_in;

@@ -206,7 +206,7 @@ static void decode_member(struct decoding *decoding, struct json member, const c
 {
     char name[128];
     snprintf(name, sizeof(name), "%s%s%.80s", group, *group ? "." : "", json_key(member));
-    /* Linux has dropped the one, and always does the other. */
+    /* Linux has dropped the kernel memory limit, and always accounts hierarchically. */
     bool known = is_among(name, "memory.kernel memory.useHierarchy");
     for (int resource = 0; resource < OCI_UNIFIED && !strchr(json_key(member), '.'); resource++) {
         if (strcmp(places[resource].name, name) != 0)

@@ -1,4 +1,4 @@
-/* The members of a process that rank it against others: for memory, the processor and the disk. */
+/* Decodes a process's priorities: for the OOM killer, the CPU and the disk. */
 #include <linux/ioprio.h>
 #include <linux/oom.h>
 #include <sched.h>

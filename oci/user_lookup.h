@@ -1,4 +1,4 @@
-/* Who a job runs as. */
+/* Resolves the user and group that a job runs as. */
 #pragma once
 
 #include <sys/types.h>

@@ -84,7 +84,7 @@ static bool leads_to(const struct egress_rule *rule, const struct egress_destina
     return destination->name && matches_name(rule, destination->name);
 }
 
-/* For a rule that leads there: NULL, or why that is not enough. */
+/* For a rule that matches the destination: returns why that is not enough to open it, or NULL. */
 static const char *closure(const struct egress_rule *rule, const struct egress_destination *destination)
 {
     if (rule->kind == EGRESS_LOCALHOST)

@@ -7,7 +7,7 @@
 #include "base/net/address.h"
 #include "policy/policy.h"
 
-/* Room for a host name in its plain form: lower case, no final dot, and a NUL. */
+/* Room for a host name in canonical form: lower case, no final dot, and a NUL. */
 #define EGRESS_NAME_BYTES 254
 
 enum egress_rule_kind {
@@ -31,11 +31,11 @@ struct egress_rule {
 /* Returns 0 or -EINVAL. The message quotes the rule, and leaves it to the caller to say where it stood. */
 int egress_rule_parse(const char *text, struct egress_rule *out, struct error *error);
 int egress_rule_check(const char *text, struct error *error);
-/* Puts a host name into its plain form. False if it is none, as an address is not. */
+/* Puts a host name into canonical form. Returns false if it is not a host name, as for an address. */
 bool egress_name_parse(const char *text, size_t length, char out[EGRESS_NAME_BYTES]);
 /* An address of either version, without brackets. */
 bool egress_address_parse(const char *text, struct ip_address *out);
-/* A decimal number up to `most`, and nothing else. Returns it or -1. */
+/* A decimal number up to `maximum`, and nothing else. Returns it or -1. */
 int egress_number_parse(const char *text, size_t length, int maximum);
 
 /* egress_ranges.c */
@@ -46,7 +46,7 @@ struct egress_range {
     unsigned bits;
 };
 
-/* The narrowest that holds the address. */
+/* The narrowest such range that holds the address. */
 struct egress_range egress_closed_range(const struct ip_address *address);
 bool egress_is_metadata(const struct ip_address *address);
 
@@ -66,14 +66,14 @@ struct egress_rules {
 /* Returns 0 or -errno. Either way the caller frees `out`. */
 int egress_rules_parse(const struct policy_allowance *network, struct egress_rules *out, struct error *error);
 void egress_rules_free(struct egress_rules *rules);
-/* Some layer is empty. */
+/* Whether some layer is empty, so that nothing is allowed. */
 bool egress_allows_nothing(const struct egress_rules *rules);
-/* Whether a name, in its plain form, may be looked up. */
+/* Whether a name, in canonical form, may be looked up. */
 bool egress_resolves(const struct egress_rules *rules, const char *name);
 
 struct egress_destination {
     struct ip_endpoint endpoint; /* port 0 for a ping */
-    const char *name;            /* that leads there, in its plain form, or NULL */
+    const char *name;            /* that resolved to it, in canonical form, or NULL */
     bool own;                    /* it is an address of the broker's network namespace */
 };
 

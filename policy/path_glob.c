@@ -144,7 +144,8 @@ void path_glob_rebase(const struct path_glob *glob, const char *from, const char
     path_glob_progress progress = skip_any_depth(glob, BIT(0));
     while (*(from += strspn(from, "/")))
         progress = take_next_name(glob, progress & ~BIT(glob->count), &from);
-    /* What follows a leading "**" matches below `to` as it is, and a bit just after "**" adds nothing to it.
+    /*
+     * What follows a leading "**" matches below `to` as it is, and a bit just after "**" adds nothing to it.
      */
     if (progress & BIT(glob->count))
         progress = BIT(glob->count);

@@ -6,7 +6,7 @@
 
 #define PATH_GLOB_MAX_PARTS 63
 
-/* How far a path has come: bit N says that part N can be matched next. */
+/* The state of a match, as in an NFA: bit N says that part N can be matched next. */
 typedef uint64_t path_glob_progress;
 #define PATH_GLOB_MATCHED UINT64_MAX
 

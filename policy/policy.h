@@ -1,6 +1,6 @@
 /*
- * What a job may do and use, beyond what its config.json says. Options, a policy file and annotations all
- * fill in this one structure. Zeroed, it restricts nothing.
+ * The policy: what a job may do and use, beyond what its config.json says. Options, a policy file and
+ * annotations all fill in this one structure. Zeroed, it restricts nothing.
  */
 #pragma once
 
@@ -14,7 +14,10 @@ struct policy_list {
 /* The owner's rules, and the annotations' that tighten them. */
 #define POLICY_LAYERS 2
 
-/* A thing is allowed if each layer allows it. With no layers all is, and an empty layer allows nothing. */
+/*
+ * An allow-list in layers. A thing is allowed if every layer allows it: so no layers allow everything, and an
+ * empty layer nothing.
+ */
 struct policy_allowance {
     struct policy_list layers[POLICY_LAYERS];
     size_t layer_count;
@@ -57,7 +60,7 @@ struct policy {
     int report_fd;                            /* inherited, open for writing and above 2; zero for none */
 };
 
-/* Where a rule comes from decides which rules there are, and how it meets those that are there already. */
+/* The source of a rule, which decides which rules exist and how a value combines with earlier ones. */
 enum policy_use {
     POLICY_FOR_JOB = 1,    /* an option or the file of `do` */
     POLICY_FOR_BUNDLE = 2, /* the file of `run` or `create` */

@@ -1,4 +1,7 @@
-/* One thing that a job did or was kept from doing. docs/audit.md describes how it looks in the log. */
+/*
+ * An audit record: one thing that a job did or was refused. The sentry and the broker both produce them, and
+ * the broker logs them. docs/audit.md describes the log's format.
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -19,12 +22,12 @@ enum audit_event {
     AUDIT_REFUSAL,    /* what was asked for; why not */
     AUDIT_LIMIT,      /* nothing; what happened */
     AUDIT_LOOKUP,     /* the name; its addresses, with a space between them */
-    AUDIT_CONNECT,    /* the address and port; the name that led there */
+    AUDIT_CONNECT,    /* the address and port; the name that resolved to it */
     AUDIT_DISCONNECT, /* the same */
     AUDIT_EVENTS,
 };
 
-/* The events from this one on are the broker's alone. */
+/* Only the broker may produce the events from this one on. */
 #define AUDIT_FIRST_BROKER_EVENT AUDIT_LOOKUP
 
 enum audit_action {
@@ -99,7 +102,7 @@ struct audit_record {
 
 const char *audit_event_name(enum audit_event event);
 const char *audit_action_name(enum audit_action action);
-/* The same for a person, to stand before the subject. */
+/* The action as a phrase for a person, to be followed by the subject. */
 const char *audit_action_phrase(enum audit_action action);
 /* The option, without its dashes. */
 const char *audit_rule_name(enum audit_rule rule);

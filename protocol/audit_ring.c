@@ -105,7 +105,7 @@ int audit_reader_next(struct audit_reader *reader, struct audit_record *out)
         return 0;
     if (!take(reader, &header, sizeof(header)))
         return -EBADMSG;
-    /* The compiler is not to read the ring again in place of the copy. */
+    /* Keeps the compiler from reading the shared ring again in place of the copy. */
     atomic_signal_fence(memory_order_seq_cst);
     if (!is_valid(&header) || !take(reader, reader->subject, header.subject_size) ||
         !take(reader, reader->detail, header.detail_size))

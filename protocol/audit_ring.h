@@ -1,7 +1,7 @@
 /*
- * How the sentry's records reach the broker: a ring in memory that the two share, so that a record costs no
- * host call and outlives the sentry. With a full ring the sentry waits. The broker never does, and believes
- * nothing that it finds there.
+ * The audit ring carries the sentry's records to the broker. It is a ring buffer in shared memory, like
+ * perf's, so a record costs no host call and survives the sentry's death. The sentry waits when the ring is
+ * full. The broker never waits, and validates all that it reads there.
  */
 #pragma once
 
@@ -14,17 +14,17 @@
 
 /* Positions count bytes from the start, and wrap around. */
 struct audit_ring {
-    /* The sentry's */
+    /* Written by the sentry */
     _Alignas(64) _Atomic uint32_t written;
     _Atomic uint64_t output_bytes; /* that guests have written to the standard streams and the terminal */
     _Atomic uint64_t open_lines;   /* a bit for each of those, set while its last byte is no newline */
-    /* The broker's */
+    /* Written by the broker */
     _Alignas(64) _Atomic uint32_t taken;
-    _Atomic uint32_t asleep; /* it will not look again unless the doorbell rings; the sentry clears this */
+    _Atomic uint32_t asleep; /* the broker is waiting for the doorbell; the sentry clears this */
     _Alignas(64) char bytes[AUDIT_RING_BYTES];
 };
 
-/* What the sentry is given. Without a ring, the rest means nothing. */
+/* The sentry's end. Without a ring, the other fields mean nothing. */
 struct audit_channel {
     struct audit_ring *ring; /* NULL if nothing in the policy could give rise to a record */
     int ring_fd;             /* its shared region */
@@ -35,7 +35,7 @@ struct audit_channel {
 
 /* Waits for room if it has to. */
 void audit_ring_append(const struct audit_channel *channel, const struct audit_record *record);
-/* Has the broker look at once, as against soon. */
+/* Wakes the broker now, instead of at its next periodic drain. */
 void audit_ring_hurry(const struct audit_channel *channel);
 
 /* The broker's end, in its own memory. */
@@ -51,5 +51,5 @@ void audit_reader_begin(struct audit_reader *reader);
 int audit_reader_next(struct audit_reader *reader, struct audit_record *out);
 /* Gives the room back to the sentry. */
 void audit_reader_end(struct audit_reader *reader);
-/* Asks for the doorbell at the next record. Returns false if there is one already. */
+/* Asks the sentry to signal the doorbell at its next record. Returns false if a record is already waiting. */
 bool audit_reader_sleep(struct audit_reader *reader);

@@ -44,7 +44,7 @@ static const struct filter_rule mmap_rules[] = {
     END,
 };
 
-/* The sentry injects it to end a loan, and an injected call must not notify. */
+/* The sentry injects this call to close an injected descriptor, and an injected call must not notify. */
 static const struct filter_rule close_range_rules[] = {
     {VERDICT_INTERCEPT, {NAMES_INJECTED_FD(0, SCMP_CMP_NE)}}, {VERDICT_STOP, {NAMES_INJECTED_FD(0, SCMP_CMP_EQ)}}, END,
 };
@@ -66,7 +66,9 @@ static const struct filter_rule sigaction_rules[] = {
 
 static const struct filter_rule mremap_rules[] = {ALLOW(ONLY_BITS(3, MREMAP_MAYMOVE | MREMAP_FIXED)), END};
 
-/* Not those that merge pages between processes, inject memory errors or force pages in or out. */
+/*
+ * Leaves out the advice that merges pages between processes, injects memory errors or forces pages in or out.
+ */
 static const struct filter_rule madvise_rules[] = {
     ALLOW(INT_IS(2, MADV_NORMAL)), ALLOW(INT_IS(2, MADV_RANDOM)), ALLOW(INT_IS(2, MADV_SEQUENTIAL)),
     ALLOW(INT_IS(2, MADV_WILLNEED)), ALLOW(INT_IS(2, MADV_DONTNEED)), ALLOW(INT_IS(2, MADV_FREE)),
@@ -78,7 +80,10 @@ static const struct filter_rule madvise_rules[] = {
 
 #define FUTEX_IS(command) ALLOW(MASKED(1, (uint32_t)FUTEX_CMD_MASK, command))
 
-/* Not the requeueing of priority-inheritance futexes, which no C library needs and which has a record of bugs. */
+/*
+ * Leaves out the requeueing of priority-inheritance futexes, which no C library needs and which has a record
+ * of bugs.
+ */
 static const struct filter_rule futex_rules[] = {
     FUTEX_IS(FUTEX_WAIT), FUTEX_IS(FUTEX_WAKE), FUTEX_IS(FUTEX_REQUEUE), FUTEX_IS(FUTEX_CMP_REQUEUE),
     FUTEX_IS(FUTEX_WAKE_OP), FUTEX_IS(FUTEX_WAIT_BITSET), FUTEX_IS(FUTEX_WAKE_BITSET), FUTEX_IS(FUTEX_LOCK_PI),

@@ -1,6 +1,6 @@
 /*
- * The table of system calls (calls.def) as data. The broker compiles the guests' filter from it, and the
- * sentry dispatches by it.
+ * The table of system calls (calls.def) as data, the counterpart of Linux's sys_call_table. The broker
+ * compiles the guests' filter from it, and the sentry dispatches by it.
  */
 #pragma once
 
@@ -59,7 +59,7 @@ struct call_policy {
      * Replaces what the class implies. Rules that differ in verdict must not overlap. No match means EINVAL.
      */
     const struct filter_rule *rules;
-    /* The sentry is to see it, whatever its class. It still cannot let a refused call through. */
+    /* The sentry must see the call, whatever its class. It still cannot let a refused call through. */
     bool watched;
     struct slot_shape shape; /* for the fast path */
 };

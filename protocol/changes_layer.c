@@ -80,7 +80,7 @@ struct changes_origin_text changes_format_origin(const struct changes_origin *or
     return out;
 }
 
-/* Both parsers take whatever strtoull() does, and then refuse a text that they would not have written. */
+/* Both parsers accept whatever strtoull() does, and then refuse any text that is not in canonical form. */
 static uint64_t take_number(const char **text, int base)
 {
     char *end;

@@ -56,7 +56,7 @@ struct changes_record {
  * directory that the job removed, however deep below a whiteout or an opaque marker.
  */
 #define CHANGES_WAS "was"
-/* Instead of that: the host made, changed or removed the path while the job ran, behind its back. */
+/* Instead of CHANGES_WAS: the host made, changed or removed the path while the job ran. */
 #define CHANGES_RACED "raced"
 /* The entry is a file or directory that the job moved here. The value is its old path. */
 #define CHANGES_MOVED "moved"

@@ -1,7 +1,7 @@
 /*
- * How the command line talks to a broker: over SOCK_SEQPACKET, on the socket in the state directory or on the
- * connection that the creator has from the start. A container may outlast an upgrade of csbx, so requests
- * carry a version. It covers protocol/flat_process.h too.
+ * The control protocol, by which the command line talks to a broker. It runs over SOCK_SEQPACKET, on the
+ * socket in the state directory or on the connection that the creator has from the start. A container may
+ * outlast an upgrade of csbx, so requests carry a version, which also covers protocol/flat_process.h.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 
 #define CONTROL_VERSION 1
 
-/* How long a client gives the broker for what should take no time. */
+/* How long a client waits for a request that the broker should answer at once. */
 #define CONTROL_TIMEOUT (30 * SECOND)
 
 enum control_type {
@@ -22,10 +22,10 @@ enum control_type {
     CONTROL_DETACH, /* from now on the container outlives its creator's connection */
     CONTROL_START,
     CONTROL_SIGNAL,     /* `number`, to the first process */
-    CONTROL_SIGNAL_ALL, /* and to every guest */
+    CONTROL_SIGNAL_ALL, /* `number`, to every guest */
     CONTROL_HOLD,
     CONTROL_RELEASE,
-    CONTROL_UPDATE, /* with `allotment` */
+    CONTROL_UPDATE, /* with `resources` */
     /*
      * With a flat process attached. If it starts, a second reply has its `status`. Closing the connection
      * before that kills it.
@@ -57,7 +57,7 @@ _Static_assert(sizeof(struct control_reply) == 1036 && offsetof(struct control_r
 
 /*
  * The client's side. All return 0 or -errno: -ESRCH if the broker has gone, and -ETIMEDOUT if it says nothing
- * within `patience`.
+ * within `timeout`.
  */
 
 /* Attaches `fd` unless it is negative. */

@@ -1,4 +1,6 @@
-/* The structure itself, then the groups, then the strings: the directory, program, arguments and environment.
+/*
+ * The layout: the structure itself, the groups, then the strings (directory, program, arguments,
+ * environment).
  */
 #include "protocol/flat_process.h"
 

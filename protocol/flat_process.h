@@ -1,4 +1,7 @@
-/* A process as plain bytes, for passing between csbx's own processes. It is not a format to store. */
+/*
+ * A flat process: a `struct oci_process` serialised into a memfd, for passing between csbx's own processes.
+ * It is not a format to store.
+ */
 #pragma once
 
 #include "base/buffer.h"

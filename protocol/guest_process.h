@@ -1,19 +1,23 @@
-/* What a guest's process looks like on the host: the broker makes it so, and the sentry relies on it. */
+/* The layout of a guest's process on the host. The broker sets it up, and the sentry relies on it. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
 /*
- * A guest's host descriptors. They have nothing to do with the descriptors that it knows, and it can use none
- * of them by itself. Those below these three are lent for mmap.
+ * A guest's descriptors on the host. They are unrelated to the descriptor table that the guest sees, and it
+ * can use none of them by itself. The numbers below these three are for descriptors that the sentry injects
+ * for mmap.
  */
-#define GUEST_FD_INJECTION_SOCKET 253 /* the ptrace platform's: loans arrive on it */
-#define GUEST_FD_INJECTED 254         /* the seccomp platform's loan for an injected mmap */
+#define GUEST_FD_INJECTION_SOCKET 253 /* ptrace platform: injected descriptors arrive on it */
+#define GUEST_FD_INJECTED 254         /* seccomp platform: the file of an injected mmap */
 #define GUEST_FD_STUB 255
 #define GUEST_FD_LIMIT 256
 
-/* How an injected mmap names its loan, so that the filter stops it. The host ignores the upper half. */
+/*
+ * The descriptor argument of an injected mmap. The filter stops the call for its upper half, which the host
+ * ignores.
+ */
 #define INJECTED_MMAP_FD (UINT64_C(1) << 32 | GUEST_FD_INJECTED)
 
 /*

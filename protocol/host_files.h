@@ -41,6 +41,7 @@ struct task_file_request {
     uint32_t file;
 };
 
-/* Opens for reading a file of the whole process or, if `tid` is not 0, of one thread. Returns it or -errno.
+/*
+ * Opens for reading a file of the whole process or, if `tid` is not 0, of one thread. Returns it or -errno.
  */
 int task_file_open(int procfs, pid_t pid, pid_t tid, enum host_task_file file);

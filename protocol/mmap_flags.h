@@ -1,3 +1,4 @@
+/* The mmap flags that may reach the host, shared by the guests' filter and the sentry. */
 #pragma once
 
 #include <sys/mman.h>

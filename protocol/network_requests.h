@@ -1,12 +1,13 @@
 /*
- * What the netstack asks of the broker, over a SOCK_SEQPACKET channel. Each request gets one reply at once,
- * with a descriptor if it asked for one. The only other message is a reply with the sequence number
- * NETWORK_CHANGED, which asks the sentry to fetch the description again.
+ * The requests that the sentry's network stack sends to the broker, over a SOCK_SEQPACKET channel. Each gets
+ * one immediate reply, with a descriptor if it asked for one. The only other message is a reply with the
+ * sequence number NETWORK_CHANGED, which asks the sentry to fetch the description again.
  *
- * Ordinarily the broker hands an IP socket over and keeps nothing of it. On a guarded link it keeps the
- * socket, and gives a handle and one end of a Unix pair. A connection's pair carries its bytes, after one
- * from the broker that signals the end of an outgoing handshake. A listener's carries such a signal when
- * callers come. A datagram socket's carries messages as host_datagram.h frames them.
+ * Ordinarily the broker hands an IP socket over and keeps nothing of it. On a guarded link, whose traffic the
+ * broker checks, it keeps the socket and returns a handle and one end of a Unix socket pair. A connection's
+ * pair carries its bytes, after one byte from the broker that signals the end of an outgoing handshake. A
+ * listener's pair carries such a byte when connections arrive. A datagram socket's pair carries messages as
+ * base/net/host_datagram.h frames them.
  */
 #pragma once
 
@@ -51,7 +52,7 @@ struct network_request {
     int32_t backlog;
     struct ip_endpoint local, remote;
     uint8_t reuse_address, reuse_port, v6_only, free_bind;
-    int32_t pid; /* of the guest that it is made for, for the record */
+    int32_t pid; /* the guest that the request is for, for the audit log */
     uint32_t handle;
     struct host_option option;
 };
@@ -74,15 +75,15 @@ enum link_kind {
     LINK_NONE,
     LINK_PACKET,
     LINK_RELAY,
-    LINK_OUTWARD, /* a guarded relay without mirrors: nothing comes in unasked */
+    LINK_OUTWARD, /* a guarded relay that accepts no inbound traffic */
     LINK_KINDS,
 };
 
 struct network_description {
     struct network_reply reply;
     uint32_t link;
-    uint32_t wire; /* the interface that LINK_PACKET takes */
+    uint32_t wire; /* the index of the veth that LINK_PACKET takes */
     uint32_t first_unprivileged_port;
-    bool final; /* asking again would tell nothing new */
+    bool final; /* the description will not change */
     struct net_layout layout;
 };

@@ -1,7 +1,7 @@
 /*
- * Input that is fetched only when it is wanted. What a user types is for the shell or a pager unless the job
- * reads it, so csbx must not read a terminal ahead. Such input comes over a stream socket, on which the
- * sentry writes one byte when a guest finds it empty. csbx answers with one read of the terminal.
+ * On-demand input. What a user types is meant for the shell or a pager unless the job reads it, so csbx must
+ * not read ahead on a terminal. Such input comes over a stream socket, on which the sentry writes one byte
+ * when a guest finds it empty. csbx answers with one read of the terminal.
  */
 #pragma once
 
@@ -9,7 +9,10 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* The mark travels with the descriptor. Without O_ASYNC and an owner, the signal is never sent. */
+/*
+ * The socket is marked by its F_SETSIG signal, which travels with the descriptor. Without O_ASYNC and an
+ * owner, the signal is never sent.
+ */
 #define ON_DEMAND_MARK SIGTTIN
 
 /* Returns 0, or -1 with errno set. */

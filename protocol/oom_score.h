@@ -1,7 +1,7 @@
 /*
- * oom_score_adj. Guests see the score that was asked for. On the host they are 500 above broker and sentry,
- * so that they are killed first; scores above zero are halved to leave room, which keeps containers in their
- * order.
+ * Maps oom_score_adj between guests and the host. Guests see the score that was asked for. On the host they
+ * are 500 above broker and sentry, so that they are killed first; scores above zero are halved to leave room,
+ * which keeps containers in their order.
  */
 #pragma once
 

@@ -17,7 +17,7 @@ struct drain_result drain_ask(int *copier, int64_t timeout, int64_t answer_timeo
         return result;
     bool is_late =
         !fd_send(*copier, &timeout, sizeof(timeout), -1) && !waiting_for_input(*copier, answer_timeout);
-    /* After the shutdown the copier knows that its answer is not heard, and the read cannot block. */
+    /* After the shutdown a late answer fails, which the copier notices, and the read cannot block. */
     if (is_late)
         shutdown(*copier, SHUT_RD);
     if (fd_receive(*copier, &result, sizeof(result), NULL) != sizeof(result) && !is_late)

@@ -1,8 +1,8 @@
 /*
- * The end of a job's output. Once the sandbox has ended, the broker asks whoever copies the streams (its
- * creator, or the relay) to write what is left, and says how long that may take. The answer goes into the
- * exit status, the report and the log. So a write that fails fails the job, and no reader can hold csbx past
- * a ceiling.
+ * Draining a job's output. Once the sandbox has ended, the broker asks the copier (its creator or a relay
+ * process, whichever copies the streams) to write what is left within a timeout. The answer goes into the
+ * exit status, the report and the log. So a failed write fails the job, and no stalled reader can keep csbx
+ * running past a ceiling.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* One set of functions both writes and reads, so the two cannot drift apart. */
+/* Serialises the plan. One set of functions both writes and reads, so the two cannot drift apart. */
 #include "protocol/plan.h"
 
 #include <errno.h>

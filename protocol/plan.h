@@ -21,7 +21,7 @@
 enum fast_path_mode {
     FAST_PATH_ON,
     FAST_PATH_OFF,
-    FAST_PATH_EAGER, /* from a thread's first call, which is slow and tests it */
+    FAST_PATH_EAGER, /* from a thread's first call: slow, and meant for tests */
 };
 
 enum network_mode {
@@ -29,8 +29,7 @@ enum network_mode {
     NETWORK_NONE,
     NETWORK_PACKET,
     NETWORK_RELAY,
-    NETWORK_OUTWARD, /* a relay from the host's own namespace, which lets nothing in and shows nothing of it
-                      */
+    NETWORK_OUTWARD, /* a relay from the host's namespace; no inbound traffic, no host addresses shown */
 };
 
 struct sentry_options {
@@ -59,8 +58,10 @@ struct sentry_plan {
     struct guest_streams streams;
     bool cwd_is_option; /* from --workdir, and so has to exist */
 
-    /* Its files. The descriptors are detached mounts; a backing is the host's tmpfs behind one of the
-     * sentry's. */
+    /*
+     * Its files. The descriptors are detached mounts; a backing is the host's tmpfs behind one of the
+     * sentry's.
+     */
     char *root_path; /* on the host; NULL for an empty root */
     bool root_readonly;
     struct oci_mount *mounts, dev_mount;

@@ -2,7 +2,7 @@
 
 struct profile profile;
 
-/* Watching a refused call takes a signal, so the filter gives a plain errno by itself. */
+/* Watching a refused call would cost a signal, so the filter returns a plain errno by itself. */
 static void adapt_table(long number, const struct profile_entry *entry)
 {
     struct call_policy policy = *syscall_policy(number);

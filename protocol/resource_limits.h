@@ -1,5 +1,7 @@
-/* What the whole sandbox may use of the host, and the counters by which sentry and broker keep it within
- * that. */
+/*
+ * The resource limits of the whole sandbox, and the usage counters that the sentry and the broker share to
+ * enforce them.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,7 +11,7 @@
 #define RESOURCE_UNLIMITED UINT64_MAX
 #define DEFAULT_CPU_PERIOD 100000
 
-/* As a change, a zero leaves that amount as it is. */
+/* In an update, a zero leaves that limit unchanged. */
 struct resource_limits {
     uint64_t memory, memory_and_swap; /* bytes */
     uint64_t tasks;
@@ -17,7 +19,7 @@ struct resource_limits {
     uint64_t cpu_weight;
 };
 
-/* What holds until the first change. */
+/* The limits in force until the first update. */
 #define RESOURCE_LIMITS_INIT \
     { \
         RESOURCE_UNLIMITED, RESOURCE_UNLIMITED, RESOURCE_UNLIMITED, RESOURCE_UNLIMITED, DEFAULT_CPU_PERIOD, \
@@ -34,13 +36,16 @@ enum resource_meter {
     METER_COUNT,
 };
 
-/* Memory that sentry and broker share, for what they count themselves where no cgroup does. */
+/*
+ * Shared usage: memory mapped by both the sentry and the broker, for what they count themselves where no
+ * cgroup does.
+ */
 struct shared_usage {
-    /* The broker's */
+    /* Written by the broker */
     atomic_bool wants_exits;
     _Atomic uint64_t memory, cpu_time;
     _Atomic uint64_t shared; /* the part of `memory` that is in tmpfs files, memfds and shared mappings */
-    /* The sentry's, and so not to be trusted */
+    /* Written by the sentry, and so not to be trusted */
     _Atomic uint64_t stored;          /* bytes of tmpfs and memfd files on the host, as it last saw them */
     _Atomic uint64_t memfd_bytes;     /* see sentry/kernel/memory/shared_accounting.h */
     _Atomic uint64_t exited_cpu_time; /* counted only with `wants_exits` */

@@ -1,5 +1,8 @@
-/* What broker and sentry say to each other, one `struct sentry_message` to a packet of a SOCK_SEQPACKET
- * channel. */
+/*
+ * The messages between the broker and the sentry, one `struct sentry_message` to a packet of a SOCK_SEQPACKET
+ * channel. broker/control/sandbox.c is the broker's side, and validates what it receives. Network requests
+ * have a channel of their own (protocol/network_requests.h).
+ */
 #pragma once
 
 #include "base/error.h"
@@ -8,10 +11,10 @@
 enum sentry_message_type {
     /* From the broker, while it creates the sandbox */
     MESSAGE_SPAWNER, /* `number` is its pid */
-    MESSAGE_PROCFS,  /* one of the guests' pid namespace is attached */
-    /* And afterwards */
+    MESSAGE_PROCFS,  /* a procfs of the guests' pid namespace is attached */
+    /* From the broker, afterwards */
     MESSAGE_START,
-    MESSAGE_SIGNALLED,  /* it has sent the first process a signal */
+    MESSAGE_SIGNALLED,  /* the broker has sent the first process a signal */
     MESSAGE_SIGNAL_ALL, /* `number`; with an `id` of 1, the others may outlive the command from now on */
     MESSAGE_STREAM,     /* attached, for the next exec */
     MESSAGE_EXEC,       /* to be known as `id`; its flat process is attached */
@@ -19,8 +22,8 @@ enum sentry_message_type {
     MESSAGE_RESIZED,
     MESSAGE_HOLD, /* `id` comes back in MESSAGE_HELD */
     MESSAGE_RELEASE,
-    MESSAGE_SET_LIMITS,  /* `allotment` is the change */
-    MESSAGE_LIMIT_DRAIN, /* it may wait for peers for only `id` more nanoseconds */
+    MESSAGE_SET_LIMITS,  /* `resources` is the change */
+    MESSAGE_LIMIT_DRAIN, /* the sentry may wait for peers for only `id` more nanoseconds */
     /* From the sentry, and so not to be trusted */
     MESSAGE_TRACING,
     MESSAGE_SPAWNED, /* the init if any, then the first process: each is the F_SETOWN of the attached file */
@@ -41,5 +44,5 @@ struct sentry_message {
     struct resource_limits resources;
 };
 
-/* Reports that the sentry could not be started. It then waits, since its exit would hide the reason. */
+/* Reports that the sentry could not be started. Then waits, since an early exit would hide the reason. */
 void sentry_report_failure(int broker, int code, const char *what);

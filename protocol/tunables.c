@@ -12,7 +12,7 @@
 struct tunables tunables = {
     .max_backlog = 4096,
     .local_ports = {32768, 60999},
-    /* Linux allows no group, but there ping has raw sockets. */
+    /* Linux's default allows no group, but there ping can use raw sockets. */
     .ping_groups = {0, INT_MAX},
     .keepalive_idle = 7200,
     .keepalive_interval = 75,

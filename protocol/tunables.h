@@ -28,6 +28,8 @@ const char *tunable_path(size_t index);
 /* Takes as much of a value as the sentry can. Returns 0, -EINVAL, or -ENOENT if `path` is none of them. */
 int tunable_set(const char *path, const char *text);
 
-/* Appends the line of any of them, or of one in `passed_on`. Returns false if `path` is neither. `out` may be
- * NULL. */
+/*
+ * Appends the line of any of them, or of one in `passed_on`. Returns false if `path` is neither. `out` may be
+ * NULL.
+ */
 bool tunable_show(const char *path, struct buffer *out);

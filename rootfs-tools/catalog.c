@@ -156,8 +156,10 @@ static int read_oci(struct catalog *catalog, const struct blob *blob, const char
         struct blob child = blob_described(descriptor, false);
         const char *child_name = name ?: name_in(descriptor);
         const char *system = json_string(json_member(json_member(descriptor, "platform"), "os"));
-        /* Attestations are for the system "unknown". An image's index also lists platforms that were not
-         * saved. */
+        /*
+         * Attestations are for the system "unknown". An image's index also lists platforms that were not
+         * saved.
+         */
         if (json_result(&document) || !strcmp(system, "unknown") ||
             (name && !blob_exists(catalog->directory, child.path)))
             continue;

@@ -46,8 +46,7 @@ struct layer_reader {
     struct archive_entry *header; /* of the present entry, for what a layer_entry leaves out */
     bool exhausted;               /* the source has said that it has no more */
     bool end_optional; /* set where a digest shows that it is whole: some tools write no end marker */
-    bool version_2;    /* set for that version of protocol/changes_layer.h: names are escaped, and paths pass
-                          PATH_MAX */
+    bool version_2;    /* see protocol/changes_layer.h: names are escaped, and paths may pass PATH_MAX */
 };
 
 /* Returns 0 or -errno. Either way the caller closes `reader`, which must stay where it is. */
@@ -56,7 +55,8 @@ void layer_reader_close(struct layer_reader *reader);
 
 /* Returns 1 with an entry, 0 at the archive's proper end, or -errno. */
 int layer_reader_next(struct layer_reader *reader, struct layer_entry *entry, struct error *error);
-/* Returns 1 with the next run of the present entry's bytes, 0 after the last, or -errno. Holes are left out.
+/*
+ * Returns 1 with the next run of the present entry's bytes, 0 after the last, or -errno. Holes are left out.
  */
 int layer_reader_next_run(struct layer_reader *reader, const struct layer_entry *entry, struct reader *bytes,
                           uint64_t *offset, struct error *error);

@@ -15,7 +15,7 @@
 #include "rootfs-tools/progress.h"
 #include "rootfs-tools/tar_stream.h"
 
-/* The others are for the host's security modules and its overlay file system, which trust them. */
+/* Other extended attributes are dropped: the host's security modules and overlayfs would trust them. */
 static bool is_kept_attribute(const char *name, bool privileged)
 {
     if (!strncmp(name, "user.", strlen("user.")))
@@ -40,7 +40,8 @@ static int set_attributes(int dir, const char *name, struct layer_reader *reader
     return 0;
 }
 
-/* In this order, since a new owner clears set-id bits and capabilities, and attributes need a writable file.
+/*
+ * In this order, since a new owner clears set-id bits and capabilities, and attributes need a writable file.
  */
 static int complete(const struct layer_applier *applier, const struct layer_entry *entry,
                     struct layer_reader *reader, mode_t mode, struct unpack_omissions *omissions,
@@ -71,8 +72,10 @@ static int add_entry(struct layer_applier *applier, struct layer_reader *reader,
                      struct unpack_omissions *omissions, struct error *error)
 {
     bool privileged = applier->links_set_id, directory = entry->kind == LAYER_DIRECTORY;
-    /* An ordinary user's set-id file would run as them. Their directories stay open for the next layer and
-     * for rm. */
+    /*
+     * An ordinary user's set-id file would run as them. Their directories stay open for the next layer and
+     * for rm.
+     */
     if (!privileged)
         entry->mode = (entry->mode & ~(mode_t)(S_ISUID | S_ISGID)) | (directory ? S_IRWXU : 0);
     mode_t mode = entry->mode;

@@ -1,4 +1,7 @@
-/* The addresses of the socket calls, and converting between those and endpoints. */
+/*
+ * Socket addresses as the system calls pass them (struct sockaddr), and their conversion to and from
+ * endpoints.
+ */
 #pragma once
 
 #include <linux/netlink.h>

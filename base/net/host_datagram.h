@@ -1,4 +1,7 @@
-/* Datagrams on a socket of the host's, for whoever holds it, and on the pair between sentry and broker. */
+/*
+ * Sends and receives datagrams on a host socket, in the sentry or the broker, whichever holds it. Also frames
+ * them for the socket pair between the two.
+ */
 #pragma once
 
 #include "base/buffer.h"

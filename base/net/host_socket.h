@@ -1,4 +1,7 @@
-/* Calls on an IP socket of the host's, for whoever holds it: the sentry, or on a guarded link the broker. */
+/*
+ * Operations on a host IP socket, for whichever process holds it: the sentry, or on a guarded link the
+ * broker.
+ */
 #pragma once
 
 #include <errno.h>
@@ -14,7 +17,9 @@ struct host_option_name {
     int level, name;
 };
 
-/* All that the sentry may set, by itself or through the broker. None can make closing the socket wait. */
+/*
+ * The socket options that the sentry may set, by itself or through the broker. None can make close() block.
+ */
 extern const struct host_option_name host_options_allowed[];
 extern const size_t host_options_allowed_count;
 
@@ -27,7 +32,7 @@ int host_socket_accept(int fd, struct ip_endpoint *remote);
 int host_socket_take_error(int fd);
 /* Returns how many bytes the peer has not acknowledged. */
 size_t host_socket_measure(int fd, struct tcp_info *info);
-/* Makes its last close a reset. Only the broker may. */
+/* Makes the socket's last close send a reset. Only the broker's filter allows this. */
 void host_socket_abort(int fd);
 
 /* These two errors come only to a connection that was established. */

@@ -36,13 +36,15 @@ void audit_counters_add(struct audit_counters *counters, const struct audit_reco
         struct counted_refusal refusal;
         remember(&refusal, record);
         list(counters, &refusal);
-        /* A look for a file is mostly a probe, and must not hide a likelier cause of a failure. */
+        /*
+         * A path lookup is usually a probe, so its refusal must not displace a likelier cause of a failure.
+         */
         if (record->action != AUDIT_LOCATE || !counters->latest.rule ||
             counters->latest.action == AUDIT_LOCATE)
             counters->latest = refusal;
     } else if (record->event == AUDIT_LIMIT) {
         counters->reached[record->rule]++;
-        /* That one only slows the job down. */
+        /* The rate limit only slows the job down, so it explains no failure. */
         if (record->rule != AUDIT_NET_RATE)
             remember(&counters->latest, record);
     }

@@ -1,4 +1,7 @@
-/* What the report and the line for a person need of the records, in bounded memory. Zeroed, it is empty. */
+/*
+ * The audit counters: a summary of the audit records in bounded memory, from which the report and the closing
+ * message are made. The audit sink (sink.h) owns and updates it. Zeroed, it is empty.
+ */
 #pragma once
 
 #include "protocol/audit_record.h"
@@ -13,12 +16,11 @@ struct counted_refusal {
 };
 
 struct audit_counters {
-    struct counted_refusal refusals[AUDIT_COUNTERS_MAX_REFUSALS]; /* the first that differ */
+    struct counted_refusal refusals[AUDIT_COUNTERS_MAX_REFUSALS]; /* the first distinct ones */
     size_t listed;
     uint64_t refused[AUDIT_RULES], reached[AUDIT_RULES];
     uint64_t refusal_count;
-    struct counted_refusal
-        latest; /* refusal, or ceiling that made a call fail; its count is 0 for a ceiling */
+    struct counted_refusal latest; /* the last refusal, or limit that failed a call (then with count 0) */
     uint64_t sent, received, output;
     bool line_is_open; /* some stream's output does not end in a newline */
 };

@@ -1,4 +1,4 @@
-/* Every open passes through here, so the common lines are put together without printf. */
+/* Every open produces a record, so the common lines are formatted without printf. */
 #include "broker/audit/format.h"
 
 #include <string.h>
@@ -39,7 +39,7 @@ void audit_format_text(struct buffer *out, const char *key, const char *bytes)
     text_append_json(out, bytes, bytes ? strlen(bytes) : 0);
 }
 
-/* Up to the point before the fraction. */
+/* Formats a timestamp up to, but not including, its decimal point. */
 static const char *format_second(int64_t second)
 {
     static int64_t known = -1;

@@ -1,4 +1,4 @@
-/* Records as lines of JSON. */
+/* Formats audit records as lines of JSON. docs/audit.md describes the format. */
 #pragma once
 
 #include "protocol/audit_record.h"

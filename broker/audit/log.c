@@ -10,7 +10,10 @@
 #include "broker/audit/format.h"
 
 #define BATCH_BYTES (64 * KIB)
-/* For the ring that is being read when the trouble shows, and the one that fills until the guests die. */
+/*
+ * Space reserved for two rings of records: the one being read when a write fails, and the one that fills
+ * until the guests die.
+ */
 #define SPARE_BYTES (2 * AUDIT_RING_BYTES * (TEXT_MAX_GROWTH + 1))
 #define RESERVE_STEP MIB
 
@@ -31,7 +34,7 @@ static void reserve(struct audit_log *log, uint64_t size)
     log->reserved = wanted;
 }
 
-/* A batch is in the file as a whole or not at all. */
+/* Writes the pending lines, either all of them or none. */
 static bool write_pending(struct audit_log *log)
 {
     int err = fd_write_all(log->fd, log->pending.data, log->pending.size);
@@ -91,7 +94,7 @@ void audit_log_end(struct audit_log *log, const char *members)
     buffer_printf(&log->pending, "%s}\n", members);
     if (!log->pending.failed)
         write_pending(log);
-    /* This gives back the room that was not needed. */
+    /* Truncating releases the reserved space that was not used. */
     if (ftruncate(log->fd, (off_t)log->size))
         note_failure(log, errno);
     buffer_free(&log->pending);

@@ -1,6 +1,7 @@
 /*
- * The file behind --audit. Lines are numbered, gathered, and written together. Room for the last few is taken
- * from the disk in advance, so a log that is full still holds all that guests did until they were killed.
+ * The audit log, the file behind --audit. Lines are numbered, buffered and written in batches. Disk space for
+ * the last lines is reserved in advance, so a full log still holds all that guests did until they were
+ * killed.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ struct audit_log {
     uint64_t sequence; /* of the next line */
     uint64_t lost;     /* lines that have a number and are not in the file */
     uint64_t max_bytes, size, reserved;
-    int failure; /* EFBIG at the bound, or the errno of the first write that failed: the job has to end */
+    int failure; /* EFBIG at the size limit, or the first failed write's errno; ends the job */
 };
 
 /* Takes over `fd`, an empty file, and writes the first record, with `members` in it. Returns 0 or -errno. */

@@ -15,11 +15,11 @@
 #include "broker/results/result_file.h"
 #include "policy/quantity.h"
 
-/* How long after a record the broker looks for more, and so how far the file lags behind. */
+/* The delay from a record to the next drain of the ring, and so how far the file lags behind. */
 #define DRAIN_INTERVAL (50 * MILLISECOND)
 
 static struct {
-    struct audit_reader reader; /* without a ring if there is none, or once it has held nonsense */
+    struct audit_reader reader; /* has no ring if none was made, or once it was found corrupt */
     struct audit_log log;
     bool logging, started;
     uint64_t max_output;
@@ -35,7 +35,7 @@ static void note(const struct audit_record *record)
         audit_log_add(&audit_sink.log, record);
 }
 
-/* Returns whether there was anything. */
+/* Consumes the records in the ring. Returns whether there were any. */
 static bool drain(void)
 {
     struct audit_reader *reader = &audit_sink.reader;
@@ -62,7 +62,7 @@ static bool drain(void)
     return count;
 }
 
-/* To go on without the log would let a guest hide an action behind a flood of others. */
+/* Stops the job when the log is full: otherwise a guest could hide an action behind a flood of others. */
 static void stop_if_log_is_full(void)
 {
     if (audit_sink.log.failure == EFBIG && audit_sink.log.size > AUDIT_LOG_MAX_BYTES)
@@ -99,7 +99,7 @@ static void on_doorbell(struct loop_watch *watch, uint32_t events)
     schedule_drain();
 }
 
-/* `csbx audit` learns from these which files are the project's. */
+/* Lists the policy's mounts, from which `csbx audit` learns which files are the project's. */
 static void format_mounts(struct buffer *members, const struct policy *policy)
 {
     AUTO_BUFFER struct buffer list = BUFFER_INIT(AUDIT_MAX_MOUNTS_BYTES);
@@ -173,7 +173,7 @@ int audit_sink_start(struct error *error)
         return 0;
     audit_sink.drain_timer.expire = on_drain_timer;
     audit_sink.started = true;
-    /* Each write is an edge. It is never read, since the sentry could make that block. */
+    /* Edge-triggered, so that the eventfd need never be read: the sentry could make a read block. */
     int err = loop_add(&audit_sink.doorbell, EPOLLIN | EPOLLET);
     return err ? error_system(error, -err, "cannot listen for audit records") : 0;
 }

@@ -16,8 +16,10 @@
 #define LAST_FAULT_SIGNAL SIGSEGV
 /* How long the sentry may outlive sandbox_kill(). */
 #define GRACE SECOND
-/* How long it may wait for peers after the job has died of a signal, and after somebody has asked for the
- * end. */
+/*
+ * How long the sentry may wait for peers to take sent data, after the job has died of a signal or somebody
+ * has asked it to end.
+ */
 #define DRAIN_AFTER_SIGNAL (3 * SECOND)
 #define DRAIN_AFTER_REQUEST (GRACE / 4)
 
@@ -26,7 +28,7 @@ static struct {
     pid_t sentry, init, first;
     int sentry_status, first_status;
     int procfs;
-    bool finished; /* the sentry has said so */
+    bool finished; /* the sentry has sent MESSAGE_FINISHED */
     int fatal_signal;
     uint64_t undelivered;
     bool drain_cut_short;
@@ -37,10 +39,13 @@ static struct {
     void (*loaded)(void);
     void (*held)(void);
     uint64_t hold_id;
-    bool paused, throttled; /* the guests are held while either is so */
+    bool paused, throttled; /* the guests are stopped while either is set */
 } sandbox = {.procfs = -1};
 
-/* The sentry has read nothing of a guest's yet, and can name no process but its own guests. */
+/*
+ * Receives a guest's pid. It can be trusted: the sentry has read no guest's input yet, and can name no
+ * process but its own guests.
+ */
 static int expect_guest(pid_t *pid, struct error *error)
 {
     AUTO_CLOSE int label = -1;
@@ -175,7 +180,10 @@ bool sandbox_signal_asks_to_end(int signal)
 
 void sandbox_signal(int signal)
 {
-    /* Nobody need sit out the grace of processes that have outlived their command. */
+    /*
+     * Once the command has exited, a further signal cuts short the grace period of the processes that
+     * outlived it.
+     */
     if (signal == SIGKILL || (sandbox.terminating && !sandbox.first && sandbox_signal_asks_to_end(signal)))
         sandbox_kill();
     else if (!sandbox.first && sandbox_signal_asks_to_end(signal))
@@ -217,7 +225,7 @@ void sandbox_kill(void)
         return;
     sandbox.killed = true;
     cut_drain_short(DRAIN_AFTER_REQUEST);
-    /* The host kills all in a pid namespace when its pid 1 ends, and lets no more be born there. */
+    /* When its pid 1 exits, the kernel kills every process in a pid namespace and allows no new ones. */
     if (sandbox.init)
         kill(sandbox.init, SIGKILL);
     sandbox.grace.expire = kill_sentry;

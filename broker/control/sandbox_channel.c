@@ -1,4 +1,6 @@
-/* The channel to the sentry, which may be broken and must not be able to make the broker wait. */
+/*
+ * The broker's end of the channel to the sentry. A compromised sentry must not be able to block the broker.
+ */
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -9,7 +11,7 @@
 #include "broker/control/sandbox_internal.h"
 #include "protocol/exec_status.h"
 
-/* Beyond what the socket itself holds. */
+/* Messages queued in the broker, in addition to those in the socket's buffer. */
 #define MAX_QUEUED 1024
 #define MAX_ERRNO 4095
 
@@ -59,7 +61,7 @@ int channel_expect(enum sentry_message_type type, int *fd, struct error *error)
 {
     struct sentry_message message;
     ssize_t size = fd_receive(channel.fd, &message, sizeof(message), fd);
-    /* A sentry that ended with a message unread is reported first, and what it had to say after that. */
+    /* If the sentry exited with a message unread, ECONNRESET comes first, and its last message after that. */
     if (size == -ECONNRESET)
         size = fd_receive(channel.fd, &message, sizeof(message), fd);
     if (size == sizeof(message) && message.type == type)
@@ -132,7 +134,10 @@ int channel_send(enum sentry_message_type type, int number, uint64_t id)
     return err;
 }
 
-/* Returns whether there may be more. After anything but a whole message it is not listened to again. */
+/*
+ * Handles one message, and returns whether more may follow. After a malformed one the channel is no longer
+ * read.
+ */
 static bool receive(void)
 {
     struct sentry_message message;

@@ -1,4 +1,7 @@
-/* Further processes. The sentry says how each fares, as it could bring about whatever it says. */
+/*
+ * Processes started by exec. The sentry's reports on them are believed, since it could cause whatever it
+ * reports.
+ */
 #include <errno.h>
 #include <signal.h>
 

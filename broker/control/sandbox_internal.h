@@ -1,4 +1,4 @@
-/* What the files behind sandbox.h share. */
+/* Internals shared by the three files that implement sandbox.h. */
 #pragma once
 
 #include "broker/control/sandbox.h"
@@ -9,9 +9,12 @@
 int channel_open(struct sandbox_setup *setup, struct error *error);
 /* While creating: waits for a message of this type. `fd` may be NULL. Returns 0 or -errno. */
 int channel_expect(enum sentry_message_type type, int *fd, struct error *error);
-/* From here on nothing waits. `handle` gets each whole message, unchecked. Returns 0 or -errno. */
+/*
+ * Switches to the event loop, after which nothing blocks. `handle` gets each whole message, unchecked.
+ * Returns 0 or -errno.
+ */
 int channel_serve(void (*handle)(const struct sentry_message *message));
-/* Handles what a sentry that has ended has left. */
+/* Handles the messages that an exited sentry has left in the socket. */
 void channel_drain(void);
 /*
  * Queues a message after each of `streams` as a MESSAGE_STREAM: all or none. It takes copies of those and of
@@ -19,7 +22,7 @@ void channel_drain(void);
  */
 int channel_send_with(const int *streams, size_t count, const struct sentry_message *message, int fd);
 int channel_send(enum sentry_message_type type, int number, uint64_t id);
-/* Makes the error in a MESSAGE_FAILED fit to show. Returns -code. */
+/* Copies the untrusted error of a MESSAGE_FAILED, and sanitises it for printing. Returns -code. */
 int channel_take_error(const struct sentry_message *message, struct error *error);
 
 /* sandbox_exec.c */

@@ -23,7 +23,7 @@
 
 struct client {
     struct loop_watch watch;
-    int attached; /* what came with the current request, or -1 */
+    int attached; /* the descriptor attached to the current request, or -1 */
     struct sandbox_exec exec;
     bool has_exec;
     int terminal;
@@ -45,7 +45,7 @@ int control_reply(int connection, const struct error *failure, int status)
 {
     struct control_reply reply = {failure ? *failure : (struct error){0}, status};
     int err = fd_send(connection, &reply, sizeof(reply), -1);
-    /* The other side would wait for it for ever. */
+    /* Otherwise the client would wait for the lost reply for ever. */
     if (err)
         shutdown(connection, SHUT_RDWR);
     return err;
@@ -247,7 +247,8 @@ static void on_request(struct loop_watch *watch, uint32_t events)
     struct client *client = container_of(watch, struct client, watch);
     struct control_request request;
     ssize_t size = fd_receive(watch->fd, &request, sizeof(request), &client->attached);
-    /* A client that has left a reply unread resets the connection, which is reported ahead of its requests.
+    /*
+     * A client that has left a reply unread resets the connection, which is reported ahead of its requests.
      */
     if (size == -EAGAIN || size == -ECONNRESET)
         return;
@@ -265,7 +266,7 @@ static void on_request(struct loop_watch *watch, uint32_t events)
         control_reply(watch->fd, result ? &error : NULL, 0);
 }
 
-/* Takes the connection if it succeeds. */
+/* Takes ownership of `connection` on success. */
 static struct client *add_client(int connection)
 {
     struct client *client = memory_alloc(sizeof(*client));
@@ -303,7 +304,7 @@ int control_serve(int creator, int listener, struct error *error)
     server.accept_again.expire = accept_again;
     server.owner = add_client(creator);
     int err = server.owner ? 0 : -ENOMEM;
-    /* Since it is the broker that listens, a client can learn its pid from the socket alone. */
+    /* The broker itself calls listen(), so that a client can learn its pid from SO_PEERCRED. */
     if (!err && listener >= 0)
         err = listen(listener, SOMAXCONN) ? -errno : loop_add(&server.listener, EPOLLIN);
     return err ? error_system(error, -err, "cannot serve the control socket") : 0;

@@ -1,4 +1,7 @@
-/* The broker's side of protocol/control.h. It never waits for a client. */
+/*
+ * The control server: the broker's side of protocol/control.h, which serves start, kill, pause, update and
+ * exec. It never blocks on a client.
+ */
 #pragma once
 
 #include "protocol/control.h"

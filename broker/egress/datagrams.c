@@ -1,4 +1,6 @@
-/* A UDP or ping socket. Each of its peers is a contact, which passes the gate with its first datagram. */
+/*
+ * A UDP or ping socket. Each of its peers is a `struct contact`, which gate.h checks at the first datagram.
+ */
 #include <errno.h>
 #include <sys/epoll.h>
 
@@ -18,7 +20,7 @@
 
 struct datagrams {
     struct flow flow;
-    struct network_request request; /* that made it */
+    struct network_request request; /* the request that created the socket */
     struct resolver_client client;
     struct list peers;
     struct host_datagram_socket host;
@@ -73,7 +75,7 @@ static void remove_peer(struct peer *peer)
     memory_free(peer);
 }
 
-/* NULL without memory. */
+/* Returns NULL if memory is short. */
 static struct contact *add_peer(struct datagrams *socket, const struct contact *contact)
 {
     if (peers.count == MAX_PEERS)
@@ -202,7 +204,10 @@ int datagrams_open(const struct network_request *request, struct network_reply *
     socket->client = (struct resolver_client){DNS_DATAGRAM_BYTES, pass_reply};
     socket->host = (struct host_datagram_socket){.family = request->family, .arrive = pass_arrival};
     list_init(&socket->peers);
-    /* Where nothing comes in unasked, the host's socket can wait for an allowed datagram. */
+    /*
+     * On a link that accepts no inbound traffic, the host's socket is opened only at the first allowed
+     * datagram.
+     */
     int err = flows_are_outward() || gate_is_sealed() ? 0 : open_host_socket(socket);
     if (!err)
         return fd_take(&end);

@@ -12,7 +12,7 @@
 #define FLAGS_CODE 0x000f
 #define HEADER_BYTES 12
 #define QUESTION_TAIL_BYTES 4
-#define RECORD_HEAD_BYTES 12 /* with a pointer for its name */
+#define RECORD_HEAD_BYTES 12 /* with a compression pointer as its name */
 #define MAX_LABEL_BYTES 63
 #define POINTER_MARK 0xc0
 #define POINTER (POINTER_MARK << 8)
@@ -47,7 +47,7 @@ static bool append_label(char name[EGRESS_NAME_BYTES], struct reader label)
     return true;
 }
 
-/* Pointers lead into `message`, so an empty one forbids them. */
+/* Compression pointers refer into `message`, so an empty `message` forbids them. */
 static bool take_name(struct reader *from, struct reader message, char name[EGRESS_NAME_BYTES])
 {
     struct reader elsewhere;
@@ -159,7 +159,7 @@ bool dns_read_answer(struct reader message, uint16_t id, const char *name, uint1
     while (!out->code && aliases < MAX_ALIASES &&
            follow(records, header.answers, message, question.name, type, out))
         aliases++;
-    /* A server that has followed the chain and found nothing says whose word that is. */
+    /* A server that has followed the CNAME chain and found nothing includes an authority record. */
     if (aliases && !out->address_count && !header.authorities)
         memcpy(out->alias, question.name, sizeof(out->alias));
     return true;

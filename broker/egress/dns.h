@@ -1,4 +1,4 @@
-/* Reading and writing DNS messages (RFC 1035). What is read may be anything. */
+/* Reads and writes DNS messages (RFC 1035). Every message that is read is hostile. */
 #pragma once
 
 #include "base/buffer.h"
@@ -37,23 +37,24 @@ struct dns_question {
 struct dns_answer {
     int code; /* a dns_code */
     bool truncated;
-    char alias[EGRESS_NAME_BYTES]; /* where CNAMEs end without an answer, if the server left it at that */
+    char alias[EGRESS_NAME_BYTES]; /* where a CNAME chain ends, if the server did not follow it */
     struct ip_address addresses[DNS_MAX_ADDRESSES];
     size_t address_count;
-    uint32_t lifetime; /* in seconds */
+    uint32_t lifetime; /* the TTL, in seconds */
 };
 
-/* Of a standard query or its reply, with one question. False for anything else. */
+/* Parses a standard query or its reply, with one question. Returns false for anything else. */
 bool dns_read_question(struct reader message, struct dns_question *out);
 /* The same, and false for a reply. */
 bool dns_read_query(struct reader message, struct dns_question *out);
-/* `name` is in its plain form. */
+/* `name` is in canonical form (policy/egress.h). */
 void dns_write_query(struct buffer *out, uint16_t id, const char *name, uint16_t type);
 
 /* False unless it is a reply to that query. Only addresses that the name's own chain leads to are taken. */
 bool dns_read_answer(struct reader message, uint16_t id, const char *name, uint16_t type,
                      struct dns_answer *out);
-/* Writes the code, and as many of the addresses as `out` has room for, which is at least DNS_DATAGRAM_BYTES.
+/*
+ * Writes the code, and as many of the addresses as `out` has room for, which is at least DNS_DATAGRAM_BYTES.
  */
 void dns_write_answer(struct buffer *out, const struct dns_question *question,
                       const struct dns_answer *answer);

@@ -1,4 +1,7 @@
-/* The addresses that allowed names have led to. The table is bounded: the least recently used entry goes. */
+/*
+ * The DNS allow-list: the addresses that allowed names have resolved to. The resolver adds entries, and the
+ * gate consults them when a guest connects. The table is bounded, and evicts the least recently used entry.
+ */
 #pragma once
 
 #include "base/list.h"
@@ -14,9 +17,9 @@ struct dns_allowlist_entry {
     char name[EGRESS_NAME_BYTES];
 };
 
-/* `name` is in its plain form. Adding it again counts as a use. Without memory nothing is added. */
+/* `name` is in canonical form. Adding it again counts as a use. Without memory nothing is added. */
 void dns_allowlist_add(const char *name, const struct ip_address *address);
-/* Visits those of an address. Start with NULL. */
+/* Iterates over the entries for `address`. Start with `previous` NULL. */
 struct dns_allowlist_entry *dns_allowlist_next(const struct ip_address *address,
                                                struct dns_allowlist_entry *previous);
 void dns_allowlist_note_use(struct dns_allowlist_entry *entry);

@@ -1,23 +1,26 @@
-/* What a parser makes of the front of the bytes that a guest wants to send. Zeroed, it waits for more. */
+/*
+ * The result of parsing the next bytes that a guest wants to send, shared by the TLS and HTTP parsers.
+ * Zeroed, it means that more bytes are needed.
+ */
 #pragma once
 
 #include "base/buffer.h"
 #include "policy/egress.h"
 
-/* A message that has to be seen whole may be this long. */
+/* The longest message that has to be buffered whole before it can be judged. */
 #define FINDING_MAX_BYTES (64 * KIB)
 
 struct finding {
-    size_t size;                  /* how many are done with, and may leave if `name` is allowed */
-    char name[EGRESS_NAME_BYTES]; /* the host that they name, in its plain form, or nothing */
-    uint16_t port;                /* that they ask a proxy for, or 0 */
-    bool harmless;                /* with no `size`: all may leave, but must be shown again with the next */
+    size_t size;                  /* bytes consumed; they may be sent if `name` is allowed */
+    char name[EGRESS_NAME_BYTES]; /* the host that they name, in canonical form, or empty */
+    uint16_t port;                /* the port that they ask a proxy for, or 0 */
+    bool harmless;                /* with `size` 0: all may be sent, but must be parsed again with the next */
     const char *fault;            /* why the connection cannot go on, or NULL */
 };
 
 #define FINDING_FAULT(text) ((struct finding){.fault = (text)})
 
-/* Passes as many of `available` bytes as `*left` still counts. */
+/* Consumes up to `*left` of the `available` bytes, and subtracts them from it. */
 static inline struct finding finding_skip(uint64_t *left, size_t available)
 {
     size_t size = (size_t)MIN(*left, available);

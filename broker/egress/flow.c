@@ -167,7 +167,7 @@ int flows_answer(const struct network_request *request, struct network_status *s
     }
 }
 
-/* Linux gives up on such a peer too, so while guests run it is no failure of theirs. */
+/* Linux also gives up on a stalled peer, so while guests run this is not the job's failure. */
 void flows_note_abandoned(size_t bytes)
 {
     if (bytes && !abandoned && !draining)

@@ -1,6 +1,7 @@
 /*
- * The sockets that the broker keeps on a guarded link. For each, the sentry has a handle and one end of a
- * Unix socket pair. protocol/network_requests.h says what passes through it.
+ * A flow is a socket that the broker holds for a guest on a guarded link, that is, one whose traffic the
+ * broker checks. The sentry never gets the host's socket: it has a handle and one end of a Unix socket pair,
+ * and the broker copies between the two. protocol/network_requests.h describes what the pair carries.
  */
 #pragma once
 
@@ -18,7 +19,10 @@ struct flow_ops {
     /* Ends it at once, and calls flow_destroy(). */
     void (*destroy)(struct flow *flow);
 
-    /* The rest may be NULL. This one destroys it in its own time, once the sentry has let go of it. */
+    /*
+     * The remaining operations may be NULL. release() runs when the sentry drops its handle, and destroys the
+     * flow once its data is out.
+     */
     void (*release)(struct flow *flow, bool abort);
     /* Returns the sentry's end of a new flow, or -errno. */
     int (*accept)(struct flow *flow, struct network_reply *reply);
@@ -26,17 +30,17 @@ struct flow_ops {
     int (*send)(struct flow *flow, int pid);
 };
 
-/* It is the first member of each kind's own structure. */
+/* The first member of each kind of flow's own structure. */
 struct flow {
     const struct flow_ops *ops;
     struct loop_watch inner, outer; /* the broker's end of the pair; the host's socket, or -1 */
     uint32_t handle;                /* 0 once it is released */
-    int error;                      /* for the sentry to take */
+    int error;                      /* for NETWORK_TAKE_ERROR */
     struct map_node node;
     struct list link;
 };
 
-/* An outward link takes nothing in, and has made-up addresses. */
+/* An outward link accepts no inbound traffic, and shows the addresses of virtual_interface.h. */
 void flows_init(bool outward);
 bool flows_are_outward(void);
 
@@ -51,10 +55,10 @@ int flow_attach(struct flow *flow, int fd, uint32_t events);
 /* Closes the host's socket, if there is one. */
 void flow_detach(struct flow *flow);
 void flow_destroy(struct flow *flow);
-/* Tells the sentry that a connection is made, or that one waits. */
+/* Tells the sentry that a connection is established, or that one is waiting to be accepted. */
 void flow_signal(struct flow *flow);
 
-/* Opens the host socket for a request, with no more of the sentry's wishes than are safe. Or -errno. */
+/* Opens the host socket for a request, ignoring its unsafe options. Returns the socket or -errno. */
 int flow_open_host(struct network_request request);
 /* The local endpoint of a host socket, as the guest is to see it. */
 struct ip_endpoint flow_local_endpoint(int fd);
@@ -63,7 +67,7 @@ struct ip_endpoint flow_local_endpoint(int fd);
 int flows_answer(const struct network_request *request, struct network_status *status);
 /* A closed connection is being reset with so many of the guest's bytes undelivered. */
 void flows_note_abandoned(size_t bytes);
-/* Lets go of all, as the sentry would. */
+/* Releases every flow, as the sentry would. */
 void flows_release_all(void);
 bool flows_remain(void);
 /* Returns how many bytes have been abandoned since flows_release_all(). */

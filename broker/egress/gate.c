@@ -42,7 +42,7 @@ void gate_print_address(struct buffer *out, const struct ip_address *address)
     buffer_printf(out, "%s", text);
 }
 
-/* As a rule spells it: by `name` unless that is empty. */
+/* Formats a destination as a rule would spell it: by `name`, unless that is empty. */
 static struct buffer spell(const char *name, const struct ip_endpoint *endpoint)
 {
     struct buffer text = BUFFER_INIT(TEXT_BYTES);
@@ -61,7 +61,7 @@ static void refuse(const struct contact *contact, enum audit_rule rule, const ch
     audit_sink_refusal(contact->pid, rule, contact->protocol, buffer_text(&subject), why);
 }
 
-/* Whether the address is the host's own takes a question to the kernel, so that is asked last. */
+/* Finding out whether the address is the host's own takes a netlink request, so that is checked last. */
 static const char *judge(const struct ip_endpoint *endpoint, const char *name)
 {
     struct egress_destination destination = {*endpoint, name, .own = true};
@@ -72,7 +72,7 @@ static const char *judge(const struct ip_endpoint *endpoint, const char *name)
     return network_is_own_address(&endpoint->address) ? refusal : NULL;
 }
 
-/* Gives the contact the name that allows it or, failing that, any that led there. */
+/* Sets the contact's name to one that allows it or, failing that, to any that resolved to its address. */
 static const char *judge_contact(struct contact *contact)
 {
     const char *refusal = judge(&contact->remote, NULL);
@@ -108,7 +108,9 @@ int gate_admit(struct contact *contact)
     const char *refusal = sealed ? "the sandbox has no network" : judge_contact(contact);
     if (refusal) {
         refuse_destination(contact, refusal);
-        /* To the guest the loopback is its own, where nobody listens on that port. */
+        /*
+         * The guest takes the loopback for its own, so the refusal looks like a port on which nobody listens.
+         */
         if (loopback)
             return -ECONNREFUSED;
         return sealed ? -ENETUNREACH : -EACCES;

@@ -1,4 +1,7 @@
-/* Applies the rules to each contact that the sentry asks for, and records it. */
+/*
+ * The egress gate: applies the rules of --allow-net (policy/egress.h) to each destination that the sentry
+ * asks for, and records the decision in the audit log.
+ */
 #pragma once
 
 #include "broker/egress/finding.h"
@@ -9,9 +12,9 @@ struct contact {
     int pid;
     enum audit_action protocol;
     struct ip_endpoint remote;
-    char name[EGRESS_NAME_BYTES]; /* that led there, or nothing */
-    bool by_name;                 /* it would be refused without that name, and so is inspected */
-    bool inbound;                 /* the peer began it, so that no rule applies */
+    char name[EGRESS_NAME_BYTES]; /* the name that resolved to the address, or empty */
+    bool by_name;                 /* allowed only through that name, so its traffic is inspected */
+    bool inbound;                 /* the peer initiated it, so no rule applies */
     bool open;
     uint64_t sent, received;
 };
@@ -19,11 +22,14 @@ struct contact {
 /* Keeps the policy. Returns 0 or -errno. */
 int gate_init(const struct policy *policy, struct error *error);
 const struct egress_rules *gate_rules(void);
-/* A sealed gate stands for no network at all, and is what there is at first. */
+/* A sealed gate refuses everything, as for a sandbox without a network. The gate starts sealed. */
 void gate_seal(bool sealed);
 bool gate_is_sealed(void);
 
-/* Takes the first three fields and fills in the next two. Returns 0, or the -errno of a recorded refusal. */
+/*
+ * Decides on a contact from its first three fields, and sets `name` and `by_name`. Returns 0, or the -errno
+ * of a recorded refusal.
+ */
 int gate_admit(struct contact *contact);
 /* Whether a contact that is allowed by name may go on after this finding. Records a refusal. */
 bool gate_admit_finding(const struct contact *contact, const struct finding *finding);
@@ -33,5 +39,5 @@ void gate_note_start(struct contact *contact, int error);
 /* Records its end, if it is open. */
 void gate_note_end(struct contact *contact);
 
-/* The address in its own version's spelling. */
+/* Appends the address in IPv4 or IPv6 notation, whichever it is. */
 void gate_print_address(struct buffer *out, const struct ip_address *address);

@@ -136,7 +136,7 @@ static struct finding read_authority(struct reader text, uint16_t port)
     return number > 0 ? finding : FINDING_FAULT(MALFORMED);
 }
 
-/* These return NULL or the fault. */
+/* These return NULL, or what is wrong with the request. */
 
 static const char *read_request_line(struct reader line, struct head *head)
 {
@@ -255,7 +255,7 @@ static struct finding read_chunk_line(struct http_client *client, struct reader 
 
 static struct finding read_trailers(struct http_client *client, struct reader bytes)
 {
-    /* As if the fields that count had been seen, so that a repeat is a fault. */
+    /* Trailers are parsed as if Host and the framing fields had been seen, so that a repeat is refused. */
     struct head head = {.host.name = "seen", .chunked = true};
     struct finding finding = read_lines(bytes, &head, read_field);
     if (finding.size)

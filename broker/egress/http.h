@@ -1,6 +1,6 @@
 /*
- * Follows an HTTP/1 client from request to request, and finds the host that each names. Whatever two servers
- * could frame differently is a fault, since a request could hide in it.
+ * Parses an HTTP/1 client's stream, request by request, and finds the host that each names. Anything that two
+ * servers could frame differently is refused, since it would allow request smuggling.
  */
 #pragma once
 

@@ -5,7 +5,7 @@
 #define QUIC_SMALLEST_INITIAL 1200
 #define DTLS_HANDSHAKE 0x16fe
 
-/* Gives what to do while the protocol stays unknown. */
+/* Detects the protocol. Returns the finding to act on while that is still unknown. */
 static struct finding recognise(struct inspection *inspection, struct reader bytes)
 {
     int tls = tls_recognise(bytes);

@@ -1,4 +1,8 @@
-/* Tells a connection's protocol by what the guest sends first, and finds the hosts that TLS and HTTP name. */
+/*
+ * Traffic inspection, for connections that are allowed only by host name. It detects the protocol from the
+ * guest's first bytes, and finds the hosts that TLS (SNI) and HTTP (Host) name, so that the gate can check
+ * them.
+ */
 #pragma once
 
 #include "broker/egress/http.h"
@@ -18,9 +22,9 @@ struct inspection {
     struct http_client http;
 };
 
-/* `bytes` are those that are not done with: at least one, and at most FINDING_MAX_BYTES. */
+/* `bytes` are those not yet consumed: at least one, and at most FINDING_MAX_BYTES. */
 struct finding inspection_next(struct inspection *inspection, struct reader bytes);
-/* Takes each of the server's bytes once, in order. They may let waiting ones go on. */
+/* Takes each of the server's bytes once, in order. They may unblock bytes of the guest's that are waiting. */
 void inspection_observe_server(struct inspection *inspection, struct reader bytes);
-/* NULL, or why a datagram could name a host unseen. */
+/* Returns why a datagram could name a host that cannot be inspected, or NULL. */
 const char *inspection_datagram_fault(uint16_t port, struct reader payload);

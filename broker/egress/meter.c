@@ -7,12 +7,12 @@
 #include "broker/results/outcome.h"
 
 #define TICK (20 * MILLISECOND)
-/* How much of a second's bytes may be saved up, and how much of them a buffer may hold. */
+/* The largest burst and the largest buffer, each as a fraction of one second's bytes. */
 #define BURST_SHARE 10
 #define BUFFER_SHARE 4
 #define MIN_INJECTED_FD 4096.0
 
-/* It fills with `rate` tokens a second, up to `capacity`. A rate of zero stands for no ceiling. */
+/* A token bucket. It gains `rate` tokens a second, up to `capacity`. A rate of zero means no limit. */
 struct bucket {
     double rate, capacity, tokens;
     int64_t filled_at;
@@ -89,7 +89,7 @@ size_t meter_allow(struct meter_waiter *waiter, size_t wanted)
         wanted = (size_t)MIN(wanted, quota - moved);
     if (bytes.rate == 0)
         return wanted;
-    /* Its turn lasts for the tokens that there were at its start. */
+    /* A waiter's turn is limited to the tokens that the bucket had when the turn began. */
     double tokens = waiter == on_turn ? bytes.tokens : fill(&bytes);
     if (waiter == on_turn ? tokens >= 1 : list_empty(&waiters) && tokens >= (double)wanted)
         return (size_t)MIN((double)wanted, tokens);
@@ -109,7 +109,9 @@ void meter_count(size_t size)
 
 bool meter_take_datagram(size_t size)
 {
-    /* They cannot wait, so they may borrow a second's worth. Otherwise a download would starve all lookups.
+    /*
+     * Datagrams cannot wait, so they may overdraw by one second's worth. Otherwise a download would starve
+     * all DNS lookups.
      */
     if (bytes.rate != 0 && fill(&bytes) <= -MAX(bytes.rate, MIN_INJECTED_FD)) {
         note_throttling();

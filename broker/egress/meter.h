@@ -1,10 +1,13 @@
-/* --net-rate, --net-quota and --net-connections. Bytes count alike in both directions. */
+/*
+ * Enforces --net-rate, --net-quota and --net-connections, with token buckets and a byte count. Bytes count
+ * alike in both directions.
+ */
 #pragma once
 
 #include "base/list.h"
 #include "policy/policy.h"
 
-/* A stream that waits for its turn. `link` starts initialised, and leaves its list to cancel the wait. */
+/* A stream that waits for tokens. Initialise `link` first; removing it from its list cancels the wait. */
 struct meter_waiter {
     struct list link;
     void (*wake)(struct meter_waiter *waiter);
@@ -23,5 +26,5 @@ void meter_count(size_t size);
 bool meter_take_datagram(size_t size);
 bool meter_take_connection(void);
 
-/* `usual`, or less if the rate would take long to empty a buffer of that size. */
+/* Returns the buffer size to use: `usual`, or less if the rate would take long to empty that. */
 size_t meter_buffer_size(size_t usual);

@@ -75,8 +75,10 @@ void name_files_parse_hosts(char *text, void (*visit)(const char *name, const st
 
 bool name_files_read(const char *path, int fd_directory, struct buffer *out)
 {
-    /* Anything may be at that name, and reading a FIFO or /proc/kmsg would block. A bound procfs has links
-     * out of the root. */
+    /*
+     * Anything may be at that name, and reading a FIFO or /proc/kmsg would block. A bound procfs has links
+     * out of the root.
+     */
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
     AUTO_CLOSE int handle = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
     struct stat status;

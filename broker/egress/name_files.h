@@ -1,4 +1,6 @@
-/* What /etc/resolv.conf and /etc/hosts say. A guest may have written them. */
+/*
+ * Parses the container's /etc/resolv.conf and /etc/hosts. A guest may have written them, so they are hostile.
+ */
 #pragma once
 
 #include "broker/egress/dns.h"

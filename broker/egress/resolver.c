@@ -71,7 +71,10 @@ static bool is_for_addresses(const struct dns_question *question)
     return question->type == DNS_A || question->type == DNS_AAAA;
 }
 
-/* HTTPS records, for one, are not: they invite QUIC and encrypted hellos. */
+/*
+ * Whether a query of this type is forwarded. HTTPS records, for one, are not: they invite QUIC and Encrypted
+ * Client Hello.
+ */
 static bool is_passed_on(const struct dns_question *question)
 {
     static const uint16_t types[] = {DNS_A,  DNS_NS,  DNS_CNAME, DNS_SOA, DNS_PTR,
@@ -213,7 +216,9 @@ static bool is_allowed(const char *name, size_t length)
            egress_resolves(gate_rules(), plain);
 }
 
-/* A guest's resolver tries the search domains on its way to an allowed name, which is no attempt to record.
+/*
+ * A guest's resolver tries the search domains before an allowed name. Such queries are not recorded as
+ * refusals.
  */
 static bool is_search_for_allowed(const char *name)
 {
@@ -265,7 +270,7 @@ bool resolver_ask(struct resolver_client *client, int pid, const struct ip_endpo
     return true;
 }
 
-/* The question has left, so it is recorded. */
+/* The query has been sent upstream, so it is recorded even though nobody waits for the answer. */
 void resolver_forget(struct resolver_client *client)
 {
     list_for_each_safe (lookup, &lookups, struct lookup, link) {

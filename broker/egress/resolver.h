@@ -1,4 +1,7 @@
-/* The name server that guests talk to under rules. Only allowed names resolve, and become grants. */
+/*
+ * The DNS server that guests reach under egress rules. Only allowed names resolve, and their addresses enter
+ * the DNS allow-list (dns_allowlist.h). upstream.h asks the real servers.
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -12,11 +15,12 @@ struct resolver_client {
     void (*reply)(struct resolver_client *client, const struct ip_endpoint *server, struct reader message);
 };
 
-/* Reads the files under the broker's present root. Only the first call counts. Before it, no name resolves.
+/*
+ * Reads the files under the broker's present root. Only the first call counts. Before it, no name resolves.
  */
 void resolver_read_files(int fd_directory);
 
-/* Whether what is sent there comes here instead. */
+/* Whether traffic to `destination` is redirected to this resolver. */
 bool resolver_takes(const struct ip_endpoint *destination);
 /* Returns false, with no reply to come, for a message that is no query. */
 bool resolver_ask(struct resolver_client *client, int pid, const struct ip_endpoint *server,
@@ -24,5 +28,5 @@ bool resolver_ask(struct resolver_client *client, int pid, const struct ip_endpo
 /* Call before freeing a client. */
 void resolver_forget(struct resolver_client *client);
 
-/* Without rules guests ask their own servers. This takes what those send back, for the record. */
+/* Without rules, guests ask their own servers. This reads those servers' replies, for the audit log. */
 void resolver_overhear(int pid, struct reader message);

@@ -38,7 +38,10 @@ static void send_reply(struct resolver_client *client, const struct ip_endpoint 
         hang_up(stream);
 }
 
-/* Of the query that is being received, with its length; or of that length alone until it is there. */
+/*
+ * The size of the query being received, with its length prefix; or of the prefix alone until that has
+ * arrived.
+ */
 static size_t framed_size(const struct resolver_stream *stream)
 {
     return sizeof(uint16_t) + reader_be16(&READER_INIT(stream->framed, stream->size));

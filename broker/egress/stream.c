@@ -23,7 +23,10 @@ struct stream {
     struct timer stall;    /* runs once it is released */
     size_t unacknowledged; /* in the host's socket, when that timer was set */
 
-    /* Of the held bytes, the first `sent` have left, `cleared` may leave, and `judged` are done with. */
+    /*
+     * Buffered bytes from the guest. The first `sent` are sent, `cleared` may be sent, and `judged` are
+     * parsed.
+     */
     struct buffer held;
     size_t sent, cleared, judged;
 
@@ -44,7 +47,7 @@ static void await_progress(struct stream *stream)
     loop_arm(&stream->stall, clock_now() + DRAIN_STALL_TIMEOUT);
 }
 
-/* Returns how many bytes were in it. */
+/* Discards the bytes in the socket pair, and returns how many there were. */
 static size_t empty_pair(struct stream *stream)
 {
     size_t total = 0;
@@ -54,7 +57,7 @@ static size_t empty_pair(struct stream *stream)
     return total;
 }
 
-/* A peer is told by a reset that it has not got everything. */
+/* A reset tells the peer that it has not received everything. */
 static void destroy(struct flow *flow)
 {
     struct stream *stream = container_of(flow, struct stream, flow);
@@ -122,7 +125,7 @@ static void drop_spent(struct stream *stream)
     stream->judged -= spent;
 }
 
-/* This and the next two return whether they got anywhere. */
+/* This function and the next two return whether they made progress. */
 static bool send_cleared(struct stream *stream)
 {
     size_t size = meter_allow(&stream->waiter, stream->cleared - stream->sent);
@@ -212,7 +215,7 @@ static void move_some(struct stream *stream)
 {
     for (int round = 0; stream->contact.open && move(stream); round++) {
         if (round == ROUNDS_PER_TURN) {
-            /* Watching anew brings another event, after everyone else's. */
+            /* Adding the watch again raises a new event, behind those of the other flows. */
             loop_add(&stream->flow.inner, EVENTS);
             if (stream->flow.outer.fd >= 0)
                 loop_add(&stream->flow.outer, EVENTS);
@@ -268,7 +271,9 @@ static void abandon(struct flow *flow)
     destroy(flow);
 }
 
-/* The host's socket asks for more only when a third of its buffer is free, which can take a slow peer long.
+/*
+ * Polls for progress, since the host's socket is writable only when a third of its buffer is free, which can
+ * take long with a slow peer.
  */
 static void check_progress(struct timer *timer)
 {

@@ -1,4 +1,6 @@
-/* Follows a TLS client up to its last ClientHello in clear, and finds the server's name in each. */
+/*
+ * Parses a TLS client's stream up to its last cleartext ClientHello, and finds the server name (SNI) in each.
+ */
 #pragma once
 
 #include "broker/egress/finding.h"

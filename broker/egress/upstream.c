@@ -43,7 +43,7 @@ static bool send_question(struct upstream_query *query)
 
 static void attempt(struct upstream_query *query, bool stream);
 
-/* A datagram that is no reply may be forged, and the true one still come. */
+/* A datagram that does not match the query may be forged, so keep waiting for the real reply. */
 static void take_reply(struct upstream_query *query, struct reader message)
 {
     struct dns_answer answer;
@@ -82,7 +82,7 @@ static void on_ready(struct loop_watch *watch, uint32_t events)
         take_reply(query, message);
 }
 
-/* Each has a new socket, and so a new port, and a new id. */
+/* Each attempt has a new socket, and so a new source port, and a new query id. */
 static void attempt(struct upstream_query *query, bool stream)
 {
     const struct name_server *server =

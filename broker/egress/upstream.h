@@ -1,16 +1,18 @@
-/* Putting one question to the real name servers: each in turn, over UDP, and over TCP if that is too small.
+/*
+ * Sends one DNS query to the real name servers: to each in turn, over UDP, and over TCP if the reply is
+ * truncated.
  */
 #pragma once
 
 #include "base/loop.h"
 #include "broker/egress/name_files.h"
 
-/* The caller sets the first four fields of a zeroed one. */
+/* Zero the structure, and set its first four fields. */
 struct upstream_query {
     const struct name_settings *settings;
     char name[EGRESS_NAME_BYTES];
     uint16_t type;
-    /* Comes from base/loop, with the query idle. Without a reply, `message` is empty. */
+    /* Called from the event loop, with the query idle. `message` is empty if no server replied. */
     void (*done)(struct upstream_query *query, const struct dns_answer *answer, struct reader message);
 
     struct loop_watch watch; /* in use while `ready` is set */
@@ -22,5 +24,5 @@ struct upstream_query {
 };
 
 void upstream_ask(struct upstream_query *query);
-/* Harmless on an idle one. */
+/* Does nothing to an idle query. */
 void upstream_cancel(struct upstream_query *query);

@@ -1,4 +1,7 @@
-/* The interface that guests see on an outward link, in place of the host's. */
+/*
+ * The virtual interface that guests see on an outward link, so that they learn nothing of the host's
+ * addresses.
+ */
 #pragma once
 
 #include "protocol/network_layout.h"

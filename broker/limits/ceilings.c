@@ -46,8 +46,8 @@ static void record_kills(struct timer *timer)
 }
 
 /*
- * A policy's ceiling ends the job, if it was the ceiling that the job ran into. A config's limit costs it
- * only the process that the host has killed.
+ * A policy's memory ceiling ends the job, if that is the limit that it ran into. A config's limit costs the
+ * job only the process that the OOM killer chose.
  */
 static void on_oom(struct loop_watch *watch, uint32_t events)
 {
@@ -85,7 +85,7 @@ static uint64_t cpu_time(void)
     return ceilings.meters.cpu < 0 ? soft_limits_cpu_time() : cgroup_meters_cpu_time(&ceilings.meters);
 }
 
-/* Looks again when the rest could be gone at the earliest. */
+/* Checks the CPU time, and rearms for the earliest moment at which the remainder could be used up. */
 static void check_cpu_time(struct timer *timer)
 {
     uint64_t used = cpu_time() - ceilings.cpu_time_at_start;
@@ -171,7 +171,7 @@ void ceilings_finish(void)
     if (ceilings.ran_out && sandbox_failure())
         stop_for_memory();
 
-    /* Each of these misses something: a child that nobody waited for, or what happened between two looks. */
+    /* Each source misses something: a child that nobody waited for, or what happened between two samples. */
     struct rusage reaped = {0};
     getrusage(RUSAGE_CHILDREN, &reaped);
     uint64_t time = (uint64_t)(time_from_timeval(reaped.ru_utime) + time_from_timeval(reaped.ru_stime));

@@ -1,6 +1,6 @@
 /*
- * The ceilings on time and memory, and the job's totals. The cgroup enforces what it can, and warden.h the
- * rest. A ceiling that ends the job does so through outcome.h.
+ * Enforces the ceilings on time and memory, and collects the job's total usage. The cgroup enforces what it
+ * can, and soft_limits.h the rest. A ceiling ends the job through broker/results/outcome.h.
  */
 #pragma once
 
@@ -16,13 +16,16 @@
 int ceilings_prepare(struct sandbox_setup *setup, const struct cgroup_meters *meters, bool updatable,
                      struct buffer *kept, struct error *error);
 
-/* Call at the workload's start, from which both times count. Returns 0 or -errno. */
+/* Call at the workload's start, from which the timeout and the CPU time count. Returns 0 or -errno. */
 int ceilings_start(struct error *error);
 
 const struct deadline *ceilings_deadline(void);
 
-/* Follows an update, and tells the sentry of it. */
+/* Applies the limits of a `csbx update`, and passes them on to the sentry. */
 void ceilings_update(const struct resource_limits *change);
 
-/* Call just before outcome_finish(). Gives it the totals, and the reason if the host has got there first. */
+/*
+ * Call just before outcome_finish(). Reports the total usage, and the reason if the kernel enforced a limit
+ * first.
+ */
 void ceilings_finish(void);

@@ -45,7 +45,7 @@ uint64_t cgroup_meters_peak_memory(const struct cgroup_meters *meters)
     return cgroup_number_at(meters->peak_memory, NULL);
 }
 
-/* Version 2 marks the counter's own file. */
+/* Cgroup v2 raises its event on the file that holds the counter. */
 int cgroup_meters_watch_oom(const struct cgroup_meters *meters, struct loop_watch *watch)
 {
     bool v1 = meters->oom_signal >= 0;
@@ -55,10 +55,10 @@ int cgroup_meters_watch_oom(const struct cgroup_meters *meters, struct loop_watc
 
 bool cgroup_meters_ran_out(struct cgroup_meters *meters)
 {
-    /* Version 1 signals before it kills and counts, so that one kill is not to be reported again. */
+    /* Cgroup v1 signals before it kills and counts, so the same kill must not be reported a second time. */
     eventfd_t signals = 0;
     eventfd_read(meters->oom_signal, &signals);
-    /* It also signals the cgroup's removal. */
+    /* The eventfd also signals the cgroup's removal. */
     char first;
     if (pread(meters->oom_counter, &first, sizeof(first), 0) < 0)
         return false;

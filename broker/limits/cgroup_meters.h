@@ -1,4 +1,4 @@
-/* What a cgroup has used, through descriptors that go on working once the host's /sys is out of view. */
+/* Reads a cgroup's usage, through descriptors that keep working once the host's /sys is no longer visible. */
 #pragma once
 
 #include "base/loop.h"
@@ -11,8 +11,10 @@ struct cgroup_meters {
     uint64_t oom_kills;
 };
 
-/* The number that an open file of a cgroup starts with, or the one after `key`. "max" is UINT64_MAX, and none
- * at all is 0. */
+/*
+ * The number that an open file of a cgroup starts with, or the one after `key`. "max" is UINT64_MAX, and none
+ * at all is 0.
+ */
 uint64_t cgroup_number_at(int fd, const char *key);
 
 void cgroup_meters_close(struct cgroup_meters *meters);

@@ -1,4 +1,6 @@
-/* A time limit on base/loop: --timeout, and the grace that --kill-after adds to it. */
+/*
+ * The job's deadline, as a timer on the event loop: --timeout, and the grace period that --kill-after adds.
+ */
 #pragma once
 
 #include "base/timer.h"
@@ -6,7 +8,7 @@
 struct deadline {
     uint64_t timeout;    /* zero for none */
     uint64_t kill_after; /* zero for SIGKILL at the timeout */
-    /* Is to send `signal`: SIGTERM at the timeout if there is a grace, and SIGKILL at the end. */
+    /* Must send `signal`: SIGTERM at the timeout if there is a grace, and SIGKILL at the end. */
     void (*expired)(struct deadline *deadline, int signal);
 
     int64_t end; /* of the timeout */

@@ -8,7 +8,9 @@
 #include "broker/limits/usage_sampler.h"
 #include "broker/results/outcome.h"
 
-/* Bytes of memory that a processor is taken to fill in a nanosecond, and how many are taken to do so at once.
+/*
+ * The assumed worst case: bytes of memory that one CPU fills in a nanosecond, and how many CPUs do so at
+ * once.
  */
 #define FILL_RATE 4
 #define MAX_FILLERS 4
@@ -17,7 +19,7 @@
 #define MIN_IDLE_INTERVAL (50 * MILLISECOND)
 #define MAX_BUSY_INTERVAL (50 * MILLISECOND)
 #define MAX_IDLE_INTERVAL (500 * MILLISECOND)
-/* After a census the warden rests this many times as long as that took. */
+/* After a sample, wait this many times as long as it took, to bound the sampler's own CPU use. */
 #define REST_FACTOR 4
 
 static struct {
@@ -30,7 +32,7 @@ static struct {
     struct usage_sample sample;
     uint64_t cpu_time, peak;
 
-    /* The last exact count of memory, what the rough one said then, and the processor time by then. */
+    /* The last exact count of memory, with the rough count and the CPU time at that moment. */
     uint64_t exact, rough, cpu_time_at_exact;
     int64_t next_affordable;
 
@@ -51,7 +53,7 @@ static bool keeps_quota(void)
 
 static bool take_sample(void)
 {
-    /* This first: whatever it includes has exited, and so is not counted again. */
+    /* Read this before the sample: whatever it includes has exited, and so is not counted twice. */
     uint64_t exited = soft_limits.shared_usage->exited_cpu_time;
     if (soft_limits.procfs < 0 || usage_sampler_take(&soft_limits.sample))
         return false;
@@ -78,14 +80,14 @@ static void count_exactly(uint64_t stored)
     soft_limits.next_affordable = ended + (ended - began) * REST_FACTOR * REST_FACTOR;
 }
 
-/* At most this much is in use. Writing to a page that a fork has shared adds nothing to the rough count. */
+/* An upper bound on the memory in use. A copy-on-write fault after a fork adds nothing to the rough count. */
 static uint64_t bound_memory(uint64_t rough)
 {
     uint64_t filled = (soft_limits.cpu_time - soft_limits.cpu_time_at_exact) * FILL_RATE;
     return MIN(rough, soft_limits.exact + filled + (rough - MIN(rough, soft_limits.rough)));
 }
 
-/* Returns how long the limit is sure to hold. */
+/* Checks the memory limit. Returns how long it is sure not to be exceeded. */
 static int64_t watch_memory(void)
 {
     uint64_t limit = keeps_memory() ? soft_limits.limits->memory : INT64_MAX;
@@ -95,7 +97,10 @@ static int64_t watch_memory(void)
         soft_limits.config.peak && bound > soft_limits.peak && clock_now() >= soft_limits.next_affordable;
     if (bound > limit || may_be_peak) {
         count_exactly(stored);
-        /* Pages change hands during a count, as processes fork and exit, so only two in a row convict. */
+        /*
+         * Pages move between processes during a count, as those fork and exit, so it takes two counts in a
+         * row over the limit.
+         */
         if (soft_limits.exact > limit && take_sample())
             count_exactly(count_shared());
         bound = soft_limits.exact;
@@ -108,7 +113,7 @@ static int64_t watch_memory(void)
     return 0;
 }
 
-/* Holds the guests for as long as they are in debt. Returns when to look again. */
+/* Throttles the guests while they have overdrawn their CPU quota. Returns when to check again. */
 static int64_t watch_quota(bool busy)
 {
     int64_t now = clock_now(), period = (int64_t)MIN(soft_limits.limits->cpu_period, 1000000) * MICROSECOND;
@@ -152,7 +157,7 @@ static void patrol(struct timer *timer)
     }
     set_throttled(keeps_quota() && soft_limits.credit < 0);
 
-    /* Near a limit on memory, to be late costs more than to be busy. */
+    /* Near the memory limit, a late sample costs more than frequent ones do. */
     int64_t now = clock_now(), rest = MIN((now - began) * REST_FACTOR, MAX_BUSY_INTERVAL);
     int64_t minimum = busy || soft_limits.throttled ? MIN_BUSY_INTERVAL : MIN_IDLE_INTERVAL;
     loop_arm(timer, now + MAX(MAX(interval, minimum), rest));

@@ -13,7 +13,9 @@ static struct buffer *kept_open; /* NULL while nothing is counted */
 int tmpfs_usage_prepare(struct buffer *kept)
 {
     kept_open = kept;
-    /* Out of reach, as the memory limit is the bound. A tmpfs with no size at all does not count its pages.
+    /*
+     * The size is out of reach, since the memory limit is the real bound. A tmpfs without a size does not
+     * count its pages.
      */
     const char *options[] = {"mode", "0777", "size", "1p", "nr_inodes", "0", NULL};
     AUTO_CLOSE int tmpfs = mounts_create("tmpfs", options, MOUNTS_INERT);

@@ -158,13 +158,15 @@ uint64_t usage_sampler_exact_memory(uint64_t stored)
     struct member member;
     for (struct reader rest = READER_INIT(members.data, members.size);
          reader_copy(&rest, &member, sizeof(member));) {
-        /* Between vfork and exec, a child has its parent's very memory. */
+        /*
+         * Between vfork and exec a child shares its parent's address space, which must be counted only once.
+         */
         if (!member.thread || !syscall(SYS_kcmp, member.pid, member.parent, KCMP_VM, 0, 0))
             continue;
         char path[64], rollup[4 * KIB];
         snprintf(path, sizeof(path), "%d/task/%d/smaps_rollup", member.entry, member.thread);
         if (fd_read_text(procfs, path, rollup, sizeof(rollup)) <= 0) {
-            /* It has gone, or it is the sentry, which lets nobody look. */
+            /* The process has exited, or it is the sentry, whose /proc files are unreadable. */
             member = (struct member){.pid = member.pid, .entry = member.entry};
             read_member(&member);
             own += resident(&member);

@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "broker/control/sandbox.h"
 
-/* Beyond the timeout. The first leaves the deadline its turn, and the sentry its grace after that. */
+/* Margins after the timeout. The first lets the deadline act first, and gives the sentry its grace period. */
 #define RUNNING_MARGIN (2 * SECOND)
 #define CREATION_MARGIN (5 * SECOND)
-/* One signal ends only one wait. */
+/* The signal repeats, since each one interrupts only one blocking call. */
 #define REPEAT (10 * MILLISECOND)
 
 static struct {

@@ -27,7 +27,10 @@ struct search {
     uint64_t chains[MAX_BASE_CHAINS]; /* a hash for each nftables chain that has a hook */
 };
 
-/* What cannot be listed counts as found, unless the kernel lacks it altogether. */
+/*
+ * Whether a netlink dump finds anything. A failed dump counts as a find, unless the kernel lacks the
+ * subsystem.
+ */
 static bool dump_finds(int protocol, uint16_t type, size_t header_size, netlink_visitor *visit,
                        struct search *search)
 {

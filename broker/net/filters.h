@@ -1,6 +1,6 @@
 /*
- * The rules by which a network namespace filters or redirects its own traffic. Frames on a packet socket pass
- * none of them, so a namespace that has any must not get the packet link.
+ * Detects the packet filters (nftables, iptables, tc) of a network namespace. Frames on a packet socket
+ * bypass them, so a namespace that has any must not get the packet link.
  */
 #pragma once
 

@@ -17,7 +17,7 @@
 
 static struct network_settings settings;
 static struct network_survey survey;
-static enum link_kind link_in_use; /* it leaves LINK_NONE for good, and LINK_PACKET only for LINK_RELAY */
+static enum link_kind link_in_use; /* changes only from LINK_NONE, and from LINK_PACKET to LINK_RELAY */
 static uint32_t veth_index;
 static struct loop_watch rule_changes = {.fd = -1};
 static int sentry_channel = -1;
@@ -36,7 +36,7 @@ static const struct net_interface *find_veth(void)
     return NULL;
 }
 
-/* What of the namespace's the packet link would bypass, or NULL. */
+/* Names the part of the namespace's configuration that the packet link would bypass, or returns NULL. */
 static const char *find_bypassed(void)
 {
     return survey.has_other_routes ? "special routes" : network_filters_find(settings.proc_net);
@@ -74,7 +74,7 @@ static void on_rule_change(struct loop_watch *watch, uint32_t events)
                 sizeof(struct network_reply), -1);
 }
 
-/* It subscribes before it looks for rules, so that it misses none. */
+/* Subscribes to changes before it lists the rules, so that it misses none. */
 static int reserve_veth(struct error *error)
 {
     veth_index = survey.veth;
@@ -154,7 +154,10 @@ static int describe(struct network_description *out)
     return err;
 }
 
-/* Every descriptor that the sentry gets has passed this. Returns 0 or the -errno that the guest is to see. */
+/*
+ * The one access check: every descriptor that the sentry gets has passed it. Returns 0, or the -errno for the
+ * guest.
+ */
 static int decide(const struct network_request *request)
 {
     if (request->kind == NETWORK_TAKE_VETH || request->kind >= NETWORK_RESERVE_PORT)
@@ -181,7 +184,7 @@ static int decide(const struct network_request *request)
 static int open_ip(const struct network_request *request, struct network_reply *reply)
 {
     if (!settings.guarded) {
-        /* The library receives from the veth for the guest's datagram sockets. */
+        /* The sentry's TCP/IP stack receives from the veth for the guest's datagram sockets. */
         bool beside = link_in_use == LINK_PACKET && request->type == SOCK_DGRAM;
         int fd = network_open_beside_veth(request, beside ? veth_index : 0);
         host_socket_local(fd, &reply->local);

@@ -1,6 +1,7 @@
 /*
- * Answering the sentry's requests, which are protocol/network_requests.h's. The sentry may be broken, so
- * each is checked in full and passes one decision. Nothing here waits. egress/ has the guarded link's part.
+ * Answers the sentry's network requests (protocol/network_requests.h). The sentry may be compromised, so each
+ * request is validated in full and passes one access check. Nothing here blocks. On a guarded link the
+ * sockets stay in broker/egress/.
  */
 #pragma once
 
@@ -13,7 +14,7 @@ struct network_settings {
     enum link_kind link; /* unless `automatic` */
     bool host_sockets;
     bool guarded; /* the broker keeps the IP sockets */
-    bool outward; /* and lets nothing in */
+    bool outward; /* guarded, and accepts no inbound traffic */
     const struct policy *policy;
     bool new_namespace; /* made for this container, and so empty unless an engine fills it */
     bool hosts_namespace;

@@ -41,13 +41,13 @@ static int apply_options(int fd, const struct network_request *request)
         if (options[i].value &&
             setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof(options[i].value)))
             return -errno;
-    /* Its default is the namespace's, so it is set either way. */
+    /* The default of IPV6_V6ONLY depends on the namespace, so it is always set. */
     int only = request->v6_only;
     bool dual = request->family == AF_INET6 && request->protocol != IPPROTO_ICMPV6;
     return dual ? (int)errno_result(setsockopt(fd, SOL_IPV6, IPV6_V6ONLY, &only, sizeof(only))) : 0;
 }
 
-/* The host drops such packets without an answer. */
+/* Attaches a socket filter, by which the host silently drops the packets from `interface`. */
 static int drop_packets_from(int fd, uint32_t interface)
 {
     struct sock_filter code[] = {

@@ -1,4 +1,4 @@
-/* Opening the host sockets that the sentry asks for. Whether it may have them is decided elsewhere. */
+/* Opens the host sockets that the sentry asks for. requests.c decides whether it may have them. */
 #pragma once
 
 #include "protocol/network_requests.h"
@@ -8,12 +8,14 @@ bool network_request_is_for_ip(const struct network_request *request);
 
 /* All return a non-blocking socket, which the caller owns, or -errno. */
 int network_open_ip(const struct network_request *request);
-/* The same, but it takes nothing from the interface `veth_index`, where the sentry's own TCP/IP receives for
- * it. */
+/* The same, but it ignores packets from the veth, which the sentry's own TCP/IP stack receives. */
 int network_open_beside_veth(const struct network_request *request, uint32_t veth_index);
-/* One that keeps the namespace from using a TCP port, and from answering for it on that interface. */
+/*
+ * Returns a socket that keeps the host's stack from using a TCP port, and from answering for it on the veth.
+ */
 int network_reserve_port(uint16_t port, uint32_t veth_index);
-/* `file` is a handle of a socket file, and `fd_directory` one of the broker's own directory of descriptors.
+/*
+ * `file` is a handle of a socket file, and `fd_directory` one of the broker's own directory of descriptors.
  */
 int network_open_unix(int type, int file, int fd_directory);
 

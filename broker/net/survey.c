@@ -138,7 +138,7 @@ static void note_socket(struct reader body, void *context)
     struct inet_diag_msg socket;
     reader_copy(&body, &socket, sizeof(socket));
     struct ip_address local = ip_address_from(socket.idiag_family, socket.id.idiag_src);
-    /* One without an inode is closed, and only waits to be forgotten. */
+    /* A socket without an inode is closed, and only lingers in the kernel. */
     if (socket.idiag_inode && !ip_address_is_loopback(&local))
         *(bool *)context = true;
 }
@@ -152,7 +152,7 @@ bool network_has_other_users(void)
         {AF_INET6, IPPROTO_UDP, .idiag_states = UINT32_MAX},
     };
     bool found = false;
-    /* A kernel without these diagnostics shows nobody. */
+    /* On a kernel without sock_diag, no other user is found. */
     for (size_t i = 0; i < ARRAY_SIZE(questions) && !found; i++)
         host_netlink_dump(NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY,
                           (struct iovec){(void *)&questions[i], sizeof(*questions)}, note_socket, &found);

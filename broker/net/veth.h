@@ -1,17 +1,18 @@
 /*
- * Sharing a veth with the sentry. A packet socket sees frames before netfilter does, so an ingress rule that
- * drops the segments for some TCP ports hides them from the host's stack alone. The rule's table belongs to a
- * netlink socket of the broker's: however the broker ends, the host gets those ports back.
+ * Shares the container's veth with the sentry's own TCP/IP stack (the packet link). A packet socket sees
+ * frames before netfilter does, so an ingress rule that drops the segments for some TCP ports hides them from
+ * the host's stack alone. The rule's table belongs to a netlink socket of the broker's: however the broker
+ * ends, the host gets those ports back.
  */
 #pragma once
 
 #include "protocol/network_layout.h"
 
-/* Of the family netdev. */
+/* The nftables table, of the family netdev. */
 #define VETH_TABLE "csbx"
 
 /*
- * Makes sure that the wire can be taken later, and that no other sandbox in the namespace can. It changes
+ * Makes sure that the veth can be taken later, and that no other sandbox in the namespace can. It changes
  * nothing for traffic. Returns 0 or -errno.
  */
 int veth_reserve(void);

@@ -27,7 +27,10 @@ static struct {
     int file; /* from the first byte on */
     uint64_t received, room;
     struct content_hash checksum;
-    /* The bytes after the last whole block, which are held back: in the end, the changes_stream_end. */
+    /*
+     * The bytes after the last whole block. They are held back, since the stream ends in a
+     * changes_stream_end.
+     */
     char rest[TAR_BLOCK_BYTES];
     int err;
 } changes;
@@ -49,7 +52,7 @@ static int begin_file(bool empty)
 {
     changes.room = measure_room();
     changes.file = result_file_begin(&changes.place);
-    /* Readers choke on a comment that no entry follows. */
+    /* Tar readers fail on a global header that no entry follows. */
     if (changes.file < 0 || empty)
         return MIN(changes.file, 0);
     AUTO_BUFFER struct buffer blocks = BUFFER_INIT(PAGE_BYTES);

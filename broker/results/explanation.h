@@ -1,4 +1,7 @@
-/* The words of the line that says why a job was stopped or may have failed, and what would allow it. */
+/*
+ * Composes the closing message that says why a job was stopped or may have failed, and which option would
+ * allow it.
+ */
 #pragma once
 
 #include "broker/audit/counters.h"

@@ -105,7 +105,7 @@ void outcome_note_stop(enum audit_rule reason, const char *format, ...)
 
 bool outcome_is_stopped(void)
 {
-    /* The ring may still tell of a ceiling. */
+    /* Drain the ring first: it may still hold the record of a limit. */
     audit_sink_counters();
     return outcome.stopped_for || outcome.aborted_for;
 }

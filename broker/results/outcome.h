@@ -1,4 +1,7 @@
-/* How the job ended: its exit status, the report, the log's last record and the one line for a person. */
+/*
+ * The outcome of a job: collects why it ended, and from that produces the exit status, the report, the audit
+ * log's last record and the closing message.
+ */
 #pragma once
 
 #include "broker/setup.h"
@@ -19,7 +22,9 @@ void outcome_job_started(void);
  * once the guests are dead, to say why.
  */
 void outcome_stop(enum audit_rule reason, const char *format, ...) PRINTF_LIKE(2, 3);
-/* The same for a caller that asks the job to end instead. A later outcome_stop() kills it, for this reason.
+/*
+ * The same, for a caller that asks the job to exit instead of killing it. A later outcome_stop() kills it,
+ * but keeps this reason.
  */
 void outcome_note_stop(enum audit_rule reason, const char *format, ...) PRINTF_LIKE(2, 3);
 bool outcome_is_stopped(void);
@@ -33,7 +38,9 @@ void outcome_set_omitted_output(uint64_t bytes);
 /* Something that the job has made could not be kept. `text` goes into the last line, and the job fails. */
 void outcome_note_loss(const char *text);
 
-/* Says that the limit behind `rule` is this one of linux.resources, which messages then name for the option.
+/*
+ * Says that the limit behind `rule` comes from linux.resources, so that messages name that key instead of the
+ * option.
  */
 void outcome_set_source(enum audit_rule rule, enum oci_resource resource, uint64_t value);
 
@@ -41,7 +48,7 @@ void outcome_set_source(enum audit_rule rule, enum oci_resource resource, uint64
 void outcome_explain(struct error *error);
 
 /*
- * The broker's last act, also after a failure to start. `status` is the exit status as it stands, and
+ * The broker's last step, also after a failure to start. `status` is the exit status as it stands, and
  * `signal` the one that ended the first guest, or 0. `failure` says what went wrong if the sandbox itself
  * failed, and the caller tells the user of that; otherwise it is NULL. Returns the status to exit with.
  */

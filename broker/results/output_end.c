@@ -9,7 +9,7 @@
 #include "policy/quantity.h"
 #include "protocol/output_drain.h"
 
-/* For a copier that is suspended, or is still running a hook. */
+/* Extra time for a copier that is suspended, or is still running a hook. */
 #define ANSWER_MARGIN (SECOND / 2)
 
 void output_end_await(int *copier)

@@ -1,4 +1,7 @@
-/* The broker's use of drain.h: how long the rest of the job's output may take, and what its loss means. */
+/*
+ * Waits for the rest of a job's output (protocol/output_drain.h): decides how long that may take, and what a
+ * loss means for the outcome.
+ */
 #pragma once
 
 /* Call once the sandbox has ended, after ceilings_finish(). `*copier` is -1 if nothing is copied. */

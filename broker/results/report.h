@@ -1,4 +1,4 @@
-/* The object behind --report. docs/audit.md describes it. */
+/* Formats the JSON object of --report. docs/audit.md describes it. */
 #pragma once
 
 #include "broker/audit/counters.h"
@@ -8,7 +8,7 @@
 
 struct report {
     const char *reason;
-    const char *message; /* the line for a person, which is safe text already; or empty */
+    const char *message; /* the closing message, already escaped; or empty */
     int exit_code, signal;
     uint64_t wall_time, cpu_time, peak_memory;
     uint64_t lost_records;

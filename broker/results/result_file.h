@@ -1,7 +1,7 @@
 /*
- * Where a job's results go on the host: the log, the report and the changes. No symbolic link is followed on
- * the way there, since an earlier job could have planted it, and the place is none that this job can write.
- * Only their owner can read them, since they hold commands' arguments and the job's files.
+ * Creates a job's result files on the host: the audit log, the report and the changes. No symlink in the path
+ * is followed, since an earlier job could have planted it, and the place must not be writable by this job.
+ * Only their owner can read the files, since they hold commands' arguments and the job's files.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 struct result_file {
     int directory; /* has to stay open */
     char name[NAME_MAX + 1];
-    char draft[32]; /* the name that it has while it is being written */
+    char draft[32]; /* its temporary name while it is being written */
 };
 
 #define RESULT_FILE_INIT ((struct result_file){.directory = -1})

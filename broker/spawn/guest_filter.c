@@ -14,13 +14,13 @@
 #include "base/fd.h"
 #include "base/seccomp.h"
 
-/* No action of seccomp's. */
+/* A marker for calls whose arguments decide. It is not a seccomp action. */
 #define BY_ARGUMENTS UINT32_MAX
 /* A conditional jump skips at most 255 instructions. */
 #define MAX_SPANS_SKIPPED 128
 #define LIBRARY_ROOM (8 * MIB)
 
-/* Numbers that are treated alike, up to the next span's first. */
+/* A range of call numbers with the same action, which ends where the next span starts. */
 struct span {
     uint32_t first, action;
 };
@@ -35,8 +35,8 @@ static uint32_t action_for(const struct sentry_options *options, const struct ca
     if (verdict == VERDICT_HOST && !options->strict && !policy->watched)
         return SCMP_ACT_ALLOW;
     /*
-     * Host calls stop and do not notify under --strict: an interrupted notification looks just like an
-     * interrupted futex or wait4, and only one of them may give EINTR.
+     * Under --strict, host calls take a ptrace stop and not a notification: an interrupted notification looks
+     * just like an interrupted futex or wait4, and only one of them may give EINTR.
      */
     return verdict == VERDICT_INTERCEPT && options->notify ? SCMP_ACT_NOTIFY : SCMP_ACT_TRACE(0);
 }
@@ -102,7 +102,7 @@ static uint32_t action_by_number(const struct sentry_options *options, uint32_t 
     return action_for(options, policy, policy->class == CALL_HOST ? VERDICT_HOST : VERDICT_INTERCEPT);
 }
 
-/* The last one takes in all numbers above the table's, those of x32 included. */
+/* The last span covers all numbers above the table's, those of x32 included. */
 static size_t find_spans(const struct sentry_options *options, struct span *spans)
 {
     size_t count = 0;
@@ -142,7 +142,10 @@ scmp_filter_ctx filter_create(uint32_t default_action)
     if (room == MAP_FAILED)
         return NULL;
     munmap(room, LIBRARY_ROOM);
-    /* Told, so that it does not probe the kernel: whether notifications work is found out elsewhere. */
+    /*
+     * Setting the API level stops libseccomp from probing the kernel: notification support is probed
+     * elsewhere.
+     */
     seccomp_api_set(5);
     return seccomp_init(default_action);
 }

@@ -1,4 +1,7 @@
-/* The guests' seccomp filter, compiled from the table of calls. */
+/*
+ * The guests' seccomp filter, compiled from the table of system calls (protocol/calls.def). It decides which
+ * calls reach the host, which go to the sentry and which are refused.
+ */
 #pragma once
 
 #include "base/buffer.h"

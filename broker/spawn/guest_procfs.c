@@ -1,6 +1,6 @@
 /*
- * Before Linux 6.18 a procfs can only show the pid namespace of the process that makes it, so there a child
- * visits the guests' to do that.
+ * Before Linux 6.18 a procfs can only show the pid namespace of the process that mounts it, so on such
+ * kernels a short-lived child in the guests' namespace does that.
  */
 #include <errno.h>
 #include <linux/sched.h>
@@ -31,7 +31,10 @@ static int bear_children_beside(pid_t pid)
     return process < 0 || setns(process, CLONE_NEWPID) ? -errno : 0;
 }
 
-/* A pid that is asked for by number is not counted, so the first process's first child is still pid 2. */
+/*
+ * A pid chosen with set_tid does not advance the pid counter, so the first process's first child is still pid
+ * 2.
+ */
 static pid_t fork_visitor(void)
 {
     pid_t wanted = VISITOR_PID;

@@ -68,7 +68,7 @@ pid_t outer_procfs_pid(int procfs, int depth, pid_t entry)
                                                                                                   : 0;
 }
 
-/* Returns the id by which a thread knows itself, or 0, and caches its entry. */
+/* Returns a thread's id in its own pid namespace, or 0, and caches its entry. */
 static pid_t identify_thread(int procfs, pid_t entry, pid_t thread)
 {
     char path[64];

@@ -1,8 +1,9 @@
 /*
- * The /proc that csbx was started with. Linux refuses a new procfs to a user namespace while part of that one
- * is covered by a mount, as it is in a container. The broker then reads this one, covers and all. It belongs
- * to an ancestor of the broker's pid namespace, so it lists a process under another number, here called its
- * entry, and it lists processes outside the sandbox too. The sentry never gets it.
+ * The outer procfs: the /proc that csbx was started with. Linux refuses a new procfs to a user namespace
+ * while part of that one is covered by a mount, as it is in a container. The broker then reads this one,
+ * covers and all. It belongs to an ancestor of the broker's pid namespace, so it lists a process under
+ * another number, here called its entry, and it lists processes outside the sandbox too. The sentry never
+ * gets it.
  */
 #pragma once
 

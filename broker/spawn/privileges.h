@@ -1,4 +1,4 @@
-/* What this process may do on the host. */
+/* Finds out which privileges this process has on the host. */
 #pragma once
 
 #include "base/macros.h"

@@ -1,7 +1,7 @@
 /*
- * Stands in for a procfs of the guests' pid namespace where Linux allows none (see outer_procfs.h). The
- * sentry asks for one file of one task at a time, and the broker opens it. The sentry can name only the files
- * of `enum host_task_file`, and only processes of its own pid namespace.
+ * The procfs relay stands in for a procfs of the guests' pid namespace where Linux allows none (see
+ * outer_procfs.h). The sentry asks for one file of one task at a time, and the broker opens it. The sentry
+ * can name only the files of `enum host_task_file`, and only processes of its own pid namespace.
  */
 #pragma once
 

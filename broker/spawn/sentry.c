@@ -1,5 +1,7 @@
-/* Starting the sentry: a child draws up the plan, closes all that the plan does not name, and executes the
- * image. */
+/*
+ * Starts the sentry: a child writes the plan, closes every descriptor that the plan does not name, and
+ * executes the sentry's sealed image.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -28,7 +30,7 @@ static void plan_sandbox(const struct oci_config *config, struct sentry_plan *pl
     plan->domainname = config->domainname;
     plan->personality = config->personality;
     plan->in_user_namespace = config->namespaces[OCI_NAMESPACE_USER].given;
-    /* A job has no bundle, and its user namespace is not for its guests to know of. */
+    /* A job of `do` has no bundle, and its guests are not shown the id mappings of its user namespace. */
     if (config->bundle) {
         plan->uid_mappings = config->uid_mappings;
         plan->gid_mappings = config->gid_mappings;
@@ -103,7 +105,7 @@ static int execute_sentry(const struct sandbox_setup *setup)
 {
     struct sentry_plan plan = draw_up_plan(setup);
     struct buffer kept = BUFFER_INIT(GIB);
-    /* With the console as its controlling terminal it hears of resizes. */
+    /* With the console as its controlling terminal, the sentry gets SIGWINCH. */
     if (unshare(SPAWN_NAMESPACES) || setsid() < 0 ||
         (setup->terminal >= 0 && ioctl(setup->terminal, TIOCSCTTY, 0)))
         return -errno;

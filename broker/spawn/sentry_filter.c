@@ -30,7 +30,7 @@ static const int allowed[] = {
     SYS_sched_getscheduler,
     /* Sockets that the broker has given it */
     SYS_recvmsg, SYS_accept4, SYS_shutdown, SYS_getsockopt, SYS_getsockname, SYS_getpeername,
-    /* Itself */
+    /* The sentry's own memory, signals and exit */
     SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise, SYS_futex, SYS_getrandom, SYS_exit_group,
 };
 
@@ -42,7 +42,7 @@ static const struct {
     struct scmp_arg_cmp test;
 } allowed_if[] = {
     UNLESS(mmap, 2, PROT_EXEC), UNLESS(mprotect, 2, PROT_EXEC),
-    /* That flag is a connect. */
+    /* MSG_FASTOPEN would make sendmsg a connect. */
     UNLESS(sendmsg, 2, MSG_FASTOPEN),
     WHEN(getpriority, 0, PRIO_PROCESS), WHEN(setpriority, 0, PRIO_PROCESS),
     WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_RECV), WHEN(ioctl, 1, SECCOMP_IOCTL_NOTIF_SEND),
@@ -67,7 +67,7 @@ int sentry_filter_compile(struct buffer *program)
     for (size_t i = 0; !err && i < ARRAY_SIZE(allowed_if); i++)
         err = seccomp_rule_add_exact_array(filter, SCMP_ACT_ALLOW, allowed_if[i].number, 1,
                                            &allowed_if[i].test);
-    /* With SO_LINGER, for one, a socket that it sent to the broker would hold that up in close(). */
+    /* Only listed options: with SO_LINGER, for one, a socket sent to the broker would block it in close(). */
     for (size_t i = 0; !err && i < host_options_allowed_count; i++)
         err = seccomp_rule_add_exact(
             filter, SCMP_ACT_ALLOW, SYS_setsockopt, 2,

@@ -1,16 +1,19 @@
-/* How the broker makes the sentry and the spawner, each confined before it does anything else. */
+/*
+ * Starts the broker's two children, each confined before it does anything else. The sentry serves the guests'
+ * system calls. The spawner is the template process from which the sentry clones guests (see spawner.c).
+ */
 #pragma once
 
 #include <sched.h>
 
 #include "broker/setup.h"
 
-/* Each unshares these itself. They are slow to make, and the broker would wait for one after the other. */
+/* Each child unshares these itself: they are slow to create, and this way the two do it in parallel. */
 #define SPAWN_NAMESPACES (CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
 
 /*
- * Fills in the setup's loan sockets, and closes the broker's copies of the sentry's ends of the channels.
- * Until spawn_guest_procfs(), the broker's children are born in the sentry's pid namespace.
+ * Fills in the setup's `injection_sockets`, and closes the broker's copies of the sentry's ends of the
+ * channels. Until spawn_guest_procfs(), the broker's children are born in the sentry's pid namespace.
  */
 int spawn_sentry(struct sandbox_setup *setup, pid_t *pid, struct error *error);
 
@@ -22,9 +25,9 @@ struct spawner {
     int channel; /* the caller closes it */
 };
 
-/* Leaves it confined in all but its filter, and waiting for spawner_release(). */
+/* Forks the spawner, which confines itself in all but its filter and then waits for spawner_release(). */
 int spawner_fork(const struct sandbox_setup *setup, struct spawner *spawner, struct error *error);
-/* The sentry is tracing it now, so it can install the filter. */
+/* Tells the spawner that the sentry is tracing it, so that it can install its filter. */
 void spawner_release(const struct spawner *spawner);
 /* Replaces `error` with the spawner's own, if it has reported one. */
 void spawner_explain_failure(const struct spawner *spawner, struct error *error);

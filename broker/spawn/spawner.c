@@ -23,10 +23,10 @@
 #include "broker/spawn/userns_remedy.h"
 #include "protocol/guest_process.h"
 
-/* Who guests are on the host: nobody, wherever that id exists. */
+/* The guests' user and group on the host: nobody, wherever that id exists. */
 #define UNPRIVILEGED_ID 65534
 
-/* From the spawner. One with an error code is the last. */
+/* A message from the spawner to the broker. One with an error code is the last. */
 struct report {
     pid_t pid;
     struct error error;
@@ -48,7 +48,7 @@ static void check(int channel, long result, const char *what)
     }
 }
 
-/* Says that a step is done, and waits until the broker has done its next. */
+/* Reports that a step is done, and waits until the broker has done its next one. */
 static void meet_broker(int channel, int fd)
 {
     struct report report = {.pid = getpid()};
@@ -79,7 +79,10 @@ static void arrange_descriptors(const struct sandbox_setup *setup, int *channel)
 
 static void reset_process(int channel)
 {
-    /* By the raw calls: the C library keeps two signals to itself. The sentry clears each child's mask. */
+    /*
+     * Uses the raw system calls, since the C library reserves two signals. The sentry clears each child's
+     * mask.
+     */
     const uint64_t by_default[4] = {0}, all = UINT64_MAX;
     for (long signal = 1; signal < NSIG; signal++)
         syscall(SYS_rt_sigaction, signal, by_default, NULL, sizeof(all));
@@ -103,7 +106,10 @@ static _Noreturn void run_spawner(const struct sandbox_setup *setup, int channel
     if (setgroups(0, NULL) && errno != EPERM)
         check(channel, -1, "setgroups");
 
-    /* Last, so that it does not own the other namespaces and gives no power over them. */
+    /*
+     * The user namespace comes last, so that it does not own the other namespaces and gives no power over
+     * them.
+     */
     struct error error;
     if (unshare(CLONE_NEWUSER)) {
         error_user_namespace(&error, errno);
@@ -113,7 +119,9 @@ static _Noreturn void run_spawner(const struct sandbox_setup *setup, int channel
     meet_broker(channel, own_directory);
     fd_close(&own_directory);
 
-    /* It was never this namespace's root, so changing ids leaves it the capabilities to finish with. */
+    /*
+     * The spawner was never this namespace's root, so changing ids leaves it the capabilities to finish with.
+     */
     check(channel, setresgid(process->gid, process->gid, process->gid), "setresgid");
     check(channel, setresuid(process->uid, process->uid, process->uid), "setresuid");
     check(channel, capabilities_limit(0), "dropping capabilities");
@@ -121,7 +129,9 @@ static _Noreturn void run_spawner(const struct sandbox_setup *setup, int channel
     check(channel, guest_filter_compile(&setup->options, &filter), "compiling the seccomp filter");
     int image = spawner_image_open(&filter, setup->options.notify);
     check(channel, image, "the spawner's memfd");
-    /* Pid 1 alone keeps this. The host then reaps its children, so an idle init need never run. */
+    /*
+     * Only pid 1 keeps SIGCHLD ignored. The kernel then reaps its children, so an idle init need never run.
+     */
     if (setup->options.init)
         signal(SIGCHLD, SIG_IGN);
     meet_broker(channel, -1);
@@ -146,8 +156,10 @@ static uint32_t choose_host_id(const char *map_file)
     return highest;
 }
 
-/* The one id inside is the config's, so that what the host itself tells guests of each other is usually
- * right. */
+/*
+ * The one mapped id is the config's, so that the ids which the kernel reports between guests are usually
+ * right.
+ */
 static int map_ids(const struct oci_process *process, int directory)
 {
     char users[32], groups[32];
@@ -195,7 +207,7 @@ int spawner_fork(const struct sandbox_setup *setup, struct spawner *spawner, str
 
 void spawner_release(const struct spawner *spawner)
 {
-    /* The sentry, which waits for the spawner, sees its end. */
+    /* On failure the spawner is killed, so that the sentry, which waits for it, sees it exit. */
     if (fd_send(spawner->channel, &(struct report){0}, sizeof(struct report), -1))
         kill(spawner->pid, SIGKILL);
 }

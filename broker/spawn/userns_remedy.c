@@ -22,7 +22,7 @@ static bool is_restricted_by_apparmor(const char *label)
            setting[0] == '1';
 }
 
-/* So that the command can be pasted into a shell. */
+/* Appends a word, quoted so that the command can be pasted into a shell. */
 static void append_word(struct buffer *text, const char *word)
 {
     const char *quote = word[strspn(word, PLAIN_CHARACTERS)] ? "'" : "";

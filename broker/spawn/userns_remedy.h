@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-/* The way out after such a step has failed with the errno `code`. Valid until the next call. */
+/* The advice to give after such a step has failed with the errno `code`. Valid until the next call. */
 const char *userns_remedy(int code);
 
 /* Describes a failure to make a user namespace, with that remedy. Returns -code. */

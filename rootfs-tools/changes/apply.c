@@ -61,7 +61,8 @@ static bool is_touched(const struct node *node)
     return node->names_change || node->action == ACTION_ADJUST;
 }
 
-/* The old name of a moved file can go before its new one is in place, and the layer cannot always replace it.
+/*
+ * The old name of a moved file can go before its new one is in place, and the layer cannot always replace it.
  */
 static void name_backup(struct changeset *set, struct node *node)
 {

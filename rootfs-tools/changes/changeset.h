@@ -25,7 +25,7 @@ struct changeset {
     struct tree tree;
     /* The directory of --apply. Without one, the lowest that holds every --cow directory. */
     struct node *top;
-    bool stands_in; /* `top` is not where the job had its files from */
+    bool stands_in; /* `top` is not the directory that the job's files came from */
 
     bool resuming;   /* an earlier apply of this layer was interrupted while it renamed its drafts */
     bool into_empty; /* `top` stands in and was empty, so a file's absence is no change of the host's */

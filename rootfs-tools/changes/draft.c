@@ -97,7 +97,8 @@ static int copy_hosts_file(struct node *source, int fd)
     return err ?: errno == ENXIO ? 0 : -errno;
 }
 
-/* In this order, since a new owner clears set-id bits and capabilities, and attributes need a writable file.
+/*
+ * In this order, since a new owner clears set-id bits and capabilities, and attributes need a writable file.
  */
 static int make_regular(struct changeset *set, struct node *node, int directory, struct error *error)
 {
@@ -116,7 +117,7 @@ static int make_regular(struct changeset *set, struct node *node, int directory,
     if (!err && !set->options->keep_owners)
         err = keep_hosts_acl(node, fd);
     err = err ?: (int)errno_result(fchmod(fd, group->state.mode & ALLPERMS)) ?: set_time(fd, group->entry->modified);
-    /* A network file system can report a full disk as late as this. */
+    /* A network file system may report a full disk only at close(). */
     err = err ?: (int)errno_result(close(fd_take(&fd)));
     return err ? fail(set, node, err, error) : 0;
 }

@@ -1,4 +1,4 @@
-/* Which of the changes are left out: sets `hold` on the nodes. */
+/* Decides which changes are held, that is, left out of an apply, and sets `hold` on their nodes. */
 #pragma once
 
 #include "rootfs-tools/changes/changeset.h"

@@ -26,14 +26,15 @@ int host_list(struct tree *tree, struct node *directory);
 bool host_is_empty(struct node *directory);
 
 struct host_file host_look(struct node *node);
-/* Both look once, and then remember. The second also hashes. */
+/* Both examine the file once, and cache the result. The second also hashes it. */
 const struct host_file *host_probe(struct node *node);
 const struct host_file *host_hash(struct node *node);
 /* Whether the host has this there. It hashes only if the type, the mode and the size agree. */
 bool host_matches(struct node *node, const struct changes_origin *state);
 /*
- * Looks again, and returns whether the file is as it was probed. With `thorough`, times that leave a doubt
- * make it hash the file again. Without, it goes by what the apply's own links and renames do not change.
+ * Examines the file again, and returns whether the file is as it was probed. With `thorough`, times that
+ * leave a doubt make it hash the file again. Without, it goes by what the apply's own links and renames do
+ * not change.
  */
 bool host_is_unchanged(struct node *node, bool thorough);
 

@@ -26,7 +26,8 @@ void journal_close(struct journal *journal);
 /* These return 0 or -errno. The first records the names and modes that the plan has. */
 int journal_begin(struct journal *journal, struct error *error);
 int journal_commit(struct journal *journal, struct error *error);
-/* Removes the drafts and restores the modes. Without a commit, it also removes the backups and the journal.
+/*
+ * Removes the drafts and restores the modes. Without a commit, it also removes the backups and the journal.
  */
 int journal_recover(struct journal *journal, struct error *error);
 int journal_remove(struct journal *journal, struct error *error);

@@ -35,7 +35,8 @@ static bool is_plain_archive(int fd)
            !memcmp(header.magic, TMAGIC, strlen(TMAGIC));
 }
 
-/* The footer is at the end and entries are read out of order, which a pipe or a compressed file cannot give.
+/*
+ * The footer is at the end and entries are read out of order, which a pipe or a compressed file cannot give.
  */
 static int open_plain(struct layer *layer, int fd, struct error *error)
 {

@@ -1,5 +1,7 @@
-/* The tree as it would be after applying: the job's file where a change is not held, and otherwise the
- * host's. */
+/*
+ * The tree as it would be after applying: the job's file where a change is not held, and otherwise the
+ * host's.
+ */
 #pragma once
 
 #include "rootfs-tools/changes/changeset.h"

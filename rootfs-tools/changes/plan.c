@@ -119,7 +119,8 @@ static void plan_adjustment(struct changeset *set, struct node *node)
         node->action = ACTION_ADJUST;
     if (node->unchecked || set->into_empty)
         return;
-    /* An interrupted apply can have set a part of the extended attributes, and left the directory opened up.
+    /*
+     * An interrupted apply can have set a part of the extended attributes, and left the directory opened up.
      */
     mode &= !set->resuming || host->mode != (was->mode | S_IRWXU);
     xattrs &= !set->resuming;
@@ -226,7 +227,8 @@ static void choose_borrowed_source(struct changeset *set, struct link_group *gro
     group->source = source;
 }
 
-/* A file that the job only moved stays the same file, with its owner and its hard links, and takes no room.
+/*
+ * A file that the job only moved stays the same file, with its owner and its hard links, and takes no room.
  */
 static void choose_source(struct changeset *set, struct link_group *group, struct node *name)
 {

@@ -10,7 +10,7 @@
 #include "rootfs-tools/changes/changeset.h"
 
 void plan_make(struct changeset *set);
-/* Looks again at each file that the plan would touch, and adds a conflict for those that have changed. */
+/* Examines again each file that the plan would touch, and adds a conflict for those that have changed. */
 void plan_recheck(struct changeset *set);
 
 /* The owner that a node's file is to have. An id of -1 leaves the one that it is made with. */

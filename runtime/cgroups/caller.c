@@ -50,7 +50,7 @@ bool cgroup_caller_is_limited(const char *directory)
     return false;
 }
 
-/* `csbx check` tries things in a child of its own. */
+/* Allows for the child in which `csbx check` runs its probes. */
 static bool holds_only_csbx(const struct buffer *members)
 {
     struct stat own, other;

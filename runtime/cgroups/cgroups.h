@@ -34,8 +34,7 @@ enum cgroup_controller {
 
 /* Zeroed, it stands for no cgroup. */
 struct cgroups {
-    char *directories[CGROUP_CONTROLLER_COUNT]; /* absolute, or NULL; controllers of one hierarchy have the
-                                                   same */
+    char *directories[CGROUP_CONTROLLER_COUNT]; /* absolute, or NULL; one per hierarchy */
     char *unit, *slice;                         /* NULL unless systemd manages it */
     bool user_manager;
     struct policy_ceilings ceilings; /* no update passes these */
@@ -55,7 +54,8 @@ struct cgroups_request {
     const struct policy_ceilings *ceilings;
 };
 
-/* Chooses the directories, and makes none of them. It may move the caller: see cgroup_caller_vacate_scope().
+/*
+ * Chooses the directories, and makes none of them. It may move the caller: see cgroup_caller_vacate_scope().
  */
 int cgroups_plan(struct cgroups *cgroups, const struct cgroups_request *request, struct error *error);
 void cgroups_free(struct cgroups *cgroups);
@@ -71,11 +71,13 @@ int cgroups_load(struct cgroups *cgroups, const char *text, struct error *error)
  */
 pid_t cgroups_fork(struct cgroups *cgroups, const struct oci_resources *resources, struct error *error);
 
-/* What the sentry and the broker are to be told of `resources` at creation. */
+/* The limits in `resources` that the sentry and the broker need to know at creation. */
 struct resource_limits cgroups_resource_limits(const struct cgroups *cgroups,
                                                const struct oci_resources *resources);
-/* Changes the limits that `resources` names. `present` has the quota and period in force, or zeros.
- * `change` gets what those two are to be told, also after a failure. */
+/*
+ * Changes the limits that `resources` names. `present` has the quota and period in force, or zeros. `change`
+ * gets the new limits for the sentry and the broker, also after a failure.
+ */
 int cgroups_update(const struct cgroups *cgroups, const struct oci_resources *resources,
                    const struct resource_limits *present, struct resource_limits *change,
                    struct error *error);
@@ -84,8 +86,9 @@ int cgroups_update(const struct cgroups *cgroups, const struct oci_resources *re
 void cgroups_open_meters(const struct cgroups *cgroups, int meters[METER_COUNT]);
 
 /*
- * Freezes or thaws everything, the broker included, which then answers nothing and keeps no deadline. Parked
- * guests must have been held first. Returns -EOPNOTSUPP without a freezer.
+ * Freezes or thaws everything, the broker included, which then answers nothing and keeps no deadline. Stop
+ * the guests first (CONTROL_HOLD), since one that waits for the sentry cannot be frozen. Returns -EOPNOTSUPP
+ * without a freezer.
  */
 int cgroups_freeze(const struct cgroups *cgroups, bool frozen, struct error *error);
 

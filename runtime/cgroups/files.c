@@ -66,7 +66,10 @@ bool cgroup_has(const struct cgroups *cgroups, enum cgroup_controller controller
     return cgroup_list_has(buffer_text(&present), name);
 }
 
-/* Below the root, a cgroup with processes would turn threaded, and its children would then take none. */
+/*
+ * Whether controllers may be enabled for the children. Below the root, a cgroup with processes would turn
+ * threaded, and its children would then accept no process.
+ */
 static bool may_hand_down(const char *directory)
 {
     AUTO_CLOSE int type = cgroup_open(directory, "cgroup.type", O_PATH);

@@ -18,7 +18,7 @@ bool cgroup_is_v2(const struct cgroups *cgroups, enum cgroup_controller controll
 bool cgroup_is_distinct(const struct cgroups *cgroups, enum cgroup_controller controller);
 /* Whether the cgroup, once made, has the controller's files. */
 bool cgroup_has(const struct cgroups *cgroups, enum cgroup_controller controller);
-/* The same, after trying to have a v2 controller handed down to it. */
+/* The same, after trying to have a v2 controller enabled for it. */
 bool cgroup_enable(const struct cgroups *cgroups, enum cgroup_controller controller);
 
 /* With its missing ancestors. `is_cpuset` is for that hierarchy of version 1. */

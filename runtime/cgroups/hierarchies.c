@@ -17,7 +17,8 @@ const char *cgroup_hierarchy_locate(const struct cgroup_hierarchy *hierarchy, co
     return path_within(strcmp(path, "/") ? path : "", hierarchy->root);
 }
 
-/* In mountinfo, white space and a backslash, as in systemd's names, are a backslash and three octal digits.
+/*
+ * In mountinfo, white space and a backslash, as in systemd's names, are a backslash and three octal digits.
  */
 static void unescape(char *text)
 {

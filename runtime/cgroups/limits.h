@@ -23,7 +23,7 @@ bool cgroup_limits_need_controller(const struct oci_resources *resources);
 /* Sets a new cgroup's limits. Refuses what neither a controller nor the sandbox enforces. */
 int cgroup_limits_set(const struct cgroups *cgroups, const struct oci_resources *given, struct error *error);
 
-/* Enters a setting in `allotment`, if that has a place for it. */
+/* Enters a setting in `sandbox_limits`, if that has a field for it. */
 void cgroup_set_limits(struct resource_limits *sandbox_limits, const struct oci_setting *setting);
 
 /* Version 2's weight for version 1's shares. */

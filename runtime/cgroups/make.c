@@ -61,7 +61,7 @@ static int make_directories(const struct cgroups *cgroups, struct error *error)
         const char *directory = cgroups->directories[controller];
         if (!cgroup_is_distinct(cgroups, controller))
             continue;
-        /* The broker reads its files, perhaps as another user. */
+        /* The broker reads the cgroup's files, perhaps as another user. */
         mode_t mask = umask(0);
         int err = cgroup_make_directory(directory, cpuset && !strcmp(directory, cpuset));
         umask(mask);

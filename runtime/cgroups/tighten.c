@@ -30,7 +30,8 @@ static int64_t parse_limit(const char *text, char **end)
     return amount > 0 && amount <= INT64_MAX >> shift ? amount << shift : 0;
 }
 
-/* A `unified` file that a ceiling bounds, or that guests are shown, becomes the setting that it stands for.
+/*
+ * A `unified` file that a ceiling bounds, or that guests are shown, becomes the setting that it stands for.
  */
 static int add_unified(struct oci_resources *out, const struct oci_setting *setting,
                        const struct policy_ceilings *ceilings)
@@ -61,7 +62,8 @@ static int hold_within(struct oci_resources *resources, enum oci_resource resour
     return set_amount(resources, resource, amount > 0 ? MIN(amount, maximum) : maximum);
 }
 
-/* The ceiling bounds the ratio, so both are set. One that is not given stays as `present` has it, if it may.
+/*
+ * The ceiling bounds the ratio, so both are set. One that is not given stays as `present` has it, if it may.
  */
 static int tighten_cpu(struct oci_resources *resources, uint64_t millicpus, struct resource_limits present)
 {

@@ -39,7 +39,7 @@ int probe_user_namespaces(const struct runtime_options *options, struct error *e
 
 int probe_ptrace(const struct runtime_options *options, struct error *error)
 {
-    /* The sentry has CAP_SYS_PTRACE in its guests' namespace. A failure here is another trial's to report. */
+    /* The sentry has CAP_SYS_PTRACE in its guests' namespace. A failure here is another probe's to report. */
     unshare(CLONE_NEWUSER);
     pid_t child = fork();
     if (child < 0)

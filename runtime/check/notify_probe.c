@@ -1,10 +1,9 @@
 /*
  * Does seccomp notification work here? Without upstream commit cce436aafc2a, a caller that a signal has woken
- * fails with EINTR if its call is answered before it gets the listener's lock, and the answer is lost.
- *
- * That window is a few instructions wide, so the trial holds it open. A descriptor added to a second caller
- * at a high number makes that one keep the lock for an RCU grace period, while its table grows. The answer
- * queues for the lock first, and the signalled caller behind it.
+ * fails with EINTR if its call is answered before it gets the listener's lock, and the answer is lost. That
+ * window is a few instructions wide, so the probe holds it open. A descriptor added to a second caller at a
+ * high number makes that one keep the lock for an RCU grace period, while its table grows. The answer queues
+ * for the lock first, and the signalled caller behind it.
  */
 #include <errno.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@ enum notify_support {
     NOTIFY_WORKS,
     NOTIFY_UNAVAILABLE,   /* before Linux 5.19, or a filter above us has the one listener */
     NOTIFY_LOSES_RESULTS, /* a reply that races with a signal is dropped */
-    NOTIFY_UNDECIDED,     /* the trial could not bring that race about */
+    NOTIFY_UNDECIDED,     /* the probe could not bring that race about */
 };
 
 /*

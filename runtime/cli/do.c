@@ -59,8 +59,10 @@ static void free_command_line(struct command_line *line)
     buffer_free(&line->options);
 }
 
-/* Consumes --NAME VALUE, --NAME=VALUE or a switch. Unlike getopt it takes no abbreviation, which a new rule
- * could break. */
+/*
+ * Consumes --NAME VALUE, --NAME=VALUE or a switch. Unlike getopt it takes no abbreviation, which a new rule
+ * could break.
+ */
 static int take_option(char ***words, struct command_line *line, struct error *error)
 {
     const char *word = *(*words)++;

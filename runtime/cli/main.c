@@ -170,7 +170,7 @@ static void report(const struct error *error)
     log_error("%s", error->text);
 }
 
-/* Whoever started csbx may have left it a closed standard stream, or its children reaped unseen. */
+/* Undoes what csbx may have inherited: a closed standard stream, or an ignored SIGCHLD. */
 static void normalise_process(void)
 {
     for (int fd = 0; fd < 3; fd++)

@@ -17,7 +17,8 @@
 #include "runtime/mounts/setup.h"
 #include "runtime/mounts/sources.h"
 
-/* The broker reads what guests send, so it is not to hold the secrets that the caller's variables may have.
+/*
+ * The broker reads what guests send, so it is not to hold the secrets that the caller's variables may have.
  */
 static void forget_environment(void)
 {
@@ -26,7 +27,7 @@ static void forget_environment(void)
     clearenv();
 }
 
-/* Lets go of all that is the creator's. */
+/* Closes the descriptors that belong to the creator, and leaves its session. */
 static int leave_creator(struct broker_process *process, struct error *error)
 {
     struct broker_setup *setup = &process->broker;
@@ -78,7 +79,8 @@ static int run_hooks(struct broker_process *process, struct error *error)
     return hooks_run(&process->hook_state, OCI_HOOK_CREATE_CONTAINER, error);
 }
 
-/* The sentry holds files of the cgroup, and could open them anew for writing: that resets the processor time.
+/*
+ * The sentry holds files of the cgroup, and could open them anew for writing: that resets the processor time.
  */
 static int seal_cgroups(const struct cgroups *cgroups, struct error *error)
 {
@@ -95,7 +97,7 @@ static int seal_cgroups(const struct cgroups *cgroups, struct error *error)
 static int prepare(struct broker_process *process, int *view, struct error *error)
 {
     int err = leave_creator(process, error) ?: open_meters(process, error) ?: broker_prepare(&process->broker, error);
-    /* Only now, since the broker's files on the host get the user's. */
+    /* Only now, so that the broker's files on the host get the user's umask. */
     umask(0);
     if (!err)
         err = mount_setup_prepare(&process->broker.sandbox, view, error);

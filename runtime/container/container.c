@@ -22,7 +22,8 @@ static int already_exists(const char *id, struct error *error)
     return error_set(error, EEXIST, "container with given ID already exists: %s", id);
 }
 
-/* With the directory locked: 0 if it holds no container, or -EAGAIN once it has deleted what a killed run
+/*
+ * With the directory locked: 0 if it holds no container, or -EAGAIN once it has deleted what a killed run
  * left.
  */
 static int check_vacant(const struct state *state, struct error *error)
@@ -118,8 +119,10 @@ static int open_streams(struct container *container, const struct runtime_option
     setup->broker.sandbox.preserved = io->given.preserved;
     setup->broker.sandbox.preserved_count = io->given.preserved_count;
     setup->relayed = request->detached ? &io->streams : NULL;
-    /* With a console socket, standard error is not the container's, and its reader waits for its end. So
-     * messages go to the pty. */
+    /*
+     * With a console socket, standard error is not the container's, and its reader waits for its end. So
+     * messages go to the pty.
+     */
     setup->log = request->console_socket && !options->log_file
                      ? io->console.slave
                      : streams_add(&io->streams, log_fd(), STREAM_MESSAGES, "the log");
@@ -225,7 +228,8 @@ static int build(struct container *container, const struct runtime_options *opti
     if (err)
         return err;
 
-    /* From here on a signal must not end this process before it has cleaned up. They wait for the workload.
+    /*
+     * From here on a signal must not end this process before it has cleaned up. They wait for the workload.
      */
     sigset_t all;
     sigfillset(&all);

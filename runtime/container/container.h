@@ -80,7 +80,7 @@ int container_create(struct container *container, const struct runtime_options *
 int container_run(const struct runtime_options *options, const struct container_request *request,
                   struct error *error);
 
-/* Finding it again: container_state.c */
+/* Finding it again: load.c */
 
 enum container_access {
     CONTAINER_UNLOCKED,
@@ -103,7 +103,7 @@ void container_describe(const struct container *container, struct json_writer *w
 /* The name of the user who created it. Valid until the next call. */
 const char *container_owner(const struct container *container);
 
-/* The verbs: container_verbs.c */
+/* The operations (start, kill, pause, delete and so on): verbs.c */
 
 /* Opens `control` if need be. Returns -ESRCH if the broker has gone. */
 int container_connect(struct container *container, struct error *error);

@@ -73,7 +73,8 @@ static int stand_in(int connection, struct guest_io *io, bool terminal, struct e
     return err ? error_system(error, -err, "cannot wait for the process") : agent.status;
 }
 
-/* Leaves the agent nothing that an engine might wait for. As its controlling terminal the pty sends SIGWINCH.
+/*
+ * Leaves the agent nothing that an engine might wait for. As its controlling terminal the pty sends SIGWINCH.
  */
 static int detach(int connection, int parent, struct guest_io *io, struct error *error)
 {

@@ -23,7 +23,7 @@ enum stat_field {
     STAT_START_TIME = 22,
 };
 
-/* Pids that are used again during a walk could make a loop. */
+/* Bounds a walk up the process tree, in which reused pids could form a loop. */
 #define MAX_GENERATIONS 65536
 
 static bool read_stat(pid_t pid, enum stat_field field, uint64_t *value)

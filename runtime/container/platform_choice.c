@@ -15,7 +15,7 @@
 #include "runtime/check/notify_probe.h"
 #include "runtime/container/state.h"
 
-/* The trial is slow, so its result is kept for as long as the same kernel runs. */
+/* The probe is slow, so its result is kept for as long as the same kernel runs. */
 static enum notify_support try_notify_once(const struct utsname *host)
 {
     if (state_check_root(state_default_root(), true, &(struct error){0}))

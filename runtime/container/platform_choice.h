@@ -1,4 +1,4 @@
-/* --platform, and which of the two this kernel allows. */
+/* Chooses the platform, seccomp notification or ptrace, from --platform and what this kernel supports. */
 #pragma once
 
 #include "base/error.h"

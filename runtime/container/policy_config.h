@@ -1,4 +1,4 @@
-/* Where a policy and a config meet. */
+/* Merges a policy into a config, and the config's annotations into the policy. */
 #pragma once
 
 #include "oci/config.h"

@@ -15,7 +15,7 @@ struct results {
     int report_fd;                                             /* 0 for none */
     int copy;            /* a memfd into which the broker also writes its report, or -1 */
     bool broker_refused; /* the failure is the broker's, so its report tells of it */
-    int64_t deadline;    /* for the reader of `report_fd`: see drain.h */
+    int64_t deadline;    /* for the reader of `report_fd`: see protocol/output_drain.h */
     enum {
         RESULTS_OLD,     /* the files are still those of an earlier run */
         RESULTS_CLEARED, /* and now they are this run's */
@@ -29,8 +29,10 @@ void results_init(struct results *results);
 /* Takes over the places that `policy` names, which may have been refused half way. */
 void results_note(struct results *results, const struct policy *policy);
 
-/* Removes the files of an earlier run, and makes `copy` if a report is wanted. See result_file_prepare() for
- * `config` and `overlay`. Returns 0 or -errno. */
+/*
+ * Removes the files of an earlier run, and makes `copy` if a report is wanted. See result_file_prepare() for
+ * `config` and `overlay`. Returns 0 or -errno.
+ */
 int results_begin(struct results *results, const struct oci_config *config, bool overlay,
                   struct error *error);
 

@@ -24,7 +24,8 @@ struct compiler {
     scmp_filter_ctx filter;
 };
 
-/* Negative for another processor's call, or an unknown one. The table may know of newer ones than libseccomp.
+/*
+ * Negative for another processor's call, or an unknown one. The table may know of newer ones than libseccomp.
  */
 static long find_number(const char *name)
 {
@@ -137,8 +138,10 @@ static int compile_tests(struct compiler *compiler, struct error *error)
     return err;
 }
 
-/* As under runc, a call that is newer than all that a profile names looks missing, so that programs fall
- * back. */
+/*
+ * As under runc, a call that is newer than all that a profile names looks missing, so that programs fall
+ * back.
+ */
 static uint32_t action_without_rule(const struct compiler *compiler, long number)
 {
     uint32_t action = usable_action(compiler->seccomp->default_action);
@@ -160,7 +163,9 @@ static int compile_seccomp(const struct oci_seccomp *seccomp, struct error *erro
         struct profile_entry *entry = &profile.calls[number];
         if (!compiler.settled[number] && !compiler.tested[number])
             entry->action = action_without_rule(&compiler, number);
-        /* It goes on with a call that has been judged, and being traced makes it more common than on Linux.
+        /*
+         * restart_syscall resumes a call that was already allowed, and tracing makes it more common than on
+         * Linux.
          */
         entry->restricted = entry->action != SECCOMP_RET_ALLOW && number != SYS_restart_syscall;
         any_tested |= compiler.tested[number];

@@ -39,7 +39,7 @@ int state_open(struct state *state, const char *root, const char *id, bool make,
 void state_close(struct state *state);
 
 /*
- * Waits for at most `patience`, and then returns -EWOULDBLOCK. Returns -ENOENT if the directory has been
+ * Waits for at most `timeout`, and then returns -EWOULDBLOCK. Returns -ENOENT if the directory has been
  * removed meanwhile. Harmless without a directory, as are the next two.
  */
 int state_lock(const struct state *state, int64_t timeout);

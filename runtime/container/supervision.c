@@ -20,10 +20,11 @@ struct supervision {
     bool is_job;
     bool terminated; /* SIGTERM has been passed on */
     int wait_status;
-    struct drain_result late_result; /* an answer that the broker did not wait for */
+    struct drain_result late_result; /* a result that came after the broker's timeout */
 };
 
-/* The guests are held rather than signalled, so that none can go on while the shell shows the job as stopped.
+/*
+ * The guests are held rather than signalled, so that none can go on while the shell shows the job as stopped.
  */
 static void suspend(const struct container *container)
 {

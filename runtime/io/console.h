@@ -33,7 +33,9 @@ int console_attach(struct console *console, struct error *error);
 /* Passes the size of the user's terminal on. Call on SIGWINCH. Harmless on CONSOLE_INIT. */
 void console_resize(struct console *console);
 
-/* Once the process has ended: writes what is left to `output`, and closes that. See drain.h for `deadline`.
+/*
+ * Once the process has ended: writes what is left to `output`, and closes that. See protocol/output_drain.h
+ * for `deadline`.
  */
 void console_drain(struct console *console, int64_t *deadline);
 

@@ -19,7 +19,7 @@ struct guest_io {
     struct guest_streams given; /* for the sandbox; valid until the streams are started */
     int preserved[GUEST_MAX_PRESERVED];
     int drain;        /* on which a broker asks for guest_io_drain(), or -1 */
-    int64_t deadline; /* for the rest of the output, once the process has ended: see drain.h */
+    int64_t deadline; /* for the remaining output: see protocol/output_drain.h */
 };
 
 #define GUEST_IO_INIT ((struct guest_io){.console = CONSOLE_INIT, .drain = -1, .deadline = TIME_NEVER})
@@ -31,7 +31,8 @@ int guest_io_open(struct guest_io *io, const struct oci_process *process,
 /* Unless it is detached: starts base/loop, and copying in this process. Returns 0 or -errno. */
 int guest_io_attach(struct guest_io *io, struct error *error);
 
-/* Call once the process has ended. Restores the user's terminal, and waits until the output has been written.
+/*
+ * Call once the process has ended. Restores the user's terminal, and waits until the output has been written.
  */
 struct drain_result guest_io_drain(struct guest_io *io);
 /* The same, if that is still to do, and then for csbx's own messages. Harmless a second time. */

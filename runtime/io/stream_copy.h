@@ -53,7 +53,10 @@ int stream_copy_connect(struct stream_copy *copy, int fd, mode_t mode);
 int stream_copy_start(struct stream_copy *copy);
 /* Stops an input, and moves a file's position to just after the last byte that the job has read. */
 void stream_copy_stop_input(struct stream_copy *copy);
-/* Waits until an output has ended and been written. At the deadline (see drain.h) its error is ETIMEDOUT. */
+/*
+ * Waits until an output has ended and been written. At the deadline (see protocol/output_drain.h) its error
+ * is ETIMEDOUT.
+ */
 void stream_copy_drain(struct stream_copy *copy, int64_t *deadline);
 /* The thread must not be running. */
 void stream_copy_close(struct stream_copy *copy);

@@ -46,7 +46,8 @@ static const struct stream_copy *find_shared(const struct streams *streams, cons
     return NULL;
 }
 
-/* An attached caller's pipe gets the messages from a thread, so that the broker never waits for its reader.
+/*
+ * An attached caller's pipe gets the messages from a thread, so that the broker never waits for its reader.
  */
 static bool can_pass_as_is(const struct streams *streams, const struct stream_copy *copy, mode_t mode)
 {

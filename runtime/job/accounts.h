@@ -12,6 +12,8 @@
  */
 char *accounts_add(struct job_draft *draft, const struct job_user *user);
 
-/* For each mount that shows something of the caller's home at its own path, adds a symlink in the job's
- * `home`. */
+/*
+ * For each mount that shows something of the caller's home at its own path, adds a symlink in the job's
+ * `home`.
+ */
 void accounts_link_home(struct job_draft *draft, const struct policy *policy, const char *home);

@@ -24,7 +24,8 @@
 
 static const char *const identity_keys[] = {"user.name", "user.email"};
 
-/* git itself knows its files, their includes and their conditions. `git config` runs nothing that they name.
+/*
+ * git itself knows its files, their includes and their conditions. `git config` runs nothing that they name.
  */
 static void read_setting(const char *key, struct buffer *value)
 {

@@ -1,10 +1,11 @@
-/* What a job sees of the host's tree without asking. */
+/* The parts of the host's file tree that a job sees by default. */
 #pragma once
 
 #include "policy/policy.h"
 #include "runtime/job/draft.h"
 
-/* Adds /usr with its links, the harmless part of /etc, and what packages keep in /var. Returns 0 or -errno.
+/*
+ * Adds /usr with its links, the harmless part of /etc, and what packages keep in /var. Returns 0 or -errno.
  */
 int host_files_add(struct job_draft *draft, const struct policy *policy, struct error *error);
 

@@ -34,7 +34,8 @@ int scratch_find_lasting(const char *base, const char *name, char path[PATH_MAX]
 /* A detached mount of the directory, or -errno. Works in the creator's children too. */
 int scratch_detach(const struct scratch *scratch);
 
-/* Call once the sentry has ended. Needs only `path`. Warns of a failure, which the next creator tries again.
+/*
+ * Call once the sentry has ended. Needs only `path`. Warns of a failure, which the next creator tries again.
  */
 void scratch_remove(struct scratch *scratch);
 void scratch_close(struct scratch *scratch);

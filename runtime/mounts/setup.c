@@ -26,7 +26,7 @@ static int create_backing(uint64_t size, unsigned long flags)
     return tmpfs < 0 ? tmpfs : tmpfs_usage_add(tmpfs) ?: fd_take(&tmpfs);
 }
 
-/* Each host mount adds to the time that a start takes, so all that have no size of their own share one. */
+/* Each host mount slows the start, so all tmpfs mounts without a size of their own share one backing. */
 static int need_shared_backing(struct sandbox_setup *setup)
 {
     if (setup->shared_backing < 0)

@@ -149,7 +149,8 @@ static bool is_under(const char *path, const char *directory)
     return !strncmp(path, directory, length) && (!path[length] || path[length] == '/');
 }
 
-/* Whether the root itself has to have `path` and does not, with the config's first `count` mounts in place.
+/*
+ * Whether the root itself has to have `path` and does not, with the config's first `count` mounts in place.
  */
 static bool is_missing(const struct sandbox_setup *setup, int root, const char *path, size_t count)
 {

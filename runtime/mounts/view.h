@@ -1,12 +1,13 @@
 /*
- * The broker's root, which is what hooks and an engine's `cp` and `top` see: the real root file system, the
- * binds, and a procfs. Where the sentry serves a mount itself there is an empty read-only directory.
+ * The view: the broker's root, which is what hooks and an engine's `cp` and `top` see: the real root file
+ * system, the binds, and a procfs. Where the sentry serves a mount itself there is an empty read-only
+ * directory.
  */
 #pragma once
 
 #include "broker/setup.h"
 
-/* It is not if nobody can look at it, and the disk has all the mount points. */
+/* The view is not needed if no engine or hook can enter it, and the disk has all the mount points. */
 bool mount_view_is_needed(const struct sandbox_setup *setup);
 
 /*

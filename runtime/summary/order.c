@@ -71,7 +71,8 @@ static bool is_cache(const char *path)
     return false;
 }
 
-/* The rest of `path` after the innermost mount that holds it, or NULL. A project may itself lie in a cache.
+/*
+ * The rest of `path` after the innermost mount that holds it, or NULL. A project may itself lie in a cache.
  */
 static const char *within_mount(const struct summary *summary, const char *path)
 {

@@ -1,5 +1,7 @@
-/* An audit log, boiled down for a person or a program. The log is hostile, and all text in here is safe to
- * print. */
+/*
+ * An audit log, summarised for a person or a program. The log is hostile, and all text in here is safe to
+ * print.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -67,8 +69,10 @@ struct summary_row {
     size_t position;
 };
 
-/* A topic's entries, the most telling first, and then a row without one. The caller frees it. NULL without
- * memory. */
+/*
+ * A topic's entries, the most telling first, and then a row without one. The caller frees it. NULL without
+ * memory.
+ */
 struct summary_row *summary_sort(const struct summary *summary, enum summary_topic topic);
 
 /* Writes one object that has every entry. Returns 0 or -ENOMEM. */

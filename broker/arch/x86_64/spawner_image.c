@@ -20,7 +20,8 @@
 #define TEXT(macro) SPELL(macro)
 #define SPELL(text) #text
 
-/* The file is this, the code, and the filter's instructions. The code finds the last three right before it.
+/*
+ * The file is this, the code, and the filter's instructions. The code finds the last three right before it.
  */
 struct head {
     Elf64_Ehdr elf;

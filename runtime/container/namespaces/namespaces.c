@@ -41,7 +41,8 @@ static const struct {
 };
 
 /*
- * The entrant, a short-lived child that does what would change this process, says one of these at each step.
+ * The setup child, a short-lived process that enters the namespaces on this one's behalf, sends one of these
+ * at each step.
  */
 struct report {
     bool wants_id_mappings;

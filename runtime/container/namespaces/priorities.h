@@ -1,5 +1,4 @@
-/* How a container ranks against the host's other processes: for the processor, the disk and the OOM killer.
- */
+/* A container's priorities among the host's processes: for the CPU, the disk and the OOM killer. */
 #pragma once
 
 #include "oci/process.h"

@@ -107,12 +107,12 @@ static int make_copy(const char *parent, char path[PATH_MAX], struct error *erro
         return error_system(error, errno, "%s", path);
     if (etc_copy(directory, &stamps, error))
         return -error->code;
-    /* Without stamps it serves this job alone. */
+    /* Without stamps the copy serves this job alone. */
     int err = stamps.too_recent ? 0 : publish(path, directory, &stamps);
     return err ? error_system(error, -err, "%s/stamps", path) : fd_take(&directory);
 }
 
-/* Of many that start at once, one makes the copy and the others then find it. */
+/* When many jobs start at once, one makes the copy and the others then find it. */
 static int renew(const char *parent, char path[PATH_MAX], struct error *error)
 {
     AUTO_CLOSE int lock = open(parent, OPEN_DIRECTORY);
@@ -123,7 +123,7 @@ static int renew(const char *parent, char path[PATH_MAX], struct error *error)
         return found;
     for_each_copy(parent, remove_if_unused, path);
     int made = make_copy(parent, path, error);
-    /* A part of one must not go on filling the disk. */
+    /* A partial copy must not keep taking up the disk. */
     if (made < 0)
         for_each_copy(parent, remove_if_unused, path);
     return made;

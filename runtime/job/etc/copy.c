@@ -113,7 +113,9 @@ static void check(struct copier *copier, long result, const char *path)
         copier->err = error_system(copier->error, (int)-result, "%s", path);
 }
 
-/* What has gone or is closed is left out. Any other failure must not pass for that in a copy that is kept. */
+/*
+ * A file that is gone or unreadable is left out. Any other failure must fail the copy, since that is cached.
+ */
 static bool check_host(struct copier *copier, long result, const char *path)
 {
     if (result != -ENOENT && result != -EACCES && result != -ENOTDIR && result != -ELOOP && result != -EFBIG)
@@ -159,7 +161,8 @@ static bool is_copied_directory(const struct copier *copier, const char *path)
     return !fstatat(copier->top, path + 1, &status, AT_SYMLINK_NOFOLLOW) && S_ISDIR(status.st_mode);
 }
 
-/* Makes the directories above `path`. Returns whether they are all public, and `path` is still to be copied.
+/*
+ * Makes the directories above `path`. Returns whether they are all public, and `path` is still to be copied.
  */
 static bool prepare(struct copier *copier, const char *path)
 {

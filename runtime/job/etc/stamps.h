@@ -14,7 +14,8 @@
 struct stamps {
     struct buffer records;
     int64_t start;
-    /* A file had changed within the clock's current tick, so a second change could leave its stamp as it is.
+    /*
+     * A file had changed within the clock's current tick, so a second change could leave its stamp as it is.
      */
     bool too_recent;
 };

@@ -13,8 +13,8 @@
 enum tool_entry_kind {
     TOOL_READ_ONLY, /* a mount */
     TOOL_CACHE,     /* a copy-on-write mount, for downloads that a tool locks and unpacks as it reads them */
-    TOOL_LINK,      /* a made-up symlink */
-    TOOL_DIRECTORY, /* a made-up directory that the job's user may write */
+    TOOL_LINK,      /* a generated symlink */
+    TOOL_DIRECTORY, /* a generated directory that the job's user may write */
     TOOL_MASKED,    /* a file or directory inside a mount, which looks empty */
 };
 
