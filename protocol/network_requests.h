@@ -82,7 +82,7 @@ enum link_kind {
 struct network_description {
     struct network_reply reply;
     uint32_t link;
-    uint32_t wire; /* the index of the veth that LINK_PACKET takes */
+    uint32_t veth_index; /* the interface that LINK_PACKET takes */
     uint32_t first_unprivileged_port;
     bool final; /* the description will not change */
     struct net_layout layout;

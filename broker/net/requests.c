@@ -129,7 +129,7 @@ static int describe_namespace(struct network_description *out)
     else if (link_in_use == LINK_PACKET)
         review_packet_link();
     out->link = link_in_use;
-    out->wire = veth_index;
+    out->veth_index = veth_index;
     if (link_in_use != LINK_NONE)
         out->layout = survey.layout;
     return 0;

@@ -63,7 +63,7 @@ void link_discover(void)
     if (current != LINK_PACKET && description.link == LINK_PACKET)
         broker_client_watch_changes(&rediscovery);
     current = description.link;
-    veth_interface = current == LINK_PACKET ? description.wire : 0;
+    veth_interface = current == LINK_PACKET ? description.veth_index : 0;
     first_unprivileged_port = description.first_unprivileged_port;
     interfaces_set(&description.layout);
     packet_set_veth(veth_interface);
