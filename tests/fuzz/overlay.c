@@ -162,7 +162,8 @@ static void destroy_overlay(struct tree *tree)
     struct overlay_node *root = overlay_node(tree->top.dentry);
     struct overlay *overlay = overlay_of(root);
     world_empty_directory(&tree->top);
-    world_turn(0);
+    /* That empties the name cache. */
+    world_turn(100 * SECOND);
     if (!root->mirrors_attributes)
         inode_put(&root->upper.inode);
     dentry_put(tree->top.dentry);
