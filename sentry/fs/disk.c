@@ -127,10 +127,10 @@ static uint64_t pages_taken(const struct disk_account *account, struct extent ex
 
 static uint64_t pages_owed(const struct disk_account *account, uint64_t taken)
 {
-    return taken - MIN(taken, account->free_pages);
+    return taken - MIN(taken, account->exempt_pages);
 }
 
-void disk_settle(struct disk_account *account, int fd)
+void disk_recount(struct disk_account *account, int fd)
 {
     struct extent extent = {0};
     if (!is_counted(account) || measure(fd, &extent))
@@ -176,7 +176,7 @@ static uint64_t affordable_end(const struct disk_account *account, int fd, uint6
     if (!is_counted(account))
         return end;
     /* A mapped file counts for the hole that a write past its end leaves, too. */
-    uint64_t first = offset / PAGE_BYTES, paid = account->pages + account->free_pages;
+    uint64_t first = offset / PAGE_BYTES, paid = account->pages + account->exempt_pages;
     uint64_t wanted = disk_pages_for(end) - (account->mapped ? MIN(first, paid) : first);
     uint64_t room = room_on_host(account, fd, MIN(wanted, disk_room()));
     struct extent extent = {0};
@@ -184,7 +184,7 @@ static uint64_t affordable_end(const struct disk_account *account, int fd, uint6
         return end;
     if (measure(fd, &extent))
         return offset;
-    room += account->free_pages - MIN(account->free_pages, pages_taken(account, extent));
+    room += account->exempt_pages - MIN(account->exempt_pages, pages_taken(account, extent));
     uint64_t last = first_unpaid_page(account, fd, extent, first) + room;
     return last < disk_pages_for(end) ? last * PAGE_BYTES : end;
 }
@@ -196,7 +196,7 @@ ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t of
     if (end <= start)
         return io->left ? disk_refuse() : 0;
     ssize_t moved = host_write(fd, io, offset, end - start);
-    disk_settle(account, fd);
+    disk_recount(account, fd);
     return moved;
 }
 
@@ -212,7 +212,7 @@ int disk_resize(struct disk_account *account, int fd, off_t size)
     int err = account->mapped ? check_growth(account, fd, disk_pages_for((uint64_t)size)) : 0;
     if (!err)
         err = (int)errno_result(truncate(host_name(fd).text, size));
-    disk_settle(account, fd);
+    disk_recount(account, fd);
     return err;
 }
 
@@ -225,7 +225,7 @@ int disk_prepare_mapping(struct disk_account *account, int fd)
     if (!err)
         err = check_growth(account, fd, extent.length);
     account->mapped = !err;
-    disk_settle(account, fd);
+    disk_recount(account, fd);
     return err;
 }
 
@@ -252,6 +252,6 @@ int disk_allocate(struct disk_account *account, int fd, int mode, off_t offset, 
                   : 0;
     if (!err)
         err = (int)errno_result(fallocate(fd, mode, offset, length));
-    disk_settle(account, fd);
+    disk_recount(account, fd);
     return err;
 }

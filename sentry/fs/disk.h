@@ -17,9 +17,9 @@
 /* What one file counts for. It starts zeroed. */
 struct disk_account {
     uint64_t pages;
-    uint64_t free_pages; /* what a file of the host took before guests changed it */
-    uint64_t holes;      /* those of its pages that a mapping can still fill */
-    uint32_t volume;     /* the same for all files on one disk of the host; zero for memory */
+    uint64_t exempt_pages; /* what a file of the host took before guests changed it */
+    uint64_t holes;        /* those of its pages that a mapping can still fill */
+    uint32_t volume;       /* the same for all files on one disk of the host; zero for memory */
     bool mapped;
 };
 
@@ -48,7 +48,7 @@ int disk_check_reserve(const struct disk_account *account, int fd, uint64_t page
 /* Makes the account count for that many pages, whether or not there is room. */
 void disk_record(struct disk_account *account, uint64_t pages);
 /* The same for as many as the host's file takes now. */
-void disk_settle(struct disk_account *account, int fd);
+void disk_recount(struct disk_account *account, int fd);
 /* These lower a file system's figures: to the budget's, and by the host's reserve. */
 void disk_limit_statfs(struct statfs *status);
 void disk_hide_reserve(struct statfs *status);

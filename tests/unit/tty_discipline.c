@@ -22,17 +22,17 @@ static void start(tcflag_t local_flags_off)
     struct termios2 settings = discipline.settings;
     settings.c_lflag &= ~local_flags_off;
     discipline_configure(&discipline, &settings);
-    discipline.news = 0;
+    discipline.wakeups = 0;
     memset(bytes, 'a', sizeof(bytes));
 }
 
-TEST(only_a_finished_line_is_news_for_the_reader)
+TEST(only_a_finished_line_wakes_the_reader)
 {
     start(ECHO);
     CHECK_EQ(run(discipline_write_input, "ab", 2), 2);
-    CHECK_EQ(discipline.news, 0);
+    CHECK_EQ(discipline.wakeups, 0);
     CHECK_EQ(run(discipline_write_input, "\n\3", 2), 2);
-    CHECK(discipline.news & NEWS_INPUT);
+    CHECK(discipline.wakeups & WAKE_INPUT);
     CHECK_EQ(discipline.signals, 1 << SIGINT);
 }
 
@@ -43,7 +43,7 @@ TEST(unread_input_makes_the_typist_wait_until_there_is_room)
         CHECK(discipline.typed.size <= DISCIPLINE_QUEUE_BYTES);
     CHECK_EQ(run(discipline_write_input, bytes, 1), -EAGAIN);
     CHECK_EQ(run(discipline_read_input, bytes, sizeof(bytes)), DISCIPLINE_CELLS - 1);
-    CHECK(discipline.news & NEWS_INPUT_ROOM);
+    CHECK(discipline.wakeups & WAKE_INPUT_ROOM);
     CHECK_EQ(run(discipline_write_input, bytes, 1), 1);
 }
 

@@ -63,11 +63,11 @@ int changes_track(struct mount *mount, const char *destination)
     return 0;
 }
 
-void changes_begin(const struct oci_files *made_up)
+void changes_begin(const struct oci_files *generated)
 {
-    generated_files = made_up;
+    generated_files = generated;
     list_for_each (tracked, &all_tracked, struct tracked, link)
-        tmpfs_of(tmpfs_node(tracked->mount->root))->notes_changes = true;
+        tmpfs_of(tmpfs_node(tracked->mount->root))->tracks_changes = true;
 }
 
 static struct exporter *exporter_of(struct tree_walk *walk)
@@ -81,7 +81,7 @@ static const char *present_path(const struct exporter *exporter)
 }
 
 /* The root's /tmp and made-up files are none of the job's results. */
-static bool is_throwaway(const struct exporter *exporter)
+static bool is_never_exported(const struct exporter *exporter)
 {
     const char *path = present_path(exporter);
     if (*exporter->tracked->path)
@@ -97,7 +97,7 @@ static bool is_left_out(const struct exporter *exporter, const struct tree_level
     if (!level->parent)
         return false;
     const struct path directory = {exporter->tracked->mount, level->parent->dentry};
-    return is_throwaway(exporter) || (level->dentry && level->dentry->mounted_on) ||
+    return is_never_exported(exporter) || (level->dentry && level->dentry->mounted_on) ||
            (denial_is_active() && denial_covers((struct place){&directory, level->name}));
 }
 
@@ -128,7 +128,7 @@ static bool is_in_place(const struct tree_level *level)
 }
 
 /* The path that the job saw a lower file at, before it moved it. */
-static void spell_old_path(const struct exporter *exporter, const struct dentry *lower, struct buffer *out)
+static void append_old_path(const struct exporter *exporter, const struct dentry *lower, struct buffer *out)
 {
     const char *top = exporter->tracked->path;
     size_t length = strlen(top);
@@ -174,7 +174,7 @@ static bool write_entry(struct exporter *exporter, struct tree_level *level)
                   (inode->links == 1 && !node->upper.linked_below));
     AUTO_BUFFER struct buffer old_path = BUFFER_INIT(GIB);
     if (moved)
-        spell_old_path(exporter, node->lower, &old_path);
+        append_old_path(exporter, node->lower, &old_path);
     moved = old_path.size && old_path.size <= CHANGES_MAX_PATH_BYTES;
     bool borrowed = moved && node->mirrors_bytes && !has_room_for_moved_file(exporter, inode);
 

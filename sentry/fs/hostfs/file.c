@@ -25,7 +25,7 @@ static ssize_t hostfs_read(struct caller *caller, struct file *file, struct io *
 static ssize_t hostfs_write(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
     ssize_t moved = disk_write(hostfs_account(caller, file->path.dentry), fd_of(file), io, offset, io->left);
-    hostfs_touch(file->path.dentry);
+    hostfs_mark_stale(file->path.dentry);
     hostfs_growth_changed(file->inode);
     return moved;
 }
@@ -70,7 +70,7 @@ static int hostfs_list(struct caller *caller, struct file *file, struct dirent_s
 static int hostfs_allocate(struct caller *caller, struct file *file, int mode, off_t offset, off_t length)
 {
     int err = disk_allocate(hostfs_account(caller, file->path.dentry), fd_of(file), mode, offset, length);
-    hostfs_touch(file->path.dentry);
+    hostfs_mark_stale(file->path.dentry);
     hostfs_growth_changed(file->inode);
     return err;
 }
@@ -130,7 +130,7 @@ static const struct file_ops directory_ops = {
 
 static const struct file_ops path_ops = {.release = hostfs_release};
 
-int hostfs_disarm(struct dentry *dentry, int fd)
+int hostfs_drop_privileges(struct dentry *dentry, int fd)
 {
     if (!hostfs_of(dentry->inode)->options.volume)
         return 0;
@@ -139,7 +139,7 @@ int hostfs_disarm(struct dentry *dentry, int fd)
         return 0;
     /* A change of owner, even to the same one, takes file capabilities away. */
     mode_t mode = dentry->inode->mode & (ACCESSPERMS | S_ISVTX);
-    hostfs_touch(dentry);
+    hostfs_mark_stale(dentry);
     if (fchownat(fd, "", (uid_t)-1, (gid_t)-1, AT_EMPTY_PATH) ||
         fchmodat(AT_FDCWD, host_name(fd).text, mode, 0))
         return -errno;
@@ -153,7 +153,7 @@ static int open_with(struct file *file, int flags, const struct file_ops *ops)
     if (fd < 0)
         return fd;
     /* At open and not at write, since the host sees nothing of writes through a mapping. */
-    int err = file_is_writable(file) ? hostfs_disarm(dentry, fd) : 0;
+    int err = file_is_writable(file) ? hostfs_drop_privileges(dentry, fd) : 0;
     if (err)
         return err;
     struct hostfs_file *open = memory_alloc(sizeof(*open));

@@ -11,7 +11,7 @@ struct disk_account *hostfs_account(struct caller *caller, struct dentry *dentry
         hostfs_refresh(caller, dentry);
         node->growth.counted = true;
         node->growth.contents.volume = node->inode.device;
-        node->growth.contents.free_pages = disk_pages_for(node->inode.blocks * 512);
+        node->growth.contents.exempt_pages = disk_pages_for(node->inode.blocks * 512);
     }
     return &node->growth.contents;
 }

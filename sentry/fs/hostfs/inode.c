@@ -20,7 +20,7 @@ static int hostfs_lookup(struct caller *caller, struct dentry *dir, const char *
     if (fd >= 0)
         return hostfs_node_find(hostfs_of(dir->inode), fd, name, out);
     /* The directory may be out of reach only for now, which says nothing of the name. */
-    hostfs_outdate(hostfs_node(dir));
+    hostfs_invalidate_version(hostfs_node(dir));
     return fd;
 }
 
@@ -77,7 +77,7 @@ static int hostfs_create_node(struct caller *caller, struct dentry *dir, const c
         return fd;
     if (!name)
         return create_unnamed(fs, fd, spec, out);
-    hostfs_touch(dir);
+    hostfs_mark_stale(dir);
     int err = disk_check_room(1);
     if (!err)
         err = make_node(fd, name, spec);
@@ -104,8 +104,8 @@ static int hostfs_link(struct caller *caller, struct dentry *from, struct dentry
     int fd = source < 0 ? source : hostfs_handle(dir);
     if (fd < 0)
         return fd;
-    hostfs_touch(from);
-    hostfs_touch(dir);
+    hostfs_mark_stale(from);
+    hostfs_mark_stale(dir);
     int err = disk_check_room(1);
     /* What is followed is the sentry's own link to the handle, which ends at the inode, symlink or not. */
     if (!err)
@@ -118,7 +118,7 @@ static int hostfs_link(struct caller *caller, struct dentry *from, struct dentry
 static void forget_removed(struct dentry *removed)
 {
     hostfs_name_removed(removed);
-    hostfs_touch(removed);
+    hostfs_mark_stale(removed);
     hostfs_unwatch(hostfs_node(removed));
     fd_cache_close(&hostfs_node(removed)->handle);
 }
@@ -130,7 +130,7 @@ static int hostfs_remove(struct caller *caller, struct dentry *victim)
         return fd;
     if (unlinkat(fd, victim->name, S_ISDIR(victim->inode->mode) ? AT_REMOVEDIR : 0))
         return -errno;
-    hostfs_touch(victim->parent);
+    hostfs_mark_stale(victim->parent);
     forget_removed(victim);
     return 0;
 }
@@ -144,11 +144,11 @@ static int hostfs_rename(struct caller *caller, struct dentry *from, struct dent
         return fd;
     if (renameat2(source, from->name, fd, name, flags))
         return -errno;
-    hostfs_touch(from);
-    hostfs_touch(from->parent);
-    hostfs_touch(dir);
+    hostfs_mark_stale(from);
+    hostfs_mark_stale(from->parent);
+    hostfs_mark_stale(dir);
     if (replaced && flags & RENAME_EXCHANGE)
-        hostfs_touch(replaced);
+        hostfs_mark_stale(replaced);
     else if (replaced)
         forget_removed(replaced);
     return 0;
@@ -169,7 +169,7 @@ static int hostfs_readlink(struct caller *caller, struct dentry *link, char *tar
 
 static int change_size(struct caller *caller, struct dentry *dentry, int fd, off_t size)
 {
-    int err = hostfs_disarm(dentry, fd);
+    int err = hostfs_drop_privileges(dentry, fd);
     if (!err)
         err = disk_resize(hostfs_account(caller, dentry), fd, size);
     hostfs_growth_changed(dentry->inode);
@@ -185,7 +185,7 @@ static int hostfs_change(struct caller *caller, struct dentry *dentry, const str
     if (fd < 0)
         return fd;
     int err = change->what & CHANGE_SIZE ? change_size(caller, dentry, fd, change->size) : 0;
-    hostfs_touch(dentry);
+    hostfs_mark_stale(dentry);
     if (!err && change->what & (CHANGE_UID | CHANGE_GID) && !hostfs_of(dentry->inode)->options.stand_in.given)
         err = (int)errno_result(fchownat(fd, "", change->what & CHANGE_UID ? change->uid : (uid_t)-1,
                                          change->what & CHANGE_GID ? change->gid : (gid_t)-1, AT_EMPTY_PATH));
@@ -228,11 +228,11 @@ static int hostfs_xattr_set(struct caller *caller, struct dentry *dentry, const 
     int fd = err ? err : hostfs_handle(dentry);
     if (fd < 0)
         return fd;
-    hostfs_touch(dentry);
+    hostfs_mark_stale(dentry);
     struct host_name path = host_name(fd);
     err = (int)errno_result(value ? setxattr(path.text, name, value, size, flags)
                                   : removexattr(path.text, name));
-    disk_settle(account, fd);
+    disk_recount(account, fd);
     hostfs_growth_changed(dentry->inode);
     return err;
 }

@@ -61,7 +61,7 @@ static inline struct hostfs *hostfs_of(const struct inode *inode)
 }
 
 /* The attributes have to be fetched again. */
-static inline void hostfs_touch(const struct dentry *dentry)
+static inline void hostfs_mark_stale(const struct dentry *dentry)
 {
     hostfs_node(dentry)->fetched = 0;
 }
@@ -84,12 +84,12 @@ int hostfs_open_inode(struct dentry *dentry, int flags);
 int hostfs_open(struct caller *caller, struct file *file);
 int hostfs_open_path(struct file *file);
 /* Takes from a file in a volume whatever would let it run with privileges. Returns 0 or -errno. */
-int hostfs_disarm(struct dentry *dentry, int fd);
+int hostfs_drop_privileges(struct dentry *dentry, int fd);
 
 /* version.c */
 uint64_t hostfs_version(struct caller *caller, struct dentry *dir);
 /* The directory may have changed. */
-void hostfs_outdate(struct hostfs_node *node);
+void hostfs_invalidate_version(struct hostfs_node *node);
 void hostfs_unwatch(struct hostfs_node *node);
 
 /* growth.c */

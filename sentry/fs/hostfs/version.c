@@ -47,7 +47,7 @@ static bool is_local(long type)
     return false;
 }
 
-void hostfs_outdate(struct hostfs_node *node)
+void hostfs_invalidate_version(struct hostfs_node *node)
 {
     node->watch.version = 0;
 }
@@ -56,7 +56,7 @@ void hostfs_unwatch(struct hostfs_node *node)
 {
     if (!node->watch.listed)
         return;
-    hostfs_outdate(node);
+    hostfs_invalidate_version(node);
     fd_close(&node->watch.fd);
     map_remove(&by_fd, &node->watch.node);
     list_remove(&node->watch.link);
@@ -85,7 +85,7 @@ static void take_signals(void)
         if (info.ssi_signo == SIGIO)
             unwatch_all();
         map_for_each_match (node, &by_fd, hash_number((uint64_t)info.ssi_fd), struct hostfs_node, watch.node)
-            hostfs_outdate(node);
+            hostfs_invalidate_version(node);
     }
 }
 
@@ -134,7 +134,7 @@ uint64_t hostfs_version(struct caller *caller, struct dentry *dir)
         return state->version;
 
     state->requests++;
-    hostfs_touch(dir);
+    hostfs_mark_stale(dir);
     if (!fcntl(state->fd, F_NOTIFY, DN_CREATE | DN_DELETE | DN_ATTRIB) && !hostfs_refresh(caller, dir))
         state->version = ++last_version;
     return state->version;

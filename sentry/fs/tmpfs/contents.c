@@ -57,7 +57,7 @@ static int move_to_host(struct tmpfs_node *node)
     small_file_resize(node, 0);
     node->host = host;
     host_file_set_promised(host, (uint64_t)node->inode.size);
-    disk_settle(&host->account, fd);
+    disk_recount(&host->account, fd);
     host_file_recount_memory(host, fd);
     return fd;
 }

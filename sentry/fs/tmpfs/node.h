@@ -18,7 +18,7 @@ struct tmpfs {
     uint64_t small_pages, promised_pages; /* of the files whose bytes are in the sentry, and of the others */
     struct list small_files;
     struct map entries; /* of all directories, by directory and name */
-    bool notes_changes;
+    bool tracks_changes;
     bool changed_linked_file; /* some node that is `linked_below` has changed */
 };
 
@@ -68,7 +68,7 @@ static inline struct tmpfs *tmpfs_of(const struct tmpfs_node *node)
 
 static inline void tmpfs_note_change(struct tmpfs_node *node)
 {
-    node->changed = tmpfs_of(node)->notes_changes;
+    node->changed = tmpfs_of(node)->tracks_changes;
     tmpfs_of(node)->changed_linked_file |= node->changed && node->linked_below;
 }
 

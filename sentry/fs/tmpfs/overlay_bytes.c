@@ -166,7 +166,7 @@ static void on_piece_copied(struct worker_job *job)
 {
     struct overlay_copy *copy = container_of(job, struct overlay_copy, job);
     struct tmpfs_node *upper = &copy->node->upper;
-    disk_settle(&upper->host->account, copy->to);
+    disk_recount(&upper->host->account, copy->to);
     host_file_recount_memory(upper->host, copy->to);
     copy->cloning = false;
     int err = copy->err ?: find_piece(copy);

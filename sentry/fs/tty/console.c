@@ -88,7 +88,7 @@ static void transfer(struct console *console)
     if (typed == -ENOMEM)
         console->host_readable = false;
     console->owed -= MIN(console->owed, (size_t)MAX(shown, 0));
-    pty_announce(console->pty);
+    pty_notify(console->pty);
     if (typed == -EIO || (shown < 0 && shown != -EAGAIN && shown != -EINTR))
         hang_up(console);
     else if (can_read_host(console) || can_write_host(console))

@@ -47,7 +47,7 @@ void discipline_report(struct discipline *discipline, uint8_t status)
         if (status & opposites[i])
             discipline->packet_status &= ~opposites[i];
     discipline->packet_status |= status;
-    discipline->news |= NEWS_OUTPUT;
+    discipline->wakeups |= WAKE_OUTPUT;
 }
 
 bool discipline_is_canonical(const struct discipline *discipline)
@@ -88,7 +88,7 @@ void discipline_configure(struct discipline *discipline, const struct termios2 *
         regroup_input(discipline);
     if (old.c_iflag & ~settings->c_iflag & IXON)
         discipline_set_stopped(discipline, false);
-    discipline->news |= NEWS_INPUT;
+    discipline->wakeups |= WAKE_INPUT;
     discipline_process_typed(discipline);
 }
 

@@ -17,15 +17,15 @@
 #define DISCIPLINE_QUEUE_BYTES (64 * KIB)
 
 enum {
-    NEWS_INPUT = 1,       /* the slave may have something to read */
-    NEWS_INPUT_ROOM = 2,  /* the master may be able to write */
-    NEWS_OUTPUT = 4,      /* the master may have something to read */
-    NEWS_OUTPUT_ROOM = 8, /* the slave may be able to write */
+    WAKE_INPUT = 1,       /* the slave may have something to read */
+    WAKE_INPUT_ROOM = 2,  /* the master may be able to write */
+    WAKE_OUTPUT = 4,      /* the master may have something to read */
+    WAKE_OUTPUT_ROOM = 8, /* the slave may be able to write */
 };
 
 struct discipline {
     struct termios2 settings;
-    unsigned news;
+    unsigned wakeups;
     uint64_t signals; /* for the foreground group; bit N is signal N */
 
     /* Input that is typed but not processed, since `cells` is full. */

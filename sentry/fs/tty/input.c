@@ -14,7 +14,7 @@ static void add_cell(struct discipline *discipline, uint16_t cell)
     if (cell & CELL_ENDS_LINE)
         discipline->line_start = discipline->end;
     if (cell & CELL_ENDS_LINE || !discipline_is_canonical(discipline))
-        discipline->news |= NEWS_INPUT;
+        discipline->wakeups |= WAKE_INPUT;
 }
 
 /* Under PARMRK the byte 0xff is doubled, to tell it from the mark of an error. */
@@ -153,7 +153,7 @@ void discipline_process_typed(struct discipline *discipline)
         bool scanned = discipline->typed_scanned > 0;
         discipline->typed_scanned -= scanned;
         if (!discipline_accepts_input(discipline))
-            discipline->news |= NEWS_INPUT_ROOM;
+            discipline->wakeups |= WAKE_INPUT_ROOM;
         ring_drop(typed, 1);
         receive(discipline, byte, scanned);
     }
@@ -180,5 +180,5 @@ void discipline_flush_typed(struct discipline *discipline)
 {
     ring_drop(&discipline->typed, discipline->typed.size);
     discipline->typed_scanned = 0;
-    discipline->news |= NEWS_INPUT_ROOM;
+    discipline->wakeups |= WAKE_INPUT_ROOM;
 }

@@ -28,10 +28,10 @@ static ssize_t master_read(struct caller *caller, struct file *file, struct io *
     if (!io->left)
         return 0;
     if (!is_readable(pty))
-        return pty->deserted ? -EIO : -EAGAIN;
+        return pty->slave_closed ? -EIO : -EAGAIN;
     ssize_t moved =
         discipline->packet_mode ? read_packet(discipline, io) : discipline_read_output(discipline, io);
-    pty_announce(pty);
+    pty_notify(pty);
     return moved;
 }
 
@@ -46,7 +46,7 @@ static ssize_t master_write(struct caller *caller, struct file *file, struct io 
     if (!io->left)
         return 0;
     ssize_t moved = is_writable(pty) ? discipline_write_input(&pty->discipline, io) : -EAGAIN;
-    pty_announce(pty);
+    pty_notify(pty);
     return moved;
 }
 
@@ -54,7 +54,7 @@ static uint32_t master_poll(struct caller *caller, struct file *file)
 {
     const struct pty *pty = file->data;
     return (is_readable(pty) ? EVENTS_READABLE : 0) | (pty->discipline.packet_status ? EPOLLPRI : 0) |
-           (is_writable(pty) ? EVENTS_WRITABLE : 0) | (pty->deserted ? EPOLLHUP : 0);
+           (is_writable(pty) ? EVENTS_WRITABLE : 0) | (pty->slave_closed ? EPOLLHUP : 0);
 }
 
 static long master_ioctl(struct caller *caller, struct file *file, unsigned number, guest_address argument)

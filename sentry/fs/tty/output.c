@@ -75,7 +75,7 @@ ssize_t discipline_write_output(struct discipline *discipline, struct io *io)
         if (moved <= 0)
             break;
         total += moved;
-        discipline->news |= NEWS_OUTPUT;
+        discipline->wakeups |= WAKE_OUTPUT;
     }
     return total ? total : moved;
 }
@@ -87,7 +87,7 @@ static void append_echo(struct discipline *discipline, const uint8_t *bytes, siz
     if (discipline->stopped)
         discipline->withheld += size;
     else
-        discipline->news |= NEWS_OUTPUT;
+        discipline->wakeups |= WAKE_OUTPUT;
 }
 
 void discipline_echo_plain(struct discipline *discipline, uint8_t byte)
@@ -112,7 +112,7 @@ ssize_t discipline_read_output(struct discipline *discipline, struct io *io)
     ssize_t moved = io_put_ring(io, &discipline->output, 0, discipline_output_size(discipline));
     if (moved > 0) {
         ring_drop(&discipline->output, (size_t)moved);
-        discipline->news |= NEWS_OUTPUT_ROOM;
+        discipline->wakeups |= WAKE_OUTPUT_ROOM;
     }
     return moved;
 }
@@ -121,7 +121,7 @@ void discipline_drop_output(struct discipline *discipline, size_t kept)
 {
     discipline->output.size = MIN(kept, discipline_output_size(discipline));
     discipline->withheld = 0;
-    discipline->news |= NEWS_OUTPUT_ROOM;
+    discipline->wakeups |= WAKE_OUTPUT_ROOM;
 }
 
 void discipline_flush_output(struct discipline *discipline)
@@ -139,6 +139,6 @@ void discipline_set_stopped(struct discipline *discipline, bool stopped)
     discipline_report(discipline, stopped ? TIOCPKT_STOP : TIOCPKT_START);
     if (!stopped) {
         discipline->withheld = 0;
-        discipline->news |= NEWS_OUTPUT | NEWS_OUTPUT_ROOM;
+        discipline->wakeups |= WAKE_OUTPUT | WAKE_OUTPUT_ROOM;
     }
 }

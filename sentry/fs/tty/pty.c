@@ -26,20 +26,20 @@ void pty_destroy(struct pty *pty)
     discipline_free(&pty->discipline);
 }
 
-void pty_announce(struct pty *pty)
+void pty_notify(struct pty *pty)
 {
     struct discipline *discipline = &pty->discipline;
-    unsigned news = discipline->news;
+    unsigned wakeups = discipline->wakeups;
     uint64_t signals = discipline->signals;
-    discipline->news = 0;
+    discipline->wakeups = 0;
     discipline->signals = 0;
 
     for (; signals; signals &= signals - 1)
         jobs_signal_foreground(pty, __builtin_ctzll(signals));
     uint32_t slave =
-        (news & NEWS_INPUT ? EVENTS_READABLE : 0) | (news & NEWS_OUTPUT_ROOM ? EVENTS_WRITABLE : 0);
-    uint32_t master = (news & NEWS_OUTPUT ? EVENTS_READABLE | EPOLLPRI : 0) |
-                      (news & NEWS_INPUT_ROOM ? EVENTS_WRITABLE : 0);
+        (wakeups & WAKE_INPUT ? EVENTS_READABLE : 0) | (wakeups & WAKE_OUTPUT_ROOM ? EVENTS_WRITABLE : 0);
+    uint32_t master = (wakeups & WAKE_OUTPUT ? EVENTS_READABLE | EPOLLPRI : 0) |
+                      (wakeups & WAKE_INPUT_ROOM ? EVENTS_WRITABLE : 0);
     if (slave)
         wait_queue_wake(&pty->slave_queue, slave);
     if (master)

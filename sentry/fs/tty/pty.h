@@ -26,7 +26,7 @@ struct pty {
     struct wait_queue master_queue, slave_queue;
 
     size_t slave_files;
-    bool deserted; /* the slave has been open, and is not now */
+    bool slave_closed; /* the slave has been open, and is not now */
     bool hung_up, locked, exclusive;
     bool typing_suspended; /* by tcflow() on the master */
 
@@ -58,7 +58,7 @@ int devpts_open_slave(struct caller *caller, struct pty *pty, int flags, struct 
 void pty_init(struct pty *pty);
 void pty_destroy(struct pty *pty);
 /* Wakes and signals whoever the discipline has news for. Call after anything that changes it. */
-void pty_announce(struct pty *pty);
+void pty_notify(struct pty *pty);
 void pty_resize(struct pty *pty, struct winsize size);
 /* Hangs up, and puts the master side's reference. */
 void pty_close_master(struct pty *pty);

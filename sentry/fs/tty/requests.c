@@ -74,7 +74,7 @@ static void suspend_writing(const struct request *request, bool suspended)
     struct discipline *discipline = &request->pty->discipline;
     if (request->on_master) {
         request->pty->typing_suspended = suspended;
-        discipline->news |= NEWS_INPUT_ROOM;
+        discipline->wakeups |= WAKE_INPUT_ROOM;
     } else if (suspended != discipline->suspended) {
         discipline->suspended = suspended;
         discipline_set_stopped(discipline, suspended);
@@ -169,7 +169,7 @@ long request_dispatch(struct caller *caller, struct file *file, bool on_master, 
         for (const struct request_handler *handler = tables[i]; handler && handler->run; handler++) {
             if (handler->number == number) {
                 long result = handler->run(&request);
-                pty_announce(request.pty);
+                pty_notify(request.pty);
                 return result;
             }
         }

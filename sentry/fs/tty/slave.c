@@ -53,7 +53,7 @@ static ssize_t slave_read(struct caller *caller, struct file *file, struct io *i
     pty->gap_input = 0;
     pty->inode.accessed = inode_now();
     ssize_t moved = discipline_read_input(&pty->discipline, io);
-    pty_announce(pty);
+    pty_notify(pty);
     return moved;
 }
 
@@ -67,7 +67,7 @@ static ssize_t slave_write(struct caller *caller, struct file *file, struct io *
         return err;
     pty->inode.modified = inode_now();
     ssize_t moved = discipline_write_output(&pty->discipline, io);
-    pty_announce(pty);
+    pty_notify(pty);
     return moved;
 }
 
@@ -94,8 +94,8 @@ static long slave_ioctl(struct caller *caller, struct file *file, unsigned numbe
 static void slave_release(struct file *file)
 {
     struct pty *pty = file->data;
-    pty->deserted = !--pty->slave_files;
-    if (pty->deserted)
+    pty->slave_closed = !--pty->slave_files;
+    if (pty->slave_closed)
         wait_queue_wake(&pty->master_queue, EVENTS_READABLE | EPOLLHUP);
     inode_put(&pty->inode);
 }
@@ -116,7 +116,7 @@ int slave_open(struct caller *caller, struct pty *pty, struct file *file)
         return -EBUSY;
     inode_get(&pty->inode);
     pty->slave_files++;
-    pty->deserted = false;
+    pty->slave_closed = false;
     file->ops = &slave_ops;
     file->data = pty;
     file->queue = &pty->slave_queue;
