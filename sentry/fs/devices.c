@@ -1,3 +1,7 @@
+/*
+ * The memory devices, such as /dev/null and /dev/zero (Linux's drivers/char/mem.c), and opening a device by
+ * its number.
+ */
 #include "sentry/fs/devices.h"
 
 #include <errno.h>
@@ -75,7 +79,7 @@ static int map_zeroes(struct caller *caller, struct file *file, bool shared)
     return zeroes < 0 || ftruncate(zeroes, INT64_MAX) ? -ENOMEM : host_reopen(zeroes, O_RDONLY);
 }
 
-/* By minor number. */
+/* Indexed by minor number. */
 static const struct file_ops memory_devices[] = {
     [3] = {.read = read_nothing, .write = discard, .seek = file_seek_nowhere},
     [5] = {.read = read_zeroes, .write = discard, .seek = file_seek_nowhere, .map = map_zeroes},

@@ -13,18 +13,18 @@
 
 /* At most this much is written to a disk before its free space is read again. */
 #define MAX_CREDIT_PAGES (16 * MIB / PAGE_BYTES)
-/* For the blocks that a file system takes to keep track of the others. */
+/* A margin for the host file system's own metadata. */
 #define METADATA_PAGES 16
 
 static uint64_t ceiling, used, all_holes; /* in pages */
 
-/* Pages that a volume was last seen to have above its reserve, and that nothing has claimed since. */
+/* Per volume, the pages that were free above its reserve at the last fstatfs(), less those claimed since. */
 static struct credit {
     uint32_t volume;
     uint64_t pages;
 } credits[7];
 
-/* A host file's, in pages. */
+/* The length of a host file and how much of it is allocated, in pages. */
 struct extent {
     uint64_t length, filled;
 };
@@ -163,19 +163,19 @@ static uint64_t first_unpaid_page(const struct disk_account *account, int fd, st
         return extent.length;
     if (first >= extent.length)
         return first;
-    /* What fallocate has set aside looks like a hole. */
+    /* Blocks that fallocate has reserved look like a hole to SEEK_HOLE. */
     if (extent.filled >= extent.length && (!ceiling || used <= ceiling))
         return extent.length;
     off_t hole = lseek(fd, (off_t)(first * PAGE_BYTES), SEEK_HOLE);
     return hole < 0 ? first : disk_pages_for((uint64_t)hole);
 }
 
-/* How far a write from `offset` to `end` can go. */
+/* How far a write from `offset` to `end` can go within the limit and the host's reserve. */
 static uint64_t affordable_end(const struct disk_account *account, int fd, uint64_t offset, uint64_t end)
 {
     if (!is_counted(account))
         return end;
-    /* A mapped file counts for the hole that a write past its end leaves, too. */
+    /* A mapped file is also charged for the hole that a write past its end leaves. */
     uint64_t first = offset / PAGE_BYTES, paid = account->pages + account->exempt_pages;
     uint64_t wanted = disk_pages_for(end) - (account->mapped ? MIN(first, paid) : first);
     uint64_t room = room_on_host(account, fd, MIN(wanted, disk_room()));
@@ -200,7 +200,7 @@ ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t of
     return moved;
 }
 
-/* For a file that is to count for at least `pages`. */
+/* Checks that there is room for the file to be charged `pages` in all. */
 static int check_growth(const struct disk_account *account, int fd, uint64_t pages)
 {
     uint64_t owed = pages_owed(account, pages);
@@ -238,7 +238,7 @@ static int check_allocation(const struct disk_account *account, int fd, int mode
     int err = measure(fd, &extent);
     if (err)
         return err;
-    /* Pages beyond a file's end, or moved about in it, would hide its holes from the reckoning. */
+    /* Pages allocated beyond a file's end, or shifted within it, would hide its holes from the accounting. */
     if (ceiling && (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_ZERO_RANGE) ||
                     (mode & FALLOC_FL_KEEP_SIZE && disk_pages_for(end) > extent.length)))
         return -EOPNOTSUPP;

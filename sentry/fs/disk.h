@@ -1,12 +1,13 @@
 /*
- * The ceiling on what guests store: one budget of pages for every tmpfs, overlay and memfd, and for what they
- * add to the host's directories. A call that would pass it gives ENOSPC and is audited.
+ * The disk limit ("ceiling"), like a project quota on Linux: one budget of pages for every tmpfs, overlay and
+ * memfd, and for what guests add to host directories. Each file has an account that is charged against it. A
+ * call that would exceed the limit fails with ENOSPC and is audited.
  *
- * The sentry sees nothing of what happens through a mapping. So from the time that a file is mapped, its
- * holes count as if they were filled.
+ * The sentry does not see writes through a mapping. So once a file is mapped, its holes are charged as if
+ * they were filled.
  *
- * A file with a `volume` also leaves the host's disk its reserve (base/disk_space.h). Without that and
- * without a ceiling nothing is counted, and the functions below are the plain host calls.
+ * A file with a `volume` must also leave a reserve free on the host's disk (base/disk_space.h). With neither
+ * a volume nor a limit nothing is charged, and the functions below are the plain host calls.
  */
 #pragma once
 
@@ -14,10 +15,10 @@
 
 #include "sentry/vfs/io.h"
 
-/* What one file counts for. It starts zeroed. */
+/* What one file is charged. It starts zeroed. */
 struct disk_account {
     uint64_t pages;
-    uint64_t exempt_pages; /* what a file of the host took before guests changed it */
+    uint64_t exempt_pages; /* not charged: what a host file took before guests changed it */
     uint64_t holes;        /* those of its pages that a mapping can still fill */
     uint32_t volume;       /* the same for all files on one disk of the host; zero for memory */
     bool mapped;
@@ -25,7 +26,7 @@ struct disk_account {
 
 #define DISK_SCRATCH_VOLUME UINT32_MAX
 
-/* Zero for none. */
+/* Sets the limit. Zero means none. */
 void disk_set_ceiling(uint64_t bytes);
 bool disk_has_ceiling(void);
 
@@ -35,27 +36,27 @@ static inline uint64_t disk_pages_for(uint64_t bytes)
 }
 
 uint64_t disk_pages_used(void);
-/* The pages that are left. */
+/* The pages that are left under the limit. */
 uint64_t disk_room(void);
 /* Audits the limit, and returns -ENOSPC. */
 int disk_refuse(void);
-/* Returns 0, or does that. */
+/* Returns 0 if `pages` fit under the limit, or else disk_refuse(). */
 int disk_check_room(uint64_t pages);
-/* The same for pages that are to be added to the host's file `fd`, or in the directory `fd`. */
+/* Checks both the limit and the host's reserve, for pages to be added to the host file or directory `fd`. */
 int disk_check_room_for(const struct disk_account *account, int fd, uint64_t pages);
-/* The same for pages that already count against the ceiling. */
+/* Checks only the host's reserve, for pages that are already charged against the limit. */
 int disk_check_reserve(const struct disk_account *account, int fd, uint64_t pages);
-/* Makes the account count for that many pages, whether or not there is room. */
+/* Sets the account's charge, whether or not there is room. */
 void disk_record(struct disk_account *account, uint64_t pages);
-/* The same for as many as the host's file takes now. */
+/* Sets the account's charge to what the host file `fd` takes now. */
 void disk_recount(struct disk_account *account, int fd);
-/* These lower a file system's figures: to the budget's, and by the host's reserve. */
+/* These lower the figures of statfs(): the first to the limit, the second by the host's reserve. */
 void disk_limit_statfs(struct statfs *status);
 void disk_hide_reserve(struct statfs *status);
 
-/* Like host_write(). */
+/* As host_write(), but writes only as much as there is room for. */
 ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t offset, size_t maximum);
-/* These return 0 or -errno. Only for the last must `fd` be more than an O_PATH descriptor. */
+/* These return 0 or -errno. `fd` may be an O_PATH descriptor, except for disk_allocate(). */
 int disk_resize(struct disk_account *account, int fd, off_t size);
 int disk_prepare_mapping(struct disk_account *account, int fd);
 int disk_allocate(struct disk_account *account, int fd, int mode, off_t offset, off_t length);

@@ -1,5 +1,7 @@
-/* F_NOTIFY: a signal when something happens in an open directory. It is an inotify watch whose events nobody
- * reads. */
+/*
+ * dnotify, fcntl(F_NOTIFY): a signal when something happens in an open directory (Linux's fs/notify/dnotify).
+ * It is built on an inotify watch whose events no guest reads.
+ */
 #pragma once
 
 #include "sentry/kernel/task.h"

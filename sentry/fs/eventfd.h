@@ -1,4 +1,4 @@
-/* eventfd: a counter to wait on. */
+/* eventfd(2): a counter to wait on. It lives in the sentry, and belongs to the open file. */
 #pragma once
 
 #include "sentry/vfs/file.h"

@@ -1,11 +1,14 @@
-/* Moving bytes between a host descriptor and an io, for the file systems that keep contents on the host. */
+/*
+ * Moves bytes between a host descriptor and a `struct io`, for the file systems that keep contents on the
+ * host.
+ */
 #pragma once
 
 #include "sentry/vfs/io.h"
 
 /*
- * The sentry has no /proc. Its working directory is its own fd directory, so a descriptor's number is a path
- * to it.
+ * A path to one of the sentry's descriptors. The sentry has no /proc, but its working directory is its own
+ * /proc/self/fd, so the path is the descriptor's number.
  */
 struct host_name {
     char text[12];

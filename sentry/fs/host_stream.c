@@ -24,9 +24,9 @@ struct host_stream {
     struct loop_watch watch;
     struct wait_queue queue;
     int access;
-    bool may_block;     /* ask first, and write no more than is sure to fit */
+    bool may_block;     /* poll first, and write no more than is sure to fit */
     bool on_demand;     /* see protocol/on_demand.h */
-    bool requested;     /* and nothing has come since */
+    bool requested;     /* input has been requested, and none has come since */
     struct ring unread; /* taken from the host, and not yet by a guest */
 };
 
@@ -65,7 +65,10 @@ static ssize_t stream_read(struct caller *caller, struct file *file, struct io *
         if (size <= 0)
             return size;
         ring_append(&stream->unread, chunk, (size_t)size);
-        /* An event loop takes a short read for an empty stream, and waits for the next edge. */
+        /*
+         * A guest's event loop takes a short read to mean that the stream is empty, and waits for the next
+         * edge.
+         */
         if (file->flags & O_NONBLOCK && (size_t)size < wanted)
             request_input(stream);
     }
@@ -146,8 +149,10 @@ static void stream_ready(struct loop_watch *watch, uint32_t events)
                     events | EVENTS_READABLE | EVENTS_WRITABLE);
 }
 
-/* O_NONBLOCK on the descriptor that we were given would also reach whoever shares it, such as the user's
- * shell. */
+/*
+ * Setting O_NONBLOCK on the inherited descriptor would also affect whoever shares it, such as the user's
+ * shell.
+ */
 static void avoid_blocking(struct host_stream *stream)
 {
     struct statx status = {0};

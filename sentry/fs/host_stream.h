@@ -1,6 +1,6 @@
 /*
  * The container's standard streams. Whatever the host's descriptor is (a pipe, a socket, a terminal, a file),
- * the guest sees a pipe, as it does under runc: it can move bytes, and do nothing else to the thing.
+ * the guest sees a pipe, as it does under runc: it can move bytes, and do nothing else to the host's object.
  */
 #pragma once
 

@@ -16,7 +16,7 @@
 #include "sentry/vfs/denial.h"
 #include "sentry/vfs/watch.h"
 
-/* What an overlay takes from the host. The VFS reports the guests' own opening and reading. */
+/* The events that an overlay takes from the host. The VFS reports the guests' own opens and reads. */
 #define OUTSIDE_CHANGES (IN_ALL_EVENTS & ~(IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE))
 
 struct instance {
@@ -140,7 +140,7 @@ static void on_host_event(const struct inotify_event *event)
     }
 }
 
-/* Also called before a guest looks, so that it finds the events of what it has just done. */
+/* Also called before a guest reads or polls, so that it finds the events of what it has just done. */
 static void drain_host(void)
 {
     static _Alignas(struct inotify_event) char records[16 * KIB];
@@ -165,7 +165,7 @@ static void host_ready(struct loop_watch *watch, uint32_t events)
     drain_host();
 }
 
-/* Returns the host's number for the watch, 0 if the host is not concerned, or -errno. */
+/* Returns the host's watch descriptor, 0 if the file is not on the host, or -errno. */
 static int watch_on_host(struct dentry *dentry, uint32_t mask)
 {
     struct inode *inode = dentry->inode;

@@ -1,4 +1,4 @@
-/* pidfd: a handle on a process that cannot come to mean another. */
+/* pidfd, as from pidfd_open(2): a file that refers to one guest process, even after its pid is reused. */
 #pragma once
 
 #include "sentry/kernel/task.h"

@@ -13,7 +13,7 @@
 #define DEFAULT_CAPACITY (64 * KIB)
 #define MIN_CAPACITY (2 * PAGE_BYTES)
 
-/* What a write with O_DIRECT made: a read takes one of these at most, and drops what it has no room for. */
+/* The data of one write with O_DIRECT. A read takes at most one packet, and drops what it has no room for. */
 struct packet {
     uint64_t start; /* counted in all the bytes that the pipe has carried */
     size_t size;
@@ -21,7 +21,7 @@ struct packet {
 
 struct pipe {
     struct attachment attachment;
-    struct file *anchor; /* a FIFO, open with O_PATH, so that the host keeps it and its number */
+    struct file *anchor; /* a FIFO, open with O_PATH so that the host does not reuse its number */
     struct ring bytes, packets;
     uint64_t consumed;
     size_t capacity;
@@ -229,7 +229,7 @@ int pipe_open_fifo(struct caller *caller, struct file *file)
     }
     if (file_is_writable(file))
         pipe->writers++;
-    /* Only for those who wait in open: no readiness has changed. */
+    /* Wakes only those that wait in open(): readiness has not changed. */
     wait_queue_wake(&pipe->queue, EVENTS_OPENED);
     file->ops = &pipe_ops;
     file->data = pipe;

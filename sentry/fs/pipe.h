@@ -1,5 +1,7 @@
-/* Pipes and FIFOs: a ring in the sentry. A FIFO on a host mount connects guests to each other, not to the
- * host. */
+/*
+ * Pipes and FIFOs (Linux's fs/pipe.c), each a ring buffer in the sentry. A FIFO on a host mount connects
+ * guests to each other, not to the host.
+ */
 #pragma once
 
 #include "sentry/vfs/file.h"

@@ -1,4 +1,7 @@
-/* signalfd. The signals are in the host's queues, so a read has the reader itself take them from there. */
+/*
+ * signalfd(2). Pending signals are in the host's queues, so a read injects a call into the reading thread to
+ * dequeue them.
+ */
 #pragma once
 
 #include "sentry/vfs/file.h"

@@ -1,4 +1,4 @@
-/* timerfd: a timer whose expirations are read. */
+/* timerfd_create(2): one of the sentry's interval timers, whose expirations are read from a file. */
 #pragma once
 
 #include "sentry/kernel/time/interval.h"

@@ -1,8 +1,9 @@
 /*
- * Each mount is walked up to three times. The first walk finds the other names of changed files that have
- * hard links. The second writes the entries: a directory that is still where the lower tree has it gives only
- * its changed ones, and one that was made or moved gives all that is in it. The third goes through the lower
- * directories that were removed or replaced, and records what the job saw of them.
+ * Exports the guests' changes as a layer. Each mount is walked up to three times. The first walk finds the
+ * other names of changed files that have hard links. The second writes the entries: only the changed ones of
+ * a directory that is still where the lower tree has it, and all those of a directory that was created or
+ * moved. The third goes through the lower directories that were removed or replaced, and records their
+ * origins (origins.h).
  */
 #include "sentry/fs/changes/changes.h"
 
@@ -17,7 +18,10 @@
 #include "sentry/vfs/denial.h"
 #include "sentry/vfs/names.h"
 
-/* The files may have used up the budget, and there are no guests left to need the memory. */
+/*
+ * Added to the sentry's memory budget for the export. Files may have used the budget up, and no guest is left
+ * to need memory.
+ */
 #define MEMORY_FOR_EXPORT (256 * MIB)
 
 struct tracked {
@@ -80,7 +84,7 @@ static const char *present_path(const struct exporter *exporter)
     return buffer_text(&exporter->walk.path);
 }
 
-/* The root's /tmp and made-up files are none of the job's results. */
+/* The root's /tmp and the files that csbx generates are not results of the job. */
 static bool is_never_exported(const struct exporter *exporter)
 {
     const char *path = present_path(exporter);
@@ -110,7 +114,7 @@ static void enter_changed_links(struct tree_walk *walk, struct tree_level *level
     int err = node->changed && node->linked_below ? overlay_copy_up(NULL, level->dentry) : 0;
     if (err)
         layer_writer_lose(&exporter->writer, present_path(exporter), "a hard link", err);
-    /* A directory that cannot be listed has shown the job no names either. */
+    /* A failure is ignored: the job cannot have listed that directory either. */
     if (S_ISDIR(node->inode.mode))
         names_list(level->dentry, &level->names);
 }
@@ -127,7 +131,7 @@ static bool is_in_place(const struct tree_level *level)
     return !level->parent || (lower && origin_key_of(lower).hash == level->key.hash);
 }
 
-/* The path that the job saw a lower file at, before it moved it. */
+/* Appends the path that a lower file had before the job moved it. */
 static void append_old_path(const struct exporter *exporter, const struct dentry *lower, struct buffer *out)
 {
     const char *top = exporter->tracked->path;
@@ -153,7 +157,7 @@ static bool has_room_for_moved_file(struct exporter *exporter, const struct inod
     return fits;
 }
 
-/* Records what was at the path of an entry or a whiteout. Below a new directory, the third walk does. */
+/* Records the origin of an entry or a whiteout. Below a new directory, the third walk does that. */
 static void record_origin(struct exporter *exporter, const struct tree_level *level)
 {
     const struct origins *origins = exporter->tracked->origins;
@@ -184,7 +188,7 @@ static bool write_entry(struct exporter *exporter, struct tree_level *level)
     if (moved && !borrowed)
         layer_writer_record(writer, CHANGES_MOVED, old_path.data, present_path(exporter));
     record_origin(exporter, level);
-    /* It came along with a moved directory, so its old path is among those that the job has removed. */
+    /* The file came along with a moved directory, so its old path is among those that the job has removed. */
     if (node && node->lower && level->whole && origins_note_export(exporter->tracked->origins, node->lower))
         writer->err = -ENOMEM;
     return true;
@@ -316,7 +320,9 @@ static void export_mount(struct exporter *exporter, const struct tracked *tracke
 
 void changes_send(int pipe, uint64_t room)
 {
-    /* The job's own files may be on the same disk, and go into the layer too. Applying needs some room left.
+    /*
+     * Moved files may fill half of the room, less what the job's own files take: those may be on the same
+     * disk and go into the layer too, and applying the layer needs room as well.
      */
     struct exporter exporter = {.room_for_moved_bytes =
                                     room / 2 - MIN(room / 2, disk_pages_used() * PAGE_BYTES)};
@@ -325,7 +331,7 @@ void changes_send(int pipe, uint64_t room)
     list_for_each (tracked, &all_tracked, struct tracked, link)
         export_mount(&exporter, tracked);
     int err = layer_writer_end(&exporter.writer);
-    /* The reader says why it has stopped. */
+    /* After EPIPE, the reader reports why it stopped. */
     if (err && err != -EPIPE)
         log_error("--changes: %s", strerror(-err));
 }

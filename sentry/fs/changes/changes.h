@@ -1,12 +1,21 @@
-/* What guests have changed in the overlays, as a layer (protocol/changes_layer.h). */
+/*
+ * --changes: once the guests have exited, writes what they changed in the tracked overlays and tmpfs mounts
+ * as a layer (protocol/changes_layer.h). The layer holds what the upper directory of Linux's overlayfs would.
+ */
 #pragma once
 
 #include "oci/mounts.h"
 #include "sentry/vfs/mount.h"
 
-/* Adds a new mount of a tmpfs or an overlay. `destination` must last. Returns 0 or -ENOMEM. */
+/*
+ * Includes a new mount of a tmpfs or an overlay in the export. Keeps the pointer `destination`. Returns 0 or
+ * -ENOMEM.
+ */
 int changes_track(struct mount *mount, const char *destination);
-/* What was done so far is no change, and neither is what happens to /tmp or to `made_up`, which must last. */
+/*
+ * Starts recording changes, once the mounts are set up. The root's /tmp and the `generated` files are never
+ * exported. Keeps the pointer.
+ */
 void changes_begin(const struct oci_files *generated);
 
 /*

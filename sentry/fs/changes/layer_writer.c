@@ -1,3 +1,4 @@
+/* Encodes files as tar entries, with their holes, hard links and extended attributes. */
 #include "sentry/fs/changes/layer_writer.h"
 
 #include <errno.h>
@@ -89,7 +90,10 @@ static int add_extent(struct layer_writer *writer, struct file *file, struct tar
     return err;
 }
 
-/* The path by which the file has been written, or else NULL, and then it remembers this one. */
+/*
+ * Returns the path under which the inode has already been written. If there is none, remembers `path` and
+ * returns NULL.
+ */
 static const char *find_first_name(struct layer_writer *writer, struct inode *inode, const char *path)
 {
     uint64_t hash = hash_number((uintptr_t)inode);
@@ -222,7 +226,10 @@ bool layer_writer_add(struct layer_writer *writer, const char *path, struct dent
     return true;
 }
 
-/* An empty file in `directory`, of `length` bytes, whose name is `prefix` and then `name`. */
+/*
+ * Adds an empty file named `prefix` + `name` to the directory whose path is the first `length` bytes of
+ * `directory`.
+ */
 static void add_marker(struct layer_writer *writer, const char *directory, size_t length, const char *prefix,
                        const char *name)
 {

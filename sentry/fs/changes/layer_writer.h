@@ -21,9 +21,9 @@ struct layer_writer {
 void layer_writer_init(struct layer_writer *writer, int pipe);
 
 /*
- * Anything but a socket. A file that has been added by another name becomes a hard link to that. With
- * `borrowed_from`, the entry is a hard link to that path. Returns false, after recording the loss, if the
- * file cannot be read.
+ * Adds a file of any type but a socket. One that has been added under another name becomes a hard link to
+ * that. With `borrowed_from`, the entry has no contents and is a hard link to that path of the lower tree.
+ * Returns false, after recording the loss, if the file cannot be read.
  */
 bool layer_writer_add(struct layer_writer *writer, const char *path, struct dentry *dentry,
                       const char *borrowed_from);

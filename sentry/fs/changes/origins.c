@@ -70,7 +70,7 @@ static struct origin *find(const struct origins *origins, struct origin_key key)
     return map_first(&origins->by_key, key.hash, struct origin, node);
 }
 
-/* Differs after any change to the file. */
+/* A hash of the attributes that any change to the file alters. */
 static uint64_t stamp_of(const struct inode *inode)
 {
     const uint64_t facts[] = {inode->number, (uint64_t)inode->size, (uint64_t)inode->changed.tv_sec,
@@ -88,7 +88,7 @@ static struct origin *add(struct origins *origins, struct origin_key key, const 
     return origin;
 }
 
-/* A time well in the future is that of a file server whose clock is off, and says nothing. */
+/* A ctime well in the future comes from a file server whose clock is off, and is ignored. */
 static bool changed_during_job(const struct origins *origins, const struct inode *inode)
 {
     return inode_compare_times(inode->changed, origins->start) >= 0 &&
@@ -123,7 +123,7 @@ static uint64_t hash_xattrs(struct caller *caller, struct dentry *lower)
     return sum;
 }
 
-/* Returns whether it could be read. */
+/* Returns whether the contents could be read. */
 static bool hash_contents(struct dentry *lower, struct changes_origin *was)
 {
     if (S_ISLNK(was->mode)) {

@@ -1,17 +1,18 @@
 /*
- * What each lower file of an overlay was when the job saw it. The layer's manifest carries this, so that
- * applying it can tell whether the host has changed the file since.
+ * An origin is the state of an overlay's lower file when the job saw it. The layer's manifest carries the
+ * origins, so that applying the layer can tell whether the host has changed a file since.
  *
  * A file that the host has not touched since the job started is the one that the job saw, and is recorded
- * when the job first changes it. One that the host has touched counts as seen only if it was already like
- * that when the job first read it. Otherwise the two have raced, and applying reports a conflict.
+ * when the job first changes it. One that the host has touched counts as seen only if it was already in that
+ * state when the job first read it. Otherwise the host and the job have raced, and applying reports a
+ * conflict.
  */
 #pragma once
 
 #include "protocol/changes_layer.h"
 #include "sentry/vfs/dentry.h"
 
-/* A hash of a path from the top of the lower tree. Zeroed, it is that top's. */
+/* A hash of a path from the root of the lower tree. The root's own key is zero. */
 struct origin_key {
     uint64_t hash, depth;
 };
@@ -26,11 +27,16 @@ void origins_note_read(struct caller *caller, struct origins *origins, struct de
 /* The job is about to change, move or remove `lower`, by the path of `key`. Returns 0 or -errno. */
 int origins_note_change(struct caller *caller, struct origins *origins, struct origin_key key,
                         struct dentry *lower);
-/* The same for a file that is being copied into the layer as it is now, whoever has changed it last. */
+/*
+ * As origins_note_change(), for a file that is being copied into the layer as it is now, whoever changed it
+ * last.
+ */
 int origins_note_export(struct origins *origins, struct dentry *lower);
 
 /* The type of the file that was noted as changed at this path, or 0. */
 mode_t origins_find(const struct origins *origins, struct origin_key key);
-/* Appends its record. `present` is what the lower tree has there now, or NULL. */
+/*
+ * Appends the origin's record to the manifest. `present` is what the lower tree has at the path now, or NULL.
+ */
 void origins_describe(const struct origins *origins, struct origin_key key, struct dentry *present,
                       const char *path, struct buffer *manifest);

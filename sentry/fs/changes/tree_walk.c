@@ -23,7 +23,7 @@ static struct tree_level *go_down(struct tree_walk *walk, struct tree_level *par
     *level = (struct tree_level){parent, .name = name, .key = origin_key_below(parent->key, name),
                                  .length = walk->path.size, .names = BUFFER_INIT(GIB)};
     level->err = look_up(parent->dentry, name, &level->dentry);
-    /* The job's own file does not depend on what the host has there. */
+    /* A failed lookup in the lower tree matters only if the job has no file of its own there. */
     int err = look_up(parent->lower, name, &level->lower);
     if (!level->err && !level->dentry)
         level->err = err;

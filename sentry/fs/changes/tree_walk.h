@@ -16,7 +16,10 @@ struct tree_level {
     struct origin_key key;
     size_t length; /* of its path */
 
-    /* The visitor's. To go down into a directory, it appends the names to visit there, each with its NUL. */
+    /*
+     * Set by the visitor. To descend into a directory, it appends the names to visit there, each with its
+     * NUL.
+     */
     struct buffer names;
     bool whole, written;
 

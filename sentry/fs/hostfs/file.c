@@ -50,7 +50,7 @@ static int hostfs_list(struct caller *caller, struct file *file, struct dirent_s
     if (open->listed_to != file->offset && lseek(open->fd, file->offset, SEEK_SET) < 0)
         return -errno;
     open->listed_to = -1;
-    /* Room for a few, so that hidden entries do not look like the end. */
+    /* Reads at least a few entries, so that a batch of hidden ones does not look like the end. */
     ssize_t size =
         getdents64(open->fd, records, MIN(MAX(sink->room, 4 * sizeof(struct dirent64)), sizeof(records)));
     if (size < 0)
@@ -80,7 +80,7 @@ static int hostfs_duplicate(struct file *file)
     return fd_result(fcntl(fd_of(file), F_DUPFD_CLOEXEC, 0));
 }
 
-/* Private mappings count too: the guest can use the descriptor that it is lent for a shared one. */
+/* Private mappings are charged too: the guest can use the injected descriptor for a shared mapping. */
 static int hostfs_map(struct caller *caller, struct file *file, bool shared)
 {
     const struct mount *mount = file->path.mount;
@@ -93,7 +93,10 @@ static int hostfs_map(struct caller *caller, struct file *file, bool shared)
     return err ? err : hostfs_duplicate(file);
 }
 
-/* One owner may lock through files of several access modes, so the handle has all that the host will give. */
+/*
+ * One owner may lock through files of several access modes, so the handle has the widest that the host
+ * allows.
+ */
 static int hostfs_lock_handle(struct file *file)
 {
     int fd = host_reopen(fd_of(file), O_RDWR | O_NONBLOCK);
@@ -152,7 +155,10 @@ static int open_with(struct file *file, int flags, const struct file_ops *ops)
     AUTO_CLOSE int fd = hostfs_open_inode(dentry, flags);
     if (fd < 0)
         return fd;
-    /* At open and not at write, since the host sees nothing of writes through a mapping. */
+    /*
+     * Privileges are removed at open and not at write, since the host does not do so for writes through a
+     * mapping.
+     */
     int err = file_is_writable(file) ? hostfs_drop_privileges(dentry, fd) : 0;
     if (err)
         return err;

@@ -1,6 +1,7 @@
 /*
- * What guests add to the host's directories, for the ceiling on the disk: a file's growth since they first
- * changed it, and a page for each name that they make. Removing what was there before gives them nothing.
+ * Charges what guests add to host directories against the disk limit (disk.h): a file's growth since they
+ * first changed it, and a page for each name that they create. Removing what was there before earns no
+ * credit.
  */
 #include "sentry/fs/hostfs/node.h"
 
@@ -16,7 +17,7 @@ struct disk_account *hostfs_account(struct caller *caller, struct dentry *dentry
     return &node->growth.contents;
 }
 
-/* The node has to outlive its dentries for as long as it counts for something. */
+/* The node has to outlive its dentries for as long as it is charged anything. */
 void hostfs_growth_changed(struct inode *inode)
 {
     struct hostfs_growth *growth = &container_of(inode, struct hostfs_node, inode)->growth;
@@ -46,7 +47,10 @@ void hostfs_name_removed(struct dentry *dentry)
     hostfs_growth_review(dentry);
 }
 
-/* A mapping keeps a file's blocks, and its end goes unseen. So a file that was mapped is never let off. */
+/*
+ * A mapping keeps a file's blocks, and the sentry does not see it end. So a file that was mapped stays
+ * charged.
+ */
 void hostfs_growth_review(struct dentry *dentry)
 {
     struct hostfs_node *node = hostfs_node(dentry);

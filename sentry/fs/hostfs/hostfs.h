@@ -1,7 +1,7 @@
 /*
- * hostfs: a directory or file of the host. The host is given one name at a time, relative to a descriptor,
- * and is never let follow a symlink or see "..". Nothing about a file is believed beyond the call that
- * fetched it, unless the host is watching its directory for the sentry (version.c).
+ * hostfs: a directory or file of the host, as in a bind mount. The host is given one name at a time, relative
+ * to a descriptor, and never follows a symlink or sees "..". Attributes and names are trusted only during the
+ * call that fetched them, unless the host is watching their directory for the sentry (version.c).
  */
 #pragma once
 
@@ -18,8 +18,10 @@ struct hostfs_options {
 /* Takes over `tree`, a detached mount. The caller owns `*root`. Returns 0 or -errno. */
 int hostfs_create(int tree, const struct hostfs_options *options, struct dentry **root);
 
-/* Lets directories have a `version`. Call before the sentry's filter is installed, with all signals blocked.
+/*
+ * Starts watching host directories, so that lookups in them can be cached (version.c). Call before the
+ * sentry's filter is installed, with all signals blocked.
  */
 void hostfs_start_versions(void);
-/* Ends that for good, and with it the opening and closing of files that no guest has asked for. */
+/* Stops watching for good, so that the sentry no longer opens or closes files that no guest has asked for. */
 void hostfs_stop_versions(void);

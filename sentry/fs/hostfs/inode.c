@@ -19,7 +19,7 @@ static int hostfs_lookup(struct caller *caller, struct dentry *dir, const char *
     int fd = err ? err : hostfs_handle(dir);
     if (fd >= 0)
         return hostfs_node_find(hostfs_of(dir->inode), fd, name, out);
-    /* The directory may be out of reach only for now, which says nothing of the name. */
+    /* The directory may be unreachable only for now, which says nothing about the name. */
     hostfs_invalidate_version(hostfs_node(dir));
     return fd;
 }
@@ -88,7 +88,7 @@ static int hostfs_create_node(struct caller *caller, struct dentry *dir, const c
     return err;
 }
 
-/* Finding a handle can close others, though never one that is a duplicate. */
+/* Returns a duplicate of the handle, because getting another handle can evict this one from the cache. */
 static int own_handle(struct dentry *dentry)
 {
     int fd = hostfs_handle(dentry);
@@ -107,7 +107,10 @@ static int hostfs_link(struct caller *caller, struct dentry *from, struct dentry
     hostfs_mark_stale(from);
     hostfs_mark_stale(dir);
     int err = disk_check_room(1);
-    /* What is followed is the sentry's own link to the handle, which ends at the inode, symlink or not. */
+    /*
+     * The link that is followed is the sentry's own /proc link to the handle, which ends at the inode even if
+     * that is a symlink.
+     */
     if (!err)
         err = (int)errno_result(linkat(AT_FDCWD, host_name(source).text, fd, name, AT_SYMLINK_FOLLOW));
     if (!err)

@@ -66,7 +66,7 @@ static void store(struct hostfs_node *node, const struct statx *status)
 
 int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode **out)
 {
-    /* Not -ENOENT, which would let a guest make that name, and so own the next job's scratch directory. */
+    /* Not -ENOENT, which would let a guest create that name, and so own the next job's scratch directory. */
     if (scratch_name_matches(name))
         return -EACCES;
     struct statx status;
@@ -113,7 +113,8 @@ void hostfs_keep_handle(struct inode *inode, int fd)
 {
     struct hostfs_node *node = container_of(inode, struct hostfs_node, inode);
     fd_cache_close(&node->handle);
-    /* The next walk is likely to pass through the same directories, so their handles outlive their dentries.
+    /*
+     * The next walk is likely to pass through the same directories, so their handles outlive their dentries.
      */
     if (S_ISDIR(inode->mode)) {
         inode_get(inode);
@@ -153,7 +154,8 @@ static int open_by_name(int dir, struct dentry *dentry, int flags)
 int hostfs_handle(struct dentry *dentry)
 {
     /*
-     * Each turn opens the highest ancestor that is closed. A loop, since a tree can be deeper than the stack.
+     * Each iteration opens the highest closed ancestor. It does not recurse, since a tree can be deeper than
+     * the stack.
      */
     for (;;) {
         int fd = present_handle(dentry);
@@ -177,7 +179,7 @@ int hostfs_open_inode(struct dentry *dentry, int flags)
         return open_by_name(hostfs_handle(dentry->parent), dentry, flags);
     if (flags & O_PATH)
         return fd_result(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    /* The way through /proc takes twice as long, but also finds a file whose name has gone. */
+    /* Reopening through /proc takes twice as long as opening by name, but also works for an unlinked file. */
     int named = S_ISREG(dentry->inode->mode) && dentry->parent
                     ? open_by_name(present_handle(dentry->parent), dentry, flags)
                     : -1;

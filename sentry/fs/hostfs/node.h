@@ -1,4 +1,8 @@
-/* hostfs's own view of an inode, and the way from one to a host descriptor. */
+/*
+ * hostfs's internals. A node stands for one host inode, identified by device and number. Its handle is a host
+ * descriptor of that inode, which the descriptor cache (fd_cache.h) may close and which is then reopened by
+ * name.
+ */
 #pragma once
 
 #include "sentry/fs/disk.h"
@@ -16,7 +20,7 @@ struct hostfs {
 
 struct hostfs_growth {
     struct disk_account contents, names;
-    bool counted;  /* `contents` knows what the file took before */
+    bool counted;  /* `contents` has recorded the file's original size */
     bool nameless; /* its last name has gone, or it never had one */
     bool ever_mapped;
     bool holds_node;
@@ -60,7 +64,7 @@ static inline struct hostfs *hostfs_of(const struct inode *inode)
     return container_of(inode->fs, struct hostfs, fs);
 }
 
-/* The attributes have to be fetched again. */
+/* Marks the cached attributes as stale. */
 static inline void hostfs_mark_stale(const struct dentry *dentry)
 {
     hostfs_node(dentry)->fetched = 0;
@@ -83,12 +87,12 @@ int hostfs_open_inode(struct dentry *dentry, int flags);
 
 int hostfs_open(struct caller *caller, struct file *file);
 int hostfs_open_path(struct file *file);
-/* Takes from a file in a volume whatever would let it run with privileges. Returns 0 or -errno. */
+/* Removes the set-id bits and capabilities of a file in a volume. Returns 0 or -errno. */
 int hostfs_drop_privileges(struct dentry *dentry, int fd);
 
 /* version.c */
 uint64_t hostfs_version(struct caller *caller, struct dentry *dir);
-/* The directory may have changed. */
+/* Invalidates the directory's version, because it may have changed. */
 void hostfs_invalidate_version(struct hostfs_node *node);
 void hostfs_unwatch(struct hostfs_node *node);
 
@@ -97,7 +101,7 @@ void hostfs_unwatch(struct hostfs_node *node);
 struct disk_account *hostfs_account(struct caller *caller, struct dentry *dentry);
 void hostfs_growth_changed(struct inode *inode);
 void hostfs_name_added(struct inode *inode);
-/* Call while the inode has the link count from before. */
+/* Call before the inode's link count is updated. */
 void hostfs_name_removed(struct dentry *dentry);
-/* Stops counting a file that has no name, and that nothing holds any more. */
+/* Stops charging for a file that has no name and is no longer in use. */
 void hostfs_growth_review(struct dentry *dentry);

@@ -1,8 +1,10 @@
 /*
- * Versions of host directories, kept with F_NOTIFY. The host queues its signal before the call that changed
- * the directory returns, so a walk that starts later finds it.
+ * A host directory's version stays the same while the directory is unchanged, which lets the VFS reuse its
+ * lookups. Changes are detected with F_NOTIFY: the host queues the signal before the call that changed the
+ * directory returns, so any later walk sees it.
  *
- * Not with inotify: a user has few instances, and closing one adds milliseconds to the container's exit.
+ * inotify is not used because a user has few instances, and closing one adds milliseconds to the container's
+ * exit.
  */
 #include <linux/magic.h>
 #include <signal.h>
@@ -15,7 +17,9 @@
 
 /* A watch holds its directory open, so none lasts long. */
 #define LIFETIME SECOND
-/* Each request yields one signal. A directory that needs more than this in a lifetime is not worth them. */
+/*
+ * Each F_NOTIFY request yields one signal. A directory that needs more in one LIFETIME is not worth watching.
+ */
 #define MAX_REQUESTS 8
 /* SIGIO comes in its place when the host can queue no more. */
 #define CHANGE_SIGNAL SIGRTMAX
@@ -35,7 +39,7 @@ void hostfs_start_versions(void)
     signal_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-/* Where every change passes through this kernel. */
+/* Whether every change to a file system of this type passes through the host's kernel. */
 static bool is_local(long type)
 {
     static const long types[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,      BTRFS_SUPER_MAGIC,

@@ -1,4 +1,7 @@
-/* The parts that the tables of /proc and /sys are put together from, by the source file that has them. */
+/*
+ * The handlers and tables from which /proc and /sys are assembled, grouped by the source file that defines
+ * them.
+ */
 #pragma once
 
 #include "sentry/fs/proc/synthetic.h"
@@ -65,7 +68,7 @@ extern const struct synthetic_entry proc_setting_entries[];
 extern const struct synthetic_entry proc_processor_entries[];
 void proc_offer_processors(struct synthetic_scan *scan, struct synthetic_key child);
 proc_show proc_show_cpuinfo, proc_show_online_processors;
-/* Whether guests are told of the processor whose number `digits` starts with. */
+/* Whether guests see the processor whose number is at the start of `digits`. */
 bool proc_shows_processor(const char *digits);
 
 /* cgroup.c */

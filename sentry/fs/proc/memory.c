@@ -35,7 +35,8 @@ static ssize_t read_memory(struct caller *caller, struct file *file, struct io *
     const struct synthetic_key *key = synthetic_key_of(file->inode);
     const struct process *process = key->process;
     /*
-     * The file stands for the program that ran when it was opened, not for one that may have more privileges.
+     * The open file belongs to the program that ran when it was opened, not to a later one that may have more
+     * privileges.
      */
     if (process->zombie || process->execing || file->id < process->image.since || !io->left)
         return 0;
@@ -81,8 +82,10 @@ int proc_show_auxv(struct caller *caller, const struct synthetic_key *key, struc
     return 0;
 }
 
-/* "start-end permissions offset major:minor inode name". A host file that the guest has no name for is
- * hidden. */
+/*
+ * "start-end permissions offset major:minor inode name". A host file that the guest has no name for is
+ * hidden.
+ */
 static void append_mapping(struct buffer *out, char *line)
 {
     char *rest = strchrnul(line, ' ');

@@ -1,4 +1,6 @@
-/* The inodes of a synthetic file system, shared by its directories (synthetic.c) and its files (contents.c).
+/*
+ * The internals of synthetic.h: its inodes, shared by the directories (synthetic.c) and the files
+ * (contents.c).
  */
 #pragma once
 
@@ -8,7 +10,9 @@ struct synthetic_node {
     struct inode inode;
     struct map_node link;
     struct synthetic_key key; /* holds a reference to the process */
-    /* For a directory on the way to a child of `key`: the start of such names, slash included. Otherwise "".
+    /*
+     * For an intermediate directory of children such as "random/uuid": their prefix, slash included.
+     * Otherwise "".
      */
     char prefix[];
 };
@@ -18,7 +22,7 @@ static inline const struct synthetic_key *synthetic_key_of(struct inode *inode)
     return &container_of(inode, struct synthetic_node, inode)->key;
 }
 
-/* Returns 0, `if_gone` once the process or thread is no more, or -EACCES if the entry is private. */
+/* Returns 0, `if_gone` if the process or thread has gone, or -EACCES if the entry is private. */
 int synthetic_check(struct caller *caller, const struct synthetic_key *key, int if_gone);
 
 /* The inode operations of the same names. */

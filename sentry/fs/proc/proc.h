@@ -1,6 +1,6 @@
 /*
- * /proc, /sys and /sys/fs/cgroup. They show only the sandbox: what the host knows is read through
- * kernel/host_view.h and rewritten. The caller owns `*root`. All return 0 or -ENOMEM.
+ * /proc, /sys and /sys/fs/cgroup, built from tables (synthetic.h). They show only the sandbox: what the host
+ * knows is read through kernel/host_view.h and rewritten. The caller owns `*root`. All return 0 or -ENOMEM.
  */
 #pragma once
 
@@ -10,6 +10,7 @@ int procfs_create(struct dentry **root);
 int sysfs_create(struct dentry **root);
 int cgroupfs_create(struct dentry **root);
 
-/* The process whose /proc/PID directory `file` is, which serves as a pidfd. NULL for any other file, or none.
+/*
+ * The process whose /proc/PID directory `file` is, which serves as a pidfd. NULL for any other file, or none.
  */
 struct process *procfs_process_of(const struct file *file);

@@ -27,7 +27,7 @@ static void append_id_mapping(struct buffer *out, struct oci_id_mapping row)
     buffer_printf(out, "%10u %10u %10u\n", row.container_id, row.host_id, row.size);
 }
 
-/* The variant says whether it is the groups'. */
+/* The entry's variant chooses between uid_map and gid_map. */
 static int show_id_map(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
     const struct oci_id_mappings *map = key->entry->variant ? &kernel.gid_mappings : &kernel.uid_mappings;
@@ -77,7 +77,7 @@ static int show_timer_slack(struct caller *caller, const struct synthetic_key *k
     return 0;
 }
 
-/* The leader answers for the children of threads that are gone. */
+/* The children of threads that have exited are listed under the leader. */
 static pid_t parent_thread(const struct process *child)
 {
     const struct task *maker = task_find(child->parent_tid);
@@ -117,7 +117,7 @@ static int jump_to_root(const struct synthetic_key *key, struct path *out)
     return jump_to_file(task ? task->caller.fs->root : NULL, out);
 }
 
-/* What reaches the disk is the sentry's doing, and cannot be told apart by guest. */
+/* The sentry does all disk I/O, so it cannot be attributed to a guest. */
 static int show_io(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
     list_for_each (task, &key->process->tasks, struct task, link)

@@ -1,6 +1,6 @@
 /*
- * /sys/devices/system/cpu, worked out once from the host's cpuinfo. A processor outside the allotment is
- * offline. A key's item is a processor.
+ * /sys/devices/system/cpu, computed once from the host's cpuinfo. A processor outside the sandbox's resource
+ * limits is shown as offline. A key's item is a processor.
  */
 #include <sched.h>
 #include <stdio.h>

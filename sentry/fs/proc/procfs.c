@@ -1,5 +1,7 @@
-/* The top of /proc. Processors and memory are the host's, as far as the limits allow; the rest is the
- * sandbox's. */
+/*
+ * The top of /proc. Processors and memory are the host's, as far as the limits allow; the rest is the
+ * sandbox's.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -53,7 +55,7 @@ static int64_t host_idle_ticks(void)
     return figure;
 }
 
-/* The host's, since ps subtracts start times from either this or CLOCK_BOOTTIME. */
+/* The uptime is the host's, since ps subtracts start times from either this or CLOCK_BOOTTIME. */
 static int show_uptime(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
     int64_t up = clock_read(CLOCK_BOOTTIME) / PROC_TICK, idle = host_idle_ticks();
@@ -106,7 +108,7 @@ static int show_loadavg(struct caller *caller, const struct synthetic_key *key, 
     return 0;
 }
 
-/* Hierarchy 0 is how the JVM knows version 2. */
+/* The JVM recognises cgroup version 2 by hierarchy 0. */
 static const char controllers[] = "#subsys_name\thierarchy\tnum_cgroups\tenabled\n"
                                   "cpuset\t0\t1\t1\n"
                                   "cpu\t0\t1\t1\n"

@@ -61,7 +61,7 @@ int synthetic_check(struct caller *caller, const struct synthetic_key *key, int 
     return key->entry->private && !synthetic_may_inspect(caller, key) ? -EACCES : 0;
 }
 
-/* Derived from the path, so that it lasts longer than the inode. */
+/* A child's inode number is derived from its path, so that it stays the same when the inode is recreated. */
 static uint64_t child_number(const struct synthetic_node *dir, const char *name)
 {
     return hash_bytes(dir->inode.number, name, strlen(name)) >> 16;

@@ -1,9 +1,9 @@
 /*
- * File systems made from tables. An entry describes a kind of file, and a key says which one of that kind is
- * meant. Nothing is stored: an inode exists while it is referenced, and a file's text is generated whenever
- * it is read from the start.
+ * File systems generated from tables, like Linux's kernfs with seq_file. An entry describes a kind of file,
+ * and a key says which one of that kind is meant. Nothing is stored: an inode exists while it is referenced,
+ * and a file's text is generated whenever it is read from the start.
  *
- * A child's name may hold slashes ("random/uuid"); the directories on the way then exist by themselves.
+ * A child's name may hold slashes ("random/uuid"); the intermediate directories are then implied.
  */
 #pragma once
 
@@ -41,19 +41,19 @@ struct synthetic_entry {
     /* A file's text or a link's target: fixed, or generated. */
     const char *text;
     int (*show)(struct caller *caller, const struct synthetic_key *key, struct buffer *out);
-    /* Takes what one write gives, cut to a short string. */
+    /* Handles a write, whose data is cut to a short string. */
     int (*store)(struct caller *caller, const struct synthetic_key *key, const char *text);
     /* For a file that is not text. */
     const struct file_ops *ops;
-    /* Makes a link magic. The caller owns `*out`. */
+    /* Resolves a magic link, such as /proc/PID/fd/N. The caller owns `*out`. */
     int (*jump)(const struct synthetic_key *key, struct path *out);
-    /* Corrects the attributes. */
+    /* Adjusts the inode's default attributes. */
     void (*refresh)(const struct synthetic_key *key, struct inode *inode);
 
     /* A directory's fixed children, and those that vary. `child` starts as a copy of the directory's key. */
     const struct synthetic_entry *children;
     void (*offer)(struct synthetic_scan *scan, struct synthetic_key child);
-    /* Where those that vary are numbers, finds one without going through them all. */
+    /* Looks up a varying child by number, without going through them all. */
     bool (*find)(int number, struct synthetic_key *child);
 };
 

@@ -1,3 +1,4 @@
+/* Helpers for filtering and escaping the text of /proc files. */
 #include <string.h>
 
 #include "sentry/fs/proc/files.h"

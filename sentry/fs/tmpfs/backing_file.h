@@ -1,4 +1,7 @@
-/* A numbered file in a tmpfs's backing directory on the host. It is open only while it is in use. */
+/*
+ * A numbered file in a tmpfs's backing directory on the host. Its descriptor is in the descriptor cache
+ * (fd_cache.h), and is reopened on demand.
+ */
 #pragma once
 
 #include <stdint.h>

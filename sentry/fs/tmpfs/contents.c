@@ -1,9 +1,9 @@
 /*
- * The bytes of tmpfs's files: in the sentry while they are few (small_files.c), or else in a file of the
- * host's (host_file.h).
+ * The contents of tmpfs files: in the sentry while they are small (small_files.c), or else in a host file
+ * (host_file.h).
  *
- * A tmpfs's size is enforced by its backing, which alone sees what is written through mappings. So bytes stay
- * in the sentry only while they would fit even if every file on the host were filled.
+ * A tmpfs's size is enforced by its backing, which alone sees what is written through mappings. So contents
+ * stay in the sentry only while they would fit even if every host file were filled.
  */
 #include <errno.h>
 #include <linux/falloc.h>
@@ -97,8 +97,8 @@ void tmpfs_free_contents(struct tmpfs_node *node)
 }
 
 /*
- * The host's file of a writable mapping is kept at the time zero. Any other time there is that of a write,
- * which no coarse clock can hide.
+ * Sets the host file's mtime to zero, as it is kept while the file has a writable mapping. Any other mtime
+ * then shows a write, however coarse the host's clock is.
  */
 static void forget_host_time(int fd)
 {
@@ -160,7 +160,9 @@ static int resize_on_host(struct tmpfs_node *node, off_t size)
 int tmpfs_resize(struct tmpfs_node *node, off_t size)
 {
     int err = 0;
-    /* ext4 flushes a file that is closed after it was cut to nothing. A new one has no such cost. */
+    /*
+     * ext4 flushes a file that is closed after being truncated to zero. Starting a new file avoids that cost.
+     */
     if (node->host && !size && tmpfs_of(node)->on_disk && !node->host->mapped)
         tmpfs_free_contents(node);
     else if (node->host)

@@ -14,7 +14,7 @@
 
 /* About what the host kernel takes for a file of a tmpfs, and charges to the container. */
 #define HOST_INODE_BYTES 1280
-/* The host frees a file of more pages in a helper thread. */
+/* A file of more pages is closed in a helper thread, because the host is slow to free it. */
 #define MAX_PAGES_FREED_AT_ONCE (16 * MIB / PAGE_BYTES)
 #define RECLAIM_INTERVAL SECOND
 #define RECLAIM_BATCH 128
@@ -52,7 +52,10 @@ int host_file_fd(struct tmpfs_host_file *host)
     return host->memfd >= 0 ? host->memfd : backing_file_fd(&host->file);
 }
 
-/* The shared lock lasts as long as the open file does, which each mapping of it keeps open. */
+/*
+ * The shared flock() shows whether the file is still mapped: it lasts as long as the open file, which each
+ * mapping keeps open.
+ */
 int host_file_open_for_mapping(struct tmpfs_host_file *host, int access)
 {
     int fd = host_file_fd(host);
@@ -95,7 +98,10 @@ void host_file_set_promised(struct tmpfs_host_file *host, uint64_t bytes)
 static void destroy(struct tmpfs_host_file *host)
 {
     host_file_set_resident(host, 0);
-    /* In a private tmpfs, a mapping can outlast the file and its end goes unseen. */
+    /*
+     * In a private tmpfs a mapping can outlast the file, and the sentry does not see it end, so its pages
+     * stay promised.
+     */
     if (!host->mapped)
         host_file_set_promised(host, 0);
     if (host->memfd >= 0) {

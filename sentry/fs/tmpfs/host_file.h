@@ -1,6 +1,7 @@
 /*
- * The host's file that holds the bytes of a tmpfs file once that is large, sparse or mapped, and what it
- * counts for: against the disk always, and against memory too unless its file system is on disk.
+ * The host file that holds the contents of a tmpfs file once that is large, sparse or mapped. It is always
+ * charged against the disk limit, and against the memory limit too unless its file system is on disk. The
+ * tmpfs node owns it.
  */
 #pragma once
 
@@ -14,17 +15,17 @@ struct tmpfs_host_file {
     struct backing_file file;
     int memfd; /* in place of `file`, or -1 */
     struct disk_account account;
-    uint64_t resident; /* the bytes of memory that the allotment knows it to take */
-    uint64_t promised; /* the most pages of a tmpfs with a size that it can come to take unseen */
+    uint64_t resident; /* the bytes charged against the memory limit */
+    uint64_t promised; /* in a tmpfs with a size: the most pages that a mapping could make it take */
     bool mapped, mapped_writable;
     struct list link; /* while only mappings keep it */
 };
 
 /* Takes over `memfd`, or with -1 makes an empty file in the backing. Returns 0 or -errno. */
 int host_file_create(struct tmpfs *fs, int memfd, struct tmpfs_host_file **out);
-/* A file in the scratch directory goes on counting for as long as a guest has it mapped. */
+/* A file in the scratch directory stays charged for as long as a guest has it mapped. */
 void host_file_release(struct tmpfs_host_file *host);
-/* Frees those whose last mapping has gone, if the disk may lack room for this many more bytes. */
+/* Frees the released files whose last mapping has gone, if the disk may lack room for `bytes` more. */
 void host_files_reclaim(uint64_t bytes);
 
 /* The descriptor, which the caller does not own, or -errno. */

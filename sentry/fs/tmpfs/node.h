@@ -1,4 +1,7 @@
-/* tmpfs's insides, which the overlay builds on. */
+/*
+ * tmpfs's internals, which the overlay builds on. A node is an inode with its contents; an entry is a name in
+ * a directory.
+ */
 #pragma once
 
 #include "sentry/fs/tmpfs/host_file.h"
@@ -23,8 +26,9 @@ struct tmpfs {
 };
 
 /*
- * A node that has links holds a reference to itself, since in an overlay some of them have no entry. Each
- * entry holds one too, since names that come from outside can use up the links.
+ * A node that has links holds a reference to itself, since in an overlay some links have no entry. Each entry
+ * holds a reference too, since names that the host adds to the lower tree can bring the link count to zero
+ * early.
  */
 struct tmpfs_node {
     struct inode inode;
@@ -42,8 +46,8 @@ struct tmpfs_node {
             struct tmpfs_segment *segment; /* has those bytes instead, once they are spilled */
             uint32_t stored, segment_offset;
             struct list small_link;       /* while any are stored */
-            struct disk_account account;  /* of those */
-            struct tmpfs_host_file *host; /* once the bytes have moved */
+            struct disk_account account;  /* the charge for the stored bytes */
+            struct tmpfs_host_file *host; /* NULL until the contents move to the host */
         };
     };
 };
@@ -102,17 +106,19 @@ int tmpfs_open_for_mapping(struct tmpfs_node *node, int access);
  * which the caller does not own, or -errno.
  */
 int tmpfs_prepare_on_host(struct tmpfs_node *node, uint64_t end);
-/* Counts `bytes` that the caller is going to add to that file itself, if there is room. Returns 0 or -errno.
+/*
+ * Charges `bytes` that the caller is about to add to the host file itself. Returns 0, or -errno if there is
+ * no room.
  */
 int tmpfs_reserve(struct tmpfs_node *node, uint64_t bytes);
-/* Its memfd, or -1. */
+/* The node's host memfd, or -1. */
 int tmpfs_memfd_of(const struct tmpfs_node *node);
 void tmpfs_free_contents(struct tmpfs_node *node);
 
 /* small_files.c */
 /* Changes how many bytes are stored. New ones are not initialised. Cannot fail for zero. */
 int small_file_resize(struct tmpfs_node *node, size_t stored);
-/* Makes `bytes` valid. Returns 0 or -errno. */
+/* Reads a spilled file back into `bytes`. Returns 0 or -errno. */
 int small_file_load(struct tmpfs_node *node);
 /* Both stay within SMALL_FILE_BYTES, and the first within what is stored. */
 ssize_t small_file_read(struct tmpfs_node *node, struct io *io, size_t offset);

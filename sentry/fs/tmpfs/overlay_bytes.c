@@ -25,11 +25,11 @@ struct overlay_copy {
     struct overlay_node *node;
     int from, to;
     off_t size;          /* how much is wanted */
-    off_t at, end;       /* the present piece */
+    off_t at, end;       /* the current piece */
     off_t end_of_extent; /* of the data that the piece is in */
     bool cloning;        /* the piece is the whole file, to be cloned */
-    int err;             /* the piece's; the helper thread writes it */
-    int failure;         /* the event loop's, once it has given up */
+    int err;             /* of the current piece; written by the helper thread */
+    int failure;         /* of the whole copy; written by the event loop */
     char chunk[128 * KIB];
 };
 
@@ -59,7 +59,10 @@ static int open_lower_on_host(struct caller *caller, const struct overlay_node *
     return overlay_open_lower(caller, node, &file) ?: file->ops->map(caller, file, false);
 }
 
-/* Makes the copy, whose `size` bytes are complete, the file. Frees it after a failure, such as `err`. */
+/*
+ * Replaces the lower contents by the finished copy of `size` bytes. If `err` is set or the switch fails,
+ * frees the copy instead.
+ */
 static int switch_to_copy(struct caller *caller, struct overlay_node *node, off_t size, int err)
 {
     struct inode *inode = &node->upper.inode;
@@ -111,7 +114,7 @@ static int copy_at_once(struct caller *caller, struct overlay_node *node, off_t 
     return err;
 }
 
-/* In the helper thread. A file that the host has cut meanwhile leaves zeroes. */
+/* Runs in the helper thread. If the host has truncated the file meanwhile, the rest is left as zeroes. */
 static void copy_piece(struct worker_job *job)
 {
     struct overlay_copy *copy = container_of(job, struct overlay_copy, job);

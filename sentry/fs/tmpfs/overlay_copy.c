@@ -35,7 +35,7 @@ static int own_attributes(struct caller *caller, struct dentry *dentry)
     if (err)
         return err;
     node->upper.linked_below = !S_ISDIR(dentry->inode->mode) && dentry->inode->links > 1;
-    /* Copying the extended attributes was no change. */
+    /* Copying the extended attributes does not count as a change. */
     dentry->inode->changed = changed;
     node->upper.changed = false;
     node->mirrors_attributes = false;
@@ -76,7 +76,10 @@ int overlay_copy_up(struct caller *caller, struct dentry *dentry)
             err = enter(caller, highest);
         if (err)
             return err;
-        /* Its only name is entered. If the lower inode turns up again, the host has renamed or reused it. */
+        /*
+         * The file's only name now has an entry. If the lower inode turns up again, the host has renamed or
+         * reused it.
+         */
         if (S_ISDIR(highest->inode->mode) || highest->inode->links == 1)
             overlay_leave_mirrors(overlay_node(highest));
     }

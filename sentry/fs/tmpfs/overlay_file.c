@@ -1,6 +1,6 @@
 /*
- * The overlay's open files. One whose bytes are still the lower file's has that as `data`, and turns to the
- * copy as soon as there is one. Opening copies nothing: the first change does.
+ * The overlay's open files. Until a file's contents are copied up, its `data` is the open lower file; it
+ * switches to the copy as soon as there is one. Opening copies nothing: the first change does.
  */
 #include <fcntl.h>
 
@@ -55,7 +55,10 @@ static int mirror_allocate(struct caller *caller, struct file *file, int mode, o
     return copy_up(caller, file) ?: tmpfs_file_ops.allocate(caller, file, mode, offset, length);
 }
 
-/* mprotect can make a shared mapping writable unseen, so that counts as the first change. */
+/*
+ * mprotect can make a shared mapping writable without the sentry seeing it, so such a mapping counts as the
+ * first change.
+ */
 static bool mirror_maps_lower(const struct file *file, bool shared)
 {
     return lower_of(file) && !(shared && file_is_writable(file));

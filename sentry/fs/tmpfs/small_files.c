@@ -1,10 +1,11 @@
 /*
- * The bytes of small files, which stay in the sentry because a host file each would cost more than the call.
+ * The contents of small files, which stay in the sentry because creating a host file would cost more than the
+ * guest's call.
  *
- * For a file system on disk that memory is a write-back cache of bounded size. Beyond it, the files that have
- * gone longest without a write are spilled together into one host file, a segment. A spilled file is read
- * from there, and loaded again to be written. A segment that is half unused gives its files back to the
- * cache.
+ * For a file system on disk, that memory is a write-back cache of bounded size. When it is full, the files
+ * that have gone longest without a write are spilled together into one host file, a segment. A spilled file
+ * is read from there, and loaded again to be written. A segment that is half unused moves its files back to
+ * the cache.
  */
 #include <errno.h>
 #include <string.h>
@@ -24,10 +25,10 @@ struct tmpfs_segment {
     struct backing_file file;
     struct list files;
     size_t size, live_bytes;
-    struct disk_account unused; /* its files count for themselves */
+    struct disk_account unused; /* the charge for dead space; live files have their own */
 };
 
-/* Of all file systems on disk, the least recently written first. */
+/* The cached files of all file systems on disk, the least recently written first. */
 static struct list cached_files = LIST_INIT(cached_files);
 static size_t cached_bytes;
 
@@ -98,7 +99,7 @@ static int read_spilled(struct tmpfs_node *node, char *bytes, size_t from, size_
     return moved < 0 ? (int)moved : (size_t)moved < size ? -EIO : 0;
 }
 
-/* Returns the segment, which the caller has to review. */
+/* Moves the node back to the cache. Returns its segment, which the caller must pass to review_segment(). */
 static struct tmpfs_segment *leave_segment(struct tmpfs_node *node, char *bytes)
 {
     struct tmpfs_segment *segment = node->segment;

@@ -1,14 +1,14 @@
 /*
- * tmpfs: names and attributes live in the sentry, and so do a file's bytes until it is mapped, large or
- * sparse. Then they move to a file in the backing: a private tmpfs of the host's, or the scratch directory on
- * its disk.
+ * tmpfs (Linux's mm/shmem.c). Names and attributes live in the sentry, and so do a file's contents until it
+ * is mapped, large or sparse. Then they move to a file in the backing: a private tmpfs of the host's, or the
+ * scratch directory on the host's disk.
  */
 #pragma once
 
 #include "sentry/vfs/file.h"
 
 struct tmpfs_options {
-    int backing; /* a detached mount, whose size is this one's too; -1 for a directory that stays empty */
+    int backing; /* a detached mount, whose size limits this one; -1 for a directory that stays empty */
     uint64_t max_inodes; /* zero for as many as the backing allows */
     mode_t mode;
     uid_t uid;

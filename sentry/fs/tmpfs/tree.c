@@ -127,7 +127,10 @@ static int tmpfs_list(struct caller *caller, struct dentry *dir, struct listing 
     return 0;
 }
 
-/* A child has come to a directory (1) or left it (-1). A directory counts its subfolders among its links. */
+/*
+ * Records that a child has entered (1) or left (-1) a directory, whose link count includes its
+ * subdirectories.
+ */
 static void note_child(struct inode *dir, const struct inode *child, int change)
 {
     /* An overlay's directory may come from a file system that does not count them. */
@@ -136,7 +139,9 @@ static void note_child(struct inode *dir, const struct inode *child, int change)
     inode_touch_modified(dir);
 }
 
-/* Files leave some of the budget, or the next walk could fail for memory, even that of a call to remove one.
+/*
+ * New files leave some of the memory budget free, or the next path walk could fail, even one to remove a
+ * file.
  */
 static bool has_room_for_node(const struct tmpfs *fs)
 {

@@ -27,7 +27,7 @@ static inline bool has_input_flag(const struct discipline *discipline, tcflag_t 
     return discipline->settings.c_iflag & flag;
 }
 
-/* Is this the character that the settings give at `index`? Zero there disables it. */
+/* Whether the byte is the control character `c_cc[index]`. Zero there disables it. */
 static inline bool is_key(const struct discipline *discipline, uint8_t byte, int index)
 {
     return byte && byte == discipline->settings.c_cc[index];

@@ -16,7 +16,7 @@ struct console {
     struct loop_job pump;
 
     bool closing;
-    size_t owed; /* output from before it began to close: those who outlive the process cannot hold it up */
+    size_t owed; /* output queued before the close began; later writers cannot delay the close */
     struct loop_job *closed;
 };
 

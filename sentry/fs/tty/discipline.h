@@ -1,9 +1,10 @@
 /*
- * The line discipline: what happens to bytes between the two sides of a terminal. "Input" is what the master
- * types and the slave reads, "output" what the slave writes, or is echoed, and the master reads.
+ * The line discipline (Linux's n_tty.c): what happens to bytes between the two sides of a terminal. "Input"
+ * is what the master types and the slave reads; "output" is what the slave writes, or is echoed, and the
+ * master reads.
  *
- * It knows nothing of files or processes. It notes in `news` and `signals` what others have to be told, and
- * its owner collects both after each call.
+ * It knows nothing of files or processes. It records the wake-ups that are due in `wakeups` and the signals
+ * in `signals`, and its owner collects both after each call.
  */
 #pragma once
 
@@ -54,12 +55,15 @@ void discipline_configure(struct discipline *discipline, const struct termios2 *
 bool discipline_is_canonical(const struct discipline *discipline);
 /* How many bytes the slave could read now. An end of file counts for none. */
 size_t discipline_input_size(const struct discipline *discipline);
-/* Whether a line or an end of file is complete or, if it is not canonical, `least` bytes (one at least). */
+/*
+ * Whether a line or an end of file is complete or, outside canonical mode, the minimum of bytes (at least
+ * one) is queued.
+ */
 bool discipline_has_input(const struct discipline *discipline, size_t minimum);
 /* Needs discipline_has_input(). Returns the bytes moved, 0 for an end of file, or -errno. */
 ssize_t discipline_read_input(struct discipline *discipline, struct io *io);
 void discipline_flush_input(struct discipline *discipline);
-/* Tells a master in packet mode. */
+/* Reports TIOCPKT_ bits to a master in packet mode. */
 void discipline_report(struct discipline *discipline, uint8_t status);
 
 /* input.c */

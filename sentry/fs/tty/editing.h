@@ -18,5 +18,5 @@ void editing_finish_erasing(struct discipline *discipline);
 
 void editing_erase(struct discipline *discipline, enum erasure erasure);
 void editing_reprint(struct discipline *discipline);
-/* Has the next byte taken as it is. */
+/* Makes the next byte literal (VLNEXT). */
 void editing_quote_next(struct discipline *discipline);

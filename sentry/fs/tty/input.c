@@ -40,7 +40,7 @@ static void add_newline(struct discipline *discipline)
     add_cell(discipline, canonical ? '\n' | CELL_ENDS_LINE : '\n');
 }
 
-/* The next three return whether the byte was theirs. */
+/* The next three functions return whether they consumed the byte. */
 static bool handle_flow_control(struct discipline *discipline, uint8_t byte, bool has_had_effect)
 {
     bool starts = is_key(discipline, byte, VSTART);

@@ -1,6 +1,7 @@
 /*
- * A pty. It lives as long as its slave's inode is referenced: by the master side, by every open slave file,
- * and by the session that it controls. Once the master side is closed it is hung up for good.
+ * A pseudo-terminal (Linux's drivers/tty/pty.c). It lives as long as its slave's inode is referenced: by the
+ * master side, by every open slave file, and by the session that it controls. Once the master side is closed
+ * it is hung up for good.
  */
 #pragma once
 
@@ -57,7 +58,7 @@ int devpts_open_slave(struct caller *caller, struct pty *pty, int flags, struct 
 /* For a pty whose inode is set up. */
 void pty_init(struct pty *pty);
 void pty_destroy(struct pty *pty);
-/* Wakes and signals whoever the discipline has news for. Call after anything that changes it. */
+/* Delivers the discipline's pending wake-ups and signals. Call after anything that changes the discipline. */
 void pty_notify(struct pty *pty);
 void pty_resize(struct pty *pty, struct winsize size);
 /* Hangs up, and puts the master side's reference. */
@@ -74,7 +75,10 @@ struct pty *console_pty(void);
 
 /* The process's controlling terminal, or NULL. */
 struct pty *jobs_terminal_of(const struct process *process);
-/* Makes it the controlling terminal of a session leader that has none, if it is free. Says if it did. */
+/*
+ * Makes the pty the controlling terminal of a session leader that has none, if the pty is free. Returns
+ * whether it did.
+ */
 bool jobs_acquire(struct pty *pty, struct process *process);
 void jobs_signal_foreground(const struct pty *pty, int signal);
 void jobs_hang_up(struct pty *pty);

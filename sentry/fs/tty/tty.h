@@ -31,11 +31,14 @@ struct console;
  */
 int tty_console_attach(struct task *task, const struct path *devpts, int host_terminal, struct console **out,
                        struct file **slave);
-/* Makes it /dev/console. That one is never closed. */
+/* Makes the console /dev/console, which is never closed. */
 void tty_console_set_system(struct console *console);
-/* Each takes over its host terminal's size. */
+/* Copies each host terminal's window size to its console. */
 void tty_consoles_resized(void);
 /* True once all output has gone to the host or never can, and for NULL. */
 bool tty_console_drained(const struct console *console);
-/* Once the output so far has gone: hangs it up, frees it, and defers `closed` unless that is NULL. */
+/*
+ * Once the queued output has gone: hangs the console up, frees it, and schedules `closed` unless that is
+ * NULL.
+ */
 void tty_console_close(struct console *console, struct loop_job *closed);
