@@ -3,7 +3,7 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
-#include "sentry/fs/dnotify.h"
+#include "sentry/fs/notify/dnotify.h"
 #include "sentry/kernel/file_owner.h"
 #include "sentry/kernel/leases.h"
 #include "sentry/kernel/signals.h"

@@ -1,4 +1,4 @@
-#include "sentry/fs/inotify.h"
+#include "sentry/fs/notify/inotify.h"
 
 #include <sys/inotify.h>
 

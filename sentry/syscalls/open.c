@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-#include "sentry/fs/eventfd.h"
+#include "sentry/fs/events/eventfd.h"
 #include "sentry/fs/pipe.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/kernel/leases.h"

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "sentry/fs/pidfd.h"
+#include "sentry/fs/events/pidfd.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/syscalls/handlers.h"
 

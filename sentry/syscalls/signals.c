@@ -7,9 +7,9 @@
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 
-#include "sentry/fs/pidfd.h"
+#include "sentry/fs/events/pidfd.h"
+#include "sentry/fs/events/signalfd.h"
 #include "sentry/fs/proc/proc.h"
-#include "sentry/fs/signalfd.h"
 #include "sentry/syscalls/handlers.h"
 
 /*

@@ -3,7 +3,7 @@
 
 #include <sys/timerfd.h>
 
-#include "sentry/fs/timerfd.h"
+#include "sentry/fs/events/timerfd.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/syscalls/handlers.h"
 

@@ -1,7 +1,7 @@
 /* Epoll sets that watch each other. */
 #include "sentry/vfs/epoll.h"
 
-#include "sentry/fs/eventfd.h"
+#include "sentry/fs/events/eventfd.h"
 #include "tests/check.h"
 
 static struct caller caller;

@@ -7,7 +7,7 @@
 #include "protocol/tunables.h"
 #include "sentry/arch/machine.h"
 #include "sentry/fs/devices.h"
-#include "sentry/fs/inotify.h"
+#include "sentry/fs/notify/inotify.h"
 #include "sentry/fs/pipe.h"
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/tty/tty.h"

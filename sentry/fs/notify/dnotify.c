@@ -1,10 +1,10 @@
-#include "sentry/fs/dnotify.h"
+#include "sentry/fs/notify/dnotify.h"
 
 #include <errno.h>
 #include <sys/inotify.h>
 
 #include "base/memory.h"
-#include "sentry/fs/inotify.h"
+#include "sentry/fs/notify/inotify.h"
 #include "sentry/kernel/file_owner.h"
 
 struct request {

@@ -1,4 +1,4 @@
-#include "sentry/fs/eventfd.h"
+#include "sentry/fs/events/eventfd.h"
 
 #include <errno.h>
 #include <inttypes.h>

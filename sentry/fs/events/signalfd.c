@@ -1,4 +1,4 @@
-#include "sentry/fs/signalfd.h"
+#include "sentry/fs/events/signalfd.h"
 
 #include <errno.h>
 #include <inttypes.h>

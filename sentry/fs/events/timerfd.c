@@ -1,4 +1,4 @@
-#include "sentry/fs/timerfd.h"
+#include "sentry/fs/events/timerfd.h"
 
 #include <errno.h>
 

@@ -1,4 +1,4 @@
-#include "sentry/fs/pidfd.h"
+#include "sentry/fs/events/pidfd.h"
 
 #include "sentry/vfs/anonymous.h"
 
