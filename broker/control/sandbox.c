@@ -34,6 +34,8 @@ static struct {
     bool drain_cut_short;
 
     struct timer grace;
+    /* The watchdog's signal handler reads these two. */
+    _Atomic int64_t guests_ended_at, export_time;
     bool terminating, killed, sentry_killed;
     struct timer loading;
     void (*loaded)(void);
@@ -209,7 +211,8 @@ void sandbox_terminate(void)
 void sandbox_kill_sentry(void)
 {
     pid_t sentry = sandbox.sentry;
-    if (sentry > 0 && !kill(sentry, SIGKILL))
+    bool exports = sandbox.guests_ended_at && clock_now() - sandbox.guests_ended_at < sandbox.export_time;
+    if (sentry > 0 && !exports && !kill(sentry, SIGKILL))
         sandbox.sentry_killed = true;
 }
 
@@ -217,6 +220,13 @@ void sandbox_kill_sentry(void)
 static void kill_sentry(struct timer *timer)
 {
     sandbox_kill_sentry();
+    if (!sandbox.sentry_killed)
+        loop_arm(timer, clock_now() + GRACE);
+}
+
+void sandbox_allow_export(int64_t time)
+{
+    sandbox.export_time += time;
 }
 
 void sandbox_kill(void)
@@ -264,8 +274,10 @@ void sandbox_reap(void)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
-        if (pid == sandbox.init)
+        if (pid == sandbox.init) {
             sandbox.init = 0;
+            sandbox.guests_ended_at = clock_now();
+        }
         if (pid == sandbox.first) {
             sandbox.first = 0;
             end_loading(NULL);

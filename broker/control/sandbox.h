@@ -53,6 +53,11 @@ bool sandbox_signal_asks_to_end(int signal);
 void sandbox_kill(void);
 /* Kills the sentry at once, and every guest with it. Async-signal-safe. */
 void sandbox_kill_sentry(void);
+/*
+ * Adds to the time for which the sentry may outlive the last guest, to send the changes layer. Until that is
+ * up, neither of the two kills it.
+ */
+void sandbox_allow_export(int64_t time);
 
 /*
  * Stops every guest thread where a cgroup's freezer can freeze it, and then calls `held`, unless

@@ -10,6 +10,7 @@
 #include "broker/control/sandbox.h"
 #include "broker/limits/cgroup_meters.h"
 #include "broker/limits/soft_limits.h"
+#include "broker/results/changes_file.h"
 #include "broker/results/outcome.h"
 #include "policy/quantity.h"
 
@@ -76,6 +77,9 @@ static void on_deadline(struct deadline *deadline, int signal)
         sandbox_kill();
     else
         sandbox_terminate();
+    /* The time that its changes take to be written is not the job's. */
+    if (!sandbox_is_running() && changes_file_has_begun())
+        return;
     outcome_note_stop(AUDIT_TIMEOUT, "it ran for %s",
                       quantity_format(QUANTITY_DURATION, deadline->timeout).text);
 }

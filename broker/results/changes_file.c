@@ -13,11 +13,16 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/tar.h"
+#include "broker/control/sandbox.h"
 #include "broker/results/result_file.h"
 #include "protocol/changes_layer.h"
 
 /* A layer of this size may go into the disk's reserve, so that a nearly full disk costs no job its work. */
 #define MIN_ROOM (64 * MIB)
+/* After a ceiling has ended the job, the sentry gets this long to send the layer, and more as long as it
+ * does. */
+#define EXPORT_TIME (60 * SECOND)
+#define EXPORT_TIME_PER_BYTE (SECOND / (int64_t)MIB)
 
 static struct {
     const struct policy *policy; /* NULL without the option */
@@ -65,6 +70,7 @@ static int store(const char *chunk, size_t held, size_t size)
 {
     int err = changes.received ? 0 : begin_file(!chunk[0]);
     changes.received += size;
+    sandbox_allow_export((int64_t)size * EXPORT_TIME_PER_BYTE);
     if (err || changes.received > changes.room)
         return err ? err : -ENOSPC;
     size_t whole = ROUND_DOWN(held + size, TAR_BLOCK_BYTES);
@@ -119,8 +125,16 @@ int changes_file_prepare(const struct sandbox_setup *setup, struct changes_chann
 
 int changes_file_start(struct error *error)
 {
-    int err = changes.policy ? loop_add(&changes.pipe, EPOLLIN) : 0;
+    if (!changes.policy)
+        return 0;
+    sandbox_allow_export(EXPORT_TIME);
+    int err = loop_add(&changes.pipe, EPOLLIN);
     return err ? error_system(error, -err, "--changes") : 0;
+}
+
+bool changes_file_has_begun(void)
+{
+    return changes.received;
 }
 
 static void append_context(struct buffer *out)

@@ -14,6 +14,8 @@
 int changes_file_prepare(const struct sandbox_setup *setup, struct changes_channel *channel,
                          struct buffer *kept, struct error *error);
 int changes_file_start(struct error *error);
+/* Whether a first byte has come, which an intact sentry sends only when the job is over. */
+bool changes_file_has_begun(void);
 
 /* Call once the sentry has ended. Logs a failure. Returns 0 or -errno. */
 int changes_file_finish(void);

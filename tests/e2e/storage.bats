@@ -226,3 +226,25 @@ watching() {
 @test "inotify under --cow reports the host's edits of the files that still follow the host" {
     for_each_caller watching
 }
+
+# slow_export COMMAND SECONDS: stops the sentry for that long once it has started on the layer.
+slow_export() {
+    start_job output --timeout 5s --changes "$CHANGES" -- sh -c "head -c 300M /dev/zero >/file; echo ready; $1"
+    local sentry
+    sentry=$(pgrep -P "$(pgrep -P "$JOB" -x csbx-broker)" -x csbx-sentry)
+    until compgen -G "$RESULTS/.csbx-*" >/dev/null || has_ended "$JOB"; do :; done
+    kill -STOP "$sentry"
+    sleep "$2"
+    kill -CONT "$sentry"
+    status=0
+    wait "$JOB" || status=$?
+    assert_equal "$(tar -xOf "$CHANGES" file | wc -c)" $((300 << 20))
+}
+
+@test "a layer that takes long to write outlasts the timeout, and does not count against it" {
+    call_as root
+    slow_export 'sleep 100' 3
+    assert_equal "$status" 124
+    slow_export 'sleep 0.5' 7
+    assert_equal "$status" 0
+}
