@@ -8,6 +8,7 @@
 
 #include "base/disk_space.h"
 #include "base/fd.h"
+#include "base/log.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/kernel/audit.h"
 
@@ -60,6 +61,17 @@ int disk_check_room(uint64_t pages)
     return pages > disk_room() ? disk_refuse() : 0;
 }
 
+/* This is no ceiling of the job's, and a larger --disk would not help. */
+static int refuse_for_reserve(void)
+{
+    static bool warned;
+    if (!warned)
+        log_warning(
+            "a write failed because the host's disk is nearly full: csbx leaves it its last GiB, or a tenth");
+    warned = true;
+    return -ENOSPC;
+}
+
 static uint64_t pages_above_reserve(const struct statfs *status)
 {
     uint64_t pages = disk_space_above_reserve(status) / PAGE_BYTES;
@@ -83,7 +95,7 @@ static uint64_t room_on_host(const struct disk_account *account, int fd, uint64_
 
 int disk_check_reserve(const struct disk_account *account, int fd, uint64_t pages)
 {
-    return pages && room_on_host(account, fd, pages) < pages ? disk_refuse() : 0;
+    return pages && room_on_host(account, fd, pages) < pages ? refuse_for_reserve() : 0;
 }
 
 int disk_check_room_for(const struct disk_account *account, int fd, uint64_t pages)
@@ -193,8 +205,11 @@ ssize_t disk_write(struct disk_account *account, int fd, struct io *io, off_t of
 {
     uint64_t start = (uint64_t)offset,
              end = affordable_end(account, fd, start, start + MIN(maximum, io->left));
-    if (end <= start)
-        return io->left ? disk_refuse() : 0;
+    if (end <= start) {
+        uint64_t paid = account->pages + account->exempt_pages, first = start / PAGE_BYTES;
+        uint64_t gap = account->mapped ? first - MIN(first, paid) : 0;
+        return io->left ? disk_check_room(gap + 1) ?: refuse_for_reserve() : 0;
+    }
     ssize_t moved = host_write(fd, io, offset, end - start);
     disk_recount(account, fd);
     return moved;
@@ -242,7 +257,10 @@ static int check_allocation(const struct disk_account *account, int fd, int mode
     if (ceiling && (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_ZERO_RANGE) ||
                     (mode & FALLOC_FL_KEEP_SIZE && disk_pages_for(end) > extent.length)))
         return -EOPNOTSUPP;
-    return affordable_end(account, fd, offset, end) < end ? disk_refuse() : 0;
+    if (affordable_end(account, fd, offset, end) >= end)
+        return 0;
+    return disk_check_room(disk_pages_for(end) - (account->mapped ? 0 : offset / PAGE_BYTES))
+               ?: refuse_for_reserve();
 }
 
 int disk_allocate(struct disk_account *account, int fd, int mode, off_t offset, off_t length)

@@ -147,9 +147,10 @@ reserve() {
     local free='df -k --output=avail /disk | awk "END { print (\$1 >= 2048 && \$1 < 2400) }"'
     run_do --scratch scratch --ro scratch:/disk -- sh -c "cat /dev/zero >/tmp/file; $free"
     assert_output 1
-    assert_contains "$stderr" "No space left on device"
-    run_do --rw scratch:/shared --ro scratch:/disk -- sh -c "cat /dev/zero >/shared/file; $free"
-    assert_output 1
+    assert_contains "$stderr" "No space left on device" "the host's disk is nearly full"
+    run_do --rw scratch:/shared --ro scratch:/disk -- sh -c "cat /dev/zero >/shared/file; $free; mkdir /shared/more"
+    assert_equal "$status $output" "1 1"
+    [[ $stderr != *--disk* ]] || fail "it blames the ceiling: $stderr"
     run_do --scratch scratch -- python3 -c '
 import mmap, tempfile
 held = []

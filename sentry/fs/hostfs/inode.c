@@ -78,7 +78,8 @@ static int hostfs_create_node(struct caller *caller, struct dentry *dir, const c
     if (!name)
         return create_unnamed(fs, fd, spec, out);
     hostfs_mark_stale(dir);
-    int err = disk_check_room(1);
+    const struct disk_account volume = {.volume = disk_has_ceiling() ? dir->inode->device : 0};
+    int err = disk_check_room_for(&volume, fd, 1);
     if (!err)
         err = make_node(fd, name, spec);
     if (!err)
