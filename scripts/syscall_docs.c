@@ -32,7 +32,7 @@ int main(void)
          "and the\n"
          "dispatcher are made from. A number that is not listed gives ENOSYS, and so does any 32-bit or x32 "
          "call.\n"
-         "The arguments that the filter accepts are in `sentry/syscalls/table.c`.\n\n"
+         "The arguments that the filter accepts are in `protocol/calls.c`.\n\n"
          "| class | calls | meaning |\n| --- | --- | --- |");
     for (enum call_class class = CALL_SENTRY; class < ARRAY_SIZE(classes); class ++)
         printf("| %s | %d | %s |\n", classes[class].name, count_calls(class), classes[class].meaning);

@@ -65,7 +65,7 @@ host_descriptors() {
     assert_equal "${others[*]}" "255 /memfd:csbx-stub (deleted)"
 }
 
-@test "2: a guest on the ptrace platform is confined, and holds only the stub and the socket for loans" {
+@test "2: a guest on the ptrace platform is confined, and holds only the stub and the socket for injected descriptors" {
     start_holder --platform=ptrace
     assert_guest_confined
     assert_equal "$(host_descriptors)" $'253 socket\n255 /memfd:csbx-stub (deleted)'
