@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The source tree's rules
+# The source tree's rules, and what the docs say of the tree
 
 load helpers
 
@@ -31,4 +31,34 @@ includes() {
     includes sentry/kernel/signals.c '"sentry/arch/x86_64/machine.h"'
     assert_status 1
     assert_contains "$output" "for one processor"
+}
+
+@test "docs/security.md gives the folders that are linked into csbx, and the lines of each within 5%" {
+    local linked stated folder lines figure
+    linked=$("$REPOSITORY/scripts/count-trusted" "$(dirname "$CSBX")")
+    # shellcheck disable=SC2016 # the backquotes are Markdown's
+    stated=$(sed -nE '/^## The trusted code/,/^## /{s/,//g; s/^\| `([a-z-]+)\/` \| ([0-9]+) \|.*/\1 \2/p}' \
+        "$REPOSITORY/docs/security.md" | LC_ALL=C sort)
+    assert_contains "$linked" "broker "
+    assert_equal "$(cut -d ' ' -f 1 <<<"$stated")" "$(cut -d ' ' -f 1 <<<"$linked")"
+    while read -r folder lines _ figure; do
+        ((figure * 100 >= lines * 95 && figure * 100 <= lines * 105)) ||
+            fail "$folder has $lines lines, and docs/security.md says $figure"
+    done < <(paste <(echo "$linked") <(echo "$stated"))
+}
+
+@test "every source path, function and relative link in the docs exists" {
+    run python3 "$BATS_TEST_DIRNAME/layout/check_docs.py" "$REPOSITORY"
+    assert_output
+}
+
+@test "the check of the docs finds a stale path, function, page and heading" {
+    cd "$BATS_TEST_TMPDIR"
+    echo 'int here(void)' | install -D /dev/stdin base/fd.c
+    # shellcheck disable=SC2016 # the backquotes are Markdown's
+    printf '%s\n' '# A `--title`' '`here()` in `base/fd.c`, [a](#a---title), [b](base/fd.c), [c](https://example.org/x)' \
+        '`base/gone.c`, `gone()` in `base/fd.c`, [d](gone.md), [e](README.md#gone)' >README.md
+    run python3 "$BATS_TEST_DIRNAME/layout/check_docs.py" .
+    assert_output "README.md: no path base/gone.c" "README.md: no function gone in base/fd.c" \
+        "README.md: no page gone.md" "README.md: no heading README.md#gone"
 }

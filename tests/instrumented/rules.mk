@@ -20,8 +20,8 @@ $(SANITIZED)/csbx-sentry: $(call sentry_parts,sanitized)
 $(SANITIZED)/csbx $(SANITIZED)/csbx-sentry: $(SANITIZED)/tests/instrumented/sanitized.o
 	$(CC) $(SANITIZERS) -no-pie -Wl,--wrap=filter_load -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES)
 
-# These files measure csbx's own memory and host calls, or look at its program file.
-ABOUT_THE_BUILD := bounds ceilings cgroups faults idle out_of_memory packaging sandbox
+# These files measure csbx's own memory and host calls, or look at its program file or its link map.
+ABOUT_THE_BUILD := bounds ceilings cgroups faults idle layout out_of_memory packaging sandbox
 # For example: make test-sanitized E2E_TESTS="tests/e2e/abi.bats --filter seccomp" CSBX_FLAGS=--fast-path=eager
 test-sanitized: E2E_TESTS ?= $(filter-out $(ABOUT_THE_BUILD:%=tests/e2e/%.bats),$(wildcard tests/e2e/*.bats))
 test-sanitized:
@@ -44,7 +44,7 @@ $(COUNTED)/csbx $(COUNTED)/csbx-sentry:
 $(COUNTED)/unit-tests: $(call objects,counted,$(UNIT_SOURCES)) $(COUNTED)/csbx.a
 	clang $(COUNTING) -o $@ $^ $(LIBRARIES)
 
-coverage: E2E_TESTS ?= $(filter-out %/faults.bats %/idle.bats,$(wildcard tests/e2e/*.bats))
+coverage: E2E_TESTS ?= $(filter-out %/faults.bats %/idle.bats %/layout.bats,$(wildcard tests/e2e/*.bats))
 coverage:
 	@scripts/install-packages build bundle compare test network engines clang
 	@scripts/install-packages fuzz coverage
