@@ -5,14 +5,23 @@
 load helpers
 load 'do'
 
+CACHES=()
+
+teardown() {
+    rm -rf "${CACHES[@]}"
+}
+
 # Makes $ETC and $DPKG, with one package that has no files yet, and gives the caller a cache of its own.
 mock_host() {
     ETC=$RESULTS/etc DPKG=$RESULTS/lib/dpkg
-    mkdir -p "$ETC" "$DPKG"/{info,triggers} "$RESULTS"/{lib/ucf,cache}
+    mkdir -p "$ETC" "$DPKG"/{info,triggers} "$RESULTS/lib/ucf"
+    # On a disk, since csbx passes over a cache in memory, and Debian 13 has /tmp there.
+    CACHES+=("$(mktemp -d /var/tmp/csbx-test.XXXXXX)")
+    ln -s "${CACHES[-1]}" "$RESULTS/cache"
     printf 'Package: sample\nConffiles:\n' >"$DPKG/status"
     echo /etc >"$DPKG/info/sample.list"
-    give_to_caller "$RESULTS/cache"
-    DO_LAUNCHER=(env XDG_CACHE_HOME="$RESULTS/cache" unshare --mount sh -c
+    give_to_caller "${CACHES[-1]}"
+    DO_LAUNCHER=(env XDG_CACHE_HOME="${CACHES[-1]}" unshare --mount sh -c
         'mount --bind "$0/etc" /etc && mount --bind "$0/lib" /var/lib && exec "$@"' "$RESULTS")
 }
 
@@ -80,7 +89,7 @@ shows_shipped_files() {
     assert_shown app/{from-template,old,plain,to-link,to-shown,to-usr,'two words'} ssl/certs/local.pem
     run_do -- sh -c 'cat /etc/app/to-link; stat -c "%U %a %y" /etc/app/old; test ! -e /etc/unpackaged'
     assert_output shipped "root $(TZ=UTC stat -c '%a %y' "$ETC/app/old")"
-    run ! grep -r planted "$RESULTS/cache"
+    run -1 grep -r planted "$RESULTS/cache/"
 }
 
 @test "of /etc a job gets the files that are as a package shipped them, and no others" {
