@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -129,4 +130,14 @@ uint64_t cgroup_number(const char *directory, const char *file, const char *key)
 {
     AUTO_CLOSE int fd = cgroup_open(directory, file, O_RDONLY);
     return cgroup_number_at(fd, key);
+}
+
+const char *cgroup_pid_suffix(void)
+{
+    static const ino_t host_namespace = 0xeffffffc; /* Linux's PROC_PID_INIT_INO */
+    static char suffix[24];
+    struct stat status;
+    if (!stat("/proc/self/ns/pid", &status) && status.st_ino != host_namespace)
+        snprintf(suffix, sizeof(suffix), ".%lu", status.st_ino);
+    return suffix;
 }

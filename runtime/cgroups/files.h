@@ -43,3 +43,9 @@ bool cgroup_list_has(const char *list, const char *word);
 
 /* A container without an id has a cgroup of this name, followed by the pid of the process that made it. */
 #define CGROUP_ANONYMOUS_PREFIX "csbx."
+
+/*
+ * What follows a pid in a cgroup's name. Pid namespaces that share a cgroup have the same pids, so this names
+ * the caller's. It is empty in the host's own.
+ */
+const char *cgroup_pid_suffix(void);

@@ -142,8 +142,9 @@ static void remove_abandoned(const char *directory)
     for (const struct dirent *entry; (entry = readdir(siblings));) {
         if (strncmp(entry->d_name, CGROUP_ANONYMOUS_PREFIX, prefix) != 0)
             continue;
-        pid_t maker = (pid_t)strtol(entry->d_name + prefix, NULL, 10);
-        if (maker > 0 && kill(maker, 0) && errno == ESRCH)
+        char *suffix;
+        pid_t maker = (pid_t)strtol(entry->d_name + prefix, &suffix, 10);
+        if (maker > 0 && !strcmp(suffix, cgroup_pid_suffix()) && kill(maker, 0) && errno == ESRCH)
             unlinkat(dirfd(siblings), entry->d_name, AT_REMOVEDIR);
     }
     closedir(siblings);

@@ -157,9 +157,9 @@ static int plan(struct cgroups *cgroups, const struct cgroups_request *request, 
     /* The pid keeps apart containers of one name in different state directories. */
     char name[NAME_MAX], path[PATH_MAX];
     if (request->id)
-        snprintf(name, sizeof(name), "csbx-%.128s-%d", request->id, getpid());
+        snprintf(name, sizeof(name), "csbx-%.128s-%d%s", request->id, getpid(), cgroup_pid_suffix());
     else
-        snprintf(name, sizeof(name), CGROUP_ANONYMOUS_PREFIX "%d", getpid());
+        snprintf(name, sizeof(name), CGROUP_ANONYMOUS_PREFIX "%d%s", getpid(), cgroup_pid_suffix());
     /* Otherwise it is placed as by runc, since engines' verbs and such settings need the controllers. */
     bool within = !request->id && !*given && !cgroup_limits_need_controller(request->resources);
     if (!request->systemd)

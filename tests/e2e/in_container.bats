@@ -71,3 +71,16 @@ sees_only_its_own_processes() {
     run_do -- true
     assert_do_refused CAP_SETUID "as an ordinary user"
 }
+
+@test "a job does not remove as abandoned the new cgroup of a csbx outside its pid namespace" {
+    call_as root
+    caller_csbx 'do' --pids 50 --rw . -- sh -c 'touch started; until [ -e go ]; do sleep 0.1; done' </dev/null 3>&- &
+    local job=$! own
+    eventually test -e started
+    own=$(find /sys/fs/cgroup \( -name csbx.1 -o -name 'csbx.1.*' \) -print -quit 2>/dev/null) || true
+    [[ -z $own ]] || mkdir "${own%/*}/csbx.$$"
+    touch go
+    wait "$job"
+    [[ -n $own ]] || fail "the job had no cgroup"
+    rmdir "${own%/*}/csbx.$$"
+}
