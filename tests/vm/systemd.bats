@@ -90,7 +90,7 @@ look_at_job() {
     rm -f "$BUNDLE/seen"
     run --separate-stderr "$@" "$CSBX" 'do' --memory 64M -- \
         sh -c 'read -r line; dd if=/dev/zero of=/dev/null bs=200M count=1; sleep 60' < <(
-            eventually pgrep -x csbx-broker >"$BUNDLE/pid"
+            eventually pgrep --oldest -x csbx-broker >"$BUNDLE/pid"
             systemctl daemon-reload
             as_tester systemctl --user daemon-reload
             echo "$(host_folder memory) $(cat "$(host_folder memory)/memory.max" 2>/dev/null)" >"$BUNDLE/seen"
