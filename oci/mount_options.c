@@ -53,7 +53,7 @@ static const char *const word_options[] = {
 };
 
 /* Patterns of options that ask for the default, tune the host's kernel, or are meant for other programs. */
-static const char *const idle_options[] = {
+static const char *const ignored_options[] = {
     "",         "acl",       "notmpcopyup", "inode32",      "inode64",       "noswap",    "newinstance",
     "huge=*",   "mpol=*",    "hidepid=0",   "hidepid=off",  "x-*",           "comment=*", "[zZ]",
     "seclabel", "context=*", "fscontext=*", "defcontext=*", "rootcontext=*", NULL,
@@ -211,7 +211,7 @@ static void add_overlay_option(struct oci_decoder *decoder, struct json option, 
 static void apply(struct oci_decoder *decoder, struct json option, const char *text, struct oci_mount *mount)
 {
     if (apply_flag(text, mount) || apply_word(text, mount) || apply_value(option, text, mount) ||
-        matches_any(text, idle_options))
+        matches_any(text, ignored_options))
         return;
     if (!fnmatch("*idmap=*", text, 0))
         json_fail(option, "\"%.80s\" is not supported: give the mount uidMappings and gidMappings", text);

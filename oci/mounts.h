@@ -89,5 +89,5 @@ struct oci_files {
     size_t earlier_mounts; /* how many of the config's mounts come before the files; the others cover them */
 };
 
-/* The options that csbx honours, by the runtime spec's names, in turn. NULL after the last. */
+/* The options that csbx accepts, by the runtime spec's names, in turn. NULL after the last. */
 const char *oci_mount_option_name(size_t index);

@@ -131,11 +131,11 @@ static const struct filter_rule prctl_rules[] = {
 };
 
 #define FAST(...) .policy.shape = {{__VA_ARGS__}}
-#define QUIET .quiet = true
+#define KEEPS_CACHE .keeps_cache = true
 #define VALUES {SLOT_VALUES, 0, 0, 0, 0}
 #define ABSENT(index) {SLOT_ABSENT, index, 0, 0, 0}
 #define STRING(index) {SLOT_STRING, index, SLOT_NO_COUNT, 0, 0}
-#define QUESTION(index, arguments) {SLOT_STRING, index, SLOT_NO_COUNT, 0, arguments}
+#define LOOKUP(index, arguments) {SLOT_STRING, index, SLOT_NO_COUNT, 0, arguments}
 #define ONE(use, index, type) {SLOT_##use, index, SLOT_NO_COUNT, sizeof(type), 0}
 /* As many as the next argument says. */
 #define SOME(use, index, type) {SLOT_##use, index, (index) + 1, sizeof(type), 0}

@@ -69,7 +69,7 @@ struct syscall {
     struct call_policy policy;
     const char *arguments;
     const char *note; /* for the docs; may be NULL */
-    bool quiet;
+    bool keeps_cache;
 };
 
 /* NULL for a number that is not in the table. */

@@ -7,7 +7,7 @@
 
 enum slot_use {
     SLOT_UNUSED,
-    SLOT_VALUES, /* marks a call that has no window */
+    SLOT_VALUES, /* no memory: for a call that has none, or before a large window */
     SLOT_ABSENT, /* the call can go through the slot only if the argument is zero */
     SLOT_STRING,
     SLOT_IN,
@@ -20,7 +20,7 @@ enum slot_use {
 /* Guest memory that a call uses: `bytes`, times the argument `count`, at the argument `pointer`. */
 struct slot_window {
     uint32_t use : 4, pointer : 4, count : 4, bytes : 16;
-    uint32_t arguments : 4; /* how many the call has, if it only asks about the name in this window */
+    uint32_t arguments : 4; /* how many the call has, if it is a LOOKUP of this window's path */
 };
 
 /* A call whose first window is unused never goes through the slot. Only the second can be large. */

@@ -135,12 +135,15 @@ static int create_log(const struct sandbox_setup *setup, struct audit_channel *c
     return 0;
 }
 
+/* Without a ring the sentry's records are dropped, so each rule that can refuse something has to be listed.
+ */
 static bool needs_ring(const struct policy *policy)
 {
     const struct policy_ceilings *ceilings = &policy->ceilings;
     return policy->audit || policy->report || policy->report_fd || policy->denied_paths.count ||
-           policy->denied_syscalls.count || policy->programs.layer_count || policy->network.layer_count ||
-           ceilings->memory || ceilings->pids || ceilings->disk || ceilings->output;
+           policy->hidden_paths.count || policy->denied_syscalls.count || policy->programs.layer_count ||
+           policy->network.layer_count || ceilings->memory || ceilings->pids || ceilings->disk ||
+           ceilings->output;
 }
 
 int audit_sink_prepare(const struct sandbox_setup *setup, struct audit_channel *channel, struct buffer *kept,

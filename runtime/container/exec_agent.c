@@ -25,7 +25,7 @@ struct agent {
     int status; /* -1 while the guest runs */
 };
 
-static void tell_broker(const struct agent *agent, enum control_type type, int number)
+static void send_request(const struct agent *agent, enum control_type type, int number)
 {
     control_send(agent->broker.fd, (struct control_request){.type = type, .number = number}, -1,
                  &(struct error){0});
@@ -41,9 +41,9 @@ static void on_signal(struct loop_watch *watch, uint32_t events)
     bool from_pty = agent->io->console.slave >= 0 && info.ssi_code == SI_KERNEL;
     if (info.ssi_signo == SIGWINCH && agent->terminal) {
         console_resize(&agent->io->console);
-        tell_broker(agent, CONTROL_EXEC_RESIZED, 0);
+        send_request(agent, CONTROL_EXEC_RESIZED, 0);
     } else if (info.ssi_signo != SIGCHLD && info.ssi_pid != (uint32_t)getpid() && !from_pty) {
-        tell_broker(agent, CONTROL_EXEC_SIGNAL, (int)info.ssi_signo);
+        send_request(agent, CONTROL_EXEC_SIGNAL, (int)info.ssi_signo);
     }
 }
 
@@ -67,7 +67,7 @@ static int stand_in(int connection, struct guest_io *io, bool terminal, struct e
         err = loop_add(&agent.broker, EPOLLIN);
     /* An engine may have resized the pty before anybody was listening. */
     if (terminal)
-        tell_broker(&agent, CONTROL_EXEC_RESIZED, 0);
+        send_request(&agent, CONTROL_EXEC_RESIZED, 0);
     while (!err && agent.status < 0)
         err = loop_turn();
     return err ? error_system(error, -err, "cannot wait for the process") : agent.status;

@@ -1,7 +1,8 @@
 /*
  * Sends audit records to the broker, which logs and counts them, through a ring in shared memory. Refusals
- * and limits are always sent, the rest only if there is an audit log. `caller` may be NULL, where no task is
- * at hand, and so may any string. Linux: kernel/audit.c.
+ * and limits are sent whenever the broker has made a ring (needs_ring() in broker/audit/sink.c), the rest
+ * only if there is an audit log. `caller` may be NULL, where no task is at hand, and so may any string.
+ * Linux: kernel/audit.c.
  */
 #pragma once
 

@@ -73,9 +73,9 @@ void stub_cache_invalidate_all(void)
         stub_cache_forget(task);
 }
 
-void stub_cache_begin_call(struct task *task, bool quiet)
+void stub_cache_begin_call(struct task *task, bool keeps_cache)
 {
-    if (quiet)
+    if (keeps_cache)
         stub_cache_settle(task);
     else
         stub_cache_invalidate_all();

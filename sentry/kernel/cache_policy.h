@@ -8,8 +8,8 @@
  * defer a close() that nobody waits for. The sentry applies a deferred close, and advances the file position,
  * before anything can observe either. Only cacheable files qualify (sentry/vfs/cacheability.h).
  *
- * The caches of all threads are invalidated before any call that protocol/calls.def does not mark QUIET, and
- * by cacheability_note_change().
+ * The caches of all threads are invalidated before any call that protocol/calls.def does not mark
+ * KEEPS_CACHE, and by cacheability_note_change().
  */
 #pragma once
 
@@ -38,7 +38,7 @@ struct task_cache {
 };
 
 /* Called before each run of a handler, and before the reply to a call that the sentry itself has answered. */
-void stub_cache_begin_call(struct task *task, bool quiet);
+void stub_cache_begin_call(struct task *task, bool keeps_cache);
 void stub_cache_end_call(struct task *task, long result);
 
 void stub_cache_note_open(struct task *task, int fd, const struct file *file);

@@ -30,7 +30,7 @@ long syscall_dispatch(struct task *task)
     static bool reported[CALL_NUMBERS];
     const struct call *call = &task->thread.call;
     const struct syscall *syscall = syscall_find(call->number);
-    stub_cache_begin_call(task, syscall && syscall->quiet);
+    stub_cache_begin_call(task, syscall && syscall->keeps_cache);
     if (!syscall)
         return -ENOSYS;
     long refusal;

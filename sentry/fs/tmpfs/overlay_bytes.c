@@ -205,7 +205,8 @@ static int start_copy(struct caller *caller, struct overlay_node *node, off_t si
         memory_free(copy);
         return -ENOMEM;
     }
-    from = to = -1;
+    fd_take(&from);
+    fd_take(&to);
     node->copy = copy;
     inode_get(&upper->inode);
     return 0;

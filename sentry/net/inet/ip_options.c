@@ -118,7 +118,7 @@ static int leave_v6(struct caller *caller, struct socket *socket, struct reader 
 
 #define V4(name, field) OPTION_FLAG(SOL_IP, name, struct inet_socket, settings.field)
 #define V6(name, field) OPTION_FLAG(SOL_IPV6, name, struct inet_socket, settings.field)
-#define BYTE_OR(otherwise) .minimum = -1, .maximum = UINT8_MAX, .initial = (otherwise)
+#define BYTE_OR(otherwise) .minimum = -1, .maximum = UINT8_MAX, .when_unset = (otherwise)
 
 const struct socket_option ip_options[] = {
     {V4(IP_TTL, ip[0].ttl), .set = set_ttl},

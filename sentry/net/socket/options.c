@@ -249,7 +249,7 @@ static int set_field(struct socket *socket, const struct socket_option *option, 
         number = !!number;
     else if (number < option->minimum || number > option->maximum)
         return -EINVAL;
-    *field_of(socket, option) = number == -1 ? option->initial : number;
+    *field_of(socket, option) = number == -1 ? option->when_unset : number;
     return 0;
 }
 

@@ -1,7 +1,8 @@
 /*
  * getsockopt() and setsockopt(). Each level is a table, and most rows only name an `int` in the protocol's
- * structure. To add an option, add a row: SOL_SOCKET is in options.c, SOL_IP and SOL_IPV6 in
- * inet/ip_options.c, SOL_TCP in inet/tcp_options.c and SOL_UDP in inet/udp_socket.c.
+ * structure. A row only stores the value; the transports (inet/transport.h) give it its effect. SOL_SOCKET is
+ * in options.c, SOL_IP and SOL_IPV6 in inet/ip_options.c, SOL_TCP in inet/tcp_options.c and SOL_UDP in
+ * inet/udp_socket.c.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ struct socket_option {
     size_t offset; /* of the `int`, from the start of the socket; 0 if only `get` and `set` know the value */
     bool writable;
     int minimum, maximum; /* both zero for a flag */
-    int initial;          /* what -1 stands for, where the range has it */
+    int when_unset;       /* what -1 stands for, where the range has it */
     int (*get)(struct socket *socket, struct buffer *out);
     int (*set)(struct caller *caller, struct socket *socket, struct reader value);
 };
