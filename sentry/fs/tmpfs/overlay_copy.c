@@ -6,17 +6,23 @@
 #include "sentry/fs/changes/origins.h"
 #include "sentry/fs/tmpfs/overlay.h"
 
+/* An attribute that the host withholds is none that the job could see. A shortage must not pass for that. */
+static int only_shortage(int err)
+{
+    return err == -ENOMEM || err == -ENFILE ? err : 0;
+}
+
 static int copy_xattrs(struct caller *caller, struct dentry *dentry, struct dentry *lower)
 {
     const struct inode_ops *ops = lower->inode->ops;
     AUTO_BUFFER struct buffer names = BUFFER_INIT(XATTR_LIST_MAX);
     AUTO_BUFFER struct buffer value = BUFFER_INIT(XATTR_SIZE_MAX);
-    int err = 0;
-    ops->xattr_list(caller, lower, &names);
+    int err = only_shortage(ops->xattr_list(caller, lower, &names));
     for (size_t at = 0; !err && at < names.size; at += strlen(names.data + at) + 1) {
         buffer_truncate(&value, 0);
-        if (!ops->xattr_get(caller, lower, names.data + at, &value))
-            err = tmpfs_xattr_set(caller, dentry, names.data + at, buffer_text(&value), value.size, 0);
+        err = ops->xattr_get(caller, lower, names.data + at, &value);
+        err = err ? only_shortage(err)
+                  : tmpfs_xattr_set(caller, dentry, names.data + at, buffer_text(&value), value.size, 0);
     }
     return err;
 }

@@ -33,7 +33,8 @@ def canary(pid: str) -> bytes:
 
 
 def places(pid: str) -> set[int]:
-    return {auxiliary(pid, AT_PHDR)} | {start for start, _, name in mappings(pid) if name in ("[heap]", "[stack]")}
+    areas = {start for start, _, name in mappings(pid) if name in ("[heap]", "[stack]")}
+    return areas | {auxiliary(pid, AT_PHDR)}
 
 
 marker, creator, broker, sentry = sys.argv[1:]

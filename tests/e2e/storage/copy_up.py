@@ -52,7 +52,8 @@ def no_room():
     try:
         os.write(fd, b"b")
     except OSError as error:
-        print(errno.errorcode[error.errno], os.read(fd, 2).decode(), os.fstat(fd).st_size, before - free_mib())
+        print(errno.errorcode[error.errno], os.read(fd, 2).decode(), os.fstat(fd).st_size,
+              before - free_mib())
 
 
 def mapping_again():
