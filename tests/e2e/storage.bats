@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The scratch folder, and copying a file up at its first write
 # shellcheck disable=SC2016 # the guest's shell expands these
+# shellcheck disable=SC2034 # the helpers use these variables
 
 load helpers
 load 'do'

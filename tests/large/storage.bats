@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Files many times larger than --memory, and reflinks. This takes 5 GB of disk.
 # shellcheck disable=SC2016 # the guest's shell expands these
+# shellcheck disable=SC2030,SC2031,SC2034 # the helpers set and use these variables
 
 load ../e2e/helpers
 load ../e2e/do
