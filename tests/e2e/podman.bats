@@ -315,18 +315,18 @@ END
 }
 
 @test "podman works for an ordinary user" {
-    on_host sh -ec 'useradd --no-log-init --uid 4321 --create-home --home-dir /run/tester tester
-        install -d -o tester -m 700 /run/user/4321'
+    on_host sh -ec 'useradd --no-log-init --uid 4321 --create-home --home-dir /run/csbx-tester csbx-tester
+        install -d -o csbx-tester -m 700 /run/user/4321'
     podman() {
-        on_host setpriv --reuid tester --regid tester --init-groups \
-            env HOME=/run/tester XDG_RUNTIME_DIR=/run/user/4321 podman --storage-driver vfs \
-            --root /run/tester/storage --runroot /run/user/4321/containers "$@"
+        on_host setpriv --reuid csbx-tester --regid csbx-tester --init-groups \
+            env HOME=/run/csbx-tester XDG_RUNTIME_DIR=/run/user/4321 podman --storage-driver vfs \
+            --root /run/csbx-tester/storage --runroot /run/user/4321/containers "$@"
     }
     import_image "$IMAGE"
     assert_runtime once "$IMAGE"
-    capture once --userns keep-id -v /run/tester:/mnt "$IMAGE" sh -c 'id -u; touch /mnt/made'
+    capture once --userns keep-id -v /run/csbx-tester:/mnt "$IMAGE" sh -c 'id -u; touch /mnt/made'
     assert_output 4321
-    [[ $(on_host stat -c %U /run/tester/made) == tester ]]
+    [[ $(on_host stat -c %U /run/csbx-tester/made) == csbx-tester ]]
 
     start web --network host "$IMAGE" sh -c "$(serve_script 127.0.0.1:8083 rootless)"
     capture fetch 127.0.0.1:8083
