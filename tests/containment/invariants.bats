@@ -25,7 +25,10 @@ assert_confined() {
     assert_equal "$(field "$GUEST" Uid | xargs) $(field "$GUEST" Gid | xargs)" "65534 65534 65534 65534 65534 65534 65534 65534"
     assert_equal "$(ls -A "/proc/$GUEST/root/")" ""
     assert_equal "$(cut -d' ' -f5,6 "/proc/$GUEST/mountinfo")" "/ ro,nosuid,nodev,noexec,relatime"
-    assert_equal "$(awk '/^Max core/ {print $5, $6}' "/proc/$GUEST/limits")" "1 1"
+    # A hard limit of zero, as under sudo, may be beyond csbx's right to raise.
+    local core=1
+    (ulimit -Hc 1) 2>/dev/null || core=0
+    assert_equal "$(awk '/^Max core/ {print $5, $6}' "/proc/$GUEST/limits")" "$core $core"
     for space in user pid_for_children mnt net ipc uts; do
         [[ $(readlink "/proc/$GUEST/ns/$space") != $(readlink "/proc/$SENTRY/ns/$space") ]]
         [[ $(readlink "/proc/$GUEST/ns/$space") != $(readlink "/proc/$BROKER/ns/$space") ]]

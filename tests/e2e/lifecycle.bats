@@ -427,7 +427,8 @@ has_stopped_under_runc() {
     export XDG_RUNTIME_DIR=$BATS_TEST_TMPDIR
     STATE=$XDG_RUNTIME_DIR/csbx
     create_container
-    run unshare --user --map-root-user "$CSBX" list --quiet
+    # In a user namespace, root cannot enter the home of a user who has the checkout.
+    run unshare --user --map-root-user /proc/self/fd/7 list --quiet 7<"$CSBX"
     assert_output "$ID"
     run "$CSBX" list --quiet
     assert_status 0

@@ -4,7 +4,8 @@
 load helpers
 
 setup_file() {
-    cc -static -O1 -D_GNU_SOURCE -I"$REPOSITORY" -o "$BATS_FILE_TMPDIR/stub_cache" \
+    # If a kind of call is missing below, see whether its instruction straddles two pages: those are not rewritten.
+    cc -static -O2 -D_GNU_SOURCE -I"$REPOSITORY" -o "$BATS_FILE_TMPDIR/stub_cache" \
         "$BATS_TEST_DIRNAME/fast_path/stub_cache.c"
 }
 

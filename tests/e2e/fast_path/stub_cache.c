@@ -25,7 +25,7 @@
 #define TOLD_ROUNDS 300
 
 /* Whether the latest call went through the stub, and no further. */
-#define ANSWERED_ALONE(call) (forget_state(), (void)!(call), own_slot() && was_alone(own_slot()->state))
+#define ANSWERED_ALONE(call) (forget_state(), (void)!(call), was_alone())
 
 static volatile struct slot *own_slot(void)
 {
@@ -34,15 +34,25 @@ static volatile struct slot *own_slot(void)
     return base ? (struct slot *)(base - SLOT_TAG) : NULL;
 }
 
+static bool had_slot;
+
 static void forget_state(void)
 {
-    if (own_slot())
+    had_slot = own_slot();
+    if (had_slot)
         own_slot()->state = SLOT_ANSWERED;
 }
 
-static bool was_alone(uint32_t state)
+/*
+ * A new slot has the same state as one after a cached answer. So has one whose call the stub has left to the
+ * host, which is common where the C library makes many kinds of call from one place; its result is then the
+ * number.
+ */
+static bool was_alone(void)
 {
-    return state == SLOT_FILLING || state == SLOT_DONE;
+    volatile struct slot *slot = own_slot();
+    return had_slot && (slot->state == SLOT_FILLING || slot->state == SLOT_DONE) &&
+           slot->result != (int64_t)slot->registers.number;
 }
 
 static void show_used(void)
