@@ -19,8 +19,8 @@
 #include "base/mounts.h"
 #include "broker/audit/sink.h"
 #include "broker/confinement.h"
-#include "broker/control/sandbox.h"
 #include "broker/control/server.h"
+#include "broker/control/workload.h"
 #include "broker/limits/ceilings.h"
 #include "broker/limits/watchdog.h"
 #include "broker/results/changes_file.h"
@@ -53,7 +53,7 @@ int broker_prepare(struct broker_setup *setup, struct error *error)
     setup->sandbox.network = ends[1];
     keep(&broker.network_channel, 1);
 
-    int err = outcome_prepare(&setup->sandbox, sandbox_kill, setup->report_copy, &broker.kept, error);
+    int err = outcome_prepare(&setup->sandbox, workload_kill, setup->report_copy, &broker.kept, error);
     if (!err)
         err = audit_sink_prepare(&setup->sandbox, &setup->sandbox.audit, &broker.kept, error);
     if (!err)
@@ -73,7 +73,7 @@ static int prepare_late_modules(struct broker_setup *setup, struct error *error)
 
 static int start_modules(struct broker_setup *setup, struct error *error)
 {
-    int err = sandbox_serve(error);
+    int err = workload_serve(error);
     if (!err)
         err = audit_sink_start(error);
     if (!err)
@@ -92,7 +92,7 @@ int broker_start_workload(struct error *error)
     watchdog_start();
     if (ceilings_start(error))
         return -error->code;
-    sandbox_start();
+    workload_start();
     return 0;
 }
 
@@ -110,11 +110,11 @@ static int finish_modules(const struct error *failure)
     if (failure)
         return outcome_finish(failure->status ? failure->status : EXIT_SANDBOX_FAILED, 0, failure->text);
     output_end_await(broker.copier);
-    if (sandbox_failure())
-        log_error("%s", sandbox_failure());
-    if (changes_file_finish() && !sandbox_exit_status())
+    if (workload_failure())
+        log_error("%s", workload_failure());
+    if (changes_file_finish() && !workload_exit_status())
         return outcome_finish(EXIT_SANDBOX_FAILED, 0, "the changes could not be written");
-    return outcome_finish(sandbox_exit_status(), sandbox_exit_signal(), sandbox_failure());
+    return outcome_finish(workload_exit_status(), workload_exit_signal(), workload_failure());
 }
 
 static int close_all_but_kept(void)
@@ -129,7 +129,7 @@ static int create_sandbox(struct broker_setup *setup, struct error *error)
     const struct policy_ceilings *ceilings = &setup->sandbox.policy->ceilings;
     int err = watchdog_prepare(ceilings->timeout ? ceilings->timeout + ceilings->kill_after : 0, error);
     if (!err)
-        err = sandbox_create(&setup->sandbox, error);
+        err = workload_create(&setup->sandbox, error);
     if (watchdog_has_fired())
         return error_set(error, ETIMEDOUT,
                          "the sandbox was not ready in time; a larger --timeout allows more");
@@ -146,7 +146,7 @@ static int create(struct broker_setup *setup, int view, struct error *error)
         err = prepare_late_modules(setup, error);
     if (err)
         return err;
-    keep((int[]){sandbox_descriptor(), sandbox_guest_procfs()}, 2);
+    keep((int[]){workload_descriptor(), workload_guest_procfs()}, 2);
     procfs_relay_keep(&broker.kept);
     err = mounts_pivot(view) ?: close_all_but_kept();
     return err ? error_system(error, -err, "cannot enter the root file system") : 0;
@@ -161,11 +161,11 @@ static void on_signal(struct loop_watch *watch, uint32_t events)
     int number = (int)info.ssi_signo;
     bool of_terminal = number == SIGINT || number == SIGQUIT || number == SIGHUP;
     if (number == SIGCHLD)
-        sandbox_reap();
+        workload_reap();
     else if (!info.ssi_pid && of_terminal && broker.is_job)
-        sandbox_signal_all(number);
+        workload_signal_all(number);
     else if (!info.ssi_pid)
-        sandbox_signal(number);
+        workload_signal(number);
 }
 
 static int start_serving(struct broker_setup *setup, struct error *error)
@@ -203,7 +203,7 @@ int broker_serve(const struct broker_setup *setup, bool *failed)
     struct error error = {0};
     int err = 0;
     control_reply(setup->creator, NULL, 0);
-    while (!err && !sandbox_has_ended())
+    while (!err && !workload_has_ended())
         err = loop_turn();
     *failed = err;
     if (!err)

@@ -1,6 +1,6 @@
 /*
  * The messages between the broker and the sentry, one `struct sentry_message` to a packet of a SOCK_SEQPACKET
- * channel. broker/control/sandbox.c is the broker's side, and validates what it receives. Network requests
+ * channel. broker/control/workload.c is the broker's side, and validates what it receives. Network requests
  * have a channel of their own (protocol/network_requests.h).
  */
 #pragma once

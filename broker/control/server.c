@@ -9,8 +9,8 @@
 #include "base/loop.h"
 #include "base/memory.h"
 #include "broker/broker.h"
-#include "broker/control/sandbox.h"
 #include "broker/control/server.h"
+#include "broker/control/workload.h"
 #include "broker/net/network.h"
 #include "protocol/control.h"
 #include "protocol/flat_process.h"
@@ -24,7 +24,7 @@
 struct client {
     struct loop_watch watch;
     int attached; /* the descriptor attached to the current request, or -1 */
-    struct sandbox_exec exec;
+    struct workload_exec exec;
     bool has_exec;
     int terminal;
     int streams[STANDARD_STREAMS + GUEST_MAX_PRESERVED];
@@ -82,14 +82,14 @@ static int on_start(struct client *client, const struct control_request *request
 {
     if (server.started)
         return error_set(error, EALREADY, "cannot start an already running container");
-    if (!sandbox_is_running())
+    if (!workload_is_running())
         return error_set(error, ESRCH, "cannot start a container that has stopped");
     server.started = true;
     int err = broker_start_workload(error);
     if (err || client == server.owner)
         return err;
     server.starter = client;
-    sandbox_await_loading(on_loaded);
+    workload_await_loading(on_loaded);
     return NO_REPLY;
 }
 
@@ -97,12 +97,12 @@ static int on_signal(struct client *client, const struct control_request *reques
 {
     int signal = request->number;
     /* Before its start the first process has no handlers, and as a pid 1 would never notice these. */
-    if (signal == SIGKILL || (sandbox_signal_asks_to_end(signal) && !server.started))
-        sandbox_kill();
+    if (signal == SIGKILL || (workload_signal_asks_to_end(signal) && !server.started))
+        workload_kill();
     else if (signal && request->type == CONTROL_SIGNAL_ALL)
-        sandbox_signal_all(signal);
+        workload_signal_all(signal);
     else if (signal)
-        sandbox_signal(signal);
+        workload_signal(signal);
     return 0;
 }
 
@@ -116,13 +116,13 @@ static void on_held(void)
 static int on_hold(struct client *client, const struct control_request *request, struct error *error)
 {
     server.holder = client;
-    sandbox_hold(on_held);
+    workload_hold(on_held);
     return NO_REPLY;
 }
 
 static int on_release(struct client *client, const struct control_request *request, struct error *error)
 {
-    sandbox_release();
+    workload_release();
     return 0;
 }
 
@@ -132,14 +132,14 @@ static int on_update(struct client *client, const struct control_request *reques
     return 0;
 }
 
-static void on_exec_started(struct sandbox_exec *exec, const struct error *failure)
+static void on_exec_started(struct workload_exec *exec, const struct error *failure)
 {
     struct client *client = container_of(exec, struct client, exec);
     client->has_exec = !failure;
     control_reply(client->watch.fd, failure, 0);
 }
 
-static void on_exec_exited(struct sandbox_exec *exec, int status)
+static void on_exec_exited(struct workload_exec *exec, int status)
 {
     struct client *client = container_of(exec, struct client, exec);
     client->has_exec = false;
@@ -161,9 +161,9 @@ static int start_exec(struct client *client, struct error *error)
     struct guest_streams streams = {
         client->terminal, {-1, -1, -1}, client->streams + standard, client->stream_count - standard};
     memcpy(streams.stdio, client->streams, standard * sizeof(int));
-    client->exec = (struct sandbox_exec){.started = on_exec_started, .exited = on_exec_exited};
+    client->exec = (struct workload_exec){.started = on_exec_started, .exited = on_exec_exited};
     broker_network_settle();
-    err = sandbox_exec(&client->exec, process, &streams, error);
+    err = workload_exec(&client->exec, process, &streams, error);
     client->has_exec = !err;
     return err;
 }
@@ -192,14 +192,14 @@ static int on_exec_descriptor(struct client *client, const struct control_reques
 static int on_exec_signal(struct client *client, const struct control_request *request, struct error *error)
 {
     if (client->has_exec && request->number)
-        sandbox_exec_signal(&client->exec, request->number);
+        workload_exec_signal(&client->exec, request->number);
     return NO_REPLY;
 }
 
 static int on_exec_resized(struct client *client, const struct control_request *request, struct error *error)
 {
     if (client->has_exec)
-        sandbox_exec_resized(&client->exec);
+        workload_exec_resized(&client->exec);
     return NO_REPLY;
 }
 
@@ -221,14 +221,14 @@ static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
 static void remove_client(struct client *client)
 {
     if (client->has_exec)
-        sandbox_exec_forget(&client->exec);
+        workload_exec_forget(&client->exec);
     if (client == server.starter)
         server.starter = NULL;
     if (client == server.holder)
         server.holder = NULL;
     if (client == server.owner) {
         server.owner = NULL;
-        sandbox_kill();
+        workload_kill();
     }
     drop_streams(client);
     loop_remove(&client->watch);

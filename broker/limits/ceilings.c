@@ -7,7 +7,7 @@
 
 #include "base/shared_region.h"
 #include "broker/audit/sink.h"
-#include "broker/control/sandbox.h"
+#include "broker/control/workload.h"
 #include "broker/limits/cgroup_meters.h"
 #include "broker/limits/soft_limits.h"
 #include "broker/results/changes_file.h"
@@ -74,11 +74,11 @@ static void on_excess(pid_t largest)
 static void on_deadline(struct deadline *deadline, int signal)
 {
     if (signal == SIGKILL)
-        sandbox_kill();
+        workload_kill();
     else
-        sandbox_terminate();
+        workload_terminate();
     /* The time that its changes take to be written is not the job's. */
-    if (!sandbox_is_running() && changes_file_has_begun())
+    if (!workload_is_running() && changes_file_has_begun())
         return;
     outcome_note_stop(AUDIT_TIMEOUT, "it ran for %s",
                       quantity_format(QUANTITY_DURATION, deadline->timeout).text);
@@ -157,7 +157,7 @@ const struct deadline *ceilings_deadline(void)
 void ceilings_update(const struct resource_limits *change)
 {
     resource_limits_merge(&ceilings.limits, change);
-    sandbox_set_limits(change);
+    workload_set_limits(change);
     if (ceilings.started)
         soft_limits_review();
 }
@@ -172,7 +172,7 @@ void ceilings_finish(void)
         return;
     on_oom(&ceilings.oom, 0);
     record_kills(&ceilings.oom_record);
-    if (ceilings.ran_out && sandbox_failure())
+    if (ceilings.ran_out && workload_failure())
         stop_for_memory();
 
     /* Each source misses something: a child that nobody waited for, or what happened between two samples. */

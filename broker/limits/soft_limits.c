@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "base/loop.h"
-#include "broker/control/sandbox.h"
+#include "broker/control/workload.h"
 #include "broker/limits/tmpfs_usage.h"
 #include "broker/limits/usage_sampler.h"
 #include "broker/results/outcome.h"
@@ -133,7 +133,7 @@ static int64_t watch_quota(bool busy)
 static void set_throttled(bool throttled)
 {
     if (throttled != soft_limits.throttled)
-        sandbox_throttle(throttled);
+        workload_throttle(throttled);
     soft_limits.throttled = throttled;
 }
 

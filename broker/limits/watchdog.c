@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "broker/control/sandbox.h"
+#include "broker/control/workload.h"
 
 /* Margins after the timeout. The first lets the deadline act first, and gives the sentry its grace period. */
 #define RUNNING_MARGIN (2 * SECOND)
@@ -24,7 +24,7 @@ static void on_signal(int signal, siginfo_t *info, void *context)
         return;
     int saved = errno;
     watchdog.fired = true;
-    sandbox_kill_sentry();
+    workload_kill_sentry();
     errno = saved;
 }
 

@@ -13,7 +13,7 @@
 #include "base/loop.h"
 #include "base/mounts.h"
 #include "base/same_file.h"
-#include "broker/control/sandbox.h"
+#include "broker/control/workload.h"
 #include "broker/egress/flow.h"
 #include "broker/egress/gate.h"
 #include "broker/egress/resolver.h"
@@ -97,11 +97,11 @@ static void report_undelivered(uint64_t bytes)
     char text[160];
     int length = snprintf(text, sizeof(text),
                           "up to %" PRIu64 " bytes that the job had sent did not reach their peer", bytes);
-    if (!sandbox_is_drain_cut_short())
+    if (!workload_is_drain_cut_short())
         snprintf(text + length, sizeof(text) - (size_t)length, ", which took nothing for %s",
                  quantity_format(QUANTITY_DURATION, DRAIN_STALL_TIMEOUT).text);
     /* A signal that has killed the job stays the reason for its end. */
-    if (sandbox_exit_signal() && !outcome_is_stopped())
+    if (workload_exit_signal() && !outcome_is_stopped())
         log_warning("%s", text);
     else
         outcome_note_loss(text);
@@ -110,9 +110,9 @@ static void report_undelivered(uint64_t bytes)
 void broker_network_finish(bool drains)
 {
     flows_release_all();
-    while (drains && flows_remain() && !sandbox_is_drain_cut_short() && !loop_turn())
+    while (drains && flows_remain() && !workload_is_drain_cut_short() && !loop_turn())
         continue;
-    uint64_t undelivered = flows_destroy_all() + sandbox_undelivered();
+    uint64_t undelivered = flows_destroy_all() + workload_undelivered();
     if (undelivered)
         report_undelivered(undelivered);
 }

@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/tar.h"
-#include "broker/control/sandbox.h"
+#include "broker/control/workload.h"
 #include "broker/results/result_file.h"
 #include "protocol/changes_layer.h"
 
@@ -70,7 +70,7 @@ static int store(const char *chunk, size_t held, size_t size)
 {
     int err = changes.received ? 0 : begin_file(!chunk[0]);
     changes.received += size;
-    sandbox_allow_export((int64_t)size * EXPORT_TIME_PER_BYTE);
+    workload_allow_export((int64_t)size * EXPORT_TIME_PER_BYTE);
     if (err || changes.received > changes.room)
         return err ? err : -ENOSPC;
     size_t whole = ROUND_DOWN(held + size, TAR_BLOCK_BYTES);
@@ -127,7 +127,7 @@ int changes_file_start(struct error *error)
 {
     if (!changes.policy)
         return 0;
-    sandbox_allow_export(EXPORT_TIME);
+    workload_allow_export(EXPORT_TIME);
     int err = loop_add(&changes.pipe, EPOLLIN);
     return err ? error_system(error, -err, "--changes") : 0;
 }

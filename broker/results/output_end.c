@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "broker/control/sandbox.h"
+#include "broker/control/workload.h"
 #include "broker/limits/ceilings.h"
 #include "broker/results/outcome.h"
 #include "policy/quantity.h"
@@ -14,7 +14,7 @@
 
 void output_end_await(int *copier)
 {
-    bool was_killed = outcome_is_stopped() || sandbox_failure() || sandbox_exit_signal() == SIGKILL;
+    bool was_killed = outcome_is_stopped() || workload_failure() || workload_exit_signal() == SIGKILL;
     int64_t timeout = was_killed ? DRAIN_GRACE : MAX(deadline_remaining(ceilings_deadline()), DRAIN_GRACE);
     struct drain_result result = drain_ask(copier, timeout, time_add(timeout, ANSWER_MARGIN));
     /* To kill an attached csbx is an ordinary way to end its job. */

@@ -10,7 +10,7 @@
 
 #include "base/fd.h"
 #include "base/loop.h"
-#include "broker/control/sandbox.h"
+#include "broker/control/workload.h"
 #include "broker/spawn/spawn.h"
 #include "tests/fuzz/support/target.h"
 
@@ -22,7 +22,7 @@ static struct reader input;
 static int sentry_end, label;
 static pid_t unreaped[2];
 static struct job {
-    struct sandbox_exec exec;
+    struct workload_exec exec;
     bool in_use, started;
 } jobs[4];
 
@@ -93,7 +93,7 @@ static void check_error(const struct error *error)
         REQUIRE((uint8_t)*at >= ' ' && *at != '\177');
 }
 
-static void on_started(struct sandbox_exec *exec, const struct error *failure)
+static void on_started(struct workload_exec *exec, const struct error *failure)
 {
     struct job *job = container_of(exec, struct job, exec);
     REQUIRE(job->in_use && !job->started);
@@ -102,7 +102,7 @@ static void on_started(struct sandbox_exec *exec, const struct error *failure)
         check_error(failure);
 }
 
-static void on_exited(struct sandbox_exec *exec, int status)
+static void on_exited(struct workload_exec *exec, int status)
 {
     struct job *job = container_of(exec, struct job, exec);
     REQUIRE(job->in_use && job->started && status >= 0 && status <= UINT8_MAX);
@@ -114,11 +114,11 @@ static void start_or_forget(struct job *job)
     const struct oci_process process = {.args = {(char *[]){"a", NULL}, 1}, .cwd = "/"};
     bool was_in_use = job->in_use;
     if (was_in_use)
-        sandbox_exec_forget(&job->exec);
+        workload_exec_forget(&job->exec);
     *job = (struct job){.exec = {on_started, on_exited}};
     if (!was_in_use)
-        job->in_use = !sandbox_exec(&job->exec, &process, &(struct guest_streams){.terminal = label},
-                                    &(struct error){0});
+        job->in_use = !workload_exec(&job->exec, &process, &(struct guest_streams){.terminal = label},
+                                     &(struct error){0});
 }
 
 static void take_note(void)
@@ -133,9 +133,9 @@ static void take_step(void)
     case 0:
         return start_or_forget(&jobs[step / 8 % ARRAY_SIZE(jobs)]);
     case 1:
-        return step & 8 ? sandbox_release() : sandbox_hold(take_note);
+        return step & 8 ? workload_release() : workload_hold(take_note);
     case 2:
-        return step & 8 ? sandbox_signal(SIGTERM) : sandbox_await_loading(take_note);
+        return step & 8 ? workload_signal(SIGTERM) : workload_await_loading(take_note);
     case 3:
         fd_receive(sentry_end, &message, sizeof(message), NULL);
         break;
@@ -151,23 +151,23 @@ static void run(struct reader given)
     struct error error;
     input = given;
     struct sandbox_setup setup = {.options.init = reader_u8(&input) % 2};
-    int err = sandbox_create(&setup, &error);
+    int err = workload_create(&setup, &error);
     if (err)
         check_error(&error);
     /* Also after a failure, since that is what empties the broker's queue for the next input. */
-    REQUIRE(!sandbox_serve(&error));
+    REQUIRE(!workload_serve(&error));
     for (int left = TARGET_MAX_STEPS; !err && left && input.size > 2 * sizeof(uint16_t); left--)
         take_step();
 
     fd_close(&sentry_end);
     unreaped[0] = getpid();
     unreaped[1] = SENTRY_PID;
-    sandbox_reap();
-    REQUIRE(sandbox_has_ended() && sandbox_exit_status() >= 0 && sandbox_exit_status() <= UINT8_MAX);
-    REQUIRE(!sandbox_failure() || sandbox_exit_status() == 125);
+    workload_reap();
+    REQUIRE(workload_has_ended() && workload_exit_status() >= 0 && workload_exit_status() <= UINT8_MAX);
+    REQUIRE(!workload_failure() || workload_exit_status() == 125);
     for (size_t i = 0; i < ARRAY_SIZE(jobs); i++)
         REQUIRE(!jobs[i].in_use);
-    close(sandbox_descriptor());
+    close(workload_descriptor());
 }
 
 static bool is_busy(void)

@@ -6,7 +6,7 @@
 #include <signal.h>
 
 #include "base/fd.h"
-#include "broker/control/sandbox_internal.h"
+#include "broker/control/workload_internal.h"
 #include "protocol/exit_status.h"
 #include "protocol/flat_process.h"
 
@@ -25,10 +25,10 @@ static size_t list_streams(const struct guest_streams *streams, int *out)
     return count;
 }
 
-int sandbox_exec(struct sandbox_exec *exec, const struct oci_process *process,
-                 const struct guest_streams *streams, struct error *error)
+int workload_exec(struct workload_exec *exec, const struct oci_process *process,
+                  const struct guest_streams *streams, struct error *error)
 {
-    if (!sandbox_is_running())
+    if (!workload_is_running())
         return error_set(error, ESRCH, "cannot exec in a stopped container");
     if (streams->preserved_count > GUEST_MAX_PRESERVED)
         return error_set(error, EINVAL, "--preserve-fds: at most %d can be passed on", GUEST_MAX_PRESERVED);
@@ -47,33 +47,33 @@ int sandbox_exec(struct sandbox_exec *exec, const struct oci_process *process,
     return 0;
 }
 
-void sandbox_exec_signal(struct sandbox_exec *exec, int signal)
+void workload_exec_signal(struct workload_exec *exec, int signal)
 {
     channel_send(MESSAGE_SIGNAL_EXEC, signal, exec->id);
 }
 
-void sandbox_exec_resized(struct sandbox_exec *exec)
+void workload_exec_resized(struct workload_exec *exec)
 {
     channel_send(MESSAGE_RESIZED, 0, exec->id);
 }
 
-void sandbox_exec_forget(struct sandbox_exec *exec)
+void workload_exec_forget(struct workload_exec *exec)
 {
     list_remove(&exec->link);
-    sandbox_exec_signal(exec, SIGKILL);
+    workload_exec_signal(exec, SIGKILL);
 }
 
-static struct sandbox_exec *find(uint64_t id)
+static struct workload_exec *find(uint64_t id)
 {
-    list_for_each (exec, &execs, struct sandbox_exec, link)
+    list_for_each (exec, &execs, struct workload_exec, link)
         if (exec->id == id)
             return exec;
     return NULL;
 }
 
-void sandbox_exec_handle(const struct sentry_message *message)
+void workload_exec_handle(const struct sentry_message *message)
 {
-    struct sandbox_exec *exec = find(message->id);
+    struct workload_exec *exec = find(message->id);
     struct error failure;
     if (!exec || exec->running != (message->type == MESSAGE_EXITED))
         return;
@@ -90,11 +90,11 @@ void sandbox_exec_handle(const struct sentry_message *message)
     }
 }
 
-void sandbox_exec_end_all(void)
+void workload_exec_end_all(void)
 {
     struct error failure = {0};
     error_set(&failure, ESRCH, "cannot exec in a stopped container");
-    for (struct sandbox_exec *exec; (exec = list_first(&execs, struct sandbox_exec, link));) {
+    for (struct workload_exec *exec; (exec = list_first(&execs, struct workload_exec, link));) {
         list_remove(&exec->link);
         if (exec->running)
             exec->exited(exec, EXIT_SIGNAL_BASE + SIGKILL);

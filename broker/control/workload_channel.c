@@ -8,7 +8,7 @@
 #include "base/fd.h"
 #include "base/loop.h"
 #include "base/memory.h"
-#include "broker/control/sandbox_internal.h"
+#include "broker/control/workload_internal.h"
 #include "protocol/exec_status.h"
 
 /* Messages queued in the broker, in addition to those in the socket's buffer. */
@@ -26,7 +26,7 @@ static void (*handler)(const struct sentry_message *message); /* NULL unless it 
 static struct list queue = LIST_INIT(queue);
 static size_t queued;
 
-int sandbox_descriptor(void)
+int workload_descriptor(void)
 {
     return channel.fd;
 }

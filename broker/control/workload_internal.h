@@ -1,9 +1,9 @@
 /* Internals shared by the three files that implement sandbox.h. */
 #pragma once
 
-#include "broker/control/sandbox.h"
+#include "broker/control/workload.h"
 
-/* sandbox_channel.c */
+/* workload_channel.c */
 
 /* Gives the setup the sentry's end. Returns 0 or -errno. */
 int channel_open(struct sandbox_setup *setup, struct error *error);
@@ -25,9 +25,9 @@ int channel_send(enum sentry_message_type type, int number, uint64_t id);
 /* Copies the untrusted error of a MESSAGE_FAILED, and sanitises it for printing. Returns -code. */
 int channel_take_error(const struct sentry_message *message, struct error *error);
 
-/* sandbox_exec.c */
+/* workload_exec.c */
 
 /* Ignores a message that makes no sense for its exec. */
-void sandbox_exec_handle(const struct sentry_message *message);
+void workload_exec_handle(const struct sentry_message *message);
 /* Gives every exec that is left its last callback. */
-void sandbox_exec_end_all(void);
+void workload_exec_end_all(void);

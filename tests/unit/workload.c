@@ -6,7 +6,7 @@
 #include "base/fd.h"
 #include "base/loop.h"
 #include "base/memory.h"
-#include "broker/control/sandbox_internal.h"
+#include "broker/control/workload_internal.h"
 #include "protocol/flat_process.h"
 #include "tests/check.h"
 

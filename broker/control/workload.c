@@ -1,5 +1,5 @@
 /* The sandbox's creation, its signals and its end. */
-#include "broker/control/sandbox.h"
+#include "broker/control/workload.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,13 +8,13 @@
 
 #include "base/fd.h"
 #include "base/loop.h"
-#include "broker/control/sandbox_internal.h"
+#include "broker/control/workload_internal.h"
 #include "broker/spawn/procfs_relay.h"
 #include "broker/spawn/spawn.h"
 #include "protocol/exit_status.h"
 
 #define LAST_FAULT_SIGNAL SIGSEGV
-/* How long the sentry may outlive sandbox_kill(). */
+/* How long the sentry may outlive workload_kill(). */
 #define GRACE SECOND
 /*
  * How long the sentry may wait for peers to take sent data, after the job has died of a signal or somebody
@@ -84,11 +84,11 @@ static int create_guests(const struct sandbox_setup *setup, const struct spawner
     err = send_procfs();
     if (err)
         return error_system(error, -err, "cannot confine the workload: a procfs of its own");
-    procfs_relay_serve_until(sandbox_descriptor());
+    procfs_relay_serve_until(workload_descriptor());
     return channel_expect(MESSAGE_CREATED, NULL, error);
 }
 
-int sandbox_create(struct sandbox_setup *setup, struct error *error)
+int workload_create(struct sandbox_setup *setup, struct error *error)
 {
     struct spawner spawner = {.channel = -1};
     int err = channel_open(setup, error);
@@ -102,7 +102,7 @@ int sandbox_create(struct sandbox_setup *setup, struct error *error)
     return err;
 }
 
-int sandbox_guest_procfs(void)
+int workload_guest_procfs(void)
 {
     return sandbox.procfs;
 }
@@ -131,7 +131,7 @@ static void on_message(const struct sentry_message *message)
     case MESSAGE_STARTED:
     case MESSAGE_FAILED:
     case MESSAGE_EXITED:
-        sandbox_exec_handle(message);
+        workload_exec_handle(message);
         break;
     case MESSAGE_LOADED:
         end_loading(NULL);
@@ -150,18 +150,18 @@ static void on_message(const struct sentry_message *message)
     }
 }
 
-int sandbox_serve(struct error *error)
+int workload_serve(struct error *error)
 {
     int err = channel_serve(on_message) ?: procfs_relay_serve();
     return err ? error_system(error, -err, "cannot start the broker") : 0;
 }
 
-void sandbox_start(void)
+void workload_start(void)
 {
     channel_send(MESSAGE_START, 0, 0);
 }
 
-void sandbox_await_loading(void (*loaded)(void))
+void workload_await_loading(void (*loaded)(void))
 {
     sandbox.loaded = loaded;
     sandbox.loading.expire = end_loading;
@@ -175,40 +175,40 @@ static void cut_drain_short(int64_t remaining)
         channel_send(MESSAGE_LIMIT_DRAIN, 0, (uint64_t)remaining);
 }
 
-bool sandbox_signal_asks_to_end(int signal)
+bool workload_signal_asks_to_end(int signal)
 {
     return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
 }
 
-void sandbox_signal(int signal)
+void workload_signal(int signal)
 {
     /*
      * Once the command has exited, a further signal cuts short the grace period of the processes that
      * outlived it.
      */
-    if (signal == SIGKILL || (sandbox.terminating && !sandbox.first && sandbox_signal_asks_to_end(signal)))
-        sandbox_kill();
-    else if (!sandbox.first && sandbox_signal_asks_to_end(signal))
+    if (signal == SIGKILL || (sandbox.terminating && !sandbox.first && workload_signal_asks_to_end(signal)))
+        workload_kill();
+    else if (!sandbox.first && workload_signal_asks_to_end(signal))
         cut_drain_short(DRAIN_AFTER_REQUEST);
     else if (sandbox.first && !kill(sandbox.first, signal))
         channel_send(MESSAGE_SIGNALLED, 0, 0);
 }
 
-void sandbox_signal_all(int signal)
+void workload_signal_all(int signal)
 {
     if (signal == SIGKILL || !sandbox.first)
-        sandbox_signal(signal);
+        workload_signal(signal);
     else
         channel_send(MESSAGE_SIGNAL_ALL, signal, 0);
 }
 
-void sandbox_terminate(void)
+void workload_terminate(void)
 {
     sandbox.terminating = true;
     channel_send(MESSAGE_SIGNAL_ALL, SIGTERM, 1);
 }
 
-void sandbox_kill_sentry(void)
+void workload_kill_sentry(void)
 {
     pid_t sentry = sandbox.sentry;
     bool exports = sandbox.guests_ended_at && clock_now() - sandbox.guests_ended_at < sandbox.export_time;
@@ -219,17 +219,17 @@ void sandbox_kill_sentry(void)
 /* Guests that have died cannot be reaped until their tracer has seen it, or has gone. */
 static void kill_sentry(struct timer *timer)
 {
-    sandbox_kill_sentry();
+    workload_kill_sentry();
     if (!sandbox.sentry_killed)
         loop_arm(timer, clock_now() + GRACE);
 }
 
-void sandbox_allow_export(int64_t time)
+void workload_allow_export(int64_t time)
 {
     sandbox.export_time += time;
 }
 
-void sandbox_kill(void)
+void workload_kill(void)
 {
     if (sandbox.killed)
         return;
@@ -242,14 +242,14 @@ void sandbox_kill(void)
     loop_arm(&sandbox.grace, clock_now() + GRACE);
 }
 
-void sandbox_hold(void (*held)(void))
+void workload_hold(void (*held)(void))
 {
     sandbox.held = held;
     sandbox.paused = true;
     channel_send(MESSAGE_HOLD, 0, ++sandbox.hold_id);
 }
 
-void sandbox_release(void)
+void workload_release(void)
 {
     sandbox.held = NULL;
     sandbox.paused = false;
@@ -257,20 +257,20 @@ void sandbox_release(void)
         channel_send(MESSAGE_RELEASE, 0, 0);
 }
 
-void sandbox_throttle(bool throttled)
+void workload_throttle(bool throttled)
 {
     sandbox.throttled = throttled;
     if (!sandbox.paused)
         channel_send(throttled ? MESSAGE_HOLD : MESSAGE_RELEASE, 0, 0);
 }
 
-void sandbox_set_limits(const struct resource_limits *change)
+void workload_set_limits(const struct resource_limits *change)
 {
     channel_send_with(NULL, 0, &(struct sentry_message){.type = MESSAGE_SET_LIMITS, .resources = *change},
                       -1);
 }
 
-void sandbox_reap(void)
+void workload_reap(void)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
@@ -289,29 +289,29 @@ void sandbox_reap(void)
             sandbox.sentry_status = status;
         }
     }
-    if (sandbox_has_ended()) {
+    if (workload_has_ended()) {
         channel_drain();
-        sandbox_exec_end_all();
+        workload_exec_end_all();
     }
 }
 
-bool sandbox_is_running(void)
+bool workload_is_running(void)
 {
     return sandbox.first;
 }
 
 /* The pid 1 of a namespace is the last in it to be reaped. */
-bool sandbox_has_ended(void)
+bool workload_has_ended(void)
 {
     return !sandbox.sentry;
 }
 
-bool sandbox_is_drain_cut_short(void)
+bool workload_is_drain_cut_short(void)
 {
     return sandbox.drain_cut_short;
 }
 
-uint64_t sandbox_undelivered(void)
+uint64_t workload_undelivered(void)
 {
     return sandbox.undelivered;
 }
@@ -321,22 +321,22 @@ static bool sentry_failed(void)
     return !sandbox.sentry_killed && (WIFSIGNALED(sandbox.sentry_status) || !sandbox.finished);
 }
 
-int sandbox_exit_signal(void)
+int workload_exit_signal(void)
 {
     if (sentry_failed() || !WIFSIGNALED(sandbox.first_status))
         return 0;
     return sandbox.fatal_signal ? sandbox.fatal_signal : WTERMSIG(sandbox.first_status);
 }
 
-int sandbox_exit_status(void)
+int workload_exit_status(void)
 {
     if (sentry_failed())
         return EXIT_SANDBOX_FAILED;
-    return sandbox_exit_signal() ? EXIT_SIGNAL_BASE + sandbox_exit_signal()
-                                 : WEXITSTATUS(sandbox.first_status);
+    return workload_exit_signal() ? EXIT_SIGNAL_BASE + workload_exit_signal()
+                                  : WEXITSTATUS(sandbox.first_status);
 }
 
-const char *sandbox_failure(void)
+const char *workload_failure(void)
 {
     static struct error failure;
     if (!sentry_failed())
