@@ -36,6 +36,8 @@ enum control_type {
     CONTROL_EXEC_STREAM,
     CONTROL_EXEC_SIGNAL, /* `number` */
     CONTROL_EXEC_RESIZED,
+    /* Later additions, which get one reply unless they say otherwise. */
+    CONTROL_CHANNEL, /* `number` is an enum channel_kind; a socket is attached (protocol/channel.h) */
     CONTROL_TYPE_COUNT,
 };
 

@@ -24,6 +24,7 @@ enum sentry_message_type {
     MESSAGE_RELEASE,
     MESSAGE_SET_LIMITS,  /* `resources` is the change */
     MESSAGE_LIMIT_DRAIN, /* the sentry may wait for peers for only `id` more nanoseconds */
+    MESSAGE_CHANNEL,     /* `number` is an enum channel_kind; its socket is attached */
     /* From the sentry, and so not to be trusted */
     MESSAGE_TRACING,
     MESSAGE_SPAWNED, /* the init if any, then the first process: each is the F_SETOWN of the attached file */

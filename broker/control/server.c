@@ -9,6 +9,7 @@
 #include "base/loop.h"
 #include "base/memory.h"
 #include "broker/broker.h"
+#include "broker/control/channels.h"
 #include "broker/control/server.h"
 #include "broker/control/workload.h"
 #include "broker/net/network.h"
@@ -203,6 +204,11 @@ static int on_exec_resized(struct client *client, const struct control_request *
     return NO_REPLY;
 }
 
+static int on_channel(struct client *client, const struct control_request *request, struct error *error)
+{
+    return channels_pass_on(request->number, client->attached, error);
+}
+
 static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_DETACH] = on_detach,
     [CONTROL_START] = on_start,
@@ -216,6 +222,7 @@ static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_EXEC_STREAM] = on_exec_descriptor,
     [CONTROL_EXEC_SIGNAL] = on_exec_signal,
     [CONTROL_EXEC_RESIZED] = on_exec_resized,
+    [CONTROL_CHANNEL] = on_channel,
 };
 
 static void remove_client(struct client *client)

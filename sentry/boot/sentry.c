@@ -15,6 +15,7 @@
 #include "sentry/boot/mount_tree.h"
 #include "sentry/boot/platform_callbacks.h"
 #include "sentry/boot/rules.h"
+#include "sentry/boot/services.h"
 #include "sentry/fs/changes/changes.h"
 #include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/fs/tty/tty.h"
@@ -116,6 +117,9 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
         break;
     case MESSAGE_RELEASE:
         hold_end();
+        break;
+    case MESSAGE_CHANNEL:
+        services_accept(message.number, fd_take(&fd));
         break;
     default:
         break;

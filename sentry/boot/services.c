@@ -1,0 +1,16 @@
+#include "sentry/boot/services.h"
+
+#include "protocol/channel.h"
+#include "sentry/kernel/service.h"
+
+static const struct service *const services[CHANNEL_KINDS] = {
+    [CHANNEL_FILES] = NULL,
+    [CHANNEL_CHANGES] = NULL,
+    [CHANNEL_SNAPSHOT] = NULL,
+    [CHANNEL_ROLLBACK] = NULL,
+};
+
+void services_accept(int kind, int socket)
+{
+    service_accept(kind >= 0 && kind < CHANNEL_KINDS ? services[kind] : NULL, socket);
+}
