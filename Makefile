@@ -28,6 +28,9 @@ CSBX_SOURCES := $(call find_sources,broker runtime)
 SENTRY_SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,sentry))
 # csbx-archive, which reads archives for csbx. libarchive is linked into nothing else.
 ARCHIVE_SOURCES := $(call find_sources,rootfs-tools)
+# The servers: each folder api/NAME is the program csbx-NAME, and the files in api itself are shared.
+API_NAMES := $(notdir $(patsubst %/main.c,%,$(wildcard api/*/main.c)))
+API_PROGRAMS := $(API_NAMES:%=$(BUILD)/csbx-%)
 # What tests can call.
 LIBRARY_SOURCES := $(filter-out %/main.c,$(COMMON_SOURCES) $(CSBX_SOURCES) $(SENTRY_SOURCES))
 UNIT_SOURCES := $(call find_sources,tests/unit) tests/check.c
@@ -42,8 +45,9 @@ sentry_parts = $(call objects,$(1),$(SENTRY_SOURCES)) $(BUILD)/$(1)/common.a
 HARDENED_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections
 
 .PHONY: all bench clean compile conformance deb debian-builds demo fuzz install lint lint-c lint-includes lint-python lint-shell soak \
-	syscall-docs test test-containment test-engines test-faults test-hosts test-install test-large test-toolchains test-vm uninstall
-all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-apparmor
+	syscall-docs test test-api test-containment test-engines test-faults test-hosts test-install test-large test-toolchains \
+	test-vm uninstall
+all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-apparmor $(API_PROGRAMS)
 
 # Beside csbx, whose error names it where AppArmor refuses user namespaces.
 $(BUILD)/csbx-apparmor: scripts/csbx-apparmor contrib/csbx.apparmor
@@ -74,6 +78,15 @@ $(BUILD)/csbx-faulty-sentry: $(call sentry_parts,release) $(INJECTOR)
 
 $(BUILD)/csbx-archive: $(call objects,release,$(ARCHIVE_SOURCES)) $(BUILD)/release/common.a
 	$(HARDENED_LINK) -pie -o $@ $^ -larchive -lnettle -lz $(YAJL)
+
+# A server takes from runtime/ and broker/ only what the library of sandboxes calls. With no image of the sentry
+# among them, one that tried to start a broker by itself would not link.
+$(BUILD)/release/library.a: $(call objects,release,$(filter-out %/main.c,$(wildcard api/*.c) $(CSBX_SOURCES) $(COMMON_SOURCES)))
+$(foreach name,$(API_NAMES),$(eval $(BUILD)/csbx-$(name): $(call objects,release,$(call find_sources,api/$(name)))))
+$(API_PROGRAMS): $(BUILD)/release/library.a
+	$(HARDENED_LINK) -pie -o $@ $(filter %.o,$^) $(filter %.a,$^) $(API_LIBRARIES) $(LIBRARIES)
+SERVE_LIBRARIES := -lmicrohttpd -lgnutls -lz
+$(BUILD)/csbx-serve: API_LIBRARIES := $(SERVE_LIBRARIES)
 
 $(BUILD)/release/%.o: %.c
 	@mkdir -p $(@D)
@@ -124,7 +137,7 @@ APPARMOR = $(if $(DESTDIR)$(filter-out 0,$(shell id -u)),no,yes)
 
 install: all
 	install -D -m 755 $(BUILD)/csbx "$(DESTDIR)$(PREFIX)/bin/csbx"
-	install -D -m 755 -t "$(HELPERS)" $(BUILD)/csbx-archive scripts/csbx-apparmor
+	install -D -m 755 -t "$(HELPERS)" $(BUILD)/csbx-archive $(API_PROGRAMS) scripts/csbx-apparmor
 	install -m 644 contrib/csbx.apparmor "$(HELPERS)"
 	sed 's|/usr/local/|$(PREFIX)/|' contrib/containers.conf | install -D -m 644 /dev/stdin "$(PODMAN_DROP_IN)"
 	install -D -m 644 docs/csbx.1 "$(MAN_PAGE)"
@@ -172,6 +185,13 @@ test-hosts:
 	@scripts/install-packages bootstrap test
 	@scripts/as-root "Testing" bats --tap tests/hosts
 	@scripts/as-root "Testing" tests/hosts/first-use trixie $(FIRST_USE)
+
+# The servers, driven by their published clients from npm. For example: make test-api API_TESTS=serve_ports
+test-api:
+	@scripts/install-packages build test network api
+	@echo "Building"; $(MAKE) $(PARALLEL) all
+	@tests/api/install-clients $(BUILD)
+	@scripts/as-root "Testing" env NODE="$$(command -v node)" tests/api/run $(BUILD) $(API_TESTS)
 
 # For an installed csbx: make test-containment CSBX=/usr/local/bin/csbx
 test-containment:
@@ -252,7 +272,7 @@ lint:
 		lint-shell lint-python lint-includes lint-c
 	@echo "No findings"
 
-CODE := $(shell find $(wildcard base broker oci policy protocol runtime sentry .ci contrib rootfs-tools scripts tests) -type f \
+CODE := $(shell find $(wildcard api base broker oci policy protocol runtime sentry .ci contrib rootfs-tools scripts tests) -type f \
 	$(OWN_PROCESSOR))
 
 compile: all $(BUILD)/abi-tests $(patsubst %.c,$(BUILD)/release/%.o,$(filter-out $(STUB_SOURCES),$(filter %.c,$(CODE))))

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static size_t budget = SIZE_MAX / 2;
-static size_t in_use;
+static _Atomic size_t in_use;
 
 void memory_set_budget(size_t bytes)
 {

@@ -1,6 +1,7 @@
 /*
  * Allocation against one budget. Everything the sentry allocates comes from here, so whatever a guest does,
- * it meets ENOMEM before the sentry meets the OOM killer. Only the event-loop thread may call these.
+ * it meets ENOMEM before the sentry meets the OOM killer. In the sentry only the event-loop thread may
+ * call these. A program that sets no budget may call them from any thread.
  */
 #pragma once
 

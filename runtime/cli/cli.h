@@ -13,5 +13,10 @@ cli_command cli_exec, cli_list, cli_ps, cli_pause, cli_resume, cli_update, cli_e
 
 cli_command cli_spec;
 
+/* Executes the program csbx-COMMAND, and passes on the global flags: the words from `cli_flag_words` to
+ * `argv`. */
+cli_command cli_server;
+extern char **cli_flag_words;
+
 /* Finishes the writer, and writes its text to standard output. Returns 0 or -errno. */
 int cli_print_json(struct json_writer *writer, struct error *error);

@@ -156,6 +156,7 @@ static int dispatch(int argc, char **argv, struct results *results, char ***comm
     int first = optind;
     optind = 0;
     *command = argv + first;
+    cli_flag_words = argv + 1;
     cli_command *run = find_command(argv[first]);
     return run ? run(&options, argc - first, argv + first, error)
                : error_set(error, EINVAL, "unknown command \"%s\" (see csbx --help)", argv[first]);
