@@ -92,6 +92,7 @@ struct audit_record {
     enum audit_action action;
     enum audit_rule rule; /* of a refusal or a limit */
     int pid;              /* in the guests' namespace; 0 if it is not known */
+    uint32_t step;        /* see protocol/step.h; 0 for none */
     int error;            /* the errno that the guest got, or 0 */
     int64_t time;         /* on CLOCK_REALTIME */
     const char *subject, *detail;

@@ -13,9 +13,10 @@
 struct header {
     int64_t time;
     int32_t pid;
-    uint32_t detail_size;
+    uint32_t step, detail_size;
     uint16_t subject_size, error;
     uint8_t event, action, rule, truncated;
+    uint32_t unused; /* in place of padding, which would be copied uninitialised */
 };
 
 static uint32_t put(struct audit_ring *ring, uint32_t position, const void *data, size_t size)
@@ -52,6 +53,7 @@ void audit_ring_append(const struct audit_channel *channel, const struct audit_r
     const struct header header = {
         .time = record->time,
         .pid = record->pid,
+        .step = record->step,
         .detail_size = MIN(detail_size, AUDIT_MAX_DETAIL_BYTES),
         .subject_size = MIN(subject_size, AUDIT_MAX_SUBJECT_BYTES),
         .error = record->error,
@@ -116,6 +118,7 @@ int audit_reader_next(struct audit_reader *reader, struct audit_record *out)
         .action = header.action,
         .rule = header.rule,
         .pid = header.pid,
+        .step = header.step,
         .error = header.error,
         .time = header.time,
         .subject = reader->subject,

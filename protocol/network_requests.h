@@ -12,6 +12,7 @@
 #pragma once
 
 #include "base/net/host_socket.h"
+#include "protocol/audit_actor.h"
 #include "protocol/network_layout.h"
 
 #define DNS_PORT 53
@@ -52,7 +53,7 @@ struct network_request {
     int32_t backlog;
     struct ip_endpoint local, remote;
     uint8_t reuse_address, reuse_port, v6_only, free_bind;
-    int32_t pid; /* the guest that the request is for, for the audit log */
+    struct audit_actor actor; /* the guest that the request is for, for the audit log */
     uint32_t handle;
     struct host_option option;
 };

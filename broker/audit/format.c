@@ -102,6 +102,8 @@ void audit_format(struct buffer *out, uint64_t sequence, const struct audit_reco
 {
     const char *action = audit_action_name(record->action);
     audit_format_head(out, sequence, record->time, audit_event_name(record->event), record->pid);
+    if (record->step)
+        audit_format_number(out, "step", record->step);
     switch (record->event) {
     case AUDIT_EXEC:
         audit_format_text(out, "path", record->subject);

@@ -192,34 +192,36 @@ static void add_own(struct audit_record record)
     }
 }
 
-void audit_sink_lookup(int pid, const char *name, const char *addresses, int error)
+void audit_sink_lookup(struct audit_actor actor, const char *name, const char *addresses, int error)
 {
-    add_own((struct audit_record){AUDIT_LOOKUP, .pid = pid, .error = error, .subject = name,
-                                  .detail = addresses});
+    add_own((struct audit_record){AUDIT_LOOKUP, .pid = actor.pid, .step = actor.step, .error = error,
+                                  .subject = name, .detail = addresses});
 }
 
-void audit_sink_connect(int pid, enum audit_action protocol, const char *address, const char *name, int error)
+void audit_sink_connect(struct audit_actor actor, enum audit_action protocol, const char *address,
+                        const char *name, int error)
 {
-    add_own((struct audit_record){AUDIT_CONNECT, protocol, .pid = pid, .error = error, .subject = address,
-                                  .detail = name});
+    add_own((struct audit_record){AUDIT_CONNECT, protocol, .pid = actor.pid, .step = actor.step,
+                                  .error = error, .subject = address, .detail = name});
 }
 
-void audit_sink_disconnect(int pid, enum audit_action protocol, const char *address, const char *name,
-                           uint64_t sent, uint64_t received)
+void audit_sink_disconnect(struct audit_actor actor, enum audit_action protocol, const char *address,
+                           const char *name, uint64_t sent, uint64_t received)
 {
-    add_own((struct audit_record){AUDIT_DISCONNECT, protocol, .pid = pid, .subject = address, .detail = name,
-                                  .sent = sent, .received = received});
+    add_own((struct audit_record){AUDIT_DISCONNECT, protocol, .pid = actor.pid, .step = actor.step,
+                                  .subject = address, .detail = name, .sent = sent, .received = received});
 }
 
-void audit_sink_refusal(int pid, enum audit_rule rule, enum audit_action action, const char *subject,
-                        const char *detail)
+void audit_sink_refusal(struct audit_actor actor, enum audit_rule rule, enum audit_action action,
+                        const char *subject, const char *detail)
 {
-    add_own((struct audit_record){AUDIT_REFUSAL, action, rule, pid, .subject = subject, .detail = detail});
+    add_own((struct audit_record){AUDIT_REFUSAL, action, rule, actor.pid, actor.step, .subject = subject,
+                                  .detail = detail});
 }
 
-void audit_sink_limit(int pid, enum audit_rule rule, const char *detail)
+void audit_sink_limit(uint32_t step, enum audit_rule rule, const char *detail)
 {
-    add_own((struct audit_record){AUDIT_LIMIT, .rule = rule, .pid = pid, .detail = detail});
+    add_own((struct audit_record){AUDIT_LIMIT, .rule = rule, .step = step, .detail = detail});
 }
 
 const struct audit_counters *audit_sink_counters(void)

@@ -4,13 +4,13 @@
  * that the sentry has sent so far. Each record is counted (counters.h), and written to the log (log.h) if
  * there is one.
  *
- * In every function, `pid` is in the guests' pid namespace, or 0. A string may hold any bytes, or be NULL.
- * `error` is an errno, or 0.
+ * In every function, a string may hold any bytes, or be NULL. `error` is an errno, or 0.
  */
 #pragma once
 
 #include "broker/audit/counters.h"
 #include "broker/setup.h"
+#include "protocol/audit_actor.h"
 #include "protocol/audit_ring.h"
 
 /*
@@ -22,21 +22,24 @@ int audit_sink_prepare(const struct sandbox_setup *setup, struct audit_channel *
 int audit_sink_start(struct error *error);
 
 /* Records a DNS lookup. `addresses` are separated by spaces. */
-void audit_sink_lookup(int pid, const char *name, const char *addresses, int error);
+void audit_sink_lookup(struct audit_actor actor, const char *name, const char *addresses, int error);
 /*
  * Records a connection. `address` includes the port, as in "[2001:db8::1]:443". `name` is the host name that
  * resolved to it.
  */
-void audit_sink_connect(int pid, enum audit_action protocol, const char *address, const char *name,
-                        int error);
+void audit_sink_connect(struct audit_actor actor, enum audit_action protocol, const char *address,
+                        const char *name, int error);
 /* Records the end of a connection. Call it for each one that was made, before outcome_finish(). */
-void audit_sink_disconnect(int pid, enum audit_action protocol, const char *address, const char *name,
-                           uint64_t sent, uint64_t received);
+void audit_sink_disconnect(struct audit_actor actor, enum audit_action protocol, const char *address,
+                           const char *name, uint64_t sent, uint64_t received);
 /* `subject` is spelt as the rule's option would take it, as in "pypi.org:443". `detail` says why. */
-void audit_sink_refusal(int pid, enum audit_rule rule, enum audit_action action, const char *subject,
-                        const char *detail);
-/* Records a limit that was reached without ending the job. outcome_stop() records those that end it. */
-void audit_sink_limit(int pid, enum audit_rule rule, const char *detail);
+void audit_sink_refusal(struct audit_actor actor, enum audit_rule rule, enum audit_action action,
+                        const char *subject, const char *detail);
+/*
+ * Records a limit that `step`, or with 0 the sandbox, has reached without ending the job. outcome_stop()
+ * records those that end it.
+ */
+void audit_sink_limit(uint32_t step, enum audit_rule rule, const char *detail);
 
 /* Drains the ring, and returns the up-to-date counters. */
 const struct audit_counters *audit_sink_counters(void);

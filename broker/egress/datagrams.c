@@ -46,12 +46,12 @@ static uint64_t hash_of(const struct datagrams *socket, const struct ip_endpoint
     return hash_bytes((uintptr_t)socket, remote, sizeof(*remote));
 }
 
-static struct contact describe_contact(const struct datagrams *socket, int pid,
+static struct contact describe_contact(const struct datagrams *socket, struct audit_actor actor,
                                        const struct ip_endpoint *remote)
 {
     if (is_ping(socket))
-        return (struct contact){pid, AUDIT_ICMP, .remote.address = remote->address};
-    return (struct contact){pid, AUDIT_UDP, .remote = *remote};
+        return (struct contact){actor, AUDIT_ICMP, .remote.address = remote->address};
+    return (struct contact){actor, AUDIT_UDP, .remote = *remote};
 }
 
 static struct contact *find_peer(const struct datagrams *socket, const struct contact *wanted)
@@ -95,7 +95,7 @@ static void pass_arrival(struct host_datagram_socket *host, const struct host_da
                          struct reader payload)
 {
     struct datagrams *socket = container_of(host, struct datagrams, host);
-    struct contact sender = describe_contact(socket, socket->request.pid, &arrival->remote);
+    struct contact sender = describe_contact(socket, socket->request.actor, &arrival->remote);
     struct contact *contact = find_peer(socket, &sender);
     sender.inbound = true;
     if (!contact && !arrival->error && !flows_are_outward())
@@ -111,7 +111,7 @@ static void pass_arrival(struct host_datagram_socket *host, const struct host_da
     if (!arrival->error) {
         contact->received += payload.size;
         if (!gate_rules()->layer_count && !contact->inbound && contact->remote.port == DNS_PORT)
-            resolver_overhear(contact->pid, payload);
+            resolver_overhear(contact->actor, payload);
     }
     host_datagram_put(socket->flow.inner.fd, &header, payload);
 }
@@ -156,7 +156,7 @@ static int admit(struct datagrams *socket, struct contact wanted, struct reader 
     return *out ? 0 : -ENOBUFS;
 }
 
-static int send_datagram(struct flow *flow, int pid)
+static int send_datagram(struct flow *flow, struct audit_actor actor)
 {
     struct datagrams *socket = container_of(flow, struct datagrams, flow);
     struct host_datagram header;
@@ -165,11 +165,11 @@ static int send_datagram(struct flow *flow, int pid)
         (socket->request.family == AF_INET && !ip_address_is_v4(&header.remote.address)))
         return -EINVAL;
     if (!is_ping(socket) && resolver_takes(&header.remote)) {
-        resolver_ask(&socket->client, pid, &header.remote, payload);
+        resolver_ask(&socket->client, actor, &header.remote, payload);
         return 0;
     }
     struct contact *contact;
-    int err = admit(socket, describe_contact(socket, pid, &header.remote), payload, &contact);
+    int err = admit(socket, describe_contact(socket, actor, &header.remote), payload, &contact);
     if (err || !meter_take_datagram(payload.size))
         return err;
     contact->sent += payload.size;

@@ -147,7 +147,7 @@ int flows_answer(const struct network_request *request, struct network_status *s
     case NETWORK_ACCEPT:
         return flow->ops->accept ? flow->ops->accept(flow, &status->reply) : -EINVAL;
     case NETWORK_SEND:
-        return flow->ops->send ? flow->ops->send(flow, request->pid) : -EINVAL;
+        return flow->ops->send ? flow->ops->send(flow, request->actor) : -EINVAL;
     case NETWORK_SET_OPTION:
         return host_socket_set(flow->outer.fd, request->option);
     case NETWORK_JOIN_GROUP:

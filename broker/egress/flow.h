@@ -27,7 +27,7 @@ struct flow_ops {
     /* Returns the sentry's end of a new flow, or -errno. */
     int (*accept)(struct flow *flow, struct network_reply *reply);
     /* Returns 0 or -errno. */
-    int (*send)(struct flow *flow, int pid);
+    int (*send)(struct flow *flow, struct audit_actor actor);
 };
 
 /* The first member of each kind of flow's own structure. */
@@ -78,7 +78,7 @@ uint64_t flows_destroy_all(void);
 /* stream.c */
 int stream_connect(const struct network_request *request, struct network_reply *reply);
 /* Takes over `fd`, a connection from the reply's `remote`. */
-int stream_adopt(int fd, int pid, struct network_reply *reply);
+int stream_adopt(int fd, struct audit_actor actor, struct network_reply *reply);
 /* listener.c, for TCP sockets that are bound or listen */
 int listener_open(const struct network_request *request, struct network_reply *reply);
 /* datagrams.c */

@@ -58,7 +58,7 @@ static struct buffer spell(const char *name, const struct ip_endpoint *endpoint)
 static void refuse(const struct contact *contact, enum audit_rule rule, const char *name, const char *why)
 {
     AUTO_BUFFER struct buffer subject = spell(name, &contact->remote);
-    audit_sink_refusal(contact->pid, rule, contact->protocol, buffer_text(&subject), why);
+    audit_sink_refusal(contact->actor, rule, contact->protocol, buffer_text(&subject), why);
 }
 
 /* Finding out whether the address is the host's own takes a netlink request, so that is checked last. */
@@ -147,7 +147,7 @@ static const char *name_of(const struct contact *contact)
 void gate_note_start(struct contact *contact, int error)
 {
     AUTO_BUFFER struct buffer address = spell("", &contact->remote);
-    audit_sink_connect(contact->pid, contact->protocol, buffer_text(&address), name_of(contact), error);
+    audit_sink_connect(contact->actor, contact->protocol, buffer_text(&address), name_of(contact), error);
     contact->open = !error;
 }
 
@@ -156,7 +156,7 @@ void gate_note_end(struct contact *contact)
     if (!contact->open)
         return;
     AUTO_BUFFER struct buffer address = spell("", &contact->remote);
-    audit_sink_disconnect(contact->pid, contact->protocol, buffer_text(&address), name_of(contact),
+    audit_sink_disconnect(contact->actor, contact->protocol, buffer_text(&address), name_of(contact),
                           contact->sent, contact->received);
     contact->open = false;
 }

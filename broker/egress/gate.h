@@ -5,11 +5,12 @@
 #pragma once
 
 #include "broker/egress/finding.h"
+#include "protocol/audit_actor.h"
 #include "protocol/audit_record.h"
 
 /* A connection, or the datagrams between one socket and one peer. */
 struct contact {
-    int pid;
+    struct audit_actor actor;
     enum audit_action protocol;
     struct ip_endpoint remote;
     char name[EGRESS_NAME_BYTES]; /* the name that resolved to the address, or empty */

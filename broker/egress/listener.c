@@ -8,7 +8,7 @@
 
 struct listener {
     struct flow flow;
-    int pid;
+    struct audit_actor actor;
 };
 
 static void callers_wait(struct loop_watch *watch, uint32_t events)
@@ -19,7 +19,7 @@ static void callers_wait(struct loop_watch *watch, uint32_t events)
 static int accept_caller(struct flow *flow, struct network_reply *reply)
 {
     int fd = host_socket_accept(flow->outer.fd, &reply->remote);
-    return fd < 0 ? fd : stream_adopt(fd, container_of(flow, struct listener, flow)->pid, reply);
+    return fd < 0 ? fd : stream_adopt(fd, container_of(flow, struct listener, flow)->actor, reply);
 }
 
 static const struct flow_ops listener_ops = {
@@ -34,7 +34,7 @@ int listener_open(const struct network_request *request, struct network_reply *r
     AUTO_CLOSE int end = flow_create(sizeof(struct listener), &listener_ops, SOCK_STREAM, reply, &flow);
     if (end < 0)
         return end;
-    container_of(flow, struct listener, flow)->pid = request->pid;
+    container_of(flow, struct listener, flow)->actor = request->actor;
     int err =
         flow_attach(flow, flow_open_host(*request), request->kind == NETWORK_LISTEN ? EPOLLIN | EPOLLET : 0);
     if (!err)

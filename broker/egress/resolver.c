@@ -22,7 +22,7 @@ struct host {
 
 struct lookup {
     struct resolver_client *client;
-    int pid;
+    struct audit_actor actor;
     struct ip_endpoint server;
     struct dns_question question;
     size_t domains_tried, restarts;
@@ -85,7 +85,7 @@ static bool is_passed_on(const struct dns_question *question)
     return false;
 }
 
-static void record(int pid, const char *name, const struct dns_answer *answer)
+static void record(struct audit_actor actor, const char *name, const struct dns_answer *answer)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(4 * KIB);
     for (size_t i = 0; i < answer->address_count; i++) {
@@ -94,7 +94,7 @@ static void record(int pid, const char *name, const struct dns_answer *answer)
         gate_print_address(&text, &answer->addresses[i]);
     }
     int error = answer->code == DNS_NO_SUCH_NAME ? ENOENT : EAGAIN;
-    audit_sink_lookup(pid, name, buffer_text(&text), answer->code ? error : 0);
+    audit_sink_lookup(actor, name, buffer_text(&text), answer->code ? error : 0);
 }
 
 /* `message` is a server's own reply, or empty. */
@@ -111,7 +111,7 @@ static void reply(const struct lookup *lookup, const struct dns_answer *answer, 
 
 static void answer_here(const struct lookup *lookup, const struct dns_answer *answer)
 {
-    record(lookup->pid, lookup->question.name, answer);
+    record(lookup->actor, lookup->question.name, answer);
     reply(lookup, answer, READER_INIT("", 0));
 }
 
@@ -149,7 +149,7 @@ static bool has_next_name(const struct lookup *lookup)
 
 static void finish(struct lookup *lookup, const struct dns_answer *answer, struct reader message)
 {
-    record(lookup->pid, lookup->question.name, answer);
+    record(lookup->actor, lookup->question.name, answer);
     if (meter_take_datagram(message.size))
         reply(lookup, answer, message);
     destroy(lookup);
@@ -233,7 +233,7 @@ static void refuse(const struct lookup *lookup)
 {
     const char *name = lookup->question.name;
     if (!is_search_for_allowed(name))
-        audit_sink_refusal(lookup->pid, AUDIT_ALLOW_NET, AUDIT_RESOLVE, name[0] ? name : ".",
+        audit_sink_refusal(lookup->actor, AUDIT_ALLOW_NET, AUDIT_RESOLVE, name[0] ? name : ".",
                            gate_is_sealed() ? "the sandbox has no network" : "no rule allows it");
     reply(lookup, &(struct dns_answer){.code = DNS_NO_SUCH_NAME}, READER_INIT("", 0));
 }
@@ -253,10 +253,10 @@ static void pass_on(const struct lookup *asked, size_t size)
     upstream_ask(&lookup->query);
 }
 
-bool resolver_ask(struct resolver_client *client, int pid, const struct ip_endpoint *server,
+bool resolver_ask(struct resolver_client *client, struct audit_actor actor, const struct ip_endpoint *server,
                   struct reader message)
 {
-    struct lookup lookup = {.client = client, .pid = pid, .server = *server};
+    struct lookup lookup = {.client = client, .actor = actor, .server = *server};
     const struct dns_question *question = &lookup.question;
     struct dns_answer known = {0};
     if (!dns_read_query(message, &lookup.question))
@@ -276,16 +276,16 @@ void resolver_forget(struct resolver_client *client)
     list_for_each_safe (lookup, &lookups, struct lookup, link) {
         if (lookup->client != client)
             continue;
-        audit_sink_lookup(lookup->pid, lookup->question.name, NULL, ECANCELED);
+        audit_sink_lookup(lookup->actor, lookup->question.name, NULL, ECANCELED);
         destroy(lookup);
     }
 }
 
-void resolver_overhear(int pid, struct reader message)
+void resolver_overhear(struct audit_actor actor, struct reader message)
 {
     struct dns_question question;
     struct dns_answer answer;
     if (dns_read_question(message, &question) &&
         dns_read_answer(message, question.id, question.name, question.type, &answer))
-        record(pid, question.name, &answer);
+        record(actor, question.name, &answer);
 }

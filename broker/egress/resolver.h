@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/net/address.h"
+#include "protocol/audit_actor.h"
 
 #define RESOLVER_MAX_LOOKUPS 256
 
@@ -23,10 +24,10 @@ void resolver_read_files(int fd_directory);
 /* Whether traffic to `destination` is redirected to this resolver. */
 bool resolver_takes(const struct ip_endpoint *destination);
 /* Returns false, with no reply to come, for a message that is no query. */
-bool resolver_ask(struct resolver_client *client, int pid, const struct ip_endpoint *server,
+bool resolver_ask(struct resolver_client *client, struct audit_actor actor, const struct ip_endpoint *server,
                   struct reader message);
 /* Call before freeing a client. */
 void resolver_forget(struct resolver_client *client);
 
 /* Without rules, guests ask their own servers. This reads those servers' replies, for the audit log. */
-void resolver_overhear(int pid, struct reader message);
+void resolver_overhear(struct audit_actor actor, struct reader message);

@@ -14,7 +14,7 @@
 struct resolver_stream {
     struct flow flow;
     struct resolver_client client;
-    int pid;
+    struct audit_actor actor;
     uint8_t framed[sizeof(uint16_t) + DNS_DATAGRAM_BYTES];
     size_t size;
 };
@@ -62,7 +62,7 @@ static void receive_query(struct loop_watch *watch, uint32_t events)
     struct reader query = READER_INIT(stream->framed + sizeof(uint16_t), stream->size - sizeof(uint16_t));
     stream->size = 0;
     loop_remove(watch);
-    if (!resolver_ask(&stream->client, stream->pid, &(struct ip_endpoint){0}, query))
+    if (!resolver_ask(&stream->client, stream->actor, &(struct ip_endpoint){0}, query))
         hang_up(stream);
 }
 
@@ -83,7 +83,7 @@ int resolver_stream_open(const struct network_request *request, struct network_r
         return end;
     struct resolver_stream *stream = container_of(flow, struct resolver_stream, flow);
     stream->client = (struct resolver_client){LARGEST_REPLY, send_reply};
-    stream->pid = request->pid;
+    stream->actor = request->actor;
     reply->local.address = virtual_interface_address(&request->remote.address);
     flow_signal(flow);
     if (!loop_add(&flow->inner, EPOLLIN))

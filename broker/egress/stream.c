@@ -338,7 +338,7 @@ static int create(int fd, const struct contact *contact, struct network_reply *r
 
 int stream_connect(const struct network_request *request, struct network_reply *reply)
 {
-    struct contact contact = {.pid = request->pid, .protocol = AUDIT_TCP, .remote = request->remote};
+    struct contact contact = {.actor = request->actor, .protocol = AUDIT_TCP, .remote = request->remote};
     int err = gate_admit(&contact);
     if (err)
         return err;
@@ -349,7 +349,7 @@ int stream_connect(const struct network_request *request, struct network_reply *
     return end;
 }
 
-int stream_adopt(int fd, int pid, struct network_reply *reply)
+int stream_adopt(int fd, struct audit_actor actor, struct network_reply *reply)
 {
-    return create(fd, &(struct contact){pid, AUDIT_TCP, reply->remote, .inbound = true}, reply);
+    return create(fd, &(struct contact){actor, AUDIT_TCP, reply->remote, .inbound = true}, reply);
 }

@@ -203,7 +203,7 @@ static int find_source(const struct network_request *request, struct network_rep
 {
     if (settings.guarded && gate_is_sealed())
         return gate_admit(
-            &(struct contact){request->pid, AUDIT_UDP, .remote.address = request->remote.address});
+            &(struct contact){request->actor, AUDIT_UDP, .remote.address = request->remote.address});
     if (settings.outward) {
         reply->local.address = virtual_interface_address(&request->remote.address);
         return 0;

@@ -10,12 +10,13 @@ static struct audit_channel channel;
 static uint64_t max_output;
 static bool logging;
 
-/* Adds the time and the pid. */
+/* Adds the time, the pid and the step. */
 static void audit_send(const struct caller *caller, struct audit_record record)
 {
     if (!channel.ring || (!logging && !record.rule))
         return;
     record.pid = caller ? caller->pid : 0;
+    record.step = caller ? caller->step : 0;
     record.time = clock_read(CLOCK_REALTIME);
     audit_ring_append(&channel, &record);
 }

@@ -49,6 +49,9 @@ struct process {
     pid_t group;
     struct session *session;
     bool left_terminal; /* gave up the session's terminal with TIOCNOTTY */
+    struct step *step;  /* see step.h; NULL in a zombie, and in a process that is in none */
+    bool was_killed; /* a guest or the sentry has sent it SIGKILL, so the OOM killer is not its cause of death
+                      */
 
     /*
      * The process has exited. The sentry does not see wait calls, so process_find() asks the host whether it

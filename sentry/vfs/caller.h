@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #include "base/capabilities.h"
+#include "protocol/audit_actor.h"
 #include "sentry/arch/guest_memory.h"
 
 /* Supplementary groups, sorted. Shared and never changed. */
@@ -87,9 +88,15 @@ struct caller {
     const struct rlimit *limits; /* indexed by RLIMIT_* */
     struct io_counts *counts;    /* the process's */
     pid_t pid;
-    bool is_task; /* embedded in a struct task; false when the sentry acts for itself */
+    uint32_t step; /* the id of the process's step (protocol/step.h), or 0 */
+    bool is_task;  /* embedded in a struct task; false when the sentry acts for itself */
     struct call_context call;
 };
+
+static inline struct audit_actor caller_actor(const struct caller *caller)
+{
+    return (struct audit_actor){caller->pid, caller->step};
+}
 
 /*
  * The host can change a file at any time, so what was fetched from it serves only calls that had begun by

@@ -160,7 +160,7 @@ int inet_bind(struct caller *caller, struct socket *socket, const struct socket_
     if (err)
         return err;
 
-    inet->pid = caller->pid;
+    inet->actor = caller_actor(caller);
     inet->local = endpoint;
     inet->scope = scope;
     if (endpoint.port)

@@ -35,8 +35,8 @@ struct inet_socket {
     uint32_t scope;                   /* the interface of a link-local address, or 0 */
     struct inet_settings settings;
 
-    pid_t pid;         /* the last guest to bind, listen, connect or send; for the audit log */
-    struct port *port; /* NULL while it has none */
+    struct audit_actor actor; /* the last guest to bind, listen, connect or send; for the audit log */
+    struct port *port;        /* NULL while it has none */
     struct list port_link;
     struct mirror *mirror; /* the relay's host socket for the same endpoint, or NULL */
 };

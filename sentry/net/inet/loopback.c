@@ -23,7 +23,8 @@ struct end {
     size_t mark;
 };
 
-static int loopback_select_source(pid_t pid, const struct ip_address *destination, struct ip_address *out)
+static int loopback_select_source(struct audit_actor actor, const struct ip_address *destination,
+                                  struct ip_address *out)
 {
     bool v4_loopback = ip_address_is_v4(destination) && ip_address_is_loopback(destination);
     *out = v4_loopback ? IP_ADDRESS_V4(127, 0, 0, 1) : *destination;
@@ -34,7 +35,7 @@ static int loopback_send_datagram(struct udp_socket *udp, const struct tcpip_dat
 {
     struct tcpip_datagram sent = *datagram;
     if (ip_address_is_any(&sent.local.address))
-        loopback_select_source(udp->inet.pid, &sent.remote.address, &sent.local.address);
+        loopback_select_source(udp->inet.actor, &sent.remote.address, &sent.local.address);
     traffic_count(&loopback_traffic, sent.size);
     udp_socket_loop_back(udp, &sent);
     return 0;
@@ -87,7 +88,7 @@ static int loopback_connect(struct tcp_socket *tcp)
 {
     struct inet_socket *inet = &tcp->inet;
     if (ip_address_is_any(&inet->local.address))
-        loopback_select_source(inet->pid, &inet->remote.address, &inet->local.address);
+        loopback_select_source(inet->actor, &inet->remote.address, &inet->local.address);
     if (inet_ensure_port(inet) || ports_has_same_endpoints(inet))
         return -EADDRNOTAVAIL;
     struct end *end = memory_alloc(sizeof(*end));

@@ -206,7 +206,7 @@ static int tcp_connect(struct caller *caller, struct socket *socket, const struc
         disconnect(tcp);
         return 0;
     }
-    tcp->inet.pid = caller->pid;
+    tcp->inet.actor = caller_actor(caller);
     if (tcp->connecting)
         return finish_connecting(tcp);
     return tcp->transport || socket->listening ? -EISCONN : start_connecting(tcp, address);
@@ -228,7 +228,7 @@ static int tcp_listen(struct caller *caller, struct socket *socket, int backlog)
         resume_accepting(tcp);
         return 0;
     }
-    tcp->inet.pid = caller->pid;
+    tcp->inet.actor = caller_actor(caller);
     socket->listening = true;
     int err = inet_publish(&tcp->inet);
     socket->listening = !err;

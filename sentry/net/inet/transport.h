@@ -22,8 +22,9 @@ struct stream_status {
 };
 
 struct transport {
-    /* The source address for `destination`. `pid` is the guest that asks, for the audit log. */
-    int (*select_source)(pid_t pid, const struct ip_address *destination, struct ip_address *out);
+    /* The source address for `destination`. `actor` is the guest that asks, for the audit log. */
+    int (*select_source)(struct audit_actor actor, const struct ip_address *destination,
+                         struct ip_address *out);
     /*
      * The source address may be "any", or one chosen by IP_PKTINFO. A ping socket's datagram is an echo
      * request.

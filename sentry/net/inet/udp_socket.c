@@ -64,7 +64,7 @@ static int find_transport(struct udp_socket *udp, const struct ip_endpoint *remo
      */
     struct ip_endpoint source = inet->local;
     if (ip_address_is_any(&source.address))
-        loopback_transport.select_source(inet->pid, &remote->address, &source.address);
+        loopback_transport.select_source(inet->actor, &remote->address, &source.address);
     *out =
         link_route(remote, inet->socket.protocol != IPPROTO_UDP || ports_find(IPPROTO_UDP, remote, &source));
     return *out ? 0 : -ENETUNREACH;
@@ -78,7 +78,7 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
         mirror_follow_peer(inet);
         return 0;
     }
-    inet->pid = caller->pid;
+    inet->actor = caller_actor(caller);
     if (link_autobind(inet))
         return -EADDRNOTAVAIL;
     const struct transport *transport;
@@ -88,7 +88,7 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
     if (!err)
         err = find_transport(udp_from(socket), &remote, &transport);
     if (!err && ip_address_is_any(&source))
-        err = transport->select_source(inet->pid, &remote.address, &source);
+        err = transport->select_source(inet->actor, &remote.address, &source);
     if (err)
         return err;
     inet->local.address = source;
@@ -224,7 +224,7 @@ static ssize_t udp_send(struct caller *caller, struct socket *socket, struct soc
     size_t size = message->io->left;
     if (message->flags & MSG_OOB)
         return -EOPNOTSUPP;
-    udp->inet.pid = caller->pid;
+    udp->inet.actor = caller_actor(caller);
     int err = link_autobind(&udp->inet) ? -ENOBUFS : 0;
     if (!err && !udp->holding)
         err = address_datagram(&udp->inet, message, &udp->held);

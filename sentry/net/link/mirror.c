@@ -23,7 +23,7 @@ struct network_request relay_request(struct inet_socket *inet)
         .reuse_port = (uint8_t)socket->settings.reuse_port,
         .v6_only = (uint8_t)inet->settings.v6_only,
         .free_bind = (uint8_t)inet->settings.free_bind,
-        .pid = inet->pid,
+        .actor = inet->actor,
     };
 }
 

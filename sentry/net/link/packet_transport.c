@@ -10,7 +10,8 @@
  */
 #define CONNECT_TRIES 64
 
-static int packet_select_source(pid_t pid, const struct ip_address *destination, struct ip_address *out)
+static int packet_select_source(struct audit_actor actor, const struct ip_address *destination,
+                                struct ip_address *out)
 {
     struct tcpip *stack;
     int err = packet_start(&stack);

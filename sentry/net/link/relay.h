@@ -54,4 +54,5 @@ int relay_datagram_watch(struct mirror *mirror);
 void relay_datagram_set_membership(const struct mirror *mirror, const struct udp_membership *membership,
                                    bool joined);
 int relay_send_datagram(struct udp_socket *udp, const struct tcpip_datagram *datagram);
-int relay_select_source(pid_t pid, const struct ip_address *destination, struct ip_address *out);
+int relay_select_source(struct audit_actor actor, const struct ip_address *destination,
+                        struct ip_address *out);

@@ -111,7 +111,7 @@ static int send_through(struct mirror *mirror, const struct tcpip_datagram *data
         return host_datagram_send(&mirror->datagrams, mirror->host.watch.fd, &header, payload);
     int err = host_datagram_put(mirror->host.watch.fd, &header, payload);
     struct network_request request = {
-        .kind = NETWORK_SEND, .pid = mirror->inet->pid, .handle = mirror->host.handle};
+        .kind = NETWORK_SEND, .actor = mirror->inet->actor, .handle = mirror->host.handle};
     return err ? err : broker_tell(request, -1);
 }
 
@@ -132,10 +132,11 @@ int relay_send_datagram(struct udp_socket *udp, const struct tcpip_datagram *dat
     return err;
 }
 
-int relay_select_source(pid_t pid, const struct ip_address *destination, struct ip_address *out)
+int relay_select_source(struct audit_actor actor, const struct ip_address *destination,
+                        struct ip_address *out)
 {
     if (interfaces_is_local(destination))
-        return loopback_transport.select_source(pid, destination, out);
+        return loopback_transport.select_source(actor, destination, out);
     int family = ip_address_family(destination);
     struct network_request request = {
         .kind = NETWORK_FIND_SOURCE,
@@ -145,7 +146,7 @@ int relay_select_source(pid_t pid, const struct ip_address *destination, struct 
         .scope = interfaces_index_for(destination),
         .local.address = ip_address_any(family),
         .remote = {*destination, DISCARD_PORT},
-        .pid = pid,
+        .actor = actor,
     };
     struct network_status status;
     int err = broker_ask(request, -1, &status);

@@ -133,14 +133,14 @@ static bool queue_replies(struct netlink_socket *own, const struct buffer *repli
 }
 
 /* A full queue loses the replies to a request, and the next receive says so. */
-static void answer_all(struct netlink_socket *own, pid_t pid, struct reader messages)
+static void answer_all(struct netlink_socket *own, struct audit_actor actor, struct reader messages)
 {
     struct nlmsghdr header;
     struct reader body;
     while (netlink_next(&messages, &header, &body)) {
         AUTO_BUFFER struct buffer replies = BUFFER_INIT(MAX_REPLY_BYTES);
         struct netlink_request request = {
-            .header = header, .body = body, .replies = &replies, .port = own->port, .pid = pid};
+            .header = header, .body = body, .replies = &replies, .port = own->port, .actor = actor};
         bool full = own->received.charged >= (size_t)own->socket.settings.receive_buffer;
         if (!full)
             answer(own->socket.protocol, &request);
@@ -164,7 +164,7 @@ static ssize_t netlink_send(struct caller *caller, struct socket *socket, struct
     if (err)
         return err;
     ensure_port(caller, netlink_from(socket));
-    answer_all(netlink_from(socket), caller->pid, READER_INIT(bytes, size));
+    answer_all(netlink_from(socket), caller_actor(caller), READER_INIT(bytes, size));
     return (ssize_t)size;
 }
 

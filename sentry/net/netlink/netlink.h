@@ -15,8 +15,8 @@ struct netlink_request {
     struct reader body;
     bool dump;
     struct buffer *replies;
-    uint32_t port; /* of the requesting socket */
-    pid_t pid;     /* of the requesting process */
+    uint32_t port;            /* of the requesting socket */
+    struct audit_actor actor; /* the requesting process */
 };
 
 /* Starts a reply, which netlink_end() finishes. */

@@ -165,7 +165,7 @@ static int get_route(struct netlink_request *request)
     route.route.destination.length = (uint8_t)(8 * ip_address_span(&destination.address).iov_len);
     if (!local)
         route.route.gateway = found->route.gateway;
-    int err = transport->select_source(request->pid, &destination.address, &route.source);
+    int err = transport->select_source(request->actor, &destination.address, &route.source);
     if (!err)
         describe_route(request, &route, local ? RTN_LOCAL : RTN_UNICAST);
     return err;
