@@ -70,7 +70,7 @@ bool egress_resolves(const struct egress_rules *rules, const char *name)
     return true;
 }
 
-static bool leads_to(const struct egress_rule *rule, const struct egress_destination *destination)
+bool egress_rule_leads_to(const struct egress_rule *rule, const struct egress_destination *destination)
 {
     const struct ip_address *address = &destination->endpoint.address;
     if (rule->port && rule->port != destination->endpoint.port)
@@ -82,6 +82,16 @@ static bool leads_to(const struct egress_rule *rule, const struct egress_destina
         return ip_address_is_v4(address) == ip_address_is_v4(&rule->address) &&
                ip_address_starts_alike(&rule->address, address, rule->bits);
     return destination->name && matches_name(rule, destination->name);
+}
+
+bool egress_rule_names(const struct egress_rule *rule, const struct egress_destination *destination)
+{
+    const char *name = destination->name;
+    if (name && rule->kind == EGRESS_ADDRESSES)
+        return false;
+    if (name && rule->kind == EGRESS_LOCALHOST && strcmp(name, rule->name) != 0)
+        return false;
+    return egress_rule_leads_to(rule, destination);
 }
 
 /* For a rule that matches the destination: returns why that is not enough to open it, or NULL. */
@@ -104,7 +114,7 @@ static const char *layer_refusal(const struct egress_layer *layer,
 {
     const char *refusal = "no rule allows it";
     for (size_t i = 0; refusal && i < layer->count; i++)
-        if (leads_to(&layer->rules[i], destination))
+        if (egress_rule_leads_to(&layer->rules[i], destination))
             refusal = closure(&layer->rules[i], destination);
     return refusal;
 }

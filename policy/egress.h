@@ -22,14 +22,16 @@ struct egress_rule {
     enum egress_rule_kind kind;
     char name[EGRESS_NAME_BYTES];
     struct ip_address address;
-    unsigned bits; /* that count of the 128, so an IPv4 prefix has 96 more than it is written with */
-    uint16_t port; /* 0 for all */
+    unsigned bits;    /* that count of the 128, so an IPv4 prefix has 96 more than it is written with */
+    uint16_t port;    /* 0 for all */
+    const char *glob; /* a part of `text` in a rule of --allow-http (http_rule.h); otherwise NULL */
 };
 
 /* egress_rule.c */
 
 /* Returns 0 or -EINVAL. The message quotes the rule, and leaves it to the caller to say where it stood. */
 int egress_rule_parse(const char *text, struct egress_rule *out, struct error *error);
+/* The same, but it refuses a rule of --allow-http. */
 int egress_rule_check(const char *text, struct error *error);
 /* Puts a host name into canonical form. Returns false if it is not a host name, as for an address. */
 bool egress_name_parse(const char *text, size_t length, char out[EGRESS_NAME_BYTES]);
@@ -76,6 +78,14 @@ struct egress_destination {
     const char *name;            /* that resolved to it, in canonical form, or NULL */
     bool own;                    /* it is an address of the broker's network namespace */
 };
+
+/* Whether the rule covers the destination's port, and its name or its address. */
+bool egress_rule_leads_to(const struct egress_rule *rule, const struct egress_destination *destination);
+/*
+ * The same for a destination whose `name` is the host that a client asks for, or NULL if it asks for the
+ * address: a rule for an address does not cover the sites that are served there under names.
+ */
+bool egress_rule_names(const struct egress_rule *rule, const struct egress_destination *destination);
 
 /* NULL if every layer allows it. Otherwise why not, as in "a private address". */
 const char *egress_refusal(const struct egress_rules *rules, const struct egress_destination *destination);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "policy/egress.h"
+#include "policy/http_rule.h"
 
 #define MAX_LABEL_BYTES 63
 #define ADDRESS_BITS 128
@@ -129,7 +130,7 @@ static const char *parse(char *text, struct egress_rule *rule)
                   : parse_name(host, rule);
 }
 
-int egress_rule_parse(const char *text, struct egress_rule *out, struct error *error)
+static int parse_destination(const char *text, struct egress_rule *out, struct error *error)
 {
     char copy[EGRESS_NAME_BYTES + sizeof("*..:65535")];
     *out = (struct egress_rule){.text = text};
@@ -138,8 +139,13 @@ int egress_rule_parse(const char *text, struct egress_rule *out, struct error *e
     return fault ? error_set(error, EINVAL, "\"%.300s\" is not a network rule: %s", text, fault) : 0;
 }
 
+int egress_rule_parse(const char *text, struct egress_rule *out, struct error *error)
+{
+    return strchr(text, ' ') ? http_rule_parse(text, out, error) : parse_destination(text, out, error);
+}
+
 int egress_rule_check(const char *text, struct error *error)
 {
     struct egress_rule rule;
-    return egress_rule_parse(text, &rule, error);
+    return parse_destination(text, &rule, error);
 }

@@ -39,6 +39,7 @@ void policy_free(struct policy *policy)
     free_list(&policy->denied_paths);
     free_list(&policy->hidden_paths);
     free_list(&policy->denied_syscalls);
+    free_list(&policy->secrets);
     for (size_t i = 0; i < POLICY_LAYERS; i++) {
         free_list(&policy->programs.layers[i]);
         free_list(&policy->network.layers[i]);
@@ -150,9 +151,13 @@ static int set_each(const struct policy_setting *setting, const char *values, st
         return error_set(error, ENOMEM, "out of memory");
     policy_rule_open(setting);
     char *rest = copy;
-    for (const char *value; (value = strsep(&rest, ANNOTATION_SEPARATORS));)
+    for (char *value; (value = strsep(&rest, setting->rule->separators ?: ANNOTATION_SEPARATORS));) {
+        value += strspn(value, " \t");
+        for (size_t length = strlen(value); length && strchr(" \t", value[length - 1]);)
+            value[--length] = '\0';
         if (value[0] && setting->rule->set(setting, value, error))
             return -error->code;
+    }
     return 0;
 }
 

@@ -21,6 +21,7 @@ struct policy_list {
 struct policy_allowance {
     struct policy_list layers[POLICY_LAYERS];
     size_t layer_count;
+    bool annotated; /* the last layer is the annotations' */
 };
 
 enum policy_mount_kind {
@@ -54,7 +55,8 @@ struct policy {
 
     struct policy_ceilings ceilings;
     struct policy_list denied_paths, hidden_paths, denied_syscalls;
-    struct policy_allowance programs, network;
+    struct policy_allowance programs, network; /* `network` also has the rules of --allow-http */
+    struct policy_list secrets;                /* see secret_rule.h; a file's path is absolute */
 
     char *audit, *report, *changes, *scratch; /* absolute paths on the host */
     int report_fd;                            /* inherited, open for writing and above 2; zero for none */

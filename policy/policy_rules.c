@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "policy/egress.h"
+#include "policy/http_rule.h"
 #include "policy/path_glob.h"
 #include "protocol/calls.h"
 
@@ -89,6 +90,11 @@ const struct policy_rule policy_rules[] = {
     {"allow-net", "RULE", policy_add_allowance, FIELD(network), ANYONE,
      "allow HOST, *.DOMAIN, an address or a CIDR, each with :PORT or not", .heading = "Network",
      .check = egress_rule_check},
+    {"allow-http", "RULE", policy_add_allowance, FIELD(network), ANYONE,
+     "allow a host for some requests alone: 'METHODS HOST[:PORT]/GLOB'", .check = http_rule_check,
+     .separators = ";\r\n"},
+    {"secret", "NAME@HOST", policy_add_secret, FIELD(secrets), OWNER,
+     "send your variable NAME to HOST[:PORT] over HTTPS; the job gets a stand-in"},
     {"net-rate", SIZE(net_rate, 1, "bytes a second")},
     {"net-quota", SIZE(net_quota, 1, "bytes in all")},
     {"net-connections", "COUNT",
@@ -150,7 +156,7 @@ bool policy_rule_is_list(const struct policy_rule *rule)
 {
     return rule->set == policy_add_mount || rule->set == policy_add_variable ||
            rule->set == policy_add_denial || rule->set == policy_add_allowance ||
-           rule->set == policy_add_input;
+           rule->set == policy_add_input || rule->set == policy_add_secret;
 }
 
 bool policy_rule_is_switch(const struct policy_rule *rule)

@@ -33,6 +33,8 @@ struct policy_rule {
     uint64_t minimum, maximum;
     /* Of a list or a string, or NULL */
     int (*check)(const char *value, struct error *error);
+    /* Of a list whose values have commas or spaces: what separates them in an annotation instead */
+    const char *separators;
     /* Of a mount */
     enum policy_mount_kind mount;
 };
@@ -54,7 +56,7 @@ void policy_rule_open(const struct policy_setting *setting);
 
 policy_setter policy_set_ceiling, policy_set_text, policy_set_root, policy_set_workdir, policy_set_output,
     policy_set_directory, policy_set_descriptor, policy_set_delay, policy_add_mount, policy_add_variable,
-    policy_add_denial, policy_add_allowance, policy_add_input, policy_set_switch;
+    policy_add_denial, policy_add_allowance, policy_add_input, policy_add_secret, policy_set_switch;
 
 /* Appends a line for each rule, with the ceilings that `defaults` has. */
 struct buffer;

@@ -15,6 +15,7 @@
 #include "base/path.h"
 #include "policy/env_file.h"
 #include "policy/policy_rules.h"
+#include "policy/secret_rule.h"
 
 #define MAX_ITEMS 1024
 
@@ -125,8 +126,10 @@ void policy_rule_open(const struct policy_setting *setting)
     if (setting->rule->set != policy_add_allowance)
         return;
     struct policy_allowance *allowance = field_of(setting);
-    if (!allowance->layer_count || setting->use == POLICY_ANNOTATION)
+    bool opens_annotations = setting->use == POLICY_ANNOTATION && !allowance->annotated;
+    if (!allowance->layer_count || opens_annotations)
         allowance->layer_count = MIN(allowance->layer_count + 1, POLICY_LAYERS);
+    allowance->annotated |= opens_annotations;
 }
 
 int policy_add_allowance(const struct policy_setting *setting, const char *value, struct error *error)
@@ -168,6 +171,21 @@ int policy_add_input(const struct policy_setting *setting, const char *value, st
     char path[PATH_MAX];
     return make_absolute(setting, strcmp(value, "-") != 0 ? value : "/dev/stdin", path, error)
                ?: append_string(field_of(setting), path, error);
+}
+
+int policy_add_secret(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    char path[PATH_MAX];
+    struct secret_rule rule;
+    if (secret_rule_check(value, error) || secret_rule_parse(value, &rule, error))
+        return -error->code;
+    if (!rule.file)
+        return append_string(field_of(setting), value, error);
+    if (make_absolute(setting, strcmp(rule.file, "-") != 0 ? rule.file : "/dev/stdin", path, error))
+        return error_prefix(error, "%s", rule.name);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(2 * PATH_MAX);
+    buffer_printf(&text, "%.*s%s", (int)(rule.file - value), value, path);
+    return text.failed ? out_of_memory(error) : append_string(field_of(setting), text.data, error);
 }
 
 int policy_set_directory(const struct policy_setting *setting, const char *value, struct error *error)
