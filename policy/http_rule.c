@@ -24,7 +24,7 @@ bool http_path_decode(const char *text, size_t size, struct buffer *out)
         }
         if (iscntrl(byte) || byte == '\\')
             return false;
-        if (escaped && strchr(DELIMITERS "%", byte))
+        if (escaped && strchr(DELIMITERS "%*", byte))
             buffer_printf(out, "%%%02X", byte);
         else
             buffer_append(out, &byte, 1);
@@ -57,7 +57,7 @@ static const char *check_glob(const char *glob)
         return "the only wildcards are * and **; write a space, bracket or brace as its %XX escape";
     if (!http_path_decode(glob, strlen(glob), &decoded))
         return "the path has a backslash, a control character or an invalid %XX escape";
-    for (const char *segment = decoded.data + 1;; segment++) {
+    for (const char *segment = buffer_text(&decoded) + 1;; segment++) {
         size_t length = strcspn(segment, "/");
         if (strspn(segment, ".") == length && (length || *segment))
             return "the path has an empty or a dot segment, which no request can match";
@@ -124,7 +124,8 @@ static size_t count_delimiters(const char *segment)
 {
     size_t count = 0;
     for (; !ends_segment(*segment); segment++)
-        count += *segment == ';' || (*segment == '%' && strncmp(segment, "%25", 3) != 0);
+        count += *segment == ';' ||
+                 (*segment == '%' && strncmp(segment, "%25", 3) != 0 && strncmp(segment, "%2A", 3) != 0);
     return count;
 }
 
@@ -187,7 +188,7 @@ static bool rule_allows(const struct egress_rule *rule, const char *method, cons
 {
     AUTO_BUFFER struct buffer glob = BUFFER_INIT(HTTP_RULE_MAX_BYTES);
     return has_method(rule->text, method) && http_path_decode(rule->glob, strlen(rule->glob), &glob) &&
-           matches_path(glob.data, path);
+           matches_path(buffer_text(&glob), path);
 }
 
 /* With `method` NULL it finds whether the layer leaves the destination unrestricted. */

@@ -19,8 +19,8 @@ bool http_rules_restrict(const struct egress_rules *rules, const struct egress_d
 
 /*
  * Whether every layer allows a request. `path` is normalised: it has no dot segment, and of its escapes only
- * %25 and the delimiters %2F, %3F, %23 and %3B are left. Servers disagree on what those delimiters and ";"
- * mean, so no wildcard matches them.
+ * %25, %2A and the delimiters %2F, %3F, %23 and %3B are left. Servers disagree on what those delimiters and
+ * ";" mean, so no wildcard matches them.
  */
 bool http_rules_allow(const struct egress_rules *rules, const struct egress_destination *destination,
                       const char *method, const char *path);

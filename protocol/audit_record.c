@@ -7,6 +7,7 @@ const char *audit_event_name(enum audit_event event)
         [AUDIT_CHANGE] = "change",   [AUDIT_REFUSAL] = "refusal",
         [AUDIT_LIMIT] = "limit",     [AUDIT_LOOKUP] = "lookup",
         [AUDIT_CONNECT] = "connect", [AUDIT_DISCONNECT] = "disconnect",
+        [AUDIT_REQUEST] = "request", [AUDIT_SECRET] = "secret",
     };
     return names[event];
 }
@@ -41,6 +42,9 @@ const char *audit_action_name(enum audit_action action)
         [AUDIT_TCP] = "tcp",
         [AUDIT_UDP] = "udp",
         [AUDIT_ICMP] = "icmp",
+        [AUDIT_HTTP] = "request",
+        [AUDIT_USE] = "use",
+        [AUDIT_ROTATE] = "rotate",
     };
     return names[action];
 }
@@ -71,6 +75,8 @@ const char *audit_rule_name(enum audit_rule rule)
         [AUDIT_ALLOW_EXEC] = "allow-exec",
         [AUDIT_DENY_SYSCALL] = "deny-syscall",
         [AUDIT_ALLOW_NET] = "allow-net",
+        [AUDIT_ALLOW_HTTP] = "allow-http",
+        [AUDIT_SECRET_RULE] = "secret",
         [AUDIT_NET_RATE] = "net-rate",
         [AUDIT_NET_QUOTA] = "net-quota",
         [AUDIT_NET_CONNECTIONS] = "net-connections",

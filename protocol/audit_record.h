@@ -14,6 +14,9 @@
 /* Mounts beyond this are left out of the first record. */
 #define AUDIT_MAX_MOUNTS_BYTES (4 * KIB)
 
+/* The detail of a refusal of --allow-http whose subject is a rule that would allow the request. */
+#define AUDIT_NO_RULE_ALLOWS "no rule allows it"
+
 /* The comments name the subject and the detail. */
 enum audit_event {
     AUDIT_EXEC,       /* the program; its arguments, each with a NUL after it */
@@ -24,6 +27,8 @@ enum audit_event {
     AUDIT_LOOKUP,     /* the name; its addresses, with a space between them */
     AUDIT_CONNECT,    /* the address and port; the name that resolved to it */
     AUDIT_DISCONNECT, /* the same */
+    AUDIT_REQUEST,    /* the host and port; why the proxy answered in the server's place, if it did */
+    AUDIT_SECRET,     /* the secret's name; the host and port that it was sent to */
     AUDIT_EVENTS,
 };
 
@@ -62,6 +67,10 @@ enum audit_action {
     AUDIT_TCP,
     AUDIT_UDP,
     AUDIT_ICMP,
+    /* What the proxy does */
+    AUDIT_HTTP,
+    AUDIT_USE,
+    AUDIT_ROTATE,
     AUDIT_ACTIONS,
 };
 
@@ -73,6 +82,8 @@ enum audit_rule {
     AUDIT_ALLOW_EXEC,
     AUDIT_DENY_SYSCALL,
     AUDIT_ALLOW_NET,
+    AUDIT_ALLOW_HTTP,
+    AUDIT_SECRET_RULE,
     AUDIT_NET_RATE,
     AUDIT_NET_QUOTA,
     AUDIT_NET_CONNECTIONS,
@@ -99,6 +110,11 @@ struct audit_record {
     size_t detail_size; /* of an exec; any other detail ends at its NUL */
     bool truncated;
     uint64_t sent, received; /* of a disconnect */
+    struct audit_request {
+        const char *method, *path;
+        unsigned status;         /* 0 if no reply came */
+        uint64_t sent, received; /* the bytes of the two bodies */
+    } request;
 };
 
 const char *audit_event_name(enum audit_event event);

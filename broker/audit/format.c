@@ -98,6 +98,17 @@ static void add_connection(struct buffer *out, const struct audit_record *record
     add_if_given(out, "name", record->detail);
 }
 
+static void add_request(struct buffer *out, const struct audit_record *record)
+{
+    audit_format_text(out, "method", record->request.method);
+    audit_format_text(out, "host", record->subject);
+    audit_format_text(out, "path", record->request.path);
+    audit_format_number(out, "status", record->request.status);
+    audit_format_number(out, "sent", record->request.sent);
+    audit_format_number(out, "received", record->request.received);
+    add_if_given(out, "detail", record->detail);
+}
+
 void audit_format(struct buffer *out, uint64_t sequence, const struct audit_record *record)
 {
     const char *action = audit_action_name(record->action);
@@ -139,6 +150,14 @@ void audit_format(struct buffer *out, uint64_t sequence, const struct audit_reco
     case AUDIT_CONNECT:
         add_connection(out, record);
         add_result(out, record->error);
+        break;
+    case AUDIT_REQUEST:
+        add_request(out, record);
+        break;
+    case AUDIT_SECRET:
+        audit_format_text(out, "operation", action);
+        audit_format_text(out, "name", record->subject);
+        add_if_given(out, "host", record->detail);
         break;
     default:
         add_connection(out, record);

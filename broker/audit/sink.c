@@ -224,6 +224,13 @@ void audit_sink_limit(uint32_t step, enum audit_rule rule, const char *detail)
     add_own((struct audit_record){AUDIT_LIMIT, .rule = rule, .step = step, .detail = detail});
 }
 
+void audit_sink_add(struct audit_actor actor, struct audit_record record)
+{
+    record.pid = actor.pid;
+    record.step = actor.step;
+    add_own(record);
+}
+
 const struct audit_counters *audit_sink_counters(void)
 {
     catch_up();

@@ -41,6 +41,9 @@ void audit_sink_refusal(struct audit_actor actor, enum audit_rule rule, enum aud
  */
 void audit_sink_limit(uint32_t step, enum audit_rule rule, const char *detail);
 
+/* Records what csbx-proxy has reported. The caller has checked it. */
+void audit_sink_add(struct audit_actor actor, struct audit_record record);
+
 /* Drains the ring, and returns the up-to-date counters. */
 const struct audit_counters *audit_sink_counters(void);
 /* Ends the log: see audit_log_end(). Returns how many records are not in it. */

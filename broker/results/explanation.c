@@ -1,5 +1,7 @@
 #include "broker/results/explanation.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "policy/egress.h"
 #include "policy/quantity.h"
@@ -35,6 +37,10 @@ void explain_way_out(struct buffer *line, const struct counted_refusal *refusal,
         buffer_printf(line, "; only a job without --allow-exec can run it");
     else if (refusal->rule == AUDIT_ALLOW_EXEC || refusal->rule == AUDIT_ALLOW_NET)
         buffer_printf(line, "; to allow it, add --%s %s", option, subject);
+    else if (refusal->rule == AUDIT_ALLOW_HTTP && !strcmp(refusal->detail, AUDIT_NO_RULE_ALLOWS))
+        buffer_printf(line, "; to allow it, add --%s '%s'", option, subject);
+    else if (refusal->rule == AUDIT_ALLOW_HTTP || refusal->rule == AUDIT_SECRET_RULE)
+        buffer_printf(line, "; a host under --%s cannot get it", option);
     else
         explain_larger_limit(line, refusal->rule, limit);
 }

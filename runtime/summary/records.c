@@ -217,6 +217,29 @@ static void on_network(struct digest *digest)
     entry->received += received;
 }
 
+static void on_request(struct digest *digest)
+{
+    keep_members(digest, (const char *[]){"method", "host", "path", NULL});
+    add(digest, "", field(digest, "method"), " ");
+    add(digest, "", field(digest, "host"), "");
+    add(digest, "", field(digest, "path"), "");
+    uint64_t sent = number(digest, "sent"), received = number(digest, "received");
+    struct summary_entry *entry = take_entry(digest, SUMMARY_CONTACTED);
+    if (!entry)
+        return;
+    entry->count++;
+    entry->sent += sent;
+    entry->received += received;
+}
+
+static void on_secret(struct digest *digest)
+{
+    keep_members(digest, (const char *[]){"operation", "name", "host", NULL});
+    add(digest, "secret ", field(digest, "name"), is(digest, "operation", "use") ? "" : " rotated");
+    add(digest, " sent to ", field(digest, "host"), "");
+    count(digest, SUMMARY_CONTACTED);
+}
+
 static void follow_sequence(struct summary *summary, uint64_t sequence)
 {
     if (sequence < summary->next_sequence)
@@ -233,9 +256,9 @@ static void digest_event(struct digest *digest, const char *event)
         const char *name;
         void (*digest)(struct digest *digest);
     } events[] = {
-        {"open", on_open},       {"change", on_change},      {"exec", on_exec},   {"refusal", on_refusal},
-        {"limit", on_limit},     {"lookup", on_network},     {"start", on_start}, {"end", on_end},
-        {"connect", on_network}, {"disconnect", on_network},
+        {"open", on_open},       {"change", on_change},      {"exec", on_exec},       {"refusal", on_refusal},
+        {"limit", on_limit},     {"lookup", on_network},     {"start", on_start},     {"end", on_end},
+        {"connect", on_network}, {"disconnect", on_network}, {"request", on_request}, {"secret", on_secret},
     };
     digest->summary->ended = false;
     for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
