@@ -22,8 +22,10 @@
 #include "broker/control/server.h"
 #include "broker/control/workload.h"
 #include "broker/limits/ceilings.h"
+#include "broker/limits/lifetime.h"
 #include "broker/limits/watchdog.h"
 #include "broker/results/changes_file.h"
+#include "broker/results/messages.h"
 #include "broker/results/outcome.h"
 #include "broker/results/output_end.h"
 #include "broker/spawn/procfs_relay.h"
@@ -53,7 +55,10 @@ int broker_prepare(struct broker_setup *setup, struct error *error)
     setup->sandbox.network = ends[1];
     keep(&broker.network_channel, 1);
 
+    lifetime_prepare(&setup->sandbox, setup->first_timeout);
     int err = outcome_prepare(&setup->sandbox, workload_kill, setup->report_copy, &broker.kept, error);
+    if (!err && lifetime_is_lasting())
+        err = messages_prepare(&broker.kept, error);
     if (!err)
         err = audit_sink_prepare(&setup->sandbox, &setup->sandbox.audit, &broker.kept, error);
     if (!err)
@@ -75,6 +80,8 @@ static int start_modules(struct broker_setup *setup, struct error *error)
 {
     int err = workload_serve(error);
     if (!err)
+        err = messages_start(error);
+    if (!err)
         err = audit_sink_start(error);
     if (!err)
         err = changes_file_start(error);
@@ -92,6 +99,8 @@ int broker_start_workload(struct error *error)
     watchdog_start();
     if (ceilings_start(error))
         return -error->code;
+    lifetime_start();
+    messages_flush();
     workload_start();
     return 0;
 }
@@ -104,6 +113,7 @@ void broker_update(const struct resource_limits *change)
 /* `failure` is NULL if the sandbox has ended by itself. Returns the exit status. */
 static int finish_modules(const struct error *failure)
 {
+    messages_finish();
     ceilings_finish();
     broker_network_finish(!failure);
     watchdog_stop();
@@ -112,7 +122,10 @@ static int finish_modules(const struct error *failure)
     output_end_await(broker.copier);
     if (workload_failure())
         log_error("%s", workload_failure());
-    if (changes_file_finish() && !workload_exit_status())
+    int lost = changes_file_finish();
+    if (lost && lifetime_is_lasting())
+        outcome_note_lost_changes();
+    else if (lost && !workload_exit_status())
         return outcome_finish(EXIT_SANDBOX_FAILED, 0, "the changes could not be written");
     return outcome_finish(workload_exit_status(), workload_exit_signal(), workload_failure());
 }
@@ -162,9 +175,11 @@ static void on_signal(struct loop_watch *watch, uint32_t events)
     bool of_terminal = number == SIGINT || number == SIGQUIT || number == SIGHUP;
     if (number == SIGCHLD)
         workload_reap();
-    else if (!info.ssi_pid && of_terminal && broker.is_job)
+    else if (info.ssi_pid || lifetime_signal(number))
+        return;
+    else if (of_terminal && broker.is_job)
         workload_signal_all(number);
-    else if (!info.ssi_pid)
+    else
         workload_signal(number);
 }
 

@@ -23,8 +23,9 @@ struct broker_setup {
      */
     int creator, listener;
     int *copier;     /* the socket to whoever copies the streams, for drain_ask() */
-    int report_copy; /* see runtime/container/results.h; or -1 */
+    int report_copy; /* see runtime/container/results.h and protocol/sandbox_end.h; or -1 */
     bool detached;
+    int64_t first_timeout; /* see lifetime_prepare() */
 };
 
 /*

@@ -38,6 +38,7 @@ struct policy_mount {
 /* Zero stands for no ceiling. Times are in nanoseconds and sizes in bytes. */
 struct policy_ceilings {
     uint64_t timeout, cpu_time;
+    uint64_t idle_timeout; /* only a lasting sandbox can be idle */
     uint64_t millicpus;
     uint64_t kill_after; /* from the timeout's SIGTERM to its SIGKILL; zero for SIGKILL at once */
     uint64_t memory, pids, disk, output, truncate_output;

@@ -87,6 +87,7 @@ const char *audit_rule_name(enum audit_rule rule)
         [AUDIT_DISK] = "disk",
         [AUDIT_MAX_OUTPUT] = "max-output",
         [AUDIT_LOG] = "audit",
+        [AUDIT_IDLE_TIMEOUT] = "idle-timeout",
     };
     return names[rule];
 }

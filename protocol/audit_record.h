@@ -94,6 +94,7 @@ enum audit_rule {
     AUDIT_DISK,
     AUDIT_MAX_OUTPUT,
     AUDIT_LOG, /* the log's own bound */
+    AUDIT_IDLE_TIMEOUT,
     AUDIT_RULES,
 };
 

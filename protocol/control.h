@@ -37,7 +37,9 @@ enum control_type {
     CONTROL_EXEC_SIGNAL, /* `number` */
     CONTROL_EXEC_RESIZED,
     /* Later additions, which get one reply unless they say otherwise. */
-    CONTROL_CHANNEL, /* `number` is an enum channel_kind; a socket is attached (protocol/channel.h) */
+    CONTROL_CHANNEL,     /* `number` is an enum channel_kind; a socket is attached (protocol/channel.h) */
+    CONTROL_SET_TIMEOUT, /* a lasting sandbox is to end `timeout` from now */
+    CONTROL_USAGE,       /* the broker writes a `struct sandbox_usage` to the attached memfd */
     CONTROL_TYPE_COUNT,
 };
 
@@ -45,7 +47,10 @@ struct control_request {
     uint32_t version; /* control_send() fills it in */
     enum control_type type;
     int number;
-    struct resource_limits resources;
+    union {
+        struct resource_limits resources;
+        int64_t timeout;
+    };
 };
 
 struct control_reply {

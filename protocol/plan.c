@@ -158,7 +158,7 @@ static void code_sandbox(struct codec *codec, struct sentry_plan *plan)
 {
     struct sentry_options *options = &plan->options;
     CODE(options->notify), CODE(options->strict), CODE(options->fast_path), CODE(options->overlay);
-    CODE(options->network), CODE(options->host_sockets), CODE(options->init);
+    CODE(options->network), CODE(options->host_sockets), CODE(options->init), CODE(options->lasting);
     code_block(codec, &plan->filter.data, &plan->filter.size);
     code_string(codec, &plan->hostname);
     code_string(codec, &plan->domainname);

@@ -39,7 +39,8 @@ struct sentry_options {
     bool overlay;
     enum network_mode network;
     bool host_sockets;
-    bool init; /* pid 1 only reaps orphans, and the config's process runs beside it */
+    bool init;    /* pid 1 only reaps orphans, and the config's process runs beside it */
+    bool lasting; /* with `init`: the config's process is not run, and the sandbox lasts until it is ended */
 };
 
 /* Descriptors that do not apply are -1. */

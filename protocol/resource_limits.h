@@ -49,6 +49,8 @@ struct shared_usage {
     _Atomic uint64_t stored;          /* bytes of tmpfs and memfd files on the host, as it last saw them */
     _Atomic uint64_t memfd_bytes;     /* see sentry/kernel/memory/shared_accounting.h */
     _Atomic uint64_t exited_cpu_time; /* counted only with `wants_exits` */
+    _Atomic uint64_t disk_bytes;      /* what is charged against --disk */
+    _Atomic uint64_t tasks;
 };
 
 struct resource_limits_setup {

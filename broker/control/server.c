@@ -12,6 +12,8 @@
 #include "broker/control/channels.h"
 #include "broker/control/server.h"
 #include "broker/control/workload.h"
+#include "broker/limits/ceilings.h"
+#include "broker/limits/lifetime.h"
 #include "broker/net/network.h"
 #include "protocol/control.h"
 #include "protocol/flat_process.h"
@@ -97,6 +99,8 @@ static int on_start(struct client *client, const struct control_request *request
 static int on_signal(struct client *client, const struct control_request *request, struct error *error)
 {
     int signal = request->number;
+    if ((request->type == CONTROL_SIGNAL || signal == SIGKILL) && lifetime_signal(signal))
+        return 0;
     /* Before its start the first process has no handlers, and as a pid 1 would never notice these. */
     if (signal == SIGKILL || (workload_signal_asks_to_end(signal) && !server.started))
         workload_kill();
@@ -209,6 +213,21 @@ static int on_channel(struct client *client, const struct control_request *reque
     return channels_pass_on(request->number, client->attached, error);
 }
 
+static int on_set_timeout(struct client *client, const struct control_request *request, struct error *error)
+{
+    if (!workload_is_running())
+        return error_set(error, ESRCH, "the sandbox has ended");
+    lifetime_set_timeout(request->timeout);
+    return 0;
+}
+
+static int on_usage(struct client *client, const struct control_request *request, struct error *error)
+{
+    struct sandbox_usage usage = ceilings_usage();
+    int err = fd_write_all(client->attached, &usage, sizeof(usage));
+    return err ? error_system(error, -err, "cannot pass on the usage") : 0;
+}
+
 static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_DETACH] = on_detach,
     [CONTROL_START] = on_start,
@@ -223,6 +242,8 @@ static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_EXEC_SIGNAL] = on_exec_signal,
     [CONTROL_EXEC_RESIZED] = on_exec_resized,
     [CONTROL_CHANNEL] = on_channel,
+    [CONTROL_SET_TIMEOUT] = on_set_timeout,
+    [CONTROL_USAGE] = on_usage,
 };
 
 static void remove_client(struct client *client)

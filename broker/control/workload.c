@@ -24,7 +24,7 @@
 #define DRAIN_AFTER_REQUEST (GRACE / 4)
 
 static struct {
-    /* 0 once reaped. Unless there is an idle init, `init` is `first`. */
+    /* 0 once reaped. Unless an idle init has a command beside it, `init` is `first`. */
     pid_t sentry, init, first;
     int sentry_status, first_status;
     int procfs;
@@ -75,7 +75,7 @@ static int create_guests(const struct sandbox_setup *setup, const struct spawner
     spawner_release(spawner);
     err = expect_guest(&sandbox.init, error);
     sandbox.first = sandbox.init;
-    if (!err && setup->options.init)
+    if (!err && setup->options.init && !setup->options.lasting)
         err = expect_guest(&sandbox.first, error);
     if (err) {
         spawner_explain_failure(spawner, error);

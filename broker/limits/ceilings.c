@@ -25,6 +25,8 @@ static struct {
     struct policy_ceilings of;
     struct resource_limits limits;
     struct cgroup_meters meters;
+    const struct shared_usage *shared_usage;
+    int memory_meter; /* of a lasting sandbox's cgroup, or -1 */
     struct deadline deadline;
     struct timer cpu_check, oom_record;
     unsigned unrecorded_kills;
@@ -115,6 +117,9 @@ int ceilings_prepare(struct sandbox_setup *setup, const struct cgroup_meters *me
         return error_system(error, -shared->shared_usage_fd, "cannot set up the limits");
 
     ceilings.meters = *meters;
+    ceilings.shared_usage = shared->shared_usage;
+    ceilings.memory_meter = setup->options.lasting ? shared->meters[METER_MEMORY] : -1;
+    buffer_append(kept, &ceilings.memory_meter, sizeof(ceilings.memory_meter));
     const int descriptors[] = {meters->cpu, meters->peak_memory, meters->peak_with_swap, meters->oom_counter,
                                meters->oom_signal};
     buffer_append(kept, descriptors, sizeof(descriptors));
@@ -124,7 +129,7 @@ int ceilings_prepare(struct sandbox_setup *setup, const struct cgroup_meters *me
     struct soft_limits_config config = {
         .memory = meters->oom_counter < 0,
         .cpu_quota = !meters->limits_cpu,
-        .cpu_time = meters->cpu < 0 && ceilings.of.cpu_time,
+        .cpu_time = meters->cpu < 0 && (ceilings.of.cpu_time || setup->options.lasting),
         .peak = meters->peak_memory < 0 && (setup->policy->report || setup->policy->report_fd),
         .updatable = updatable,
         .excess = on_excess,
@@ -152,6 +157,25 @@ int ceilings_start(struct error *error)
 const struct deadline *ceilings_deadline(void)
 {
     return &ceilings.deadline;
+}
+
+static uint64_t limit_or_zero(uint64_t limit)
+{
+    return limit == RESOURCE_UNLIMITED ? 0 : limit;
+}
+
+struct sandbox_usage ceilings_usage(void)
+{
+    return (struct sandbox_usage){
+        .cpu_time = cpu_time() - ceilings.cpu_time_at_start,
+        .memory =
+            ceilings.memory_meter < 0 ? soft_limits_memory() : cgroup_number_at(ceilings.memory_meter, NULL),
+        .memory_limit = limit_or_zero(ceilings.limits.memory),
+        .disk = ceilings.shared_usage->disk_bytes,
+        .disk_limit = ceilings.of.disk,
+        .tasks = ceilings.shared_usage->tasks,
+        .task_limit = limit_or_zero(ceilings.limits.tasks),
+    };
 }
 
 void ceilings_update(const struct resource_limits *change)

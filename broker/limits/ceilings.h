@@ -7,6 +7,7 @@
 #include "broker/limits/cgroup_meters.h"
 #include "broker/limits/deadline.h"
 #include "broker/setup.h"
+#include "protocol/sandbox_usage.h"
 
 /*
  * Call before the sentry is started. The setup's `resources` come with the limits that were given and the
@@ -20,6 +21,9 @@ int ceilings_prepare(struct sandbox_setup *setup, const struct cgroup_meters *me
 int ceilings_start(struct error *error);
 
 const struct deadline *ceilings_deadline(void);
+
+/* What is in use now. */
+struct sandbox_usage ceilings_usage(void);
 
 /* Applies the limits of a `csbx update`, and passes them on to the sentry. */
 void ceilings_update(const struct resource_limits *change);

@@ -219,6 +219,11 @@ uint64_t soft_limits_cpu_time(void)
     return soft_limits.cpu_time;
 }
 
+uint64_t soft_limits_memory(void)
+{
+    return take_sample() ? usage_sampler_exact_memory(count_shared()) : 0;
+}
+
 uint64_t soft_limits_peak_memory(void)
 {
     return soft_limits.peak;

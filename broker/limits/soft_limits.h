@@ -32,3 +32,5 @@ void soft_limits_review(void);
 /* In nanoseconds and bytes. Each is 0 unless the config asked for it to be counted. */
 uint64_t soft_limits_cpu_time(void);
 uint64_t soft_limits_peak_memory(void);
+/* Counts the memory that is in use now, in bytes. */
+uint64_t soft_limits_memory(void);

@@ -16,6 +16,7 @@
 #include "broker/results/report.h"
 #include "broker/results/result_file.h"
 #include "protocol/exit_status.h"
+#include "protocol/sandbox_end.h"
 
 #define EXIT_TIMEOUT 124
 #define EXIT_KILLED (EXIT_SIGNAL_BASE + SIGKILL)
@@ -33,6 +34,7 @@ static struct {
     struct limit_source limits[AUDIT_RULES];
     uint64_t omitted_output;
     char losses[KIB];
+    bool lasting, down, lost_changes;
 } outcome = {.report_copy = -1};
 
 static bool is_same_path(const char *a, const char *b)
@@ -47,6 +49,7 @@ int outcome_prepare(const struct sandbox_setup *setup, void (*kill_guests)(void)
     const char *path = policy->report;
     outcome.kill_guests = kill_guests;
     outcome.report_copy = report_copy;
+    outcome.lasting = setup->options.lasting;
     outcome.limits[AUDIT_MEMORY].value = policy->ceilings.memory;
     outcome.limits[AUDIT_PIDS].value = policy->ceilings.pids;
     outcome.limits[AUDIT_DISK].value = policy->ceilings.disk;
@@ -110,6 +113,11 @@ bool outcome_is_stopped(void)
     return outcome.stopped_for || outcome.aborted_for;
 }
 
+void outcome_note_down(void)
+{
+    outcome.down = true;
+}
+
 void outcome_abort(const char *why)
 {
     outcome.aborted_for = why;
@@ -133,6 +141,12 @@ void outcome_note_loss(const char *text)
     snprintf(outcome.losses + used, sizeof(outcome.losses) - used, "%s%s", used ? "; " : "", text);
 }
 
+void outcome_note_lost_changes(void)
+{
+    outcome.lost_changes = true;
+    outcome_note_loss("the changes could not be written");
+}
+
 void outcome_set_source(enum audit_rule rule, enum oci_resource resource, uint64_t value)
 {
     outcome.limits[rule] =
@@ -141,7 +155,7 @@ void outcome_set_source(enum audit_rule rule, enum oci_resource resource, uint64
 
 static void explain_stop(struct buffer *line)
 {
-    buffer_printf(line, "the job was stopped: %s", outcome.stop_text);
+    buffer_printf(line, "the %s was stopped: %s", outcome.lasting ? "sandbox" : "job", outcome.stop_text);
     if (outcome.stopped_for == AUDIT_LOG)
         buffer_printf(line, "; it cannot go on under --audit");
     else
@@ -167,11 +181,14 @@ static void judge(struct report *report, struct buffer *line, const char *failur
         buffer_printf(line, "%s", outcome.aborted_for ?: failure);
     } else if (outcome.stopped_for) {
         report->reason = audit_rule_name(outcome.stopped_for);
-        report->exit_code = outcome.stopped_for == AUDIT_TIMEOUT ? EXIT_TIMEOUT : EXIT_KILLED;
+        bool timed_out = outcome.stopped_for == AUDIT_TIMEOUT || outcome.stopped_for == AUDIT_IDLE_TIMEOUT;
+        report->exit_code = timed_out ? EXIT_TIMEOUT : EXIT_KILLED;
         explain_stop(line);
     } else if (*outcome.losses) {
         report->reason = "error";
         report->exit_code = exit_status_after_loss(report->exit_code);
+    } else if (outcome.down) {
+        report->reason = "down";
     } else {
         const struct counted_refusal *latest = &report->counters->latest;
         report->reason = report->signal ? "signal" : "exit";
@@ -201,6 +218,8 @@ static int write_report(const struct report *report)
     int err = outcome.report_path ? result_file_write(&outcome.report, &text) : 0;
     if (err)
         log_error("--report: %s: %s", outcome.report_path, strerror(-err));
+    if (outcome.lasting && !err && !outcome.lost_changes)
+        buffer_printf(&text, SANDBOX_END_COMPLETE);
     /* The creator takes an empty copy for a failure, and says so. */
     if (outcome.report_copy >= 0 && !text.failed && fd_write_all(outcome.report_copy, text.data, text.size))
         return (int)errno_result(ftruncate(outcome.report_copy, 0)) ?: err;
@@ -220,6 +239,8 @@ int outcome_finish(int status, int signal, const char *failure)
         .counters = audit_sink_counters(),
         .omitted_output = outcome.omitted_output,
     };
+    if (outcome.down && !failure)
+        report.exit_code = report.signal = 0;
     judge(&report, &line, failure);
     report.lost_records = end_log(&report);
     if (outcome.stopped_for == AUDIT_MAX_OUTPUT && report.counters->line_is_open)

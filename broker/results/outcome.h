@@ -28,6 +28,8 @@ void outcome_stop(enum audit_rule reason, const char *format, ...) PRINTF_LIKE(2
  */
 void outcome_note_stop(enum audit_rule reason, const char *format, ...) PRINTF_LIKE(2, 3);
 bool outcome_is_stopped(void);
+/* Says that a lasting sandbox ends because it was asked to, which is a success. */
+void outcome_note_down(void);
 /* Ends the job as a failure of the sandbox. */
 void outcome_abort(const char *why);
 
@@ -37,6 +39,8 @@ void outcome_set_omitted_output(uint64_t bytes);
 
 /* Something that the job has made could not be kept. `text` goes into the last line, and the job fails. */
 void outcome_note_loss(const char *text);
+/* The same for a lasting sandbox's --changes, whose loss `csbx down` has to learn of. */
+void outcome_note_lost_changes(void);
 
 /*
  * Says that the limit behind `rule` comes from linux.resources, so that messages name that key instead of the

@@ -57,7 +57,7 @@ static void plan_rules(const struct policy *policy, struct sentry_plan *plan)
     for (size_t i = 0; i < plan->program_list_count; i++)
         plan->allowed_programs[i] = strings_of(policy->programs.layers[i]);
     plan->max_disk = policy->ceilings.disk;
-    plan->max_output = policy->ceilings.output;
+    plan->max_output = plan->options.lasting ? 0 : policy->ceilings.output;
     plan->logs_audit = policy->audit;
 }
 

@@ -7,7 +7,7 @@
 /* `argv[0]` is the subcommand. Returns the exit status, or -errno with `error` filled in. */
 typedef int cli_command(const struct runtime_options *options, int argc, char **argv, struct error *error);
 
-cli_command cli_do, cli_archive, cli_audit, cli_check, cli_features;
+cli_command cli_do, cli_up, cli_down, cli_archive, cli_audit, cli_check, cli_features;
 cli_command cli_create, cli_start, cli_state, cli_kill, cli_delete, cli_run;
 cli_command cli_exec, cli_list, cli_ps, cli_pause, cli_resume, cli_update, cli_events;
 

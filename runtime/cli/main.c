@@ -16,6 +16,8 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"do", cli_do, "run one command that you do not trust, with no bundle"},
+    {"up", cli_up, "make a sandbox that lasts, for exec and the commands below"},
+    {"down", cli_down, "end and remove it"},
     {"run", cli_run, "run a bundle and wait for it"},
     {"create", cli_create, "build a container from a bundle"},
     {"start", cli_start, "let a created container run its program"},

@@ -9,8 +9,11 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/path.h"
 #include "base/unix_socket.h"
+#include "protocol/flat_process.h"
 #include "runtime/container/broker_process.h"
+#include "runtime/container/durable.h"
 #include "runtime/container/host_support.h"
 #include "runtime/container/namespaces/namespaces.h"
 #include "runtime/container/seccomp_profile.h"
@@ -63,6 +66,24 @@ static int save_config(const struct container *container, struct error *error)
     return oci_read_file(path, &text, error) ?: state_write(&container->state, STATE_CONFIG, &text, error);
 }
 
+/* A lasting sandbox has no bundle. It is listed with the directory in which it was made. */
+static int save_lasting(struct container *container, const char *store, struct error *error)
+{
+    struct state_record *record = &container->record;
+    char all[PATH_MAX];
+    durable_find_all(store, container->state.root, all);
+    if (!*all || !*path_join(all, container->state.id, record->durable))
+        return error_system(error, ENAMETOOLONG, "the store %s", store);
+    if (!getcwd(record->bundle, sizeof(record->bundle)))
+        snprintf(record->bundle, sizeof(record->bundle), "/");
+    record->transient = true;
+    AUTO_BUFFER struct buffer flat = BUFFER_INIT(FLAT_PROCESS_MAX_BYTES);
+    AUTO_CLOSE int fd = flat_process_write(&container->config->process);
+    int err = fd < 0 ? fd : lseek(fd, 0, SEEK_SET) ? -errno : buffer_read_fd(&flat, fd);
+    return err ? error_system(error, -err, "cannot save the environment")
+               : state_write(&container->state, STATE_PROCESS, &flat, error);
+}
+
 /* Writes down all that `delete` will have to remove, before any of it is made. */
 static int claim(struct container *container, const struct runtime_options *options,
                  const struct container_request *request, struct error *error)
@@ -81,10 +102,13 @@ static int claim(struct container *container, const struct runtime_options *opti
     record->creator = host_process_find(getpid());
     snprintf(record->bundle, sizeof(record->bundle), "%s", container->config->bundle);
     memcpy(record->scratch, container->scratch.path, sizeof(record->scratch));
-    int err = save_config(container, error);
+    const struct container_lasting *lasting = request->lasting;
+    int err = lasting ? save_lasting(container, lasting->store, error) : save_config(container, error);
     if (!err)
         err = container_save_cgroups(container, error);
-    return err ? err : container_save(container, error);
+    if (!err)
+        err = container_save(container, error);
+    return err || !lasting ? err : durable_create(container, lasting->store, lasting->settings, error);
 }
 
 static int plan_cgroups(struct container *container, const struct runtime_options *options, const char *id,
@@ -103,6 +127,35 @@ static int plan_cgroups(struct container *container, const struct runtime_option
     struct resource_limits limits = cgroups_resource_limits(&container->cgroups, request.resources);
     container_note_cpu_limit(container, &limits);
     return 0;
+}
+
+static int open_strace(struct streams *streams, const struct runtime_options *options,
+                       struct broker_process *setup, struct error *error)
+{
+    AUTO_CLOSE int file = options->strace_file
+                              ? open(options->strace_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
+                              : -1;
+    if (options->strace_file && file < 0)
+        return error_system(error, errno, "--strace: %s", options->strace_file);
+    setup->broker.sandbox.strace = options->strace
+                                       ? streams_add(streams, file < 0 ? STDERR_FILENO : file,
+                                                     STREAM_OTHER_OUTPUT, "the output of --strace")
+                                       : -1;
+    return streams_result(streams, error);
+}
+
+/* A lasting sandbox keeps none of its creator's streams. The caller closes the two files. */
+static int open_durable_files(struct container *container, const struct runtime_options *options, int *log,
+                              int *end, struct broker_process *setup, struct error *error)
+{
+    struct sandbox_setup *sandbox = &setup->broker.sandbox;
+    sandbox->terminal = sandbox->stdio[0] = sandbox->stdio[1] = sandbox->stdio[2] = -1;
+    setup->relayed = &container->io.streams;
+    *log = durable_open(container, DURABLE_MESSAGES, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, error);
+    *end = *log < 0 ? *log : durable_open(container, DURABLE_END, O_WRONLY | O_CREAT | O_TRUNC, error);
+    setup->log = options->log_file ? log_fd() : *log;
+    setup->broker.report_copy = *end;
+    return *end < 0 ? *end : open_strace(setup->relayed, options, setup, error);
 }
 
 static int open_streams(struct container *container, const struct runtime_options *options,
@@ -126,17 +179,7 @@ static int open_streams(struct container *container, const struct runtime_option
     setup->log = request->console_socket && !options->log_file
                      ? io->console.slave
                      : streams_add(&io->streams, log_fd(), STREAM_MESSAGES, "the log");
-
-    AUTO_CLOSE int file = options->strace_file
-                              ? open(options->strace_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
-                              : -1;
-    if (options->strace_file && file < 0)
-        return error_system(error, errno, "--strace: %s", options->strace_file);
-    setup->broker.sandbox.strace = options->strace
-                                       ? streams_add(&io->streams, file < 0 ? STDERR_FILENO : file,
-                                                     STREAM_OTHER_OUTPUT, "the output of --strace")
-                                       : -1;
-    return streams_result(&io->streams, error);
+    return open_strace(&io->streams, options, setup, error);
 }
 
 static int fork_broker(struct container *container, struct broker_process *setup, struct error *error)
@@ -199,11 +242,25 @@ static int run_runtime_hooks(const struct container *container, struct results *
     return err ? err : control_send(container->control, (struct control_request){0}, -1, error);
 }
 
+/* Until the last save a lasting sandbox is transient, so that a creator that is killed leaves its name free.
+ */
+static int start_lasting(struct container *container, struct error *error)
+{
+    if (control_ask(container->control, (struct control_request){.type = CONTROL_START}, CONTROL_TIMEOUT,
+                    error))
+        return -error->code;
+    container->record.phase = CONTAINER_RUNNING;
+    container->record.transient = false;
+    return durable_save(container, error);
+}
+
 /* Detaching is the last step, so that the broker ends with a creator that dies at any other. */
 static int publish(struct container *container, const struct container_request *request, struct error *error)
 {
     container->record.phase = CONTAINER_CREATED;
-    int err = container_save(container, error);
+    int err = request->lasting ? start_lasting(container, error) : 0;
+    if (!err)
+        err = container_save(container, error);
     if (!err)
         err = host_process_write_pid_file(request->pid_file, container->child, error);
     if (err || !request->io.detached)
@@ -219,6 +276,7 @@ static int build(struct container *container, const struct runtime_options *opti
         .broker.sandbox = {.config = container->config,
                            .policy = &options->policy,
                            .options = options->sentry},
+        .broker.first_timeout = request->lasting ? request->lasting->timeout : 0,
     };
     int err = host_check_config(container->config, error);
     if (!err)
@@ -242,8 +300,10 @@ static int build(struct container *container, const struct runtime_options *opti
     if (!err)
         err = results_begin(options->results, container->config, options->sentry.overlay, error);
     setup.broker.report_copy = options->results->copy;
+    AUTO_CLOSE int log = -1, end = -1;
     if (!err)
-        err = open_streams(container, options, &request->io, &setup, error);
+        err = request->lasting ? open_durable_files(container, options, &log, &end, &setup, error)
+                               : open_streams(container, options, &request->io, &setup, error);
     if (!err)
         err = fork_broker(container, &setup, error);
     fd_close(&container->io.console.slave);

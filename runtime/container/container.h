@@ -38,6 +38,7 @@ struct container {
     struct state state;
     struct state_record record;
     struct oci_config *config;
+    struct oci_process *flat_process; /* what `config->process` of a lasting sandbox points into */
     struct cgroups cgroups;
     struct scratch scratch;
     int control; /* to the broker, or -1 until it is needed */
@@ -57,6 +58,13 @@ void container_close(struct container *container);
 
 /* Creating and running: container.c */
 
+/* What a lasting sandbox needs besides `sentry.lasting`. It is started as soon as it has been created. */
+struct container_lasting {
+    const char *store;
+    const struct buffer *settings; /* the contents of DURABLE_SETTINGS */
+    int64_t timeout;               /* see lifetime_prepare() */
+};
+
 /* What to create. All but `config` may be zero. */
 struct container_request {
     struct oci_config *config; /* passes to the container, even if that cannot be created */
@@ -64,6 +72,7 @@ struct container_request {
     const char *pid_file;
     struct guest_io_request io;
     bool keep; /* container_run() does not delete it */
+    const struct container_lasting *lasting;
 };
 
 /*
@@ -90,7 +99,8 @@ enum container_access {
 /* Returns -ENOENT for an unknown id. Either way the caller closes the container. */
 int container_load(struct container *container, const char *root, const char *id,
                    enum container_access access, struct error *error);
-/* Reads whichever files of the open state directory can be read, and returns the first failure. */
+/* Reads whichever files of the open state directory can be read, and returns the first failure. A
+ * second call reads only the record again, since the others never change. */
 int container_read(struct container *container, struct error *error);
 int container_save(const struct container *container, struct error *error);
 int container_save_cgroups(const struct container *container, struct error *error);
@@ -107,7 +117,7 @@ const char *container_owner(const struct container *container);
 
 /* Opens `control` if need be. Returns -ESRCH if the broker has gone. */
 int container_connect(struct container *container, struct error *error);
-/* Sends the broker a request and takes the reply, unless it is paused: a frozen broker acts on it later. */
+/* Sends the broker a request and takes the reply, unless it is frozen: such a broker acts on it later. */
 int container_tell(struct container *container, const struct control_request *request, struct error *error);
 /* Enters a new quota or period in the record, if a ceiling calls for that. Returns whether it did. */
 bool container_note_cpu_limit(struct container *container, const struct resource_limits *change);
@@ -116,6 +126,9 @@ bool container_note_cpu_limit(struct container *container, const struct resource
 int container_start(struct container *container, struct error *error);
 int container_pause(struct container *container, struct error *error);
 int container_resume(struct container *container, struct error *error);
+
+/* Has a lasting sandbox end as at its timeout, and waits until its broker has written the results. */
+int container_end_lasting(struct container *container, struct error *error);
 
 int container_signal(struct container *container, int signal, bool all, struct error *error);
 

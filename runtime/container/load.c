@@ -8,7 +8,9 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/timestamp.h"
+#include "protocol/flat_process.h"
 #include "runtime/container/container.h"
 
 void container_close(struct container *container)
@@ -19,6 +21,7 @@ void container_close(struct container *container)
     scratch_close(&container->scratch);
     cgroups_free(&container->cgroups);
     oci_config_free(container->config);
+    memory_free(container->flat_process);
     *container = CONTAINER_INIT;
 }
 
@@ -39,6 +42,24 @@ static int decode_config(struct container *container, const struct buffer *text,
     return err;
 }
 
+/* One that has been recovered has no process, and no control socket by which to run one. */
+static int read_lasting_config(struct container *container, struct error *error)
+{
+    static const char blank[] = "{\"root\": {\"path\": \"/\"}, \"linux\": {}}";
+    const struct state *state = &container->state;
+    if (oci_config_parse(blank, strlen(blank), container->record.bundle, &container->config, error))
+        return -error->code;
+    AUTO_CLOSE int fd = openat(state->directory, STATE_PROCESS, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    int err = fd < 0 ? -errno : flat_process_read(fd, &container->flat_process);
+    if (err == -ENOENT && faccessat(state->directory, STATE_CONTROL, F_OK, 0))
+        return 0;
+    if (err)
+        return error_system(error, -err, "%s/%s/" STATE_PROCESS, state->root, state->id);
+    container->config->process = *container->flat_process;
+    container->config->process.args = (struct oci_strings){container->flat_process->args.items + 1, 0};
+    return 0;
+}
+
 static int decode_cgroups(struct container *container, const struct buffer *text, struct error *error)
 {
     return cgroups_load(&container->cgroups, buffer_text(text), error);
@@ -54,11 +75,13 @@ int container_read(struct container *container, struct error *error)
 
     const struct state *state = &container->state;
     int first = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+    for (size_t i = 0, count = container->config ? 1 : ARRAY_SIZE(files); i < count; i++) {
         AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
         struct error failure;
-        int err = state_read(state, files[i].name, &text, &failure);
-        if (!err && files[i].decode(container, &text, &failure))
+        bool is_generated = *container->record.durable && files[i].decode == decode_config;
+        int err = is_generated ? read_lasting_config(container, &failure)
+                               : state_read(state, files[i].name, &text, &failure);
+        if (!err && !is_generated && files[i].decode(container, &text, &failure))
             err = error_prefix(&failure, "%s/%s/%s", state->root, state->id, files[i].name);
         if (!err || first)
             continue;
@@ -147,7 +170,8 @@ void container_describe(const struct container *container, struct json_writer *w
     struct hook_state state = container_hook_state(container, container_status(container));
     json_open_object(writer, NULL);
     hooks_write_state(writer, &state);
-    json_put_string(writer, "rootfs", container->config->root);
+    if (!*container->record.durable)
+        json_put_string(writer, "rootfs", container->config->root);
     json_put_string(writer, "created", timestamp_format(container->record.created, true).text);
     json_put_string(writer, "owner", container_owner(container));
     json_close_object(writer);

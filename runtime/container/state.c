@@ -76,8 +76,11 @@ bool state_is_valid_id(const char *id)
            strcmp(id, "..") != 0;
 }
 
-static int make_directories(char *path)
+int state_make_directories(const char *directory)
 {
+    char path[PATH_MAX];
+    if (!*directory || snprintf(path, sizeof(path), "%s", directory) >= PATH_MAX)
+        return -ENAMETOOLONG;
     for (char *slash = strchr(path + 1, '/');; slash = strchr(slash + 1, '/')) {
         if (slash)
             *slash = '\0';
@@ -108,7 +111,7 @@ int state_open(struct state *state, const char *root, const char *id, bool make,
     if (!err)
         err = name_directory(state, path);
     if (!err && make)
-        err = make_directories(path);
+        err = state_make_directories(path);
     if (!err && (state->directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0)
         err = -errno;
     if (!make && (err == -ENOENT || err == -ENOTDIR))
@@ -176,7 +179,8 @@ int state_read(const struct state *state, const char *name, struct buffer *text,
 
 int state_clear(const struct state *state, struct error *error)
 {
-    static const char *const names[] = {STATE_RECORD, STATE_CONTROL, STATE_CGROUP, STATE_CONFIG};
+    static const char *const names[] = {STATE_RECORD, STATE_CONTROL, STATE_CGROUP, STATE_CONFIG,
+                                        STATE_PROCESS};
     int err = 0;
     for (size_t i = 0; !err && i < ARRAY_SIZE(names); i++)
         err = file_error(state, names[i], whole_file_remove(state->directory, names[i]), error);

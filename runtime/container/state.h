@@ -10,6 +10,7 @@
 
 #define STATE_RECORD "state.json"
 #define STATE_CONFIG "saved-config.json"
+#define STATE_PROCESS "process" /* in place of the config, a lasting sandbox has a flat process */
 #define STATE_CGROUP "cgroup"
 #define STATE_CONTROL "control"
 
@@ -33,6 +34,9 @@ const char *state_default_root(void);
 int state_check_root(const char *root, bool make, struct error *error);
 
 bool state_is_valid_id(const char *id);
+
+/* Makes a directory and those above it that are missing, closed to other users. */
+int state_make_directories(const char *directory);
 
 /* Opens the directory, which it first makes if `make` is set. Otherwise -ENOENT says that there is none. */
 int state_open(struct state *state, const char *root, const char *id, bool make, struct error *error);

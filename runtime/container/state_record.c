@@ -44,6 +44,8 @@ void state_record_encode(const struct state_record *record, struct buffer *text)
     json_put_string(&writer, "bundle", record->bundle);
     if (*record->scratch)
         json_put_string(&writer, "scratch", record->scratch);
+    if (*record->durable)
+        json_put_string(&writer, "durable", record->durable);
     if (record->cpu_quota || record->cpu_period) {
         json_put_unsigned(&writer, "cpuQuota", record->cpu_quota);
         json_put_unsigned(&writer, "cpuPeriod", record->cpu_period);
@@ -78,6 +80,7 @@ static void decode_fields(struct json top, struct state_record *record)
     if (snprintf(record->bundle, PATH_MAX, "%s", json_string(bundle)) >= PATH_MAX || record->bundle[0] != '/')
         json_fail(bundle, "expected an absolute path");
     snprintf(record->scratch, PATH_MAX, "%s", json_string(json_member(top, "scratch")));
+    snprintf(record->durable, PATH_MAX, "%s", json_string(json_member(top, "durable")));
     record->creator = decode_process(required(top, "creator"));
     record->broker = decode_process(required(top, "broker"));
 }

@@ -25,6 +25,7 @@ struct state_record {
     struct host_process creator, broker;
     char bundle[PATH_MAX];
     char scratch[PATH_MAX]; /* empty if it has none */
+    char durable[PATH_MAX]; /* of a lasting sandbox (see durable.h), and empty for any other container */
 };
 
 const char *container_status_name(enum container_status status);

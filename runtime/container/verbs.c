@@ -8,9 +8,12 @@
 #include "base/unix_socket.h"
 #include "base/waiting.h"
 #include "runtime/container/container.h"
+#include "runtime/container/durable.h"
 
 /* Time for a broker to finish its output and its records, before it is killed too. */
 #define ORDERLY_END (3 * SECOND)
+/* Time for a lasting sandbox's broker that no longer answers, as while it syncs a large file of changes. */
+#define SILENT_END (60 * SECOND)
 
 static int not_running(struct error *error)
 {
@@ -38,14 +41,15 @@ static int ask(struct container *container, struct control_request request, int6
 
 int container_tell(struct container *container, const struct control_request *request, struct error *error)
 {
-    if (!container->record.paused)
+    if (!container->record.paused || *container->record.durable)
         return ask(container, *request, CONTROL_TIMEOUT, error);
     return container_connect(container, error) ?: control_send(container->control, *request, -1, error);
 }
 
+/* The broker of a lasting sandbox must go on keeping its deadline, so there the guests are only held. */
 static int set_frozen(const struct container *container, bool frozen, struct error *error)
 {
-    int err = cgroups_freeze(&container->cgroups, frozen, error);
+    int err = *container->record.durable ? 0 : cgroups_freeze(&container->cgroups, frozen, error);
     return err == -EOPNOTSUPP ? 0 : err;
 }
 
@@ -60,6 +64,28 @@ static int kill_broker(const struct container *container, int broker, struct err
     return 0;
 }
 
+/* A broker that answers is still writing the results, and itself bounds the time that the sentry takes. */
+static int await_results(struct container *container, int broker, struct error *error)
+{
+    const struct control_request ping = {.type = CONTROL_SIGNAL};
+    do {
+        if (waiting_for_input(broker, ORDERLY_END))
+            return 0;
+    } while (!ask(container, ping, CONTROL_TIMEOUT, error));
+    return waiting_for_input(broker, SILENT_END) ? 0 : kill_broker(container, broker, error);
+}
+
+/* By a signal, which reaches the broker also when the state root has been wiped. */
+int container_end_lasting(struct container *container, struct error *error)
+{
+    AUTO_CLOSE int broker = host_process_open(container->record.broker);
+    if (broker < 0)
+        return broker == -ESRCH ? 0 : error_system(error, -broker, "cannot find the container's broker");
+    if (container->record.phase == CONTAINER_CREATING || pidfd_send_signal(broker, SIGTERM, NULL, 0))
+        return kill_broker(container, broker, error);
+    return await_results(container, broker, error);
+}
+
 /* Returns once the broker has exited, which it is first given the chance to do by itself. */
 static int stop(struct container *container, struct error *error)
 {
@@ -69,6 +95,8 @@ static int stop(struct container *container, struct error *error)
     struct control_request request = {.type = CONTROL_SIGNAL, .number = SIGKILL};
     bool asked = container->record.phase != CONTAINER_CREATING && !container_connect(container, error) &&
                  !control_send(container->control, request, -1, error);
+    if (*container->record.durable && container->record.phase == CONTAINER_RUNNING)
+        return container_end_lasting(container, error);
     set_frozen(container, false, error);
     return asked && waiting_for_input(broker, ORDERLY_END) ? 0 : kill_broker(container, broker, error);
 }
@@ -166,6 +194,8 @@ int container_delete(struct container *container, struct error *error)
         scratch_remove(&container->scratch);
     if (!err)
         err = cgroups_destroy(&container->cgroups, error);
+    if (!err)
+        err = durable_remove(container, error);
     if (!err && container->state.directory >= 0)
         err = state_remove(&container->state, error);
     if (err || !container->config)

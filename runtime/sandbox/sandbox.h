@@ -13,10 +13,12 @@
  */
 #pragma once
 
+#include "oci/json.h"
+#include "protocol/sandbox_usage.h"
 #include "runtime/container/container.h"
 
 #define SANDBOX_MAX_LABELS 256
-#define SANDBOX_MAX_LABEL_BYTES (64 * KIB) /* of all keys and values together */
+#define SANDBOX_MAX_LABEL_BYTES (512 * KIB) /* of all keys and values together */
 
 /* Where a user's sandboxes are. Neither directory need exist. */
 struct sandbox_place {
@@ -27,11 +29,15 @@ struct sandbox_place {
 /* `root` is the value of --root, or NULL for the default. Call before any thread is started. */
 int sandbox_place_find(struct sandbox_place *place, const char *root, struct error *error);
 
+/* Returns -EINVAL for a malformed name. */
+int sandbox_check_name(const char *name, struct error *error);
+
 /* What was fixed when the sandbox was made, and its deadline. */
 struct sandbox_settings {
     /* `output` and `truncate_output` bound each step, and the others the sandbox as a whole. */
     struct policy_ceilings ceilings;
     int64_t deadline;             /* on CLOCK_REALTIME, or TIME_NEVER */
+    int64_t latest_deadline;      /* the same, for the end of --timeout */
     struct oci_pairs labels;      /* the caller's own, in UTF-8 */
     const char *report, *changes; /* the files that it writes at its end, or NULL */
 };
@@ -42,7 +48,8 @@ struct sandbox {
     char name[NAME_MAX + 1];
     /* `config->process` has the user, the environment and the working directory of a step, and no `args`. */
     struct container container;
-    struct sandbox_settings settings;
+    struct sandbox_settings settings;     /* its strings last until the next call that locks the sandbox */
+    struct json_document stored_settings; /* holds those */
 };
 
 #define SANDBOX_INIT ((struct sandbox){.container = CONTAINER_INIT})
@@ -61,10 +68,13 @@ int sandbox_connect(const struct sandbox *sandbox, struct error *error);
 
 /*
  * Waits for whoever else is changing the sandbox, for a bounded time (-EBUSY), and reads its state afresh.
- * Closing it also unlocks it. The functions below lock it by themselves.
+ * Closing it also unlocks it. The other calls lock it by themselves, unless they say otherwise.
  */
 int sandbox_lock(struct sandbox *sandbox, struct error *error);
 void sandbox_unlock(struct sandbox *sandbox);
+
+/* Replaces all labels at once. The caller holds the lock, so that it can first read the present ones. */
+int sandbox_set_labels(struct sandbox *sandbox, struct oci_pairs labels, struct error *error);
 
 /* Sets the error that says that the sandbox has stopped, and why. Returns -ESRCH. */
 int sandbox_explain_stop(const struct sandbox *sandbox, struct error *error);
@@ -123,13 +133,5 @@ int sandbox_resume(struct sandbox *sandbox, struct error *error);
  * of the --timeout that `csbx up` got: `settings.deadline` has the result.
  */
 int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout, struct error *error);
-
-/* Times are in nanoseconds and sizes in bytes. A limit is the one in force, or 0 for none. */
-struct sandbox_usage {
-    uint64_t cpu_time;
-    uint64_t memory, memory_limit;
-    uint64_t disk, disk_limit;
-    uint64_t tasks, task_limit;
-};
 
 int sandbox_usage(const struct sandbox *sandbox, struct sandbox_usage *out, struct error *error);

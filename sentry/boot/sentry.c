@@ -35,10 +35,14 @@
 
 #define GRACE_CHECK_INTERVAL (10 * MILLISECOND)
 
+static void end_init_unless_in_grace(struct timer *timer);
+
 static struct loop_watch broker, resizes;
+static struct timer grace_check = {.expire = end_init_unless_in_grace};
 static struct launch first;
 static uint64_t hold_id;
 static bool broker_gone, in_grace;
+static bool grace_awaits_all; /* there is no command, whose exit would start the wait for the others */
 
 static int tell_broker(struct sentry_message message, int fd)
 {
@@ -91,6 +95,8 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
         in_grace |= message.id == 1;
         list_for_each (process, &kernel.processes, struct process, link)
             send_signal(process, message.number);
+        if (in_grace && grace_awaits_all)
+            end_init_unless_in_grace(&grace_check);
         break;
     case MESSAGE_STREAM:
         execs_add_stream(fd_take(&fd));
@@ -238,8 +244,7 @@ static void end_init_unless_in_grace(struct timer *timer)
 
 static void end_init(struct waiter *waiter, uint32_t events)
 {
-    static struct timer check = {.expire = end_init_unless_in_grace};
-    end_init_unless_in_grace(&check);
+    end_init_unless_in_grace(&grace_check);
 }
 
 static int prepare_first(const struct sentry_plan *plan, const struct newborn *newborn, struct error *error)
@@ -292,7 +297,7 @@ static int create(const struct sentry_plan *plan, struct error *error)
     err = take_over_spawner(spawner, error);
     if (!err && plan->options.init)
         err = spawn_and_announce(&init, error);
-    if (!err)
+    if (!err && !plan->options.lasting)
         err = spawn_and_announce(&command, error);
     workers_await_start();
     if (!err)
@@ -303,7 +308,11 @@ static int create(const struct sentry_plan *plan, struct error *error)
         return err;
     host_view_init(procfs, plan->system_files);
     err = plan->options.init ? launch_idle_init(&init, error) : 0;
-    return err ? err : prepare_first(plan, &command, error);
+    if (err || !plan->options.lasting)
+        return err ? err : prepare_first(plan, &command, error);
+    first.process = process_get(kernel.init);
+    grace_awaits_all = true;
+    return 0;
 }
 
 int sentry_run(const struct sentry_plan *plan)

@@ -1,0 +1,26 @@
+/* The stored form of a sandbox's settings: a JSON file in its durable directory. */
+#pragma once
+
+#include "oci/json.h"
+#include "runtime/sandbox/sandbox.h"
+
+#define SANDBOX_SETTINGS_VERSION 1
+
+/* Those of a sandbox that starts now. The result points into the arguments. `timeout` is 0 for none. */
+struct sandbox_settings sandbox_settings_make(const struct policy *policy, struct oci_pairs labels,
+                                              int64_t timeout);
+
+/* A failure is left in `text`. */
+void sandbox_settings_encode(const struct sandbox_settings *settings, struct buffer *text);
+
+/* Reads `sandbox->settings`, or replaces the file. The second needs the lock. Both return 0 or -errno. */
+int sandbox_settings_load(struct sandbox *sandbox, struct error *error);
+int sandbox_settings_save(const struct sandbox *sandbox, const struct sandbox_settings *settings,
+                          struct error *error);
+void sandbox_settings_free(struct sandbox *sandbox);
+
+/* Returns 0, or -E2BIG or -EINVAL for labels that cannot be stored. */
+int sandbox_labels_check(struct oci_pairs labels, struct error *error);
+void sandbox_labels_encode(struct oci_pairs labels, struct json_writer *writer);
+/* The result points into the document. The caller frees its `items` with memory_free(). */
+struct oci_pairs sandbox_labels_decode(struct json top);
