@@ -179,6 +179,7 @@ static void code_tree(struct codec *codec, struct sentry_plan *plan)
     code_descriptor(codec, &plan->scratch);
     code_descriptor(codec, &plan->shared_backing);
     code_descriptor(codec, &plan->dev_backing);
+    code_descriptor(codec, &plan->snapshot);
     CODE_EACH(plan->files.items, plan->files.count, code_file);
     CODE_EACH(plan->devices, plan->device_count, code_device);
     code_strings(codec, &plan->masked_paths);

@@ -70,6 +70,7 @@ struct sentry_plan {
     int *mount_fds; /* for each mount: a bind's tree, or a tmpfs's backing */
     int root, scratch, shared_backing;
     int dev_backing; /* of `dev_mount`, if no mount is on /dev */
+    int snapshot;    /* the directory of the snapshot or image that the files start from */
     struct oci_files files;
     struct oci_device *devices;
     size_t device_count;

@@ -75,6 +75,7 @@ static struct sentry_plan draw_up_plan(const struct sandbox_setup *setup)
         .scratch = setup->scratch,
         .shared_backing = setup->shared_backing,
         .dev_backing = setup->dev_backing,
+        .snapshot = -1,
         .resources = setup->resources,
         .broker = setup->broker,
         .network = setup->network,
