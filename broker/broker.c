@@ -204,7 +204,7 @@ int broker_create(struct broker_setup *setup, int view, struct error *error)
 
 int broker_refuse(const struct broker_setup *setup, struct error *error)
 {
-    outcome_explain(error);
+    outcome_explain(&audit_sink_counters()->latest, error);
     /* Finish before replying: the creator kills the broker as soon as it learns of the failure. */
     int status = finish_modules(error);
     /* To the creator, ESRCH means that the broker itself has gone. */

@@ -40,6 +40,13 @@ enum control_type {
     CONTROL_CHANNEL,     /* `number` is an enum channel_kind; a socket is attached (protocol/channel.h) */
     CONTROL_SET_TIMEOUT, /* a lasting sandbox is to end `timeout` from now */
     CONTROL_USAGE,       /* the broker writes a `struct sandbox_usage` to the attached memfd */
+    /*
+     * As CONTROL_EXEC, with a flat step attached. A `struct step_identity` follows the first reply in a
+     * packet of its own, and a `struct step_result` the second, with the file for a report attached
+     * (protocol/step.h).
+     */
+    CONTROL_STEP,
+    CONTROL_STEP_SIGNAL, /* `number`, to every process of the connection's step; it gets no reply */
     CONTROL_TYPE_COUNT,
 };
 
@@ -73,6 +80,9 @@ int control_send(int connection, struct control_request request, int fd, struct 
 int control_await(int connection, int64_t timeout, int *status, struct error *error);
 /* Sends a request and takes its reply. */
 int control_ask(int connection, struct control_request request, int64_t timeout, struct error *error);
+/* Sends the streams, and then CONTROL_EXEC or CONTROL_STEP with `flat`, which may be a -errno. */
+int control_send_process(int connection, enum control_type type, int flat,
+                         const struct guest_streams *streams, struct error *error);
 /* Returns once the process runs. */
 int control_exec(int connection, const struct oci_process *process, const struct guest_streams *streams,
                  struct error *error);

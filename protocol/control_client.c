@@ -53,10 +53,9 @@ static int attach(int connection, enum control_type type, const int *fds, size_t
     return err;
 }
 
-int control_exec(int connection, const struct oci_process *process, const struct guest_streams *streams,
-                 struct error *error)
+int control_send_process(int connection, enum control_type type, int flat,
+                         const struct guest_streams *streams, struct error *error)
 {
-    AUTO_CLOSE int flat = flat_process_write(process);
     if (flat < 0)
         return error_system(error, -flat, "cannot pass on the process");
     int err = streams->terminal >= 0 ? attach(connection, CONTROL_EXEC_TERMINAL, &streams->terminal, 1, error)
@@ -64,7 +63,13 @@ int control_exec(int connection, const struct oci_process *process, const struct
                                               ARRAY_SIZE(streams->stdio), error);
     if (!err)
         err = attach(connection, CONTROL_EXEC_STREAM, streams->preserved, streams->preserved_count, error);
-    if (!err)
-        err = attach(connection, CONTROL_EXEC, &flat, 1, error);
-    return err ? err : control_await(connection, TIME_NEVER, NULL, error);
+    return err ? err : attach(connection, type, &flat, 1, error);
+}
+
+int control_exec(int connection, const struct oci_process *process, const struct guest_streams *streams,
+                 struct error *error)
+{
+    AUTO_CLOSE int flat = flat_process_write(process);
+    return control_send_process(connection, CONTROL_EXEC, flat, streams, error)
+               ?: control_await(connection, TIME_NEVER, NULL, error);
 }

@@ -4,10 +4,13 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+/* A timeout has stopped the workload, as timeout(1) says it. */
+#define EXIT_TIMEOUT 124
 /* The sandbox itself has died, which ends the workload too. */
 #define EXIT_SANDBOX_FAILED 125
 /* Plus the number of the signal that ended a process. */
 #define EXIT_SIGNAL_BASE 128
+#define EXIT_KILLED (EXIT_SIGNAL_BASE + SIGKILL)
 
 /* What a shell would report for this result of wait(). */
 static inline int exit_status_of(int wait_status)

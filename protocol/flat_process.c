@@ -18,7 +18,8 @@ static void append_strings(struct buffer *flat, char *const *items, size_t count
         buffer_append(flat, items[i], strlen(items[i]) + 1);
 }
 
-int flat_process_write(const struct oci_process *process)
+/* `options` may be NULL, here and in read_flat(). */
+static int write_flat(const struct step_options *options, const struct oci_process *process)
 {
     if (!process->args.count)
         return -EINVAL;
@@ -27,6 +28,8 @@ int flat_process_write(const struct oci_process *process)
     fixed.args.items = fixed.env.items = NULL;
     fixed.cwd = fixed.program = NULL;
     fixed.groups = NULL;
+    if (options)
+        buffer_append(&flat, options, sizeof(*options));
     buffer_append(&flat, &fixed, sizeof(fixed));
     if (process->group_count)
         buffer_append(&flat, process->groups, process->group_count * sizeof(gid_t));
@@ -42,13 +45,23 @@ int flat_process_write(const struct oci_process *process)
     return err ? err : fd_take(&fd);
 }
 
+int flat_process_write(const struct oci_process *process)
+{
+    return write_flat(NULL, process);
+}
+
+int flat_step_write(const struct step_options *options, const struct oci_process *process)
+{
+    return write_flat(options, process);
+}
+
 static void take_strings(struct reader *reader, char **items, size_t count)
 {
     for (size_t i = 0; i < count && !reader->failed; i++)
         items[i] = (char *)reader_take(reader, strnlen((const char *)reader->data, reader->size) + 1);
 }
 
-int flat_process_read(int fd, struct oci_process **out)
+static int read_flat(int fd, struct step_options *options, struct oci_process **out)
 {
     AUTO_BUFFER struct buffer flat = BUFFER_INIT(FLAT_PROCESS_MAX_BYTES);
     int err = lseek(fd, 0, SEEK_SET) ? -errno : buffer_read_fd(&flat, fd);
@@ -56,6 +69,10 @@ int flat_process_read(int fd, struct oci_process **out)
         return err;
     struct oci_process fixed;
     struct reader reader = READER_INIT(flat.data, flat.size);
+    if (options) {
+        reader_copy(&reader, options, sizeof(*options));
+        options->user[sizeof(options->user) - 1] = '\0';
+    }
     if (!reader_copy(&reader, &fixed, sizeof(fixed)) || !fixed.args.count ||
         MAX(MAX(fixed.args.count, fixed.env.count), fixed.group_count) > reader.size)
         return -EINVAL;
@@ -80,4 +97,14 @@ int flat_process_read(int fd, struct oci_process **out)
     }
     *out = process;
     return 0;
+}
+
+int flat_process_read(int fd, struct oci_process **out)
+{
+    return read_flat(fd, NULL, out);
+}
+
+int flat_step_read(int fd, struct step_options *options, struct oci_process **out)
+{
+    return read_flat(fd, options, out);
 }

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "protocol/resource_limits.h"
+#include "protocol/step.h"
 
 enum sentry_message_type {
     /* From the broker, while it creates the sandbox */
@@ -25,6 +26,12 @@ enum sentry_message_type {
     MESSAGE_SET_LIMITS,  /* `resources` is the change */
     MESSAGE_LIMIT_DRAIN, /* the sentry may wait for peers for only `id` more nanoseconds */
     MESSAGE_CHANNEL,     /* `number` is an enum channel_kind; its socket is attached */
+    MESSAGE_STEP, /* to be known as `id`; its flat step is attached, and its streams have come as an exec's do
+                   */
+    MESSAGE_SIGNAL_STEP_COMMAND, /* `number` */
+    MESSAGE_SIGNAL_STEP,         /* `number`, to all its processes */
+    MESSAGE_STEP_VERDICT, /* answers MESSAGE_STEP_LOST_PROCESS: `number` is SIGKILL if memory had run out, or
+                             0 */
     /* From the sentry, and so not to be trusted */
     MESSAGE_TRACING,
     MESSAGE_SPAWNED, /* the init if any, then the first process: each is the F_SETOWN of the attached file */
@@ -35,6 +42,11 @@ enum sentry_message_type {
     MESSAGE_EXITED, /* the exec `id`, with the wait status `number` */
     MESSAGE_HELD,
     MESSAGE_FINISHED, /* `number` is the fault that it killed pid 1 for, or 0; `id` is from drain_finish() */
+    MESSAGE_STEP_STARTED,      /* `number` is its command's pid */
+    MESSAGE_STEP_FAILED,       /* with `error` */
+    MESSAGE_STEP_LOST_PROCESS, /* one has died of a SIGKILL from outside the sandbox */
+    MESSAGE_STEP_ENDED,        /* with its command's wait status `number`, and `usage` */
+    MESSAGE_STEP_GONE,         /* the last process of a killed step has exited */
 };
 
 struct sentry_message {
@@ -43,6 +55,7 @@ struct sentry_message {
     uint64_t id;
     struct error error;
     struct resource_limits resources;
+    struct step_usage usage;
 };
 
 /* Reports that the sentry could not be started. Then waits, since an early exit would hide the reason. */

@@ -20,6 +20,11 @@ struct step_options {
     bool wants_report;
 };
 
+struct step_identity {
+    uint32_t id;
+    int32_t pid; /* of the command, in the guests' pid namespace */
+};
+
 enum step_reason {
     STEP_EXITED,
     STEP_SIGNALLED,
@@ -32,11 +37,13 @@ enum step_reason {
 
 /* Of all the step's processes, until its command ended. The sentry counts these. */
 struct step_usage {
-    uint64_t cpu_time;    /* in nanoseconds */
+    uint64_t cpu_time;    /* in nanoseconds; this and the next are counted only with `wants_report` */
     uint64_t peak_memory; /* the most bytes that one of its exited processes had resident */
     uint64_t output;      /* bytes */
-    bool line_is_open;    /* the output does not end in a newline */
+    uint8_t line_is_open; /* the output does not end in a newline */
 };
+
+#define STEP_SANDBOX_ENDED_TEXT "the step was stopped: its sandbox has ended"
 
 struct step_result {
     enum step_reason reason;

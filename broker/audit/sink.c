@@ -11,6 +11,7 @@
 #include "base/shared_region.h"
 #include "broker/audit/format.h"
 #include "broker/audit/log.h"
+#include "broker/control/steps.h"
 #include "broker/results/outcome.h"
 #include "broker/results/result_file.h"
 #include "policy/quantity.h"
@@ -31,6 +32,8 @@ static struct {
 static void note(const struct audit_record *record)
 {
     audit_counters_add(&audit_sink.counters, record);
+    if (record->step)
+        steps_count(record);
     if (audit_sink.logging)
         audit_log_add(&audit_sink.log, record);
 }
@@ -161,7 +164,7 @@ int audit_sink_prepare(const struct sandbox_setup *setup, struct audit_channel *
     *channel = (struct audit_channel){.ring = ring, .ring_fd = ring_fd, .doorbell = doorbell};
     audit_sink.reader.ring = ring;
     audit_sink.doorbell = (struct loop_watch){doorbell, on_doorbell};
-    audit_sink.max_output = setup->policy->ceilings.output;
+    audit_sink.max_output = setup->options.lasting ? 0 : setup->policy->ceilings.output;
     buffer_append(kept, &doorbell, sizeof(doorbell));
 
     int err = setup->policy->audit ? create_log(setup, channel, error) : 0;

@@ -11,6 +11,7 @@
 #include "broker/broker.h"
 #include "broker/control/channels.h"
 #include "broker/control/server.h"
+#include "broker/control/steps.h"
 #include "broker/control/workload.h"
 #include "broker/limits/ceilings.h"
 #include "broker/limits/lifetime.h"
@@ -29,6 +30,7 @@ struct client {
     int attached; /* the descriptor attached to the current request, or -1 */
     struct workload_exec exec;
     bool has_exec;
+    struct step_record *step; /* or NULL */
     int terminal;
     int streams[STANDARD_STREAMS + GUEST_MAX_PRESERVED];
     size_t stream_count;
@@ -151,21 +153,30 @@ static void on_exec_exited(struct workload_exec *exec, int status)
     control_reply(client->watch.fd, NULL, status);
 }
 
-static int start_exec(struct client *client, struct error *error)
+/* The descriptors that have come for an exec or a step. */
+static int sort_streams(struct client *client, struct guest_streams *out, struct error *error)
 {
     size_t standard = client->terminal < 0 ? STANDARD_STREAMS : 0;
-    if (client->has_exec)
+    if (client->has_exec || client->step)
         return error_set(error, EBUSY, "a connection to the broker runs one process at a time");
     if (client->lost_stream || client->attached < 0 || client->stream_count < standard)
         return error_set(error, EMFILE, "the broker could not take the process's descriptors");
+    *out = (struct guest_streams){
+        client->terminal, {-1, -1, -1}, client->streams + standard, client->stream_count - standard};
+    memcpy(out->stdio, client->streams, standard * sizeof(int));
+    return 0;
+}
+
+static int start_exec(struct client *client, struct error *error)
+{
+    struct guest_streams streams;
+    if (sort_streams(client, &streams, error))
+        return -error->code;
     AUTO_FREE struct oci_process *process = NULL;
     int err = flat_process_read(client->attached, &process);
     if (err)
         return error_system(error, -err, "the broker cannot read the process");
 
-    struct guest_streams streams = {
-        client->terminal, {-1, -1, -1}, client->streams + standard, client->stream_count - standard};
-    memcpy(streams.stdio, client->streams, standard * sizeof(int));
     client->exec = (struct workload_exec){.started = on_exec_started, .exited = on_exec_exited};
     broker_network_settle();
     err = workload_exec(&client->exec, process, &streams, error);
@@ -176,6 +187,16 @@ static int start_exec(struct client *client, struct error *error)
 static int on_exec(struct client *client, const struct control_request *request, struct error *error)
 {
     int err = start_exec(client, error);
+    drop_streams(client);
+    return err ? err : NO_REPLY;
+}
+
+static int on_step(struct client *client, const struct control_request *request, struct error *error)
+{
+    struct guest_streams streams;
+    broker_network_settle();
+    int err = sort_streams(client, &streams, error)
+                  ?: steps_start(client->watch.fd, client->attached, &streams, &client->step, error);
     drop_streams(client);
     return err ? err : NO_REPLY;
 }
@@ -196,15 +217,17 @@ static int on_exec_descriptor(struct client *client, const struct control_reques
 
 static int on_exec_signal(struct client *client, const struct control_request *request, struct error *error)
 {
-    if (client->has_exec && request->number)
+    if (client->step && request->number)
+        steps_signal(client->step, request->number, request->type == CONTROL_STEP_SIGNAL);
+    else if (client->has_exec && request->number)
         workload_exec_signal(&client->exec, request->number);
     return NO_REPLY;
 }
 
 static int on_exec_resized(struct client *client, const struct control_request *request, struct error *error)
 {
-    if (client->has_exec)
-        workload_exec_resized(&client->exec);
+    if (client->has_exec || client->step)
+        workload_terminals_resized();
     return NO_REPLY;
 }
 
@@ -244,10 +267,14 @@ static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_CHANNEL] = on_channel,
     [CONTROL_SET_TIMEOUT] = on_set_timeout,
     [CONTROL_USAGE] = on_usage,
+    [CONTROL_STEP] = on_step,
+    [CONTROL_STEP_SIGNAL] = on_exec_signal,
 };
 
 static void remove_client(struct client *client)
 {
+    if (client->step)
+        steps_release(client->step);
     if (client->has_exec)
         workload_exec_forget(&client->exec);
     if (client == server.starter)

@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/loop.h"
+#include "broker/control/steps.h"
 #include "broker/control/workload_internal.h"
 #include "broker/spawn/procfs_relay.h"
 #include "broker/spawn/spawn.h"
@@ -146,6 +147,7 @@ static void on_message(const struct sentry_message *message)
             message->number > 0 && message->number <= LAST_FAULT_SIGNAL ? message->number : 0;
         break;
     default:
+        steps_handle(message);
         break;
     }
 }
@@ -292,12 +294,18 @@ void workload_reap(void)
     if (workload_has_ended()) {
         channel_drain();
         workload_exec_end_all();
+        steps_end_all();
     }
 }
 
 bool workload_is_running(void)
 {
     return sandbox.first;
+}
+
+bool workload_is_init(pid_t pid)
+{
+    return pid == sandbox.init;
 }
 
 /* The pid 1 of a namespace is the last in it to be reaped. */

@@ -74,6 +74,7 @@ void workload_set_limits(const struct resource_limits *change);
 void workload_reap(void);
 /* The first process has not been reaped yet. */
 bool workload_is_running(void);
+bool workload_is_init(pid_t pid);
 /* The sentry and all guests have been reaped, and every exec has had its last callback. */
 bool workload_has_ended(void);
 /* After the end: the first process's exit code, 128 plus its signal, or 125 if the sentry failed. */
@@ -113,9 +114,9 @@ int workload_exec(struct workload_exec *exec, const struct oci_process *process,
                   const struct guest_streams *streams, struct error *error);
 void workload_exec_signal(struct workload_exec *exec, int signal);
 /*
- * Tells the sentry that the process's terminal has a new size. The sentry gets SIGWINCH only for the
+ * Tells the sentry that an exec's or a step's terminal has a new size. The sentry gets SIGWINCH only for the
  * container's own terminal, which is its controlling one.
  */
-void workload_exec_resized(struct workload_exec *exec);
+void workload_terminals_resized(void);
 /* Kills the process, with no further callback. Call only before the last one. */
 void workload_exec_forget(struct workload_exec *exec);

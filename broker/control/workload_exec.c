@@ -25,6 +25,14 @@ static size_t list_streams(const struct guest_streams *streams, int *out)
     return count;
 }
 
+int workload_send_process(const struct sentry_message *request, int flat, const struct guest_streams *streams)
+{
+    int fds[3 + GUEST_MAX_PRESERVED];
+    if (streams->preserved_count > GUEST_MAX_PRESERVED)
+        return -EINVAL;
+    return channel_send_with(fds, list_streams(streams, fds), request, flat);
+}
+
 int workload_exec(struct workload_exec *exec, const struct oci_process *process,
                   const struct guest_streams *streams, struct error *error)
 {
@@ -36,9 +44,8 @@ int workload_exec(struct workload_exec *exec, const struct oci_process *process,
     struct oci_process described = *process;
     described.terminal = streams->terminal >= 0;
     AUTO_CLOSE int flat = flat_process_write(&described);
-    int fds[3 + GUEST_MAX_PRESERVED];
     const struct sentry_message request = {.type = MESSAGE_EXEC, .id = ++last_id};
-    int err = flat < 0 ? flat : channel_send_with(fds, list_streams(streams, fds), &request, flat);
+    int err = flat < 0 ? flat : workload_send_process(&request, flat, streams);
     if (err)
         return error_system(error, -err, "cannot pass the process to the sentry");
     exec->id = request.id;
@@ -52,9 +59,9 @@ void workload_exec_signal(struct workload_exec *exec, int signal)
     channel_send(MESSAGE_SIGNAL_EXEC, signal, exec->id);
 }
 
-void workload_exec_resized(struct workload_exec *exec)
+void workload_terminals_resized(void)
 {
-    channel_send(MESSAGE_RESIZED, 0, exec->id);
+    channel_send(MESSAGE_RESIZED, 0, 0);
 }
 
 void workload_exec_forget(struct workload_exec *exec)

@@ -27,6 +27,9 @@ int channel_take_error(const struct sentry_message *message, struct error *error
 
 /* workload_exec.c */
 
+/* Queues MESSAGE_EXEC or MESSAGE_STEP after its streams. Returns 0 or -errno. */
+int workload_send_process(const struct sentry_message *request, int flat,
+                          const struct guest_streams *streams);
 /* Ignores a message that makes no sense for its exec. */
 void workload_exec_handle(const struct sentry_message *message);
 /* Gives every exec that is left its last callback. */

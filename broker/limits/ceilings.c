@@ -9,6 +9,7 @@
 #include "broker/audit/sink.h"
 #include "broker/control/workload.h"
 #include "broker/limits/cgroup_meters.h"
+#include "broker/limits/lifetime.h"
 #include "broker/limits/soft_limits.h"
 #include "broker/results/changes_file.h"
 #include "broker/results/outcome.h"
@@ -20,6 +21,10 @@
  * record then, the host could kill a second process for it.
  */
 #define OOM_RECORD_DELAY (500 * MILLISECOND)
+/* How long a victim may take to exit. */
+#define VICTIM_TIMEOUT (10 * SECOND)
+/* How long the sampler waits for a step that it has killed to free its memory, before it kills another. */
+#define STEP_EXIT_TIMEOUT (2 * SECOND)
 
 static struct {
     struct policy_ceilings of;
@@ -32,6 +37,7 @@ static struct {
     unsigned unrecorded_kills;
     struct loop_watch oom;
     bool started, ran_out;
+    int64_t victim_expected_until, spare_steps_until;
     long processors;
     uint64_t cpu_time_at_start;
 } ceilings = {.limits = RESOURCE_LIMITS_INIT};
@@ -50,7 +56,8 @@ static void record_kills(struct timer *timer)
 
 /*
  * A policy's memory ceiling ends the job, if that is the limit that it ran into. A config's limit costs the
- * job only the process that the OOM killer chose.
+ * job only the process that the OOM killer chose. A lasting sandbox loses that process's step: see
+ * broker/control/steps.c.
  */
 static void on_oom(struct loop_watch *watch, uint32_t events)
 {
@@ -59,6 +66,9 @@ static void on_oom(struct loop_watch *watch, uint32_t events)
     if (ceilings.of.memory && !cgroup_meters_reached_limit(&ceilings.meters, ceilings.limits.memory))
         return;
     ceilings.ran_out = true;
+    ceilings.victim_expected_until = clock_now() + VICTIM_TIMEOUT;
+    if (lifetime_is_lasting())
+        return;
     if (ceilings.of.memory)
         stop_for_memory();
     else if (!ceilings.unrecorded_kills++)
@@ -67,10 +77,35 @@ static void on_oom(struct loop_watch *watch, uint32_t events)
 
 static void on_excess(pid_t largest)
 {
-    if (ceilings.of.memory || !largest)
+    bool is_lasting = lifetime_is_lasting();
+    int64_t now = clock_now();
+    if (now < ceilings.spare_steps_until)
+        return;
+    if (!largest || (is_lasting ? workload_is_init(largest) : ceilings.of.memory)) {
         stop_for_memory();
-    else if (!kill(largest, SIGKILL))
-        audit_sink_limit(0, AUDIT_MEMORY, "memory ran out");
+    } else if (!kill(largest, SIGKILL)) {
+        ceilings.victim_expected_until = now + VICTIM_TIMEOUT;
+        if (is_lasting)
+            ceilings.spare_steps_until = now + STEP_EXIT_TIMEOUT;
+        else
+            audit_sink_limit(0, AUDIT_MEMORY, "memory ran out");
+    }
+}
+
+uint64_t ceilings_memory(void)
+{
+    return ceilings.limits.memory;
+}
+
+bool ceilings_killed_for_memory(void)
+{
+    on_oom(&ceilings.oom, 0);
+    return clock_now() < ceilings.victim_expected_until;
+}
+
+void ceilings_step_has_gone(void)
+{
+    ceilings.spare_steps_until = 0;
 }
 
 static void on_deadline(struct deadline *deadline, int signal)

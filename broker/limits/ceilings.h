@@ -25,6 +25,13 @@ const struct deadline *ceilings_deadline(void);
 /* What is in use now. */
 struct sandbox_usage ceilings_usage(void);
 
+/* The memory limit in force. */
+uint64_t ceilings_memory(void);
+/* Whether the host or the broker has just killed a guest because the memory limit was reached. */
+bool ceilings_killed_for_memory(void);
+/* Call when all processes of a killed step have gone, so that the memory in use can be judged again. */
+void ceilings_step_has_gone(void);
+
 /* Applies the limits of a `csbx update`, and passes them on to the sentry. */
 void ceilings_update(const struct resource_limits *change);
 

@@ -54,7 +54,7 @@ static void add_limit(struct buffer *line, enum audit_rule rule, const struct li
         [AUDIT_NET_CONNECTIONS] = "new connections a second",
     };
     bool is_size = rule == AUDIT_MEMORY || rule == AUDIT_DISK;
-    buffer_printf(line, "the job failed after it reached a %s", limit->resource ? "limit" : "ceiling");
+    buffer_printf(line, "it reached a %s", limit->resource ? "limit" : "ceiling");
     if (limit->value && units[rule])
         buffer_printf(line, " of %s%s %s",
                       quantity_format(is_size ? QUANTITY_SIZE : QUANTITY_COUNT, limit->value).text,
@@ -62,13 +62,14 @@ static void add_limit(struct buffer *line, enum audit_rule rule, const struct li
 }
 
 /* A program that gives up mostly does so at once, so the latest refusal is the likeliest cause. */
-void explain_failure(struct buffer *line, const struct counted_refusal *latest,
+void explain_failure(struct buffer *line, const char *what, const struct counted_refusal *latest,
                      const struct limit_source *limit)
 {
+    buffer_printf(line, "%s failed after ", what);
     if (!latest->count || latest->rule == AUDIT_NET_CONNECTIONS) {
         add_limit(line, latest->rule, limit);
     } else {
-        buffer_printf(line, "the job failed after a refusal: %s %s", audit_action_phrase(latest->action),
+        buffer_printf(line, "a refusal: %s %s", audit_action_phrase(latest->action),
                       TEXT_SHOW(latest->subject));
         if (*latest->detail && latest->rule != AUDIT_DENY_PATH && latest->rule != AUDIT_HIDE)
             buffer_printf(line, " (%s)", TEXT_SHOW(latest->detail));

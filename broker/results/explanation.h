@@ -17,6 +17,6 @@ void explain_larger_limit(struct buffer *line, enum audit_rule rule, const struc
 /* Appends "; " and the option behind a refusal, with the way to allow it unless it guards a secret. */
 void explain_way_out(struct buffer *line, const struct counted_refusal *refusal,
                      const struct limit_source *limit);
-/* Appends the whole line for a job that failed after `latest`. */
-void explain_failure(struct buffer *line, const struct counted_refusal *latest,
+/* Appends the whole line for `what`, "the job" or "the step", which failed after `latest`. */
+void explain_failure(struct buffer *line, const char *what, const struct counted_refusal *latest,
                      const struct limit_source *limit);

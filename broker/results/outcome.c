@@ -18,9 +18,6 @@
 #include "protocol/exit_status.h"
 #include "protocol/sandbox_end.h"
 
-#define EXIT_TIMEOUT 124
-#define EXIT_KILLED (EXIT_SIGNAL_BASE + SIGKILL)
-
 static struct {
     void (*kill_guests)(void);
     const char *report_path; /* NULL unless the file is prepared */
@@ -162,9 +159,13 @@ static void explain_stop(struct buffer *line)
         explain_larger_limit(line, outcome.stopped_for, &outcome.limits[outcome.stopped_for]);
 }
 
-void outcome_explain(struct error *error)
+const struct limit_source *outcome_limit(enum audit_rule rule)
 {
-    const struct counted_refusal *latest = &audit_sink_counters()->latest;
+    return &outcome.limits[rule];
+}
+
+void outcome_explain(const struct counted_refusal *latest, struct error *error)
+{
     if (!latest->count)
         return;
     AUTO_BUFFER struct buffer line = BUFFER_INIT(4 * KIB);
@@ -193,7 +194,7 @@ static void judge(struct report *report, struct buffer *line, const char *failur
         const struct counted_refusal *latest = &report->counters->latest;
         report->reason = report->signal ? "signal" : "exit";
         if (report->exit_code && latest->rule)
-            explain_failure(line, latest, &outcome.limits[latest->rule]);
+            explain_failure(line, "the job", latest, &outcome.limits[latest->rule]);
     }
     if (*outcome.losses)
         buffer_printf(line, "%s%s", line->size ? "; " : "", outcome.losses);

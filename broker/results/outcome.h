@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "broker/results/explanation.h"
 #include "broker/setup.h"
 #include "protocol/audit_record.h"
 
@@ -47,9 +48,10 @@ void outcome_note_lost_changes(void);
  * option.
  */
 void outcome_set_source(enum audit_rule rule, enum oci_resource resource, uint64_t value);
+const struct limit_source *outcome_limit(enum audit_rule rule);
 
-/* If a rule kept the program from starting, adds to `error` what would allow it. */
-void outcome_explain(struct error *error);
+/* If a refusal kept the program from starting, adds to `error` what would allow it. */
+void outcome_explain(const struct counted_refusal *latest, struct error *error);
 
 /*
  * The broker's last step, also after a failure to start. `status` is the exit status as it stands, and

@@ -52,7 +52,7 @@ static void add_refusals(struct buffer *out, const struct audit_counters *counte
     buffer_printf(out, "]");
 }
 
-void report_format(struct buffer *out, const struct report *report)
+void report_format_head(struct buffer *out, const struct report *report, uint64_t output_bytes)
 {
     buffer_printf(out, "{\"version\":%d", REPORT_VERSION);
     audit_format_text(out, "reason", report->reason);
@@ -64,13 +64,23 @@ void report_format(struct buffer *out, const struct report *report)
     add_seconds(out, "wall_seconds", report->wall_time);
     add_seconds(out, "cpu_seconds", report->cpu_time);
     audit_format_number(out, "peak_memory_bytes", report->peak_memory);
-    audit_format_number(out, "output_bytes", report->counters->output);
+    audit_format_number(out, "output_bytes", output_bytes);
     if (report->omitted_output)
         audit_format_number(out, "output_omitted_bytes", report->omitted_output);
-    audit_format_number(out, "net_sent_bytes", report->counters->sent);
-    audit_format_number(out, "net_received_bytes", report->counters->received);
-    audit_format_number(out, "audit_records_lost", report->lost_records);
-    add_counts(out, "limits_reached", report->counters->reached);
-    add_refusals(out, report->counters);
+}
+
+void report_format_counts(struct buffer *out, const struct audit_counters *counters, uint64_t lost_records)
+{
+    audit_format_number(out, "net_sent_bytes", counters->sent);
+    audit_format_number(out, "net_received_bytes", counters->received);
+    audit_format_number(out, "audit_records_lost", lost_records);
+    add_counts(out, "limits_reached", counters->reached);
+    add_refusals(out, counters);
     buffer_printf(out, "}\n");
+}
+
+void report_format(struct buffer *out, const struct report *report)
+{
+    report_format_head(out, report, report->counters->output);
+    report_format_counts(out, report->counters, report->lost_records);
 }

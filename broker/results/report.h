@@ -17,3 +17,10 @@ struct report {
 };
 
 void report_format(struct buffer *out, const struct report *report);
+
+/*
+ * The same in two halves, for a step: its client knows what became of the output, and the broker has the
+ * counts. The first reads neither `counters` nor `lost_records`.
+ */
+void report_format_head(struct buffer *out, const struct report *report, uint64_t output_bytes);
+void report_format_counts(struct buffer *out, const struct audit_counters *counters, uint64_t lost_records);

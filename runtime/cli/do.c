@@ -22,15 +22,6 @@ static const char help_tail[] =
     "The exit status is the command's, or: 124 timed out, 125 csbx failed or refused, 126 cannot be run,\n"
     "127 not found, 137 killed, as by a ceiling, 128+N signal N.\n";
 
-/* A terminal would swallow a redirection of any stream, and a job in the background must leave it alone. */
-static bool is_interactive(void)
-{
-    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) || !isatty(STDERR_FILENO))
-        return false;
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-    return foreground < 0 || foreground == getpgrp();
-}
-
 /* A newcomer's first surprise is a program, or its interpreter, that the shell finds and the job does not. */
 static void explain_missing_program(const char *program, bool has_tools, struct error *error)
 {
@@ -80,7 +71,7 @@ static int run_job(struct job_command *job, char **words, struct error *error)
         return MIN(err, 0);
 
     struct container_request request = {0};
-    if (job_config(&options->policy, command, is_interactive(), &request.config, error))
+    if (job_config(&options->policy, command, console_is_interactive(), &request.config, error))
         return -error->code;
     int status = container_run(options, &request, error);
     if (status < 0 && error->status && error->code == ENOENT && !options->policy.rootfs)

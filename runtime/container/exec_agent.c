@@ -106,7 +106,7 @@ static int run_detached(int connection, int parent, struct guest_io *io)
     return status < 0 ? EXIT_SANDBOX_FAILED : drain_exit_status(&output, status);
 }
 
-static int fork_agent(int connection, struct guest_io *io, const char *pid_file, struct error *error)
+int exec_agent_fork(int connection, struct guest_io *io, const char *pid_file, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
@@ -139,7 +139,7 @@ int exec_agent_run(int connection, const struct oci_process *process, const stru
     sigprocmask(SIG_SETMASK, &all, NULL);
     if (err || request->detached) {
         if (!err)
-            err = fork_agent(connection, &io, pid_file, error);
+            err = exec_agent_fork(connection, &io, pid_file, error);
         streams_close(&io.streams);
         return err;
     }

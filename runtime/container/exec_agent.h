@@ -12,3 +12,7 @@
  */
 int exec_agent_run(int connection, const struct oci_process *process, const struct guest_io_request *request,
                    const char *pid_file, struct error *error);
+
+/* Forks the agent of a detached process or step that has started. Call with all signals blocked. Returns 0 or
+ * -errno. */
+int exec_agent_fork(int connection, struct guest_io *io, const char *pid_file, struct error *error);

@@ -40,6 +40,15 @@ struct console_relay {
     struct raw_mode user;
 };
 
+/* A terminal would swallow a redirection of any stream, and a job in the background must leave it alone. */
+bool console_is_interactive(void)
+{
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) || !isatty(STDERR_FILENO))
+        return false;
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    return foreground < 0 || foreground == getpgrp();
+}
+
 static bool read_user_size(struct winsize *size)
 {
     return !ioctl(STDIN_FILENO, TIOCGWINSZ, size) || !ioctl(STDOUT_FILENO, TIOCGWINSZ, size);

@@ -16,6 +16,9 @@ struct console {
 
 #define CONSOLE_INIT ((struct console){.master = -1, .slave = -1, .output = -1})
 
+/* Whether a job or a step should get a terminal without being asked. */
+bool console_is_interactive(void);
+
 /* Makes the pty, with consoleSize or, `for_user`, the size of the user's terminal. Returns 0 or -errno. */
 int console_open(struct console *console, const struct oci_process *process, bool for_user,
                  struct error *error);

@@ -40,6 +40,8 @@ struct sandbox_settings {
     int64_t latest_deadline;      /* the same, for the end of --timeout */
     struct oci_pairs labels;      /* the caller's own, in UTF-8 */
     const char *report, *changes; /* the files that it writes at its end, or NULL */
+    struct policy_mount *mounts;  /* of --ro, --rw and --cow */
+    size_t mount_count;
 };
 
 /* An open sandbox. It points into itself, so it cannot be copied. */

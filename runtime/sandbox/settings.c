@@ -26,6 +26,8 @@ struct sandbox_settings sandbox_settings_make(const struct policy *policy, struc
         .labels = labels,
         .report = policy->report,
         .changes = policy->changes,
+        .mounts = policy->mounts,
+        .mount_count = policy->mount_count,
     };
 }
 
@@ -65,6 +67,35 @@ struct oci_pairs sandbox_labels_decode(struct json top)
     return labels;
 }
 
+static const char *const mount_kinds[] = {
+    [POLICY_READ_ONLY] = "ro", [POLICY_READ_WRITE] = "rw", [POLICY_COPY_ON_WRITE] = "cow"};
+
+static void encode_mounts(const struct sandbox_settings *settings, struct json_writer *writer)
+{
+    json_open_array(writer, "mounts");
+    for (size_t i = 0; i < settings->mount_count; i++) {
+        json_open_object(writer, NULL);
+        json_put_string(writer, "kind", mount_kinds[settings->mounts[i].kind]);
+        json_put_string(writer, "source", settings->mounts[i].source);
+        json_put_string(writer, "destination", settings->mounts[i].destination);
+        json_close_object(writer);
+    }
+    json_close_array(writer);
+}
+
+static void decode_mounts(struct json list, struct sandbox_settings *settings)
+{
+    settings->mounts = memory_array(json_count(list), sizeof(*settings->mounts));
+    if (!settings->mounts)
+        return json_fail_memory(list.document);
+    json_for_each (mount, list, JSON_ARRAY) {
+        int kind = json_choice(json_member(mount, "kind"), "kind", mount_kinds, ARRAY_SIZE(mount_kinds));
+        settings->mounts[settings->mount_count++] =
+            (struct policy_mount){MAX(kind, 0), (char *)json_string(json_member(mount, "source")),
+                                  (char *)json_string(json_member(mount, "destination"))};
+    }
+}
+
 void sandbox_settings_encode(const struct sandbox_settings *settings, struct buffer *text)
 {
     struct policy_ceilings ceilings = settings->ceilings;
@@ -82,6 +113,7 @@ void sandbox_settings_encode(const struct sandbox_settings *settings, struct buf
     json_put_signed(&writer, "latestDeadline", settings->latest_deadline);
     json_put_string(&writer, "report", settings->report);
     json_put_string(&writer, "changes", settings->changes);
+    encode_mounts(settings, &writer);
     sandbox_labels_encode(settings->labels, &writer);
     json_close_object(&writer);
     text->failed |= json_writer_finish(&writer) != 0;
@@ -106,12 +138,14 @@ static void decode(struct json top, struct sandbox_settings *settings)
     settings->latest_deadline = json_signed(json_member(top, "latestDeadline"), 0, TIME_NEVER);
     settings->report = optional_string(json_member(top, "report"));
     settings->changes = optional_string(json_member(top, "changes"));
+    decode_mounts(json_member(top, "mounts"), settings);
     settings->labels = sandbox_labels_decode(top);
 }
 
 void sandbox_settings_free(struct sandbox *sandbox)
 {
     memory_free(sandbox->settings.labels.items);
+    memory_free(sandbox->settings.mounts);
     json_free(&sandbox->stored_settings);
     sandbox->stored_settings = (struct json_document){0};
     sandbox->settings = (struct sandbox_settings){.deadline = TIME_NEVER, .latest_deadline = TIME_NEVER};

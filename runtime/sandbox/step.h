@@ -15,9 +15,13 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "oci/process.h"
+#include "protocol/guest_process.h"
 #include "protocol/step.h"
 
 struct sandbox;
+
+#define STEP_MAX_VARIABLES 4096
 
 /* All but `argv` may be zero. */
 struct step_request {
@@ -40,9 +44,10 @@ struct step_request {
     uint64_t max_output; /* in bytes */
     /*
      * The step goes on after step_close() or the caller's death, with its output discarded. Otherwise either
-     * of those kills a step that has not ended.
+     * of those kills a step that has not ended. A terminal is hung up in both cases.
      */
     bool outlives_caller;
+    bool wants_report; /* for `report` below, and for the processor time and the memory in the result */
 };
 
 /* Its descriptors are non-blocking and can be polled. Those that it lacks are -1. */
@@ -52,18 +57,27 @@ struct step {
     int input;   /* for step_write(); fd_close() it to give the end of file, which a terminal does not get */
     int output, errors; /* for step_read(); with a terminal there is only `output` */
     int control;        /* becomes readable when step_wait() would not block */
-    int report;         /* after step_wait(), if a report was wanted: see step_format_report() */
+    int report;         /* after step_wait(): a file with what report_format_counts() has made of the step */
 };
 
 #define STEP_INIT ((struct step){.input = -1, .output = -1, .errors = -1, .control = -1, .report = -1})
 
 /*
  * Returns once the command runs. A failure leaves nothing to close: -EBUSY if the sandbox is paused, -ESRCH
- * if it has stopped, -EINVAL for an unknown user or a malformed variable. If the program cannot be run or is
- * missing, `error->status` is 126 or 127.
+ * if it has stopped, -EAGAIN if it is full, -EINVAL for an unknown user or a malformed variable. If the
+ * program cannot be run or is missing, `error->status` is 126 or 127; without a status, -ENOENT and -ENOTDIR
+ * are about the working directory. The sandbox's --max-output caps that of the request.
  */
 int step_start(struct sandbox *sandbox, const struct step_request *request, struct step *step,
                struct error *error);
+
+/*
+ * The same for a caller with streams of its own, in any container. It takes over `connection`, and the step
+ * gets only `control`. `process` is what the request modifies; a NULL `argv` leaves its arguments.
+ */
+int step_start_with_streams(int connection, const struct oci_process *process,
+                            const struct step_request *request, const struct guest_streams *streams,
+                            struct step *step, struct error *error);
 
 /* Reads `output` or `errors`. Returns the length, 0 at the end, or -errno (-EAGAIN if nothing is there yet).
  */

@@ -70,7 +70,7 @@ static void exited(struct waiter *waiter, uint32_t events)
     loop_defer(&container_of(waiter, struct exec, exit)->wind_up);
 }
 
-static int sort_streams(bool terminal, struct guest_streams *out)
+int execs_sort_streams(bool terminal, struct guest_streams *out)
 {
     size_t standard = terminal ? 1 : 3;
     if (stream_count < standard)
@@ -85,6 +85,12 @@ static int sort_streams(bool terminal, struct guest_streams *out)
     return 0;
 }
 
+void execs_drop_streams(void)
+{
+    while (stream_count)
+        fd_close(&streams[--stream_count]);
+}
+
 static int prepare(int fd, struct launch *launch, struct error *error)
 {
     AUTO_FREE struct oci_process *process = NULL;
@@ -92,7 +98,7 @@ static int prepare(int fd, struct launch *launch, struct error *error)
     struct newborn newborn;
     int err = fd < 0 ? -EMFILE : flat_process_read(fd, &process);
     if (!err)
-        err = sort_streams(process->terminal, &sorted);
+        err = execs_sort_streams(process->terminal, &sorted);
     if (err)
         return error_system(error, -err, "cannot pass the process to the sentry");
     err = platform_spawn(&newborn, error);
@@ -127,7 +133,6 @@ void execs_start(uint64_t id, int fd)
     struct sentry_message answer = {.id = id};
     answer.type = start(id, fd, &answer.error) ? MESSAGE_FAILED : MESSAGE_STARTED;
     fd_close(&fd);
-    while (stream_count)
-        fd_close(&streams[--stream_count]);
+    execs_drop_streams();
     fd_send(broker, &answer, sizeof(answer), -1);
 }

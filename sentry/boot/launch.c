@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/fd.h"
@@ -10,6 +9,7 @@
 #include "base/text.h"
 #include "protocol/exec_status.h"
 #include "protocol/oom_score.h"
+#include "sentry/boot/accounts.h"
 #include "sentry/fs/host_stream.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/descriptors.h"
@@ -19,7 +19,6 @@
 #include "sentry/kernel/limits/rlimits.h"
 #include "sentry/vfs/open.h"
 
-#define MAX_PASSWD_BYTES (16 * MIB)
 #define INIT_NAME "csbx-init"
 
 static struct fs_context *container_fs;
@@ -138,8 +137,7 @@ static int open_streams(const struct guest_streams *streams, struct task *task, 
     return err;
 }
 
-/* The last one counts, as under runc. */
-static const char *variable(const struct oci_strings *environment, const char *prefix)
+const char *launch_variable(const struct oci_strings *environment, const char *prefix)
 {
     for (size_t i = environment->count; i--;)
         if (!strncmp(environment->items[i], prefix, strlen(prefix)))
@@ -147,39 +145,12 @@ static const char *variable(const struct oci_strings *environment, const char *p
     return NULL;
 }
 
-static void read_passwd(struct task *task, struct buffer *text)
-{
-    char chunk[PAGE_BYTES];
-    AUTO_FILE struct file *file = NULL;
-    if (vfs_open(&task->caller, &(struct location){.text = "/etc/passwd"}, O_RDONLY | O_NONBLOCK, 0, &file))
-        return;
-    for (ssize_t size = 1; size > 0 && !text->failed;) {
-        struct io io = io_for_local(chunk, sizeof(chunk));
-        size = file_read(&task->caller, file, &io, NULL);
-        buffer_append(text, chunk, (size_t)MAX(size, 0));
-    }
-}
-
 static int add_home(struct task *task)
 {
-    enum {
-        UID = 2,
-        HOME = 5,
-        FIELDS
-    };
-    char home[PATH_MAX] = "HOME=/";
-    AUTO_BUFFER struct buffer passwd = BUFFER_INIT(MAX_PASSWD_BYTES);
-    read_passwd(task, &passwd);
-    for (char *rest = passwd.data, *line; (line = strsep(&rest, "\n"));) {
-        char *fields[FIELDS], *end;
-        for (size_t i = 0; i < FIELDS; i++)
-            fields[i] = strsep(&line, ":");
-        if (fields[HOME] && strtoul(fields[UID], &end, 10) == task->caller.creds.user.real &&
-            end != fields[UID]) {
-            snprintf(home, sizeof(home), "HOME=%s", fields[HOME]);
-            break;
-        }
-    }
+    struct account account;
+    char home[sizeof("HOME=") + PATH_MAX];
+    account_of_task(task, &account);
+    snprintf(home, sizeof(home), "HOME=%s", *account.name ? account.home : "/");
     return exec_add_string(task, &task->exec->environment, home, sizeof(home));
 }
 
@@ -201,7 +172,7 @@ static int find_program(struct caller *caller, const struct oci_process *process
                         struct file **out)
 {
     const char *program = program_of(process);
-    const char *directories = strchr(program, '/') ? NULL : variable(&process->env, "PATH=") ?: "";
+    const char *directories = strchr(program, '/') ? NULL : launch_variable(&process->env, "PATH=") ?: "";
     struct location location = {NULL, name, WALK_FOLLOW};
     if (!directories)
         return snprintf(name, PATH_MAX, "%s", program) < PATH_MAX ? exec_open(caller, &location, out)
@@ -239,7 +210,7 @@ static int prepare_exec(const struct oci_process *process, struct task *task, st
         err = add_strings(task, &task->exec->arguments, &process->args);
     if (!err)
         err = add_strings(task, &task->exec->environment, &process->env);
-    if (!err && !variable(&process->env, "HOME="))
+    if (!err && !launch_variable(&process->env, "HOME="))
         err = add_home(task);
     if (!err)
         err = exec_prepare(task, file, true);
@@ -274,13 +245,22 @@ static void show_arguments(struct task *task, char *const *arguments)
         guest_write(task->caller.memory, room, bytes.data, bytes.size);
 }
 
-static int prepare(const struct newborn *newborn, const struct oci_process *process,
-                   const struct guest_streams *streams, struct launch *out, struct error *error)
+int launch_adopt(const struct newborn *newborn, const struct oci_process *process, struct launch *out,
+                 struct error *error)
 {
     struct task *task = create_task(newborn, process);
-    if (!task)
+    if (!task) {
+        kill(newborn->host_pid, SIGKILL);
         return error_system(error, ENOMEM, "cannot start a process");
+    }
     out->process = process_get(task->process);
+    return 0;
+}
+
+int launch_complete(const struct oci_process *process, const struct guest_streams *streams,
+                    struct launch *out, struct error *error)
+{
+    struct task *task = process_leader(out->process);
     int err = set_limits(process, task, error);
     if (!err)
         err = enter_directory(process->cwd, task->caller.fs, error);
@@ -296,7 +276,9 @@ static int prepare(const struct newborn *newborn, const struct oci_process *proc
 int launch_prepare(const struct newborn *newborn, const struct oci_process *process,
                    const struct guest_streams *streams, struct launch *out, struct error *error)
 {
-    int err = prepare(newborn, process, streams, out, error);
+    if (launch_adopt(newborn, process, out, error))
+        return -error->code;
+    int err = launch_complete(process, streams, out, error);
     if (err)
         kill(newborn->host_pid, SIGKILL);
     return err;

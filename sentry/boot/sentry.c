@@ -12,6 +12,7 @@
 #include "base/seccomp.h"
 #include "sentry/boot/execs.h"
 #include "sentry/boot/launch.h"
+#include "sentry/boot/launched_steps.h"
 #include "sentry/boot/mount_tree.h"
 #include "sentry/boot/platform_callbacks.h"
 #include "sentry/boot/rules.h"
@@ -67,15 +68,6 @@ static void start_first(void)
     launch_start(&first);
 }
 
-/* As from a process outside the guests' pid namespace, which even pid 1 is not spared. */
-static void send_signal(struct process *process, int signal)
-{
-    if (!process || process->zombie)
-        return;
-    kill(process->host_pid, signal);
-    signal_notify(process);
-}
-
 static void on_broker_message(struct loop_watch *watch, uint32_t events)
 {
     struct sentry_message message;
@@ -94,7 +86,7 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
     case MESSAGE_SIGNAL_ALL:
         in_grace |= message.id == 1;
         list_for_each (process, &kernel.processes, struct process, link)
-            send_signal(process, message.number);
+            signal_send_from_outside(process, message.number);
         if (in_grace && grace_awaits_all)
             end_init_unless_in_grace(&grace_check);
         break;
@@ -105,7 +97,15 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
         execs_start(message.id, fd_take(&fd));
         break;
     case MESSAGE_SIGNAL_EXEC:
-        send_signal(execs_find(message.id), message.number);
+        signal_send_from_outside(execs_find(message.id), message.number);
+        break;
+    case MESSAGE_STEP:
+        launched_steps_start((uint32_t)message.id, fd);
+        break;
+    case MESSAGE_SIGNAL_STEP_COMMAND:
+    case MESSAGE_SIGNAL_STEP:
+    case MESSAGE_STEP_VERDICT:
+        launched_steps_signal(&message);
         break;
     case MESSAGE_RESIZED:
         tty_consoles_resized();
@@ -239,7 +239,7 @@ static void end_init_unless_in_grace(struct timer *timer)
     if (in_grace && others_remain())
         loop_arm(timer, clock_now() + GRACE_CHECK_INTERVAL);
     else
-        send_signal(kernel.init, SIGKILL);
+        signal_send_from_outside(kernel.init, SIGKILL);
 }
 
 static void end_init(struct waiter *waiter, uint32_t events)
@@ -291,6 +291,7 @@ static int create(const struct sentry_plan *plan, struct error *error)
         return -error->code;
     launch_init(fs, plan->personality);
     execs_init(broker.fd);
+    launched_steps_init(broker.fd);
     raise_descriptor_limit();
 
     struct newborn init, command;

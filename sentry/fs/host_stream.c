@@ -12,7 +12,7 @@
 #include "base/memory.h"
 #include "protocol/on_demand.h"
 #include "sentry/fs/host_io.h"
-#include "sentry/kernel/audit.h"
+#include "sentry/kernel/step.h"
 #include "sentry/vfs/anonymous.h"
 #include "sentry/vfs/callbacks.h"
 #include "sentry/vfs/open.h"
@@ -28,7 +28,26 @@ struct host_stream {
     bool on_demand;     /* see protocol/on_demand.h */
     bool requested;     /* input has been requested, and none has come since */
     struct ring unread; /* taken from the host, and not yet by a guest */
+    struct step *step;  /* that it was opened for, or NULL */
+    struct waiter step_changes;
 };
+
+/* From now on the stream is like /dev/null, and the host's other end sees that this one has gone. */
+static void disconnect(struct host_stream *stream)
+{
+    if (stream->watch.fd < 0)
+        return;
+    loop_remove(&stream->watch);
+    fd_close(&stream->watch.fd);
+    wait_queue_wake(&stream->queue, EVENTS_READABLE | EVENTS_WRITABLE | EPOLLHUP);
+}
+
+static void on_step_change(struct waiter *waiter, uint32_t events)
+{
+    struct host_stream *stream = container_of(waiter, struct host_stream, step_changes);
+    if (stream->step->closed)
+        disconnect(stream);
+}
 
 static short events_for(int access)
 {
@@ -38,6 +57,8 @@ static short events_for(int access)
 
 static uint32_t host_events(const struct host_stream *stream, int access)
 {
+    if (stream->watch.fd < 0)
+        return (uint32_t)events_for(access) | (access == O_RDONLY ? EPOLLHUP : 0);
     struct pollfd question = {.fd = stream->watch.fd, .events = events_for(access)};
     return ppoll(&question, 1, &(struct timespec){0}, NULL) > 0 ? (uint32_t)question.revents : 0;
 }
@@ -52,6 +73,8 @@ static ssize_t stream_read(struct caller *caller, struct file *file, struct io *
 {
     static char chunk[CHUNK_BYTES];
     struct host_stream *stream = file->data;
+    if (!stream->unread.size && stream->watch.fd < 0)
+        return 0;
     if (!stream->unread.size && io->left) {
         size_t wanted = MIN(io->left, sizeof(chunk));
         if (ring_reserve(&stream->unread, wanted))
@@ -85,9 +108,13 @@ static ssize_t stream_write(struct caller *caller, struct file *file, struct io 
     if (stream->may_block && !host_events(stream, O_WRONLY))
         return -EAGAIN;
     ssize_t taken = io_get(io, chunk, stream->may_block ? PIPE_BUF : sizeof(chunk));
-    if (taken <= 0)
+    if (taken <= 0 || stream->watch.fd < 0)
         return taken;
-    ssize_t written = audit_write_output(stream->watch.fd, chunk, (size_t)taken);
+    ssize_t written = step_write_output(stream->step, stream->watch.fd, chunk, (size_t)taken);
+    if (written == -EPIPE && stream->step && stream->step->outlives_caller) {
+        disconnect(stream);
+        return taken;
+    }
     io_rewind(io, (size_t)(taken - MAX(written, 0)));
     if (written == -EPIPE)
         vfs_callbacks->raise(caller, SIGPIPE);
@@ -137,8 +164,10 @@ static int stream_open(struct caller *caller, struct file *file)
 static void stream_release(struct inode *inode)
 {
     struct host_stream *stream = container_of(inode, struct host_stream, inode);
-    loop_remove(&stream->watch);
-    fd_close(&stream->watch.fd);
+    disconnect(stream);
+    if (stream->step)
+        waiter_remove(&stream->step_changes);
+    step_put(stream->step);
     ring_free(&stream->unread);
     memory_free(stream);
 }
@@ -181,6 +210,10 @@ int host_stream_open(struct caller *caller, int fd, int access, struct file **ou
     *stream = (struct host_stream){.watch = {fd, stream_ready}, .access = access};
     wait_queue_init(&stream->queue);
     avoid_blocking(stream);
+    stream->step = caller->is_task ? step_get(task_of(caller)->process->step) : NULL;
+    stream->step_changes = (struct waiter){.events = EVENTS_ALL, .wake = on_step_change};
+    if (stream->step)
+        wait_queue_add(&stream->step->changes, &stream->step_changes);
 
     AUTO_PATH struct path path = {0};
     int err = anonymous_path_adopt(caller, "pipe", S_IFIFO | 0600, &stream->inode, &stream_inode_ops, &path);

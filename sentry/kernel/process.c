@@ -9,6 +9,7 @@
 #include "sentry/kernel/ipc/shared_memory.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/signals.h"
+#include "sentry/kernel/step.h"
 #include "sentry/kernel/time/timers.h"
 
 struct kernel kernel = {.processes = LIST_INIT(kernel.processes)};
@@ -105,6 +106,7 @@ static void inherit(struct process *process, struct process *creator)
     memcpy(process->limits, creator->limits, sizeof(process->limits));
     image_copy(&process->image, &creator->image);
     shared_memory_inherit(process, creator);
+    step_add_process(creator->step, process);
 }
 
 struct process *process_create(struct process *creator, pid_t pid, pid_t host_pid)
@@ -164,6 +166,7 @@ void process_exit(struct process *process)
     shared_memory_detach_all(process);
     semaphores_undo(process);
     image_release(&process->image);
+    step_remove_process(process);
 
     struct controlling_terminal *terminal = process->session->terminal;
     if (terminal && process->session->id == process->pid)

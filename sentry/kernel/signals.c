@@ -82,6 +82,14 @@ void signal_send(struct process *process, int signal)
     if (is_out_of_reach(process, signal))
         return;
     process->signals_from_kernel |= SIGNAL_BIT(signal);
+    signal_send_from_outside(process, signal);
+}
+
+void signal_send_from_outside(struct process *process, int signal)
+{
+    if (!process || process->zombie)
+        return;
+    process->was_killed |= signal == SIGKILL;
     kill(process->host_pid, signal);
     signal_notify(process);
 }

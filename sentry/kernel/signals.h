@@ -13,6 +13,9 @@
 /* Send a signal as the kernel does (SI_KERNEL), with no permission check, and notify. */
 void signal_send(struct process *process, int signal);
 void signal_send_group(pid_t group, int signal);
+/* As from a process outside the guests' pid namespace, which even pid 1 is not spared. `process` may be NULL.
+ */
+void signal_send_from_outside(struct process *process, int signal);
 /* As if the task had sent it to itself, which is how SIGPIPE looks. */
 void signal_raise(struct task *task, int signal);
 /*

@@ -44,7 +44,7 @@ static void enter(struct task *task, struct process *process, pid_t tid)
     call_init_task(task);
     map_insert(&by_tid, &task->node, hash_number((uint64_t)tid));
     list_append(&process->tasks, &task->link);
-    kernel.task_count++;
+    resource_limits_shared_usage()->tasks = ++kernel.task_count;
     kernel.forks++;
     kernel.last_pid = tid;
 }
@@ -117,6 +117,7 @@ static bool inherit_resources(struct task *task, const struct task *parent, uint
     if (flags & CLONE_FS)
         fs->references++;
     creds_copy(&task->caller.creds, &parent->caller.creds);
+    task->caller.step = parent->caller.step;
     memcpy(task->name, parent->name, sizeof(task->name));
     task->personality = parent->personality;
     task->timer_slack = task->default_timer_slack = parent->timer_slack;
@@ -182,7 +183,7 @@ void task_exit(struct task *task, int wait_status)
     task->files = NULL;
     map_remove(&by_tid, &task->node);
     list_remove(&task->link);
-    kernel.task_count--;
+    resource_limits_shared_usage()->tasks = --kernel.task_count;
     if (list_empty(&process->tasks)) {
         creds_copy(&process->last_creds, &task->caller.creds);
         memcpy(process->last_name, task->name, sizeof(task->name));

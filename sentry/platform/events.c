@@ -2,7 +2,9 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,6 +27,7 @@ static size_t queue_start, queue_end, unclaimed_count;
 static struct loop_watch child_signals;
 static const atomic_bool *wants_exits;
 static _Atomic uint64_t *exited_cpu_time;
+static exit_observer *observe_exit;
 
 static void drain_signal(void)
 {
@@ -44,6 +47,16 @@ void platform_count_exits(const atomic_bool *wanted, _Atomic uint64_t *total)
     exited_cpu_time = total;
 }
 
+void platform_observe_exits(exit_observer *observer)
+{
+    observe_exit = observer;
+}
+
+static bool counts_exits(void)
+{
+    return wants_exits && *wants_exits;
+}
+
 /*
  * The tid of the next event, or 0. Counts an exiting process's time first, since it may be gone once it is
  * reaped.
@@ -51,10 +64,20 @@ void platform_count_exits(const atomic_bool *wanted, _Atomic uint64_t *total)
 static pid_t peek_next(void)
 {
     siginfo_t next = {0};
-    if (waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) || !next.si_pid)
+    struct rusage usage = {0};
+    /* The C library's waitid() lacks the last argument. */
+    if (syscall(SYS_waitid, P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL,
+                observe_exit ? &usage : NULL) ||
+        !next.si_pid)
         return 0;
-    if (next.si_code != CLD_TRAPPED && next.si_code != CLD_STOPPED)
-        *exited_cpu_time += (uint64_t)clock_read(clock_of_process(next.si_pid));
+    if (next.si_code == CLD_TRAPPED || next.si_code == CLD_STOPPED)
+        return next.si_pid;
+    uint64_t cpu_time = (uint64_t)clock_read(clock_of_process(next.si_pid));
+    if (counts_exits())
+        *exited_cpu_time += cpu_time;
+    struct thread *thread = observe_exit ? thread_find(next.si_pid) : NULL;
+    if (thread && thread->host_tid == thread->host_pid)
+        observe_exit(thread, cpu_time, (uint64_t)usage.ru_maxrss * KIB);
     return next.si_pid;
 }
 
@@ -64,7 +87,7 @@ static bool collect_one(void)
     int status;
     if (queue_end - queue_start >= MAX_EVENTS)
         return false;
-    pid_t whose = wants_exits && *wants_exits ? peek_next() : -1;
+    pid_t whose = counts_exits() || observe_exit ? peek_next() : -1;
     pid_t tid = whose ? waitpid(whose, &status, __WALL | WNOHANG) : 0;
     if (tid <= 0)
         return false;

@@ -49,6 +49,13 @@ size_t platform_clones_under_way(void);
 /* While `*wanted`, the processor time of each process that exits is added to `*total`. */
 void platform_count_exits(const atomic_bool *wanted, _Atomic uint64_t *total);
 
+/*
+ * Has `observer`, unless it is NULL, told of each process that has exited, before its `exited` callback: its
+ * processor time in nanoseconds, and the most bytes that it or a child that it waited for had resident.
+ */
+typedef void exit_observer(struct thread *leader, uint64_t cpu_time, uint64_t peak_memory);
+void platform_observe_exits(exit_observer *observer);
+
 /* Unpins the sentry, if it has pinned itself to one processor. Its affinity is then the sandbox's again. */
 void platform_regain_processors(void);
 

@@ -39,6 +39,7 @@ static long send(struct task *task, struct process *process, struct task *thread
     if (signal_spares_init(process, signal))
         return 0;
     long result = thread_inject(&task->thread, sending);
+    process->was_killed |= signal == SIGKILL;
     if (signal && thread)
         signal_notify_task(thread);
     else if (signal)
@@ -81,9 +82,12 @@ static long send_to_many(struct task *task, pid_t group, int signal, const struc
 
     /* The host does it in one step, which no fork can slip through. */
     long result = thread_inject(&task->thread, call);
-    list_for_each (process, &kernel.processes, struct process, link)
-        if (signal && is_addressed(task, process, group))
-            signal_notify(process);
+    list_for_each (process, &kernel.processes, struct process, link) {
+        if (!signal || !is_addressed(task, process, group))
+            continue;
+        process->was_killed |= signal == SIGKILL;
+        signal_notify(process);
+    }
     return result;
 }
 

@@ -101,7 +101,7 @@ static const char *explain(struct counted_refusal latest, struct limit_source li
 {
     static struct buffer line = {.limit = KIB};
     buffer_truncate(&line, 0);
-    explain_failure(&line, &latest, &limit);
+    explain_failure(&line, "the job", &latest, &limit);
     return buffer_text(&line);
 }
 

@@ -5,7 +5,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/tty/pty.h"
-#include "sentry/kernel/audit.h"
+#include "sentry/kernel/step.h"
 
 struct console {
     struct list link;
@@ -14,6 +14,7 @@ struct console {
     bool host_readable, host_writable; /* from an edge until EAGAIN */
     struct waiter waiter;
     struct loop_job pump;
+    struct step *step; /* whose terminal it is, or NULL */
 
     bool closing;
     size_t owed; /* output queued before the close began; later writers cannot delay the close */
@@ -52,6 +53,7 @@ static void destroy(struct console *console)
     list_remove(&console->link);
     if (console->closed)
         loop_defer(console->closed);
+    step_put(console->step);
     memory_free(console);
 }
 
@@ -60,8 +62,9 @@ static ssize_t move_host(struct io *io, enum guest_direction direction, struct i
 {
     struct console *console = container_of(io, struct host_io, io)->console;
     bool writing = direction == TO_GUEST;
-    ssize_t moved = writing ? audit_write_output(console->host.fd, local.iov_base, local.iov_len)
-                            : errno_result(read(console->host.fd, local.iov_base, local.iov_len));
+    ssize_t moved = writing
+                        ? step_write_output(console->step, console->host.fd, local.iov_base, local.iov_len)
+                        : errno_result(read(console->host.fd, local.iov_base, local.iov_len));
     if (moved == -EAGAIN)
         *(writing ? &console->host_writable : &console->host_readable) = false;
     return moved ? moved : -EIO;
@@ -140,6 +143,8 @@ int tty_console_attach(struct task *task, const struct path *devpts, int host_te
     }
     list_append(&consoles, &console->link);
     console->pty->locked = false;
+    console->step = step_get(task->process->step);
+    console->pty->belongs_to_step = console->step;
     console->host = (struct loop_watch){fd_take(&own), host_ready};
     console->host_writable = true;
     console->pump.run = pump;
@@ -180,5 +185,11 @@ void tty_console_close(struct console *console, struct loop_job *closed)
     console->closing = true;
     console->owed = console->pty ? discipline_output_size(&console->pty->discipline) : 0;
     console->closed = closed;
+    loop_defer(&console->pump);
+}
+
+void tty_console_abandon(struct console *console)
+{
+    console->owed = 0;
     loop_defer(&console->pump);
 }

@@ -41,7 +41,8 @@ static void release(struct pty *pty)
 static void leader_exited(struct controlling_terminal *terminal)
 {
     struct pty *pty = pty_of(terminal);
-    jobs_signal_foreground(pty, SIGHUP);
+    if (pty->hung_up || !pty->belongs_to_step)
+        jobs_signal_foreground(pty, SIGHUP);
     if (pty->hung_up)
         jobs_signal_foreground(pty, SIGCONT);
     release(pty);

@@ -29,6 +29,11 @@ struct pty {
     size_t slave_files;
     bool slave_closed; /* the slave has been open, and is not now */
     bool hung_up, locked, exclusive;
+    /*
+     * What a step's command leaves behind is to live on. So the command's exit sends no SIGHUP, and after the
+     * hang-up output is discarded instead of refused.
+     */
+    bool belongs_to_step;
     bool typing_suspended; /* by tcflow() on the master */
 
     /* VTIME between bytes: runs while a reader waits and the amount of input stays `gap_input`. */

@@ -57,11 +57,18 @@ static ssize_t slave_read(struct caller *caller, struct file *file, struct io *i
     return moved;
 }
 
+static ssize_t discard(struct io *io)
+{
+    size_t size = io->left;
+    io_skip(io, size);
+    return (ssize_t)size;
+}
+
 static ssize_t slave_write(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
     struct pty *pty = file->data;
     if (pty->hung_up)
-        return -EIO;
+        return pty->belongs_to_step ? discard(io) : -EIO;
     int err = pty->discipline.settings.c_lflag & TOSTOP && !io->done ? jobs_check(caller, pty, SIGTTOU) : 0;
     if (err || !io->left)
         return err;
@@ -76,7 +83,7 @@ static uint32_t slave_poll(struct caller *caller, struct file *file)
     const struct pty *pty = file->data;
     const struct discipline *discipline = &pty->discipline;
     if (pty->hung_up)
-        return EVENTS_READABLE | EVENTS_WRITABLE | EPOLLERR | EPOLLHUP;
+        return EVENTS_READABLE | EVENTS_WRITABLE | (pty->belongs_to_step ? 0 : EPOLLERR | EPOLLHUP);
     const struct termios2 *settings = &discipline->settings;
     size_t minimum = settings->c_cc[VTIME] || settings->c_lflag & ICANON ? 1 : settings->c_cc[VMIN];
     return (discipline_has_input(discipline, minimum) ? EVENTS_READABLE : 0) |

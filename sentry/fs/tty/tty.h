@@ -42,3 +42,5 @@ bool tty_console_drained(const struct console *console);
  * NULL.
  */
 void tty_console_close(struct console *console, struct loop_job *closed);
+/* Has a console that is closing go without its queued output. */
+void tty_console_abandon(struct console *console);
