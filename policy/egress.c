@@ -10,7 +10,8 @@
 
 int egress_rules_parse(const struct policy_allowance *network, struct egress_rules *out, struct error *error)
 {
-    *out = (struct egress_rules){.layer_count = network->layer_count};
+    *out = (struct egress_rules){.layer_count = network->layer_count,
+                                 .has_owners_layer = network->layer_count > network->annotated};
     for (size_t i = 0; i < network->layer_count; i++) {
         const struct policy_list *texts = &network->layers[i];
         struct egress_layer *layer = &out->layers[i];
@@ -24,10 +25,20 @@ int egress_rules_parse(const struct policy_allowance *network, struct egress_rul
     return 0;
 }
 
+void egress_layer_free(struct egress_layer *layer, bool owns_texts)
+{
+    for (size_t i = 0; owns_texts && i < layer->count; i++)
+        memory_free((char *)layer->rules[i].text);
+    memory_free(layer->rules);
+    *layer = (struct egress_layer){0};
+}
+
 void egress_rules_free(struct egress_rules *rules)
 {
     for (size_t i = 0; i < rules->layer_count; i++)
-        memory_free(rules->layers[i].rules);
+        egress_layer_free(&rules->layers[i], rules->owns_texts);
+    egress_layer_free(&rules->denied, rules->owns_texts);
+    egress_layer_free(&rules->excepted, rules->owns_texts);
     *rules = (struct egress_rules){0};
 }
 
@@ -67,6 +78,9 @@ bool egress_resolves(const struct egress_rules *rules, const char *name)
     for (size_t i = 0; i < rules->layer_count; i++)
         if (!layer_resolves(&rules->layers[i], name))
             return false;
+    for (size_t i = 0; i < rules->denied.count; i++)
+        if (is_everywhere(&rules->denied.rules[i]) && !rules->denied.rules[i].port)
+            return layer_resolves(&rules->excepted, name);
     return true;
 }
 
@@ -75,6 +89,8 @@ bool egress_rule_leads_to(const struct egress_rule *rule, const struct egress_de
     const struct ip_address *address = &destination->endpoint.address;
     if (rule->port && rule->port != destination->endpoint.port)
         return false;
+    if (destination->unresolved && (rule->kind == EGRESS_LOCALHOST || rule->kind == EGRESS_ADDRESSES))
+        return is_everywhere(rule);
     if (rule->kind == EGRESS_LOCALHOST)
         return ip_address_equal(address, &IP_ADDRESS_V4(127, 0, 0, 1)) ||
                ip_address_equal(address, &(struct ip_address){{[15] = 1}});
@@ -101,7 +117,7 @@ static const char *closure(const struct egress_rule *rule, const struct egress_d
         return NULL;
     bool names_addresses = rule->kind == EGRESS_ADDRESSES && !is_everywhere(rule);
     struct egress_range range = egress_closed_range(&destination->endpoint.address);
-    if (range.what)
+    if (range.what && !destination->unresolved)
         return names_addresses && rule->bits >= range.bits ? NULL : range.what;
     /* What a host sends to itself passes the firewall that guards its other ports from the outside. */
     uint16_t port = destination->endpoint.port;
@@ -119,10 +135,23 @@ static const char *layer_refusal(const struct egress_layer *layer,
     return refusal;
 }
 
+static bool is_denied(const struct egress_rules *rules, const struct egress_destination *destination)
+{
+    for (size_t i = 0; i < rules->excepted.count; i++)
+        if (egress_rule_leads_to(&rules->excepted.rules[i], destination))
+            return false;
+    for (size_t i = 0; i < rules->denied.count; i++) {
+        const struct egress_rule *rule = &rules->denied.rules[i];
+        if ((is_everywhere(rule) && !rule->port) || egress_rule_leads_to(rule, destination))
+            return true;
+    }
+    return false;
+}
+
 const char *egress_refusal(const struct egress_rules *rules, const struct egress_destination *destination)
 {
     const char *refusal = NULL;
     for (size_t i = 0; !refusal && i < rules->layer_count; i++)
         refusal = layer_refusal(&rules->layers[i], destination);
-    return refusal;
+    return !refusal && is_denied(rules, destination) ? "the sandbox's client has denied it" : refusal;
 }

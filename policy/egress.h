@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/net/address.h"
 #include "policy/policy.h"
 
@@ -39,6 +40,11 @@ bool egress_name_parse(const char *text, size_t length, char out[EGRESS_NAME_BYT
 bool egress_address_parse(const char *text, struct ip_address *out);
 /* A decimal number up to `maximum`, and nothing else. Returns it or -1. */
 int egress_number_parse(const char *text, size_t length, int maximum);
+/* Appends the address in IPv4 or IPv6 notation, whichever it is. */
+void egress_address_print(struct buffer *out, const struct ip_address *address);
+/* Appends a destination as a rule would spell it: by `name` unless that is empty, and with a port unless 0.
+ */
+void egress_destination_print(struct buffer *out, const char *name, const struct ip_endpoint *endpoint);
 
 /* egress_ranges.c */
 
@@ -52,6 +58,10 @@ struct egress_range {
 struct egress_range egress_closed_range(const struct ip_address *address);
 bool egress_is_metadata(const struct ip_address *address);
 
+/* Under --proxy, an address in 240.0.0.0/8 stands for a name that only the proxy resolves. */
+#define EGRESS_PLACEHOLDER_NETWORK 240
+bool egress_is_placeholder(const struct ip_address *address);
+
 /* egress.c */
 
 struct egress_layer {
@@ -59,14 +69,22 @@ struct egress_layer {
     size_t count;
 };
 
-/* A policy's `network`, parsed. It borrows that one's strings. */
+/* A policy's `network`, parsed. It borrows that one's strings, until it is changed (egress_change.h). */
 struct egress_rules {
     struct egress_layer layers[POLICY_LAYERS];
     size_t layer_count;
+    bool has_owners_layer; /* the first layer is not the annotations' */
+    bool owns_texts;
+    /*
+     * How a server's client narrows the layers: what `denied` covers is refused, unless `excepted` covers it
+     * too. In `denied`, a /0 of either version covers both, and looking up names.
+     */
+    struct egress_layer denied, excepted;
 };
 
 /* Returns 0 or -errno. Either way the caller frees `out`. */
 int egress_rules_parse(const struct policy_allowance *network, struct egress_rules *out, struct error *error);
+void egress_layer_free(struct egress_layer *layer, bool owns_texts);
 void egress_rules_free(struct egress_rules *rules);
 /* Whether some layer is empty, so that nothing is allowed. */
 bool egress_allows_nothing(const struct egress_rules *rules);
@@ -77,6 +95,7 @@ struct egress_destination {
     struct ip_endpoint endpoint; /* port 0 for a ping */
     const char *name;            /* that resolved to it, in canonical form, or NULL */
     bool own;                    /* it is an address of the broker's network namespace */
+    bool unresolved; /* only an upstream proxy will know the address, so `endpoint` has just a port */
 };
 
 /* Whether the rule covers the destination's port, and its name or its address. */

@@ -90,3 +90,8 @@ bool egress_is_metadata(const struct ip_address *address)
 {
     return !strcmp(egress_closed_range(address).what ?: "", METADATA);
 }
+
+bool egress_is_placeholder(const struct ip_address *address)
+{
+    return ip_address_is_v4(address) && address->bytes[IP_V4_OFFSET] == EGRESS_PLACEHOLDER_NETWORK;
+}

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/net/endpoint.h"
 #include "policy/egress.h"
 #include "policy/http_rule.h"
 
@@ -52,6 +53,23 @@ int egress_number_parse(const char *text, size_t length, int maximum)
         number = number * 10 + text[i] - '0';
     }
     return length && number <= maximum ? number : -1;
+}
+
+void egress_address_print(struct buffer *out, const struct ip_address *address)
+{
+    char text[INET6_ADDRSTRLEN];
+    inet_ntop(ip_address_family(address), ip_address_span(address).iov_base, text, sizeof(text));
+    buffer_printf(out, "%s", text);
+}
+
+void egress_destination_print(struct buffer *out, const char *name, const struct ip_endpoint *endpoint)
+{
+    bool brackets = !name[0] && endpoint->port && !ip_address_is_v4(&endpoint->address);
+    buffer_printf(out, "%s%s", name, brackets ? "[" : "");
+    if (!name[0])
+        egress_address_print(out, &endpoint->address);
+    if (endpoint->port)
+        buffer_printf(out, "%s:%u", brackets ? "]" : "", endpoint->port);
 }
 
 /* Cuts `text` at the last `separator`. Returns what followed it, or NULL. */

@@ -25,8 +25,8 @@ static void free_list(struct policy_list *list)
 
 void policy_free(struct policy *policy)
 {
-    char *strings[] = {policy->rootfs, policy->workdir, policy->user,   policy->audit,
-                       policy->report, policy->changes, policy->scratch};
+    char *strings[] = {policy->rootfs, policy->workdir, policy->user,    policy->audit,
+                       policy->report, policy->changes, policy->scratch, policy->proxy};
     for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
         memory_free(strings[i]);
     for (size_t i = 0; i < policy->mount_count; i++) {
@@ -39,6 +39,7 @@ void policy_free(struct policy *policy)
     free_list(&policy->denied_paths);
     free_list(&policy->hidden_paths);
     free_list(&policy->denied_syscalls);
+    free_list(&policy->published);
     free_list(&policy->secrets);
     for (size_t i = 0; i < POLICY_LAYERS; i++) {
         free_list(&policy->programs.layers[i]);

@@ -58,6 +58,8 @@ struct policy {
     struct policy_list denied_paths, hidden_paths, denied_syscalls;
     struct policy_allowance programs, network; /* `network` also has the rules of --allow-http */
     struct policy_list secrets;                /* see secret_rule.h; a file's path is absolute */
+    struct policy_list published;              /* see published_port.h */
+    char *proxy;                               /* see proxy_url.h; it may hold a password */
 
     char *audit, *report, *changes, *scratch; /* absolute paths on the host */
     int report_fd;                            /* inherited, open for writing and above 2; zero for none */

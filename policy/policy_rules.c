@@ -11,6 +11,7 @@
 #include "policy/egress.h"
 #include "policy/http_rule.h"
 #include "policy/path_glob.h"
+#include "policy/published_port.h"
 #include "protocol/calls.h"
 
 #define MAX_PIDS (4 * MIB)
@@ -98,6 +99,9 @@ const struct policy_rule policy_rules[] = {
      .separators = ";\r\n"},
     {"secret", "NAME@HOST", policy_add_secret, FIELD(secrets), OWNER,
      "send your variable NAME to HOST[:PORT] over HTTPS; the job gets a stand-in"},
+    {"publish", "HOSTPORT:PORT", policy_add_denial, FIELD(published), POLICY_FOR_JOB,
+     "lead a port of 127.0.0.1, or of an ADDRESS: put before it, to the job's",
+     .check = published_port_check},
     {"net-rate", SIZE(net_rate, 1, "bytes a second")},
     {"net-quota", SIZE(net_quota, 1, "bytes in all")},
     {"net-connections", "COUNT",

@@ -7,7 +7,8 @@ const char *audit_event_name(enum audit_event event)
         [AUDIT_CHANGE] = "change",   [AUDIT_REFUSAL] = "refusal",
         [AUDIT_LIMIT] = "limit",     [AUDIT_LOOKUP] = "lookup",
         [AUDIT_CONNECT] = "connect", [AUDIT_DISCONNECT] = "disconnect",
-        [AUDIT_REQUEST] = "request", [AUDIT_SECRET] = "secret",
+        [AUDIT_UPDATE] = "update",   [AUDIT_REQUEST] = "request",
+        [AUDIT_SECRET] = "secret",
     };
     return names[event];
 }
@@ -42,6 +43,8 @@ const char *audit_action_name(enum audit_action action)
         [AUDIT_TCP] = "tcp",
         [AUDIT_UDP] = "udp",
         [AUDIT_ICMP] = "icmp",
+        [AUDIT_ADDED] = "add",
+        [AUDIT_REMOVED] = "remove",
         [AUDIT_HTTP] = "request",
         [AUDIT_USE] = "use",
         [AUDIT_ROTATE] = "rotate",
@@ -87,6 +90,10 @@ const char *audit_rule_name(enum audit_rule rule)
         [AUDIT_DISK] = "disk",
         [AUDIT_MAX_OUTPUT] = "max-output",
         [AUDIT_LOG] = "audit",
+        [AUDIT_PUBLISH] = "publish",
+        [AUDIT_PROXY] = "proxy",
+        [AUDIT_DENY_NET] = "deny-net",
+        [AUDIT_EXCEPT_NET] = "except-net",
         [AUDIT_IDLE_TIMEOUT] = "idle-timeout",
     };
     return names[rule];

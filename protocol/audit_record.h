@@ -29,6 +29,7 @@ enum audit_event {
     AUDIT_DISCONNECT, /* the same */
     AUDIT_REQUEST,    /* the host and port; why the proxy answered in the server's place, if it did */
     AUDIT_SECRET,     /* the secret's name; the host and port that it was sent to */
+    AUDIT_UPDATE,     /* the value of a rule that the owner has added or removed; nothing */
     AUDIT_EVENTS,
 };
 
@@ -71,6 +72,9 @@ enum audit_action {
     AUDIT_HTTP,
     AUDIT_USE,
     AUDIT_ROTATE,
+    /* Of an update */
+    AUDIT_ADDED,
+    AUDIT_REMOVED,
     AUDIT_ACTIONS,
 };
 
@@ -95,6 +99,10 @@ enum audit_rule {
     AUDIT_MAX_OUTPUT,
     AUDIT_LOG, /* the log's own bound */
     AUDIT_IDLE_TIMEOUT,
+    AUDIT_PUBLISH,
+    AUDIT_PROXY,
+    AUDIT_DENY_NET, /* these two are no options: see `struct egress_rules` */
+    AUDIT_EXCEPT_NET,
     AUDIT_RULES,
 };
 

@@ -47,6 +47,9 @@ enum control_type {
      */
     CONTROL_STEP,
     CONTROL_STEP_SIGNAL, /* `number`, to every process of the connection's step; it gets no reply */
+    CONTROL_NETWORK,     /* a memfd is attached (protocol/network_control.h) */
+    CONTROL_PUBLISH,     /* a listening socket is attached, whose callers are for the guests' port `number` */
+    CONTROL_DIAL,        /* the same with one end of a stream socket pair, which does not block */
     CONTROL_TYPE_COUNT,
 };
 

@@ -76,7 +76,7 @@ enum link_kind {
     LINK_NONE,
     LINK_PACKET,
     LINK_RELAY,
-    LINK_OUTWARD, /* a guarded relay that accepts no inbound traffic */
+    LINK_OUTWARD, /* a guarded relay that lets in only what the broker publishes */
     LINK_KINDS,
 };
 
@@ -85,6 +85,7 @@ struct network_description {
     uint32_t link;
     uint32_t veth_index; /* the interface that LINK_PACKET takes */
     uint32_t first_unprivileged_port;
-    bool final; /* the description will not change */
+    bool publishes; /* on LINK_OUTWARD: listeners are to be reported with NETWORK_LISTEN */
+    bool final;     /* the description will not change */
     struct net_layout layout;
 };

@@ -133,6 +133,7 @@ void audit_format(struct buffer *out, uint64_t sequence, const struct audit_reco
         add_result(out, record->error);
         break;
     case AUDIT_REFUSAL:
+    case AUDIT_UPDATE:
         audit_format_text(out, "rule", audit_rule_name(record->rule));
         audit_format_text(out, "operation", action);
         audit_format_text(out, audit_subject_key(record->rule), record->subject);

@@ -41,7 +41,8 @@ void audit_sink_refusal(struct audit_actor actor, enum audit_rule rule, enum aud
  */
 void audit_sink_limit(uint32_t step, enum audit_rule rule, const char *detail);
 
-/* Records what csbx-proxy has reported. The caller has checked it. */
+/* Records any other event: a change of the rules, or what csbx-proxy has reported and the caller has checked.
+ */
 void audit_sink_add(struct audit_actor actor, struct audit_record record);
 
 /* Drains the ring, and returns the up-to-date counters. */

@@ -15,6 +15,7 @@
 #include "broker/control/workload.h"
 #include "broker/limits/ceilings.h"
 #include "broker/limits/lifetime.h"
+#include "broker/net/changes.h"
 #include "broker/net/network.h"
 #include "protocol/control.h"
 #include "protocol/flat_process.h"
@@ -251,6 +252,11 @@ static int on_usage(struct client *client, const struct control_request *request
     return err ? error_system(error, -err, "cannot pass on the usage") : 0;
 }
 
+static int on_network(struct client *client, const struct control_request *request, struct error *error)
+{
+    return network_changes_serve(request, &client->attached, error);
+}
+
 static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_DETACH] = on_detach,
     [CONTROL_START] = on_start,
@@ -265,6 +271,9 @@ static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_EXEC_SIGNAL] = on_exec_signal,
     [CONTROL_EXEC_RESIZED] = on_exec_resized,
     [CONTROL_CHANNEL] = on_channel,
+    [CONTROL_NETWORK] = on_network,
+    [CONTROL_PUBLISH] = on_network,
+    [CONTROL_DIAL] = on_network,
     [CONTROL_SET_TIMEOUT] = on_set_timeout,
     [CONTROL_USAGE] = on_usage,
     [CONTROL_STEP] = on_step,
@@ -293,8 +302,9 @@ static void remove_client(struct client *client)
 
 static bool is_understood(const struct control_request *request)
 {
+    bool has_port = request->type == CONTROL_PUBLISH || request->type == CONTROL_DIAL;
     return request->version == CONTROL_VERSION && request->type < CONTROL_TYPE_COUNT &&
-           request->number >= 0 && request->number < NSIG;
+           request->number >= 0 && request->number <= (has_port ? UINT16_MAX : NSIG - 1);
 }
 
 static void on_request(struct loop_watch *watch, uint32_t events)

@@ -145,7 +145,7 @@ static int admit(struct datagrams *socket, struct contact wanted, struct reader 
     int err = known ? 0 : gate_admit(&wanted);
     if (err)
         return err;
-    const struct contact *contact = known ? known : &wanted;
+    struct contact *contact = known ? known : &wanted;
     const char *fault = contact->by_name ? inspection_datagram_fault(contact->remote.port, payload) : NULL;
     if (!gate_admit_finding(contact, &FINDING_FAULT(fault)))
         return -EACCES;
@@ -189,8 +189,15 @@ static void destroy(struct flow *flow)
     flow_destroy(flow);
 }
 
+static void review(struct flow *flow)
+{
+    list_for_each_safe (peer, &container_of(flow, struct datagrams, flow)->peers, struct peer, socket_link)
+        if (!gate_readmit(&peer->contact))
+            remove_peer(peer);
+}
+
 static const struct flow_ops datagrams_ops = {
-    .outer_ready = outer_ready, .destroy = destroy, .send = send_datagram};
+    .outer_ready = outer_ready, .destroy = destroy, .send = send_datagram, .review = review};
 
 int datagrams_open(const struct network_request *request, struct network_reply *reply)
 {

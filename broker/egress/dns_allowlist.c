@@ -28,18 +28,28 @@ void dns_allowlist_note_use(struct dns_allowlist_entry *entry)
     list_append(&by_age, &entry->link);
 }
 
+static void remove_entry(struct dns_allowlist_entry *entry)
+{
+    map_remove(&by_address, &entry->node);
+    list_remove(&entry->link);
+    memory_free(entry);
+}
+
+void dns_allowlist_prune(const struct egress_rules *rules)
+{
+    list_for_each_safe (entry, &by_age, struct dns_allowlist_entry, link)
+        if (!egress_resolves(rules, entry->name))
+            remove_entry(entry);
+}
+
 void dns_allowlist_add(const char *name, const struct ip_address *address)
 {
     for (struct dns_allowlist_entry *entry = NULL; (entry = dns_allowlist_next(address, entry));)
         if (!strcmp(entry->name, name))
             return dns_allowlist_note_use(entry);
 
-    if (by_address.count == DNS_ALLOWLIST_MAX) {
-        struct dns_allowlist_entry *oldest = list_first(&by_age, struct dns_allowlist_entry, link);
-        map_remove(&by_address, &oldest->node);
-        list_remove(&oldest->link);
-        memory_free(oldest);
-    }
+    if (by_address.count == DNS_ALLOWLIST_MAX)
+        remove_entry(list_first(&by_age, struct dns_allowlist_entry, link));
     struct dns_allowlist_entry *entry = memory_alloc(sizeof(*entry));
     if (!entry)
         return;

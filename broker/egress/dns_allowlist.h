@@ -23,3 +23,5 @@ void dns_allowlist_add(const char *name, const struct ip_address *address);
 struct dns_allowlist_entry *dns_allowlist_next(const struct ip_address *address,
                                                struct dns_allowlist_entry *previous);
 void dns_allowlist_note_use(struct dns_allowlist_entry *entry);
+/* Forgets the names that `rules` do not allow. */
+void dns_allowlist_prune(const struct egress_rules *rules);

@@ -175,6 +175,13 @@ void flows_note_abandoned(size_t bytes)
     abandoned += bytes;
 }
 
+void flows_review(void)
+{
+    list_for_each_safe (flow, &flows, struct flow, link)
+        if (flow->ops->review)
+            flow->ops->review(flow);
+}
+
 void flows_release_all(void)
 {
     draining = true;

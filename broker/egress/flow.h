@@ -11,6 +11,7 @@
 
 #define FLOWS_MAX 4096
 
+struct contact;
 struct flow;
 
 struct flow_ops {
@@ -28,6 +29,8 @@ struct flow_ops {
     int (*accept)(struct flow *flow, struct network_reply *reply);
     /* Returns 0 or -errno. */
     int (*send)(struct flow *flow, struct audit_actor actor);
+    /* Ends whatever the rules or the published ports no longer admit. It may destroy the flow. */
+    void (*review)(struct flow *flow);
 };
 
 /* The first member of each kind of flow's own structure. */
@@ -40,7 +43,7 @@ struct flow {
     struct list link;
 };
 
-/* An outward link accepts no inbound traffic, and shows the addresses of virtual_interface.h. */
+/* An outward link accepts only what published.h lets in, and shows the addresses of virtual_interface.h. */
 void flows_init(bool outward);
 bool flows_are_outward(void);
 
@@ -67,6 +70,8 @@ struct ip_endpoint flow_local_endpoint(int fd);
 int flows_answer(const struct network_request *request, struct network_status *status);
 /* A closed connection is being reset with so many of the guest's bytes undelivered. */
 void flows_note_abandoned(size_t bytes);
+/* Call when the rules or the published ports have changed. */
+void flows_review(void);
 /* Releases every flow, as the sentry would. */
 void flows_release_all(void);
 bool flows_remain(void);
@@ -77,8 +82,8 @@ uint64_t flows_destroy_all(void);
 
 /* stream.c */
 int stream_connect(const struct network_request *request, struct network_reply *reply);
-/* Takes over `fd`, a connection from the reply's `remote`. */
-int stream_adopt(int fd, struct audit_actor actor, struct network_reply *reply);
+/* Takes over `fd`, a connection that has come in. */
+int stream_adopt(int fd, const struct contact *contact, struct network_reply *reply);
 /* listener.c, for TCP sockets that are bound or listen */
 int listener_open(const struct network_request *request, struct network_reply *reply);
 /* datagrams.c */

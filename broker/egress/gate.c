@@ -1,12 +1,12 @@
 #include "broker/egress/gate.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 
-#include "base/net/endpoint.h"
 #include "broker/audit/sink.h"
 #include "broker/egress/dns_allowlist.h"
 #include "broker/egress/meter.h"
+#include "broker/egress/published.h"
+#include "broker/limits/lifetime.h"
 #include "broker/net/survey.h"
 
 #define TEXT_BYTES 512
@@ -25,6 +25,13 @@ const struct egress_rules *gate_rules(void)
     return &rules;
 }
 
+void gate_swap_rules(struct egress_rules *others)
+{
+    struct egress_rules former = rules;
+    rules = *others;
+    *others = former;
+}
+
 void gate_seal(bool seal)
 {
     sealed = seal;
@@ -35,23 +42,11 @@ bool gate_is_sealed(void)
     return sealed;
 }
 
-void gate_print_address(struct buffer *out, const struct ip_address *address)
-{
-    char text[INET6_ADDRSTRLEN];
-    inet_ntop(ip_address_family(address), ip_address_span(address).iov_base, text, sizeof(text));
-    buffer_printf(out, "%s", text);
-}
-
 /* Formats a destination as a rule would spell it: by `name`, unless that is empty. */
 static struct buffer spell(const char *name, const struct ip_endpoint *endpoint)
 {
     struct buffer text = BUFFER_INIT(TEXT_BYTES);
-    bool brackets = !name[0] && endpoint->port && !ip_address_is_v4(&endpoint->address);
-    buffer_printf(&text, "%s%s", name, brackets ? "[" : "");
-    if (!name[0])
-        gate_print_address(&text, &endpoint->address);
-    if (endpoint->port)
-        buffer_printf(&text, "%s:%u", brackets ? "]" : "", endpoint->port);
+    egress_destination_print(&text, name, endpoint);
     return text;
 }
 
@@ -121,7 +116,12 @@ int gate_admit(struct contact *contact)
     return -EACCES;
 }
 
-bool gate_admit_finding(const struct contact *contact, const struct finding *finding)
+static bool allows_request(const struct ip_endpoint *endpoint, const char *name)
+{
+    return !egress_refusal(&rules, &(struct egress_destination){*endpoint, .name = name});
+}
+
+bool gate_admit_finding(struct contact *contact, const struct finding *finding)
 {
     if (finding->fault) {
         refuse(contact, AUDIT_ALLOW_NET, "", finding->fault);
@@ -130,12 +130,44 @@ bool gate_admit_finding(const struct contact *contact, const struct finding *fin
     struct contact asked = *contact;
     if (finding->port)
         asked.remote.port = finding->port;
-    struct egress_destination destination = {asked.remote, .name = finding->name};
-    if (!finding->name[0] || !egress_refusal(&rules, &destination))
+    if (!finding->name[0])
         return true;
+    if (allows_request(&asked.remote, finding->name)) {
+        contact->requested_others |= finding->port && finding->port != contact->remote.port;
+        contact->requested_others |= contact->requested[0] && strcmp(contact->requested, finding->name) != 0;
+        memcpy(contact->requested, finding->name, sizeof(contact->requested));
+        return true;
+    }
     AUTO_BUFFER struct buffer why = BUFFER_INIT(TEXT_BYTES);
     buffer_printf(&why, "named in a request to an address of %s", contact->name);
     refuse(&asked, AUDIT_ALLOW_NET, finding->name, buffer_text(&why));
+    return false;
+}
+
+/*
+ * Inspection cannot begin in the middle of a connection, so one that an address rule admitted needs such a
+ * rule still. Only the last host that a connection has named is known, so one that has named several does
+ * too.
+ */
+static bool is_still_allowed(const struct contact *contact)
+{
+    if (!judge(&contact->remote, NULL))
+        return true;
+    if (!contact->by_name || contact->requested_others ||
+        (contact->requested[0] && !allows_request(&contact->remote, contact->requested)))
+        return false;
+    struct contact copy = *contact;
+    return !judge(&contact->remote, contact->name) || !judge_contact(&copy);
+}
+
+bool gate_readmit(const struct contact *contact)
+{
+    if (contact->inbound)
+        return !contact->publication || published_exists(contact->publication);
+    if (is_still_allowed(contact))
+        return true;
+    refuse(contact, AUDIT_ALLOW_NET, contact->requested[0] ? contact->requested : contact->name,
+           "its rule was revoked");
     return false;
 }
 
@@ -149,6 +181,8 @@ void gate_note_start(struct contact *contact, int error)
     AUTO_BUFFER struct buffer address = spell("", &contact->remote);
     audit_sink_connect(contact->actor, contact->protocol, buffer_text(&address), name_of(contact), error);
     contact->open = !error;
+    if (contact->open && contact->inbound)
+        lifetime_activity_begin();
 }
 
 void gate_note_end(struct contact *contact)
@@ -159,4 +193,6 @@ void gate_note_end(struct contact *contact)
     audit_sink_disconnect(contact->actor, contact->protocol, buffer_text(&address), name_of(contact),
                           contact->sent, contact->received);
     contact->open = false;
+    if (contact->inbound)
+        lifetime_activity_end();
 }

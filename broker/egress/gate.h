@@ -13,9 +13,12 @@ struct contact {
     struct audit_actor actor;
     enum audit_action protocol;
     struct ip_endpoint remote;
-    char name[EGRESS_NAME_BYTES]; /* the name that resolved to the address, or empty */
-    bool by_name;                 /* allowed only through that name, so its traffic is inspected */
-    bool inbound;                 /* the peer initiated it, so no rule applies */
+    char name[EGRESS_NAME_BYTES];      /* the name that resolved to the address, or empty */
+    bool by_name;                      /* allowed only through that name, so its traffic is inspected */
+    bool inbound;                      /* the peer initiated it, so no rule applies */
+    uint32_t publication;              /* the id of the published port by which it came in, or 0 */
+    char requested[EGRESS_NAME_BYTES]; /* the host that its last hello or request named, or empty */
+    bool requested_others;             /* an earlier one named another */
     bool open;
     uint64_t sent, received;
 };
@@ -23,6 +26,8 @@ struct contact {
 /* Keeps the policy. Returns 0 or -errno. */
 int gate_init(const struct policy *policy, struct error *error);
 const struct egress_rules *gate_rules(void);
+/* Puts `*rules` in force, and leaves the former ones there. */
+void gate_swap_rules(struct egress_rules *rules);
 /* A sealed gate refuses everything, as for a sandbox without a network. The gate starts sealed. */
 void gate_seal(bool sealed);
 bool gate_is_sealed(void);
@@ -33,12 +38,11 @@ bool gate_is_sealed(void);
  */
 int gate_admit(struct contact *contact);
 /* Whether a contact that is allowed by name may go on after this finding. Records a refusal. */
-bool gate_admit_finding(const struct contact *contact, const struct finding *finding);
+bool gate_admit_finding(struct contact *contact, const struct finding *finding);
+/* Whether a contact may go on now that the rules or the published ports have changed. Records a refusal. */
+bool gate_readmit(const struct contact *contact);
 
 /* Records the contact's start, or with an errno its failure to start. */
 void gate_note_start(struct contact *contact, int error);
 /* Records its end, if it is open. */
 void gate_note_end(struct contact *contact);
-
-/* Appends the address in IPv4 or IPv6 notation, whichever it is. */
-void gate_print_address(struct buffer *out, const struct ip_address *address);

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/net/host_socket.h"
 #include "broker/egress/flow.h"
+#include "broker/egress/gate.h"
 
 struct listener {
     struct flow flow;
@@ -19,7 +20,9 @@ static void callers_wait(struct loop_watch *watch, uint32_t events)
 static int accept_caller(struct flow *flow, struct network_reply *reply)
 {
     int fd = host_socket_accept(flow->outer.fd, &reply->remote);
-    return fd < 0 ? fd : stream_adopt(fd, container_of(flow, struct listener, flow)->actor, reply);
+    struct contact contact = {container_of(flow, struct listener, flow)->actor, AUDIT_TCP, reply->remote,
+                              .inbound = true};
+    return fd < 0 ? fd : stream_adopt(fd, &contact, reply);
 }
 
 static const struct flow_ops listener_ops = {

@@ -33,6 +33,7 @@ struct lookup {
 
 static struct name_settings settings;
 static struct buffer hosts = {.limit = MAX_HOSTS * sizeof(struct host)}; /* those with allowed names */
+static struct buffer hosts_text = {.limit = LARGEST_HOSTS};
 static struct list lookups = LIST_INIT(lookups);
 static size_t lookup_count;
 
@@ -47,18 +48,28 @@ static void note_host(const char *name, const struct ip_address *address)
     dns_allowlist_add(name, address);
 }
 
-void resolver_read_files(int fd_directory)
+void resolver_follow_rules(void)
+{
+    dns_allowlist_prune(gate_rules());
+    buffer_truncate(&hosts, 0);
+    AUTO_FREE char *text = memory_string(buffer_text(&hosts_text));
+    name_files_parse_hosts(text, note_host);
+}
+
+void resolver_read_files(int fd_directory, bool rules_may_change)
 {
     static bool done;
-    if (done || !gate_rules()->layer_count || egress_allows_nothing(gate_rules()))
+    if (done || !gate_rules()->layer_count || (egress_allows_nothing(gate_rules()) && !rules_may_change))
         return;
     done = true;
     name_files_read_settings(fd_directory, &settings);
     if (!settings.server_count)
         settings.servers[settings.server_count++].address = IP_ADDRESS_V4(127, 0, 0, 1);
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(LARGEST_HOSTS);
-    if (name_files_read("/etc/hosts", fd_directory, &text))
-        name_files_parse_hosts(text.data, note_host);
+    bool known = name_files_read("/etc/hosts", fd_directory, &hosts_text);
+    if (known)
+        resolver_follow_rules();
+    if (!known || !rules_may_change)
+        buffer_free(&hosts_text);
 }
 
 bool resolver_takes(const struct ip_endpoint *destination)
@@ -91,7 +102,7 @@ static void record(struct audit_actor actor, const char *name, const struct dns_
     for (size_t i = 0; i < answer->address_count; i++) {
         dns_allowlist_add(name, &answer->addresses[i]);
         buffer_printf(&text, "%s", i ? " " : "");
-        gate_print_address(&text, &answer->addresses[i]);
+        egress_address_print(&text, &answer->addresses[i]);
     }
     int error = answer->code == DNS_NO_SUCH_NAME ? ENOENT : EAGAIN;
     audit_sink_lookup(actor, name, buffer_text(&text), answer->code ? error : 0);

@@ -18,8 +18,11 @@ struct resolver_client {
 
 /*
  * Reads the files under the broker's present root. Only the first call counts. Before it, no name resolves.
+ * With `rules_may_change`, it keeps what resolver_follow_rules() needs.
  */
-void resolver_read_files(int fd_directory);
+void resolver_read_files(int fd_directory, bool rules_may_change);
+/* Call when the rules have changed. */
+void resolver_follow_rules(void);
 
 /* Whether traffic to `destination` is redirected to this resolver. */
 bool resolver_takes(const struct ip_endpoint *destination);

@@ -304,11 +304,24 @@ static void release(struct flow *flow, bool abort)
     pump(stream);
 }
 
+static void review(struct flow *flow)
+{
+    struct stream *stream = container_of(flow, struct stream, flow);
+    if (flow->outer.fd < 0 || gate_readmit(&stream->contact))
+        return;
+    if (!stream->contact.open)
+        gate_note_start(&stream->contact, ECONNRESET);
+    refuse(stream);
+    gate_note_end(&stream->contact);
+    pump(stream);
+}
+
 static const struct flow_ops stream_ops = {
     .inner_ready = inner_ready,
     .outer_ready = outer_ready,
     .destroy = abandon,
     .release = release,
+    .review = review,
 };
 
 /* Takes over `fd`. */
@@ -349,7 +362,7 @@ int stream_connect(const struct network_request *request, struct network_reply *
     return end;
 }
 
-int stream_adopt(int fd, struct audit_actor actor, struct network_reply *reply)
+int stream_adopt(int fd, const struct contact *contact, struct network_reply *reply)
 {
-    return create(fd, &(struct contact){actor, AUDIT_TCP, reply->remote, .inbound = true}, reply);
+    return create(fd, contact, reply);
 }

@@ -48,3 +48,8 @@ struct ip_address virtual_interface_address(const struct ip_address *real)
         return *real;
     return prefix_of(ip_address_family(real), GUEST).address;
 }
+
+struct ip_address virtual_interface_gateway(int family)
+{
+    return prefix_of(family, GATEWAY).address;
+}

@@ -9,3 +9,4 @@
 void virtual_interface_layout(struct net_layout *out);
 /* What guests see for one of the host's addresses. The loopback's and "any" stay as they are. */
 struct ip_address virtual_interface_address(const struct ip_address *real);
+struct ip_address virtual_interface_gateway(int family);

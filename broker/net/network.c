@@ -17,11 +17,13 @@
 #include "broker/egress/flow.h"
 #include "broker/egress/gate.h"
 #include "broker/egress/resolver.h"
+#include "broker/net/changes.h"
 #include "broker/results/outcome.h"
 #include "broker/spawn/privileges.h"
 #include "policy/quantity.h"
 
 static int fd_directory = -1;
+static bool changeable;
 
 static bool needs_guard(const struct policy *policy)
 {
@@ -44,6 +46,8 @@ struct network_settings broker_network_settings(const struct sandbox_setup *setu
         .host_sockets = setup->options.host_sockets,
         .guarded = outward || needs_guard(setup->policy),
         .outward = outward,
+        .publishes = outward && (!setup->anonymous || setup->policy->published.count),
+        .changeable = !setup->anonymous,
         .policy = setup->policy,
         .new_namespace = namespace->given && !path,
         .hosts_namespace = hosts,
@@ -73,6 +77,7 @@ int broker_network_prepare(struct network_settings *settings, struct error *erro
     if (settings->fd_directory < 0)
         return error_system(error, -settings->fd_directory, "/proc/self/fd");
     fd_directory = settings->fd_directory;
+    changeable = settings->changeable;
     if (network_may_take_veth(settings)) {
         settings->proc_net = mounts_detach("/proc/self/net", false, 0);
         if (settings->proc_net < 0)
@@ -83,13 +88,13 @@ int broker_network_prepare(struct network_settings *settings, struct error *erro
     flows_init(settings->outward);
     int err = gate_init(settings->policy, error);
     if (!err && settings->outward)
-        resolver_read_files(fd_directory);
+        broker_network_settle();
     return err;
 }
 
 void broker_network_settle(void)
 {
-    resolver_read_files(fd_directory);
+    resolver_read_files(fd_directory, changeable);
 }
 
 static void report_undelivered(uint64_t bytes)
@@ -128,6 +133,7 @@ int broker_network_start(int channel, const struct network_settings *settings, s
     static struct loop_watch requests;
     requests = (struct loop_watch){channel, on_request};
     network_requests_init(settings);
+    network_changes_init(settings);
     int err = fcntl(channel, F_SETFL, O_NONBLOCK) ? -errno : loop_add(&requests, EPOLLIN);
     return err ? error_system(error, -err, "cannot serve the sentry's network requests") : 0;
 }

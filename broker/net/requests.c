@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "broker/egress/flow.h"
 #include "broker/egress/gate.h"
+#include "broker/egress/published.h"
 #include "broker/egress/resolver.h"
 #include "broker/egress/virtual_interface.h"
 #include "broker/net/filters.h"
@@ -142,7 +143,8 @@ static int describe(struct network_description *out)
         link_in_use = out->link = LINK_OUTWARD;
         out->final = true;
         gate_seal(egress_allows_nothing(gate_rules()));
-        if (!gate_is_sealed())
+        out->publishes = settings.publishes;
+        if (!gate_is_sealed() || settings.publishes)
             virtual_interface_layout(&out->layout);
         return 0;
     }
@@ -176,7 +178,8 @@ static int decide(const struct network_request *request)
     /* The gate judges each destination. */
     if (settings.guarded) {
         bool takes_port = request->type == SOCK_STREAM && request->kind != NETWORK_CONNECT;
-        return takes_port && link_in_use != LINK_RELAY ? -EADDRNOTAVAIL : 0;
+        bool reported = settings.publishes && request->kind == NETWORK_LISTEN;
+        return takes_port && !reported && link_in_use != LINK_RELAY ? -EADDRNOTAVAIL : 0;
     }
     return link_in_use == LINK_NONE ? -ECONNREFUSED : 0;
 }
@@ -193,7 +196,7 @@ static int open_ip(const struct network_request *request, struct network_reply *
     if (request->type == SOCK_DGRAM)
         return datagrams_open(request, reply);
     if (request->kind != NETWORK_CONNECT)
-        return listener_open(request, reply);
+        return settings.outward ? published_listener_open(request, reply) : listener_open(request, reply);
     return resolver_takes(&request->remote) ? resolver_stream_open(request, reply)
                                             : stream_connect(request, reply);
 }

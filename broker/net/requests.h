@@ -13,8 +13,10 @@ struct network_settings {
     bool automatic;
     enum link_kind link; /* unless `automatic` */
     bool host_sockets;
-    bool guarded; /* the broker keeps the IP sockets */
-    bool outward; /* guarded, and accepts no inbound traffic */
+    bool guarded;    /* the broker keeps the IP sockets */
+    bool outward;    /* guarded, and guests hold no port of the namespace */
+    bool publishes;  /* outward, and connections may come in by way of broker/egress/published.h */
+    bool changeable; /* there is a control socket, over which the rules may change */
     const struct policy *policy;
     bool new_namespace; /* made for this container, and so empty unless an engine fills it */
     bool hosts_namespace;

@@ -7,7 +7,9 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "policy/quantity.h"
-#include "runtime/cli/cli.h"
+#include "runtime/cli/network.h"
+
+#define MAX_FLAGS (OCI_RESOURCE_COUNT + 16)
 
 static const char help[] =
     "Usage: csbx [FLAG...] update [OPTION...] ID\n"
@@ -29,7 +31,18 @@ static const char help[] =
     "  --cpuset-cpus LIST         the processors to use\n"
     "  --cpuset-mems LIST         the memory nodes to use\n"
     "  --pids-limit NUMBER        the limit on processes and threads\n"
-    "  --blkio-weight NUMBER      the weight for block devices, from 10 to 1000\n";
+    "  --blkio-weight NUMBER      the weight for block devices, from 10 to 1000\n"
+    "\n"
+    "These change a sandbox's network, all at once or not at all, and can be repeated. Connections that "
+    "lose\n"
+    "their rule or their port are reset. csbx network prints what is in force.\n"
+    "\n"
+    "  --allow-net RULE           add a rule, as csbx up takes it\n"
+    "  --revoke-net RULE          remove a rule\n"
+    "  --no-net                   remove all rules, but for those that this command adds\n"
+    "  --publish [ADDRESS:]HOSTPORT:PORT  lead a port of the host to the sandbox's; HOSTPORT 0 takes a free "
+    "one\n"
+    "  --unpublish [ADDRESS:]HOSTPORT     close that port\n";
 
 static const char *const flag_names[OCI_RESOURCE_COUNT] = {
     [OCI_MEMORY_LIMIT] = "memory",
@@ -110,10 +123,17 @@ static int update(struct container *container, const struct oci_resources *resou
 int cli_update(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
     const char *file = NULL, *obsolete = NULL, *given[OCI_RESOURCE_COUNT] = {0};
-    struct cli_flag flags[OCI_RESOURCE_COUNT] = {{"resources", 'r', .value = &file},
-                                                 {"kernel-memory", .value = &obsolete},
-                                                 {"kernel-memory-tcp", .value = &obsolete}};
-    for (int resource = 0, count = 3; resource < OCI_RESOURCE_COUNT; resource++)
+    CLEANUP(network_flags_free) struct network_flags network = NETWORK_FLAGS_INIT;
+    struct cli_flag flags[MAX_FLAGS] = {
+        {"resources", 'r', .value = &file},      {"allow-net", .list = &network.allow},
+        {"revoke-net", .list = &network.revoke}, {"no-net", .given = &network.revoke_all},
+        {"publish", .list = &network.publish},   {"unpublish", .list = &network.unpublish},
+        {"kernel-memory", .value = &obsolete},   {"kernel-memory-tcp", .value = &obsolete},
+    };
+    int count = 0;
+    while (flags[count].name)
+        count++;
+    for (int resource = 0; resource < OCI_RESOURCE_COUNT; resource++)
         if (flag_names[resource])
             flags[count++] = (struct cli_flag){flag_names[resource], .value = &given[resource]};
     int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 1}, error);
@@ -128,6 +148,11 @@ int cli_update(const struct runtime_options *options, int argc, char **argv, str
     for (int resource = 0; !file && resource < OCI_RESOURCE_COUNT; resource++)
         if (given[resource] && read_flag(resource, given[resource], &resources, error))
             return error_prefix(error, "invalid value for --%s", flag_names[resource]);
+    if (network_flags_are_given(&network)) {
+        err = network_flags_apply(&network, options->state_root, argv[optind], error);
+        if (err || !resources.count)
+            return err;
+    }
     AUTO_CONTAINER struct container container = CONTAINER_INIT;
     err = container_load(&container, options->state_root, argv[optind], CONTAINER_LOCKED, error);
     if (err)

@@ -16,6 +16,7 @@
 #include "runtime/container/durable.h"
 #include "runtime/container/host_support.h"
 #include "runtime/container/namespaces/namespaces.h"
+#include "runtime/container/ports.h"
 #include "runtime/container/seccomp_profile.h"
 #include "runtime/container/supervision.h"
 #include "runtime/mounts/sources.h"
@@ -202,10 +203,10 @@ static int fork_broker(struct container *container, struct broker_process *setup
     setup->broker.listener = listener;
     setup->hook_state = container_hook_state(container, CONTAINER_CREATING);
     setup->cgroups = &container->cgroups;
+    setup->broker.sandbox.anonymous = listener < 0;
     setup->broker.network = broker_network_settings(
         &setup->broker.sandbox, namespace_is_inherited(container->config, OCI_NAMESPACE_NETWORK));
     setup->broker.detached = setup->relayed;
-    setup->broker.sandbox.anonymous = listener < 0;
     if (mount_sources_open(container->config, &container->scratch, error))
         return -error->code;
 
@@ -278,7 +279,10 @@ static int build(struct container *container, const struct runtime_options *opti
                            .options = options->sentry},
         .broker.first_timeout = request->lasting ? request->lasting->timeout : 0,
     };
+    CLEANUP(host_ports_close) struct host_ports ports = {0};
     int err = host_check_config(container->config, error);
+    if (!err && !request->id)
+        err = host_ports_check_fixed(&options->policy.published, error);
     if (!err)
         err = seccomp_profile_compile(&container->config->seccomp, &options->policy.denied_syscalls, error);
     if (!err)
@@ -298,6 +302,8 @@ static int build(struct container *container, const struct runtime_options *opti
     if (err == -EEXIST && !container->claimed)
         options->results->state = RESULTS_FOREIGN;
     if (!err)
+        err = host_ports_open(&ports, &options->policy.published, error);
+    if (!err)
         err = results_begin(options->results, container->config, options->sentry.overlay, error);
     setup.broker.report_copy = options->results->copy;
     AUTO_CLOSE int log = -1, end = -1;
@@ -315,6 +321,8 @@ static int build(struct container *container, const struct runtime_options *opti
         err = run_runtime_hooks(container, options->results, error);
     if (!err)
         err = await_broker(container, options->results, error);
+    if (!err)
+        err = host_ports_hand_over(&ports, container->control, error);
     return err ? err : publish(container, request, error);
 }
 

@@ -15,26 +15,20 @@
  */
 int sandbox_dial(const struct sandbox *sandbox, uint16_t port, struct error *error);
 
-struct published_port; /* policy/published_port.h */
-
-/*
- * Listens at `port->host` in the caller's network namespace, for the guests' listener on `port->guest`. A
- * host port of 0 is replaced by a free one. Returns -EADDRINUSE if the port is taken.
- */
-int sandbox_publish(const struct sandbox *sandbox, struct published_port *port, struct error *error);
-/* Stops listening there, and resets the connections that came in there. Returns -EINVAL if it does not. */
-int sandbox_unpublish(const struct sandbox *sandbox, const struct ip_endpoint *host, struct error *error);
-
-/*
- * Changes the rules of --allow-net, in this order and all at once or not at all. Connections that lose their
- * rule are reset before it returns. -EINVAL means a malformed rule, or that one to revoke is not in force.
- */
-struct sandbox_rule_change {
+/* The lists hold values of the options of `csbx update`. */
+struct sandbox_network_change {
     bool revoke_all;
-    struct policy_list revoke, allow;
+    struct policy_list revoke, allow;      /* rules of --allow-net; applied in this order */
+    struct policy_list unpublish, publish; /* ports, in the caller's network namespace */
 };
-int sandbox_update_rules(const struct sandbox *sandbox, const struct sandbox_rule_change *change,
-                         struct error *error);
+
+/*
+ * Makes all of the change or none of it. Connections that lose their rule or their port are reset before it
+ * returns. -EADDRINUSE means that a port is taken, and -EINVAL that a value is malformed or names something
+ * to remove that is not there.
+ */
+int sandbox_update_network(const struct sandbox *sandbox, const struct sandbox_network_change *change,
+                           struct error *error);
 
 /*
  * For a client that may only narrow the owner's rules. Of what those allow, a destination is refused if

@@ -240,6 +240,14 @@ static void on_secret(struct digest *digest)
     count(digest, SUMMARY_CONTACTED);
 }
 
+static void on_update(struct digest *digest)
+{
+    keep_members(digest, (const char *[]){"operation", "rule", "subject", NULL});
+    add(digest, "--", field(digest, "rule"), " ");
+    add(digest, "", field(digest, "subject"), is(digest, "operation", "add") ? " was added" : " was removed");
+    count(digest, SUMMARY_CONTACTED);
+}
+
 static void follow_sequence(struct summary *summary, uint64_t sequence)
 {
     if (sequence < summary->next_sequence)
@@ -259,6 +267,7 @@ static void digest_event(struct digest *digest, const char *event)
         {"open", on_open},       {"change", on_change},      {"exec", on_exec},       {"refusal", on_refusal},
         {"limit", on_limit},     {"lookup", on_network},     {"start", on_start},     {"end", on_end},
         {"connect", on_network}, {"disconnect", on_network}, {"request", on_request}, {"secret", on_secret},
+        {"update", on_update},
     };
     digest->summary->ended = false;
     for (size_t i = 0; i < ARRAY_SIZE(events); i++) {

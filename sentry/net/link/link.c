@@ -12,6 +12,7 @@
 #define DESCRIPTION_LIFETIME SECOND
 
 static enum link_kind current;
+static bool publishes;
 static uint32_t veth_interface;
 static unsigned first_unprivileged_port = IPPORT_RESERVED;
 static int64_t described_until;
@@ -63,6 +64,7 @@ void link_discover(void)
     if (current != LINK_PACKET && description.link == LINK_PACKET)
         broker_client_watch_changes(&rediscovery);
     current = description.link;
+    publishes = description.publishes;
     veth_interface = current == LINK_PACKET ? description.veth_index : 0;
     first_unprivileged_port = description.first_unprivileged_port;
     interfaces_set(&description.layout);
@@ -102,7 +104,7 @@ int link_expose(struct inet_socket *inet)
     link_discover();
     if (current == LINK_PACKET)
         return packet_expose(inet);
-    return current == LINK_RELAY ? mirror_expose(inet) : 0;
+    return current == LINK_RELAY || (publishes && inet->socket.listening) ? mirror_expose(inet) : 0;
 }
 
 void link_withdraw(struct tcp_socket *listener)
