@@ -33,5 +33,7 @@ struct sandbox_setup {
     int shared_backing; /* of each tmpfs that has no size */
     int dev_backing;    /* if the config mounts nothing on /dev */
     int *mounts;        /* for each of the config's mounts: a bind's tree, or a tmpfs's backing */
-    bool anonymous;     /* the container has no id, so no engine can join the broker's mounts */
+    struct guarded_file *guarded;
+    size_t guarded_count;
+    bool anonymous; /* the container has no id, so no engine can join the broker's mounts */
 };

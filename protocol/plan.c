@@ -128,6 +128,11 @@ static void code_device(struct codec *codec, struct oci_device *device)
     CODE(device->mode), CODE(device->number), CODE(device->uid), CODE(device->gid);
 }
 
+static void code_guarded_file(struct codec *codec, struct guarded_file *file)
+{
+    CODE(*file);
+}
+
 static void code_id_mapping(struct codec *codec, struct oci_id_mapping *mapping)
 {
     CODE(*mapping);
@@ -190,6 +195,7 @@ static void code_rules(struct codec *codec, struct sentry_plan *plan)
 {
     code_strings(codec, &plan->denied_paths);
     code_strings(codec, &plan->hidden_paths);
+    CODE_EACH(plan->guarded, plan->guarded_count, code_guarded_file);
     for (size_t i = 0; i < PLAN_PROGRAM_LISTS; i++)
         code_strings(codec, &plan->allowed_programs[i]);
     CODE(plan->program_list_count), CODE(plan->max_disk), CODE(plan->max_output), CODE(plan->logs_audit);

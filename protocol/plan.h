@@ -12,6 +12,7 @@
 #include "oci/config.h"
 #include "protocol/audit_ring.h"
 #include "protocol/changes_layer.h"
+#include "protocol/guarded_file.h"
 #include "protocol/guest_process.h"
 #include "protocol/host_files.h"
 #include "protocol/resource_limits.h"
@@ -78,6 +79,8 @@ struct sentry_plan {
 
     /* The rules that it enforces */
     struct oci_strings denied_paths, hidden_paths;
+    struct guarded_file *guarded;
+    size_t guarded_count;
     struct oci_strings allowed_programs[PLAN_PROGRAM_LISTS]; /* a program has to be in each list */
     size_t program_list_count;
     uint64_t max_disk, max_output; /* zero for no ceiling */

@@ -32,7 +32,7 @@ void messages_flush(void)
         if (messages.copied <= MAX_BYTES)
             continue;
         int pipe = log_redirect(messages.file);
-        log_warning("the sandbox has logged %lu MiB, and its further messages are dropped", MAX_BYTES / MIB);
+        log_warning("the sandbox has logged too much, and its further messages are dropped");
         log_redirect(pipe);
     }
 }

@@ -76,6 +76,8 @@ static struct sentry_plan draw_up_plan(const struct sandbox_setup *setup)
         .shared_backing = setup->shared_backing,
         .dev_backing = setup->dev_backing,
         .snapshot = -1,
+        .guarded = setup->guarded,
+        .guarded_count = setup->guarded_count,
         .resources = setup->resources,
         .broker = setup->broker,
         .network = setup->network,

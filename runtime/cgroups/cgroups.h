@@ -48,6 +48,7 @@ struct cgroups {
 struct cgroups_request {
     const char *id;   /* NULL for a container that no verb can name, which gets only what its limits need */
     const char *path; /* linux.cgroupsPath; NULL or "" if there is none */
+    bool is_job;      /* of `do` or `up`, and so to stay within the limits of the caller's cgroup */
     bool systemd;
     bool disabled; /* it is to have none */
     const struct oci_resources *resources;

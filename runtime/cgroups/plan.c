@@ -161,7 +161,8 @@ static int plan(struct cgroups *cgroups, const struct cgroups_request *request, 
     else
         snprintf(name, sizeof(name), CGROUP_ANONYMOUS_PREFIX "%d%s", getpid(), cgroup_pid_suffix());
     /* Otherwise it is placed as by runc, since engines' verbs and such settings need the controllers. */
-    bool within = !request->id && !*given && !cgroup_limits_need_controller(request->resources);
+    bool within =
+        (!request->id || request->is_job) && !*given && !cgroup_limits_need_controller(request->resources);
     if (!request->systemd)
         return choose_directories(cgroups, *given ? given : name, wanted, within, error);
     int err = systemd_plan(cgroups, given, name, path, error);

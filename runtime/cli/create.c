@@ -9,7 +9,8 @@ static const char help[] =
 
 int cli_create(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
-    CLEANUP(creation_free) struct creation creation = {.request.io.detached = true};
+    CLEANUP(creation_free)
+    struct creation creation = {.policy_files.limit = MIB, .request.io.detached = true};
     const struct cli_flag flags[] = {CREATION_FLAGS(creation), {0}};
     int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 1}, error);
     if (err)

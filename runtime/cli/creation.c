@@ -29,14 +29,23 @@ static int check_flags(struct creation *creation, struct error *error)
     return (int)MIN(count, 0);
 }
 
+static int read_policy_files(struct runtime_options *options, struct error *error)
+{
+    if (options->policy_files.failed)
+        return error_set(error, E2BIG, "--policy is given too often");
+    buffer_for_each (path, &options->policy_files, char *)
+        if (policy_read_file(&options->policy, *path, POLICY_FOR_BUNDLE, error))
+            return -error->code;
+    return 0;
+}
+
 /* Adds the flags that an earlier command has left in the bundle, and leaves this one's for the next. */
 static int carry_flags_over(struct oci_config *config, struct runtime_options *options, struct error *error)
 {
-    bool has_policy = options->policy_file;
+    bool has_policy = options->policy_files.size;
     if (saved_flags_restore(config, options, error))
         return -error->code;
-    if (!has_policy && options->policy_file &&
-        policy_read_file(&options->policy, options->policy_file, POLICY_FOR_BUNDLE, error))
+    if (!has_policy && read_policy_files(options, error))
         return error_prefix(error, "cannot start without the policy of an earlier start");
     return saved_flags_save(config, options, error);
 }
@@ -45,13 +54,14 @@ int creation_prepare(struct creation *creation, const struct runtime_options *op
 {
     creation->options = *options;
     struct policy *policy = &creation->options.policy;
-    creation->options.policy_file = creation->policy_file ?: options->policy_file;
-    if (creation->policy_file && options->policy_file)
-        return error_set(error, EINVAL, "--policy is given both before and after the command; give it once");
+    struct buffer *files = &creation->options.policy_files;
+    *files = BUFFER_INIT(MIB);
+    buffer_append(files, buffer_text(&options->policy_files), options->policy_files.size);
+    buffer_append(files, buffer_text(&creation->policy_files), creation->policy_files.size);
     struct oci_config *config = NULL;
     int err = check_flags(creation, error);
-    if (!err && creation->options.policy_file)
-        err = policy_read_file(policy, creation->options.policy_file, POLICY_FOR_BUNDLE, error);
+    if (!err)
+        err = read_policy_files(&creation->options, error);
     if (!err)
         err = oci_config_load(creation->bundle ? creation->bundle : ".", &config, error);
     if (!err)
@@ -70,4 +80,6 @@ void creation_free(struct creation *creation)
     if (creation->options.results)
         results_note(creation->options.results, &creation->options.policy);
     policy_free(&creation->options.policy);
+    buffer_free(&creation->options.policy_files);
+    buffer_free(&creation->policy_files);
 }

@@ -5,7 +5,8 @@
 
 struct creation {
     /* As the flags give them. */
-    const char *bundle, *policy_file, *preserve_fds;
+    const char *bundle, *preserve_fds;
+    struct buffer policy_files; /* of `char *` */
     bool no_pivot, no_new_keyring;
 
     struct container_request request;
@@ -13,7 +14,7 @@ struct creation {
 };
 
 #define CREATION_FLAGS(creation) \
-    {"bundle", 'b', .value = &(creation).bundle}, {"policy", .value = &(creation).policy_file}, \
+    {"bundle", 'b', .value = &(creation).bundle}, {"policy", .list = &(creation).policy_files}, \
         {"console-socket", .value = &(creation).request.io.console_socket}, \
         {"pid-file", .value = &(creation).request.pid_file}, \
         {"preserve-fds", .value = &(creation).preserve_fds}, {"no-pivot", .given = &(creation).no_pivot}, \
@@ -23,7 +24,7 @@ struct creation {
 
 #define CREATION_HELP \
     "  -b, --bundle DIR       the bundle's folder (default: the working folder)\n" \
-    "  --policy FILE          hold the container to the rules in that file\n" \
+    "  --policy FILE          hold the container to the rules in that file; can be repeated\n" \
     "  --console-socket PATH  send the terminal's master to that Unix socket\n" \
     "  --pid-file FILE        write there the pid that stands for the container\n" \
     "  --preserve-fds N       also pass N descriptors from 3 on\n" \

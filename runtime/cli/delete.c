@@ -1,7 +1,9 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "base/log.h"
 #include "runtime/cli/cli.h"
+#include "runtime/sandbox/ending.h"
 
 /* A creator or a start that is stuck in a hook holds the lock, and must not keep --force waiting. */
 #define LOCK_TIMEOUT (2 * SECOND)
@@ -24,9 +26,18 @@ static void find_broker(struct container *container)
     container->record.phase = CONTAINER_RUNNING;
 }
 
+/* Unlike `down` this does not fail for a result that is lost, but it says so. */
+static int remove_container(struct container *container, struct error *error)
+{
+    if (*container->record.durable && container->record.phase == CONTAINER_RUNNING &&
+        !container_signal(container, SIGKILL, true, error) && sandbox_has_lost_results(container))
+        log_warning("the sandbox %s did not write all of its results", container->state.id);
+    return container_delete(container, error);
+}
+
 static int delete_by_force(struct container *container, const char *root, const char *id, struct error *error)
 {
-    int err = state_open(&container->state, root, id, false, error);
+    int err = container_open(container, root, id, error);
     if (err == -ENOENT || (!err && state_lock(&container->state, LOCK_TIMEOUT) == -ENOENT))
         return 0;
     if (err)
@@ -36,7 +47,7 @@ static int delete_by_force(struct container *container, const char *root, const 
         return state_remove(&container->state, error);
     if (!container->record.broker.pid)
         find_broker(container);
-    return container_delete(container, error);
+    return remove_container(container, error);
 }
 
 int cli_delete(const struct runtime_options *options, int argc, char **argv, struct error *error)
@@ -56,5 +67,5 @@ int cli_delete(const struct runtime_options *options, int argc, char **argv, str
     if (status != CONTAINER_STOPPED && status != CONTAINER_CREATED)
         return error_set(error, EBUSY, "cannot delete container %s that is not stopped: %s", id,
                          container_status_name(status));
-    return container_delete(&container, error);
+    return remove_container(&container, error);
 }

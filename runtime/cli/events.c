@@ -3,8 +3,10 @@
 
 #include "base/fd.h"
 #include "policy/quantity.h"
+#include "runtime/cgroups/files.h"
 #include "runtime/cgroups/meters.h"
 #include "runtime/cli/cli.h"
+#include "runtime/sandbox/sandbox.h"
 
 static const char help[] =
     "Usage: csbx [FLAG...] events [--interval DURATION] [--stats] ID\n"
@@ -23,11 +25,36 @@ struct reporter {
     struct loop_watch oom, broker;
     struct timer timer;
     bool stopped;
-    struct error *error; /* has a code after a failure */
+    struct error *error;           /* has a code after a failure */
+    const struct sandbox *sandbox; /* if its broker is to be asked, since no cgroup counts its memory */
 };
+
+/* Under the names that a cgroup's figures have. */
+static void write_usage(const struct sandbox_usage *usage, struct json_writer *writer)
+{
+    json_open_object(writer, "cpu");
+    json_open_object(writer, "usage");
+    json_put_unsigned(writer, "total", usage->cpu_time);
+    json_close_object(writer);
+    json_close_object(writer);
+    json_open_object(writer, "memory");
+    json_open_object(writer, "usage");
+    json_put_unsigned(writer, "limit", usage->memory_limit ?: UINT64_MAX);
+    json_put_unsigned(writer, "usage", usage->memory);
+    json_close_object(writer);
+    json_close_object(writer);
+    json_open_object(writer, "pids");
+    json_put_unsigned(writer, "current", usage->tasks);
+    if (usage->task_limit)
+        json_put_unsigned(writer, "limit", usage->task_limit);
+    json_close_object(writer);
+}
 
 static void print_event(const struct reporter *reporter, bool stats)
 {
+    struct sandbox_usage usage = {0};
+    if (stats && reporter->sandbox && sandbox_usage(reporter->sandbox, &usage, reporter->error))
+        return;
     AUTO_BUFFER struct buffer text = BUFFER_INIT(16 * MIB);
     struct json_writer writer = json_writer_start(&text, false);
     json_open_object(&writer, NULL);
@@ -35,7 +62,10 @@ static void print_event(const struct reporter *reporter, bool stats)
     json_put_string(&writer, "id", reporter->id);
     if (stats) {
         json_open_object(&writer, "data");
-        cgroups_write_stats(&reporter->container->cgroups, &writer);
+        if (reporter->sandbox)
+            write_usage(&usage, &writer);
+        else
+            cgroups_write_stats(&reporter->container->cgroups, &writer);
         json_close_object(&writer);
     }
     json_close_object(&writer);
@@ -84,7 +114,10 @@ static int follow(struct reporter *reporter)
         err = loop_turn();
     loop_disarm(&reporter->timer);
     cgroup_meters_close(&reporter->meters);
-    return err ? error_system(error, -err, "cannot wait for events") : -error->code;
+    if (err)
+        return error_system(error, -err, "cannot wait for events");
+    /* A sandbox that stops while it is asked for its figures ends the events as any other does. */
+    return error->code == ESRCH ? 0 : -error->code;
 }
 
 int cli_events(const struct runtime_options *options, int argc, char **argv, struct error *error)
@@ -107,10 +140,17 @@ int cli_events(const struct runtime_options *options, int argc, char **argv, str
         return -error->code;
     if (container_status(&container) == CONTAINER_STOPPED)
         return error_set(error, ESRCH, "container with id %s is not running", argv[optind]);
-    if (cgroups_list_pids(&container.cgroups, &pids, error))
-        return error_prefix(error, "there are no figures");
-
     struct reporter reporter = {&container, argv[optind], (int64_t)interval, .error = error};
+    struct sandbox_place place;
+    AUTO_SANDBOX struct sandbox sandbox = SANDBOX_INIT;
+    if (*container.record.durable && !cgroup_has(&container.cgroups, CGROUP_MEMORY)) {
+        if (sandbox_place_find(&place, options->state_root, error) ||
+            sandbox_open(&sandbox, &place, argv[optind], error))
+            return -error->code;
+        reporter.sandbox = &sandbox;
+    } else if (cgroups_list_pids(&container.cgroups, &pids, error)) {
+        return error_prefix(error, "there are no figures");
+    }
     error->code = 0;
     if (!once)
         return follow(&reporter);

@@ -9,7 +9,10 @@ int job_command_init(struct job_command *job, const char *name, const struct run
                      struct error *error)
 {
     *job = (struct job_command){.given = JOB_OPTIONS_INIT(name), .options = *options};
-    return options->policy_file ? job_options_add(&job->given, "policy", options->policy_file, error) : 0;
+    buffer_for_each (path, &options->policy_files, char *)
+        if (job_options_add(&job->given, "policy", *path, error))
+            return -error->code;
+    return 0;
 }
 
 void job_command_free(struct job_command *job)

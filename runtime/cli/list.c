@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "base/timestamp.h"
 #include "runtime/cli/cli.h"
+#include "runtime/container/durable.h"
+#include "runtime/container/store.h"
 
 /* The layout of runc's table. */
 #define COLUMNS 6
@@ -15,7 +17,7 @@
 
 static const char help[] = "Usage: csbx [FLAG...] list [OPTION...]\n"
                            "\n"
-                           "Lists the containers in the state folder.\n"
+                           "Lists the containers and the sandboxes in the state folder.\n"
                            "\n"
                            "  -f, --format FORMAT  table (default) or json\n"
                            "  -q, --quiet          print only the ids\n";
@@ -51,11 +53,17 @@ static void add_container(struct listing *listing, const char *root, const char 
     add_row(listing, (const char *[]){id, pid, container_status_name(status), container.record.bundle,
                                       created.text, container_owner(&container)});
     buffer_printf(&listing->ids, "%s\n", id);
+    json_open_object(&listing->writer, NULL);
     container_describe(&container, &listing->writer);
+    json_close_object(&listing->writer);
 }
 
 static int add_all(struct listing *listing, const char *root, struct error *error)
 {
+    char store[PATH_MAX];
+    store_find(store);
+    if (durable_recover_all(store, root, error))
+        log_warning("%s", error->text);
     int err = state_check_root(root, false, error);
     if (err)
         return err == -ENOENT ? 0 : err;

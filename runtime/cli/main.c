@@ -48,7 +48,7 @@ static const char flags_help[] =
     "  --overlay                 make the root writable, and keep all writes to it in a scratch folder\n"
     "  --network=MODE            auto (default), none, packet or relay\n"
     "  --host-sockets            allow connections to Unix sockets of the host in bind mounts\n"
-    "  --policy FILE             hold the container to the rules in that file\n"
+    "  --policy FILE             hold the container to the rules in that file; can be repeated\n"
     "  --strace[=FILE]           print each intercepted call (default: to standard error)\n"
     "  --debug                   say more, such as which missing calls a program tried\n"
     "  --log FILE                append messages to that file instead of standard error\n"
@@ -125,6 +125,7 @@ static int dispatch(int argc, char **argv, struct results *results, char ***comm
 {
     struct runtime_options options = {.state_root = state_default_root(), .results = results};
     struct global_flags given = {0};
+    AUTO_BUFFER struct buffer policy_files = BUFFER_INIT(MIB);
     const struct cli_flag flags[] = {
         {"platform", .value = &given.platform},
         {"strict", .given = &options.sentry.strict},
@@ -132,7 +133,7 @@ static int dispatch(int argc, char **argv, struct results *results, char ***comm
         {"overlay", .given = &options.sentry.overlay},
         {"network", .value = &given.network},
         {"host-sockets", .given = &options.sentry.host_sockets},
-        {"policy", .value = &options.policy_file},
+        {"policy", .list = &policy_files},
         {"strace", .given = &options.strace, .value = &options.strace_file},
         {"debug", .given = &given.debug},
         {"log", .value = &options.log_file},
@@ -156,6 +157,7 @@ static int dispatch(int argc, char **argv, struct results *results, char ***comm
     if (optind == argc)
         return error_set(error, EINVAL, "no command given (see csbx --help)");
 
+    options.policy_files = policy_files;
     int first = optind;
     optind = 0;
     *command = argv + first;

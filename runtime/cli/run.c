@@ -24,7 +24,7 @@ static bool names_a_bundle(const char *word)
 
 int cli_run(const struct runtime_options *options, int argc, char **argv, struct error *error)
 {
-    CLEANUP(creation_free) struct creation creation = {0};
+    CLEANUP(creation_free) struct creation creation = {.policy_files.limit = MIB};
     struct container_request *request = &creation.request;
     bool no_subreaper;
     const struct cli_flag flags[] = {

@@ -18,6 +18,18 @@ static const char *const platforms[] = {
 static const char *const networks[] = {
     [NETWORK_AUTO] = "auto", [NETWORK_NONE] = "none", [NETWORK_PACKET] = "packet", [NETWORK_RELAY] = "relay"};
 
+static void decode_policy_file(struct json value, struct oci_config *config, struct runtime_options *options)
+{
+    const char *path = json_string(value);
+    char *copy = oci_config_allocate(config, strlen(path) + 1, 1);
+    if (!copy) {
+        json_fail_memory(value.document);
+        return;
+    }
+    memcpy(copy, path, strlen(path) + 1);
+    buffer_append(&options->policy_files, &copy, sizeof(copy));
+}
+
 static void decode(struct json saved, struct oci_config *config, struct runtime_options *options)
 {
     struct json version = json_require(json_member(saved, "version"));
@@ -32,14 +44,15 @@ static void decode(struct json saved, struct oci_config *config, struct runtime_
     options->sentry.strict |= json_boolean(json_member(saved, "strict"));
     options->sentry.overlay |= json_boolean(json_member(saved, "overlay"));
 
-    const char *policy = json_string(json_member(saved, "policy"));
-    if (options->policy_file || !*policy)
+    struct json policy = json_member(saved, "policy");
+    if (options->policy_files.size)
         return;
-    char *copy = oci_config_allocate(config, strlen(policy) + 1, 1);
-    if (copy)
-        options->policy_file = memcpy(copy, policy, strlen(policy) + 1);
-    else
-        json_fail_memory(saved.document);
+    if (json_is(policy, JSON_ARRAY)) {
+        json_for_each (item, policy, JSON_ARRAY)
+            decode_policy_file(item, config, options);
+    } else if (*json_string(policy)) {
+        decode_policy_file(policy, config, options);
+    }
 }
 
 int saved_flags_restore(struct oci_config *config, struct runtime_options *options, struct error *error)
@@ -59,7 +72,7 @@ int saved_flags_restore(struct oci_config *config, struct runtime_options *optio
 
 static bool has_any_flag(const struct runtime_options *options)
 {
-    return options->policy_file || options->platform != PLATFORM_AUTOMATIC ||
+    return options->policy_files.size || options->platform != PLATFORM_AUTOMATIC ||
            options->sentry.network != NETWORK_AUTO || options->sentry.strict || options->sentry.overlay;
 }
 
@@ -75,22 +88,35 @@ static int make_absolute(const char *path, struct buffer *out)
     return out->failed ? -ENAMETOOLONG : 0;
 }
 
+/* A single file is a string, which earlier versions can read. */
+static int encode_policy_files(const struct buffer *files, struct json_writer *writer)
+{
+    bool several = files->size > sizeof(char *);
+    int err = 0;
+    if (several)
+        json_open_array(writer, "policy");
+    buffer_for_each (path, files, char *) {
+        AUTO_BUFFER struct buffer absolute = BUFFER_INIT(PATH_MAX);
+        err = err ?: make_absolute(*path, &absolute);
+        json_put_string(writer, several ? NULL : "policy", buffer_text(&absolute));
+    }
+    if (several)
+        json_close_array(writer);
+    return err;
+}
+
 static int encode(const struct runtime_options *options, struct buffer *text)
 {
-    AUTO_BUFFER struct buffer policy = BUFFER_INIT(PATH_MAX);
-    int err = options->policy_file ? make_absolute(options->policy_file, &policy) : 0;
-    if (err)
-        return err;
     struct json_writer writer = json_writer_start(text, true);
     json_open_object(&writer, NULL);
     json_put_unsigned(&writer, "version", FORMAT_VERSION);
-    json_put_string(&writer, "policy", options->policy_file ? buffer_text(&policy) : NULL);
+    int err = encode_policy_files(&options->policy_files, &writer);
     json_put_string(&writer, "network", networks[options->sentry.network]);
     json_put_string(&writer, "platform", platforms[options->platform]);
     json_put_boolean(&writer, "strict", options->sentry.strict);
     json_put_boolean(&writer, "overlay", options->sentry.overlay);
     json_close_object(&writer);
-    return json_writer_finish(&writer);
+    return json_writer_finish(&writer) ?: err;
 }
 
 int saved_flags_save(const struct oci_config *config, const struct runtime_options *options,

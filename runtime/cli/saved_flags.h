@@ -11,7 +11,7 @@
 
 /*
  * Gives each flag that `options` leaves at its default the value that an earlier `create` saved in the
- * bundle. `policy_file` may then point into the config. Both return 0 or -errno, and do nothing for a bundle
+ * bundle. `policy_files` may then point into the config. Both return 0 or -errno, and do nothing for a bundle
  * that is not podman's.
  */
 int saved_flags_restore(struct oci_config *config, struct runtime_options *options, struct error *error);

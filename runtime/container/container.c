@@ -19,6 +19,7 @@
 #include "runtime/container/ports.h"
 #include "runtime/container/seccomp_profile.h"
 #include "runtime/container/supervision.h"
+#include "runtime/mounts/own_directories.h"
 #include "runtime/mounts/sources.h"
 
 static int already_exists(const char *id, struct error *error)
@@ -117,6 +118,7 @@ static int plan_cgroups(struct container *container, const struct runtime_option
 {
     struct cgroups_request request = {
         .id = id,
+        .is_job = options->sentry.init,
         .path = container->config->cgroups_path,
         .systemd = options->cgroup_manager == MANAGER_SYSTEMD,
         .disabled = options->cgroup_manager == MANAGER_DISABLED,
@@ -283,6 +285,10 @@ static int build(struct container *container, const struct runtime_options *opti
     int err = host_check_config(container->config, error);
     if (!err && !request->id)
         err = host_ports_check_fixed(&options->policy.published, error);
+    /* Of the host's programs, a job gets only what every user can read. */
+    const struct policy *policy = &options->policy;
+    if (!err && options->sentry.init && (policy->mount_count || policy->rootfs || policy->tools))
+        err = own_directories_find(container->config, options->state_root, error);
     if (!err)
         err = seccomp_profile_compile(&container->config->seccomp, &options->policy.denied_syscalls, error);
     if (!err)

@@ -25,7 +25,7 @@ struct runtime_options {
     enum platform_choice platform;
     struct sentry_options sentry; /* `notify` follows from `platform` */
     struct policy policy;
-    const char *policy_file; /* NULL if not given */
+    struct buffer policy_files; /* of `char *`, in the order given */
     enum cgroup_manager cgroup_manager;
     const char *log_file; /* NULL for standard error */
     bool strace;
@@ -96,7 +96,9 @@ enum container_access {
     CONTAINER_LOCKED, /* to change it; waits for whoever else is doing that */
 };
 
-/* Returns -ENOENT for an unknown id. Either way the caller closes the container. */
+/* Opens its state directory, which it makes again for a lasting sandbox that has lost it. */
+int container_open(struct container *container, const char *root, const char *id, struct error *error);
+/* The same, and reads it. Returns -ENOENT for an unknown id. Either way the caller closes the container. */
 int container_load(struct container *container, const char *root, const char *id,
                    enum container_access access, struct error *error);
 /* Reads whichever files of the open state directory can be read, and returns the first failure. A
@@ -108,7 +110,7 @@ int container_save_cgroups(const struct container *container, struct error *erro
 enum container_status container_status(const struct container *container);
 /* For hooks and for `state`. */
 struct hook_state container_hook_state(const struct container *container, enum container_status status);
-/* Writes the object that `state` and `list` print. */
+/* Writes the members of the object that `state` and `list` print. */
 void container_describe(const struct container *container, struct json_writer *writer);
 /* The name of the user who created it. Valid until the next call. */
 const char *container_owner(const struct container *container);

@@ -12,6 +12,8 @@
 #include "base/timestamp.h"
 #include "protocol/flat_process.h"
 #include "runtime/container/container.h"
+#include "runtime/container/durable.h"
+#include "runtime/container/store.h"
 
 void container_close(struct container *container)
 {
@@ -47,15 +49,17 @@ static int read_lasting_config(struct container *container, struct error *error)
 {
     static const char blank[] = "{\"root\": {\"path\": \"/\"}, \"linux\": {}}";
     const struct state *state = &container->state;
-    if (oci_config_parse(blank, strlen(blank), container->record.bundle, &container->config, error))
-        return -error->code;
+    int err = oci_config_parse(blank, strlen(blank), container->record.bundle, &container->config, error);
+    if (!container->config)
+        return err;
     AUTO_CLOSE int fd = openat(state->directory, STATE_PROCESS, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    int err = fd < 0 ? -errno : flat_process_read(fd, &container->flat_process);
+    err = fd < 0 ? -errno : flat_process_read(fd, &container->flat_process);
     if (err == -ENOENT && faccessat(state->directory, STATE_CONTROL, F_OK, 0))
         return 0;
-    if (err)
+    if (!container->flat_process)
         return error_system(error, -err, "%s/%s/" STATE_PROCESS, state->root, state->id);
     container->config->process = *container->flat_process;
+    container->config->process.program = NULL;
     container->config->process.args = (struct oci_strings){container->flat_process->args.items + 1, 0};
     return 0;
 }
@@ -95,10 +99,20 @@ int container_read(struct container *container, struct error *error)
     return first;
 }
 
+int container_open(struct container *container, const char *root, const char *id, struct error *error)
+{
+    char store[PATH_MAX];
+    int err = state_open(&container->state, root, id, false, error);
+    if (err != -ENOENT)
+        return err;
+    store_find(store);
+    return durable_recover(store, root, id, error) ?: state_open(&container->state, root, id, false, error);
+}
+
 int container_load(struct container *container, const char *root, const char *id,
                    enum container_access access, struct error *error)
 {
-    int err = state_open(&container->state, root, id, false, error);
+    int err = container_open(container, root, id, error);
     if (err)
         return err;
     err = access == CONTAINER_LOCKED ? state_lock(&container->state, TIME_NEVER) : 0;
@@ -168,11 +182,9 @@ const char *container_owner(const struct container *container)
 void container_describe(const struct container *container, struct json_writer *writer)
 {
     struct hook_state state = container_hook_state(container, container_status(container));
-    json_open_object(writer, NULL);
     hooks_write_state(writer, &state);
     if (!*container->record.durable)
         json_put_string(writer, "rootfs", container->config->root);
     json_put_string(writer, "created", timestamp_format(container->record.created, true).text);
     json_put_string(writer, "owner", container_owner(container));
-    json_close_object(writer);
 }

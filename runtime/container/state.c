@@ -30,7 +30,7 @@ static bool is_private(int directory)
 static const char *temporary_root(void)
 {
     static char path[32];
-    snprintf(path, sizeof(path), "/tmp/csbx-%u", geteuid());
+    snprintf(path, sizeof(path), STATE_TEMPORARY_ROOT, geteuid());
     return path;
 }
 

@@ -14,6 +14,9 @@
 #define STATE_CGROUP "cgroup"
 #define STATE_CONTROL "control"
 
+/* The root of a user who has no runtime directory, as a format for the user's id. */
+#define STATE_TEMPORARY_ROOT "/tmp/csbx-%u"
+
 struct state {
     int directory; /* -1 for a container without an id */
     const char *root, *id;

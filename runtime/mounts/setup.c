@@ -12,6 +12,7 @@
 #include "base/mounts.h"
 #include "broker/limits/tmpfs_usage.h"
 #include "broker/spawn/userns_remedy.h"
+#include "runtime/mounts/own_directories.h"
 #include "runtime/mounts/sources.h"
 #include "runtime/mounts/view.h"
 
@@ -115,7 +116,7 @@ int mount_setup_prepare(struct sandbox_setup *setup, int *view, struct error *er
     int err = open_system_files(setup);
     if (err)
         return error_system(error, -err, "cannot read the host's /proc");
-    err = prepare_root(setup, error);
+    err = own_directories_cover(setup, error) ?: prepare_root(setup, error);
     if (!err)
         err = prepare_dev(setup, error);
     for (size_t i = 0; !err && i < config->mount_count; i++)

@@ -11,6 +11,7 @@
 #include "broker/results/report.h"
 #include "protocol/sandbox_end.h"
 #include "runtime/container/durable.h"
+#include "runtime/sandbox/settings.h"
 
 #define DIED "its processes were killed, or the host was restarted"
 
@@ -37,11 +38,11 @@ static void free_ending(struct ending *ending)
     buffer_free(&ending->report);
 }
 
-static struct ending read_ending(const struct sandbox *sandbox)
+static struct ending read_ending(const struct container *container)
 {
     static const struct audit_counters nothing;
     struct ending ending = {.report = BUFFER_INIT(REPORT_MAX_BYTES + KIB)};
-    durable_read(&sandbox->container, DURABLE_END, &ending.report, &(struct error){0});
+    durable_read(container, DURABLE_END, &ending.report, &(struct error){0});
     const char *text = buffer_text(&ending.report), *line_end = strchr(text, '\n');
     ending.reported = line_end;
     ending.complete = line_end && !strcmp(line_end + 1, SANDBOX_END_COMPLETE);
@@ -58,7 +59,7 @@ void sandbox_describe(const struct sandbox *sandbox, struct sandbox_description 
                                         .created = sandbox->container.record.created};
     if (out->status != CONTAINER_STOPPED)
         return;
-    CLEANUP(free_ending) struct ending ending = read_ending(sandbox);
+    CLEANUP(free_ending) struct ending ending = read_ending(&sandbox->container);
     CLEANUP(json_free) struct json_document document;
     struct error ignored;
     if (json_parse(&document, buffer_text(&ending.report), ending.report.size, &ignored))
@@ -90,6 +91,16 @@ int sandbox_explain_stop(const struct sandbox *sandbox, struct error *error)
                      says_why ? " (" : "", description.message, says_why ? ")" : "", name);
 }
 
+bool sandbox_has_lost_results(const struct container *container)
+{
+    CLEANUP(free_ending) struct ending ending = read_ending(container);
+    if (ending.reported)
+        return !ending.complete;
+    CLEANUP(sandbox_settings_free) struct sandbox_settings settings = {0};
+    sandbox_settings_load(&settings, container, &(struct error){0});
+    return settings.report || settings.changes;
+}
+
 static int judge_results(const struct sandbox *sandbox, const struct ending *ending, struct error *error)
 {
     const char *report = sandbox->settings.report, *changes = sandbox->settings.changes;
@@ -110,7 +121,7 @@ static int judge_results(const struct sandbox *sandbox, const struct ending *end
 
 static int remove_stopped(struct sandbox *sandbox, const struct sandbox_remains *remains, struct error *error)
 {
-    CLEANUP(free_ending) struct ending ending = read_ending(sandbox);
+    CLEANUP(free_ending) struct ending ending = read_ending(&sandbox->container);
     if (remains && remains->report)
         buffer_append(remains->report, ending.report.data, ending.report.size);
     if (remains && remains->messages) {

@@ -57,7 +57,8 @@ static int read_state(struct sandbox *sandbox, struct error *error)
         return error_set(error, EMEDIUMTYPE, "%s is a container, and not a sandbox that csbx up has made",
                          sandbox->name);
     enum container_status status = container_status(container);
-    if (!sandbox_settings_load(sandbox, error) || status == CONTAINER_STOPPED || status == CONTAINER_CREATING)
+    if (!sandbox_settings_load(&sandbox->settings, &sandbox->container, error) ||
+        status == CONTAINER_STOPPED || status == CONTAINER_CREATING)
         return 0;
     /* It may have been ended and removed since its status was taken. */
     if (container_status(container) == CONTAINER_STOPPED)
@@ -80,7 +81,7 @@ int sandbox_open(struct sandbox *sandbox, const struct sandbox_place *place, con
 
 void sandbox_close(struct sandbox *sandbox)
 {
-    sandbox_settings_free(sandbox);
+    sandbox_settings_free(&sandbox->settings);
     container_close(&sandbox->container);
 }
 
@@ -180,7 +181,7 @@ int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout, struct error *
     err = ask(sandbox, (struct control_request){.type = CONTROL_SET_TIMEOUT, .timeout = timeout}, -1, error);
     if (!err) {
         settings->deadline = deadline;
-        err = sandbox_settings_save(sandbox, settings, error);
+        err = sandbox_settings_save(settings, &sandbox->container, error);
     }
     sandbox_unlock(sandbox);
     return err;
@@ -191,7 +192,7 @@ int sandbox_set_labels(struct sandbox *sandbox, struct oci_pairs labels, struct 
     struct sandbox_settings settings = sandbox->settings;
     settings.labels = labels;
     return sandbox_labels_check(labels, error)
-               ?: sandbox_settings_save(sandbox, &settings, error) ?: sandbox_settings_load(sandbox, error);
+               ?: sandbox_settings_save(&settings, &sandbox->container, error) ?: sandbox_settings_load(&sandbox->settings, &sandbox->container, error);
 }
 
 int sandbox_usage(const struct sandbox *sandbox, struct sandbox_usage *out, struct error *error)

@@ -42,6 +42,7 @@ struct sandbox_settings {
     const char *report, *changes; /* the files that it writes at its end, or NULL */
     struct policy_mount *mounts;  /* of --ro, --rw and --cow */
     size_t mount_count;
+    struct json_document stored; /* holds the strings */
 };
 
 /* An open sandbox. It points into itself, so it cannot be copied. */
@@ -50,8 +51,7 @@ struct sandbox {
     char name[NAME_MAX + 1];
     /* `config->process` has the user, the environment and the working directory of a step, and no `args`. */
     struct container container;
-    struct sandbox_settings settings;     /* its strings last until the next call that locks the sandbox */
-    struct json_document stored_settings; /* holds those */
+    struct sandbox_settings settings; /* its strings last until the next call that locks the sandbox */
 };
 
 #define SANDBOX_INIT ((struct sandbox){.container = CONTAINER_INIT})

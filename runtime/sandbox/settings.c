@@ -142,34 +142,33 @@ static void decode(struct json top, struct sandbox_settings *settings)
     settings->labels = sandbox_labels_decode(top);
 }
 
-void sandbox_settings_free(struct sandbox *sandbox)
+void sandbox_settings_free(struct sandbox_settings *settings)
 {
-    memory_free(sandbox->settings.labels.items);
-    memory_free(sandbox->settings.mounts);
-    json_free(&sandbox->stored_settings);
-    sandbox->stored_settings = (struct json_document){0};
-    sandbox->settings = (struct sandbox_settings){.deadline = TIME_NEVER, .latest_deadline = TIME_NEVER};
+    memory_free(settings->labels.items);
+    memory_free(settings->mounts);
+    json_free(&settings->stored);
+    *settings = (struct sandbox_settings){.deadline = TIME_NEVER, .latest_deadline = TIME_NEVER};
 }
 
-int sandbox_settings_load(struct sandbox *sandbox, struct error *error)
+int sandbox_settings_load(struct sandbox_settings *settings, const struct container *container,
+                          struct error *error)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
-    struct json_document *document = &sandbox->stored_settings;
-    sandbox_settings_free(sandbox);
-    if (durable_read(&sandbox->container, DURABLE_SETTINGS, &text, error))
+    sandbox_settings_free(settings);
+    if (durable_read(container, DURABLE_SETTINGS, &text, error))
         return -error->code;
-    if (!json_parse(document, buffer_text(&text), text.size, error))
-        decode(json_require(json_root(document)), &sandbox->settings);
-    if (!json_result(document))
+    if (!json_parse(&settings->stored, buffer_text(&text), text.size, error))
+        decode(json_require(json_root(&settings->stored)), settings);
+    if (!json_result(&settings->stored))
         return 0;
-    sandbox_settings_free(sandbox);
-    return error_prefix(error, "%s/" DURABLE_SETTINGS, sandbox->container.record.durable);
+    sandbox_settings_free(settings);
+    return error_prefix(error, "%s/" DURABLE_SETTINGS, container->record.durable);
 }
 
-int sandbox_settings_save(const struct sandbox *sandbox, const struct sandbox_settings *settings,
+int sandbox_settings_save(const struct sandbox_settings *settings, const struct container *container,
                           struct error *error)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(JSON_MAX_BYTES);
     sandbox_settings_encode(settings, &text);
-    return durable_write(&sandbox->container, DURABLE_SETTINGS, &text, error);
+    return durable_write(container, DURABLE_SETTINGS, &text, error);
 }

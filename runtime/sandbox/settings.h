@@ -13,11 +13,12 @@ struct sandbox_settings sandbox_settings_make(const struct policy *policy, struc
 /* A failure is left in `text`. */
 void sandbox_settings_encode(const struct sandbox_settings *settings, struct buffer *text);
 
-/* Reads `sandbox->settings`, or replaces the file. The second needs the lock. Both return 0 or -errno. */
-int sandbox_settings_load(struct sandbox *sandbox, struct error *error);
-int sandbox_settings_save(const struct sandbox *sandbox, const struct sandbox_settings *settings,
+/* The first replaces `settings`, which may be zeroed. The second needs the lock. Both return 0 or -errno. */
+int sandbox_settings_load(struct sandbox_settings *settings, const struct container *container,
                           struct error *error);
-void sandbox_settings_free(struct sandbox *sandbox);
+int sandbox_settings_save(const struct sandbox_settings *settings, const struct container *container,
+                          struct error *error);
+void sandbox_settings_free(struct sandbox_settings *settings);
 
 /* Returns 0, or -E2BIG or -EINVAL for labels that cannot be stored. */
 int sandbox_labels_check(struct oci_pairs labels, struct error *error);

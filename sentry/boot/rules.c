@@ -276,6 +276,7 @@ int rules_start(const struct sentry_plan *plan, struct fs_context *fs, struct er
 {
     struct caller builder = {.creds.effective = ALL_CAPABILITIES, .fs = fs, .counts = &(struct io_counts){0}};
     hostfs_hide(plan->audit.log_device, plan->audit.log_inode);
+    hostfs_guard(plan->guarded, plan->guarded_count);
     int err = programs_start(plan->allowed_programs, plan->program_list_count, &builder, error);
     return err ? err : start_path_rules(&builder, error);
 }

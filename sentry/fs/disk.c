@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/kernel/audit.h"
+#include "sentry/kernel/limits/resource_limits.h"
 
 /* At most this much is written to a disk before its free space is read again. */
 #define MAX_CREDIT_PAGES (16 * MIB / PAGE_BYTES)
@@ -113,6 +114,8 @@ static void record(struct disk_account *account, uint64_t pages, uint64_t holes)
     if (!is_counted(account))
         return;
     used += pages - account->pages;
+    atomic_store_explicit(&resource_limits_shared_usage()->disk_bytes, used * PAGE_BYTES,
+                          memory_order_relaxed);
     all_holes += holes - account->holes;
     account->pages = pages;
     account->holes = holes;

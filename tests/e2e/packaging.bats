@@ -78,7 +78,9 @@ END
     diff <("$CSBX" --help | help_flags) <(manual_flags ".SH FLAGS")
     for command in $(commands); do
         echo "$command"
-        diff <("$CSBX" "$command" --help | help_flags) <(manual_flags ".SS $command")
+        local section=$command
+        [[ $command != up ]] || section='do'
+        diff <("$CSBX" "$command" --help | help_flags) <(manual_flags ".SS $section")
     done
 }
 
@@ -88,7 +90,7 @@ END
     assert_completes "--strace --strict" --str
     assert_completes "ptrace seccomp" --platform =
     assert_completes eager --fast-path = e
-    assert_completes "--allow-exec --allow-net" --platform = ptrace 'do' --ro . --allow
+    assert_completes "--allow-exec --allow-http --allow-net" --platform = ptrace 'do' --ro . --allow
     assert_completes "" 'do' --ro ""
     assert_completes "" 'do' -- ls --allow
     busybox_bundle true

@@ -90,8 +90,27 @@ refuses_bad_files() {
     assert_do_refused "--policy: missing.json: no such file or directory"
     run_do --policy /dev/zero -- echo ran
     assert_do_refused "--policy: /dev/zero is larger than 1 MiB"
-    run_do --policy policy.json --policy other.json -- echo ran
-    assert_do_refused "--policy is given twice"
+}
+
+@test "--policy can be repeated: lists add up, and the last value counts" {
+    call_as root
+    echo '{"env": ["A=first", "B=first"], "memory": "128M"}' >first.json
+    echo '{"env": ["B=second"], "memory": "256M"}' >second.json
+    echo '{"env": ["C=third"]}' >third.json
+    local script='echo $A $B $C $(grep MemTotal /proc/meminfo)'
+    DO_FLAGS=(--policy first.json --policy second.json)
+    run_do --policy third.json -- sh -c "$script"
+    assert_output "first second third MemTotal: 262144 kB"
+
+    busybox_bundle sh -c "$script"
+    run --separate-stderr csbx --policy first.json run --policy second.json --policy third.json "$BUNDLE" </dev/null
+    assert_output "first second third MemTotal: 262144 kB"
+
+    # An engine's next start is not given the flags again.
+    configure '.annotations["io.container.manager"] = "libpod"'
+    csbx --policy first.json --policy third.json run "$BUNDLE" </dev/null
+    run_bundle
+    assert_output "first first third MemTotal: 131072 kB"
 }
 
 @test "a bad policy file is refused by name before anything runs" {

@@ -43,6 +43,12 @@ static off_t hostfs_seek(struct file *file, off_t offset, int whence)
     return position;
 }
 
+static bool is_listed(const struct inode *dir, const struct dirent64 *entry)
+{
+    return !hostfs_is_hidden(dir->device, entry->d_ino) && !scratch_name_matches(entry->d_name) &&
+           (entry->d_type == DT_REG || !hostfs_is_guarded(dir->device, entry->d_ino, GUARD_CLOSED));
+}
+
 static int hostfs_list(struct caller *caller, struct file *file, struct dirent_sink *sink)
 {
     static _Alignas(struct dirent64) char records[32 * KIB];
@@ -57,7 +63,7 @@ static int hostfs_list(struct caller *caller, struct file *file, struct dirent_s
         return -errno;
     for (ssize_t at = 0; at < size;) {
         const struct dirent64 *entry = (const void *)(records + at);
-        if (!hostfs_is_hidden(file->inode->device, entry->d_ino) && !scratch_name_matches(entry->d_name) &&
+        if (is_listed(file->inode, entry) &&
             !sink->add(sink, entry->d_name, entry->d_ino, entry->d_type, entry->d_off))
             return 0;
         file->offset = entry->d_off;

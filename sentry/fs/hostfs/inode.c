@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
+#include "sentry/fs/hostfs/hidden.h"
 #include "sentry/fs/hostfs/node.h"
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
@@ -127,8 +128,15 @@ static void forget_removed(struct dentry *removed)
     fd_cache_close(&hostfs_node(removed)->handle);
 }
 
+static bool is_pinned(const struct dentry *dentry)
+{
+    return dentry && hostfs_is_guarded(dentry->inode->device, dentry->inode->number, GUARD_PINNED);
+}
+
 static int hostfs_remove(struct caller *caller, struct dentry *victim)
 {
+    if (is_pinned(victim))
+        return -EBUSY;
     int fd = hostfs_handle(victim->parent);
     if (fd < 0)
         return fd;
@@ -142,6 +150,8 @@ static int hostfs_remove(struct caller *caller, struct dentry *victim)
 static int hostfs_rename(struct caller *caller, struct dentry *from, struct dentry *dir, const char *name,
                          struct dentry *replaced, unsigned flags)
 {
+    if (is_pinned(from) || is_pinned(replaced))
+        return -EBUSY;
     AUTO_CLOSE int source = own_handle(from->parent);
     int fd = source < 0 ? source : hostfs_handle(dir);
     if (fd < 0)

@@ -75,6 +75,8 @@ int hostfs_node_find(struct hostfs *fs, int dir, const char *name, struct inode 
         return err;
     if (hostfs_is_hidden(device_of(&status), status.stx_ino))
         return -ENOENT;
+    if (S_ISDIR(status.stx_mode) && hostfs_is_guarded(device_of(&status), status.stx_ino, GUARD_CLOSED))
+        return -EACCES;
     uint64_t hash = hash_number(status.stx_ino ^ (uint64_t)device_of(&status) << 40);
     map_for_each_match (known, &fs->nodes, hash, struct hostfs_node, node) {
         if (describes(&status, &known->inode)) {
