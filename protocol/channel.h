@@ -33,6 +33,7 @@ struct channel_request {
 /*
  * Opens a channel by way of `connection`, a control connection, and takes the greeting. Returns the client's
  * end, which blocks, or -errno: -EBUSY if too many of its kind are open, -EPROTO if the sentry speaks another
- * version, -ESRCH if the sandbox has ended, -ETIMEDOUT if it does not answer.
+ * version, -ESRCH if the sandbox has ended, -ETIMEDOUT if it does not answer. While `connection` stays open,
+ * the sandbox does not count as idle.
  */
 int channel_connect(int connection, struct channel_request request, struct error *error);

@@ -6,4 +6,4 @@
 /* `argv[0]` is the subcommand. Returns the exit status, or -errno with `error` filled in. */
 typedef int archive_command(int argc, char **argv, struct error *error);
 
-archive_command archive_changes, archive_rootfs;
+archive_command archive_changes, archive_records, archive_rootfs;

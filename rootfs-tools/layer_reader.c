@@ -158,7 +158,7 @@ static int describe(struct layer_reader *reader, struct layer_entry *entry, stru
     if (err)
         return err;
     char *name = basename(entry->path);
-    if (!strncmp(name, CHANGES_WHITEOUT, strlen(CHANGES_WHITEOUT)))
+    if (!reader->no_whiteouts && !strncmp(name, CHANGES_WHITEOUT, strlen(CHANGES_WHITEOUT)))
         return take_removal(entry, name, error) ?: finish_path(reader, entry->path, error);
     if (kind < 0)
         return error_set(error, EINVAL, "the link %s has no target", TEXT_SHOW(entry->path));

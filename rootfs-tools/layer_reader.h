@@ -46,6 +46,7 @@ struct layer_reader {
     struct archive_entry *header; /* of the present entry, for what a layer_entry leaves out */
     bool exhausted;               /* the source has said that it has no more */
     bool end_optional; /* set where a digest shows that it is whole: some tools write no end marker */
+    bool no_whiteouts; /* it is a plain archive, in which every name stands for itself */
     bool version_2;    /* see protocol/changes_layer.h: names are escaped, and paths may pass PATH_MAX */
 };
 

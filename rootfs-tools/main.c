@@ -11,6 +11,7 @@ static const struct {
     archive_command *run;
 } commands[] = {
     {"changes", archive_changes},
+    {"records", archive_records},
     {"rootfs", archive_rootfs},
 };
 

@@ -36,6 +36,7 @@ struct client {
     int streams[STANDARD_STREAMS + GUEST_MAX_PRESERVED];
     size_t stream_count;
     bool lost_stream;
+    bool has_channel; /* and so keeps the sandbox from being idle */
 };
 
 static struct {
@@ -234,6 +235,9 @@ static int on_exec_resized(struct client *client, const struct control_request *
 
 static int on_channel(struct client *client, const struct control_request *request, struct error *error)
 {
+    if (!client->has_channel)
+        lifetime_activity_begin();
+    client->has_channel = true;
     return channels_pass_on(request->number, client->attached, error);
 }
 
@@ -286,6 +290,8 @@ static void remove_client(struct client *client)
         steps_release(client->step);
     if (client->has_exec)
         workload_exec_forget(&client->exec);
+    if (client->has_channel)
+        lifetime_activity_end();
     if (client == server.starter)
         server.starter = NULL;
     if (client == server.holder)

@@ -11,10 +11,11 @@
  */
 #pragma once
 
-#include <limits.h>
 #include <sys/stat.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
+#include "protocol/file_messages.h" /* for struct files_status and the flags */
 
 struct sandbox;
 struct files_session;
@@ -44,40 +45,35 @@ const struct files_user *files_user(struct files_session *session);
 const char *files_user_name(struct files_session *session, uid_t uid);
 const char *files_group_name(struct files_session *session, gid_t gid);
 
-struct files_status {
-    mode_t mode; /* with the type */
-    uid_t uid;
-    gid_t gid;
-    uint32_t links;
-    uint64_t size;
-    uint64_t device, inode;
-    struct timespec modified;
-};
-
-enum {
-    FILES_FOLLOW = 1 << 0,    /* follow a final symlink */
-    FILES_PARENTS = 1 << 1,   /* make missing parent directories, with mode 755 */
-    FILES_RECURSIVE = 1 << 2, /* include all that lies below a directory */
-};
-
 /* Takes FILES_FOLLOW. */
 int files_stat(struct files_session *session, const char *path, unsigned flags, struct files_status *out,
                struct error *error);
-int files_readlink(struct files_session *session, const char *path, char target[PATH_MAX],
-                   struct error *error);
 
 struct files_entry {
     const char *path;   /* from the listed directory, as in "a/b" */
     const char *name;   /* the last part of `path` */
     const char *target; /* of a symlink, or NULL */
     struct files_status status;
+    struct reader xattrs; /* for files_next_xattr() */
 };
 
 /*
+ * As files_stat(). `out->path` is the absolute one without symlinks, or empty if that is too long. The
+ * strings last until the session is used again.
+ */
+int files_describe(struct files_session *session, const char *path, unsigned flags, struct files_entry *out,
+                   struct error *error);
+
+/* From now on, entries carry the extended attributes whose names start with `prefix`, and that are text. */
+int files_use_xattrs(struct files_session *session, const char *prefix, struct error *error);
+/* Takes one, whose `name` lacks the prefix. False after the last. */
+bool files_next_xattr(struct reader *xattrs, const char **name, const char **value);
+
+/*
  * Calls `visit` for each entry down to `depth` levels below the directory, parents first and each directory's
- * names in byte order. It follows a symlink only at `path` itself, and shows a directory that may not be read
- * as empty. `visit` must not use the session, except for the three functions on names above. If it returns
- * anything but 0, that is the result and the session is over.
+ * names in byte order. It follows a symlink only at `path` itself, and shows a directory below that
+ * as empty if it may not be read. `visit` must not use the session, except for the three functions on names
+ * above. If it returns anything but 0, that is the result and the session is over.
  */
 int files_list(struct files_session *session, const char *path, unsigned depth,
                int (*visit)(const struct files_entry *entry, void *context), void *context,
@@ -96,8 +92,9 @@ ssize_t files_read(struct files_session *session, uint64_t offset, void *data, s
                    struct error *error);
 /*
  * Starts new contents for `path`, following symlinks, as open(O_CREAT | O_TRUNC) would, but the old contents
- * stay until files_commit(). A file that exists keeps its mode and owner; a new one gets `mode`. Takes
- * FILES_PARENTS.
+ * stay until files_commit(), unless the file can only be rewritten in place: it has several names, is a
+ * mount point, or the user may not replace it. A file that exists keeps its mode and owner; a new one gets
+ * `mode`. Takes FILES_PARENTS.
  */
 int files_create(struct files_session *session, const char *path, mode_t mode, unsigned flags,
                  struct error *error);
@@ -106,6 +103,8 @@ int files_create(struct files_session *session, const char *path, mode_t mode, u
 int files_write(struct files_session *session, const void *data, size_t size, struct error *error);
 /* Puts the created file in place and closes it. `status` may be NULL. */
 int files_commit(struct files_session *session, struct files_status *status, struct error *error);
+/* The same, and replaces those of files_use_xattrs() by `xattrs`: names and values, each with its NUL. */
+int files_commit_with_xattrs(struct files_session *session, const struct buffer *xattrs, struct error *error);
 /* Closes the open file, if any. A created one is dropped. */
 void files_close(struct files_session *session);
 
@@ -131,7 +130,8 @@ struct files_event {
 int files_watch(struct files_session *session, const char *path, unsigned flags, struct error *error);
 /*
  * Never waits. Returns -EAGAIN if there is no event, after which the descriptor becomes readable when there
- * may be one. -EOVERFLOW means that events were lost, and ends the watch.
+ * may be one. -EOVERFLOW or -ENOSPC means that events were lost, and ends the watch. The
+ * removal of the watched directory itself has the path ".".
  */
 int files_next_event(struct files_session *session, struct files_event *out, struct error *error);
 

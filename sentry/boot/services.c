@@ -1,10 +1,11 @@
 #include "sentry/boot/services.h"
 
 #include "protocol/channel.h"
+#include "sentry/fs/file_service/file_service.h"
 #include "sentry/kernel/service.h"
 
 static const struct service *const services[CHANNEL_KINDS] = {
-    [CHANNEL_FILES] = NULL,
+    [CHANNEL_FILES] = &file_service,
     [CHANNEL_CHANGES] = NULL,
     [CHANNEL_SNAPSHOT] = NULL,
     [CHANNEL_ROLLBACK] = NULL,

@@ -29,7 +29,7 @@ static void audit_send(const struct caller *caller, struct audit_record record)
 void audit_vfs_record(const struct caller *caller, struct audit_record record)
 {
     static pid_t searcher;
-    if (!caller->is_task && !record.rule)
+    if (!caller->is_task && !caller->is_client && !record.rule)
         return;
     if (caller->is_task && !container_of(caller, struct task, caller)->process->image.executable) {
         if (!record.rule || record.action == AUDIT_READ || caller->pid == searcher)

@@ -88,8 +88,9 @@ struct caller {
     const struct rlimit *limits; /* indexed by RLIMIT_* */
     struct io_counts *counts;    /* the process's */
     pid_t pid;
-    uint32_t step; /* the id of the process's step (protocol/step.h), or 0 */
-    bool is_task;  /* embedded in a struct task; false when the sentry acts for itself */
+    uint32_t step;  /* the id of the process's step (protocol/step.h), or 0 */
+    bool is_task;   /* embedded in a struct task; false when the sentry acts for itself */
+    bool is_client; /* the sentry acts for a client of its file service, which is audited as a task is */
     struct call_context call;
 };
 

@@ -21,16 +21,22 @@ static bool collect(struct dirent_sink *sink, const char *name, uint64_t inode, 
     return true;
 }
 
-int names_list(struct dentry *dir, struct buffer *out)
+int names_read(struct caller *caller, struct file *file, struct buffer *out)
 {
     struct collector collector = {{SIZE_MAX, collect}, out, 0};
-    AUTO_FILE struct file *file = NULL;
-    int err = vfs_open_path(NULL, &(struct path){mount_internal(), dir}, O_RDONLY, &file);
+    int err = 0;
     for (size_t before = SIZE_MAX; !err && collector.seen != before;) {
         before = collector.seen;
-        err = file->ops->list(NULL, file, &collector.sink);
+        err = file->ops->list(caller, file, &collector.sink);
         if (!err && out->failed)
             err = -ENOMEM;
     }
     return err;
+}
+
+int names_list(struct dentry *dir, struct buffer *out)
+{
+    AUTO_FILE struct file *file = NULL;
+    return vfs_open_path(NULL, &(struct path){mount_internal(), dir}, O_RDONLY, &file)
+               ?: names_read(NULL, file, out);
 }

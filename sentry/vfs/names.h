@@ -8,6 +8,8 @@
 
 /* Appends the names but "." and "..", each with its NUL. Checks no permission. Returns 0 or -errno. */
 int names_list(struct dentry *dir, struct buffer *out);
+/* The same for a directory that is open. It includes the names that --hide covers. */
+int names_read(struct caller *caller, struct file *file, struct buffer *out);
 
 #define names_for_each(name, names) \
     for (const char *name = buffer_text(names); name < buffer_text(names) + (names)->size; \
