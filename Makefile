@@ -23,7 +23,7 @@ OWN_PROCESSOR := \( ! -path '*/arch/*/*' -o -path '*/arch/$(PROCESSOR)/*' \)
 find_sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' $(OWN_PROCESSOR)))
 STUB_SOURCES := $(call find_sources,sentry/stub sentry/arch/$(PROCESSOR)/stub)
 # There are three programs. Each takes from COMMON_SOURCES, by way of an archive, only what it calls.
-COMMON_SOURCES := $(call find_sources,base oci protocol policy)
+COMMON_SOURCES := $(call find_sources,base oci protocol policy snapshot)
 CSBX_SOURCES := $(call find_sources,broker runtime)
 SENTRY_SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,sentry))
 # csbx-archive, which reads archives for csbx. libarchive is linked into nothing else.
@@ -272,7 +272,7 @@ lint:
 		lint-shell lint-python lint-includes lint-c
 	@echo "No findings"
 
-CODE := $(shell find $(wildcard api base broker oci policy protocol runtime sentry .ci contrib rootfs-tools scripts tests) -type f \
+CODE := $(shell find $(wildcard api base broker oci policy protocol runtime sentry snapshot .ci contrib rootfs-tools scripts tests) -type f \
 	$(OWN_PROCESSOR))
 
 compile: all $(BUILD)/abi-tests $(patsubst %.c,$(BUILD)/release/%.o,$(filter-out $(STUB_SOURCES),$(filter %.c,$(CODE))))

@@ -30,6 +30,7 @@ struct sandbox_setup {
     /* Detached mounts. A backing is the private host tmpfs behind one of the sentry's. */
     int root;
     int scratch;        /* a directory on the host's disk, for the overlays and a job's root */
+    int snapshot;       /* read-only: the snapshot or image that the files start from */
     int shared_backing; /* of each tmpfs that has no size */
     int dev_backing;    /* if the config mounts nothing on /dev */
     int *mounts;        /* for each of the config's mounts: a bind's tree, or a tmpfs's backing */

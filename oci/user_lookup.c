@@ -10,9 +10,7 @@
 #include "base/fd.h"
 #include "base/rooted_path.h"
 
-#define MAX_TABLE_BYTES (16 * MIB)
-
-/* The first fields of a line of /etc/passwd. /etc/group has all but the last. */
+/* The first fields of a line of /etc/passwd. In /etc/group the last has the members. */
 enum {
     NAME,
     PASSWORD,
@@ -31,8 +29,7 @@ static bool parse_id(const char *text, uint32_t *out)
     return id < UINT32_MAX;
 }
 
-/* A table that is missing or is no regular file counts as empty. */
-static void read_table(const char *root, const char *path, struct buffer *text)
+void job_user_read_table(const char *root, const char *path, struct buffer *text)
 {
     AUTO_CLOSE int top = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int fd = rooted_path_open_regular(top, path);
@@ -41,10 +38,10 @@ static void read_table(const char *root, const char *path, struct buffer *text)
 }
 
 /* Finds the line whose field `key` is `word`, and gives its id and, if it has one, its group's. */
-static bool look_up(const char *root, const char *path, int key, const char *word, uint32_t *id, gid_t *group)
+static bool look_up(const struct buffer *table, int key, const char *word, uint32_t *id, gid_t *group)
 {
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(MAX_TABLE_BYTES);
-    read_table(root, path, &text);
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(table->limit);
+    buffer_append(&text, buffer_text(table), table->size);
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
         char *fields[FIELDS];
         for (size_t i = 0; i < FIELDS; i++)
@@ -62,7 +59,8 @@ static int unknown(const char *what, const char *word, const char *root, const c
                      strcmp(root, "/") != 0 ? root : "", path, UINT32_MAX);
 }
 
-int job_user_find(const char *text, const char *root, struct job_user *out, struct error *error)
+int job_user_look_up(const char *text, const struct job_user_tables *tables, struct job_user *out,
+                     struct error *error)
 {
     size_t length = strcspn(text, ":");
     const char *group = text[length] ? text + length + 1 : "";
@@ -73,16 +71,45 @@ int job_user_find(const char *text, const char *root, struct job_user *out, stru
 
     bool is_number = parse_id(out->name, &out->uid);
     out->gid = out->uid;
-    out->listed = look_up(root, "/etc/passwd", is_number ? ID : NAME, out->name, &out->uid, &out->gid);
+    out->listed = look_up(&tables->users, is_number ? ID : NAME, out->name, &out->uid, &out->gid);
     if (is_number)
         out->name[0] = '\0';
     else if (!out->listed)
-        return unknown("user", out->name, root, "/etc/passwd", error);
+        return unknown("user", out->name, tables->where, "/etc/passwd", error);
 
     if (!group[0] || parse_id(group, &out->gid))
         return 0;
     snprintf(out->group, sizeof(out->group), "%s", group);
-    return look_up(root, "/etc/group", NAME, group, &out->gid, NULL)
+    return look_up(&tables->groups, NAME, group, &out->gid, NULL)
                ? 0
-               : unknown("group", group, root, "/etc/group", error);
+               : unknown("group", group, tables->where, "/etc/group", error);
+}
+
+void job_user_tables_free(struct job_user_tables *tables)
+{
+    buffer_free(&tables->users);
+    buffer_free(&tables->groups);
+}
+
+int job_user_find(const char *text, const char *root, struct job_user *out, struct error *error)
+{
+    CLEANUP(job_user_tables_free) struct job_user_tables tables = JOB_USER_TABLES_INIT(root);
+    job_user_read_table(root, "/etc/passwd", &tables.users);
+    job_user_read_table(root, "/etc/group", &tables.groups);
+    return job_user_look_up(text, &tables, out, error);
+}
+
+void job_user_list_groups(const char *name, const struct buffer *groups, struct buffer *gids)
+{
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(groups->limit);
+    buffer_append(&text, buffer_text(groups), groups->size);
+    for (char *rest = *name ? text.data : NULL, *line; (line = strsep(&rest, "\n"));) {
+        char *fields[FIELDS];
+        gid_t gid;
+        for (size_t i = 0; i < FIELDS; i++)
+            fields[i] = strsep(&line, ":");
+        for (const char *member; (member = strsep(&fields[GROUP_ID], ","));)
+            if (!strcmp(member, name) && parse_id(fields[ID], &gid))
+                buffer_append(gids, &gid, sizeof(gid));
+    }
 }

@@ -25,8 +25,8 @@ static void free_list(struct policy_list *list)
 
 void policy_free(struct policy *policy)
 {
-    char *strings[] = {policy->rootfs, policy->workdir, policy->user,    policy->audit,
-                       policy->report, policy->changes, policy->scratch, policy->proxy};
+    char *strings[] = {policy->rootfs,  policy->workdir, policy->user,  policy->audit, policy->report,
+                       policy->changes, policy->scratch, policy->image, policy->from,  policy->proxy};
     for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
         memory_free(strings[i]);
     for (size_t i = 0; i < policy->mount_count; i++) {

@@ -48,6 +48,8 @@ struct policy_ceilings {
 /* Strings are NULL where nothing was given. */
 struct policy {
     char *rootfs, *workdir, *user;
+    char *image; /* an absolute path on the host, perhaps with ":NAME" after it */
+    char *from;  /* a snapshot's name */
     struct policy_mount *mounts;
     size_t mount_count;
     struct policy_list environment;

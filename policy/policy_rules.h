@@ -54,7 +54,7 @@ bool policy_rule_is_switch(const struct policy_rule *rule);
 /* Says that a list rule is given, even with no values: an allow-list then allows nothing. */
 void policy_rule_open(const struct policy_setting *setting);
 
-policy_setter policy_set_ceiling, policy_set_text, policy_set_root, policy_set_workdir, policy_set_output,
+policy_setter policy_set_ceiling, policy_set_text, policy_set_root, policy_set_path, policy_set_output,
     policy_set_directory, policy_set_descriptor, policy_set_delay, policy_add_mount, policy_add_variable,
     policy_add_denial, policy_add_allowance, policy_add_input, policy_add_secret, policy_set_switch;
 

@@ -217,8 +217,8 @@ int policy_set_root(const struct policy_setting *setting, const char *value, str
     return replace_string(field_of(setting), real, error);
 }
 
-/* A relative one is where a mount without a destination shows that path. */
-int policy_set_workdir(const struct policy_setting *setting, const char *value, struct error *error)
+/* For --workdir too: a relative one is where a mount without a destination shows that path. */
+int policy_set_path(const struct policy_setting *setting, const char *value, struct error *error)
 {
     char path[PATH_MAX];
     return make_absolute(setting, value, path, error) ?: replace_string(field_of(setting), path, error);

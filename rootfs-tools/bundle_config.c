@@ -12,7 +12,7 @@
 #include "base/rooted_path.h"
 #include "base/text.h"
 #include "oci/config.h"
-#include "oci/json_writer.h"
+#include "oci/json_copy.h"
 #include "oci/user_lookup.h"
 #include "rootfs-tools/blob.h"
 
@@ -35,14 +35,10 @@ static void put_user(struct bundle *bundle)
     AUTO_BUFFER struct buffer table = BUFFER_INIT(JSON_MAX_BYTES);
     blob_read(bundle->request->root, &(struct blob){.path = "etc/group"}, &table, &(struct error){0});
     json_open_array(&bundle->json, "additionalGids");
-    for (char *rest = table.data, *line; (line = strsep(&rest, "\n"));) {
-        strsep(&line, ":");
-        strsep(&line, ":");
-        unsigned long long gid = strtoull(strsep(&line, ":") ?: "", NULL, 10);
-        for (char *member; (member = strsep(&line, ","));)
-            if (!strcmp(member, bundle->user.name) && gid < UINT32_MAX)
-                json_put_unsigned(&bundle->json, NULL, gid);
-    }
+    AUTO_BUFFER struct buffer gids = BUFFER_INIT(JSON_MAX_BYTES);
+    job_user_list_groups(bundle->user.name, &table, &gids);
+    buffer_for_each (gid, &gids, gid_t)
+        json_put_unsigned(&bundle->json, NULL, *gid);
     json_close_array(&bundle->json);
 }
 
@@ -110,8 +106,9 @@ static void put_namespaces(struct bundle *bundle)
 }
 
 /* Writes the image's value in place of the template's, if `key` has one. No such key occurs in two senses. */
-static bool put_replacement(struct bundle *bundle, const char *key)
+static bool put_replacement(void *context, const char *key)
 {
+    struct bundle *bundle = context;
     static const struct {
         const char *key;
         void (*put)(struct bundle *bundle);
@@ -138,30 +135,6 @@ static bool put_replacement(struct bundle *bundle, const char *key)
     else
         return false;
     return true;
-}
-
-// NOLINTNEXTLINE(misc-no-recursion): as deep as the template
-static void put_value(struct bundle *bundle, const char *key, struct json value)
-{
-    if (key && put_replacement(bundle, key))
-        return;
-    if (json_is(value, JSON_OBJECT)) {
-        json_open_object(&bundle->json, key);
-        json_for_each (member, value, JSON_OBJECT)
-            put_value(bundle, json_key(member), member);
-        json_close_object(&bundle->json);
-    } else if (json_is(value, JSON_ARRAY)) {
-        json_open_array(&bundle->json, key);
-        json_for_each (item, value, JSON_ARRAY)
-            put_value(bundle, NULL, item);
-        json_close_array(&bundle->json);
-    } else if (json_is(value, JSON_STRING)) {
-        json_put_string(&bundle->json, key, json_string(value));
-    } else if (json_is(value, JSON_BOOLEAN)) {
-        json_put_boolean(&bundle->json, key, json_boolean(value));
-    } else {
-        json_put_number(&bundle->json, key, "%s", json_scalar(value));
-    }
 }
 
 static void find_user(struct bundle *bundle)
@@ -205,7 +178,7 @@ int bundle_config_write(const struct bundle_request *request, struct buffer *tex
     find_user(&bundle);
     make_cwd(&bundle);
     bundle.json = json_writer_start(text, true);
-    put_value(&bundle, NULL, json_root(&document));
+    json_put_copy(&bundle.json, NULL, json_root(&document), put_replacement, &bundle);
     int err = json_writer_finish(&bundle.json);
     if (json_result(request->settings.document))
         return error_prefix(error, "the image's config");

@@ -27,9 +27,12 @@ bool catalog_is_in(int directory);
 int catalog_read(struct catalog *catalog, int directory, struct error *error);
 void catalog_free(struct catalog *catalog);
 
-/* The one image that fits, or NULL and an error that lists them. `name` and `platform` may be NULL. */
+/*
+ * The one image that fits, or NULL and an error that lists them and says `how` to choose. `name` and
+ * `platform` may be NULL.
+ */
 const struct catalog_image *catalog_choose(const struct catalog *catalog, const char *name,
-                                           const char *platform, struct error *error);
+                                           const char *platform, const char *how, struct error *error);
 
 #define catalog_for_each(item, catalog) \
     for (struct catalog_image *item = (struct catalog_image *)(catalog)->images.data; \

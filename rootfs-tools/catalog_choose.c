@@ -47,7 +47,8 @@ static enum fit fit_platform(const struct catalog_image *image, const char *want
     return is_variant || !*image->platform ? FIT_LOOSE : FIT_NONE;
 }
 
-static const struct catalog_image *refuse(const struct catalog *catalog, const char *why, struct error *error)
+static const struct catalog_image *refuse(const struct catalog *catalog, const char *why, const char *how,
+                                          struct error *error)
 {
     AUTO_BUFFER struct buffer list = BUFFER_INIT(MIB);
     catalog_for_each (image, catalog) {
@@ -56,12 +57,12 @@ static const struct catalog_image *refuse(const struct catalog *catalog, const c
         buffer_printf(&list, "%s%s (%s)", list.size ? ", " : "", TEXT_SHOW(*image->name ? image->name : id),
                       TEXT_SHOW(*image->platform ? image->platform : "any platform"));
     }
-    error_set(error, EINVAL, "%s; choose with --image or --platform among %s", why, buffer_text(&list));
+    error_set(error, EINVAL, "%s; choose with %s among %s", why, how, buffer_text(&list));
     return NULL;
 }
 
 const struct catalog_image *catalog_choose(const struct catalog *catalog, const char *name,
-                                           const char *platform, struct error *error)
+                                           const char *platform, const char *how, struct error *error)
 {
     const struct catalog_image *best = NULL;
     unsigned best_rank = 0;
@@ -83,5 +84,5 @@ const struct catalog_image *catalog_choose(const struct catalog *catalog, const 
     char why[512];
     snprintf(why, sizeof(why), "it has %s%s%.200s for %.100s", tied ? "several images" : "no image",
              name ? " named " : "", name ?: "", platform);
-    return refuse(catalog, why, error);
+    return refuse(catalog, why, how, error);
 }

@@ -7,3 +7,7 @@
 typedef int archive_command(int argc, char **argv, struct error *error);
 
 archive_command archive_changes, archive_records, archive_rootfs;
+archive_command archive_unpack_image, archive_import_snapshot, archive_export_snapshot;
+
+/* For a command line that csbx would not have given. Returns -errno. */
+int archive_refuse_use(struct error *error);

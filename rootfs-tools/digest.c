@@ -28,19 +28,32 @@ void digest_start(struct digest_check *check, const char *expected)
         check->hash->init(&check->state);
 }
 
+struct digest_check digest_start_sha256(void)
+{
+    struct digest_check check = {.hash = &nettle_sha256};
+    sha256_init(&check.state.sha256);
+    return check;
+}
+
 void digest_add(struct digest_check *check, const void *bytes, size_t size)
 {
     if (check->hash && size)
         check->hash->update(&check->state, size, bytes);
 }
 
+void digest_finish(struct digest_check *check, char text[DIGEST_TEXT_BYTES])
+{
+    uint8_t sum[SHA512_DIGEST_SIZE];
+    memset(text, 0, DIGEST_TEXT_BYTES);
+    check->hash->digest(&check->state, check->hash->digest_size, sum);
+    base16_encode_update(stpcpy(stpcpy(text, check->hash->name), ":"), check->hash->digest_size, sum);
+}
+
 bool digest_matches(struct digest_check *check)
 {
+    char text[DIGEST_TEXT_BYTES];
     if (!check->hash)
         return true;
-    uint8_t sum[SHA512_DIGEST_SIZE];
-    char digits[DIGEST_TEXT_BYTES] = "";
-    check->hash->digest(&check->state, check->hash->digest_size, sum);
-    base16_encode_update(digits, check->hash->digest_size, sum);
-    return !strcmp(digits, strchr(check->expected, ':') + 1);
+    digest_finish(check, text);
+    return !strcmp(text, check->expected);
 }

@@ -21,6 +21,9 @@ bool digest_is_valid(const char *text);
 
 /* Borrows `expected`, which is valid, or empty for no check. */
 void digest_start(struct digest_check *check, const char *expected);
+/* Starts one that is only to be computed, and so ends with digest_finish(). */
+struct digest_check digest_start_sha256(void);
 void digest_add(struct digest_check *check, const void *bytes, size_t size);
-/* Ends the check. */
+/* Each of these ends the check. */
+void digest_finish(struct digest_check *check, char text[DIGEST_TEXT_BYTES]);
 bool digest_matches(struct digest_check *check);

@@ -1,6 +1,5 @@
 #include "rootfs-tools/draft_directory.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -15,54 +14,14 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/directory.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "rootfs-tools/progress.h"
 
-#define OPEN_DIRECTORY (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-
-/* Removes entries up to the first directory that has some of its own, and opens that in `*inner`. */
-static int remove_entries(int dir, int *inner)
-{
-    DIR *listing = fdopendir(openat(dir, ".", OPEN_DIRECTORY));
-    if (!listing)
-        return -errno;
-    int err = 0;
-    for (struct dirent *entry; !err && *inner < 0 && (entry = readdir(listing));) {
-        const char *name = entry->d_name;
-        if (!strcmp(name, ".") || !strcmp(name, "..") || !unlinkat(dir, name, 0))
-            continue;
-        if (errno == EISDIR && !unlinkat(dir, name, AT_REMOVEDIR))
-            continue;
-        if (errno != ENOTEMPTY || (*inner = openat(dir, name, OPEN_DIRECTORY)) < 0)
-            err = -errno;
-    }
-    closedir(listing);
-    return err;
-}
-
-/* It climbs back by "..", since an archive can nest directories deeper than there are descriptors. */
-int draft_directory_remove(int parent, const char *name)
-{
-    AUTO_CLOSE int dir = openat(parent, name, OPEN_DIRECTORY);
-    for (size_t depth = 0; dir >= 0;) {
-        int next = -1, err = remove_entries(dir, &next);
-        if (err)
-            return err;
-        if (next < 0 && !depth)
-            return (int)errno_result(unlinkat(parent, name, AT_REMOVEDIR));
-        depth = next < 0 ? depth - 1 : depth + 1;
-        if (next < 0)
-            next = openat(dir, "..", OPEN_DIRECTORY);
-        fd_close(&dir);
-        dir = next;
-    }
-    return -errno;
-}
-
 static int fill_draft(const char *path, draft_filler *fill, void *context, struct error *error)
 {
-    AUTO_CLOSE int directory = open(path, OPEN_DIRECTORY);
+    AUTO_CLOSE int directory = directory_open(AT_FDCWD, path);
     /* The directory above must not hand its group or its access list down to the files. */
     if (directory < 0 || fchmod(directory, S_IRWXU))
         return error_system(error, errno, "%s", path);
@@ -156,7 +115,7 @@ int draft_directory_make(const char *target, draft_filler *fill, void *context, 
     int result = run_child(draft, &signals, fill, context, error);
     if (!result)
         result = publish(draft, target, error);
-    int err = result ? draft_directory_remove(AT_FDCWD, draft) : 0;
+    int err = result ? directory_remove(AT_FDCWD, draft) : 0;
     if (err)
         log_warning("cannot remove %s: %s", draft, strerror(-err));
     sigprocmask(SIG_UNBLOCK, &signals, NULL);

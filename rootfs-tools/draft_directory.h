@@ -14,6 +14,3 @@ typedef int draft_filler(int directory, const char *path, void *context, struct 
  * or another such signal it cleans up and dies of that signal.
  */
 int draft_directory_make(const char *target, draft_filler *fill, void *context, struct error *error);
-
-/* Removes a tree of any depth, which nobody else may be changing. Returns 0 or -errno. */
-int draft_directory_remove(int parent, const char *name);

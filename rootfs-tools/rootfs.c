@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/directory.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/options.h"
@@ -51,40 +52,20 @@ static int make_directory(int parent, const char *name, struct error *error)
     return fd < 0 ? error_system(error, errno, "cannot make a folder") : fd;
 }
 
-static int unpack_layers(int root, int directory, const struct catalog_image *image, struct json config,
-                         struct unpack_omissions *omissions, struct error *error)
-{
-    const struct blob *layers = (const struct blob *)image->layers.data;
-    size_t count = image->layers.size / sizeof(*layers), done = 0;
-    struct json diff_ids = json_member(json_member(config, "rootfs"), "diff_ids");
-    if (json_count(diff_ids) != count)
-        json_fail(diff_ids, "there are %zu, and the manifest has %zu layers", json_count(diff_ids), count);
-    json_for_each (id, diff_ids, JSON_ARRAY)
-        if (!digest_is_valid(json_string(id)))
-            json_fail(id, "it is no sha256 or sha512 digest");
-    if (json_result(config.document))
-        return error_prefix(error, "the image's config");
-
-    json_for_each (id, diff_ids, JSON_ARRAY) {
-        char step[64];
-        snprintf(step, sizeof(step), "layer %zu of %zu", done + 1, count);
-        if (unpack_layer(root, directory, &layers[done++], json_string(id), step, omissions, error))
-            return error_prefix(error, "%s", step);
-    }
-    return 0;
-}
-
 static int unpack_image(const struct order *order, int directory, int draft, struct json_document *config,
                         struct unpack_omissions *omissions, struct error *error)
 {
     CLEANUP(catalog_free) struct catalog catalog;
     if (catalog_read(&catalog, directory, error))
         return -error->code;
-    const struct catalog_image *image = catalog_choose(&catalog, order->image, order->platform, error);
+    const struct catalog_image *image =
+        catalog_choose(&catalog, order->image, order->platform, "--image or --platform", error);
     if (!image || blob_parse(directory, &image->config, config, error))
         return -error->code;
     AUTO_CLOSE int root = make_directory(draft, ROOT, error);
-    return root < 0 ? root : unpack_layers(root, directory, image, json_root(config), omissions, error);
+    return root < 0 ? root
+                    : layers_read_image(directory, image, json_root(config), unpack_layer,
+                                        &(struct unpack_target){root, omissions}, error);
 }
 
 /* Makes the root, and gives the image's config. */
@@ -94,14 +75,15 @@ static int unpack_source(const struct order *order, int draft, struct json_docum
     if (order->source_is_directory)
         return unpack_image(order, order->source, draft, config, omissions, error);
     AUTO_CLOSE int unpacked = make_directory(draft, UNPACKED, error);
-    if (unpacked < 0 || unpack_archive(unpacked, order->source, omissions, error))
+    if (unpacked < 0 ||
+        layers_read_archive(order->source, unpack_layer, &(struct unpack_target){unpacked, omissions}, error))
         return -error->code;
 
     if (!order->plain && catalog_is_in(unpacked)) {
         *omissions = (struct unpack_omissions){0};
         if (unpack_image(order, unpacked, draft, config, omissions, error))
             return -error->code;
-        int err = draft_directory_remove(draft, UNPACKED);
+        int err = directory_remove(draft, UNPACKED);
         return err ? error_system(error, -err, "cannot remove its unpacked copy") : 0;
     }
     if (order->image || order->platform)

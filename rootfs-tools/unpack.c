@@ -12,11 +12,8 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "rootfs-tools/layer_applier.h"
-#include "rootfs-tools/progress.h"
-#include "rootfs-tools/tar_stream.h"
 
-/* Other extended attributes are dropped: the host's security modules and overlayfs would trust them. */
-static bool is_kept_attribute(const char *name, bool privileged)
+bool unpack_keeps_attribute(const char *name, bool privileged)
 {
     if (!strncmp(name, "user.", strlen("user.")))
         return strncmp(name, "user.overlay.", strlen("user.overlay.")) != 0;
@@ -29,7 +26,7 @@ static int set_attributes(int dir, const char *name, struct layer_reader *reader
     char path[32 + NAME_MAX];
     snprintf(path, sizeof(path), "/proc/self/fd/%d/%s", dir, name);
     for (struct layer_xattr xattr = {0}; layer_reader_next_xattr(reader, &xattr);) {
-        bool kept = is_kept_attribute(xattr.name, privileged);
+        bool kept = unpack_keeps_attribute(xattr.name, privileged);
         if (kept && !lsetxattr(path, xattr.name, xattr.value, xattr.size, 0))
             continue;
         /* The file system has none, or this kind of file cannot. */
@@ -89,55 +86,16 @@ static int add_entry(struct layer_applier *applier, struct layer_reader *reader,
     return complete(applier, entry, reader, mode, omissions, error);
 }
 
-static int apply(int root, struct tar_stream *stream, struct unpack_omissions *omissions, struct error *error)
+int unpack_layer(struct layer_reader *reader, void *context, struct error *error)
 {
-    CLEANUP(layer_reader_close) struct layer_reader reader = {0};
+    struct unpack_target *target = context;
     CLEANUP(layer_applier_free) struct layer_applier applier;
     struct layer_entry entry;
-    layer_applier_init(&applier, root);
+    layer_applier_init(&applier, target->root);
     applier.links_set_id = !geteuid();
-    int err = layer_reader_open(&reader, tar_stream_read, stream, error);
-    reader.end_optional = stream->plain.hash;
-    while (!err && (err = layer_reader_next(&reader, &entry, error)) > 0)
-        err = add_entry(&applier, &reader, &entry, omissions, error);
-    if (err)
-        return tar_stream_result(stream, error) ?: err;
-    omissions->devices += applier.devices;
-    return tar_stream_finish(stream, error) ?: layer_applier_finish(&applier, error);
-}
-
-static void start_progress(const char *step, int fd)
-{
-    struct stat status;
-    progress_start(step, !fstat(fd, &status) && S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0);
-}
-
-int unpack_archive(int root, int fd, struct unpack_omissions *omissions, struct error *error)
-{
-    CLEANUP(tar_stream_close) struct tar_stream stream;
-    start_progress("archive", fd);
-    int err = tar_stream_open(&stream, fd, "", "", error);
-    if (!err && stream.empty)
-        return error_set(error, EINVAL, "it is empty");
-    return err ? err : apply(root, &stream, omissions, error);
-}
-
-int unpack_layer(int root, int directory, const struct blob *layer, const char *diff_id, const char *step,
-                 struct unpack_omissions *omissions, struct error *error)
-{
-    AUTO_CLOSE int fd = blob_open(directory, layer->path, error);
-    if (fd < 0)
-        return fd;
-    CLEANUP(tar_stream_close) struct tar_stream stream;
-    start_progress(step, fd);
-    int err = tar_stream_open(&stream, fd, layer->digest, diff_id, error);
-    if (!err && !stream.empty)
-        err = apply(root, &stream, omissions, error);
-    /* Damage explains any other failure. */
-    if (!tar_stream_stored_matches(&stream))
-        return blob_mismatch(layer, error);
-    if (!err && !digest_matches(&stream.plain))
-        return error_set(error, EBADMSG, "%s does not match its diff id; save or copy the image again",
-                         TEXT_SHOW(layer->path));
-    return err;
+    int err = 0;
+    while (!err && (err = layer_reader_next(reader, &entry, error)) > 0)
+        err = add_entry(&applier, reader, &entry, target->omissions, error);
+    target->omissions->devices += applier.devices;
+    return err ?: layer_applier_finish(&applier, error);
 }

@@ -4,15 +4,20 @@
  */
 #pragma once
 
-#include "rootfs-tools/blob.h"
+#include "rootfs-tools/layers.h"
 
 /* What was passed over, in all. */
 struct unpack_omissions {
     size_t devices, attributes;
 };
 
-/* Both return 0 or -errno. A failure leaves a part of the files. */
-int unpack_archive(int root, int fd, struct unpack_omissions *omissions, struct error *error);
-/* `diff_id` is the valid digest of the layer once decompressed. `step` is for the progress line. */
-int unpack_layer(int root, int directory, const struct blob *layer, const char *diff_id, const char *step,
-                 struct unpack_omissions *omissions, struct error *error);
+struct unpack_target {
+    int root;
+    struct unpack_omissions *omissions;
+};
+
+/* Its context is a `struct unpack_target`. A failure leaves a part of the files. */
+layer_consumer unpack_layer;
+
+/* Other extended attributes are dropped: the host's security modules and overlayfs would trust them. */
+bool unpack_keeps_attribute(const char *name, bool privileged);

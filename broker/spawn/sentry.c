@@ -75,7 +75,7 @@ static struct sentry_plan draw_up_plan(const struct sandbox_setup *setup)
         .scratch = setup->scratch,
         .shared_backing = setup->shared_backing,
         .dev_backing = setup->dev_backing,
-        .snapshot = -1,
+        .snapshot = setup->snapshot,
         .guarded = setup->guarded,
         .guarded_count = setup->guarded_count,
         .resources = setup->resources,

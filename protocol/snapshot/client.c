@@ -14,6 +14,8 @@
 
 #define ANSWER_TIMEOUT (60 * SECOND)
 #define MAX_TABLE_BYTES (2 * GIB)
+/* Keeps the sum of the bounds from overflowing. */
+#define MAX_PARENT_BYTES (UINT64_C(1) << 60)
 /* A pack is shared only if the files that are wanted of it make up at least this part of it. */
 #define MIN_SHARE_OF_PACK 4
 
@@ -30,6 +32,7 @@ struct parent {
 
 struct capture {
     int channel;
+    const struct capture_target *target;
     struct snapshot_writer *writer;
     struct parent base, latest;
     bool withheld;
@@ -37,7 +40,7 @@ struct capture {
     struct buffer sent;       /* a struct snapshot_file for each CAPTURE_BYTES and CAPTURE_FILE */
     uint32_t *sent_positions; /* by node: its position in `sent`, from 1 */
     uint32_t node_count;
-    uint64_t room;
+    uint64_t room, table_room;
     int64_t last_progress;
     bool store_failed; /* the error is of writing the snapshot */
 
@@ -139,13 +142,33 @@ static int note_store_result(struct capture *capture, int result)
     return result;
 }
 
+/* What a parent has may all have to be copied. A file's hole can be filled with zeroes up to a page. */
+static void add_room_for(struct capture *capture, const struct parent *parent)
+{
+    const struct snapshot_header *header = parent->reader ? snapshot_reader_header(parent->reader) : NULL;
+    if (!header)
+        return;
+    capture->room +=
+        MIN(header->data_bytes, MAX_PARENT_BYTES) + (uint64_t)header->node_count * SNAPSHOT_PAGE_BYTES;
+    capture->table_room += 2 * snapshot_layout_of(header).end;
+}
+
+static int reserve(struct capture *capture, uint64_t bytes)
+{
+    const struct capture_target *target = capture->target;
+    return target->reserve
+               ? note_store_result(capture, target->reserve(target->context, bytes + SNAPSHOT_PAGE_BYTES))
+               : 0;
+}
+
 static int add_bytes(void *context, uint64_t offset, const void *bytes, size_t size)
 {
     struct capture *capture = context;
     if (size > capture->room)
-        return note_store_result(capture, -ENOSPC);
+        return -E2BIG;
     capture->room -= size;
-    return note_store_result(capture, snapshot_writer_add_bytes(capture->writer, offset, bytes, size));
+    return reserve(capture, size)
+               ?: note_store_result(capture, snapshot_writer_add_bytes(capture->writer, offset, bytes, size));
 }
 
 static int add_bytes_and_report(void *context, uint64_t offset, const void *bytes, size_t size)
@@ -203,13 +226,15 @@ static int append_to_table(void *context, uint64_t offset, const void *bytes, si
 static int receive_all(struct capture *capture)
 {
     const struct capture_message *head = &capture->message.head;
+    add_room_for(capture, &capture->base);
+    add_room_for(capture, &capture->latest);
     int err = exchange(capture, (struct capture_message){CAPTURE_BEGIN, .number = !!capture->latest.reader},
                        CAPTURE_TABLE);
     if (err)
         return err;
     AUTO_CLOSE int table = fd_take(&capture->fd);
     uint64_t table_bytes = head->size;
-    if (head->number > SNAPSHOT_MAX_RECORDS || table_bytes > MAX_TABLE_BYTES)
+    if (head->number > SNAPSHOT_MAX_RECORDS || table_bytes > MIN(capture->table_room, MAX_TABLE_BYTES))
         return -EFBIG;
     if (!is_regular_file(table, table_bytes) || head->number > table_bytes / sizeof(struct table_node))
         return -EPROTO;
@@ -220,7 +245,7 @@ static int receive_all(struct capture *capture)
     while (!(err = receive_message(capture)) && head->type != CAPTURE_END)
         if ((err = save_file(capture)))
             return err;
-    return err ? err : snapshot_read_extents(table, table_bytes, append_to_table, &capture->table);
+    return err ?: reserve(capture, table_bytes) ?: snapshot_read_extents(table, table_bytes, append_to_table, &capture->table);
 }
 
 struct table_record {
@@ -405,6 +430,8 @@ static int explain(int code, bool store_failed, struct error *error)
         return error_set(error, EPROTO, "the sandbox has sent a malformed snapshot");
     case EFBIG:
         return error_set(error, code, "the sandbox has more files than a snapshot can hold");
+    case E2BIG:
+        return error_set(error, code, "the sandbox has sent more bytes than its --disk allows it to have");
     case ENOTSUP:
         return error_set(error, code, "only a sandbox of `csbx up` has snapshots");
     case EBUSY:
@@ -423,7 +450,9 @@ int snapshot_capture(int channel, const struct capture_target *target, struct sn
     capture->channel = channel;
     capture->fd = -1;
     capture->table = capture->sent = BUFFER_INIT(MAX_TABLE_BYTES);
-    capture->room = target->max_bytes;
+    capture->target = target;
+    capture->room = MIN(target->max_bytes, MAX_PARENT_BYTES);
+    capture->table_room = target->max_table_bytes ?: MAX_TABLE_BYTES;
     capture->writer = snapshot_writer_create(target->directory);
     int err = !capture->writer ? -ENOMEM : (int)errno_result(fcntl(channel, F_SETFL, O_NONBLOCK));
     if (!err)

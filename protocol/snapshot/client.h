@@ -18,8 +18,12 @@ struct capture_target {
      * copied.
      */
     int (*open_parent)(void *context, const struct snapshot_id *id);
+    /* Asked before each write, if it is not NULL. Returns 0, or -errno to fail the capture. */
+    int (*reserve)(void *context, uint64_t bytes);
     void *context;
-    uint64_t max_bytes; /* to write into new objects; past it the result is -ENOSPC */
+    /* The most that the sandbox can have of bytes, and of names and attributes, beyond those of its parents.
+     * A zero for the second leaves only the format's bound. */
+    uint64_t max_bytes, max_table_bytes;
 };
 
 /* Fills and syncs the target's directory. `out` gets the new snapshot's header. */

@@ -71,10 +71,12 @@ static int run_job(struct job_command *job, char **words, struct error *error)
         return MIN(err, 0);
 
     struct container_request request = {0};
-    if (job_config(&options->policy, command, console_is_interactive(), &request.config, error))
+    CLEANUP(job_origin_close) struct job_origin origin = JOB_ORIGIN_INIT;
+    if (job_config(&options->policy, command, console_is_interactive(), &origin, &request.config, error))
         return -error->code;
+    request.snapshot = origin.mount;
     int status = container_run(options, &request, error);
-    if (status < 0 && error->status && error->code == ENOENT && !options->policy.rootfs)
+    if (status < 0 && error->status && error->code == ENOENT && !options->policy.rootfs && !origin.is_image)
         explain_missing_program(command[0], options->policy.tools, error);
     return status;
 }

@@ -18,6 +18,8 @@ static const struct {
     {"do", cli_do, "run one command that you do not trust, with no bundle"},
     {"up", cli_up, "make a sandbox that lasts, for exec and the commands below"},
     {"down", cli_down, "end and remove it"},
+    {"snapshot", cli_snapshot, "save a sandbox's files; list, delete, export and import such snapshots"},
+    {"rollback", cli_rollback, "give a sandbox the files of a snapshot"},
     {"run", cli_run, "run a bundle and wait for it"},
     {"create", cli_create, "build a container from a bundle"},
     {"start", cli_start, "let a created container run its program"},

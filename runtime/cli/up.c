@@ -75,8 +75,11 @@ static int create(struct runtime_options *options, const char *name, const struc
     options->sentry.lasting = true;
     /* The sentry never runs this command, and each step replaces it. */
     static char *placeholder[] = {"sh", NULL};
-    if (job_config(&options->policy, placeholder, false, &request.config, error))
+    CLEANUP(job_origin_close) struct job_origin origin = JOB_ORIGIN_INIT;
+    if (job_config(&options->policy, placeholder, false, &origin, &request.config, error))
         return -error->code;
+    request.snapshot = origin.mount;
+    lasting.base = &origin.base;
     /* Network rules can be added later, so the broker stays in the host's namespace. */
     request.config->namespaces[OCI_NAMESPACE_NETWORK].given = false;
 

@@ -49,6 +49,7 @@ static int leave_creator(struct broker_process *process, struct error *error)
     buffer_append(&kept, sandbox->stdio, sizeof(sandbox->stdio));
     if (sandbox->preserved_count)
         buffer_append(&kept, sandbox->preserved, sandbox->preserved_count * sizeof(*sandbox->preserved));
+    buffer_append(&kept, &sandbox->snapshot, sizeof(sandbox->snapshot));
     mount_sources_keep(&kept);
     int err = kept.failed ? -ENOMEM : fd_close_others((int *)(void *)kept.data, kept.size / sizeof(int));
     return err ? error_system(error, -err, "cannot set up the broker") : 0;

@@ -110,7 +110,7 @@ static int claim(struct container *container, const struct runtime_options *opti
         err = container_save_cgroups(container, error);
     if (!err)
         err = container_save(container, error);
-    return err || !lasting ? err : durable_create(container, lasting->store, lasting->settings, error);
+    return err || !lasting ? err : durable_create(container, lasting, error);
 }
 
 static int plan_cgroups(struct container *container, const struct runtime_options *options, const char *id,
@@ -278,7 +278,8 @@ static int build(struct container *container, const struct runtime_options *opti
     struct broker_process setup = {
         .broker.sandbox = {.config = container->config,
                            .policy = &options->policy,
-                           .options = options->sentry},
+                           .options = options->sentry,
+                           .snapshot = request->snapshot > 0 ? request->snapshot : -1},
         .broker.first_timeout = request->lasting ? request->lasting->timeout : 0,
     };
     CLEANUP(host_ports_close) struct host_ports ports = {0};

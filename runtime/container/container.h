@@ -62,6 +62,7 @@ void container_close(struct container *container);
 struct container_lasting {
     const char *store;
     const struct buffer *settings; /* the contents of DURABLE_SETTINGS */
+    const struct buffer *base;     /* and of DURABLE_BASE */
     int64_t timeout;               /* see lifetime_prepare() */
 };
 
@@ -73,6 +74,7 @@ struct container_request {
     struct guest_io_request io;
     bool keep; /* container_run() does not delete it */
     const struct container_lasting *lasting;
+    int snapshot; /* the mount that its files start from, which stays the caller's; or not above zero */
 };
 
 /*

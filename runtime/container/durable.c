@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "base/whole_file.h"
 #include "runtime/container/store.h"
+#include "snapshot/stored.h"
 
 #define SANDBOXES "sandboxes"
 /* The boot's id, the record and the cgroups, with a NUL after each of the first two. */
@@ -63,26 +64,30 @@ int durable_write(const struct container *container, const char *name, const str
 
 int durable_remove(const struct container *container, struct error *error)
 {
-    static const char *const names[] = {DURABLE_STATE, DURABLE_SETTINGS, DURABLE_MESSAGES, DURABLE_END};
+    static const char *const names[] = {DURABLE_STATE, DURABLE_SETTINGS, DURABLE_BASE, DURABLE_MESSAGES,
+                                        DURABLE_END};
     const char *path = container->record.durable;
     if (!*path)
         return 0;
+    AUTO_CLOSE int store = open(PATH_JOIN(path, "../../.."), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    stored_sweep(store);
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         if (file_error(container, names[i], whole_file_remove(AT_FDCWD, PATH_JOIN(path, names[i])), error))
             return -error->code;
     return rmdir(path) && errno != ENOENT ? error_system(error, errno, "cannot remove %s", path) : 0;
 }
 
-int durable_create(const struct container *container, const char *store, const struct buffer *settings,
+int durable_create(const struct container *container, const struct container_lasting *lasting,
                    struct error *error)
 {
-    AUTO_CLOSE int sandboxes = store_open(store, SANDBOXES, true, error);
+    AUTO_CLOSE int sandboxes = store_open(lasting->store, SANDBOXES, true, error);
     if (sandboxes < 0)
         return sandboxes;
     int err = state_make_directories(container->record.durable);
     if (err)
         return error_system(error, -err, "cannot make %s", container->record.durable);
-    return durable_write(container, DURABLE_SETTINGS, settings, error);
+    return durable_write(container, DURABLE_SETTINGS, lasting->settings, error)
+               ?: durable_write(container, DURABLE_BASE, lasting->base, error);
 }
 
 int durable_save(const struct container *container, struct error *error)

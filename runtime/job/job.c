@@ -182,20 +182,21 @@ static int add_default_root(struct job_draft *draft, const struct policy *policy
     return 0;
 }
 
-static int build_tree(struct job_draft *draft, const struct policy *policy, const struct job_user *user,
-                      struct error *error)
+static int build_tree(struct job_draft *draft, const struct policy *policy, const struct job_origin *origin,
+                      const struct job_user *user, struct error *error)
 {
     struct oci_config *config = draft->config;
     config->root = policy->rootfs;
     buffer_append(&draft->mounts, config->mounts, config->mount_count * sizeof(*config->mounts));
     add_network_files(draft);
-    if (policy->rootfs) {
+    if (policy->rootfs || origin->is_image) {
         draft_add_file(draft, "/tmp", S_IFDIR | 01777, NULL);
         set_environment(draft, user->listed ? NULL : "/tmp");
     } else if (add_default_root(draft, policy, user, error)) {
         return -error->code;
     }
     config->process.cwd = choose_workdir(draft, policy) ?: config->process.cwd;
+    job_origin_apply(origin, draft);
 
     draft->failed |= draft->mounts.failed || draft->files.failed;
     if (!draft->failed) {
@@ -214,8 +215,8 @@ static void free_draft(struct job_draft *draft)
     buffer_free(&draft->files);
 }
 
-int job_config(struct policy *policy, char **command, bool terminal, struct oci_config **out,
-               struct error *error)
+int job_config(struct policy *policy, char **command, bool terminal, struct job_origin *origin,
+               struct oci_config **out, struct error *error)
 {
     CLEANUP(free_draft) struct job_draft draft = {.mounts = BUFFER_INIT(MIB), .files = BUFFER_INIT(MIB)};
     struct job_user user = {0};
@@ -224,17 +225,20 @@ int job_config(struct policy *policy, char **command, bool terminal, struct oci_
                          "--tools needs the host's programs, which --rootfs replaces; use --ro");
     if (git_add_repositories(policy, error))
         return -error->code;
-    if (policy->user || policy->rootfs)
-        if (job_user_find(policy->user ?: "0", policy->rootfs ?: "/", &user, error))
-            return -error->code;
+    AUTO_BUFFER struct buffer groups = BUFFER_INIT(NGROUPS_MAX * sizeof(gid_t));
+    if (job_origin_open(origin, policy, error) || job_origin_find_user(origin, policy, &user, &groups, error))
+        return -error->code;
     if (oci_config_parse(common_config, strlen(common_config), "/", &draft.config, error))
         return -error->code;
 
     draft.config->hostname = HOST_NAME;
     draft.config->process.terminal = terminal;
     set_process(&draft.config->process, command, &user);
+    if (groups.size)
+        draft.config->process.groups = draft_copy(&draft, groups.data, groups.size);
+    draft.config->process.group_count = groups.size / sizeof(gid_t);
     choose_namespaces(&draft, policy);
-    if (build_tree(&draft, policy, &user, error) || policy_config_apply(draft.config, policy, error))
+    if (build_tree(&draft, policy, origin, &user, error) || policy_config_apply(draft.config, policy, error))
         return -error->code;
     *out = draft.config;
     draft.config = NULL;

@@ -34,14 +34,21 @@ struct snapshot_info {
 int snapshot_check_name(const char *name, struct error *error);
 
 /*
- * Takes a snapshot of a running sandbox, whose processes go on. `info` may be NULL. Also returns -ESRCH if
- * the sandbox has stopped, -EBUSY if it is paused, and -ENOSPC if the store's disk has no room.
+ * Takes a snapshot of a running or paused sandbox, whose processes go on. `info` may be NULL. Also returns
+ * -ESRCH if the sandbox has stopped, -EBUSY if other snapshots keep it busy, and -ENOSPC if the store's disk
+ * has no room.
  */
 int snapshot_create(struct sandbox *sandbox, const char *name, struct snapshot_info *info,
                     struct error *error);
+/* The same, and by the step that names it, deletes a snapshot that has the name. */
+int snapshot_replace(struct sandbox *sandbox, const char *name, struct snapshot_info *info,
+                     struct error *error);
 
 /* Appends a `struct snapshot_info` for each snapshot, the oldest first. */
 int snapshot_list(const struct sandbox_place *place, struct buffer *infos, struct error *error);
+/* The same for the images that --image has unpacked. Their names are digests, which the next three take too.
+ */
+int snapshot_list_images(const struct sandbox_place *place, struct buffer *infos, struct error *error);
 int snapshot_describe(const struct sandbox_place *place, const char *name, struct snapshot_info *info,
                       struct error *error);
 
@@ -54,6 +61,12 @@ int snapshot_delete(const struct sandbox_place *place, const char *name, struct 
 /*
  * Ends all processes of a running sandbox, and gives it the snapshot's files. Its name, rules, ports and
  * deadline stay. The snapshot may be another sandbox's. Also returns -EXDEV if it lies on another base, and
- * -ESRCH and -EBUSY as above.
+ * -ESRCH if the sandbox has stopped, and -EBUSY if it is paused.
  */
 int sandbox_rollback(struct sandbox *sandbox, const char *name, struct error *error);
+
+/*
+ * For after a rollback to it: appends a sentence for people, if the host's directories under the snapshot are
+ * seen to have changed since it was taken (snapshot/base.h).
+ */
+void snapshot_describe_drift(const struct sandbox_place *place, const char *name, struct buffer *text);
