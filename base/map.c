@@ -134,6 +134,14 @@ struct map_node *map_find_next(const struct map_node *node)
     return first_match(node->next, node->hash);
 }
 
+struct map_node *map_next(const struct map *map, const struct map_node *node)
+{
+    struct map_node *next = node ? node->next : NULL;
+    for (size_t i = node ? (node->hash & map->mask) + 1 : 0; !next && i <= map->mask; i++)
+        next = *bucket_of((struct map *)map, i);
+    return next;
+}
+
 void map_destroy(struct map *map)
 {
     memory_free(map->buckets);

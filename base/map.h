@@ -34,6 +34,8 @@ void map_insert(struct map *map, struct map_node *node, uint64_t hash);
 void map_remove(struct map *map, struct map_node *node);
 struct map_node *map_find(const struct map *map, uint64_t hash);
 struct map_node *map_find_next(const struct map_node *node);
+/* Visits all nodes: the one after `node`, or the first. Nothing may be inserted or removed meanwhile. */
+struct map_node *map_next(const struct map *map, const struct map_node *node);
 /* Frees the buckets, not the nodes. */
 void map_destroy(struct map *map);
 

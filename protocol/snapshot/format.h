@@ -119,8 +119,9 @@ struct snapshot_node {
 #define SNAPSHOT_NAMED_LINKED(tree) (SNAPSHOT_NAMED_ROOT(tree) - 1)
 
 enum snapshot_entry_flags {
-    /* A guest made the name. Otherwise it is an image's or csbx's, and its removal leaves a whiteout. */
-    SNAPSHOT_ADDED = 1,
+    /* Who first made the name; with neither flag it is an image's. Only a guest's leaves no whiteout. */
+    SNAPSHOT_ADDED = 1,     /* a guest */
+    SNAPSHOT_GENERATED = 2, /* csbx */
 };
 
 struct snapshot_entry {

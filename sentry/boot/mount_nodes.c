@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "sentry/fs/snapshot/mounts.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/vfs/open.h"
@@ -89,8 +90,23 @@ static int write_text(struct caller *builder, const struct path *path, char *tex
     return written < 0 ? (int)written : io.left ? -ENOSPC : 0;
 }
 
+/* Whether a guest, before the snapshot, removed the file or put something else where its directory was. */
+static bool was_removed(struct caller *builder, const char *text)
+{
+    AUTO_PATH struct path found = {0};
+    AUTO_LAST_STEP struct last_step missing = {0};
+    int err = walk_for_create(builder, &(struct location){NULL, text, WALK_NO_MAGIC_LINKS}, &found, &missing);
+    if (!missing.dir.dentry)
+        return err == -ENOTDIR || err == -ELOOP;
+    return !overlay_node_or_null(missing.dir.dentry) ||
+           snapshot_has_removed(missing.dir.dentry, missing.name);
+}
+
 static int add_file(struct caller *builder, const struct oci_file *file)
 {
+    if (snapshots.base && was_removed(builder, file->path))
+        return 0;
+    struct inode_spec spec = {file->mode, file->uid, file->gid, 0, S_ISLNK(file->mode) ? file->text : NULL};
     AUTO_LAST_STEP struct last_step last = {0};
     int err = make_parent(builder, file->path, &last);
     if (err)
@@ -100,13 +116,14 @@ static int add_file(struct caller *builder, const struct oci_file *file)
     AUTO_DENTRY struct dentry *old = NULL;
     if (!dentry_lookup(builder, last.dir.dentry, last.name, &old)) {
         if (S_ISDIR(file->mode))
+            snapshot_adopt_directory(old, &spec);
+        if (S_ISDIR(file->mode) || snapshot_has_changed(old) || snapshot_keeps_for_mount(old))
             return 0;
         err = old->inode->ops->remove(builder, old);
         if (err)
             return err;
         dentry_unlink(old);
     }
-    struct inode_spec spec = {file->mode, file->uid, file->gid, 0, S_ISLNK(file->mode) ? file->text : NULL};
     AUTO_PATH struct path made = {last.dir.mount, NULL};
     err = make_in(last.dir.dentry, last.name, &spec, &made.dentry);
     if (!err && S_ISREG(file->mode) && file->text)

@@ -12,8 +12,11 @@
 #include "sentry/fs/disk.h"
 #include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/fs/proc/proc.h"
+#include "sentry/fs/snapshot/mounts.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/fs/tty/tty.h"
+#include "sentry/kernel/exec/allowed_programs.h"
+#include "sentry/vfs/denial.h"
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/open.h"
 
@@ -23,7 +26,21 @@ struct builder {
     struct caller caller;
     const struct sentry_plan *plan;
     struct tmpfs_options scratch;
+    struct list *last_before_files; /* of the mounts that the generated files are made in */
 };
+
+/* For rollbacks. */
+static struct builder finished;
+
+static bool tracks_changes(const struct sentry_plan *plan)
+{
+    return plan->changes.pipe >= 0 || plan->options.lasting;
+}
+
+static int create_empty(const struct tmpfs_options *options, struct dentry **root)
+{
+    return snapshots.enabled ? overlay_create(options, NULL, root) : tmpfs_create(options, root);
+}
 
 static void rename_filesystem(struct dentry *root, const char *type, long magic)
 {
@@ -63,7 +80,7 @@ static int create_tmpfs(struct builder *builder, const struct oci_mount *mount, 
     AUTO_PATH struct path covered = {0};
     const struct location location = {NULL, mount->destination, WALK_FOLLOW | WALK_DIRECTORY};
     if (!mount->copy_up || walk(&builder->caller, &location, &covered))
-        return tmpfs_create(&options, root);
+        return create_empty(&options, root);
     if (!mount->mode_given)
         options.mode = covered.dentry->inode->mode & ALLPERMS;
     if (!has_files_to_copy(covered.dentry))
@@ -124,9 +141,9 @@ static int add_mount(struct builder *builder, const struct oci_mount *mount, int
         err = mount_add(&point, root, mount->flags & OCI_MOUNT_FLAGS, &added);
     if (!err && mount->type != OCI_MOUNT_BIND)
         added->label = mount->source;
-    if (!err && mount->copy_on_write && builder->plan->changes.pipe >= 0)
+    if (!err && mount->copy_on_write && tracks_changes(builder->plan))
         err = changes_track(added, mount->destination);
-    return err;
+    return err || mount->copy_up ? err : snapshot_mounts_add(added, mount->destination);
 }
 
 /* Paths that do not exist need no protection. */
@@ -153,11 +170,13 @@ static int mount_root(struct builder *builder)
     AUTO_FILE struct file *directory = NULL;
     int err = plan->root_path
                   ? create_host_tree(builder, plan->root, (struct hostfs_options){0}, overlaid, &root.dentry)
-                  : tmpfs_create(&builder->scratch, &root.dentry);
+                  : create_empty(&builder->scratch, &root.dentry);
     if (!err)
         err = mount_add(NULL, root.dentry, plan->root_readonly && !overlaid ? MS_RDONLY : 0, &root.mount);
-    if (!err && !root.dentry->inode->fs->host_backed && plan->changes.pipe >= 0)
+    if (!err && !root.dentry->inode->fs->host_backed && tracks_changes(plan))
         err = changes_track(root.mount, "/");
+    if (!err)
+        err = snapshot_mounts_add(root.mount, "/");
     if (!err)
         err = vfs_open_path(&builder->caller, &root, O_PATH, &directory);
     if (!err && !(builder->caller.fs = fs_context_create(directory, directory, 0)))
@@ -190,6 +209,7 @@ static int add_mounts_and_files(struct builder *builder, struct error *error)
     if (err)
         return error_system(error, -err, "cannot set up /dev");
     err = add_mounts(builder, 0, files->earlier_mounts, error);
+    builder->last_before_files = mount_list.previous;
     if (!err)
         err = mount_nodes_add_files(&builder->caller, files, error);
     return err ?: add_mounts(builder, files->earlier_mounts, plan->mount_count, error);
@@ -227,13 +247,18 @@ static int lock_scratch(int scratch)
 
 int mount_tree_build(const struct sentry_plan *plan, struct fs_context **out, struct error *error)
 {
-    struct builder builder = {{.creds.effective = ALL_CAPABILITIES},
-                              plan,
-                              {plan->scratch, .mode = 0755, .shares_backing = true, .scratch = true}};
+    struct builder builder = {
+        {.creds.effective = ALL_CAPABILITIES},
+        plan,
+        .scratch = {plan->scratch, .mode = 0755, .shares_backing = true, .scratch = true}};
+    const struct snapshot_options options = {plan->snapshot, plan->options.lasting,
+                                             plan->denied_paths.count || plan->hidden_paths.count};
     struct caller *caller = &builder.caller;
     int err = lock_scratch(plan->scratch);
     if (err)
         return error_system(error, -err, "cannot lock the scratch folder");
+    if (snapshot_mounts_start(&options, error))
+        return -error->code;
     err = mount_root(&builder);
     if (err)
         return error_field_system(error, -err, "root.path", "%s", plan->root_path ? plan->root_path : "none");
@@ -249,5 +274,40 @@ int mount_tree_build(const struct sentry_plan *plan, struct fs_context **out, st
         err = enter_working_directory(caller, plan, error);
     changes_begin(&plan->files);
     disk_set_ceiling(plan->max_disk);
+    finished = builder;
     return err;
+}
+
+/* As at the start, the files go below the later mounts, which are taken out of the tree meanwhile. */
+static int add_files_again(struct builder *builder, struct error *error)
+{
+    struct list later = LIST_INIT(later);
+    for (struct list *link; (link = builder->last_before_files->next) != &mount_list;) {
+        list_remove(link);
+        list_append(&later, link);
+    }
+    int err = mount_nodes_add_files(&builder->caller, &builder->plan->files, error);
+    list_splice(&mount_list, &later);
+    return err;
+}
+
+int mount_tree_roll_back(struct snapshot_reader *snapshot, struct error *error)
+{
+    struct caller *caller = &finished.caller;
+    const struct sentry_plan *plan = finished.plan;
+    caller->counts = &(struct io_counts){0};
+    int err = snapshot_mounts_roll_back(snapshot);
+    if (err)
+        error_system(error, -err, "cannot restore all of the snapshot's directories");
+    denial_suspend(true);
+    disk_set_ceiling(0);
+    err = add_files_again(&finished, error) ?: err;
+    err = mount_nodes_add_devices(caller, plan, error) ?: err;
+    /* If the snapshot has no such directory, a step that needs it says so. */
+    enter_working_directory(caller, plan, &(struct error){0});
+    programs_find_again(caller);
+    disk_set_ceiling(plan->max_disk);
+    denial_suspend(false);
+    caller->counts = NULL;
+    return snapshot_mounts_end_setup(error) ?: err;
 }

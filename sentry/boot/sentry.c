@@ -19,6 +19,7 @@
 #include "sentry/boot/services.h"
 #include "sentry/fs/changes/changes.h"
 #include "sentry/fs/hostfs/hostfs.h"
+#include "sentry/fs/snapshot/mounts.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/kernel/callbacks.h"
@@ -280,7 +281,7 @@ static int create(const struct sentry_plan *plan, struct error *error)
     audit_start(plan);
     err = mount_tree_build(plan, &fs, error);
     if (!err)
-        err = rules_start(plan, fs, error);
+        err = rules_start(plan, fs, error) ?: snapshot_mounts_end_setup(error);
 
     /*
      * Wait for the broker even after a failure: an exit now would kill the spawner while the broker is

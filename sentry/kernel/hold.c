@@ -17,7 +17,8 @@ static enum {
     PAUSE_WANTED,
     PAUSE_ANNOUNCED, /* the guests may be frozen */
 } pause_state;
-static void (*pending_work)(void);
+static void (*pending_work)(void), (*on_stopped)(void);
+static bool acquired;
 
 static bool is_at_rest(const struct task *task)
 {
@@ -35,7 +36,7 @@ static bool all_are_ready(void)
 {
     list_for_each (process, &kernel.processes, struct process, link)
         list_for_each (task, &process->tasks, struct task, link)
-            if (thread_in_killable_wait(&task->thread) || (pending_work && !is_at_rest(task)))
+            if (thread_in_killable_wait(&task->thread) || ((pending_work || on_stopped) && !is_at_rest(task)))
                 return false;
     return true;
 }
@@ -49,12 +50,16 @@ static void check(struct timer *timer)
     if (pending_work)
         pending_work();
     pending_work = NULL;
-    if (pause_state == PAUSE_NONE) {
-        platform_release();
-    } else {
+    if (pause_state == PAUSE_WANTED) {
         pause_state = PAUSE_ANNOUNCED;
         kernel_callbacks->all_held();
     }
+    void (*stopped)(void) = on_stopped;
+    on_stopped = NULL;
+    if (stopped)
+        stopped();
+    else if (pause_state == PAUSE_NONE && !acquired)
+        platform_release();
 }
 
 static struct timer checker = {.expire = check};
@@ -81,7 +86,7 @@ void hold_begin(void)
 void hold_end(void)
 {
     pause_state = PAUSE_NONE;
-    if (pending_work) {
+    if (pending_work || acquired) {
         hold_all();
         return;
     }
@@ -94,4 +99,21 @@ void hold_while(void (*work)(void))
     pending_work = work;
     if (pause_state != PAUSE_ANNOUNCED)
         hold_all();
+}
+
+void hold_acquire(void (*stopped)(void))
+{
+    acquired = true;
+    on_stopped = stopped;
+    hold_all();
+}
+
+void hold_release(void)
+{
+    if (!acquired)
+        return;
+    acquired = false;
+    on_stopped = NULL;
+    if (pause_state == PAUSE_NONE)
+        hold_end();
 }

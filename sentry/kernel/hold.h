@@ -18,3 +18,10 @@ void hold_end(void);
  * run nothing. It replaces work that is still waiting. During a pause it waits for the pause's end.
  */
 void hold_while(void (*work)(void));
+
+/*
+ * Holds the guests from now until hold_release(), for one holder at a time. `stopped` is called from the loop
+ * once none of them can run, unless the release comes first.
+ */
+void hold_acquire(void (*stopped)(void));
+void hold_release(void);

@@ -48,6 +48,11 @@ static long move_part(struct task *task, struct file *file, struct io *io, const
     io->continues = state->progress;
     long result =
         move(&task->caller, file, io, position ? &(off_t){*position + (off_t)state->progress} : NULL);
+    /* A snapshot was taken between two parts, and has yet to save the file. */
+    if (result == FILE_BUSY && state->progress) {
+        task_retry_after(task, MILLISECOND);
+        return CALL_UNINTERRUPTIBLE;
+    }
     state->progress += (size_t)MAX(result, 0);
     if (result != (long)part || part == rest) {
         long_transfer_end(state->data);

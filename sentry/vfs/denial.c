@@ -49,6 +49,13 @@ void denial_ignore_case(void)
     ignores_case = true;
 }
 
+void denial_suspend(bool suspended)
+{
+    denial_count = 0;
+    list_for_each (denial, &denials, struct denial, link)
+        denial_count += !suspended;
+}
+
 static void spell(struct place place, struct buffer *out)
 {
     *out = BUFFER_INIT(PLACE_MAX_BYTES);
@@ -224,16 +231,30 @@ static bool holds_another_mount(const struct spelling *directory)
     return false;
 }
 
+/* Returns a rule that the move would change the reach of, or NULL. `before` is left with the old name. */
+static const struct denial *find_separating(struct place from, struct place to, struct spelling *before)
+{
+    static struct spelling after;
+    spelling_set(before, from);
+    spelling_set(&after, to);
+    bool pinned = holds_another_mount(before) || holds_another_mount(&after);
+    list_for_each (denial, &denials, struct denial, link) {
+        path_glob_progress progress = progress_of(denial, before);
+        if (pinned || progress == PATH_GLOB_MATCHED || progress != progress_of(denial, &after))
+            return denial;
+    }
+    return NULL;
+}
+
 bool denial_refuses_move(const struct caller *caller, struct place from, struct place to)
 {
-    static struct spelling before, after;
-    spelling_set(&before, from);
-    spelling_set(&after, to);
-    bool pinned = holds_another_mount(&before) || holds_another_mount(&after);
-    list_for_each (denial, &denials, struct denial, link) {
-        path_glob_progress progress = progress_of(denial, &before);
-        if (pinned || progress == PATH_GLOB_MATCHED || progress != progress_of(denial, &after))
-            return refuse(caller, AUDIT_RENAME, &before, denial);
-    }
-    return false;
+    static struct spelling before;
+    const struct denial *denial = find_separating(from, to, &before);
+    return denial && refuse(caller, AUDIT_RENAME, &before, denial);
+}
+
+bool denial_separates(struct place from, struct place to)
+{
+    static struct spelling before;
+    return find_separating(from, to, &before);
 }

@@ -14,7 +14,7 @@
 
 extern size_t denial_count;
 
-/* Whether any path is denied or hidden. It does not change once guests run. */
+/* Whether any path is denied or hidden. It does not change while guests run. */
 static inline bool denial_is_active(void)
 {
     return denial_count;
@@ -33,6 +33,9 @@ void denial_ignore_case(void);
  */
 int denial_add_overlap(const struct path *outer, const char *between, const struct path *inner);
 
+/* Lifts all rules while the sentry sets up files with no guest running, or puts them back in force. */
+void denial_suspend(bool suspended);
+
 /* Whether a rule denies or hides `place`. It records nothing. */
 bool denial_covers(struct place place);
 
@@ -47,6 +50,8 @@ int denial_check(const struct caller *caller, struct place place, unsigned walk_
  * not be covered themselves. Records the refusal.
  */
 bool denial_refuses_move(const struct caller *caller, struct place from, struct place to);
+/* The same, without a record. `from` may name several components. */
+bool denial_separates(struct place from, struct place to);
 
 /*
  * Tells which entries of one directory are hidden. It holds no reference, and stays true if that is renamed.

@@ -91,6 +91,21 @@ void dentry_unlink(struct dentry *dentry)
     unlink_name(held);
 }
 
+void dentry_unlink_all(const struct filesystem *fs, bool (*is_kept)(const struct dentry *dentry))
+{
+    name_cache_clear();
+    struct map old = names;
+    names = (struct map){0};
+    for (struct map_node *node = map_next(&old, NULL), *next; node; node = next) {
+        struct dentry *dentry = container_of(node, struct dentry, node);
+        next = map_next(&old, node);
+        dentry->unlinked = dentry->inode->fs == fs && !is_kept(dentry);
+        if (!dentry->unlinked)
+            map_insert(&names, node, node->hash);
+    }
+    map_destroy(&old);
+}
+
 void dentry_move(struct dentry *dentry, struct dentry *dir, char *name)
 {
     struct dentry *old_parent = dentry->parent;

@@ -39,6 +39,8 @@ int dentry_lookup(struct caller *caller, struct dentry *dir, const char *name, s
 int dentry_for_child(struct dentry *dir, const char *name, struct inode *inode, struct dentry **out);
 
 void dentry_unlink(struct dentry *dentry);
+/* Unlinks every dentry of `fs` but those that `is_kept`, for a file system that loses all names at once. */
+void dentry_unlink_all(const struct filesystem *fs, bool (*is_kept)(const struct dentry *dentry));
 /* Takes over `name`, an allocated string, so that it cannot fail once the file system has renamed. */
 void dentry_move(struct dentry *dentry, struct dentry *dir, char *name);
 /* Whether `dentry` is `ancestor` or lies below it. */

@@ -57,10 +57,15 @@ static void destroy_oldest(void)
     destroy(container_of(by_age.next, struct entry, by_age));
 }
 
-static void end_period(struct timer *timer)
+void name_cache_clear(void)
 {
     while (entries.count)
         destroy_oldest();
+}
+
+static void end_period(struct timer *timer)
+{
+    name_cache_clear();
     if (uses == WORTHWHILE_USES)
         loop_arm(timer, clock_now() + PERIOD);
     uses = 0;

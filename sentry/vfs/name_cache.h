@@ -26,3 +26,4 @@ bool name_cache_knows_mode(struct caller *caller, struct dentry *dentry);
 /* Drop the entries that the sentry's own changes outdate. The caller must hold a reference to `dir`. */
 void name_cache_forget(struct dentry *dir, const char *name);
 void name_cache_forget_all_in(struct dentry *dir);
+void name_cache_clear(void);

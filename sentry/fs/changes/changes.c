@@ -14,6 +14,7 @@
 #include "base/memory.h"
 #include "sentry/fs/changes/layer_writer.h"
 #include "sentry/fs/changes/tree_walk.h"
+#include "sentry/fs/snapshot/restore.h"
 #include "sentry/fs/tmpfs/overlay.h"
 #include "sentry/vfs/denial.h"
 #include "sentry/vfs/names.h"
@@ -127,8 +128,11 @@ static struct dentry *lower_of(const struct dentry *dentry)
 
 static bool is_in_place(const struct tree_level *level)
 {
-    const struct dentry *lower = lower_of(level->dentry);
-    return !level->parent || (lower && origin_key_of(lower).hash == level->key.hash);
+    const struct overlay_node *node = overlay_node_or_null(level->dentry);
+    if (!level->parent || !node)
+        return !level->parent;
+    return node->lower ? origin_key_of(node->lower).hash == level->key.hash
+                       : origins_is_image_file(overlay_of(node)->origins, level->key, level->dentry->inode);
 }
 
 /* Appends the path that a lower file had before the job moved it. */
@@ -225,7 +229,9 @@ static void remember_removed_directory(struct exporter *exporter, const struct t
 
 static void write_removal(struct exporter *exporter, struct tree_level *level)
 {
-    if (level->parent->whole || !level->lower || !origins_find(exporter->tracked->origins, level->key))
+    const struct origins *origins = exporter->tracked->origins;
+    if (level->parent->whole || !origins_find(origins, level->key) ||
+        (!level->lower && !origins_is_image_file(origins, level->key, NULL)))
         return;
     write_parents(exporter, level);
     layer_writer_add_whiteout(&exporter->writer, present_path(exporter));
@@ -244,6 +250,10 @@ static void list_changed_names(struct exporter *exporter, struct tree_level *lev
     buffer_truncate(&level->names, 0);
     list_for_each (entry, &tmpfs_node(level->dentry)->entries, struct tmpfs_entry, link)
         buffer_append(&level->names, entry->name, strlen(entry->name) + 1);
+    const struct overlay_node *node = overlay_node_or_null(level->dentry);
+    err = node ? restore_append_names(node, &level->names) : 0;
+    if (err)
+        layer_writer_lose(&exporter->writer, present_path(exporter), "all that is in the folder", err);
 }
 
 static void write_changes(struct tree_walk *walk, struct tree_level *level)

@@ -15,11 +15,13 @@
 #define MAX_BYTES_HASHED_AT_ONCE (256 * (off_t)KIB)
 #define READ_FILTER_BYTES (256 * KIB)
 
+/* Snapshots store these numbers. */
 enum origin_state {
     ORIGIN_READ, /* only read so far */
     ORIGIN_UNHASHED,
     ORIGIN_KNOWN,
     ORIGIN_RACED,
+    ORIGIN_IMAGE, /* known; the stamp is the inode number */
 };
 
 struct origin {
@@ -34,11 +36,29 @@ struct origins {
     struct timespec start;
     /* A Bloom filter of the paths that the job has read. A false hit costs at worst a needless conflict. */
     uint8_t *read;
+    /* The origins that are not in `by_key`, unless `snapshot` is NULL. */
+    struct snapshot_reader *snapshot;
+    const struct snapshot_tree *tree;
 };
+
+static uint64_t hash_key[2];
+
+const uint64_t *origins_hash_key(void)
+{
+    for (uint64_t i = 0; i < ARRAY_SIZE(hash_key); i++)
+        if (!hash_key[i])
+            hash_key[i] = hash_bytes(i, "origins", strlen("origins")) | 1;
+    return hash_key;
+}
+
+void origins_set_hash_key(const uint64_t key[2])
+{
+    memcpy(hash_key, key, sizeof(hash_key));
+}
 
 static uint64_t component_hash(uint64_t depth, const char *name)
 {
-    return hash_bytes(depth, name, strlen(name));
+    return siphash(origins_hash_key(), depth, name, strlen(name));
 }
 
 /* The hash is a sum, so that it can be worked out from either end of the path. */
@@ -65,9 +85,24 @@ struct origins *origins_create(void)
     return origins;
 }
 
+/* An origin from the snapshot is valid until the next call. One that is damaged counts as a race. */
 static struct origin *find(const struct origins *origins, struct origin_key key)
 {
-    return map_first(&origins->by_key, key.hash, struct origin, node);
+    static struct origin restored;
+    struct origin *origin = map_first(&origins->by_key, key.hash, struct origin, node);
+    struct snapshot_origin saved;
+    if (origin || !origins->snapshot)
+        return origin;
+    int err = snapshot_find_origin(origins->snapshot, origins->tree, key.hash, &saved);
+    if (err == -ENOENT)
+        return NULL;
+    restored = (struct origin){.state = ORIGIN_RACED, .was.mode = S_IFREG};
+    if (!err && saved.state != ORIGIN_READ && saved.state <= ORIGIN_IMAGE)
+        restored = (struct origin){
+            .state = saved.state,
+            .stamp = saved.stamp,
+            .was = {saved.mode, saved.uid, saved.gid, saved.size, saved.contents, saved.xattrs}};
+    return &restored;
 }
 
 /* A hash of the attributes that any change to the file alters. */
@@ -75,7 +110,7 @@ static uint64_t stamp_of(const struct inode *inode)
 {
     const uint64_t facts[] = {inode->number, (uint64_t)inode->size, (uint64_t)inode->changed.tv_sec,
                               (uint64_t)inode->changed.tv_nsec};
-    return hash_bytes(0, facts, sizeof(facts));
+    return siphash(origins_hash_key(), 0, facts, sizeof(facts));
 }
 
 static struct origin *add(struct origins *origins, struct origin_key key, const struct inode *inode)
@@ -195,10 +230,68 @@ void origins_describe(const struct origins *origins, struct origin_key key, stru
 {
     const struct origin *origin = find(origins, key);
     struct changes_origin was = origin->was;
-    if (origin->state == ORIGIN_KNOWN ||
+    if (origin->state == ORIGIN_KNOWN || origin->state == ORIGIN_IMAGE ||
         (origin->state == ORIGIN_UNHASHED && hash_late(origin, present, &was)))
         changes_append_record(manifest,
                               (struct changes_record){CHANGES_WAS, changes_format_origin(&was).text, path});
     else
         changes_append_record(manifest, (struct changes_record){CHANGES_RACED, "", path});
+}
+
+void origins_restore(struct origins *origins, struct snapshot_reader *reader,
+                     const struct snapshot_tree *tree)
+{
+    for (struct map_node *node = map_next(&origins->by_key, NULL), *next; node; node = next) {
+        next = map_next(&origins->by_key, node);
+        memory_free(container_of(node, struct origin, node));
+    }
+    map_destroy(&origins->by_key);
+    memory_free(origins->read);
+    *origins = (struct origins){.start = origins->start, .snapshot = reader, .tree = tree};
+}
+
+int origins_save(const struct origins *origins,
+                 void (*save)(void *context, const struct snapshot_origin *origin), void *context)
+{
+    struct snapshot_origin saved;
+    for (uint32_t i = 0; origins->snapshot && i < origins->tree->origin_count; i++) {
+        int err = snapshot_read_origin(origins->snapshot, origins->tree, i, &saved);
+        if (err)
+            return err;
+        save(context, &saved);
+    }
+    for (struct map_node *node = NULL; (node = map_next(&origins->by_key, node));) {
+        const struct origin *origin = container_of(node, struct origin, node);
+        const struct changes_origin *was = &origin->was;
+        saved = (struct snapshot_origin){node->hash, origin->stamp, was->size, was->contents, was->xattrs,
+                                         was->mode,  was->uid,      was->gid,  origin->state};
+        if (origin->state != ORIGIN_READ)
+            save(context, &saved);
+    }
+    return 0;
+}
+
+int origins_note_image_file(struct origins *origins, struct dentry *dentry, uint64_t contents)
+{
+    struct origin_key key = origin_key_of(dentry);
+    const struct inode *inode = dentry->inode;
+    if (find(origins, key))
+        return 0;
+    struct origin *origin = add(origins, key, inode);
+    if (!origin)
+        return -ENOSPC;
+    origin->state = ORIGIN_IMAGE;
+    origin->stamp = inode->number;
+    origin->was = (struct changes_origin){inode->mode, inode->uid,
+                                          inode->gid,  S_ISREG(inode->mode) ? (uint64_t)inode->size : 0,
+                                          contents,    hash_xattrs(NULL, dentry)};
+    if (S_ISLNK(inode->mode))
+        hash_contents(dentry, &origin->was);
+    return 0;
+}
+
+bool origins_is_image_file(const struct origins *origins, struct origin_key key, const struct inode *inode)
+{
+    const struct origin *origin = origins ? find(origins, key) : NULL;
+    return origin && origin->state == ORIGIN_IMAGE && (!inode || origin->stamp == inode->number);
 }

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "protocol/changes_layer.h"
+#include "protocol/snapshot/reader.h"
 #include "sentry/vfs/dentry.h"
 
 /* A hash of a path from the root of the lower tree. The root's own key is zero. */
@@ -40,3 +41,23 @@ mode_t origins_find(const struct origins *origins, struct origin_key key);
  */
 void origins_describe(const struct origins *origins, struct origin_key key, struct dentry *present,
                       const char *path, struct buffer *manifest);
+
+/* Snapshots carry the origins along. */
+
+/* What keys the hashes of paths and attributes. It may change only while no origin is noted. */
+const uint64_t *origins_hash_key(void);
+void origins_set_hash_key(const uint64_t key[2]);
+/* Forgets all origins, and takes those of the tree, if `reader` is not NULL. Keeps the pointers. */
+void origins_restore(struct origins *origins, struct snapshot_reader *reader,
+                     const struct snapshot_tree *tree);
+/* Returns 0 or -errno. */
+int origins_save(const struct origins *origins,
+                 void (*save)(void *context, const struct snapshot_origin *origin), void *context);
+
+/*
+ * An image has no lower tree, so its file's own `dentry` is noted before the first change. `contents` is its
+ * hash. Returns 0 or -errno.
+ */
+int origins_note_image_file(struct origins *origins, struct dentry *dentry, uint64_t contents);
+/* Whether the origin at this path is an image's file, and with `inode` not NULL, that very one. */
+bool origins_is_image_file(const struct origins *origins, struct origin_key key, const struct inode *inode);

@@ -14,3 +14,6 @@ int cgroupfs_create(struct dentry **root);
  * The process whose /proc/PID directory `file` is, which serves as a pidfd. NULL for any other file, or none.
  */
 struct process *procfs_process_of(const struct file *file);
+
+/* Gives /proc/sys/kernel/random/boot_id a new value, since to programs a rollback is like a reboot. */
+void procfs_renew_boot_id(void);

@@ -10,6 +10,7 @@
 #include "sentry/fs/notify/inotify.h"
 #include "sentry/fs/pipe.h"
 #include "sentry/fs/proc/files.h"
+#include "sentry/fs/proc/proc.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/ipc/shared_memory.h"
 #include "sentry/kernel/leases.h"
@@ -59,16 +60,22 @@ static int show_uuid(struct caller *caller, const struct synthetic_key *key, str
     return 0;
 }
 
+static struct buffer boot_id = {.limit = 64};
+
+void procfs_renew_boot_id(void)
+{
+    buffer_truncate(&boot_id, 0);
+}
+
 static int show_boot_id(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
-    static struct buffer id = {.limit = 64};
-    if (!id.size || id.failed) {
-        buffer_truncate(&id, 0);
-        int err = show_uuid(caller, key, &id);
-        if (err || id.failed)
+    if (!boot_id.size || boot_id.failed) {
+        buffer_truncate(&boot_id, 0);
+        int err = show_uuid(caller, key, &boot_id);
+        if (err || boot_id.failed)
             return err ? err : -ENOMEM;
     }
-    buffer_append(out, id.data, id.size);
+    buffer_append(out, boot_id.data, boot_id.size);
     return 0;
 }
 

@@ -107,7 +107,11 @@ static void forget_host_time(int fd)
 
 int tmpfs_refresh(struct caller *caller, struct dentry *dentry)
 {
-    struct tmpfs_node *node = tmpfs_node(dentry);
+    return tmpfs_refresh_node(tmpfs_node(dentry));
+}
+
+int tmpfs_refresh_node(struct tmpfs_node *node)
+{
     if (!S_ISREG(node->inode.mode) || !node->host)
         return 0;
     struct statx status;

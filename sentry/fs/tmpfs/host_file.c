@@ -66,9 +66,8 @@ int host_file_open_for_mapping(struct tmpfs_host_file *host, int access)
     if (for_guest < 0)
         return for_guest;
     host->mapped = true;
-    err = host->memfd >= 0    ? shared_accounting_note_mapping(for_guest)
-          : host->fs->scratch ? (int)errno_result(flock(for_guest, LOCK_SH | LOCK_NB))
-                              : 0;
+    err = host->memfd >= 0 ? shared_accounting_note_mapping(for_guest)
+                           : (int)errno_result(flock(for_guest, LOCK_SH | LOCK_NB));
     return err ? err : fd_take(&for_guest);
 }
 
@@ -121,6 +120,11 @@ static void destroy(struct tmpfs_host_file *host)
 static bool may_be_mapped(struct tmpfs_host_file *host)
 {
     return host->mapped && flock(host_file_fd(host), LOCK_EX | LOCK_NB);
+}
+
+bool host_file_may_be_mapped_writable(struct tmpfs_host_file *host)
+{
+    return host->mapped_writable && (may_be_mapped(host) || flock(host_file_fd(host), LOCK_UN));
 }
 
 static void reclaim(struct timer *timer)

@@ -32,6 +32,8 @@ void host_files_reclaim(uint64_t bytes);
 int host_file_fd(struct tmpfs_host_file *host);
 /* A new descriptor with `access` for a guest to map, or -errno. */
 int host_file_open_for_mapping(struct tmpfs_host_file *host, int access);
+/* False only if no guest can write the file through a mapping now. */
+bool host_file_may_be_mapped_writable(struct tmpfs_host_file *host);
 
 void host_file_set_resident(struct tmpfs_host_file *host, uint64_t bytes);
 void host_file_set_promised(struct tmpfs_host_file *host, uint64_t bytes);

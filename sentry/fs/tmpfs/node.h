@@ -8,6 +8,9 @@
 #include "sentry/fs/tmpfs/tmpfs.h"
 
 #define SMALL_FILE_BYTES (128 * KIB)
+/* What an entry adds to its directory's size, as in Linux. */
+#define TMPFS_ENTRY_SIZE 20
+#define TMPFS_EMPTY_DIRECTORY_SIZE (2 * (off_t)TMPFS_ENTRY_SIZE)
 
 struct tmpfs {
     struct filesystem fs;
@@ -86,12 +89,15 @@ struct tmpfs_node *tmpfs_node_create(struct tmpfs *fs, const struct inode_spec *
 struct tmpfs_entry *tmpfs_entry_find(const struct tmpfs_node *dir, const char *name);
 /* Points the name at `child`, and changes no link count. Returns 0 or -ENOSPC. */
 int tmpfs_entry_set(struct tmpfs_node *dir, const char *name, struct tmpfs_node *child);
+/* Removes the name without leaving a whiteout, and changes no link count. */
+void tmpfs_entry_destroy(struct tmpfs_entry *entry);
 
 /* file.c */
 int tmpfs_open(struct caller *caller, struct file *file);
 
 /* contents.c */
 int tmpfs_refresh(struct caller *caller, struct dentry *dentry);
+int tmpfs_refresh_node(struct tmpfs_node *node);
 enum cacheability tmpfs_cacheability(struct dentry *dentry, enum aspect aspect);
 void tmpfs_note_modified(struct tmpfs_node *node);
 ssize_t tmpfs_read(struct tmpfs_node *node, struct io *io, off_t offset);
@@ -129,6 +135,9 @@ int tmpfs_xattr_get(struct caller *caller, struct dentry *dentry, const char *na
 int tmpfs_xattr_list(struct caller *caller, struct dentry *dentry, struct buffer *out);
 int tmpfs_xattr_set(struct caller *caller, struct dentry *dentry, const char *name, const void *value,
                     size_t size, int flags);
+/* Append and add the attributes in a snapshot's form. The second returns 0 or -errno. */
+void tmpfs_save_xattrs(const struct tmpfs_node *node, struct buffer *out);
+int tmpfs_restore_xattrs(struct tmpfs_node *node, struct reader records);
 /* Changing a file's bytes or owner takes its capabilities away. */
 void tmpfs_drop_capabilities(struct tmpfs_node *node);
 void tmpfs_free_xattrs(struct tmpfs_node *node);

@@ -7,10 +7,8 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sentry/fs/snapshot/restore.h"
 #include "sentry/vfs/listing.h"
-
-/* Numbers of new files start here: above those of real disks, and still exact as JavaScript numbers. */
-#define FIRST_OWN_NUMBER (UINT64_C(1) << 48)
 
 static void mirror_attributes(struct overlay_node *node)
 {
@@ -33,29 +31,45 @@ static void mirror_attributes(struct overlay_node *node)
     }
 }
 
-static int node_for_lower(struct overlay *overlay, struct dentry *lower, struct inode **out)
+struct overlay_node *overlay_node_create(struct overlay *overlay, const struct inode_spec *spec)
 {
-    uint64_t hash = hash_number((uintptr_t)lower->inode);
-    struct overlay_node *node = map_first(&overlay->mirrors, hash, struct overlay_node, node);
-    if (node) {
-        inode_get(&node->upper.inode);
-    } else {
-        struct tmpfs_node *upper =
-            tmpfs_node_create(&overlay->upper, &(struct inode_spec){.mode = lower->inode->mode});
-        if (!upper)
-            return -ENOMEM;
-        node = container_of(upper, struct overlay_node, upper);
-        node->mirrors_attributes = true;
-        node->mirrors_bytes = S_ISREG(lower->inode->mode);
-        if (S_ISDIR(lower->inode->mode))
-            upper->keeps_whiteouts = true;
-        node->in_mirrors = true;
-        map_insert(&overlay->mirrors, &node->node, hash);
-    }
+    struct tmpfs_node *upper = tmpfs_node_create(&overlay->upper, spec);
+    if (!upper)
+        return NULL;
+    struct overlay_node *node = container_of(upper, struct overlay_node, upper);
+    list_append(&overlay->nodes, &node->link);
+    return node;
+}
+
+static void set_lower(struct overlay_node *node, struct dentry *lower)
+{
     dentry_get(lower);
     dentry_put(node->lower);
     node->lower = lower;
     mirror_attributes(node);
+}
+
+void overlay_start_mirroring(struct overlay_node *node, struct dentry *lower)
+{
+    node->mirrors_attributes = node->host_number = node->in_mirrors = true;
+    node->mirrors_bytes = S_ISREG(lower->inode->mode);
+    map_insert(&overlay_of(node)->mirrors, &node->node, hash_number((uintptr_t)lower->inode));
+    set_lower(node, lower);
+}
+
+static int node_for_lower(struct overlay *overlay, struct dentry *lower, struct inode **out)
+{
+    struct overlay_node *node =
+        map_first(&overlay->mirrors, hash_number((uintptr_t)lower->inode), struct overlay_node, node);
+    if (node) {
+        inode_get(&node->upper.inode);
+        set_lower(node, lower);
+    } else {
+        node = overlay_node_create(overlay, &(struct inode_spec){.mode = lower->inode->mode});
+        if (!node)
+            return -ENOMEM;
+        overlay_start_mirroring(node, lower);
+    }
     *out = &node->upper.inode;
     return 0;
 }
@@ -71,6 +85,9 @@ static void overlay_release(struct inode *inode)
 {
     struct overlay_node *node = container_of(inode, struct overlay_node, upper.inode);
     overlay_leave_mirrors(node);
+    restore_forget(node);
+    if (node->link.next)
+        list_remove(&node->link);
     dentry_put(node->lower);
     tmpfs_inode_ops.release(inode);
 }
@@ -79,7 +96,7 @@ int overlay_refresh(struct caller *caller, struct dentry *dentry)
 {
     struct overlay_node *node = overlay_node(dentry);
     if (!node->mirrors_attributes && !node->mirrors_bytes)
-        return tmpfs_refresh(caller, dentry);
+        return node->saved_bytes ? 0 : tmpfs_refresh(caller, dentry);
     int err = dentry_refresh(caller, node->lower);
     mirror_attributes(node);
     return err;
@@ -88,7 +105,10 @@ int overlay_refresh(struct caller *caller, struct dentry *dentry)
 static uint64_t overlay_version(struct caller *caller, struct dentry *dir)
 {
     struct overlay_node *node = overlay_node(dir);
-    uint64_t version = node->lower ? dentry_version(caller, node->lower) : 0;
+    /* A snapshot cannot change, so any constant will do. */
+    if (!node->lower)
+        return node->saved.number;
+    uint64_t version = dentry_version(caller, node->lower);
     if (version)
         mirror_attributes(node);
     return version;
@@ -108,6 +128,8 @@ static struct dentry *overlay_followed(struct inode *inode, const char *name)
     const struct tmpfs_entry *entry = name ? tmpfs_entry_find(&node->upper, name) : NULL;
     if (entry && !entry->child)
         return NULL;
+    if (name && !entry && restore_hides_lower(node, name))
+        return NULL;
     if (entry)
         subject = container_of(entry->child, struct overlay_node, upper);
     bool moved_here = entry && subject->lower &&
@@ -120,16 +142,19 @@ static struct dentry *overlay_followed(struct inode *inode, const char *name)
 static int overlay_lookup(struct caller *caller, struct dentry *dir, const char *name, struct inode **out)
 {
     struct overlay_node *node = overlay_node(dir);
-    if (!node->lower || !dir->inode->links || tmpfs_entry_find(&node->upper, name))
+    if ((!node->lower && !node->saved.number) || !dir->inode->links || tmpfs_entry_find(&node->upper, name))
         return tmpfs_inode_ops.lookup(caller, dir, name, out);
+    int err = restore_lookup(caller, dir, name, out);
+    if (err != RESTORE_NOT_SAVED || !node->lower)
+        return err == RESTORE_NOT_SAVED ? -ENOENT : err;
     AUTO_DENTRY struct dentry *lower = NULL;
-    int err = dentry_lookup(caller, node->lower, name, &lower);
-    return err ? err : node_for_lower(overlay_of(node), lower, out);
+    err = dentry_lookup(caller, node->lower, name, &lower) ?: restore_lookup_link(caller, dir, lower, out);
+    return err == RESTORE_NOT_SAVED ? node_for_lower(overlay_of(node), lower, out) : err;
 }
 
 struct lower_names {
     struct dirent_sink sink;
-    struct tmpfs_node *dir;
+    struct overlay_node *dir;
     struct listing *listing; /* NULL to count them only */
     size_t seen, showing;
 };
@@ -139,7 +164,8 @@ static bool add_lower_name(struct dirent_sink *sink, const char *name, uint64_t 
 {
     struct lower_names *names = container_of(sink, struct lower_names, sink);
     names->seen++;
-    if (!strcmp(name, ".") || !strcmp(name, "..") || tmpfs_entry_find(names->dir, name))
+    if (!strcmp(name, ".") || !strcmp(name, "..") || tmpfs_entry_find(&names->dir->upper, name) ||
+        restore_has_name(names->dir, name))
         return true;
     names->showing++;
     if (names->listing)
@@ -147,13 +173,17 @@ static bool add_lower_name(struct dirent_sink *sink, const char *name, uint64_t 
     return true;
 }
 
-/* Lists the lower names that show through. Returns how many (without a listing, maybe not all) or -errno. */
+/*
+ * Lists the snapshot's and the lower names that show through. Returns how many (without a listing, maybe not
+ * all) or -errno.
+ */
 static long list_lower(struct caller *caller, struct dentry *dir, struct listing *listing)
 {
     struct overlay_node *node = overlay_node(dir);
-    if (!node->lower || !S_ISDIR(dir->inode->mode))
-        return 0;
-    struct lower_names names = {{SIZE_MAX, add_lower_name}, &node->upper, listing, 0, 0};
+    long saved = restore_list(node, listing);
+    if (saved < 0 || !node->lower || !S_ISDIR(dir->inode->mode))
+        return saved;
+    struct lower_names names = {{SIZE_MAX, add_lower_name}, node, listing, 0, (size_t)saved};
     AUTO_FILE struct file *file = NULL;
     int err = overlay_open_lower(caller, node, &file);
     for (size_t before = SIZE_MAX; !err && names.seen != before && (listing || !names.showing);) {
@@ -175,9 +205,15 @@ static int overlay_create_node(struct caller *caller, struct dentry *dir, const 
     int err = overlay_copy_up(caller, dir);
     if (!err)
         err = tmpfs_inode_ops.create(caller, dir, name, spec, out);
-    if (!err)
-        (*out)->number += FIRST_OWN_NUMBER;
-    return err;
+    if (err)
+        return err;
+    struct overlay_node *node = container_of(*out, struct overlay_node, upper.inode);
+    struct overlay *overlay = overlay_of(node);
+    list_append(&overlay->nodes, &node->link);
+    (*out)->number += overlay->first_own_number;
+    node->generated = overlay->snapshots && !overlay->upper.tracks_changes;
+    overlay_node(dir)->has_generated_child |= node->generated;
+    return 0;
 }
 
 static int overlay_link(struct caller *caller, struct dentry *from, struct dentry *dir, const char *name)
@@ -194,9 +230,18 @@ static int prepare_removal(struct caller *caller, struct dentry *victim)
     return showing < 0 ? (int)showing : showing ? -ENOTEMPTY : overlay_copy_up(caller, victim);
 }
 
+/* The name is about to go. It leaves a whiteout if it could otherwise come back. */
+static void choose_whiteout(const struct dentry *leaving)
+{
+    struct overlay_node *dir = overlay_node(leaving->parent);
+    dir->upper.keeps_whiteouts =
+        dir->lower || overlay_node(leaving)->generated || restore_has_name(dir, leaving->name);
+}
+
 static int overlay_remove(struct caller *caller, struct dentry *victim)
 {
     int err = prepare_removal(caller, victim);
+    choose_whiteout(victim);
     return err ? err : tmpfs_inode_ops.remove(caller, victim);
 }
 
@@ -210,12 +255,18 @@ static int overlay_rename(struct caller *caller, struct dentry *from, struct den
                                         : prepare_removal(caller, replaced);
     if (!err)
         err = overlay_copy_up(caller, from);
-    return err ? err : tmpfs_inode_ops.rename(caller, from, dir, name, replaced, flags);
+    if (err)
+        return err;
+    choose_whiteout(from);
+    overlay_node(from)->renamed = true;
+    if (replaced)
+        overlay_node(replaced)->renamed = true;
+    return tmpfs_inode_ops.rename(caller, from, dir, name, replaced, flags);
 }
 
 static int overlay_readlink(struct caller *caller, struct dentry *link, char *target)
 {
-    struct dentry *lower = overlay_node(link)->lower;
+    struct dentry *lower = tmpfs_node(link)->target ? NULL : overlay_node(link)->lower;
     return lower ? lower->inode->ops->readlink(caller, lower, target)
                  : tmpfs_inode_ops.readlink(caller, link, target);
 }
@@ -282,19 +333,37 @@ struct overlay_node *overlay_node_or_null(const struct dentry *dentry)
     return dentry->inode->ops == &overlay_ops ? overlay_node(dentry) : NULL;
 }
 
+static int create_empty_root(struct overlay *overlay, const struct tmpfs_options *options, struct inode **out)
+{
+    const struct inode_spec spec = {
+        .mode = S_IFDIR | options->mode, .uid = options->uid, .gid = options->gid};
+    struct overlay_node *node = overlay_node_create(overlay, &spec);
+    if (!node)
+        return -ENOMEM;
+    node->generated = true;
+    *out = inode_get(&node->upper.inode);
+    return 0;
+}
+
 int overlay_create(const struct tmpfs_options *options, struct dentry *lower, struct dentry **root)
 {
     struct overlay *overlay = memory_alloc(sizeof(*overlay));
     struct inode *inode;
     int err = overlay ? tmpfs_init(&overlay->upper, options) : -ENOMEM;
     if (!err) {
-        overlay->upper.fs.type = "overlay";
-        overlay->upper.fs.magic = OVERLAYFS_SUPER_MAGIC;
         overlay->upper.ops = &overlay_ops;
         overlay->upper.node_bytes = sizeof(struct overlay_node);
-        overlay->lower_device = lower->inode->device;
-        err = node_for_lower(overlay, lower, &inode);
+        list_init(&overlay->nodes);
     }
+    if (!err && lower) {
+        overlay->upper.fs.type = "overlay";
+        overlay->upper.fs.magic = OVERLAYFS_SUPER_MAGIC;
+        overlay->first_own_number = FIRST_OWN_NUMBER;
+        overlay->lower_root = lower;
+        overlay->lower_device = lower->inode->device;
+    }
+    if (!err)
+        err = lower ? node_for_lower(overlay, lower, &inode) : create_empty_root(overlay, options, &inode);
     if (err) {
         memory_free(overlay);
         return err;

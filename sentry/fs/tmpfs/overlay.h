@@ -7,26 +7,61 @@
  * from then on is an ordinary tmpfs node. Its contents are copied only when they are about to change. A
  * directory keeps its lower directory for the names that it has no entry for, so it can be renamed whole. A
  * removed name leaves a whiteout entry.
+ *
+ * An overlay can lie on a snapshot too (sentry/fs/snapshot/restore.h), which stands between its entries and
+ * its lower tree. One with no lower tree is a tmpfs that can do so.
  */
 #pragma once
 
+#include "protocol/snapshot/reader.h"
 #include "sentry/fs/tmpfs/node.h"
+
+/* Numbers of new files start here: above those of real disks, and still exact as JavaScript numbers. */
+#define FIRST_OWN_NUMBER (UINT64_C(1) << 48)
 
 struct overlay {
     struct tmpfs upper;
     struct map mirrors; /* by lower inode, so that hard links stay one file */
+    struct list nodes;
+    struct dentry *lower_root; /* may be NULL */
     uint32_t lower_device;
-    struct origins *origins; /* NULL unless its changes are to be exported */
+    uint64_t first_own_number;
+    struct snapshot_mount *snapshots;           /* NULL unless the sandbox has snapshots */
+    bool had_writable_mapping, had_linked_file; /* without these, a capture need not look for one */
+    struct origins *origins;                    /* NULL unless its changes are to be exported */
+};
+
+/* A node's number in one capture's table. */
+struct capture_mark {
+    uint32_t capture, number;
 };
 
 struct overlay_node {
     struct tmpfs_node upper;
+    struct list link;
     struct dentry *lower;      /* NULL for a file made here */
     struct overlay_copy *copy; /* while its bytes are being copied */
-    struct map_node node;
+    struct map_node node;      /* in `mirrors`, or with `saved` among the restored nodes */
     bool in_mirrors;
     bool mirrors_attributes, mirrors_bytes;
-    bool pinned; /* cannot be renamed: it is above an exported mount, whose changes are recorded by path */
+    bool pinned;      /* cannot be renamed: it is above a mount that --changes or snapshots record by path */
+    bool host_number; /* the inode number is the lower file's */
+
+    /* Its record in the snapshot. The number is 0 if it has none. */
+    struct snapshot_directory saved;
+    bool only_saved;  /* it has not been copied up, and so lives only while it is in use */
+    bool saved_bytes; /* its bytes are still the snapshot's, */
+    bool saved_whole; /* in a file of their own, which guests may map */
+    bool generated;   /* csbx made it, and no guest */
+    bool has_generated_child, renamed;
+    bool awaits_attributes; /* a rollback kept it for a mount, and csbx may generate it again */
+
+    /* Both marks are cleared when the bytes change. */
+    struct capture_mark last_capture, earlier_capture;
+    bool mapped_at_capture;
+    bool unsent; /* a capture still needs its bytes, so writers wait */
+    bool has_waiter;
+    struct list unsent_link; /* while `unsent` */
 };
 
 static inline struct overlay_node *overlay_node(const struct dentry *dentry)
@@ -39,7 +74,18 @@ static inline struct overlay *overlay_of(const struct overlay_node *node)
     return container_of(tmpfs_of(&node->upper), struct overlay, upper);
 }
 
+/* Whether the bytes are still those of the lower file or of the snapshot. */
+static inline bool overlay_borrows_bytes(const struct overlay_node *node)
+{
+    return node->mirrors_bytes || node->saved_bytes;
+}
+
 /* overlay.c */
+
+/* A node in no directory, with the caller's reference alone. NULL without memory. */
+struct overlay_node *overlay_node_create(struct overlay *overlay, const struct inode_spec *spec);
+/* Makes a node that is in no map, and has no reference to itself, the mirror of `lower`. */
+void overlay_start_mirroring(struct overlay_node *node, struct dentry *lower);
 
 /* NULL for a dentry of any other file system. */
 struct overlay_node *overlay_node_or_null(const struct dentry *dentry);
@@ -67,5 +113,5 @@ void overlay_note_mapped(const struct overlay_node *node);
 /* overlay_file.c */
 
 int overlay_open(struct caller *caller, struct file *file);
-/* Opens the lower file for reading. The caller owns `*out`. Returns 0 or -errno. */
+/* Opens the lower file, or the snapshot's bytes, for reading. The caller owns `*out`. Returns 0 or -errno. */
 int overlay_open_lower(struct caller *caller, const struct overlay_node *node, struct file **out);

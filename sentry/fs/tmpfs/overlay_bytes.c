@@ -11,6 +11,8 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "sentry/fs/snapshot/capture.h"
+#include "sentry/fs/snapshot/restore.h"
 #include "sentry/fs/tmpfs/overlay.h"
 #include "sentry/kernel/memory/remap.h"
 #include "sentry/kernel/worker.h"
@@ -38,8 +40,10 @@ static uint8_t mapped_files[8 * KIB];
 
 static size_t mapped_bit(const struct overlay_node *node)
 {
-    const struct inode *lower = node->lower->inode;
-    return hash_number(lower->number ^ (uint64_t)lower->device << 40) % (sizeof(mapped_files) * CHAR_BIT);
+    uint64_t identity = node->saved_bytes
+                            ? node->saved.number
+                            : node->lower->inode->number ^ (uint64_t)node->lower->inode->device << 40;
+    return hash_number(identity) % (sizeof(mapped_files) * CHAR_BIT);
 }
 
 void overlay_note_mapped(const struct overlay_node *node)
@@ -49,7 +53,23 @@ void overlay_note_mapped(const struct overlay_node *node)
 
 static bool may_be_mapped(const struct overlay_node *node)
 {
-    return mapped_files[mapped_bit(node) / CHAR_BIT] >> mapped_bit(node) % CHAR_BIT & 1;
+    return (node->mirrors_bytes || node->saved_whole) &&
+           mapped_files[mapped_bit(node) / CHAR_BIT] >> mapped_bit(node) % CHAR_BIT & 1;
+}
+
+struct extent {
+    off_t size;
+    uint64_t blocks;
+};
+
+/* Of the bytes that the node borrows. During a copy, its own figures can be the copy's. */
+static struct extent borrowed_extent(const struct overlay_node *node)
+{
+    struct snapshot_node record = {0};
+    if (node->mirrors_bytes)
+        return (struct extent){node->lower->inode->size, node->lower->inode->blocks};
+    restore_read_record(node, &record);
+    return (struct extent){(off_t)record.size, record.blocks};
 }
 
 /* A read-only host descriptor of the lower file, or -errno. */
@@ -66,7 +86,7 @@ static int open_lower_on_host(struct caller *caller, const struct overlay_node *
 static int switch_to_copy(struct caller *caller, struct overlay_node *node, off_t size, int err)
 {
     struct inode *inode = &node->upper.inode;
-    off_t lower_size = node->lower->inode->size;
+    struct extent lower = borrowed_extent(node);
     inode->size = size;
     if (!err && may_be_mapped(node)) {
         AUTO_CLOSE int old = open_lower_on_host(caller, node);
@@ -75,13 +95,14 @@ static int switch_to_copy(struct caller *caller, struct overlay_node *node, off_
     }
     if (err) {
         tmpfs_free_contents(&node->upper);
-        inode->size = lower_size;
-        inode->blocks = node->lower->inode->blocks;
+        inode->size = lower.size;
+        inode->blocks = lower.blocks;
         return err;
     }
-    node->mirrors_bytes = false;
+    node->mirrors_bytes = node->saved_bytes = node->saved_whole = false;
+    node->last_capture = node->earlier_capture = (struct capture_mark){0};
     cacheability_note_change();
-    if (size < lower_size)
+    if (size < lower.size)
         tmpfs_note_modified(&node->upper);
     return 0;
 }
@@ -190,7 +211,7 @@ static int start_copy(struct caller *caller, struct overlay_node *node, off_t si
     int err = to < 0 ? to : (int)errno_result(ftruncate(to, size));
     /* Refuses at once what cannot fit. A clone counts in full, since the job can rewrite all of it. */
     if (!err)
-        err = tmpfs_reserve(upper, MIN((uint64_t)size, node->lower->inode->blocks * 512));
+        err = tmpfs_reserve(upper, MIN((uint64_t)size, borrowed_extent(node).blocks * 512));
     struct overlay_copy *copy = err ? NULL : memory_alloc(sizeof(*copy));
     if (!copy)
         return err ? err : -ENOMEM;
@@ -216,8 +237,8 @@ int overlay_copy_up_with_bytes(struct caller *caller, struct dentry *dentry, off
 {
     struct overlay_node *node = overlay_node(dentry);
     int err = overlay_copy_up(caller, dentry);
-    if (err || !node->mirrors_bytes)
-        return err;
+    if (err || !overlay_borrows_bytes(node))
+        return err ? err : capture_before_write(node);
     if (node->copy)
         return node->copy->failure ?: FILE_BUSY;
     err = overlay_refresh(caller, dentry);

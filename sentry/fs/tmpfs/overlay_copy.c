@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "sentry/fs/changes/origins.h"
+#include "sentry/fs/snapshot/restore.h"
 #include "sentry/fs/tmpfs/overlay.h"
 
 /* An attribute that the host withholds is none that the job could see. A shortage must not pass for that. */
@@ -30,6 +31,9 @@ static int copy_xattrs(struct caller *caller, struct dentry *dentry, struct dent
 static int own_attributes(struct caller *caller, struct dentry *dentry)
 {
     struct overlay_node *node = overlay_node(dentry);
+    if (node->only_saved)
+        inode_get(dentry->inode);
+    node->only_saved = false;
     if (!node->mirrors_attributes)
         return 0;
     int err = overlay_refresh(caller, dentry);
@@ -41,6 +45,7 @@ static int own_attributes(struct caller *caller, struct dentry *dentry)
     if (err)
         return err;
     node->upper.linked_below = !S_ISDIR(dentry->inode->mode) && dentry->inode->links > 1;
+    overlay_of(node)->had_linked_file |= node->upper.linked_below;
     /* Copying the extended attributes does not count as a change. */
     dentry->inode->changed = changed;
     node->upper.changed = false;
@@ -55,11 +60,13 @@ static bool is_entered(const struct dentry *dentry)
     return !dentry->parent || dentry->unlinked || tmpfs_entry_find(tmpfs_node(dentry->parent), dentry->name);
 }
 
-/* Gives a name that has so far shown through from the lower directory an entry of its own. */
+/* Gives a name that has so far shown through from the snapshot or the lower directory an entry of its own. */
 static int enter(struct caller *caller, struct dentry *dentry)
 {
     struct overlay_node *node = overlay_node(dentry), *dir = overlay_node(dentry->parent);
-    struct origins *origins = overlay_of(node)->origins;
+    if (restore_has_name(dir, dentry->name))
+        return restore_enter(dentry);
+    struct origins *origins = dir->lower && node->lower ? overlay_of(node)->origins : NULL;
     int err = !origins ? 0
                        : origins_note_change(caller, origins,
                                              origin_key_below(origin_key_of(dir->lower), dentry->name),

@@ -5,23 +5,28 @@
 #include <fcntl.h>
 
 #include "sentry/fs/changes/origins.h"
+#include "sentry/fs/snapshot/capture.h"
+#include "sentry/fs/snapshot/restore.h"
 #include "sentry/fs/tmpfs/overlay.h"
 #include "sentry/vfs/open.h"
 
 int overlay_open_lower(struct caller *caller, const struct overlay_node *node, struct file **out)
 {
+    if (node->saved_bytes)
+        return restore_open_bytes(node, out);
     return vfs_open_path(caller, &(struct path){mount_internal(), node->lower}, O_RDONLY, out);
 }
 
 /* The lower file, or NULL if the bytes have been copied. */
 static struct file *lower_of(const struct file *file)
 {
-    return overlay_node(file->path.dentry)->mirrors_bytes ? file->data : NULL;
+    return overlay_borrows_bytes(overlay_node(file->path.dentry)) ? file->data : NULL;
 }
 
 static int copy_up(struct caller *caller, const struct file *file)
 {
-    return lower_of(file) ? overlay_copy_up_with_bytes(caller, file->path.dentry, INT64_MAX) : 0;
+    return lower_of(file) ? overlay_copy_up_with_bytes(caller, file->path.dentry, INT64_MAX)
+                          : capture_before_write(overlay_node(file->path.dentry));
 }
 
 static ssize_t mirror_read(struct caller *caller, struct file *file, struct io *io, off_t offset)
@@ -57,19 +62,25 @@ static int mirror_allocate(struct caller *caller, struct file *file, int mode, o
 
 /*
  * mprotect can make a shared mapping writable without the sentry seeing it, so such a mapping counts as the
- * first change.
+ * first change. A file in a snapshot's pack is copied for any mapping, since the pack has other files too.
  */
 static bool mirror_maps_lower(const struct file *file, bool shared)
 {
-    return lower_of(file) && !(shared && file_is_writable(file));
+    const struct overlay_node *node = overlay_node(file->path.dentry);
+    return lower_of(file) && (node->mirrors_bytes || node->saved_whole) &&
+           !(shared && file_is_writable(file));
 }
 
 static int mirror_map(struct caller *caller, struct file *file, bool shared)
 {
-    if (!mirror_maps_lower(file, shared))
-        return copy_up(caller, file) ?: tmpfs_file_ops.map(caller, file, shared);
+    struct overlay_node *node = overlay_node(file->path.dentry);
+    if (!mirror_maps_lower(file, shared)) {
+        int err = lower_of(file) || file_is_writable(file) ? copy_up(caller, file) : 0;
+        overlay_of(node)->had_writable_mapping |= file_is_writable(file);
+        return err ? err : tmpfs_file_ops.map(caller, file, shared);
+    }
     struct file *lower = file->data;
-    overlay_note_mapped(overlay_node(file->path.dentry));
+    overlay_note_mapped(node);
     return lower->ops->map(caller, lower, shared);
 }
 
@@ -96,11 +107,18 @@ int overlay_open(struct caller *caller, struct file *file)
         .release = mirror_release,
     };
     struct overlay_node *node = overlay_node(file->path.dentry);
-    int err = node->mirrors_bytes && file->flags & O_TRUNC
+    int err = overlay_borrows_bytes(node) && file->flags & O_TRUNC
                   ? overlay_copy_up_with_bytes(caller, file->path.dentry, 0)
                   : 0;
-    if (err || !node->mirrors_bytes)
-        return err ? err : tmpfs_open(caller, file);
+    if (err)
+        return err;
+    if (!overlay_borrows_bytes(node)) {
+        tmpfs_open(caller, file);
+        /* A capture has to see each write coming. */
+        if (overlay_of(node)->snapshots && S_ISREG(file->inode->mode))
+            file->ops = &mirror_ops;
+        return 0;
+    }
     if (node->mirrors_attributes)
         origins_note_read(caller, overlay_of(node)->origins, node->lower);
     struct file *lower;

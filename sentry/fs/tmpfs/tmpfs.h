@@ -20,7 +20,10 @@ struct tmpfs_options {
 /* The caller owns `*root`. Both return 0 or -errno. */
 int tmpfs_create(const struct tmpfs_options *options, struct dentry **root);
 
-/* Shows `lower` with every change kept in a tmpfs instead. It takes its root's attributes from `lower`. */
+/*
+ * Shows `lower` with every change kept in a tmpfs instead. It takes its root's attributes from `lower`. With
+ * `lower` NULL it is a tmpfs that can lie on a snapshot.
+ */
 int overlay_create(const struct tmpfs_options *options, struct dentry *lower, struct dentry **root);
 
 /* A file in no directory, named `name`, on a host memfd. `flags` say how it may be sealed. */

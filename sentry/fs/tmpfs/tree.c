@@ -8,8 +8,6 @@
 #include "sentry/fs/tmpfs/node.h"
 #include "sentry/vfs/listing.h"
 
-/* What an entry adds to its directory's size, as in Linux. */
-#define ENTRY_SIZE 20
 /* Few files on disk take an inode of the host's, so the sentry's memory is what bounds their number. */
 #define INODES_ON_DISK (1U << 24)
 
@@ -48,7 +46,7 @@ int tmpfs_entry_set(struct tmpfs_node *dir, const char *name, struct tmpfs_node 
         entry->dir = dir;
         map_insert(&tmpfs_of(dir)->entries, &entry->node, entry_hash(dir, name));
         list_append(&dir->entries, &entry->link);
-        dir->inode.size += ENTRY_SIZE;
+        dir->inode.size += TMPFS_ENTRY_SIZE;
     }
     entry_point_at(entry, child);
     return 0;
@@ -56,10 +54,16 @@ int tmpfs_entry_set(struct tmpfs_node *dir, const char *name, struct tmpfs_node 
 
 static void entry_destroy(struct tmpfs_entry *entry)
 {
-    entry->dir->inode.size -= ENTRY_SIZE;
+    entry->dir->inode.size -= TMPFS_ENTRY_SIZE;
     map_remove(&tmpfs_of(entry->dir)->entries, &entry->node);
     list_remove(&entry->link);
     memory_free(entry);
+}
+
+void tmpfs_entry_destroy(struct tmpfs_entry *entry)
+{
+    entry_point_at(entry, NULL);
+    entry_destroy(entry);
 }
 
 static struct tmpfs_entry *entry_of(const struct dentry *dentry)
@@ -82,7 +86,7 @@ struct tmpfs_node *tmpfs_node_create(struct tmpfs *fs, const struct inode_spec *
     inode_init(&node->inode, &fs->fs, fs->ops, spec);
     if (S_ISDIR(spec->mode)) {
         list_init(&node->entries);
-        node->inode.size = 2 * (off_t)ENTRY_SIZE;
+        node->inode.size = TMPFS_EMPTY_DIRECTORY_SIZE;
     } else if (spec->target) {
         node->target = memory_string(spec->target);
         node->inode.size = (off_t)strlen(spec->target);

@@ -7,6 +7,7 @@
 #include <linux/xattr.h>
 
 #include "base/memory.h"
+#include "protocol/snapshot/format.h"
 #include "sentry/fs/tmpfs/node.h"
 
 #define MAX_PER_NODE 1024
@@ -35,6 +36,18 @@ static void remove_at(struct tmpfs_xattr **link)
     memory_free(removed);
 }
 
+static struct tmpfs_xattr *create(const char *name, const void *value, size_t size)
+{
+    size_t name_bytes = strlen(name) + 1;
+    struct tmpfs_xattr *xattr = memory_alloc(sizeof(*xattr) + name_bytes + size);
+    if (xattr) {
+        xattr->value = mempcpy(xattr->name, name, name_bytes);
+        memcpy(xattr->value, value, size);
+        xattr->size = size;
+    }
+    return xattr;
+}
+
 int tmpfs_xattr_get(struct caller *caller, struct dentry *dentry, const char *name, struct buffer *out)
 {
     size_t position;
@@ -55,7 +68,7 @@ int tmpfs_xattr_list(struct caller *caller, struct dentry *dentry, struct buffer
 int tmpfs_xattr_set(struct caller *caller, struct dentry *dentry, const char *name, const void *value,
                     size_t size, int flags)
 {
-    size_t position, name_bytes = strlen(name) + 1;
+    size_t position;
     struct tmpfs_xattr **link = find(tmpfs_node(dentry), name, &position);
     if (*link && flags & XATTR_CREATE)
         return -EEXIST;
@@ -63,19 +76,35 @@ int tmpfs_xattr_set(struct caller *caller, struct dentry *dentry, const char *na
         return -ENODATA;
 
     struct tmpfs_xattr *added = NULL;
-    if (value && (position == MAX_PER_NODE || !(added = memory_alloc(sizeof(*added) + name_bytes + size))))
+    if (value && (position == MAX_PER_NODE || !(added = create(name, value, size))))
         return -ENOSPC;
     remove_at(link);
     if (added) {
-        added->value = mempcpy(added->name, name, name_bytes);
-        memcpy(added->value, value, size);
-        added->size = size;
         added->next = *link;
         *link = added;
     }
     dentry->inode->changed = inode_now();
     tmpfs_note_change(tmpfs_node(dentry));
     return 0;
+}
+
+void tmpfs_save_xattrs(const struct tmpfs_node *node, struct buffer *out)
+{
+    for (const struct tmpfs_xattr *xattr = node->xattrs; xattr; xattr = xattr->next)
+        snapshot_append_xattr(out, (struct snapshot_xattr){xattr->name, xattr->value, xattr->size});
+}
+
+int tmpfs_restore_xattrs(struct tmpfs_node *node, struct reader records)
+{
+    struct tmpfs_xattr **end = &node->xattrs;
+    struct snapshot_xattr saved;
+    for (size_t count = 0; snapshot_next_xattr(&records, &saved); count++, end = &(*end)->next) {
+        if (count == MAX_PER_NODE)
+            return -EBADMSG;
+        if (!(*end = create(saved.name, saved.value, saved.size)))
+            return -ENOMEM;
+    }
+    return records.failed ? -EBADMSG : 0;
 }
 
 void tmpfs_drop_capabilities(struct tmpfs_node *node)

@@ -1,6 +1,7 @@
 #include "sentry/kernel/exec/allowed_programs.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "sentry/kernel/audit.h"
@@ -20,6 +21,10 @@ struct program {
     /* These show a change from outside. */
     off_t size;
     struct timespec modified;
+    /* These find the file again after a rollback. */
+    uint64_t number;
+    struct timespec changed;
+    char path[];
 };
 
 static struct list programs = LIST_INIT(programs);
@@ -55,10 +60,13 @@ static int pin(struct caller *caller, const char *text, unsigned role, struct fi
     err = vfs_open_path(caller, &path, O_RDONLY, out);
     if (err)
         return err;
-    struct program *program = memory_alloc(sizeof(*program));
+    struct program *program = memory_alloc(sizeof(*program) + strlen(text) + 1);
     if (!program)
         return -ENOMEM;
     *program = (struct program){.file = *out, .role = role, .size = inode->size, .modified = inode->modified};
+    program->number = inode->number;
+    program->changed = inode->changed;
+    memcpy(program->path, text, strlen(text) + 1);
     list_append(&programs, &program->link);
     return 0;
 }
@@ -89,6 +97,26 @@ int programs_start(const struct oci_strings *layers, size_t layer_count, struct 
         }
     }
     return 0;
+}
+
+/* No guest can set a file's ctime, so that shows whether the snapshot has the file as it was at the start. */
+void programs_find_again(struct caller *caller)
+{
+    list_for_each (program, &programs, struct program, link) {
+        if (program->file->inode->fs->host_backed)
+            continue;
+        AUTO_PATH struct path path = {0};
+        struct file *file = NULL;
+        program->rewritten = walk(caller, &(struct location){NULL, program->path, WALK_FOLLOW}, &path) ||
+                             dentry_refresh(caller, path.dentry) || !S_ISREG(path.dentry->inode->mode) ||
+                             path.dentry->inode->number != program->number ||
+                             inode_compare_times(path.dentry->inode->changed, program->changed) ||
+                             vfs_open_path(caller, &path, O_RDONLY, &file);
+        if (program->rewritten)
+            continue;
+        file_put(program->file);
+        program->file = file;
+    }
 }
 
 static bool refuse_unless(const struct caller *caller, const struct file *file, unsigned wanted)

@@ -21,3 +21,6 @@ void programs_note_rewritten(const struct inode *inode);
 bool programs_refuse(const struct caller *caller, const struct file *file);
 /* The loader of an allowed program may load, though it may not run as a program. */
 bool programs_refuse_loader(const struct caller *caller, const struct file *file);
+
+/* After a rollback, allows the programs whose files are as they were at the start, and no others. */
+void programs_find_again(struct caller *caller);

@@ -90,6 +90,7 @@ void world_create(void)
         .scratch = make_host_tmpfs(),
         .shared_backing = make_host_tmpfs(),
         .dev_backing = -1,
+        .snapshot = -1,
         .strace = -1,
         .changes.pipe = -1,
     };
