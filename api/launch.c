@@ -47,6 +47,11 @@ const char *launch_option(const struct launch *launch, const char *name)
     return find_value(&launch->options, name);
 }
 
+const char *launch_flag(const struct launch *launch, const char *name)
+{
+    return find_value(&launch->flags, name);
+}
+
 /* csbx has checked these flags already. */
 static int open_log(const struct buffer *flags, struct error *error)
 {

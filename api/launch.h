@@ -35,3 +35,5 @@ int launch_spawn(const struct launch *launch, const char *name, const struct san
 
 /* The last value of the option of `csbx up` with this `name`, which has no dashes; or NULL. */
 const char *launch_option(const struct launch *launch, const char *name);
+/* The same for a global flag. */
+const char *launch_flag(const struct launch *launch, const char *name);

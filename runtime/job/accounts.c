@@ -94,6 +94,9 @@ char *accounts_add(struct job_draft *draft, const struct job_user *user)
     add_table(draft, "/etc/passwd", &users, &overrides);
     add_table(draft, "/etc/group", &groups, &overrides);
     draft_add_users_directory(draft, home, 0700);
+    /* For steps that run as root. Others may enter it, since a mount may lie below. */
+    if (user->uid)
+        draft_add_file(draft, "/root", S_IFDIR | 0755, NULL);
     return home;
 }
 
