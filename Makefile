@@ -222,7 +222,7 @@ test-install: deb
 
 # Real toolchains under --tools, and Debian's larger programs in the default root. It needs micromamba and rustup.
 test-toolchains:
-	@scripts/install-packages build bundle compare test programs
+	@scripts/install-packages build bundle compare test programs network
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@tests/toolchains/run $(abspath $(BUILD))/csbx
 

@@ -106,6 +106,8 @@ const struct policy_rule policy_rules[] = {
     {"publish", "HOSTPORT:PORT", policy_add_denial, FIELD(published), POLICY_FOR_JOB,
      "lead a port of 127.0.0.1, or of an ADDRESS: put before it, to the job's",
      .check = published_port_check},
+    {"proxy", "URL", policy_set_proxy, FIELD(proxy), OWNER,
+     "connect through an http:// or socks5:// proxy; env takes https_proxy and no_proxy"},
     {"net-rate", SIZE(net_rate, 1, "bytes a second")},
     {"net-quota", SIZE(net_quota, 1, "bytes in all")},
     {"net-connections", "COUNT",

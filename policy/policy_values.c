@@ -15,6 +15,7 @@
 #include "base/path.h"
 #include "policy/env_file.h"
 #include "policy/policy_rules.h"
+#include "policy/proxy_url.h"
 #include "policy/secret_rule.h"
 
 #define MAX_ITEMS 1024
@@ -114,6 +115,16 @@ int policy_set_descriptor(const struct policy_setting *setting, const char *valu
 int policy_set_text(const struct policy_setting *setting, const char *value, struct error *error)
 {
     return check_text(setting, value, error) ?: replace_string(field_of(setting), value, error);
+}
+
+/* check_text() would quote the value, and with it a password. */
+int policy_set_proxy(const struct policy_setting *setting, const char *value, struct error *error)
+{
+    struct proxy_url url;
+    if (strcmp(value, PROXY_FROM_ENVIRONMENT) != 0 && !proxy_url_variable(value) &&
+        proxy_url_parse(value, &url, error))
+        return -error->code;
+    return replace_string(field_of(setting), value, error);
 }
 
 int policy_add_denial(const struct policy_setting *setting, const char *value, struct error *error)

@@ -1,5 +1,6 @@
 #include "broker/audit/counters.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -26,6 +27,21 @@ static void list(struct audit_counters *counters, const struct counted_refusal *
         counters->refusals[counters->listed++] = *refusal;
 }
 
+/*
+ * For a lookup or a connection that --proxy might have helped: see routing_hint(). A client that tries
+ * several addresses cancels the others once one has answered.
+ */
+static void note_direct_attempt(struct audit_counters *counters, const struct audit_record *record)
+{
+    if (record->error && (record->error != ECANCELED || !counters->has_connected))
+        remember(&counters->latest, record);
+    if (record->error || record->event != AUDIT_CONNECT)
+        return;
+    counters->has_connected = true;
+    if (counters->latest.rule == AUDIT_PROXY)
+        counters->latest.rule = AUDIT_NO_RULE;
+}
+
 void audit_counters_add(struct audit_counters *counters, const struct audit_record *record)
 {
     counters->sent += record->sent;
@@ -47,5 +63,7 @@ void audit_counters_add(struct audit_counters *counters, const struct audit_reco
         /* The rate limit only slows the job down, so it explains no failure. */
         if (record->rule != AUDIT_NET_RATE)
             remember(&counters->latest, record);
+    } else if (record->rule == AUDIT_PROXY) {
+        note_direct_attempt(counters, record);
     }
 }

@@ -22,7 +22,8 @@ struct audit_counters {
     uint64_t refusal_count;
     struct counted_refusal latest; /* the last refusal, or limit that failed a call (then with count 0) */
     uint64_t sent, received, output;
-    bool line_is_open; /* some stream's output does not end in a newline */
+    bool has_connected; /* known only while --proxy is to be suggested */
+    bool line_is_open;  /* some stream's output does not end in a newline */
 };
 
 void audit_counters_add(struct audit_counters *counters, const struct audit_record *record);

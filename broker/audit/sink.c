@@ -195,19 +195,6 @@ static void add_own(struct audit_record record)
     }
 }
 
-void audit_sink_lookup(struct audit_actor actor, const char *name, const char *addresses, int error)
-{
-    add_own((struct audit_record){AUDIT_LOOKUP, .pid = actor.pid, .step = actor.step, .error = error,
-                                  .subject = name, .detail = addresses});
-}
-
-void audit_sink_connect(struct audit_actor actor, enum audit_action protocol, const char *address,
-                        const char *name, int error)
-{
-    add_own((struct audit_record){AUDIT_CONNECT, protocol, .pid = actor.pid, .step = actor.step,
-                                  .error = error, .subject = address, .detail = name});
-}
-
 void audit_sink_disconnect(struct audit_actor actor, enum audit_action protocol, const char *address,
                            const char *name, uint64_t sent, uint64_t received)
 {

@@ -21,14 +21,6 @@ int audit_sink_prepare(const struct sandbox_setup *setup, struct audit_channel *
                        struct error *error);
 int audit_sink_start(struct error *error);
 
-/* Records a DNS lookup. `addresses` are separated by spaces. */
-void audit_sink_lookup(struct audit_actor actor, const char *name, const char *addresses, int error);
-/*
- * Records a connection. `address` includes the port, as in "[2001:db8::1]:443". `name` is the host name that
- * resolved to it.
- */
-void audit_sink_connect(struct audit_actor actor, enum audit_action protocol, const char *address,
-                        const char *name, int error);
 /* Records the end of a connection. Call it for each one that was made, before outcome_finish(). */
 void audit_sink_disconnect(struct audit_actor actor, enum audit_action protocol, const char *address,
                            const char *name, uint64_t sent, uint64_t received);
@@ -41,8 +33,7 @@ void audit_sink_refusal(struct audit_actor actor, enum audit_rule rule, enum aud
  */
 void audit_sink_limit(uint32_t step, enum audit_rule rule, const char *detail);
 
-/* Records any other event: a change of the rules, or what csbx-proxy has reported and the caller has checked.
- */
+/* Records any other event. The caller has checked one that csbx-proxy has reported. */
 void audit_sink_add(struct audit_actor actor, struct audit_record record);
 
 /* Drains the ring, and returns the up-to-date counters. */

@@ -15,7 +15,9 @@ struct finding {
     char name[EGRESS_NAME_BYTES]; /* the host that they name, in canonical form, or empty */
     uint16_t port;                /* the port that they ask a proxy for, or 0 */
     bool harmless;                /* with `size` 0: all may be sent, but must be parsed again with the next */
-    const char *fault;            /* why the connection cannot go on, or NULL */
+    bool has_ech;                 /* they are a hello with the ECH extension, which may hide another name */
+    size_t omitted_at, omitted_size; /* a part of them that is to be left out */
+    const char *fault;               /* why the connection cannot go on, or NULL */
 };
 
 #define FINDING_FAULT(text) ((struct finding){.fault = (text)})

@@ -80,7 +80,7 @@ uint64_t flows_destroy_all(void);
 
 /* Each returns the sentry's end of a new flow, or -errno. */
 
-/* stream.c */
+/* stream_setup.c */
 int stream_connect(const struct network_request *request, struct network_reply *reply);
 /* Takes over `fd`, a connection that has come in. */
 int stream_adopt(int fd, const struct contact *contact, struct network_reply *reply);

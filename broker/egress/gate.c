@@ -6,6 +6,7 @@
 #include "broker/egress/dns_allowlist.h"
 #include "broker/egress/meter.h"
 #include "broker/egress/published.h"
+#include "broker/egress/routing.h"
 #include "broker/limits/lifetime.h"
 #include "broker/net/survey.h"
 
@@ -59,7 +60,14 @@ static void refuse(const struct contact *contact, enum audit_rule rule, const ch
 /* Finding out whether the address is the host's own takes a netlink request, so that is checked last. */
 static const char *judge(const struct ip_endpoint *endpoint, const char *name)
 {
-    struct egress_destination destination = {*endpoint, name, .own = true};
+    struct egress_destination destination = {*endpoint, name, .own = true,
+                                             .unresolved = routing_is_placeholder(&endpoint->address)};
+    /* Any name could be another for the proxy's own machine, so at least the proxy's port stays closed there.
+     */
+    if (destination.unresolved) {
+        destination.own = endpoint->port == routing_proxy()->url.endpoint.port;
+        return egress_refusal(&rules, &destination);
+    }
     const char *refusal = egress_refusal(&rules, &destination);
     destination.own = false;
     if (!refusal || egress_refusal(&rules, &destination))
@@ -82,17 +90,29 @@ static const char *judge_contact(struct contact *contact)
             break;
         }
     }
-    return refusal;
+    return routing_is_placeholder(&contact->remote.address) && !contact->name[0]
+               ? "it stands for no allowed name"
+               : refusal;
 }
 
 static void refuse_destination(const struct contact *contact, const char *refusal)
 {
-    if (!contact->name[0] || !egress_closed_range(&contact->remote.address).what)
+    const struct ip_address *address = &contact->remote.address;
+    if (!contact->name[0] || !egress_closed_range(address).what || routing_is_placeholder(address))
         return refuse(contact, AUDIT_ALLOW_NET, contact->name, refusal);
     /* No rule about the name would help. */
     AUTO_BUFFER struct buffer why = BUFFER_INIT(TEXT_BYTES);
-    buffer_printf(&why, "%s leads to %s", contact->name, egress_closed_range(&contact->remote.address).what);
+    buffer_printf(&why, "%s leads to %s", contact->name, egress_closed_range(address).what);
     refuse(contact, AUDIT_ALLOW_NET, "", buffer_text(&why));
+}
+
+/* Sets `tunnelled`. Returns why --proxy leaves no way to the destination, whatever the rules say, or NULL. */
+static const char *choose_route(struct contact *contact)
+{
+    contact->tunnelled = routing_takes_proxy(contact->name, &contact->remote);
+    if (routing_is_proxy_itself(contact->name, &contact->remote))
+        return "it is the proxy itself";
+    return contact->tunnelled && contact->protocol != AUDIT_TCP ? "the proxy carries only TCP" : NULL;
 }
 
 int gate_admit(struct contact *contact)
@@ -101,8 +121,12 @@ int gate_admit(struct contact *contact)
     if (sealed && loopback && !rules.layer_count)
         return -ECONNREFUSED;
     const char *refusal = sealed ? "the sandbox has no network" : judge_contact(contact);
-    if (refusal) {
+    const char *obstacle = sealed ? NULL : choose_route(contact);
+    if (obstacle)
+        refuse(contact, AUDIT_PROXY, contact->name, obstacle);
+    else if (refusal)
         refuse_destination(contact, refusal);
+    if (obstacle || refusal) {
         /*
          * The guest takes the loopback for its own, so the refusal looks like a port on which nobody listens.
          */
@@ -118,13 +142,19 @@ int gate_admit(struct contact *contact)
 
 static bool allows_request(const struct ip_endpoint *endpoint, const char *name)
 {
-    return !egress_refusal(&rules, &(struct egress_destination){*endpoint, .name = name});
+    return !egress_refusal(
+        &rules, &(struct egress_destination){*endpoint, name,
+                                             .unresolved = routing_is_placeholder(&endpoint->address)});
 }
 
 bool gate_admit_finding(struct contact *contact, const struct finding *finding)
 {
     if (finding->fault) {
-        refuse(contact, AUDIT_ALLOW_NET, "", finding->fault);
+        /* Of the rules that lift the inspection, only a /0 is open to a name that the proxy resolves. */
+        if (routing_is_placeholder(&contact->remote.address))
+            refuse(contact, AUDIT_PROXY, contact->name, finding->fault);
+        else
+            refuse(contact, AUDIT_ALLOW_NET, "", finding->fault);
         return false;
     }
     struct contact asked = *contact;
@@ -179,7 +209,12 @@ static const char *name_of(const struct contact *contact)
 void gate_note_start(struct contact *contact, int error)
 {
     AUTO_BUFFER struct buffer address = spell("", &contact->remote);
-    audit_sink_connect(contact->actor, contact->protocol, buffer_text(&address), name_of(contact), error);
+    bool outward = contact->protocol == AUDIT_TCP && !contact->inbound &&
+                   !ip_address_is_loopback(&contact->remote.address);
+    audit_sink_add(contact->actor,
+                   (struct audit_record){AUDIT_CONNECT, contact->protocol,
+                                         outward ? routing_hint() : AUDIT_NO_RULE, .error = error,
+                                         .subject = buffer_text(&address), .detail = name_of(contact)});
     contact->open = !error;
     if (contact->open && contact->inbound)
         lifetime_activity_begin();

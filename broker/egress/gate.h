@@ -15,6 +15,7 @@ struct contact {
     struct ip_endpoint remote;
     char name[EGRESS_NAME_BYTES];      /* the name that resolved to the address, or empty */
     bool by_name;                      /* allowed only through that name, so its traffic is inspected */
+    bool tunnelled;                    /* it goes through the proxy of --proxy */
     bool inbound;                      /* the peer initiated it, so no rule applies */
     uint32_t publication;              /* the id of the published port by which it came in, or 0 */
     char requested[EGRESS_NAME_BYTES]; /* the host that its last hello or request named, or empty */
@@ -33,8 +34,8 @@ void gate_seal(bool sealed);
 bool gate_is_sealed(void);
 
 /*
- * Decides on a contact from its first three fields, and sets `name` and `by_name`. Returns 0, or the -errno
- * of a recorded refusal.
+ * Decides on a contact from its first three fields, and sets `name`, `by_name` and `tunnelled`. Returns 0, or
+ * the -errno of a recorded refusal.
  */
 int gate_admit(struct contact *contact);
 /* Whether a contact that is allowed by name may go on after this finding. Records a refusal. */

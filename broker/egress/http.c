@@ -8,6 +8,7 @@
 
 struct head {
     struct finding target, host;
+    struct reader h2c; /* the line that offers an upgrade to HTTP/2 */
     uint64_t length;
     bool has_length, chunked, websocket, tunnel, old;
 };
@@ -163,7 +164,7 @@ static const char *read_request_line(struct reader line, struct head *head)
 
 static const char *read_field(struct reader line, struct head *head)
 {
-    struct reader name = take_while(&line, is_token);
+    struct reader whole = line, name = take_while(&line, is_token);
     if (!name.size || !take_text(&line, ":"))
         return MALFORMED;
     take_while(&line, is_blank);
@@ -185,6 +186,8 @@ static const char *read_field(struct reader line, struct head *head)
         head->chunked = true;
         return framed || head->old || !equals(line, "chunked") ? MALFORMED : NULL;
     }
+    if (equals(name, "Upgrade") && equals(line, "h2c"))
+        head->h2c = whole;
     head->websocket |= equals(name, "Upgrade") && equals(line, "websocket");
     return NULL;
 }
@@ -230,6 +233,11 @@ static struct finding read_head(struct http_client *client, struct reader bytes)
     else
         client->stage = head.websocket ? HTTP_UPGRADING : HTTP_HEAD;
     finding.size = lines.size;
+    /* Without the offer the server stays with HTTP/1, in which the hosts of later requests can be read. */
+    if (head.h2c.size) {
+        finding.omitted_at = (size_t)(head.h2c.data - bytes.data);
+        finding.omitted_size = head.h2c.size + strlen("\r\n");
+    }
     return finding;
 }
 

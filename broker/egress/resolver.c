@@ -6,8 +6,10 @@
 #include "base/memory.h"
 #include "broker/audit/sink.h"
 #include "broker/egress/dns_allowlist.h"
+#include "broker/egress/flow.h"
 #include "broker/egress/gate.h"
 #include "broker/egress/meter.h"
+#include "broker/egress/routing.h"
 #include "broker/egress/upstream.h"
 #include "protocol/network_requests.h"
 
@@ -48,6 +50,11 @@ static void note_host(const char *name, const struct ip_address *address)
     dns_allowlist_add(name, address);
 }
 
+static bool answers_guests(void)
+{
+    return gate_rules()->layer_count || routing_proxy();
+}
+
 void resolver_follow_rules(void)
 {
     dns_allowlist_prune(gate_rules());
@@ -59,7 +66,7 @@ void resolver_follow_rules(void)
 void resolver_read_files(int fd_directory, bool rules_may_change)
 {
     static bool done;
-    if (done || !gate_rules()->layer_count || (egress_allows_nothing(gate_rules()) && !rules_may_change))
+    if (done || !answers_guests() || (egress_allows_nothing(gate_rules()) && !rules_may_change))
         return;
     done = true;
     name_files_read_settings(fd_directory, &settings);
@@ -74,7 +81,7 @@ void resolver_read_files(int fd_directory, bool rules_may_change)
 
 bool resolver_takes(const struct ip_endpoint *destination)
 {
-    return destination->port == DNS_PORT && (gate_rules()->layer_count || gate_is_sealed());
+    return destination->port == DNS_PORT && (answers_guests() || gate_is_sealed());
 }
 
 static bool is_for_addresses(const struct dns_question *question)
@@ -96,6 +103,12 @@ static bool is_passed_on(const struct dns_question *question)
     return false;
 }
 
+static void audit(struct audit_actor actor, const char *name, const char *addresses, int error)
+{
+    audit_sink_add(actor, (struct audit_record){AUDIT_LOOKUP, .rule = routing_hint(), .error = error,
+                                                .subject = name, .detail = addresses});
+}
+
 static void record(struct audit_actor actor, const char *name, const struct dns_answer *answer)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(4 * KIB);
@@ -105,7 +118,7 @@ static void record(struct audit_actor actor, const char *name, const struct dns_
         egress_address_print(&text, &answer->addresses[i]);
     }
     int error = answer->code == DNS_NO_SUCH_NAME ? ENOENT : EAGAIN;
-    audit_sink_lookup(actor, name, buffer_text(&text), answer->code ? error : 0);
+    audit(actor, name, buffer_text(&text), answer->code ? error : 0);
 }
 
 /* `message` is a server's own reply, or empty. */
@@ -249,6 +262,20 @@ static void refuse(const struct lookup *lookup)
     reply(lookup, &(struct dns_answer){.code = DNS_NO_SUCH_NAME}, READER_INIT("", 0));
 }
 
+/* Every name has a placeholder, so a container's search for a name in its domains would stop at the first. */
+static bool is_left_to_proxy(const char *name)
+{
+    return routing_defers_name(name) && (flows_are_outward() || !is_search_for_allowed(name));
+}
+
+static void answer_with_placeholder(const struct lookup *lookup)
+{
+    struct dns_answer answer = {0};
+    if (lookup->question.type == DNS_A)
+        answer.addresses[answer.address_count++] = routing_placeholder_for(lookup->question.name);
+    answer_here(lookup, &answer);
+}
+
 static void pass_on(const struct lookup *asked, size_t size)
 {
     bool room = lookup_count < RESOLVER_MAX_LOOKUPS && meter_take_datagram(size);
@@ -274,6 +301,8 @@ bool resolver_ask(struct resolver_client *client, struct audit_actor actor, cons
         return false;
     if (!is_allowed(question->name, strlen(question->name)))
         refuse(&lookup);
+    else if (is_left_to_proxy(question->name))
+        answer_with_placeholder(&lookup);
     else if (!is_passed_on(question) || find_host(question, &known))
         answer_here(&lookup, &known);
     else
@@ -287,7 +316,7 @@ void resolver_forget(struct resolver_client *client)
     list_for_each_safe (lookup, &lookups, struct lookup, link) {
         if (lookup->client != client)
             continue;
-        audit_sink_lookup(lookup->actor, lookup->question.name, NULL, ECANCELED);
+        audit(lookup->actor, lookup->question.name, NULL, ECANCELED);
         destroy(lookup);
     }
 }

@@ -1,38 +1,12 @@
-/*
- * A TCP connection. What the guest sends is held here until it has been inspected and the host has taken it.
- * What arrives stays in the host's socket until the pair has taken it.
- */
+/* How a stream moves its bytes, and how it ends. */
+#include "broker/egress/stream.h"
+
 #include <errno.h>
-#include <sys/epoll.h>
 
 #include "base/fd.h"
 #include "base/net/host_socket.h"
-#include "broker/egress/flow.h"
-#include "broker/egress/gate.h"
-#include "broker/egress/inspection.h"
-#include "broker/egress/meter.h"
 
-#define EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
 #define ROUNDS_PER_TURN 16
-
-struct stream {
-    struct flow flow;
-    struct contact contact;
-    struct inspection inspection;
-    struct meter_waiter waiter;
-    struct timer stall;    /* runs once it is released */
-    size_t unacknowledged; /* in the host's socket, when that timer was set */
-
-    /*
-     * Buffered bytes from the guest. The first `sent` are sent, `cleared` may be sent, and `judged` are
-     * parsed.
-     */
-    struct buffer held;
-    size_t sent, cleared, judged;
-
-    bool guest_finished, sending_over, receiving_over;
-    bool inward_first;
-};
 
 static char scratch[FINDING_MAX_BYTES];
 
@@ -58,9 +32,10 @@ static size_t empty_pair(struct stream *stream)
 }
 
 /* A reset tells the peer that it has not received everything. */
-static void destroy(struct flow *flow)
+void stream_destroy(struct stream *stream)
 {
-    struct stream *stream = container_of(flow, struct stream, flow);
+    struct flow *flow = &stream->flow;
+    stream_stop_connecting(stream);
     if (!stream->sending_over && flow->outer.fd >= 0)
         host_socket_abort(flow->outer.fd);
     gate_note_end(&stream->contact);
@@ -71,7 +46,7 @@ static void destroy(struct flow *flow)
 }
 
 /* Emptying the pair wakes a guest that waits to write. */
-static void fail_sending(struct stream *stream, int error)
+void stream_fail_sending(struct stream *stream, int error)
 {
     if (!stream->flow.error)
         stream->flow.error = error;
@@ -86,12 +61,22 @@ static void end_receiving(struct stream *stream)
     shutdown(stream->flow.inner.fd, SHUT_WR);
 }
 
-static void refuse(struct stream *stream)
+void stream_fail(struct stream *stream, int error)
 {
+    stream_stop_connecting(stream);
     host_socket_abort(stream->flow.outer.fd);
     flow_detach(&stream->flow);
-    fail_sending(stream, ECONNRESET);
+    stream_fail_sending(stream, error);
     end_receiving(stream);
+}
+
+static void omit(struct stream *stream, struct finding *finding)
+{
+    char *start = stream->held.data + stream->judged + finding->omitted_at;
+    size_t size = finding->omitted_size;
+    memmove(start, start + size, (size_t)(stream->held.data + stream->held.size - start) - size);
+    buffer_truncate(&stream->held, stream->held.size - size);
+    finding->size -= size;
 }
 
 /* Returns false if the connection is refused. */
@@ -105,6 +90,11 @@ static bool inspect(struct stream *stream)
         struct finding finding = inspection_next(&stream->inspection, pending);
         if (!gate_admit_finding(&stream->contact, &finding))
             return false;
+        if (finding.has_ech &&
+            !gate_admit_finding(&stream->contact, &FINDING_FAULT(stream_check_ech(stream))))
+            return false;
+        if (finding.omitted_size)
+            omit(stream, &finding);
         stream->judged += finding.size;
         stream->cleared = finding.harmless ? stream->held.size : MAX(stream->cleared, stream->judged);
         if (!finding.size)
@@ -133,7 +123,7 @@ static bool send_cleared(struct stream *stream)
         size ? errno_result(send(stream->flow.outer.fd, stream->held.data + stream->sent, size, MSG_NOSIGNAL))
              : -EAGAIN;
     if (sent < 0 && sent != -EAGAIN)
-        fail_sending(stream, (int)-sent);
+        stream_fail_sending(stream, (int)-sent);
     if (sent <= 0)
         return sent != -EAGAIN;
     meter_count((size_t)sent);
@@ -146,7 +136,7 @@ static bool send_cleared(struct stream *stream)
 
 static bool move_outward(struct stream *stream)
 {
-    if (stream->sending_over)
+    if (stream->sending_over || stream->connecting)
         return false;
     if (stream->sent < stream->cleared)
         return send_cleared(stream);
@@ -161,12 +151,14 @@ static bool move_outward(struct stream *stream)
         stream->guest_finished = true;
 
     if (stream->held.failed || !inspect(stream)) {
-        refuse(stream);
+        stream_fail(stream, ECONNRESET);
+    } else if (stream->connecting) {
+        return false;
     } else if (stream->sent < stream->cleared) {
         return send_cleared(stream) || size > 0;
     } else if (stream->guest_finished && stream->sent < stream->held.size) {
         gate_admit_finding(&stream->contact, &FINDING_FAULT("a request that ends too early to be inspected"));
-        refuse(stream);
+        stream_fail(stream, ECONNRESET);
     } else if (stream->guest_finished) {
         stream->sending_over = true;
         shutdown(stream->flow.outer.fd, SHUT_WR);
@@ -178,14 +170,14 @@ static bool move_outward(struct stream *stream)
 
 static bool move_inward(struct stream *stream)
 {
-    if (stream->receiving_over)
+    if (stream->receiving_over || stream->connecting)
         return false;
     long size =
         errno_result(recv(stream->flow.outer.fd, scratch, meter_buffer_size(sizeof(scratch)), MSG_PEEK));
     if (size == -EAGAIN)
         return false;
     if (size < 0)
-        fail_sending(stream, (int)-size);
+        stream_fail_sending(stream, (int)-size);
     if (size <= 0) {
         end_receiving(stream);
         return false;
@@ -216,50 +208,42 @@ static void move_some(struct stream *stream)
     for (int round = 0; stream->contact.open && move(stream); round++) {
         if (round == ROUNDS_PER_TURN) {
             /* Adding the watch again raises a new event, behind those of the other flows. */
-            loop_add(&stream->flow.inner, EVENTS);
+            loop_add(&stream->flow.inner, STREAM_EVENTS);
             if (stream->flow.outer.fd >= 0)
-                loop_add(&stream->flow.outer, EVENTS);
+                loop_add(&stream->flow.outer, STREAM_EVENTS);
             break;
         }
     }
 }
 
-/* It may destroy the stream. */
-static void pump(struct stream *stream)
+void stream_pump(struct stream *stream)
 {
     move_some(stream);
     if (!stream->flow.handle && stream->sending_over)
-        destroy(&stream->flow);
+        stream_destroy(stream);
 }
 
 static void take_turn(struct meter_waiter *waiter)
 {
     struct stream *stream = container_of(waiter, struct stream, waiter);
     stream->inward_first = !stream->inward_first;
-    pump(stream);
+    stream_pump(stream);
 }
 
 static void inner_ready(struct loop_watch *watch, uint32_t events)
 {
-    pump(container_of(watch, struct stream, flow.inner));
+    stream_pump(container_of(watch, struct stream, flow.inner));
 }
 
 static void outer_ready(struct loop_watch *watch, uint32_t events)
 {
     struct stream *stream = container_of(watch, struct stream, flow.outer);
+    if (stream->connecting)
+        return stream_continue_connecting(stream, events);
     int error = events & EPOLLERR ? host_socket_take_error(watch->fd) : 0;
-    if (!stream->contact.open) {
-        gate_note_start(&stream->contact, host_socket_was_connected(error) ? 0 : error);
-        if (stream->contact.open)
-            flow_signal(&stream->flow);
-    }
     if (error)
-        fail_sending(stream, error);
-    if (!stream->contact.open) {
-        flow_detach(&stream->flow);
-        end_receiving(stream);
-    }
-    pump(stream);
+        stream_fail_sending(stream, error);
+    stream_pump(stream);
 }
 
 /* The reset also drops what the host's socket holds. */
@@ -268,7 +252,7 @@ static void abandon(struct flow *flow)
     struct stream *stream = container_of(flow, struct stream, flow);
     if (stream->contact.open && !stream->sending_over)
         flows_note_abandoned(empty_pair(stream) + stream->held.size - stream->sent + measure_host(stream));
-    destroy(flow);
+    stream_destroy(stream);
 }
 
 /*
@@ -287,33 +271,28 @@ static void check_progress(struct timer *timer)
 static void release(struct flow *flow, bool abort)
 {
     struct stream *stream = container_of(flow, struct stream, flow);
-    if (!stream->contact.open) {
-        if (flow->outer.fd >= 0)
-            gate_note_start(&stream->contact, ECANCELED);
-        return destroy(flow);
-    }
+    if (stream->connecting || !stream->contact.open)
+        return stream_destroy(stream);
     stream->receiving_over = true;
     if (abort) {
         /* As on Linux, what was written before may still get out, and the peer sees no orderly end. */
         move_some(stream);
         stream->sending_over = false;
-        return destroy(flow);
+        return stream_destroy(stream);
     }
     shutdown(flow->inner.fd, SHUT_RD);
     await_progress(stream);
-    pump(stream);
+    stream_pump(stream);
 }
 
 static void review(struct flow *flow)
 {
     struct stream *stream = container_of(flow, struct stream, flow);
-    if (flow->outer.fd < 0 || gate_readmit(&stream->contact))
+    if ((flow->outer.fd < 0 && !stream->connecting) || gate_readmit(&stream->contact))
         return;
-    if (!stream->contact.open)
-        gate_note_start(&stream->contact, ECONNRESET);
-    refuse(stream);
+    stream_fail(stream, ECONNRESET);
     gate_note_end(&stream->contact);
-    pump(stream);
+    stream_pump(stream);
 }
 
 static const struct flow_ops stream_ops = {
@@ -324,45 +303,22 @@ static const struct flow_ops stream_ops = {
     .review = review,
 };
 
-/* Takes over `fd`. */
-static int create(int fd, const struct contact *contact, struct network_reply *reply)
+int stream_create(const struct contact *contact, struct network_reply *reply, struct stream **out)
 {
     struct flow *flow;
     AUTO_CLOSE int end = flow_create(sizeof(struct stream), &stream_ops, SOCK_STREAM, reply, &flow);
-    if (end < 0) {
-        fd_close(&fd);
+    if (end < 0)
         return end;
-    }
     struct stream *stream = container_of(flow, struct stream, flow);
     stream->contact = *contact;
     stream->held = BUFFER_INIT(FINDING_MAX_BYTES);
     stream->stall.expire = check_progress;
     stream->waiter = (struct meter_waiter){LIST_INIT(stream->waiter.link), take_turn};
-    reply->local = flow_local_endpoint(fd);
     host_socket_set(end, (struct host_option){SOL_SOCKET, SO_SNDBUF, (int)meter_buffer_size(256 * KIB)});
-    if (flow_attach(flow, fd, EVENTS) || loop_add(&flow->inner, EVENTS)) {
-        destroy(flow);
+    if (loop_add(&flow->inner, STREAM_EVENTS)) {
+        stream_destroy(stream);
         return -ENOBUFS;
     }
-    if (contact->inbound)
-        gate_note_start(&stream->contact, 0);
+    *out = stream;
     return fd_take(&end);
-}
-
-int stream_connect(const struct network_request *request, struct network_reply *reply)
-{
-    struct contact contact = {.actor = request->actor, .protocol = AUDIT_TCP, .remote = request->remote};
-    int err = gate_admit(&contact);
-    if (err)
-        return err;
-    int fd = flow_open_host(*request);
-    int end = fd < 0 ? fd : create(fd, &contact, reply);
-    if (end < 0)
-        gate_note_start(&contact, -end);
-    return end;
-}
-
-int stream_adopt(int fd, const struct contact *contact, struct network_reply *reply)
-{
-    return create(fd, contact, reply);
 }

@@ -1,22 +1,13 @@
 #include "broker/egress/tls.h"
 
-#define RECORD_FIRST_TYPE 20
-#define RECORD_HANDSHAKE 22
-#define RECORD_LAST_TYPE 23
-#define RECORD_HEADER_BYTES 5
-#define MAJOR_VERSION 3
-#define CLIENT_HELLO 1
-#define RANDOM_BYTES 32
-#define EXTENSION_SERVER_NAME 0
-#define EXTENSION_ENCRYPTED_HELLO 0xfe0d
-#define EXTENSION_ENCRYPTED_NAME 0xffce
+#include "broker/egress/tls_format.h"
 
 #define MALFORMED "a malformed TLS hello"
 
 /*
  * The `random` of a HelloRetryRequest, the ServerHello that asks for another ClientHello (RFC 8446, 4.1.3).
  */
-static const uint8_t retry_random[RANDOM_BYTES] = {
+static const uint8_t retry_random[TLS_RANDOM_BYTES] = {
     0xcf, 0x21, 0xad, 0x74, 0xe5, 0x9a, 0x61, 0x11, 0xbe, 0x1d, 0x8c, 0x02, 0x1e, 0x65, 0xb8, 0x91,
     0xc2, 0xa2, 0x11, 0x16, 0x7a, 0xbb, 0x8c, 0x5e, 0x07, 0x9e, 0x09, 0xe2, 0xc8, 0xa8, 0x33, 0x9c,
 };
@@ -27,51 +18,47 @@ int tls_recognise(struct reader bytes)
     if (type >= 0x80 && type <= 0x83) {
         /* SSL 2's form of a hello, which some servers still take: a length, a type and a version. */
         uint16_t type_and_major = reader_be16(&bytes);
-        return bytes.failed ? -1 : type_and_major == (CLIENT_HELLO << 8 | MAJOR_VERSION);
+        return bytes.failed ? -1 : type_and_major == (TLS_CLIENT_HELLO << 8 | TLS_MAJOR_VERSION);
     }
-    if (type < RECORD_FIRST_TYPE || type > RECORD_LAST_TYPE)
+    if (type < TLS_CHANGE_CIPHER_SPEC || type > TLS_APPLICATION_DATA)
         return 0;
-    if (major == MAJOR_VERSION)
+    if (major == TLS_MAJOR_VERSION)
         return 1;
     /* Some servers ignore the version of a record, and skip warnings. A hello and a warning start with 1. */
-    reader_take(&bytes, RECORD_HEADER_BYTES - 2);
+    reader_take(&bytes, TLS_RECORD_HEADER_BYTES - 2);
     uint8_t first = reader_u8(&bytes);
     return bytes.failed ? -1 : first == 1;
 }
 
-static struct reader take_vector16(struct reader *from)
-{
-    return reader_split(from, reader_be16(from));
-}
-
 static bool read_server_name(struct reader extension, char name[EGRESS_NAME_BYTES])
 {
-    struct reader list = take_vector16(&extension);
+    struct reader list = tls_take_vector(&extension);
     uint8_t type = reader_u8(&list);
-    struct reader text = take_vector16(&list);
+    struct reader text = tls_take_vector(&list);
     return !text.failed && !type && !list.size && !extension.size &&
            egress_name_parse((const char *)text.data, text.size, name);
 }
 
 static struct finding read_hello(struct reader hello)
 {
-    reader_take(&hello, 2 + RANDOM_BYTES);
+    reader_take(&hello, 2 + TLS_RANDOM_BYTES);
     reader_take(&hello, reader_u8(&hello)); /* the session */
-    take_vector16(&hello);                  /* cipher suites */
+    tls_take_vector(&hello);                /* cipher suites */
     reader_take(&hello, reader_u8(&hello)); /* compression methods */
-    struct reader extensions = hello.size ? take_vector16(&hello) : hello;
+    struct reader extensions = hello.size ? tls_take_vector(&hello) : hello;
     if (hello.failed || hello.size)
         return FINDING_FAULT(MALFORMED);
 
     struct finding finding = {0};
     while (extensions.size) {
         uint16_t type = reader_be16(&extensions);
-        struct reader extension = take_vector16(&extensions);
+        struct reader extension = tls_take_vector(&extensions);
         if (extension.failed)
             return FINDING_FAULT(MALFORMED);
-        if (type == EXTENSION_ENCRYPTED_HELLO || type == EXTENSION_ENCRYPTED_NAME)
-            return FINDING_FAULT("a TLS hello that may hide its server's name (ECH)");
-        if (type == EXTENSION_SERVER_NAME && (finding.name[0] || !read_server_name(extension, finding.name)))
+        finding.has_ech |= type == TLS_ENCRYPTED_HELLO;
+        if (type == TLS_ENCRYPTED_NAME)
+            return FINDING_FAULT("a TLS hello that may hide its server's name (ESNI)");
+        if (type == TLS_SERVER_NAME && (finding.name[0] || !read_server_name(extension, finding.name)))
             return FINDING_FAULT(MALFORMED);
     }
     return finding.name[0] ? finding : FINDING_FAULT("a TLS hello without a server name");
@@ -83,17 +70,17 @@ static struct finding gather_hello(struct reader bytes)
     AUTO_BUFFER struct buffer gathered = BUFFER_INIT(FINDING_MAX_BYTES);
     size_t available = bytes.size;
     for (;;) {
-        if (bytes.size < RECORD_HEADER_BYTES)
+        if (bytes.size < TLS_RECORD_HEADER_BYTES)
             return (struct finding){0};
         uint8_t type = reader_u8(&bytes);
         reader_be16(&bytes);
-        struct reader fragment = take_vector16(&bytes);
-        if (type != RECORD_HANDSHAKE)
+        struct reader fragment = tls_take_vector(&bytes);
+        if (type != TLS_HANDSHAKE)
             return FINDING_FAULT(MALFORMED);
         if (fragment.failed)
             return (struct finding){0};
         buffer_append(&gathered, fragment.data, fragment.size);
-        if (!fragment.size || gathered.failed || gathered.data[0] != CLIENT_HELLO)
+        if (!fragment.size || gathered.failed || gathered.data[0] != TLS_CLIENT_HELLO)
             return FINDING_FAULT(MALFORMED);
 
         struct reader message = READER_INIT(gathered.data, gathered.size);
@@ -119,8 +106,8 @@ struct finding tls_next(struct tls_client *client, struct reader bytes)
     uint16_t length = reader_be16(&header);
     if (header.failed)
         return (struct finding){0};
-    if (client->stage != TLS_FIRST_HELLO && type != RECORD_HANDSHAKE) {
-        client->record_left = RECORD_HEADER_BYTES + length;
+    if (client->stage != TLS_FIRST_HELLO && type != TLS_HANDSHAKE) {
+        client->record_left = TLS_RECORD_HEADER_BYTES + length;
         return finding_skip(&client->record_left, bytes.size);
     }
     /* Only the server's reply tells whether this is another hello or an encrypted message. */
@@ -141,6 +128,6 @@ void tls_observe_server(struct tls_client *client, struct reader bytes)
     client->reply_size += size;
     if (client->reply_size < TLS_REPLY_BYTES)
         return;
-    bool retry = !memcmp(client->reply + TLS_REPLY_BYTES - RANDOM_BYTES, retry_random, RANDOM_BYTES);
+    bool retry = !memcmp(client->reply + TLS_REPLY_BYTES - TLS_RANDOM_BYTES, retry_random, TLS_RANDOM_BYTES);
     client->stage = retry ? TLS_SECOND_HELLO : TLS_SETTLED;
 }

@@ -17,6 +17,7 @@
 #include "broker/egress/flow.h"
 #include "broker/egress/gate.h"
 #include "broker/egress/resolver.h"
+#include "broker/egress/routing.h"
 #include "broker/net/changes.h"
 #include "broker/results/outcome.h"
 #include "broker/spawn/privileges.h"
@@ -28,7 +29,7 @@ static bool changeable;
 static bool needs_guard(const struct policy *policy)
 {
     const struct policy_ceilings *ceilings = &policy->ceilings;
-    return policy->network.layer_count || ceilings->net_rate || ceilings->net_quota ||
+    return policy->network.layer_count || policy->proxy || ceilings->net_rate || ceilings->net_quota ||
            ceilings->net_connections || policy->audit || policy->report || policy->report_fd;
 }
 
@@ -86,6 +87,7 @@ int broker_network_prepare(struct network_settings *settings, struct error *erro
     if (!settings->guarded)
         return 0;
     flows_init(settings->outward);
+    routing_init(settings->proxy, settings->proxy_in_environment);
     int err = gate_init(settings->policy, error);
     if (!err && settings->outward)
         broker_network_settle();

@@ -18,6 +18,8 @@ struct network_settings {
     bool publishes;  /* outward, and connections may come in by way of broker/egress/published.h */
     bool changeable; /* there is a control socket, over which the rules may change */
     const struct policy *policy;
+    const struct upstream_proxy *proxy; /* of --proxy, or NULL */
+    bool proxy_in_environment;
     bool new_namespace; /* made for this container, and so empty unless an engine fills it */
     bool hosts_namespace;
     bool shared; /* the host's, a pod's, or one that a rootless engine forwards ports into */

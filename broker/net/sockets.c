@@ -65,6 +65,14 @@ int network_open_ip(const struct network_request *request)
     return network_open_beside_veth(request, 0);
 }
 
+int network_connect_tcp(const struct ip_endpoint *remote)
+{
+    int family = ip_address_family(&remote->address);
+    return network_open_ip(&(struct network_request){NETWORK_CONNECT, .family = family, .type = SOCK_STREAM,
+                                                     .local.address = ip_address_any(family),
+                                                     .remote = *remote});
+}
+
 /* Only a socket that listens keeps the host from answering a segment with a reset. */
 int network_reserve_port(uint16_t port, uint32_t veth_index)
 {

@@ -8,6 +8,8 @@ bool network_request_is_for_ip(const struct network_request *request);
 
 /* All return a non-blocking socket, which the caller owns, or -errno. */
 int network_open_ip(const struct network_request *request);
+/* A socket that is connecting, for the broker's own use. */
+int network_connect_tcp(const struct ip_endpoint *remote);
 /* The same, but it ignores packets from the veth, which the sentry's own TCP/IP stack receives. */
 int network_open_beside_veth(const struct network_request *request, uint32_t veth_index);
 /*

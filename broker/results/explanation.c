@@ -41,7 +41,9 @@ void explain_way_out(struct buffer *line, const struct counted_refusal *refusal,
         buffer_printf(line, "; to allow it, add --%s '%s'", option, subject);
     else if (refusal->rule == AUDIT_ALLOW_HTTP || refusal->rule == AUDIT_SECRET_RULE)
         buffer_printf(line, "; a host under --%s cannot get it", option);
-    else
+    else if (refusal->rule == AUDIT_PROXY && !refusal->count)
+        buffer_printf(line, "; https_proxy is set, and --proxy env would use it");
+    else if (refusal->rule != AUDIT_PROXY)
         explain_larger_limit(line, refusal->rule, limit);
 }
 
@@ -66,7 +68,10 @@ void explain_failure(struct buffer *line, const char *what, const struct counted
                      const struct limit_source *limit)
 {
     buffer_printf(line, "%s failed after ", what);
-    if (!latest->count || latest->rule == AUDIT_NET_CONNECTIONS) {
+    if (!latest->count && latest->rule == AUDIT_PROXY) {
+        buffer_printf(line, "it could not reach %s",
+                      TEXT_SHOW(*latest->detail && latest->action ? latest->detail : latest->subject));
+    } else if (!latest->count || latest->rule == AUDIT_NET_CONNECTIONS) {
         add_limit(line, latest->rule, limit);
     } else {
         buffer_printf(line, "a refusal: %s %s", audit_action_phrase(latest->action),

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "broker/audit/format.h"
 #include "broker/audit/sink.h"
+#include "broker/egress/tunnel.h"
 #include "broker/results/explanation.h"
 #include "broker/results/report.h"
 #include "broker/results/result_file.h"
@@ -247,7 +248,9 @@ int outcome_finish(int status, int signal, const char *failure)
     if (outcome.stopped_for == AUDIT_MAX_OUTPUT && report.counters->line_is_open)
         log_end_foreign_line();
     int err = write_report(&report);
-    if (line.size && (!failure || outcome.stopped_for || outcome.aborted_for))
+    bool told =
+        !outcome.stopped_for && !outcome.aborted_for && tunnel_has_told(report.counters->latest.detail);
+    if (line.size && !told && (!failure || outcome.stopped_for || outcome.aborted_for))
         log_error("%s", line.data);
     else if (*outcome.losses)
         log_error("%s", outcome.losses);

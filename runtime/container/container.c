@@ -19,6 +19,7 @@
 #include "runtime/container/ports.h"
 #include "runtime/container/seccomp_profile.h"
 #include "runtime/container/supervision.h"
+#include "runtime/container/upstream_proxy.h"
 #include "runtime/mounts/own_directories.h"
 #include "runtime/mounts/sources.h"
 
@@ -185,7 +186,8 @@ static int open_streams(struct container *container, const struct runtime_option
     return open_strace(&io->streams, options, setup, error);
 }
 
-static int fork_broker(struct container *container, struct broker_process *setup, struct error *error)
+static int fork_broker(struct container *container, struct broker_process *setup,
+                       const struct upstream_proxy *proxy, struct error *error)
 {
     int directory = container->state.directory, ends[2];
     AUTO_CLOSE int listener =
@@ -208,6 +210,8 @@ static int fork_broker(struct container *container, struct broker_process *setup
     setup->broker.sandbox.anonymous = listener < 0;
     setup->broker.network = broker_network_settings(
         &setup->broker.sandbox, namespace_is_inherited(container->config, OCI_NAMESPACE_NETWORK));
+    setup->broker.network.proxy = proxy;
+    setup->broker.network.proxy_in_environment = upstream_proxy_is_in_environment();
     setup->broker.detached = setup->relayed;
     if (mount_sources_open(container->config, &container->scratch, error))
         return -error->code;
@@ -283,6 +287,7 @@ static int build(struct container *container, const struct runtime_options *opti
         .broker.first_timeout = request->lasting ? request->lasting->timeout : 0,
     };
     CLEANUP(host_ports_close) struct host_ports ports = {0};
+    CLEANUP(upstream_proxy_free) struct upstream_proxy *proxy = NULL;
     int err = host_check_config(container->config, error);
     if (!err && !request->id)
         err = host_ports_check_fixed(&options->policy.published, error);
@@ -290,6 +295,8 @@ static int build(struct container *container, const struct runtime_options *opti
     const struct policy *policy = &options->policy;
     if (!err && options->sentry.init && (policy->mount_count || policy->rootfs || policy->tools))
         err = own_directories_find(container->config, options->state_root, error);
+    if (!err)
+        err = upstream_proxy_prepare(options->policy.proxy, &proxy, error);
     if (!err)
         err = seccomp_profile_compile(&container->config->seccomp, &options->policy.denied_syscalls, error);
     if (!err)
@@ -318,7 +325,7 @@ static int build(struct container *container, const struct runtime_options *opti
         err = request->lasting ? open_durable_files(container, options, &log, &end, &setup, error)
                                : open_streams(container, options, &request->io, &setup, error);
     if (!err)
-        err = fork_broker(container, &setup, error);
+        err = fork_broker(container, &setup, proxy, error);
     fd_close(&container->io.console.slave);
     if (request->io.detached)
         streams_close(&container->io.streams);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "policy/policy_rules.h"
+#include "policy/proxy_url.h"
 
 static const struct policy_ceilings default_ceilings = {.memory = 2 * GIB, .pids = 1024, .disk = 8 * GIB};
 
@@ -69,9 +70,13 @@ int job_options_apply(const struct job_options *options, struct policy *policy, 
     buffer_for_each (option, &options->given, const struct given_option)
         if (is_policy_file(option) && policy_read_file(policy, option->value, POLICY_FOR_JOB, error))
             return -error->code;
-    buffer_for_each (option, &options->given, const struct given_option)
+    buffer_for_each (option, &options->given, const struct given_option) {
         if (!is_policy_file(option) && policy_set_option(policy, option->name, option->value, error))
             return -error->code;
+        /* The value lies in the arguments, which the process list shows. */
+        if (!strcmp(option->name, "proxy"))
+            proxy_url_hide_login((char *)option->value);
+    }
     return 0;
 }
 

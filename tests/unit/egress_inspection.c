@@ -119,7 +119,7 @@ TEST(a_tls_hello_gives_its_one_name_in_clear_or_is_held_back)
     CHECK_STR(outcome_of_hello(BYTES(""), BYTES(NAME_A), 200), "a ");
     CHECK_STR(outcome_of_hello(BYTES(""), BYTES("\0\x15\0\1x" NAME_B), 1), "b ");
     CHECK_STR(outcome_of_hello(BYTES(""), BYTES(""), 200), "a TLS hello without a server name");
-    CHECK(strstr(outcome_of_hello(BYTES(""), BYTES(NAME_A "\xfe\x0d\0\0"), 200), "ECH"));
+    CHECK(strstr(outcome_of_hello(BYTES(""), BYTES(NAME_A "\xff\xce\0\0"), 200), "ESNI"));
     const struct reader malformed[][2] = {
         {BYTES(""), BYTES(NAME_A NAME_B)},
         {BYTES(""), BYTES("\0\0\0\12\0\10\0\0\1a\0\0\1b")},
