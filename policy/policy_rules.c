@@ -13,6 +13,7 @@
 #include "policy/path_glob.h"
 #include "policy/published_port.h"
 #include "protocol/calls.h"
+#include "protocol/program_place.h"
 
 #define MAX_PIDS (4 * MIB)
 #define MAX_MILLICPUS UINT64_C(8192000)
@@ -22,6 +23,12 @@ static int check_guest_path(const char *path, struct error *error)
     if (path[0] != '/')
         return error_set(error, EINVAL, "expected an absolute path in the sandbox, found \"%.80s\"", path);
     return 0;
+}
+
+static int check_program(const char *rule, struct error *error)
+{
+    const char *place = program_place_of(rule);
+    return check_guest_path(place ?: rule, error) ?: place ? path_glob_check(place, error) : 0;
 }
 
 static int check_user(const char *user, struct error *error)
@@ -114,7 +121,8 @@ const struct policy_rule policy_rules[] = {
      CEILING(net_connections, QUANTITY_COUNT, 1, INT_MAX, "new connections a second")},
 
     {"allow-exec", "PATH", policy_add_allowance, FIELD(programs), ANYONE,
-     "run only these programs; others get EACCES", .heading = "Operations", .check = check_guest_path},
+     "run only these programs, or with at:GLOB any file there; others get EACCES", .heading = "Operations",
+     .check = check_program},
     {"deny-syscall", "NAME", policy_add_denial, FIELD(denied_syscalls), ANYONE, "refuse this system call",
      .check = check_syscall},
 

@@ -51,7 +51,16 @@ struct shared_usage {
     _Atomic uint64_t exited_cpu_time; /* counted only with `wants_exits` */
     _Atomic uint64_t disk_bytes;      /* what is charged against --disk */
     _Atomic uint64_t tasks;
+    _Atomic uint64_t peak_disk_bytes, peak_tasks;
 };
+
+/* For the sentry, which alone writes both. */
+static inline void shared_usage_set(_Atomic uint64_t *figure, _Atomic uint64_t *peak, uint64_t value)
+{
+    atomic_store_explicit(figure, value, memory_order_relaxed);
+    if (value > *peak)
+        atomic_store_explicit(peak, value, memory_order_relaxed);
+}
 
 struct resource_limits_setup {
     struct resource_limits limits;

@@ -165,7 +165,8 @@ int ceilings_prepare(struct sandbox_setup *setup, const struct cgroup_meters *me
         .memory = meters->oom_counter < 0,
         .cpu_quota = !meters->limits_cpu,
         .cpu_time = meters->cpu < 0 && (ceilings.of.cpu_time || setup->options.lasting),
-        .peak = meters->peak_memory < 0 && (setup->policy->report || setup->policy->report_fd),
+        .peak = meters->peak_memory < 0 &&
+                (setup->policy->report || setup->policy->report_fd || setup->policy->audit),
         .updatable = updatable,
         .excess = on_excess,
     };
@@ -241,5 +242,6 @@ void ceilings_finish(void)
     uint64_t counted = cpu_time(), peak = cgroup_meters_peak_memory(&ceilings.meters);
     if (!peak)
         peak = MAX(soft_limits_peak_memory(), (uint64_t)reaped.ru_maxrss * KIB);
+    outcome_set_peaks(ceilings.shared_usage->peak_tasks, ceilings.shared_usage->peak_disk_bytes);
     outcome_set_usage(MAX(time, counted) - ceilings.cpu_time_at_start, peak);
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "policy/egress.h"
 #include "policy/quantity.h"
+#include "protocol/program_place.h"
 
 void explain_larger_limit(struct buffer *line, enum audit_rule rule, const struct limit_source *limit)
 {
@@ -33,8 +34,11 @@ void explain_way_out(struct buffer *line, const struct counted_refusal *refusal,
         buffer_printf(line, "; that address hands out the machine's cloud credentials");
     else if (refusal->rule == AUDIT_DENY_SYSCALL)
         buffer_printf(line, "; to allow it, leave out --deny-syscall %s", subject);
-    else if (refusal->rule == AUDIT_ALLOW_EXEC && *refusal->detail)
+    else if (refusal->rule == AUDIT_ALLOW_EXEC && *refusal->subject != '/')
         buffer_printf(line, "; only a job without --allow-exec can run it");
+    else if (refusal->rule == AUDIT_ALLOW_EXEC && *refusal->detail)
+        buffer_printf(line, "; to allow whatever is there, add --allow-exec " PROGRAM_PLACE_PREFIX "%s",
+                      subject);
     else if (refusal->rule == AUDIT_ALLOW_EXEC || refusal->rule == AUDIT_ALLOW_NET)
         buffer_printf(line, "; to allow it, add --%s %s", option, subject);
     else if (refusal->rule == AUDIT_ALLOW_HTTP && !strcmp(refusal->detail, AUDIT_NO_RULE_ALLOWS))

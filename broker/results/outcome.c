@@ -25,7 +25,7 @@ static struct {
     struct result_file report;
     int report_copy;
     int64_t started;
-    uint64_t cpu_time, peak_memory;
+    uint64_t cpu_time, peak_memory, peak_tasks, peak_disk;
     enum audit_rule stopped_for;
     char stop_text[256];
     const char *aborted_for;
@@ -128,6 +128,12 @@ void outcome_set_usage(uint64_t cpu_time, uint64_t peak_memory)
     outcome.peak_memory = peak_memory;
 }
 
+void outcome_set_peaks(uint64_t tasks, uint64_t disk_bytes)
+{
+    outcome.peak_tasks = tasks;
+    outcome.peak_disk = disk_bytes;
+}
+
 void outcome_set_omitted_output(uint64_t bytes)
 {
     outcome.omitted_output = bytes;
@@ -208,6 +214,9 @@ static uint64_t end_log(const struct report *report)
     audit_format_number(&members, "refusals", report->counters->refusal_count);
     audit_format_text(&members, "reason", report->reason);
     audit_format_number(&members, "exit_code", report->exit_code);
+    report_format_usage(&members, report);
+    audit_format_number(&members, "peak_tasks", outcome.peak_tasks);
+    audit_format_number(&members, "peak_disk_bytes", outcome.peak_disk);
     return audit_sink_finish(buffer_text(&members));
 }
 

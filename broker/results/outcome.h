@@ -37,6 +37,8 @@ void outcome_abort(const char *why);
 /* For the report, in nanoseconds and bytes. Call these two before outcome_finish(). */
 void outcome_set_usage(uint64_t cpu_time, uint64_t peak_memory);
 void outcome_set_omitted_output(uint64_t bytes);
+/* The same for the audit log's last record, from which a policy can be learned. */
+void outcome_set_peaks(uint64_t tasks, uint64_t disk_bytes);
 
 /* Something that the job has made could not be kept. `text` goes into the last line, and the job fails. */
 void outcome_note_loss(const char *text);

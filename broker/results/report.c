@@ -61,9 +61,7 @@ void report_format_head(struct buffer *out, const struct report *report, uint64_
         audit_format_number(out, "signal", report->signal);
     if (*report->message)
         add_message(out, report->message);
-    add_seconds(out, "wall_seconds", report->wall_time);
-    add_seconds(out, "cpu_seconds", report->cpu_time);
-    audit_format_number(out, "peak_memory_bytes", report->peak_memory);
+    report_format_usage(out, report);
     audit_format_number(out, "output_bytes", output_bytes);
     if (report->omitted_output)
         audit_format_number(out, "output_omitted_bytes", report->omitted_output);
@@ -77,6 +75,13 @@ void report_format_counts(struct buffer *out, const struct audit_counters *count
     add_counts(out, "limits_reached", counters->reached);
     add_refusals(out, counters);
     buffer_printf(out, "}\n");
+}
+
+void report_format_usage(struct buffer *out, const struct report *report)
+{
+    add_seconds(out, "wall_seconds", report->wall_time);
+    add_seconds(out, "cpu_seconds", report->cpu_time);
+    audit_format_number(out, "peak_memory_bytes", report->peak_memory);
 }
 
 void report_format(struct buffer *out, const struct report *report)

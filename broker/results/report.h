@@ -24,3 +24,5 @@ void report_format(struct buffer *out, const struct report *report);
  */
 void report_format_head(struct buffer *out, const struct report *report, uint64_t output_bytes);
 void report_format_counts(struct buffer *out, const struct audit_counters *counters, uint64_t lost_records);
+/* Appends only the members for time and memory, each after a comma. */
+void report_format_usage(struct buffer *out, const struct report *report);

@@ -291,7 +291,10 @@ static void digest_record(struct summary *summary, struct json record)
     if (json_result(record.document))
         return;
     struct digest digest = {summary, record, BUFFER_INIT(MAX_TEXT_BYTES), BUFFER_INIT(MAX_TEXT_BYTES)};
-    digest_event(&digest, event);
+    if (summary->observe)
+        summary->observe(summary->observer, event, record);
+    else
+        digest_event(&digest, event);
     buffer_free(&digest.text);
     buffer_free(&digest.details);
     if (!json_result(record.document))

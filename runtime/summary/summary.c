@@ -10,21 +10,44 @@
 #define MAX_SECTION_BYTES (64 * MIB)
 #define MAX_LINE_BYTES MIB
 
+void summary_section_init(struct summary_section *section)
+{
+    *section = (struct summary_section){0};
+    list_init(&section->entries);
+}
+
+void summary_section_free(struct summary_section *section)
+{
+    list_for_each_safe (entry, &section->entries, struct summary_entry, link)
+        memory_free(entry);
+    map_destroy(&section->by_text);
+}
+
 void summary_init(struct summary *summary)
 {
     *summary = (struct summary){.mounts = BUFFER_INIT(AUDIT_MAX_MOUNTS_BYTES)};
     for (size_t topic = 0; topic < SUMMARY_TOPICS; topic++)
-        list_init(&summary->sections[topic].entries);
+        summary_section_init(&summary->sections[topic]);
 }
 
 void summary_free(struct summary *summary)
 {
-    for (size_t topic = 0; topic < SUMMARY_TOPICS; topic++) {
-        list_for_each_safe (entry, &summary->sections[topic].entries, struct summary_entry, link)
-            memory_free(entry);
-        map_destroy(&summary->sections[topic].by_text);
-    }
+    for (size_t topic = 0; topic < SUMMARY_TOPICS; topic++)
+        summary_section_free(&summary->sections[topic]);
     buffer_free(&summary->mounts);
+}
+
+static struct summary_entry *find(const struct summary_section *section, const char *text, uint64_t hash)
+{
+    map_for_each_match (known, &section->by_text, hash, struct summary_entry, node)
+        if (!strcmp(known->text, text))
+            return known;
+    return NULL;
+}
+
+struct summary_entry *summary_find(const struct summary_section *section, const char *text)
+{
+    return find(section, text, hash_bytes(0, text, strlen(text) + 1));
 }
 
 struct summary_entry *summary_entry(struct summary_section *section, const char *text,
@@ -32,9 +55,9 @@ struct summary_entry *summary_entry(struct summary_section *section, const char 
 {
     size_t size = strlen(text) + 1;
     uint64_t hash = hash_bytes(0, text, size);
-    map_for_each_match (known, &section->by_text, hash, struct summary_entry, node)
-        if (!strcmp(known->text, text))
-            return known;
+    struct summary_entry *known = find(section, text, hash);
+    if (known)
+        return known;
 
     struct summary_entry *entry = section->bytes < MAX_SECTION_BYTES && !details->failed
                                       ? memory_alloc(sizeof(*entry) + size + details->size)

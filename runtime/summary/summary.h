@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/list.h"
 #include "base/map.h"
+#include "oci/json.h"
 #include "oci/json_writer.h"
 
 enum summary_topic {
@@ -26,7 +27,8 @@ struct summary_entry {
     struct map_node node;
     struct list link;
     uint64_t count, sent, received;
-    char note[160]; /* what was done to a written path, with ", " between */
+    uint64_t last_log; /* for learning.h */
+    char note[160];    /* what was done to a written path, with ", " between */
     size_t details_size;
     /*
      * After the line for a person come the details for a program: the key and the value of each member of the
@@ -50,11 +52,19 @@ struct summary {
     char started[40], reason[40];
     uint64_t exit_code;
     struct buffer mounts; /* the job's --ro, --rw and --cow directories, each with a NUL after it */
+    /* If set, it gets each valid record, and only the counts of records are kept. */
+    void (*observe)(void *observer, const char *event, struct json record);
+    void *observer;
 };
 
 void summary_init(struct summary *summary);
 void summary_free(struct summary *summary);
 
+void summary_section_init(struct summary_section *section);
+void summary_section_free(struct summary_section *section);
+
+/* The entry with that text, or NULL. */
+struct summary_entry *summary_find(const struct summary_section *section, const char *text);
 /* Finds or adds an entry, and counts nothing. NULL if there is no room for it. */
 struct summary_entry *summary_entry(struct summary_section *section, const char *text,
                                     const struct buffer *details);

@@ -114,8 +114,8 @@ static void record(struct disk_account *account, uint64_t pages, uint64_t holes)
     if (!is_counted(account))
         return;
     used += pages - account->pages;
-    atomic_store_explicit(&resource_limits_shared_usage()->disk_bytes, used * PAGE_BYTES,
-                          memory_order_relaxed);
+    struct shared_usage *usage = resource_limits_shared_usage();
+    shared_usage_set(&usage->disk_bytes, &usage->peak_disk_bytes, used * PAGE_BYTES);
     all_holes += holes - account->holes;
     account->pages = pages;
     account->holes = holes;

@@ -44,7 +44,8 @@ static void enter(struct task *task, struct process *process, pid_t tid)
     call_init_task(task);
     map_insert(&by_tid, &task->node, hash_number((uint64_t)tid));
     list_append(&process->tasks, &task->link);
-    resource_limits_shared_usage()->tasks = ++kernel.task_count;
+    struct shared_usage *usage = resource_limits_shared_usage();
+    shared_usage_set(&usage->tasks, &usage->peak_tasks, ++kernel.task_count);
     kernel.forks++;
     kernel.last_pid = tid;
 }

@@ -10,8 +10,9 @@
 #include "broker/audit/format.h"
 #include "broker/results/report.h"
 #include "oci/json.h"
+#include "policy/policy.h"
 #include "protocol/audit_ring.h"
-#include "runtime/summary/summary.h"
+#include "runtime/summary/learning.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -97,6 +98,29 @@ static void drain(struct reader input, struct summary *summary, struct audit_cou
     require(!summary->damaged && !summary->missing && !summary->ended);
 }
 
+/* Whatever a log says, what is learned from it is a policy that can be read. */
+static void learn(const uint8_t *data, size_t size)
+{
+    CLEANUP(learning_free) struct learning learning;
+    CLEANUP(summary_free) struct summary summary;
+    learning_init(&learning);
+    summary_init(&summary);
+    learning_begin_log(&learning, &summary);
+    for (const uint8_t *end; size; size -= (size_t)(end - data), data = end) {
+        end = memchr(data, '\n', size);
+        end = end ? end + 1 : data + size;
+        summary_add_line(&summary, (const char *)data, (size_t)(end - data));
+    }
+    struct error error;
+    AUTO_BUFFER struct buffer text = BUFFER_INIT(GIB), notes = BUFFER_INIT(GIB);
+    struct json_writer writer = json_writer_start(&text, true);
+    int err = learning_write_policy(&learning, &writer, &notes, &error);
+    require(!json_writer_finish(&writer));
+    require_harmless(buffer_text(&notes), notes.size);
+    CLEANUP(policy_free) struct policy policy = {0};
+    require(err || !policy_parse(&policy, text.data, text.size, "/", POLICY_FOR_JOB, &error));
+}
+
 static void run(const uint8_t *data, size_t size)
 {
     static struct audit_counters counters;
@@ -127,6 +151,7 @@ static void run(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     run(data, size);
+    learn(data, size);
     require(!memory_in_use());
     return 0;
 }

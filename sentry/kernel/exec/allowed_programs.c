@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "policy/path_glob.h"
+#include "protocol/program_place.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/vfs/audit.h"
@@ -27,8 +29,14 @@ struct program {
     char path[];
 };
 
+struct place_rule {
+    struct path_glob glob;
+    unsigned role;
+};
+
 static struct list programs = LIST_INIT(programs);
-static unsigned all_layers; /* 0 if anything may run */
+static struct buffer places = {.limit = 64 * MIB}; /* of struct place_rule */
+static unsigned all_layers;                        /* 0 if anything may run */
 static int64_t started;
 
 /* The file may be written through another mount than it is run from, even the one under an overlay. */
@@ -83,6 +91,15 @@ static int pin_with_loader(struct caller *caller, const char *text, unsigned rol
     return err == -ENOMEM ? err : 0;
 }
 
+static int add_place(const char *pattern, unsigned role)
+{
+    struct place_rule *place = buffer_extend(&places, sizeof(*place));
+    if (!place)
+        return -ENOMEM;
+    place->role = role | ROLE_LOADER;
+    return path_glob_compile(&place->glob, pattern, &(struct error){0});
+}
+
 int programs_start(const struct oci_strings *layers, size_t layer_count, struct caller *caller,
                    struct error *error)
 {
@@ -91,7 +108,9 @@ int programs_start(const struct oci_strings *layers, size_t layer_count, struct 
         const struct oci_strings *paths = &layers[layer];
         all_layers |= ROLE_IN_LAYER(layer);
         for (size_t i = 0; i < paths->count; i++) {
-            int err = pin_with_loader(caller, paths->items[i], ROLE_IN_LAYER(layer));
+            const char *place = program_place_of(paths->items[i]);
+            int err = place ? add_place(place, ROLE_IN_LAYER(layer))
+                            : pin_with_loader(caller, paths->items[i], ROLE_IN_LAYER(layer));
             if (err)
                 return error_system(error, -err, "--allow-exec: %s, in the sandbox", paths->items[i]);
         }
@@ -137,7 +156,13 @@ static bool refuse_unless(const struct caller *caller, const struct file *file, 
         return false;
     AUTO_BUFFER struct buffer path = BUFFER_INIT(PLACE_MAX_BYTES);
     place_format((struct place){&file->path, NULL}, &path);
-    /* No further --allow-exec would help with such a file. */
+    buffer_for_each (place, &places, struct place_rule)
+        if (!path.failed && *buffer_text(&path) == '/' &&
+            path_glob_follow(&place->glob, path.data) == PATH_GLOB_MATCHED)
+            roles |= place->role;
+    if ((roles & wanted) == wanted)
+        return false;
+    /* Only a rule for its place would help with such a file. */
     changed |= time_from_timespec(inode->changed) > started;
     audit_refusal(caller, AUDIT_ALLOW_EXEC, AUDIT_RUN, path.data,
                   changed ? "it was made or changed after the job started" : NULL);

@@ -18,6 +18,7 @@
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/time/timers.h"
 #include "sentry/platform/fd_injection.h"
+#include "sentry/vfs/audit.h"
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/permission.h"
 
@@ -192,6 +193,8 @@ static int follow_scripts(struct task *task, struct file **file, bool name_lasts
         ssize_t size = read_source(&(struct source){&task->caller, *file}, line, SCRIPT_LINE_BYTES, 0);
         if (size < 0 || strncmp(line, "#!", 2) != 0)
             return size < 0 ? (int)size : 0;
+        if (vfs_callbacks->logs_audit)
+            vfs_audit_open(&task->caller, AUDIT_RUN, &(*file)->path);
         if (!split_script_line(line + 2, &interpreter, &argument))
             return -ENOEXEC;
         if (level == MAX_SCRIPT_LEVELS || !name_lasts)
