@@ -52,7 +52,7 @@ struct snapshot_header {
     uint32_t tree_count, node_count, entry_count, origin_count, object_count;
     uint64_t heap_bytes;
     uint64_t data_bytes;           /* what the regular files take */
-    uint64_t highest_inode_number; /* of the nodes without SNAPSHOT_HOST_NUMBER */
+    uint64_t highest_inode_number; /* of the nodes without SNAPSHOT_DERIVED_NUMBER */
     struct snapshot_id id;
     struct snapshot_lineage lineage;
 };
@@ -91,9 +91,9 @@ enum snapshot_node_flags {
     SNAPSHOT_LOWER_IN_PLACE = 1,
     /* or the one at `lower`. A directory shows the lower one's names, unless it has an entry for them. */
     SNAPSHOT_LOWER_AT_PATH = 2,
-    SNAPSHOT_LINKED_BELOW = 4, /* the lower file has several names */
-    SNAPSHOT_HOST_NUMBER = 8,  /* the inode number is the lower file's */
-    SNAPSHOT_CHANGED = 16,     /* by a guest, as against made by csbx, unpacked or merely copied up */
+    SNAPSHOT_LINKED_BELOW = 4,   /* the lower file has several names */
+    SNAPSHOT_DERIVED_NUMBER = 8, /* the inode number is the lower file's, or a hash of the path */
+    SNAPSHOT_CHANGED = 16,       /* by a guest, as against made by csbx, unpacked or merely copied up */
 };
 
 struct snapshot_node {

@@ -158,7 +158,7 @@ static void survey_nodes(struct snapshot_writer *writer, struct snapshot_header 
     struct snapshot_object_state *objects = (void *)writer->objects.data;
     buffer_for_each (node, &writer->nodes, struct snapshot_node) {
         uint32_t object = node->contents.object;
-        if (!(node->flags & SNAPSHOT_HOST_NUMBER))
+        if (!(node->flags & SNAPSHOT_DERIVED_NUMBER))
             header->highest_inode_number = MAX(header->highest_inode_number, node->inode_number);
         if (!object || object > header->object_count)
             continue;

@@ -44,11 +44,9 @@ static int make_in(struct dentry *dir, const char *name, const struct inode_spec
 {
     struct inode *inode;
     int err = dir->inode->ops->create ? dir->inode->ops->create(NULL, dir, name, spec, &inode) : -EPERM;
-    if (!err && out)
-        return dentry_for_child(dir, name, inode, out);
-    if (!err)
-        inode_put(inode);
-    return err;
+    AUTO_DENTRY struct dentry *unwanted = NULL;
+    /* Making the dentry also tells the name cache. */
+    return err ? err : dentry_for_child(dir, name, inode, out ? out : &unwanted);
 }
 
 int mount_nodes_make_path(struct caller *builder, const char *text, bool directory, struct path *out)

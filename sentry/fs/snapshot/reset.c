@@ -53,11 +53,11 @@ void reset_nodes(struct overlay *overlay)
 }
 
 /* Makes an emptied node what csbx would have created. */
-static void generate(struct overlay_node *node, const struct inode_spec *spec)
+static void generate(struct dentry *dentry, const struct inode_spec *spec)
 {
+    struct overlay_node *node = overlay_node(dentry);
     struct inode *inode = &node->upper.inode, fresh;
     inode_init(&fresh, inode->fs, inode->ops, spec);
-    inode->number = fresh.number + overlay_of(node)->first_own_number;
     inode->device = fresh.device;
     inode->mode = fresh.mode;
     inode->uid = fresh.uid;
@@ -66,7 +66,7 @@ static void generate(struct overlay_node *node, const struct inode_spec *spec)
     inode->modified = fresh.modified;
     inode->size = S_ISDIR(inode->mode) ? TMPFS_EMPTY_DIRECTORY_SIZE : 0;
     inode->blocks = 0;
-    node->generated = true;
+    overlay_mark_generated(node, dentry->parent ? overlay_node(dentry->parent) : NULL, dentry->name);
     inode_get(inode);
 }
 
@@ -84,7 +84,7 @@ int reset_root(struct snapshot_mount *mount)
     if (mount->overlay->lower_root)
         overlay_start_mirroring(root, mount->overlay->lower_root);
     else
-        generate(root, &mount->initial);
+        generate(mount->mount->root, &mount->initial);
     return err;
 }
 
@@ -118,10 +118,9 @@ static int fill(struct dentry *dentry)
     int err = 0;
     if (type == S_IFDIR && find_directory(dentry, &err))
         return 0;
-    generate(node, &(struct inode_spec){.mode = type | (type == S_IFDIR ? 0755 : 0644)});
+    generate(dentry, &(struct inode_spec){.mode = type | (type == S_IFDIR ? 0755 : 0644)});
     node->awaits_attributes = true;
     err = overlay_copy_up(NULL, dentry->parent) ?: tmpfs_entry_set(&dir->upper, dentry->name, &node->upper) ?: err;
-    dir->has_generated_child = true;
     dir->upper.inode.links += type == S_IFDIR;
     return err;
 }

@@ -163,7 +163,7 @@ int restore_into(struct overlay_node *node, const struct snapshot_node *record, 
     node->lower = lower ? dentry_get(lower) : NULL;
     node->upper.changed = record->flags & SNAPSHOT_CHANGED;
     node->upper.linked_below = record->flags & SNAPSHOT_LINKED_BELOW;
-    node->host_number = record->flags & SNAPSHOT_HOST_NUMBER;
+    node->derived_number = record->flags & SNAPSHOT_DERIVED_NUMBER;
     node->mirrors_bytes = record->contents.storage == SNAPSHOT_BELOW && lower;
     node->saved_bytes = S_ISREG(record->mode) && !node->mirrors_bytes;
     node->saved_whole = record->contents.storage == SNAPSHOT_WHOLE;

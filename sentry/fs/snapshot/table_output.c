@@ -186,7 +186,7 @@ uint32_t table_add_node(struct table_output *output, struct overlay_node *node,
         .special_device = inode->special_device,
         .flags = describe_lower(output, node, parent, name) | (node->upper.changed ? SNAPSHOT_CHANGED : 0) |
                  (node->upper.linked_below ? SNAPSHOT_LINKED_BELOW : 0) |
-                 (node->host_number ? SNAPSHOT_HOST_NUMBER : 0),
+                 (node->derived_number ? SNAPSHOT_DERIVED_NUMBER : 0),
         .contents = record.node.contents,
     };
     tmpfs_save_xattrs(&node->upper, &output->xattrs);

@@ -41,6 +41,16 @@ struct overlay_node *overlay_node_create(struct overlay *overlay, const struct i
     return node;
 }
 
+void overlay_mark_generated(struct overlay_node *node, struct overlay_node *dir, const char *name)
+{
+    const uint64_t range = FIRST_OWN_NUMBER / 2;
+    uint64_t hash = siphash((const uint64_t[2]){0}, dir ? dir->upper.inode.number : 0, name, strlen(name));
+    node->upper.inode.number = range + hash % range;
+    node->generated = node->derived_number = true;
+    if (dir)
+        dir->has_generated_child = true;
+}
+
 static void set_lower(struct overlay_node *node, struct dentry *lower)
 {
     dentry_get(lower);
@@ -51,7 +61,7 @@ static void set_lower(struct overlay_node *node, struct dentry *lower)
 
 void overlay_start_mirroring(struct overlay_node *node, struct dentry *lower)
 {
-    node->mirrors_attributes = node->host_number = node->in_mirrors = true;
+    node->mirrors_attributes = node->derived_number = node->in_mirrors = true;
     node->mirrors_bytes = S_ISREG(lower->inode->mode);
     map_insert(&overlay_of(node)->mirrors, &node->node, hash_number((uintptr_t)lower->inode));
     set_lower(node, lower);
@@ -211,8 +221,8 @@ static int overlay_create_node(struct caller *caller, struct dentry *dir, const 
     struct overlay *overlay = overlay_of(node);
     list_append(&overlay->nodes, &node->link);
     (*out)->number += overlay->first_own_number;
-    node->generated = overlay->snapshots && !overlay->upper.tracks_changes;
-    overlay_node(dir)->has_generated_child |= node->generated;
+    if (name && overlay->snapshots && !overlay->upper.tracks_changes)
+        overlay_mark_generated(node, overlay_node(dir), name);
     return 0;
 }
 
@@ -340,7 +350,7 @@ static int create_empty_root(struct overlay *overlay, const struct tmpfs_options
     struct overlay_node *node = overlay_node_create(overlay, &spec);
     if (!node)
         return -ENOMEM;
-    node->generated = true;
+    overlay_mark_generated(node, NULL, "");
     *out = inode_get(&node->upper.inode);
     return 0;
 }

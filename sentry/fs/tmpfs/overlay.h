@@ -44,8 +44,8 @@ struct overlay_node {
     struct map_node node;      /* in `mirrors`, or with `saved` among the restored nodes */
     bool in_mirrors;
     bool mirrors_attributes, mirrors_bytes;
-    bool pinned;      /* cannot be renamed: it is above a mount that --changes or snapshots record by path */
-    bool host_number; /* the inode number is the lower file's */
+    bool pinned; /* cannot be renamed: it is above a mount that --changes or snapshots record by path */
+    bool derived_number; /* the inode number is the lower file's, or a hash of the path */
 
     /* Its record in the snapshot. The number is 0 if it has none. */
     struct snapshot_directory saved;
@@ -84,6 +84,11 @@ static inline bool overlay_borrows_bytes(const struct overlay_node *node)
 
 /* A node in no directory, with the caller's reference alone. NULL without memory. */
 struct overlay_node *overlay_node_create(struct overlay *overlay, const struct inode_spec *spec);
+/*
+ * Marks a node as made by csbx, as `name` in `dir`, or with `dir` NULL as the root. It gets the same inode
+ * number each time that it is made there.
+ */
+void overlay_mark_generated(struct overlay_node *node, struct overlay_node *dir, const char *name);
 /* Makes a node that is in no map, and has no reference to itself, the mirror of `lower`. */
 void overlay_start_mirroring(struct overlay_node *node, struct dentry *lower);
 
