@@ -86,9 +86,10 @@ int sandbox_explain_stop(const struct sandbox *sandbox, struct error *error)
             name, sandbox->place.root, name);
     if (access(sandbox->container.record.durable, F_OK))
         return error_set(error, ESRCH, "the sandbox %s has been taken down", name);
-    bool says_why = *description.message;
+    const char *why = description.message, *repeated = "the sandbox was stopped: ";
+    why += strncmp(why, repeated, strlen(repeated)) ? 0 : strlen(repeated);
     return error_set(error, ESRCH, "the sandbox %s has stopped%s%s%s; csbx down %s removes it", name,
-                     says_why ? " (" : "", description.message, says_why ? ")" : "", name);
+                     *why ? " (" : "", why, *why ? ")" : "", name);
 }
 
 bool sandbox_has_lost_results(const struct container *container)
