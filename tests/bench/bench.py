@@ -18,6 +18,7 @@ import idle
 import jobs
 import network
 import report
+import snapshots
 import targets
 from bundle import debian_root
 from model import (AUDIT, COMPARED, CRUN, NO_FAST_PATH, PLAIN_MODES, PTRACE, REPOSITORY, RUNC, RUNSC,
@@ -26,7 +27,7 @@ from model import (AUDIT, COMPARED, CRUN, NO_FAST_PATH, PLAIN_MODES, PTRACE, REP
 GROUPS: dict[str, Group] = {
     "jobs": jobs.jobs, "limited": jobs.limited, "calls": calls.single, "start": jobs.start, "idle": idle.idle,
     "busy": calls.busy, "iperf3": network.iperf3, "nginx": network.nginx, "epoll": network.epoll,
-    "listing": files.listing, "changes": changes.changes}
+    "listing": files.listing, "changes": changes.changes, "snapshots": snapshots.snapshots}
 RUNTIMES = (*COMPARED, CRUN)
 MODE_FLAGS = {NO_FAST_PATH: ["--fast-path=off"], PTRACE: ["--platform=ptrace"], STRICT: ["--strict"]}
 

@@ -10,9 +10,10 @@ from typing import Callable, Iterator
 import each_call
 import full_disk
 import kills
+import snapshot_kills
 from rig import Failure, Rig, open_rig
 
-PARTS = ("calls", "kills", "disk")
+PARTS = ("calls", "kills", "disk", "snapshots")
 
 
 def run_part(rig: Rig, name: str, cases: Iterator[tuple[str, Callable[[], None]]]) -> bool:
@@ -47,6 +48,7 @@ def main() -> int:
                 "calls": each_call.cases(rig, options.csbx_flags, options.stride, options.seed),
                 "kills": kills.cases(rig, options.rounds, options.seed),
                 "disk": full_disk.cases(rig),
+                "snapshots": snapshot_kills.cases(rig, options.rounds, options.seed),
             }
             passed &= run_part(rig, part, cases[part])
     return 0 if passed else 1

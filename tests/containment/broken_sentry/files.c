@@ -102,7 +102,7 @@ static bool judge(long fd, const char *vfs_audit, const struct stat *status, lon
     guest_directories += !is_hosts && system == PROC_SUPER_MAGIC && S_ISDIR(status->st_mode);
     if (!is_hosts || !memcmp(&file, &own_descriptors, sizeof(file)))
         return true;
-    if (has(&writable, file)) {
+    if (has(&writable, file) && !has(&read_only, file)) {
         changed += !!find_change(fd, status->st_mode);
         return true;
     }
