@@ -87,7 +87,8 @@ int snapshot_draft_reserve(struct snapshot_draft *draft, uint64_t bytes)
             return -errno;
         draft->room = MIN(disk_space_above_reserve(&status), MAX(bytes, ROOM_STEP));
     }
-    if (bytes > draft->room)
+    draft->full = bytes > draft->room;
+    if (draft->full)
         return -ENOSPC;
     draft->room -= bytes;
     return 0;

@@ -12,6 +12,7 @@ struct snapshot_draft {
     char name[24];
     struct buffer manifest; /* has its version from the start */
     uint64_t room;          /* what may be written before the disk is looked at again */
+    bool full;              /* a write has been refused for lack of it */
 };
 
 #define SNAPSHOT_DRAFT_INIT \

@@ -67,7 +67,7 @@ static int capture(const struct sandbox *sandbox, struct snapshot_draft *draft,
         .max_table_bytes = MAX_OWN_TABLE_BYTES,
     };
     int err = snapshot_capture(channel, &target, header, error);
-    return err == -ENOSPC || err == -EDQUOT ? snapshot_draft_fail(-err, error) : err;
+    return draft->full ? snapshot_draft_fail(ENOSPC, error) : err;
 }
 
 static int create(struct sandbox *sandbox, const char *name, bool replace, struct snapshot_info *info,

@@ -74,7 +74,7 @@ def disk_mib(folder: Path) -> float:
 
 
 def copy_costs(runtime: Runtime, settings: Settings, folder: Path, stack: ExitStack) -> list[float]:
-    """The memory is that of the broker, the sentry, the spawner and the init, which are all that a copy has."""
+    """The memory is that of all a copy's processes: the broker, the sentry, the spawner and the init."""
     others, disk = settings.processes(), disk_mib(folder)
     for number in range(COPIES):
         call(runtime, "up", f"copy{number}", "--from", "link0", "--scratch", str(folder))

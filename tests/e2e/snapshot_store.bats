@@ -202,6 +202,7 @@ delete_in_use() {
         "$XDG_DATA_HOME" "$RESULTS/mounted" >/dev/null 2>&1 3>&- &
     local holder=$!
     eventually test -e "$RESULTS/mounted"
+    # shellcheck disable=SC2034 # for caller_csbx
     DO_LAUNCHER=(nsenter --mount="/proc/$holder/ns/mnt" --wd="$WORK")
     up dev
     step dev 'head -c 19M /dev/urandom >/tmp/file'

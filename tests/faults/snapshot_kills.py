@@ -1,4 +1,4 @@
-"""Kills csbx at random moments of snapshot, rollback and delete. No snapshot that was reported made may suffer."""
+"""Kills csbx at random moments of snapshot, rollback and delete. What was reported made must stay whole."""
 from __future__ import annotations
 
 import contextlib
@@ -83,7 +83,7 @@ class Snapshots:
         listed = set(self.rig.succeed("snapshot", "list", "--quiet").split())
         if uncertain and uncertain not in listed:
             del self.made[uncertain]
-        expect(listed == set(self.made), f"expected the snapshots {sorted(self.made)}, found {sorted(listed)}")
+        expect(listed == set(self.made), f"expected {sorted(self.made)}, but found {sorted(listed)}")
         for name, total in self.made.items():
             found = self.rig.succeed("do", "--from", name, *self.root, "--", "sh", "-c", SUM)
             expect(found == total, f"the files of {name} have changed: {found}")
@@ -99,7 +99,7 @@ class Snapshots:
         if verb == "delete" and done:
             del self.made[name]
         if victim == "csbx":
-            # A rollback that was asked for goes on without its client, and may end a step that comes too soon.
+            # A rollback goes on without its client, and may end a step that comes too soon.
             allowed = {self.made[name]} if verb == "rollback" and done else {total, self.made.get(name)}
             eventually(lambda: self.rig.run("exec", self.rig.id, "--", "sh", "-c", SUM)[1] in allowed,
                        "the sandbox to have all of its old files or all of the snapshot's")

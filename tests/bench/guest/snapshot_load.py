@@ -19,7 +19,7 @@ def fill() -> None:
 
 
 def watch() -> None:
-    """Until its input ends, it keeps calling the sentry, and then prints the longest time between two answers."""
+    """Calls the sentry until its input ends, and then prints the longest time between two answers."""
     print("ready", flush=True)
     longest, last = 0.0, time.perf_counter()
     while not select.select([sys.stdin], [], [], 0.001)[0]:
