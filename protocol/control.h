@@ -50,6 +50,7 @@ enum control_type {
     CONTROL_NETWORK,     /* a memfd is attached (protocol/network_control.h) */
     CONTROL_PUBLISH,     /* a listening socket is attached, whose callers are for the guests' port `number` */
     CONTROL_DIAL,        /* the same with one end of a stream socket pair, which does not block */
+    CONTROL_TIE,         /* a lasting sandbox is to end when this connection closes */
     CONTROL_TYPE_COUNT,
 };
 

@@ -51,6 +51,7 @@ struct step_result {
     int signal; /* that ended the command, or 0 */
     uint64_t wall_time;
     struct step_usage usage;
-    /* Why it was stopped, or the refusal after which it failed, with the way out. Printable, or empty. */
+    /* Why it was stopped, or its latest refusal, even if it succeeded; with the way out. Printable, or empty.
+     */
     char message[4 * KIB];
 };

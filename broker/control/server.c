@@ -36,6 +36,7 @@ struct client {
     int streams[STANDARD_STREAMS + GUEST_MAX_PRESERVED];
     size_t stream_count;
     bool lost_stream;
+    bool is_tied;     /* see CONTROL_TIE */
     bool has_channel; /* and so keeps the sandbox from being idle */
 };
 
@@ -261,6 +262,12 @@ static int on_network(struct client *client, const struct control_request *reque
     return network_changes_serve(request, &client->attached, error);
 }
 
+static int on_tie(struct client *client, const struct control_request *request, struct error *error)
+{
+    client->is_tied = true;
+    return 0;
+}
+
 static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_DETACH] = on_detach,
     [CONTROL_START] = on_start,
@@ -282,10 +289,13 @@ static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_USAGE] = on_usage,
     [CONTROL_STEP] = on_step,
     [CONTROL_STEP_SIGNAL] = on_exec_signal,
+    [CONTROL_TIE] = on_tie,
 };
 
 static void remove_client(struct client *client)
 {
+    if (client->is_tied)
+        lifetime_signal(SIGTERM);
     if (client->step)
         steps_release(client->step);
     if (client->has_exec)

@@ -112,8 +112,13 @@ void steps_release(struct step_record *step)
 void steps_count(const struct audit_record *record)
 {
     struct step_record *step = record->rule || record->sent || record->received ? find(record->step) : NULL;
-    if (step && !step->counters)
-        step->counters = memory_alloc(sizeof(*step->counters));
+    /* They are large and mostly unused. A mapping takes only the pages that are touched, and gives them back.
+     */
+    if (step && !step->counters) {
+        void *pages =
+            mmap(NULL, sizeof(*step->counters), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        step->counters = pages == MAP_FAILED ? NULL : pages;
+    }
     if (step && step->counters)
         audit_counters_add(step->counters, record);
 }
@@ -123,7 +128,8 @@ static void retire(struct step_record *step)
     list_remove(&step->link);
     lifetime_activity_end();
     loop_disarm(&step->timeout);
-    memory_free(step->counters);
+    if (step->counters)
+        munmap(step->counters, sizeof(*step->counters));
     if (step->connection < 0)
         memory_free(step);
 }
@@ -162,6 +168,8 @@ static void explain(const struct step_record *step, struct step_result *result)
         buffer_printf(&line, STEP_SANDBOX_ENDED_TEXT);
     } else if (result->status && latest && latest->rule) {
         explain_failure(&line, "the step", latest, outcome_limit(latest->rule));
+    } else if (latest && latest->count && latest->action != AUDIT_LOCATE) {
+        explain_failure(&line, "an operation", latest, outcome_limit(latest->rule));
     }
     snprintf(result->message, sizeof(result->message), "%s", buffer_text(&line));
 }

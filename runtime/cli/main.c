@@ -21,6 +21,7 @@ static const struct {
     {"snapshot", cli_snapshot, "save a sandbox's files; list, delete, export and import such snapshots"},
     {"rollback", cli_rollback, "give a sandbox the files of a snapshot"},
     {"serve", cli_server, "serve E2B's API, for its SDKs"},
+    {"mcp", cli_server, "give an MCP client a shell and files in a sandbox"},
     {"run", cli_run, "run a bundle and wait for it"},
     {"create", cli_create, "build a container from a bundle"},
     {"start", cli_start, "let a created container run its program"},

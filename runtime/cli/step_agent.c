@@ -162,7 +162,7 @@ static int conclude(struct agent *agent)
     const struct step_result *result = &agent->result;
     bool failed_by_loss = output.error.code && !was_stopped(result);
     AUTO_BUFFER struct buffer line = BUFFER_INIT(2 * sizeof(result->message));
-    buffer_printf(&line, "%s", failed_by_loss ? "" : result->message);
+    buffer_printf(&line, "%s", failed_by_loss || !result->status ? "" : result->message);
     if (output.error.code)
         buffer_printf(&line, "%s%s", line.size ? "; " : "", output.error.text);
     const struct report report = {

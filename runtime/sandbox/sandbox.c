@@ -195,6 +195,15 @@ int sandbox_set_labels(struct sandbox *sandbox, struct oci_pairs labels, struct 
                ?: sandbox_settings_save(&settings, &sandbox->container, error) ?: sandbox_settings_load(&sandbox->settings, &sandbox->container, error);
 }
 
+int sandbox_tie(const struct sandbox *sandbox, struct error *error)
+{
+    AUTO_CLOSE int connection = sandbox_connect(sandbox, error);
+    if (connection < 0)
+        return connection;
+    return control_ask(connection, (struct control_request){.type = CONTROL_TIE}, CONTROL_TIMEOUT, error)
+               ?: fd_take(&connection);
+}
+
 int sandbox_usage(const struct sandbox *sandbox, struct sandbox_usage *out, struct error *error)
 {
     AUTO_CLOSE int answer = memfd_create("csbx-usage", MFD_CLOEXEC);

@@ -126,6 +126,9 @@ struct sandbox_remains {
  */
 int sandbox_down(struct sandbox *sandbox, const struct sandbox_remains *remains, struct error *error);
 
+/* Returns a descriptor, or -errno. When that is closed, as by the caller's death, the sandbox ends. */
+int sandbox_tie(const struct sandbox *sandbox, struct error *error);
+
 /* Both return -EALREADY if it is in that status. The lifetime and the idle timeout run on during a pause. */
 int sandbox_pause(struct sandbox *sandbox, struct error *error);
 int sandbox_resume(struct sandbox *sandbox, struct error *error);
