@@ -11,6 +11,7 @@ from pathlib import Path
 from rig import Failure, Rig, descendants, eventually, expect, open_rig, read_proc
 
 SETTLED_AFTER = 1000
+SETTLED_AFTER_STEPS = 100
 MOST_GROWTH = 1.1
 # Each turn is a pipeline of two processes, one of which runs a program.
 LOOP = "i=0; while [ $i -lt {} ]; do echo $i | /bin/cat >/tmp/file || exit; i=$((i + 1)); done"
@@ -49,6 +50,14 @@ def measure(name: str) -> tuple[int, int]:
     return sum(map(int, sizes)), len(os.listdir(f"/proc/{pid}/fd"))
 
 
+def judge_growth(first: dict[str, tuple[int, int]], last: dict[str, tuple[int, int]]) -> str:
+    figures = "; ".join(f"{name} from {first[name][0]} to {last[name][0]} KiB, "
+                        f"and from {first[name][1]} to {last[name][1]} descriptors" for name in first)
+    expect(all(last[name][0] <= first[name][0] * MOST_GROWTH and last[name][1] <= first[name][1]
+               for name in first), figures)
+    return figures
+
+
 def many_processes(rig: Rig, count: int) -> str:
     def spend(processes: int) -> dict[str, tuple[int, int]]:
         for left in range(processes // 2, 0, -BATCH):
@@ -60,11 +69,28 @@ def many_processes(rig: Rig, count: int) -> str:
     rig.succeed("run", "--detach", "--bundle", rig.bundle, rig.id)
     first, last = spend(SETTLED_AFTER), spend(count - SETTLED_AFTER)
     rig.succeed("delete", "--force", rig.id)
-    figures = "; ".join(f"{name} from {first[name][0]} to {last[name][0]} KiB, "
-                        f"and from {first[name][1]} to {last[name][1]} descriptors" for name in first)
-    expect(all(last[name][0] <= first[name][0] * MOST_GROWTH and last[name][1] <= first[name][1]
-               for name in first), figures)
-    return f"{count} processes; {figures}"
+    return f"{count} processes; {judge_growth(first, last)}"
+
+
+def many_steps(rig: Rig, count: int) -> str:
+    """One step in ten leaves an orphan and has a report, and one in a hundred is stopped."""
+    def spend(steps: int) -> dict[str, tuple[int, int]]:
+        for number in range(steps):
+            if number % 100 == 0:
+                status, output = rig.run("exec", "--timeout", "20ms", rig.id, "--", "sleep", "60")
+                expect(status == 124, f"a step that was to time out gave {status}: {output}")
+            elif number % 10 == 0:
+                rig.succeed("exec", "--report", rig.folder / "report", rig.id, "--", "sh", "-c", "true &")
+            else:
+                rig.succeed("exec", rig.id, "--", "sh", "-c", "echo it ran >/tmp/file")
+        time.sleep(3)  # for the sentry's cache of descriptors to empty
+        return {name: measure(name) for name in ("csbx-sentry", "csbx-broker")}
+
+    os.environ["XDG_DATA_HOME"] = str(rig.folder / "data")
+    rig.succeed("up", rig.id)
+    first, last = spend(SETTLED_AFTER_STEPS), spend(count - SETTLED_AFTER_STEPS)
+    rig.succeed("down", rig.id)
+    return f"{count} steps; {judge_growth(first, last)}"
 
 
 def main() -> int:
@@ -73,10 +99,11 @@ def main() -> int:
     parser.add_argument("--in-turn", type=int, default=2000, help="containers, one after another")
     parser.add_argument("--at-once", type=int, default=200, help="containers, all at the same time")
     parser.add_argument("--processes", type=int, default=100000, help="processes in one sandbox")
+    parser.add_argument("--steps", type=int, default=10000, help="steps in one lasting sandbox")
     options = parser.parse_args()
     passed = True
     for part, count in ((in_turn, options.in_turn), (at_once, options.at_once),
-                        (many_processes, options.processes)):
+                        (many_processes, options.processes), (many_steps, options.steps)):
         if not count:
             continue
         with open_rig(options.build / "csbx") as rig:
