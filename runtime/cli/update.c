@@ -104,6 +104,26 @@ static int read_document(const char *path, struct oci_resources *resources, stru
     return 0;
 }
 
+/* An engine is held to its ceilings without a word, but a person who asks for more should learn of them. */
+static int check_ceilings(const struct container *container, const struct oci_resources *resources,
+                          struct error *error)
+{
+    const struct policy_ceilings *ceilings = &container->cgroups.ceilings;
+    const struct {
+        enum oci_resource resource;
+        enum quantity_kind kind;
+        uint64_t ceiling;
+    } limits[] = {{OCI_MEMORY_LIMIT, QUANTITY_SIZE, ceilings->memory},
+                  {OCI_PIDS_LIMIT, QUANTITY_COUNT, ceilings->pids}};
+    for (size_t i = 0; *container->record.durable && i < ARRAY_SIZE(limits); i++)
+        if (limits[i].ceiling &&
+            (uint64_t)oci_resources_amount(resources, limits[i].resource) > limits[i].ceiling)
+            return error_set(error, EPERM, "--%s: csbx up has set a ceiling of %s, which no update can pass",
+                             flag_names[limits[i].resource],
+                             quantity_format(limits[i].kind, limits[i].ceiling).text);
+    return 0;
+}
+
 static int update(struct container *container, const struct oci_resources *resources, struct error *error)
 {
     if (container_status(container) == CONTAINER_STOPPED)
@@ -159,5 +179,5 @@ int cli_update(const struct runtime_options *options, int argc, char **argv, str
         return err;
     oci_resources_settle_zero_pids(&resources,
                                    oci_pairs_find(&container.config->annotations, OCI_MANAGER_ANNOTATION));
-    return update(&container, &resources, error);
+    return check_ceilings(&container, &resources, error) ?: update(&container, &resources, error);
 }

@@ -83,6 +83,8 @@ int container_end_lasting(struct container *container, struct error *error)
         return broker == -ESRCH ? 0 : error_system(error, -broker, "cannot find the container's broker");
     if (container->record.phase == CONTAINER_CREATING || pidfd_send_signal(broker, SIGTERM, NULL, 0))
         return kill_broker(container, broker, error);
+    /* Somebody may have stopped it. */
+    pidfd_send_signal(broker, SIGCONT, NULL, 0);
     return await_results(container, broker, error);
 }
 
@@ -161,6 +163,8 @@ static int unpause(struct container *container, struct error *error)
 int container_pause(struct container *container, struct error *error)
 {
     enum container_status status = container_status(container);
+    if (*container->record.durable && status == CONTAINER_PAUSED)
+        return error_set(error, EALREADY, "the sandbox %s is paused already", container->state.id);
     if (status != CONTAINER_CREATED && status != CONTAINER_RUNNING)
         return not_running(error);
     /* Recorded first, so that `resume` can undo a pause that was killed half way. */
@@ -177,7 +181,12 @@ int container_pause(struct container *container, struct error *error)
 
 int container_resume(struct container *container, struct error *error)
 {
-    if (container_status(container) != CONTAINER_PAUSED)
+    enum container_status status = container_status(container);
+    if (*container->record.durable && status == CONTAINER_STOPPED)
+        return not_running(error);
+    if (*container->record.durable && status != CONTAINER_PAUSED)
+        return error_set(error, EALREADY, "the sandbox %s is not paused", container->state.id);
+    if (status != CONTAINER_PAUSED)
         return error_set(error, EINVAL, "container not paused");
     return unpause(container, error);
 }

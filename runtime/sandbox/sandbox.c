@@ -137,13 +137,7 @@ static int set_paused(struct sandbox *sandbox, bool paused, struct error *error)
     int err = sandbox_lock(sandbox, error);
     if (err)
         return err;
-    if (container_status(container) == CONTAINER_STOPPED)
-        err = -ESRCH;
-    else if (container->record.paused == paused)
-        err = error_set(error, EALREADY, "the sandbox %s is %s", sandbox->name,
-                        paused ? "paused already" : "not paused");
-    else
-        err = paused ? container_pause(container, error) : container_resume(container, error);
+    err = paused ? container_pause(container, error) : container_resume(container, error);
     fd_close(&container->control);
     sandbox_unlock(sandbox);
     return err == -ESRCH ? sandbox_explain_stop(sandbox, error) : err;

@@ -59,12 +59,16 @@ takes_the_verbs() {
     run_lasting events --stats dev
     assert_equal "$(jq -c '.data | [.memory.usage.limit, .memory.usage.usage > 0, .pids.current > 0]' <<<"$output")" \
         "[268435456,true,true]"
+    run_lasting update --memory 1G dev
+    assert_failed "a ceiling of 256M"
     lasting_csbx update --memory 128M dev
     run_lasting exec dev grep MemTotal /proc/meminfo
     assert_contains "$output" 131072
 
     lasting_csbx pause dev
     sandbox_has_status dev paused
+    run_lasting pause dev
+    assert_failed "paused already"
     lasting_csbx events --stats dev >/dev/null
     lasting_csbx resume dev
     lasting_csbx exec dev true </dev/null
