@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/fd.h"
@@ -190,7 +191,9 @@ int cli_snapshot(const struct runtime_options *options, int argc, char **argv, s
             continue;
         struct sandbox_place place;
         /* cli_parse() names the command in its messages. */
-        argv[first] = argv[0];
+        char command[32];
+        snprintf(command, sizeof(command), "snapshot %s", actions[i].name);
+        argv[first] = command;
         return sandbox_place_find(&place, options->state_root, error)
                    ?: actions[i].run(&place, argc - first, argv + first, error);
     }

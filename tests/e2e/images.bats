@@ -242,3 +242,11 @@ for top in ".", "/tmp":
     assert_lasting_refuses digest snapshot import ready.tar bad
     assert_snapshots ready
 }
+
+# It has a manifest and an index as the store has them, so this holds for all three formats.
+@test "an export of the first version still imports and starts" {
+    call_as root
+    lasting_csbx snapshot import "$BATS_TEST_DIRNAME/images/export-v1.tar.gz"
+    run_lasting 'do' --from first -- sh -c 'cd /tmp; stat -c %h,%u,%g twin; cat file .wh.name'
+    assert_output 2,5,6 text odd
+}
