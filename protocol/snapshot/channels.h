@@ -35,7 +35,7 @@ enum capture_message_type {
     /* `base` is what the sandbox lies on, with its mount attached; `latest` is its last capture since. */
     CAPTURE_PARENTS,
     CAPTURE_BEGIN,    /* `number` is 1 if the client still has `latest` */
-    CAPTURE_TABLE,    /* a memfd is attached, of `size` bytes and `number` nodes */
+    CAPTURE_TABLE,    /* a file is attached, of `size` bytes and `number` nodes */
     CAPTURE_BYTES,    /* the node `number` has `size`; its first bytes follow, and the rest is a hole */
     CAPTURE_FILE,     /* the same with a host file attached, which stays as it is until CAPTURE_SAVED */
     CAPTURE_PROGRESS, /* the client is still copying that file */

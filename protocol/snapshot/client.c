@@ -420,7 +420,12 @@ static int explain(int code, bool store_failed, struct error *error)
         return error_system(error, code, "cannot write the snapshot");
     switch (code) {
     case ESRCH:
-        return error_set(error, code, "the sandbox has ended, or was rolled back, during the snapshot");
+    case ETIME:
+        return error_set(
+            error, ESRCH,
+            "during the snapshot the sandbox has ended, was rolled back, or gave up waiting for it");
+    case ENOSPC:
+        return error_set(error, code, "the disk of the sandbox's scratch folder is full");
     case ETIMEDOUT:
         return error_set(error, code, "the sandbox does not answer; if it is paused, resume it");
     case EBADMSG:

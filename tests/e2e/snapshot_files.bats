@@ -71,9 +71,10 @@ busy_writers() {
     step dev 'timeout 60 python3 /tests/busy.py write >/tmp/log 2>&1 &
         until [ -e /tmp/ready ]; do sleep 0.02; done'
     local name
-    for name in one two three; do
-        snapshot dev $name
-    done
+    snapshot dev one
+    snapshot dev two &
+    snapshot dev three
+    wait $!
     step dev 'cat /tmp/log'
     assert_equal "$output" ''
     lasting_csbx down dev

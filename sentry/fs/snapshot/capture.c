@@ -4,7 +4,6 @@
 #include <sys/epoll.h>
 
 #include "base/fd.h"
-#include "base/memory.h"
 #include "protocol/snapshot/channels.h"
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/snapshot/mounts.h"
@@ -48,7 +47,6 @@ static struct {
     struct list others;             /* and the rest */
     struct overlay_node *in_flight; /* whose host file the client is copying */
     size_t unsent_mapped;
-    struct file_message *message;
     uint32_t watched_events;
     struct timer timeout;
 } capture = {.wanted = LIST_INIT(capture.wanted),
@@ -140,28 +138,28 @@ static void let_go(struct overlay_node *node)
 static int send_file(struct overlay_node *node)
 {
     struct tmpfs_node *upper = &node->upper;
-    struct file_message *message = capture.message;
+    static struct file_message message;
     int err = tmpfs_refresh_node(upper);
     if (err)
         return err;
-    message->head =
+    message.head =
         (struct capture_message){upper->host ? CAPTURE_FILE : CAPTURE_BYTES, node->last_capture.number,
                                  (uint64_t)upper->inode.size, .blocks = upper->inode.blocks};
     if (upper->host) {
         int own = host_file_fd(upper->host);
         AUTO_CLOSE int fd = own < 0 ? own : host_reopen(own, O_RDONLY);
-        err = fd < 0 ? fd : send_message(capture.client, message->head, fd);
+        err = fd < 0 ? fd : send_message(capture.client, message.head, fd);
         if (!err) {
             list_remove(&node->unsent_link);
             capture.in_flight = node;
         }
         return err;
     }
-    struct io io = io_for_local(message->bytes, upper->stored);
+    struct io io = io_for_local(message.bytes, upper->stored);
     ssize_t size = upper->stored ? small_file_read(upper, &io, 0) : 0;
     err = size < 0
               ? (int)size
-              : fd_send(capture.client->channel.watch.fd, message, sizeof(message->head) + (size_t)size, -1);
+              : fd_send(capture.client->channel.watch.fd, &message, sizeof(message.head) + (size_t)size, -1);
     if (!err)
         let_go(node);
     return err;
@@ -222,10 +220,7 @@ static void begin(bool client_has_latest)
 {
     capture.client_has_latest = client_has_latest && latest.serial;
     capture.phase = STOPPING_GUESTS;
-    capture.message = memory_alloc_raw(sizeof(*capture.message));
-    if (!capture.message)
-        fail(capture.client, -ENOMEM);
-    else if (may_be_written_through_mapping())
+    if (may_be_written_through_mapping())
         hold_acquire(take_instant);
     else
         take_instant();
@@ -315,8 +310,6 @@ static void release(struct service_channel *channel)
     for (struct overlay_node *node; (node = next_to_send());)
         let_go(node);
     capture.unsent_mapped = 0;
-    memory_free(capture.message);
-    capture.message = NULL;
     capture.client = NULL;
     loop_disarm(&capture.timeout);
     hold_release();

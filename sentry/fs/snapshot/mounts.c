@@ -198,10 +198,12 @@ bool snapshot_mounts_are_idle(void)
 
 int snapshot_mounts_roll_back(struct snapshot_reader *reader)
 {
+    small_files_expect_removals(true);
     list_for_each (mount, &snapshots.mounts, struct snapshot_mount, link) {
         reset_dentries(mount->overlay);
         reset_nodes(mount->overlay);
     }
+    small_files_expect_removals(false);
     capture_forget_latest();
     snapshot_reader_close(snapshots.base);
     begin_setup(reader);

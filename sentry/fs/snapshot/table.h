@@ -15,7 +15,7 @@ struct table_request {
 };
 
 struct table {
-    int fd; /* a memfd, which the caller owns */
+    int fd; /* of a file without a name, which the caller owns */
     uint64_t bytes;
     uint32_t node_count;
 };

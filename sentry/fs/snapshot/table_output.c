@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/fd.h"
 #include "base/memory.h"
@@ -10,7 +9,7 @@
 #include "sentry/fs/snapshot/mounts.h"
 #include "sentry/fs/snapshot/restore.h"
 
-#define CHUNK_BYTES (60 * KIB)
+#define CHUNK_BYTES (15 * KIB)
 
 static void flush(struct table_output *output)
 {
@@ -30,11 +29,25 @@ static void add(struct table_output *output, enum table_record_type type, const 
     buffer_append(&output->pending, record, size);
 }
 
+/* Beside the root's files, in the scratch directory: in memory a large table would count against the limit.
+ */
+static int create_file(void)
+{
+    const struct snapshot_mount *root = list_first(&snapshots.mounts, struct snapshot_mount, link);
+    struct backing_file file;
+    int cached = root ? backing_file_create(&file, root->overlay->upper.backing) : -ENOTSUP;
+    if (cached < 0)
+        return cached;
+    int fd = fd_result(fcntl(cached, F_DUPFD_CLOEXEC, 0));
+    backing_file_remove(&file);
+    return fd;
+}
+
 void table_output_begin(struct table_output *output, const struct table_request *request)
 {
     *output = (struct table_output){.request = request};
     output->pending = output->target = output->lower = output->xattrs = BUFFER_INIT(GIB);
-    output->table.fd = fd_result(memfd_create("csbx-capture", MFD_CLOEXEC));
+    output->table.fd = create_file();
     output->err = MIN(output->table.fd, 0);
     buffer_append(&output->pending, &snapshots.lineage, sizeof(snapshots.lineage));
 }

@@ -9,7 +9,7 @@
 struct table_output {
     const struct table_request *request;
     struct table table;
-    struct buffer pending;               /* not yet written to the memfd */
+    struct buffer pending;               /* not yet written to the file */
     struct buffer target, lower, xattrs; /* of the present node */
     uint32_t *numbers;                   /* of the base's nodes that have several names, by theirs */
     bool withheld;

@@ -126,6 +126,8 @@ void tmpfs_free_contents(struct tmpfs_node *node);
 int small_file_resize(struct tmpfs_node *node, size_t stored);
 /* Reads a spilled file back into `bytes`. Returns 0 or -errno. */
 int small_file_load(struct tmpfs_node *node);
+/* While `removing` is set, many files are about to go, so those that remain are not moved together. */
+void small_files_expect_removals(bool removing);
 /* Both stay within SMALL_FILE_BYTES, and the first within what is stored. */
 ssize_t small_file_read(struct tmpfs_node *node, struct io *io, size_t offset);
 ssize_t small_file_write(struct tmpfs_node *node, struct io *io, size_t offset);

@@ -31,6 +31,12 @@ struct tmpfs_segment {
 /* The cached files of all file systems on disk, the least recently written first. */
 static struct list cached_files = LIST_INIT(cached_files);
 static size_t cached_bytes;
+static bool expects_removals;
+
+void small_files_expect_removals(bool removing)
+{
+    expects_removals = removing;
+}
 
 static struct list *list_for(const struct tmpfs_node *node)
 {
@@ -126,7 +132,8 @@ static int load_bytes(struct tmpfs_node *node)
 static void review_segment(struct tmpfs_segment *segment)
 {
     /* The cache stays over its size only while the disk is full. */
-    if (segment->live_bytes < segment->size / 2 && cached_bytes <= MAX_CACHE_BYTES + SMALL_FILE_BYTES)
+    if (!expects_removals && segment->live_bytes < segment->size / 2 &&
+        cached_bytes <= MAX_CACHE_BYTES + SMALL_FILE_BYTES)
         list_for_each_safe (node, &segment->files, struct tmpfs_node, small_link)
             load_bytes(node);
     bool empty = list_empty(&segment->files);

@@ -7,6 +7,7 @@
 #include "sentry/fastpath/stub_cache.h"
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/exec/exec.h"
+#include "sentry/kernel/hold.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/memory/mappings.h"
 #include "sentry/kernel/memory/remap.h"
@@ -322,6 +323,8 @@ bool thread_inject_fd(struct thread *thread, int host_fd, uint64_t file_id, bool
 bool platform_is_holding(void) { return false; }
 size_t platform_clones_under_way(void) { return 0; }
 int remap_file(int old_fd, int new_fd) { return 0; }
+void hold_acquire(void (*stopped)(void)) { stopped(); }
+void hold_release(void) {}
 /* The real ones remember mappings for good, which would look like a leak. */
 void mappings_remember(struct caller *caller, const struct file *file, int host_fd) {}
 const struct mapped_file *mappings_find(dev_t host_device, uint64_t host_inode) { return NULL; }
