@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/serve/access.h"
+#include "api/serve/guest_files.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "runtime/sandbox/network.h"
@@ -55,6 +56,7 @@ int instance_create(const char *request_text, struct instance **out, struct erro
 
 void instance_free(struct instance *instance)
 {
+    file_watchers_end(instance);
     network_spec_free(&instance->spec.network);
     json_free(&instance->document);
     buffer_free(&instance->samples);

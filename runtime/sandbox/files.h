@@ -31,6 +31,9 @@ struct files_user {
  * /etc/passwd lacks gives -ENOENT. The session does not refer to `sandbox` afterwards.
  */
 int files_begin(struct sandbox *sandbox, const char *user, struct files_session **out, struct error *error);
+/* Gives the session the capabilities of the sandbox's root. What it makes is still its user's. */
+int files_override_permissions(struct files_session *session, const struct sandbox *sandbox,
+                               struct error *error);
 /* Closes its files too, and drops those that files_commit() has not put in place. Accepts NULL. */
 void files_end(struct files_session *session);
 

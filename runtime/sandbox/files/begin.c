@@ -53,3 +53,9 @@ int files_begin(struct sandbox *sandbox, const char *user, struct files_session 
     }
     return err;
 }
+
+int files_override_permissions(struct files_session *session, const struct sandbox *sandbox,
+                               struct error *error)
+{
+    return act_as(session, sandbox->container.config->process.capabilities.bounding, NULL, 0, error);
+}
