@@ -69,6 +69,13 @@ struct changes_record {
 #define CHANGES_TIME "time"
 /* Something of this path could not be put in the layer. The value says what and why. */
 #define CHANGES_LOST "lost"
+/*
+ * While the sandbox ran, the path was applied to the host in this state, or with an empty value removed
+ * there. For the --cow directory itself, that takes the place of CHANGES_WAS and CHANGES_RACED.
+ */
+#define CHANGES_APPLIED "applied"
+/* The job has since removed such a file, for which there need be no whiteout. */
+#define CHANGES_GONE "gone"
 
 /* In the context: the host's absolute path, which is the value, was shown copy-on-write at the path. */
 #define CHANGES_SOURCE "source"

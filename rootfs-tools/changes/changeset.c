@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "rootfs-tools/changes/arena.h"
 #include "rootfs-tools/changes/host.h"
+#include "rootfs-tools/changes/live.h"
 
 /* Each path is compared with every one of them. */
 #define MAX_SOURCES 1024
@@ -177,10 +178,18 @@ static int reserve_results(const struct builder *builder, struct error *error)
 static int add_records(const struct builder *builder, struct error *error)
 {
     struct reader manifest = builder->set->layer.manifest;
+    bool to_sources = live_concerns_sources(builder->set);
     for (struct changes_record record; changes_next_record(&manifest, &record);) {
+        bool applied = !strcmp(record.key, CHANGES_APPLIED), gone = !strcmp(record.key, CHANGES_GONE);
+        if ((applied || gone) && !to_sources)
+            continue;
         struct node *node = place_named(builder, record.path);
+        if (applied)
+            node->applied = arena_alloc(sizeof(*node->applied));
+        node->removed |= gone;
         bool borrowed = !strcmp(record.key, CHANGES_BORROWED);
-        if (!strcmp(record.key, CHANGES_WAS) && !changes_parse_origin(record.value, &node->was))
+        if ((!strcmp(record.key, CHANGES_WAS) && !changes_parse_origin(record.value, &node->was)) ||
+            (applied && *record.value && !changes_parse_origin(record.value, node->applied)))
             return error_set(error, EINVAL, "its record of /%s is damaged", TEXT_SHOW(record.path));
         if (borrowed || !strcmp(record.key, CHANGES_MOVED))
             node->moved_from = place_named(builder, record.value);
@@ -306,8 +315,12 @@ int changeset_load(struct changeset *set, int fd, const struct changes_options *
     err = map_directories(&builder, error) ?: reserve_results(&builder, error) ?: add_records(&builder, error);
     for (struct entry *entry = set->layer.entries; entry && !err; entry = entry->next)
         err = add_entry(&builder, entry, error);
+    changeset_for_each(node, set) live_rebase(node);
     changeset_for_each(node, set) err = err ?: complete_node(set, node, error);
-    return err ?: add_times(&builder, error) ?: check_top(set, error);
+    if (err || add_times(&builder, error))
+        return -error->code;
+    changeset_for_each(node, set) live_drop_unchanged(set, node);
+    return check_top(set, error);
 }
 
 void changeset_close(struct changeset *set)

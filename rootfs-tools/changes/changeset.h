@@ -3,6 +3,7 @@
  *
  *   layer.c      reads and verifies the file
  *   changeset.c  builds the tree
+ *   live.c       takes account of earlier applies from a running sandbox
  *   holds.c      decides which changes are left out, with git_guard.c
  *   plan.c       compares the rest with the host, and finds the actions and the conflicts
  *   apply.c      carries a plan out, with draft.c and journal.c
@@ -15,6 +16,8 @@
 struct changes_options {
     const char *directory; /* of --apply */
     const char *from;
+    const char *sandbox;
+    int exporter;                /* with `sandbox`: see live.h */
     struct buffer only, exclude; /* of `char *` */
     bool all, diff, json, dry_run, force, git_hooks, keep_owners;
 };

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -11,19 +12,23 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "protocol/live_changes.h"
 #include "rootfs-tools/changes/apply.h"
 #include "rootfs-tools/changes/arena.h"
 #include "rootfs-tools/changes/holds.h"
 #include "rootfs-tools/changes/host.h"
+#include "rootfs-tools/changes/live.h"
 #include "rootfs-tools/changes/plan.h"
 #include "rootfs-tools/changes/show.h"
 #include "rootfs-tools/commands.h"
 
 static const char help[] =
     "Usage: csbx changes FILE [OPTION...]\n"
+    "       csbx [FLAG...] changes --sandbox NAME [OPTION...]\n"
     "\n"
     "Lists the changes that --changes wrote to FILE, or applies them.\n"
     "\n"
+    "  --sandbox NAME    take those of a running sandbox, since they were last applied\n"
     "  --all             list every change, with no tree folded into one line\n"
     "  --diff            show the changes as a unified diff\n"
     "  --json            list them as JSON\n"
@@ -197,6 +202,9 @@ static int apply(struct changeset *set, struct error *error)
     if (err)
         return err;
     fflush(stdout);
+    struct error untold;
+    if (!options->dry_run && live_report_applied(set, &untold))
+        log_warning("%s; a later apply may see conflicts in these files", untold.text);
     report_holds(set, &totals);
     report_other_sources(set);
     if (!options->json && !options->diff)
@@ -226,12 +234,15 @@ static int check_options(struct changes_options *options, char *from, struct err
 
 static int run(const char *path, const struct changes_options *options, struct error *error)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    if (!path == !options->sandbox || (options->sandbox && !options->exporter))
+        return error_set(error, EINVAL,
+                         "changes: give either FILE or --sandbox NAME (see csbx changes --help)");
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC) : live_fetch_layer(options, error);
     if (fd < 0)
-        return error_system(error, errno, "%s", TEXT_SHOW(path));
+        return path ? error_system(error, errno, "%s", TEXT_SHOW(path)) : fd;
     CLEANUP(changeset_close) struct changeset set;
     if (changeset_load(&set, fd, options, error))
-        return error_prefix(error, "%s", TEXT_SHOW(path));
+        return error_prefix(error, "%s", TEXT_SHOW(path ?: options->sandbox));
     /* Without records, only the host knows what was in a removed directory. */
     bool diffs_removed_trees = options->diff && set.layer.version < 2;
     int err = options->directory || options->dry_run ? apply(&set, error)
@@ -244,7 +255,10 @@ static int run(const char *path, const struct changes_options *options, struct e
 int archive_changes(int argc, char **argv, struct error *error)
 {
     struct changes_options options = {.only = BUFFER_INIT(MIB), .exclude = BUFFER_INIT(MIB)};
+    const char *exporter = NULL;
     const struct cli_flag flags[] = {
+        {"sandbox", .value = &options.sandbox},
+        {LIVE_CHANGES_OPTION, .value = &exporter},
         {"all", .given = &options.all},
         {"diff", .given = &options.diff},
         {"json", .given = &options.json},
@@ -260,7 +274,8 @@ int archive_changes(int argc, char **argv, struct error *error)
     };
     char from[PATH_MAX];
     memory_set_budget(ARENA_MAX_BYTES);
-    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 1, .maximum = 1}, error);
+    int err = cli_parse(argc, argv, &(struct cli_syntax){help, flags, .minimum = 0, .maximum = 1}, error);
+    options.exporter = exporter ? (int)strtol(exporter, NULL, 10) : 0;
     err = err ?: check_options(&options, from, error) ?: run(argv[optind], &options, error);
     buffer_free(&options.only);
     buffer_free(&options.exclude);

@@ -73,14 +73,16 @@ struct node {
     struct link_group *group; /* with an entry that is no directory */
     struct node *next_link;
     struct node *moved_from;
-    struct changes_origin was; /* `mode` is 0 without a record */
-    const char *lost;          /* what the layer lacks of it, and why */
+    struct changes_origin was;      /* `mode` is 0 without a record */
+    struct changes_origin *applied; /* of a CHANGES_APPLIED record, or NULL */
+    const char *lost;               /* what the layer lacks of it, and why */
     bool raced, borrowed;
-    bool unchecked; /* the layer's version has no records */
-    bool twice;     /* the job reached it by two mounts */
-    bool removed;   /* what was here is gone, unless there is an entry */
-    bool emptied;   /* the same for all that was below */
-    bool is_top;    /* of a --cow directory, or of --from */
+    bool unchecked;      /* the layer's version has no records */
+    bool twice;          /* the job reached it by two mounts */
+    bool removed;        /* what was here is gone, unless there is an entry */
+    bool emptied;        /* the same for all that was below */
+    bool emptied_before; /* and that has been applied already */
+    bool is_top;         /* of a --cow directory, or of --from */
 
     /* host.h */
     struct host_file host;

@@ -11,7 +11,7 @@ cli_command cli_do, cli_up, cli_down, cli_archive, cli_audit, cli_check, cli_fea
 cli_command cli_create, cli_start, cli_state, cli_kill, cli_delete, cli_run;
 cli_command cli_exec, cli_list, cli_ps, cli_pause, cli_resume, cli_update, cli_network, cli_events;
 
-cli_command cli_snapshot, cli_rollback;
+cli_command cli_cp, cli_changes, cli_snapshot, cli_rollback;
 
 cli_command cli_spec;
 

@@ -40,6 +40,7 @@ struct sandbox_settings {
     int64_t latest_deadline;      /* the same, for the end of --timeout */
     struct oci_pairs labels;      /* the caller's own, in UTF-8 */
     const char *report, *changes; /* the files that it writes at its end, or NULL */
+    const char *audit, *rootfs;   /* the values of those options, or NULL */
     struct policy_mount *mounts;  /* of --ro, --rw and --cow */
     size_t mount_count;
     struct json_document stored; /* holds the strings */

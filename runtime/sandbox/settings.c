@@ -26,6 +26,8 @@ struct sandbox_settings sandbox_settings_make(const struct policy *policy, struc
         .labels = labels,
         .report = policy->report,
         .changes = policy->changes,
+        .audit = policy->audit,
+        .rootfs = policy->rootfs,
         .mounts = policy->mounts,
         .mount_count = policy->mount_count,
     };
@@ -113,6 +115,8 @@ void sandbox_settings_encode(const struct sandbox_settings *settings, struct buf
     json_put_signed(&writer, "latestDeadline", settings->latest_deadline);
     json_put_string(&writer, "report", settings->report);
     json_put_string(&writer, "changes", settings->changes);
+    json_put_string(&writer, "audit", settings->audit);
+    json_put_string(&writer, "rootfs", settings->rootfs);
     encode_mounts(settings, &writer);
     sandbox_labels_encode(settings->labels, &writer);
     json_close_object(&writer);
@@ -138,6 +142,8 @@ static void decode(struct json top, struct sandbox_settings *settings)
     settings->latest_deadline = json_signed(json_member(top, "latestDeadline"), 0, TIME_NEVER);
     settings->report = optional_string(json_member(top, "report"));
     settings->changes = optional_string(json_member(top, "changes"));
+    settings->audit = optional_string(json_member(top, "audit"));
+    settings->rootfs = optional_string(json_member(top, "rootfs"));
     decode_mounts(json_member(top, "mounts"), settings);
     settings->labels = sandbox_labels_decode(top);
 }

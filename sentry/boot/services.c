@@ -2,13 +2,14 @@
 
 #include "protocol/channel.h"
 #include "sentry/boot/rollback.h"
+#include "sentry/fs/changes/live.h"
 #include "sentry/fs/file_service/file_service.h"
 #include "sentry/fs/snapshot/capture.h"
 #include "sentry/kernel/service.h"
 
 static const struct service *const services[CHANNEL_KINDS] = {
     [CHANNEL_FILES] = &file_service,
-    [CHANNEL_CHANGES] = NULL,
+    [CHANNEL_CHANGES] = &changes_service,
     [CHANNEL_SNAPSHOT] = &capture_service,
     [CHANNEL_ROLLBACK] = &rollback_service,
 };

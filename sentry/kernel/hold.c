@@ -19,6 +19,7 @@ static enum {
 } pause_state;
 static void (*pending_work)(void), (*on_stopped)(void);
 static bool acquired;
+static void (*brief_work)(void);
 
 static bool is_at_rest(const struct task *task)
 {
@@ -36,7 +37,8 @@ static bool all_are_ready(void)
 {
     list_for_each (process, &kernel.processes, struct process, link)
         list_for_each (task, &process->tasks, struct task, link)
-            if (thread_in_killable_wait(&task->thread) || ((pending_work || on_stopped) && !is_at_rest(task)))
+            if (thread_in_killable_wait(&task->thread) ||
+                ((pending_work || brief_work || on_stopped) && !is_at_rest(task)))
                 return false;
     return true;
 }
@@ -50,6 +52,9 @@ static void check(struct timer *timer)
     if (pending_work)
         pending_work();
     pending_work = NULL;
+    if (brief_work)
+        brief_work();
+    brief_work = NULL;
     if (pause_state == PAUSE_WANTED) {
         pause_state = PAUSE_ANNOUNCED;
         kernel_callbacks->all_held();
@@ -86,7 +91,7 @@ void hold_begin(void)
 void hold_end(void)
 {
     pause_state = PAUSE_NONE;
-    if (pending_work || acquired) {
+    if (pending_work || brief_work || acquired) {
         hold_all();
         return;
     }
@@ -116,4 +121,10 @@ void hold_release(void)
     on_stopped = NULL;
     if (pause_state == PAUSE_NONE)
         hold_end();
+}
+
+void hold_briefly(void (*work)(void))
+{
+    brief_work = work;
+    hold_all();
 }

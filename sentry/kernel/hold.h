@@ -25,3 +25,9 @@ void hold_while(void (*work)(void));
  */
 void hold_acquire(void (*stopped)(void));
 void hold_release(void);
+
+/*
+ * As hold_while(), but `work` runs during a pause too, and neither replaces the other's. It is for work that
+ * only reads.
+ */
+void hold_briefly(void (*work)(void));

@@ -12,6 +12,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "sentry/fs/changes/applied.h"
 #include "sentry/fs/changes/layer_writer.h"
 #include "sentry/fs/changes/tree_walk.h"
 #include "sentry/fs/snapshot/restore.h"
@@ -30,6 +31,7 @@ struct tracked {
     struct mount *mount;
     const char *path; /* without the first slash */
     struct origins *origins;
+    struct applied_files applied;
 };
 
 struct removed_directory {
@@ -45,6 +47,7 @@ struct exporter {
     const struct tracked *tracked;
     struct list removed;
     uint64_t room_for_moved_bytes;
+    struct buffer *borrowers; /* of changes_find_borrowers() */
 };
 
 static struct list all_tracked = LIST_INIT(all_tracked);
@@ -326,9 +329,12 @@ static void export_mount(struct exporter *exporter, const struct tracked *tracke
         dentry_put(removed->lower);
         memory_free(removed);
     }
+    if (lower_of(top))
+        applied_files_describe(&tracked->applied, tracked->origins, top, lower_of(top),
+                               &exporter->writer.manifest);
 }
 
-void changes_send(int pipe, uint64_t room)
+static int export_all(int pipe, uint64_t room, bool quiet)
 {
     /*
      * Moved files may fill half of the room, less what the job's own files take: those may be on the same
@@ -337,11 +343,82 @@ void changes_send(int pipe, uint64_t room)
     struct exporter exporter = {.room_for_moved_bytes =
                                     room / 2 - MIN(room / 2, disk_pages_used() * PAGE_BYTES)};
     layer_writer_init(&exporter.writer, pipe);
-    memory_set_budget(memory_in_use() + MEMORY_FOR_EXPORT);
+    exporter.writer.quiet = quiet;
     list_for_each (tracked, &all_tracked, struct tracked, link)
         export_mount(&exporter, tracked);
-    int err = layer_writer_end(&exporter.writer);
+    return layer_writer_end(&exporter.writer);
+}
+
+void changes_send(int pipe, uint64_t room)
+{
+    memory_set_budget(memory_in_use() + MEMORY_FOR_EXPORT);
+    int err = export_all(pipe, room, false);
     /* After EPIPE, the reader reports why it stopped. */
     if (err && err != -EPIPE)
         log_error("--changes: %s", strerror(-err));
+}
+
+int changes_write(int pipe, uint64_t room)
+{
+    return export_all(pipe, room, true);
+}
+
+bool changes_may_be_mapped(void)
+{
+    list_for_each (tracked, &all_tracked, struct tracked, link) {
+        const struct overlay_node *top = overlay_node_or_null(tracked->mount->root);
+        if (!top || overlay_of(top)->had_writable_mapping)
+            return true;
+    }
+    return false;
+}
+
+static void find_borrower(struct tree_walk *walk, struct tree_level *level)
+{
+    struct exporter *exporter = exporter_of(walk);
+    if (!level->dentry || level->length > CHANGES_MAX_PATH_BYTES || is_left_out(exporter, level))
+        return;
+    const struct overlay_node *node = overlay_node(level->dentry);
+    mode_t mode = node->upper.inode.mode;
+    level->whole = level->parent && level->parent->whole;
+    bool borrows = node->mirrors_attributes || node->mirrors_bytes || (S_ISLNK(mode) && !node->upper.target);
+    if (borrows && (level->whole || node->upper.changed)) {
+        struct dentry **room = buffer_extend(exporter->borrowers, sizeof(*room));
+        if (room)
+            *room = dentry_get(level->dentry);
+    }
+    if (!S_ISDIR(mode))
+        return;
+    level->whole |= node->upper.changed && !is_in_place(level);
+    list_changed_names(exporter, level);
+}
+
+int changes_find_borrowers(struct buffer *dentries)
+{
+    struct exporter exporter = {.borrowers = dentries};
+    layer_writer_init(&exporter.writer, -1);
+    exporter.writer.quiet = true;
+    list_for_each (tracked, &all_tracked, struct tracked, link) {
+        exporter.tracked = tracked;
+        if (lower_of(tracked->mount->root))
+            run_walk(&exporter, find_borrower, tracked->path, tracked->mount->root, NULL,
+                     (struct origin_key){0});
+    }
+    buffer_free(&exporter.writer.manifest);
+    return dentries->failed ? -ENOMEM : exporter.writer.err;
+}
+
+int changes_note_applied(struct changes_record record)
+{
+    struct tracked *innermost = NULL;
+    size_t longest = 0;
+    list_for_each (tracked, &all_tracked, struct tracked, link) {
+        size_t length = strlen(tracked->path);
+        if (length < longest || strncmp(record.path, tracked->path, length) != 0 ||
+            (length && record.path[length] && record.path[length] != '/'))
+            continue;
+        innermost = tracked;
+        longest = length;
+    }
+    return innermost ? applied_files_add(&innermost->applied, innermost->origins, record, longest) : 0;
 }

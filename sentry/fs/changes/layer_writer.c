@@ -44,7 +44,7 @@ void layer_writer_lose(struct layer_writer *writer, const char *path, const char
     char reason[128];
     snprintf(reason, sizeof(reason), "%s: %s", what, strerror(-err));
     layer_writer_record(writer, CHANGES_LOST, reason, path);
-    if (++writer->lost <= MAX_LOSSES_LOGGED)
+    if (++writer->lost <= MAX_LOSSES_LOGGED && !writer->quiet)
         log_error("--changes: cannot keep %s (/%s)", reason, TEXT_SHOW(path));
 }
 

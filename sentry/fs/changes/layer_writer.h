@@ -11,6 +11,7 @@
 struct layer_writer {
     int pipe;
     int err;
+    bool quiet; /* a loss is only recorded */
     struct buffer pending;
     struct buffer manifest;
     uint64_t lost;

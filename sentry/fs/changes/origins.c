@@ -217,6 +217,12 @@ mode_t origins_find(const struct origins *origins, struct origin_key key)
     return origin ? origin->was.mode & S_IFMT : 0;
 }
 
+uint64_t origins_identify(const struct origins *origins, struct origin_key key)
+{
+    const struct origin *origin = origins ? find(origins, key) : NULL;
+    return origin && origin->state != ORIGIN_READ && origin->state != ORIGIN_RACED ? origin->stamp | 1 : 0;
+}
+
 /* The stamp is compared afterwards, in case the host writes while the file is read. */
 static bool hash_late(const struct origin *origin, struct dentry *present, struct changes_origin *was)
 {

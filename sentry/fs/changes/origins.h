@@ -36,6 +36,8 @@ int origins_note_export(struct origins *origins, struct dentry *lower);
 
 /* The type of the file that was noted as changed at this path, or 0. */
 mode_t origins_find(const struct origins *origins, struct origin_key key);
+/* A number that differs for each state of the file that was noted at this path; 0 for none, or a race. */
+uint64_t origins_identify(const struct origins *origins, struct origin_key key);
 /*
  * Appends the origin's record to the manifest. `present` is what the lower tree has at the path now, or NULL.
  */
