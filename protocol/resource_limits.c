@@ -9,3 +9,8 @@ void resource_limits_merge(struct resource_limits *resources, const struct resou
     resources->cpu_period = change->cpu_period ?: resources->cpu_period;
     resources->cpu_weight = change->cpu_weight ?: resources->cpu_weight;
 }
+
+uint64_t resource_limits_for_processes(uint64_t memory)
+{
+    return MIN(memory / 2, 8 * MIB + memory / 16);
+}

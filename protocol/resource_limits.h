@@ -28,6 +28,9 @@ struct resource_limits {
 
 void resource_limits_merge(struct resource_limits *resources, const struct resource_limits *change);
 
+/* How much of a memory limit files in memory have to leave free. */
+uint64_t resource_limits_for_processes(uint64_t memory);
+
 /* The cgroup's files that tell what is in use, open for reading. Without a cgroup they are -1. */
 enum resource_meter {
     METER_MEMORY,      /* memory.current or memory.usage_in_bytes */

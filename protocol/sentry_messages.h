@@ -32,6 +32,7 @@ enum sentry_message_type {
     MESSAGE_SIGNAL_STEP,         /* `number`, to all its processes */
     MESSAGE_STEP_VERDICT, /* answers MESSAGE_STEP_LOST_PROCESS: `number` is SIGKILL if memory had run out, or
                              0 */
+    MESSAGE_END_GREEDY_STEP, /* the usage sampler has found the memory limit exceeded */
     /* From the sentry, and so not to be trusted */
     MESSAGE_TRACING,
     MESSAGE_SPAWNED, /* the init if any, then the first process: each is the F_SETOWN of the attached file */

@@ -47,6 +47,11 @@ void steps_signal(const struct step_record *step, int signal, bool all)
     channel_send(all ? MESSAGE_SIGNAL_STEP : MESSAGE_SIGNAL_STEP_COMMAND, signal, step->id);
 }
 
+void steps_end_greedy(void)
+{
+    channel_send(MESSAGE_END_GREEDY_STEP, 0, 0);
+}
+
 /* Only the first reason counts. */
 static void note_stop(struct step_record *step, enum audit_rule rule)
 {

@@ -22,6 +22,9 @@ void steps_signal(const struct step_record *step, int signal, bool all);
 /* The connection has closed. Kills a step that still runs, unless it outlives its caller. */
 void steps_release(struct step_record *step);
 
+/* Has the sentry kill the step that uses the most memory. */
+void steps_end_greedy(void);
+
 /* Takes any message from the sentry, and ignores one that makes no sense for its step. */
 void steps_handle(const struct sentry_message *message);
 /* Counts an audit record for its step, if that still runs. */

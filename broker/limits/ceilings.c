@@ -7,6 +7,7 @@
 
 #include "base/shared_region.h"
 #include "broker/audit/sink.h"
+#include "broker/control/steps.h"
 #include "broker/control/workload.h"
 #include "broker/limits/cgroup_meters.h"
 #include "broker/limits/lifetime.h"
@@ -75,21 +76,31 @@ static void on_oom(struct loop_watch *watch, uint32_t events)
         loop_arm(&ceilings.oom_record, clock_now() + OOM_RECORD_DELAY);
 }
 
-static void on_excess(pid_t largest)
+/* Only the sentry knows which step a process is in. If it has not ended one in time, the largest process
+ * goes. */
+static void end_greedy_step(pid_t largest)
 {
-    bool is_lasting = lifetime_is_lasting();
     int64_t now = clock_now();
     if (now < ceilings.spare_steps_until)
         return;
-    if (!largest || (is_lasting ? workload_is_init(largest) : ceilings.of.memory)) {
+    if (!largest || workload_is_init(largest))
+        return stop_for_memory();
+    if (ceilings.spare_steps_until)
+        kill(largest, SIGKILL);
+    else
+        steps_end_greedy();
+    ceilings.victim_expected_until = now + VICTIM_TIMEOUT;
+    ceilings.spare_steps_until = now + STEP_EXIT_TIMEOUT;
+}
+
+static void on_excess(pid_t largest)
+{
+    if (lifetime_is_lasting())
+        end_greedy_step(largest);
+    else if (ceilings.of.memory || !largest)
         stop_for_memory();
-    } else if (!kill(largest, SIGKILL)) {
-        ceilings.victim_expected_until = now + VICTIM_TIMEOUT;
-        if (is_lasting)
-            ceilings.spare_steps_until = now + STEP_EXIT_TIMEOUT;
-        else
-            audit_sink_limit(0, AUDIT_MEMORY, "memory ran out");
-    }
+    else if (!kill(largest, SIGKILL))
+        audit_sink_limit(0, AUDIT_MEMORY, "memory ran out");
 }
 
 uint64_t ceilings_memory(void)

@@ -305,6 +305,8 @@ static int run_step(struct sandbox *target, const struct exec_flags *given,
     if (given->in_sandbox && given->policy.report && add_writable_mounts(target, error))
         return -error->code;
     int status = step_agent_run(&target->container, request, error);
+    if (status == -ESRCH && given->in_sandbox)
+        return sandbox_explain_stop(target, error);
     const char *program = request->step.argv ? request->step.argv[0] : "";
     if (status == -ENOENT && error->status && !error->interpreter.size && strchr(program, ' ')) {
         const struct error plain = *error;

@@ -30,8 +30,13 @@ static int create_backing(uint64_t size, unsigned long flags)
 /* Each host mount slows the start, so all tmpfs mounts without a size of their own share one backing. */
 static int need_shared_backing(struct sandbox_setup *setup)
 {
+    const struct policy_ceilings *ceilings = &setup->policy->ceilings;
+    uint64_t size = ceilings->disk;
+    /* Files that are filled through a mapping outlast their step, and must leave room for the next one. */
+    if (setup->options.lasting && ceilings->memory)
+        size = MIN(size ?: UINT64_MAX, ceilings->memory - resource_limits_for_processes(ceilings->memory));
     if (setup->shared_backing < 0)
-        setup->shared_backing = create_backing(setup->policy->ceilings.disk, 0);
+        setup->shared_backing = create_backing(size, 0);
     return MIN(setup->shared_backing, 0);
 }
 

@@ -13,6 +13,7 @@
 #include "sentry/boot/launch.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/limits/resource_limits.h"
+#include "sentry/kernel/memory/greedy_step.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/kernel/step.h"
 #include "sentry/vfs/walk.h"
@@ -251,6 +252,7 @@ static int start(uint32_t id, int fd, struct error *error)
     launched->counts_usage = options.wants_report;
     if (launched->counts_usage && !counting++)
         platform_observe_exits(count_exit);
+    greedy_step_watch();
     launch_start(&launched->command);
     return launched->command.process->pid;
 }

@@ -27,6 +27,7 @@
 #include "sentry/kernel/hold.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/limits/resource_limits.h"
+#include "sentry/kernel/memory/greedy_step.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/kernel/worker.h"
 #include "sentry/net/link/drain.h"
@@ -107,6 +108,9 @@ static void on_broker_message(struct loop_watch *watch, uint32_t events)
     case MESSAGE_SIGNAL_STEP:
     case MESSAGE_STEP_VERDICT:
         launched_steps_signal(&message);
+        break;
+    case MESSAGE_END_GREEDY_STEP:
+        greedy_step_end();
         break;
     case MESSAGE_RESIZED:
         tty_consoles_resized();

@@ -17,9 +17,10 @@ struct step {
 
     size_t process_count;
     bool killed;       /* a process that joins from now on is killed at once */
-    bool lost_process; /* one has died of a SIGKILL from outside the sandbox, such as the OOM killer's */
+    bool lost_process; /* one has been killed from outside the sandbox, perhaps for its memory */
     bool closed;       /* the command has ended, so the streams lead nowhere */
     struct step_usage usage;
+    uint64_t memory; /* as memory/greedy_step.c has last measured it */
     /* Woken when a process exits, and when `killed` or `closed` is set. */
     struct wait_queue changes;
 };

@@ -174,6 +174,31 @@ greedy_step_ends() {
     for_each_caller greedy_step_ends
 }
 
+many_small_processes() {
+    up dev --memory 256M
+    step 'perl -e "\$x = q(a); \$x x= 40e6; open F, q(>full); sleep 600" & until [ -e full ]; do sleep 0.05; done'
+    step 'for i in $(seq 100); do awk "BEGIN { x = 1; while (length(x) < 4e6) x = x x; system(\"sleep 600\") }" &
+        sleep 0.02; done; wait'
+    assert_status 137
+    assert_contains "$stderr" "256M of memory"
+    assert_processes perl
+}
+
+@test "the greedy step is the one that uses the most in all, though another has the largest process" {
+    for_each_caller many_small_processes
+}
+
+@test "a file in memory that is filled through a mapping leaves room for the next step" {
+    call_as user
+    up dev --memory 128M
+    run_lasting exec dev -- python3 -c 'import mmap
+file = open("/dev/shm/file", "w+b"); file.truncate(1 << 30); pages = mmap.mmap(file.fileno(), 0)
+for at in range(0, 1 << 30, 4096): pages[at] = 1'
+    [[ $status == 135 || $status == 137 ]] || fail "status $status: $stderr"
+    step 'sleep 0.2; rm /dev/shm/file'
+    assert_status 0
+}
+
 fork_bomb() {
     up dev --pids 40
     run_lasting exec --timeout 1s dev -- perl -e 'while (1) { fork // select undef, undef, undef, 0.01 }'

@@ -92,7 +92,7 @@ size_t resource_limits_sentry_budget(void)
 
 uint64_t resource_limits_storage_room(void)
 {
-    uint64_t for_processes = MIN(limits->memory / 2, 8 * MIB + limits->memory / 16);
+    uint64_t for_processes = resource_limits_for_processes(limits->memory);
     uint64_t taken = for_processes + memory_in_use() + state.setup.shared_usage->stored;
     return limits->memory - MIN(taken, limits->memory);
 }
