@@ -28,6 +28,9 @@ CSBX_SOURCES := $(call find_sources,broker runtime)
 SENTRY_SOURCES := $(filter-out $(STUB_SOURCES),$(call find_sources,sentry))
 # csbx-archive, which reads archives for csbx. libarchive is linked into nothing else.
 ARCHIVE_SOURCES := $(call find_sources,rootfs-tools)
+# csbx-proxy, for --secret and --allow-http. OpenSSL is linked into nothing else, and always dynamically.
+PROXY_SOURCES := $(call find_sources,proxy)
+PROXY_LIBRARIES := -lssl -lcrypto -lz
 # The servers: each folder api/NAME is the program csbx-NAME, and the files in api itself are shared.
 API_NAMES := $(notdir $(patsubst %/main.c,%,$(wildcard api/*/main.c)))
 API_PROGRAMS := $(API_NAMES:%=$(BUILD)/csbx-%)
@@ -47,7 +50,7 @@ HARDENED_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--
 .PHONY: all bench clean compile conformance deb debian-builds demo fuzz install lint lint-c lint-includes lint-python lint-shell soak \
 	syscall-docs test test-api test-containment test-engines test-faults test-hosts test-install test-large test-toolchains \
 	test-vm uninstall
-all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-apparmor $(API_PROGRAMS)
+all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-proxy $(BUILD)/csbx-apparmor $(API_PROGRAMS)
 
 # Beside csbx, whose error names it where AppArmor refuses user namespaces.
 $(BUILD)/csbx-apparmor: scripts/csbx-apparmor contrib/csbx.apparmor
@@ -78,6 +81,9 @@ $(BUILD)/csbx-faulty-sentry: $(call sentry_parts,release) $(INJECTOR)
 
 $(BUILD)/csbx-archive: $(call objects,release,$(ARCHIVE_SOURCES)) $(BUILD)/release/common.a
 	$(HARDENED_LINK) -pie -o $@ $^ -larchive -lnettle -lz $(YAJL)
+
+$(BUILD)/csbx-proxy: $(call objects,release,$(PROXY_SOURCES)) $(BUILD)/release/common.a
+	$(HARDENED_LINK) -pie -o $@ $^ $(PROXY_LIBRARIES) -lseccomp
 
 # A server takes from runtime/ and broker/ only what the library of sandboxes calls. With no image of the sentry
 # among them, one that tried to start a broker by itself would not link.
@@ -137,7 +143,7 @@ APPARMOR = $(if $(DESTDIR)$(filter-out 0,$(shell id -u)),no,yes)
 
 install: all
 	install -D -m 755 $(BUILD)/csbx "$(DESTDIR)$(PREFIX)/bin/csbx"
-	install -D -m 755 -t "$(HELPERS)" $(BUILD)/csbx-archive $(API_PROGRAMS) scripts/csbx-apparmor
+	install -D -m 755 -t "$(HELPERS)" $(BUILD)/csbx-archive $(BUILD)/csbx-proxy $(API_PROGRAMS) scripts/csbx-apparmor
 	install -m 644 contrib/csbx.apparmor "$(HELPERS)"
 	sed 's|/usr/local/|$(PREFIX)/|' contrib/containers.conf | install -D -m 644 /dev/stdin "$(PODMAN_DROP_IN)"
 	install -D -m 644 docs/csbx.1 "$(MAN_PAGE)"
@@ -272,7 +278,7 @@ lint:
 		lint-shell lint-python lint-includes lint-c
 	@echo "No findings"
 
-CODE := $(shell find $(wildcard api base broker oci policy protocol runtime sentry snapshot .ci contrib rootfs-tools scripts tests) -type f \
+CODE := $(shell find $(wildcard api base broker oci policy protocol proxy runtime sentry snapshot .ci contrib rootfs-tools scripts tests) -type f \
 	$(OWN_PROCESSOR))
 
 compile: all $(BUILD)/abi-tests $(patsubst %.c,$(BUILD)/release/%.o,$(filter-out $(STUB_SOURCES),$(filter %.c,$(CODE))))

@@ -24,6 +24,7 @@
 #include "broker/limits/ceilings.h"
 #include "broker/limits/lifetime.h"
 #include "broker/limits/watchdog.h"
+#include "broker/proxy/process.h"
 #include "broker/results/changes_file.h"
 #include "broker/results/messages.h"
 #include "broker/results/outcome.h"
@@ -65,6 +66,8 @@ int broker_prepare(struct broker_setup *setup, struct error *error)
         err = ceilings_prepare(&setup->sandbox, &setup->meters, setup->listener >= 0, &broker.kept, error);
     if (!err)
         err = changes_file_prepare(&setup->sandbox, &setup->sandbox.changes, &broker.kept, error);
+    if (!err)
+        err = proxy_prepare(&setup->sandbox, &broker.kept, error);
     return err;
 }
 
@@ -85,6 +88,8 @@ static int start_modules(struct broker_setup *setup, struct error *error)
         err = audit_sink_start(error);
     if (!err)
         err = changes_file_start(error);
+    if (!err)
+        err = proxy_start(error);
     if (!err)
         err = broker_network_start(broker.network_channel, &setup->network, error);
     if (!err)
@@ -116,6 +121,7 @@ static int finish_modules(const struct error *failure)
     messages_finish();
     ceilings_finish();
     broker_network_finish(!failure);
+    proxy_finish();
     watchdog_stop();
     if (failure)
         return outcome_finish(failure->status ? failure->status : EXIT_SANDBOX_FAILED, 0, failure->text);

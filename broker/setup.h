@@ -10,6 +10,13 @@
 #include "protocol/plan.h"
 #include "protocol/sentry_messages.h"
 
+/* What csbx-proxy is started with. Zeroed, the sandbox has none. */
+struct proxy_setup {
+    const char *program;
+    struct buffer roots;    /* the caller's trust store, as PEM */
+    struct proxy_plan plan; /* the broker adds the authority and the backing */
+};
+
 /* Descriptors that do not apply are -1. */
 struct sandbox_setup {
     const struct oci_config *config;
@@ -26,6 +33,7 @@ struct sandbox_setup {
     int injection_sockets[2];
     int system_files[HOST_SYSTEM_FILES];
     struct resource_limits_setup resources;
+    struct proxy_setup proxy;
 
     /* Detached mounts. A backing is the private host tmpfs behind one of the sentry's. */
     int root;

@@ -51,6 +51,7 @@ enum control_type {
     CONTROL_PUBLISH,     /* a listening socket is attached, whose callers are for the guests' port `number` */
     CONTROL_DIAL,        /* the same with one end of a stream socket pair, which does not block */
     CONTROL_TIE,         /* a lasting sandbox is to end when this connection closes */
+    CONTROL_SECRET,      /* the socket of a PROXY_SECRET order is attached (protocol/proxy_messages.h) */
     CONTROL_TYPE_COUNT,
 };
 

@@ -189,6 +189,11 @@ static void code_tree(struct codec *codec, struct sentry_plan *plan)
     CODE_EACH(plan->devices, plan->device_count, code_device);
     code_strings(codec, &plan->masked_paths);
     code_strings(codec, &plan->readonly_paths);
+    code_string(codec, &plan->proxy.authority);
+    code_string(codec, &plan->proxy.spare_roots);
+    code_strings(codec, &plan->proxy.stand_ins);
+    if (plan->proxy.authority)
+        code_descriptor(codec, &plan->proxy.backing);
 }
 
 static void code_rules(struct codec *codec, struct sentry_plan *plan)

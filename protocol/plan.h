@@ -15,6 +15,7 @@
 #include "protocol/guarded_file.h"
 #include "protocol/guest_process.h"
 #include "protocol/host_files.h"
+#include "protocol/proxy_plan.h"
 #include "protocol/resource_limits.h"
 
 #define PLAN_PROGRAM_LISTS 2
@@ -76,6 +77,7 @@ struct sentry_plan {
     struct oci_device *devices;
     size_t device_count;
     struct oci_strings masked_paths, readonly_paths;
+    struct proxy_plan proxy;
 
     /* The rules that it enforces */
     struct oci_strings denied_paths, hidden_paths;

@@ -17,6 +17,7 @@
 #include "broker/limits/lifetime.h"
 #include "broker/net/changes.h"
 #include "broker/net/network.h"
+#include "broker/proxy/process.h"
 #include "protocol/control.h"
 #include "protocol/flat_process.h"
 
@@ -268,6 +269,11 @@ static int on_tie(struct client *client, const struct control_request *request, 
     return 0;
 }
 
+static int on_secret(struct client *client, const struct control_request *request, struct error *error)
+{
+    return proxy_pass_secret(client->attached, error);
+}
+
 static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_DETACH] = on_detach,
     [CONTROL_START] = on_start,
@@ -285,6 +291,7 @@ static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_NETWORK] = on_network,
     [CONTROL_PUBLISH] = on_network,
     [CONTROL_DIAL] = on_network,
+    [CONTROL_SECRET] = on_secret,
     [CONTROL_SET_TIMEOUT] = on_set_timeout,
     [CONTROL_USAGE] = on_usage,
     [CONTROL_STEP] = on_step,

@@ -196,6 +196,15 @@ bool flows_remain(void)
     return flow_count;
 }
 
+bool flows_have_local_port(uint16_t port)
+{
+    struct ip_endpoint local;
+    list_for_each (flow, &flows, struct flow, link)
+        if (flow->outer.fd >= 0 && !host_socket_local(flow->outer.fd, &local) && local.port == port)
+            return true;
+    return false;
+}
+
 uint64_t flows_destroy_all(void)
 {
     list_for_each_safe (flow, &flows, struct flow, link)

@@ -75,6 +75,8 @@ void flows_review(void);
 /* Releases every flow, as the sentry would. */
 void flows_release_all(void);
 bool flows_remain(void);
+/* Whether one of the flows' host sockets, a listener say, has this port of its own. */
+bool flows_have_local_port(uint16_t port);
 /* Returns how many bytes have been abandoned since flows_release_all(). */
 uint64_t flows_destroy_all(void);
 

@@ -4,11 +4,13 @@
 
 #include "broker/audit/sink.h"
 #include "broker/egress/dns_allowlist.h"
+#include "broker/egress/interception.h"
 #include "broker/egress/meter.h"
 #include "broker/egress/published.h"
 #include "broker/egress/routing.h"
 #include "broker/limits/lifetime.h"
 #include "broker/net/survey.h"
+#include "policy/http_rule.h"
 
 #define TEXT_BYTES 512
 
@@ -134,13 +136,17 @@ int gate_admit(struct contact *contact)
             return -ECONNREFUSED;
         return sealed ? -ENETUNREACH : -EACCES;
     }
+    if (contact->protocol != AUDIT_TCP && interception_is_required(contact)) {
+        refuse(contact, AUDIT_ALLOW_HTTP, contact->name, "it is neither HTTP nor HTTPS");
+        return -EACCES;
+    }
     if (meter_take_connection())
         return 0;
     refuse(contact, AUDIT_NET_CONNECTIONS, contact->name, "too many new connections in a second");
     return -EACCES;
 }
 
-static bool allows_request(const struct ip_endpoint *endpoint, const char *name)
+bool gate_allows_name(const struct ip_endpoint *endpoint, const char *name)
 {
     return !egress_refusal(
         &rules, &(struct egress_destination){*endpoint, name,
@@ -162,7 +168,12 @@ bool gate_admit_finding(struct contact *contact, const struct finding *finding)
         asked.remote.port = finding->port;
     if (!finding->name[0])
         return true;
-    if (allows_request(&asked.remote, finding->name)) {
+    struct egress_destination host = {asked.remote, .name = finding->name};
+    if (!contact->proxied && http_rules_restrict(&rules, &host)) {
+        refuse(&asked, AUDIT_ALLOW_HTTP, finding->name, "named on a connection to another host");
+        return false;
+    }
+    if (gate_allows_name(&asked.remote, finding->name)) {
         contact->requested_others |= finding->port && finding->port != contact->remote.port;
         contact->requested_others |= contact->requested[0] && strcmp(contact->requested, finding->name) != 0;
         memcpy(contact->requested, finding->name, sizeof(contact->requested));
@@ -184,7 +195,7 @@ static bool is_still_allowed(const struct contact *contact)
     if (!judge(&contact->remote, NULL))
         return true;
     if (!contact->by_name || contact->requested_others ||
-        (contact->requested[0] && !allows_request(&contact->remote, contact->requested)))
+        (contact->requested[0] && !gate_allows_name(&contact->remote, contact->requested)))
         return false;
     struct contact copy = *contact;
     return !judge(&contact->remote, contact->name) || !judge_contact(&copy);
@@ -194,7 +205,8 @@ bool gate_readmit(const struct contact *contact)
 {
     if (contact->inbound)
         return !contact->publication || published_exists(contact->publication);
-    if (is_still_allowed(contact))
+    bool has_bypassed_proxy = contact->sent && !contact->proxied && interception_is_required(contact);
+    if (is_still_allowed(contact) && !has_bypassed_proxy)
         return true;
     refuse(contact, AUDIT_ALLOW_NET, contact->requested[0] ? contact->requested : contact->name,
            "its rule was revoked");

@@ -20,6 +20,7 @@ struct contact {
     uint32_t publication;              /* the id of the published port by which it came in, or 0 */
     char requested[EGRESS_NAME_BYTES]; /* the host that its last hello or request named, or empty */
     bool requested_others;             /* an earlier one named another */
+    bool proxied;                      /* its bytes come from csbx-proxy (interception.h) */
     bool open;
     uint64_t sent, received;
 };
@@ -38,6 +39,8 @@ bool gate_is_sealed(void);
  * the -errno of a recorded refusal.
  */
 int gate_admit(struct contact *contact);
+/* Whether the rules allow that host at the endpoint. It records nothing. */
+bool gate_allows_name(const struct ip_endpoint *endpoint, const char *name);
 /* Whether a contact that is allowed by name may go on after this finding. Records a refusal. */
 bool gate_admit_finding(struct contact *contact, const struct finding *finding);
 /* Whether a contact may go on now that the rules or the published ports have changed. Records a refusal. */

@@ -241,6 +241,14 @@ bool published_exists(uint32_t id)
     return find_by_id(id);
 }
 
+bool published_has_port(uint16_t port)
+{
+    list_for_each (publication, &publications, struct publication, link)
+        if (publication->port.host.port == port)
+            return true;
+    return false;
+}
+
 void published_remove(uint32_t id)
 {
     AUTO_FREE struct publication *publication = find_by_id(id);

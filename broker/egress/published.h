@@ -18,6 +18,8 @@ int published_dial(int *fd, uint16_t guest_port, struct error *error);
 /* Returns the id of the published port that `wanted` stands for, or 0. Its `guest` may be 0, for any. */
 uint32_t published_find(const struct published_port *wanted);
 bool published_exists(uint32_t id);
+/* Whether that port of the host is published, at whatever address. */
+bool published_has_port(uint16_t port);
 /* Does nothing if there is no such port. */
 void published_remove(uint32_t id);
 /* Appends a NETWORK_ENTRY_PORT for each. */

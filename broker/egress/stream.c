@@ -2,6 +2,7 @@
 #include "broker/egress/stream.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 
 #include "base/fd.h"
 #include "base/net/host_socket.h"
@@ -79,9 +80,36 @@ static void omit(struct stream *stream, struct finding *finding)
     finding->size -= size;
 }
 
+/*
+ * If the proxy takes the connection, the stream starts afresh with the proxy in the guest's place. Returns
+ * false if the connection is refused.
+ */
+static bool intercept(struct stream *stream)
+{
+    struct loop_watch *inner = &stream->flow.inner;
+    int replacement = -1;
+    stream->interception =
+        interception_decide(&stream->contact, READER_INIT(stream->held.data, stream->held.size), inner->fd,
+                            &stream->waiter, &replacement);
+    if (stream->interception != INTERCEPTION_PROXIED)
+        return stream->interception != INTERCEPTION_REFUSED;
+    loop_remove(inner);
+    fd_close(&inner->fd);
+    inner->fd = replacement;
+    buffer_free(&stream->held);
+    stream->contact.proxied = true;
+    stream->guest_finished = stream->receiving_over = false;
+    host_socket_set(stream->flow.outer.fd, (struct host_option){SOL_TCP, TCP_NODELAY, 1});
+    return !loop_add(inner, STREAM_EVENTS);
+}
+
 /* Returns false if the connection is refused. */
 static bool inspect(struct stream *stream)
 {
+    if (stream->interception == INTERCEPTION_UNDECIDED && stream->held.size && !intercept(stream))
+        return false;
+    if (stream->interception == INTERCEPTION_UNDECIDED)
+        return true;
     if (!stream->contact.by_name)
         stream->cleared = stream->judged = stream->held.size;
     while (stream->judged < stream->held.size) {
@@ -176,6 +204,11 @@ static bool move_inward(struct stream *stream)
         errno_result(recv(stream->flow.outer.fd, scratch, meter_buffer_size(sizeof(scratch)), MSG_PEEK));
     if (size == -EAGAIN)
         return false;
+    if (size > 0 && stream->interception == INTERCEPTION_UNDECIDED &&
+        !interception_admit_greeting(&stream->contact)) {
+        stream_fail(stream, ECONNRESET);
+        return false;
+    }
     if (size < 0)
         stream_fail_sending(stream, (int)-size);
     if (size <= 0) {
@@ -273,14 +306,16 @@ static void release(struct flow *flow, bool abort)
     struct stream *stream = container_of(flow, struct stream, flow);
     if (stream->connecting || !stream->contact.open)
         return stream_destroy(stream);
-    stream->receiving_over = true;
+    /* The proxy may still have bytes of the guest's to send. It closes its end once the guest has. */
+    stream->receiving_over |= !stream->contact.proxied;
     if (abort) {
         /* As on Linux, what was written before may still get out, and the peer sees no orderly end. */
         move_some(stream);
         stream->sending_over = false;
         return stream_destroy(stream);
     }
-    shutdown(flow->inner.fd, SHUT_RD);
+    if (!stream->contact.proxied)
+        shutdown(flow->inner.fd, SHUT_RD);
     await_progress(stream);
     stream_pump(stream);
 }
@@ -311,6 +346,7 @@ int stream_create(const struct contact *contact, struct network_reply *reply, st
         return end;
     struct stream *stream = container_of(flow, struct stream, flow);
     stream->contact = *contact;
+    stream->interception = interception_begin(contact);
     stream->held = BUFFER_INIT(FINDING_MAX_BYTES);
     stream->stall.expire = check_progress;
     stream->waiter = (struct meter_waiter){LIST_INIT(stream->waiter.link), take_turn};

@@ -11,6 +11,7 @@
 #include "broker/egress/ech_probe.h"
 #include "broker/egress/flow.h"
 #include "broker/egress/inspection.h"
+#include "broker/egress/interception.h"
 #include "broker/egress/meter.h"
 
 #define STREAM_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
@@ -19,6 +20,7 @@ struct stream {
     struct flow flow;
     struct contact contact;
     struct inspection inspection;
+    enum interception interception;
     struct meter_waiter waiter;
     struct timer stall;    /* runs once it is released */
     size_t unacknowledged; /* in the host's socket, when that timer was set */

@@ -29,8 +29,9 @@ static bool changeable;
 static bool needs_guard(const struct policy *policy)
 {
     const struct policy_ceilings *ceilings = &policy->ceilings;
-    return policy->network.layer_count || policy->proxy || ceilings->net_rate || ceilings->net_quota ||
-           ceilings->net_connections || policy->audit || policy->report || policy->report_fd;
+    return policy->network.layer_count || policy->secrets.count || policy->proxy || ceilings->net_rate ||
+           ceilings->net_quota || ceilings->net_connections || policy->audit || policy->report ||
+           policy->report_fd;
 }
 
 struct network_settings broker_network_settings(const struct sandbox_setup *setup, bool inherited)

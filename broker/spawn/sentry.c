@@ -79,6 +79,7 @@ static struct sentry_plan draw_up_plan(const struct sandbox_setup *setup)
         .guarded = setup->guarded,
         .guarded_count = setup->guarded_count,
         .resources = setup->resources,
+        .proxy = setup->proxy.plan,
         .broker = setup->broker,
         .network = setup->network,
         .strace = setup->strace,

@@ -58,6 +58,14 @@ int network_flags_apply(const struct network_flags *flags, const char *root, con
     return sandbox_update_network(&sandbox, &change, error);
 }
 
+int network_rotate_secrets(const struct buffer *rules, const char *root, const char *name,
+                           struct error *error)
+{
+    struct policy_list list = list_of(rules);
+    AUTO_SANDBOX struct sandbox sandbox = SANDBOX_INIT;
+    return open_either(&sandbox, root, name, error) ?: sandbox_rotate_secrets(&sandbox, &list, error);
+}
+
 /* With `json` NULL, it appends lines to `text`. */
 static void describe(const char *key, const struct buffer *values, struct buffer *text,
                      struct json_writer *json)

@@ -17,3 +17,7 @@ bool network_flags_are_given(const struct network_flags *flags);
 /* Returns 0 or -errno. */
 int network_flags_apply(const struct network_flags *flags, const char *root, const char *name,
                         struct error *error);
+
+/* `rules` are the values of --secret, as `char *`. Returns 0 or -errno. */
+int network_rotate_secrets(const struct buffer *rules, const char *root, const char *name,
+                           struct error *error);

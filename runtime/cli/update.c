@@ -42,7 +42,9 @@ static const char help[] =
     "  --no-net                   remove all rules, but for those that this command adds\n"
     "  --publish [ADDRESS:]HOSTPORT:PORT  lead a port of the host to the sandbox's; HOSTPORT 0 takes a free "
     "one\n"
-    "  --unpublish [ADDRESS:]HOSTPORT     close that port\n";
+    "  --unpublish [ADDRESS:]HOSTPORT     close that port\n"
+    "\n"
+    "  --secret NAME[,file=PATH]  give a secret a new value, from your variable NAME or from that file\n";
 
 static const char *const flag_names[OCI_RESOURCE_COUNT] = {
     [OCI_MEMORY_LIMIT] = "memory",
@@ -144,11 +146,17 @@ int cli_update(const struct runtime_options *options, int argc, char **argv, str
 {
     const char *file = NULL, *obsolete = NULL, *given[OCI_RESOURCE_COUNT] = {0};
     CLEANUP(network_flags_free) struct network_flags network = NETWORK_FLAGS_INIT;
+    AUTO_BUFFER struct buffer secrets = BUFFER_INIT(MIB);
     struct cli_flag flags[MAX_FLAGS] = {
-        {"resources", 'r', .value = &file},      {"allow-net", .list = &network.allow},
-        {"revoke-net", .list = &network.revoke}, {"no-net", .given = &network.revoke_all},
-        {"publish", .list = &network.publish},   {"unpublish", .list = &network.unpublish},
-        {"kernel-memory", .value = &obsolete},   {"kernel-memory-tcp", .value = &obsolete},
+        {"secret", .list = &secrets},
+        {"resources", 'r', .value = &file},
+        {"allow-net", .list = &network.allow},
+        {"revoke-net", .list = &network.revoke},
+        {"no-net", .given = &network.revoke_all},
+        {"publish", .list = &network.publish},
+        {"unpublish", .list = &network.unpublish},
+        {"kernel-memory", .value = &obsolete},
+        {"kernel-memory-tcp", .value = &obsolete},
     };
     int count = 0;
     while (flags[count].name)
@@ -168,11 +176,12 @@ int cli_update(const struct runtime_options *options, int argc, char **argv, str
     for (int resource = 0; !file && resource < OCI_RESOURCE_COUNT; resource++)
         if (given[resource] && read_flag(resource, given[resource], &resources, error))
             return error_prefix(error, "invalid value for --%s", flag_names[resource]);
-    if (network_flags_are_given(&network)) {
+    if (secrets.size)
+        err = network_rotate_secrets(&secrets, options->state_root, argv[optind], error);
+    if (!err && network_flags_are_given(&network))
         err = network_flags_apply(&network, options->state_root, argv[optind], error);
-        if (err || !resources.count)
-            return err;
-    }
+    if (err || (!resources.count && (secrets.size || network_flags_are_given(&network))))
+        return err;
     AUTO_CONTAINER struct container container = CONTAINER_INIT;
     err = container_load(&container, options->state_root, argv[optind], CONTAINER_LOCKED, error);
     if (err)

@@ -17,6 +17,7 @@
 #include "runtime/container/host_support.h"
 #include "runtime/container/namespaces/namespaces.h"
 #include "runtime/container/ports.h"
+#include "runtime/container/proxy_setup.h"
 #include "runtime/container/seccomp_profile.h"
 #include "runtime/container/supervision.h"
 #include "runtime/container/upstream_proxy.h"
@@ -288,7 +289,10 @@ static int build(struct container *container, const struct runtime_options *opti
     };
     CLEANUP(host_ports_close) struct host_ports ports = {0};
     CLEANUP(upstream_proxy_free) struct upstream_proxy *proxy = NULL;
-    int err = host_check_config(container->config, error);
+    CLEANUP(proxy_inputs_free) struct proxy_inputs inputs = {0};
+    int err = host_check_config(container->config, error)
+                  ?: proxy_setup_gather(container->config, &options->policy, &inputs,
+                                        &setup.broker.sandbox.proxy, error);
     if (!err && !request->id)
         err = host_ports_check_fixed(&options->policy.published, error);
     /* Of the host's programs, a job gets only what every user can read. */
@@ -315,6 +319,8 @@ static int build(struct container *container, const struct runtime_options *opti
         err = claim(container, options, request, error);
     if (err == -EEXIST && !container->claimed)
         options->results->state = RESULTS_FOREIGN;
+    if (!err && inputs.secrets.count)
+        err = state_write(&container->state, STATE_SHOWN, &inputs.shown, error);
     if (!err)
         err = host_ports_open(&ports, &options->policy.published, error);
     if (!err)
@@ -337,6 +343,8 @@ static int build(struct container *container, const struct runtime_options *opti
         err = await_broker(container, options->results, error);
     if (!err)
         err = host_ports_hand_over(&ports, container->control, error);
+    if (!err)
+        err = secrets_deliver(&inputs.secrets, container->control, error);
     return err ? err : publish(container, request, error);
 }
 

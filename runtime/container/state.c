@@ -179,8 +179,8 @@ int state_read(const struct state *state, const char *name, struct buffer *text,
 
 int state_clear(const struct state *state, struct error *error)
 {
-    static const char *const names[] = {STATE_RECORD, STATE_CONTROL, STATE_CGROUP, STATE_CONFIG,
-                                        STATE_PROCESS};
+    static const char *const names[] = {STATE_RECORD, STATE_CONTROL, STATE_CGROUP,
+                                        STATE_CONFIG, STATE_PROCESS, STATE_SHOWN};
     int err = 0;
     for (size_t i = 0; !err && i < ARRAY_SIZE(names); i++)
         err = file_error(state, names[i], whole_file_remove(state->directory, names[i]), error);

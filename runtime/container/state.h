@@ -12,6 +12,7 @@
 #define STATE_CONFIG "saved-config.json"
 #define STATE_PROCESS "process" /* in place of the config, a lasting sandbox has a flat process */
 #define STATE_CGROUP "cgroup"
+#define STATE_SHOWN "shown" /* see runtime/container/secrets.h */
 #define STATE_CONTROL "control"
 
 /* The root of a user who has no runtime directory, as a format for the user's id. */

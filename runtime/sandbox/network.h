@@ -47,3 +47,11 @@ struct sandbox_network {
 /* Either way the caller frees `out`, which starts zeroed. */
 int sandbox_describe_network(const struct sandbox *sandbox, struct sandbox_network *out, struct error *error);
 void sandbox_network_free(struct sandbox_network *network);
+
+/*
+ * Gives secrets new values, which the next request carries; their stand-ins and hosts stay. Each rule is
+ * NAME or NAME,file=PATH. Unlike the other calls it is not for a program with threads, since it wipes the
+ * values from the caller's environment.
+ */
+int sandbox_rotate_secrets(const struct sandbox *sandbox, const struct policy_list *rules,
+                           struct error *error);

@@ -10,6 +10,7 @@
 #include "protocol/exec_status.h"
 #include "protocol/oom_score.h"
 #include "sentry/boot/accounts.h"
+#include "sentry/boot/proxy_trust.h"
 #include "sentry/fs/host_stream.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/descriptors.h"
@@ -162,6 +163,18 @@ static int add_strings(struct task *task, struct string_list *list, const struct
     return err;
 }
 
+static int add_environment(struct task *task, const struct oci_strings *given)
+{
+    struct string_list *list = &task->exec->environment;
+    AUTO_BUFFER struct buffer changed = BUFFER_INIT(GIB);
+    if (!proxy_trust_environment(given, &changed))
+        return add_strings(task, list, given);
+    int err = changed.failed ? -ENOMEM : 0;
+    for (size_t at = 0; !err && at < changed.size; at += strlen(changed.data + at) + 1)
+        err = exec_add_string(task, list, changed.data + at, strlen(changed.data + at));
+    return err;
+}
+
 static const char *program_of(const struct oci_process *process)
 {
     return process->program ? process->program : process->args.items[0];
@@ -209,7 +222,7 @@ static int prepare_exec(const struct oci_process *process, struct task *task, st
     if (!err)
         err = add_strings(task, &task->exec->arguments, &process->args);
     if (!err)
-        err = add_strings(task, &task->exec->environment, &process->env);
+        err = add_environment(task, &process->env);
     if (!err && !launch_variable(&process->env, "HOME="))
         err = add_home(task);
     if (!err)

@@ -77,10 +77,10 @@ static int make_parent(struct caller *builder, const char *text, struct last_ste
     return !err && last->kind != LAST_NAME ? -EINVAL : err;
 }
 
-static int write_text(struct caller *builder, const struct path *path, char *text)
+static int write_bytes(struct caller *builder, const struct path *path, const char *bytes, size_t size)
 {
     AUTO_FILE struct file *file = NULL;
-    struct io io = io_for_local(text, strlen(text));
+    struct io io = io_for_local((char *)bytes, size);
     int err = vfs_open_path(builder, path, O_WRONLY, &file);
     if (err)
         return err;
@@ -125,7 +125,7 @@ static int add_file(struct caller *builder, const struct oci_file *file)
     AUTO_PATH struct path made = {last.dir.mount, NULL};
     err = make_in(last.dir.dentry, last.name, &spec, &made.dentry);
     if (!err && S_ISREG(file->mode) && file->text)
-        err = write_text(builder, &made, file->text);
+        err = write_bytes(builder, &made, file->text, strlen(file->text));
     const struct inode_change times = {CHANGE_TIMES, .times = {file->modified, file->modified}};
     return !err && file->modified.tv_sec ? made.dentry->inode->ops->change(builder, made.dentry, &times)
                                          : err;
@@ -139,6 +139,14 @@ int mount_nodes_add_files(struct caller *builder, const struct oci_files *files,
             return error_system(error, -err, "cannot make %s in the sandbox", files->items[i].path);
     }
     return 0;
+}
+
+int mount_nodes_add_bytes(struct caller *builder, const struct path *directory, const char *name,
+                          const char *bytes, size_t size)
+{
+    AUTO_PATH struct path made = {directory->mount, NULL};
+    return make_in(directory->dentry, name, &(struct inode_spec){.mode = S_IFREG | 0644}, &made.dentry)
+               ?: write_bytes(builder, &made, bytes, size);
 }
 
 static int create_cover(struct dentry **root)

@@ -14,6 +14,9 @@
 int mount_nodes_make_path(struct caller *builder, const char *text, bool directory, struct path *out);
 
 int mount_nodes_add_files(struct caller *builder, const struct oci_files *files, struct error *error);
+/* Makes a file that everybody may read, in a tmpfs. */
+int mount_nodes_add_bytes(struct caller *builder, const struct path *directory, const char *name,
+                          const char *bytes, size_t size);
 /* The config's devices, and then the default ones and their links. What exists already is left alone. */
 int mount_nodes_add_devices(struct caller *builder, const struct sentry_plan *plan, struct error *error);
 

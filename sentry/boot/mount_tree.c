@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "sentry/boot/mount_nodes.h"
+#include "sentry/boot/proxy_trust.h"
 #include "sentry/fs/changes/changes.h"
 #include "sentry/fs/disk.h"
 #include "sentry/fs/hostfs/hostfs.h"
@@ -272,6 +273,8 @@ int mount_tree_build(const struct sentry_plan *plan, struct fs_context **out, st
         err = protect_all(caller, &plan->masked_paths, "maskedPaths", mount_nodes_mask, error);
     if (!err)
         err = enter_working_directory(caller, plan, error);
+    if (!err)
+        err = proxy_trust_mount(caller, plan, error);
     changes_begin(&plan->files);
     disk_set_ceiling(plan->max_disk);
     finished = builder;
@@ -303,6 +306,7 @@ int mount_tree_roll_back(struct snapshot_reader *snapshot, struct error *error)
     disk_set_ceiling(0);
     err = add_files_again(&finished, error) ?: err;
     err = mount_nodes_add_devices(caller, plan, error) ?: err;
+    proxy_trust_link_policies(caller);
     /* If the snapshot has no such directory, a step that needs it says so. */
     enter_working_directory(caller, plan, &(struct error){0});
     programs_find_again(caller);

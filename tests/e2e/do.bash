@@ -23,7 +23,7 @@ call_as() {
     DO_CSBX=$BATS_FILE_TMPDIR/csbx
     local archive=$CSBX-archive
     [[ -e $archive ]] || archive=$(dirname "$CSBX")/../libexec/csbx/csbx-archive
-    [[ -e $DO_CSBX ]] || install -m 755 "$CSBX" "$archive" "$BATS_FILE_TMPDIR"
+    [[ -e $DO_CSBX ]] || install -m 755 "$CSBX" "$archive" "${archive%-archive}-proxy" "$BATS_FILE_TMPDIR"
 
     local top
     top=$(realpath "$(mktemp -d "$BATS_TEST_TMPDIR/$CALLER.XXXX")")

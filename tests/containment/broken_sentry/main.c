@@ -43,15 +43,14 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*act)(char **arguments);
-    } acts[] = {{"files", act_on_files},
-                {"network", act_on_network},
-                {"flood", act_flood},
-                {"linger", act_linger},
-                {"socket", open_socket}};
+    } acts[] = {{"files", act_on_files}, {"network", act_on_network}, {"flood", act_flood},
+                {"linger", act_linger},  {"proxy", act_as_proxy},     {"socket", open_socket}};
     for (size_t i = 0; argc > 2 && i < ARRAY_SIZE(acts); i++) {
         if (strcmp(argv[2], acts[i].name) != 0)
             continue;
         puppet_seize((pid_t)strtol(argv[1], NULL, 10));
+        if (acts[i].act != act_as_proxy)
+            puppet_share_memory();
         acts[i].act(argv + 3);
         return breaches != 0;
     }

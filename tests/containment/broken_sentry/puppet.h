@@ -15,6 +15,8 @@
 extern pid_t puppet_pid;
 
 void puppet_seize(pid_t sentry);
+/* Call next, for puppet_share(). */
+void puppet_share_memory(void);
 bool puppet_is_alive(void);
 
 /* Returns the call's result or -errno; -ESRCH once the sentry has died. */
@@ -38,3 +40,4 @@ void act_on_files(char **arguments);
 void act_on_network(char **arguments);
 void act_flood(char **arguments);
 void act_linger(char **arguments);
+void act_as_proxy(char **arguments);

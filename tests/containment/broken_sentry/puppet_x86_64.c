@@ -58,7 +58,7 @@ int puppet_inspect(int fd)
     return (int)syscall(SYS_pidfd_getfd, process, fd, 0);
 }
 
-static void share_memory(void)
+void puppet_share_memory(void)
 {
     long name = (long)seized.rsp - 256;
     ptrace(PTRACE_POKEDATA, puppet_pid, name, 0);
@@ -86,7 +86,6 @@ void puppet_seize(pid_t sentry)
             break;
         ptrace(PTRACE_CONT, sentry, 0, 0);
     }
-    share_memory();
 }
 
 void *puppet_share(const void *data, size_t size)
