@@ -71,9 +71,9 @@ const struct policy_rule policy_rules[] = {
     {"cow", MOUNT(POLICY_COPY_ON_WRITE, "show it, and keep the job's writes in the sandbox")},
     {"tools", "", policy_set_switch, FIELD(tools), POLICY_FOR_JOB,
      "show the toolchains on your PATH, without their credentials"},
-    {"deny-path", "GLOB", policy_add_denial, FIELD(denied_paths), ANYONE, "refuse access to these paths",
+    {"deny-path", "GLOB", policy_add_text, FIELD(denied_paths), ANYONE, "refuse access to these paths",
      .check = path_glob_check},
-    {"hide", "GLOB", policy_add_denial, FIELD(hidden_paths), ANYONE, "make these paths seem not to exist",
+    {"hide", "GLOB", policy_add_text, FIELD(hidden_paths), ANYONE, "make these paths seem not to exist",
      .check = path_glob_check},
     {"scratch", "DIR", policy_set_directory, FIELD(scratch), OWNER,
      "keep the job's files in this folder while it runs"},
@@ -110,7 +110,7 @@ const struct policy_rule policy_rules[] = {
      .separators = ";\r\n"},
     {"secret", "NAME@HOST", policy_add_secret, FIELD(secrets), OWNER,
      "send your variable NAME to HOST[:PORT] over HTTPS; the job gets a stand-in"},
-    {"publish", "HOSTPORT:PORT", policy_add_denial, FIELD(published), POLICY_FOR_JOB,
+    {"publish", "HOSTPORT:PORT", policy_add_text, FIELD(published), POLICY_FOR_JOB,
      "lead a port of 127.0.0.1, or of an ADDRESS: put before it, to the job's",
      .check = published_port_check},
     {"proxy", "URL", policy_set_proxy, FIELD(proxy), OWNER,
@@ -123,7 +123,7 @@ const struct policy_rule policy_rules[] = {
     {"allow-exec", "PATH", policy_add_allowance, FIELD(programs), ANYONE,
      "run only these programs, or with at:GLOB any file there; others get EACCES", .heading = "Operations",
      .check = check_program},
-    {"deny-syscall", "NAME", policy_add_denial, FIELD(denied_syscalls), ANYONE, "refuse this system call",
+    {"deny-syscall", "NAME", policy_add_text, FIELD(denied_syscalls), ANYONE, "refuse this system call",
      .check = check_syscall},
 
     {"audit", OUTPUT(audit, "log what the job does, as JSON Lines (see csbx audit)"), .heading = "Results"},
@@ -176,7 +176,7 @@ const struct policy_rule *policy_rule_find(const char *name, enum policy_use use
 bool policy_rule_is_list(const struct policy_rule *rule)
 {
     return rule->set == policy_add_mount || rule->set == policy_add_variable ||
-           rule->set == policy_add_denial || rule->set == policy_add_allowance ||
+           rule->set == policy_add_text || rule->set == policy_add_allowance ||
            rule->set == policy_add_input || rule->set == policy_add_secret;
 }
 

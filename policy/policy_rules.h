@@ -56,7 +56,7 @@ void policy_rule_open(const struct policy_setting *setting);
 
 policy_setter policy_set_ceiling, policy_set_text, policy_set_root, policy_set_path, policy_set_output,
     policy_set_directory, policy_set_descriptor, policy_set_delay, policy_add_mount, policy_add_variable,
-    policy_add_denial, policy_add_allowance, policy_add_input, policy_add_secret, policy_set_switch,
+    policy_add_text, policy_add_allowance, policy_add_input, policy_add_secret, policy_set_switch,
     policy_set_proxy;
 
 /* Appends a line for each rule, with the ceilings that `defaults` has. */

@@ -127,7 +127,7 @@ int policy_set_proxy(const struct policy_setting *setting, const char *value, st
     return replace_string(field_of(setting), value, error);
 }
 
-int policy_add_denial(const struct policy_setting *setting, const char *value, struct error *error)
+int policy_add_text(const struct policy_setting *setting, const char *value, struct error *error)
 {
     return check_text(setting, value, error) ?: append_string(field_of(setting), value, error);
 }

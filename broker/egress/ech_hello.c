@@ -23,6 +23,13 @@ static const uint16_t signatures[] = {0x0403, 0x0804, 0x0401, 0x0503, 0x0805,
                                       0x0501, 0x0603, 0x0806, 0x0601, 0x0807};
 static const uint16_t groups[] = {GROUP_X25519, GROUP_P256};
 
+/* What servers of TLS 1.2 may insist on, each with its type and length. */
+static const uint8_t old_extensions[] = {
+    0x00, 0x0b, 0, 2, 1, 0, /* uncompressed points */
+    0x00, 0x17, 0, 0,       /* the extended master secret */
+    0xff, 0x01, 0, 1, 0,    /* secure renegotiation */
+};
+
 static const uint8_t p256_base_point[] = {
     0x04, 0x6b, 0x17, 0xd1, 0xf2, 0xe1, 0x2c, 0x42, 0x47, 0xf8, 0xbc, 0xe6, 0xe5, 0x63, 0xa4, 0x40, 0xf2,
     0x77, 0x03, 0x7d, 0x81, 0x2d, 0xeb, 0x33, 0xa0, 0xf4, 0xa1, 0x39, 0x45, 0xd8, 0x98, 0xc2, 0x96, 0x4f,
@@ -90,6 +97,8 @@ static void put_plain_extensions(struct buffer *out, const char *name, bool is_i
     end_vector(out, list);
     end_vector(out, extension);
 
+    if (!is_inner)
+        buffer_append(out, old_extensions, sizeof(old_extensions));
     put_list_extension(out, TLS_SUPPORTED_GROUPS, groups, ARRAY_SIZE(groups));
     put_list_extension(out, TLS_SIGNATURE_ALGORITHMS, signatures, ARRAY_SIZE(signatures));
 

@@ -55,9 +55,8 @@ static bool answers_guests(void)
     return gate_rules()->layer_count || routing_proxy();
 }
 
-void resolver_follow_rules(void)
+static void select_hosts(void)
 {
-    dns_allowlist_prune(gate_rules());
     buffer_truncate(&hosts, 0);
     AUTO_FREE char *text = memory_string(buffer_text(&hosts_text));
     name_files_parse_hosts(text, note_host);
@@ -74,7 +73,7 @@ void resolver_read_files(int fd_directory, bool rules_may_change)
         settings.servers[settings.server_count++].address = IP_ADDRESS_V4(127, 0, 0, 1);
     bool known = name_files_read("/etc/hosts", fd_directory, &hosts_text);
     if (known)
-        resolver_follow_rules();
+        select_hosts();
     if (!known || !rules_may_change)
         buffer_free(&hosts_text);
 }
@@ -308,6 +307,18 @@ bool resolver_ask(struct resolver_client *client, struct audit_actor actor, cons
     else
         pass_on(&lookup, message.size);
     return true;
+}
+
+void resolver_follow_rules(void)
+{
+    dns_allowlist_prune(gate_rules());
+    select_hosts();
+    list_for_each_safe (lookup, &lookups, struct lookup, link) {
+        if (is_allowed(lookup->question.name, strlen(lookup->question.name)))
+            continue;
+        refuse(lookup);
+        destroy(lookup);
+    }
 }
 
 /* The query has been sent upstream, so it is recorded even though nobody waits for the answer. */

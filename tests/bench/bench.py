@@ -17,6 +17,7 @@ import host
 import idle
 import jobs
 import network
+import ports
 import report
 import snapshots
 import targets
@@ -27,6 +28,7 @@ from model import (AUDIT, COMPARED, CRUN, NO_FAST_PATH, PLAIN_MODES, PTRACE, REP
 GROUPS: dict[str, Group] = {
     "jobs": jobs.jobs, "limited": jobs.limited, "calls": calls.single, "start": jobs.start, "idle": idle.idle,
     "busy": calls.busy, "iperf3": network.iperf3, "nginx": network.nginx, "epoll": network.epoll,
+    "ports": ports.ports,
     "listing": files.listing, "changes": changes.changes, "snapshots": snapshots.snapshots}
 RUNTIMES = (*COMPARED, CRUN)
 MODE_FLAGS = {NO_FAST_PATH: ["--fast-path=off"], PTRACE: ["--platform=ptrace"], STRICT: ["--strict"]}

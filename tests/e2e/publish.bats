@@ -38,6 +38,11 @@ serve_in_job() {
     eventually grep -qx ready "$RESULTS/output"
 }
 
+serve_in_sandbox() {
+    lasting_csbx exec dev -- sh -c '"$@" >/tmp/out 2>&1 & until grep -qs ready /tmp/out; do sleep 0.05; done' - \
+        "${GUEST_PY[@]}" serve 127.0.0.1:6000 </dev/null
+}
+
 end_job() {
     peer ask 127.0.0.1 5000 q
     wait "$JOB"
@@ -146,8 +151,7 @@ addresses() {
 
 later_ports() {
     up dev "${FILES[@]}" --audit "$AUDIT"
-    lasting_csbx exec dev -- sh -c '"$@" >/tmp/out 2>&1 & until grep -q ready /tmp/out; do sleep 0.05; done' - \
-        "${GUEST_PY[@]}" serve 127.0.0.1:6000 </dev/null
+    serve_in_sandbox
     run_lasting update dev --publish 5001:6000 --publish 8080:6000 --allow-net example.test
     assert_one_line "in use"
     run_lasting network dev
@@ -172,6 +176,21 @@ later_ports() {
 
 @test "ports are added to a running sandbox and taken from it" {
     for_each_caller later_ports
+}
+
+@test "a port leads to the next server after a rollback, and a connection through it keeps the sandbox from idling" {
+    call_as user
+    up dev "${FILES[@]}" --publish 5001:6000 --idle-timeout 3s
+    lasting_csbx snapshot create dev ready
+    serve_in_sandbox
+    lasting_csbx rollback dev ready
+    assert_equal "$(peer ask 127.0.0.1 5001 w)" ConnectionResetError
+    serve_in_sandbox
+    hold peer hold tcp:127.0.0.1:5001
+    sleep 3.5
+    assert_held ok
+    end_holder
+    eventually sandbox_has_status dev stopped
 }
 
 later_rules() {

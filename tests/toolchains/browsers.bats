@@ -42,6 +42,8 @@ END
     assert_contains "$output" "[www.example.test:4445 loaded]" "[secret.other.test failed]"
     assert_not_audited '.event == "refusal" and (.detail // "" | contains("ECH"))'
     assert_unseen secret
+    # Three probes show that Chromium has sent a decoy.
+    (($(count_audited '.event == "connect" and .address == "203.0.113.1:4445"') > 3))
 }
 
 @test "a real ECH hello cannot name another host, whichever allowed name is outside" {
