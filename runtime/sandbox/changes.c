@@ -1,6 +1,7 @@
 #include "runtime/sandbox/changes.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
@@ -65,7 +66,7 @@ static int receive_layer(int stream, struct changes_assembly *assembly, uint64_t
     }
 }
 
-static int finish_layer(const struct sandbox *sandbox, struct changes_assembly *assembly)
+static int finish_layer(const struct sandbox *sandbox, struct changes_assembly *assembly, uint64_t *lost)
 {
     const struct sandbox_settings *settings = &sandbox->settings;
     const struct policy policy = {.mounts = settings->mounts,
@@ -75,7 +76,7 @@ static int finish_layer(const struct sandbox *sandbox, struct changes_assembly *
                                   .changes = (char *)settings->changes};
     AUTO_BUFFER struct buffer context = BUFFER_INIT(GIB);
     changes_append_context(&context, &policy, settings->rootfs);
-    return changes_assembly_finish(assembly, &context, &(uint64_t){0});
+    return changes_assembly_finish(assembly, &context, lost);
 }
 
 int sandbox_changes_export(const struct sandbox_changes *changes, const struct sandbox *sandbox,
@@ -100,7 +101,13 @@ int sandbox_changes_export(const struct sandbox_changes *changes, const struct s
             error, ENOSPC,
             "the sandbox has no room for its own copies of the files that it has moved, which it "
             "needs to run on after an apply; make room in it");
-    return explain(err ?: finish_layer(sandbox, &assembly), "cannot take the sandbox's changes", error);
+    uint64_t lost = 0;
+    err = err ?: finish_layer(sandbox, &assembly, &lost);
+    if (!err && lost)
+        return error_set(error, ENODATA,
+                         "the sandbox's changes lack a part of %" PRIu64 " file%s, which its log names", lost,
+                         lost == 1 ? "" : "s");
+    return explain(err, "cannot take the sandbox's changes", error);
 }
 
 int sandbox_changes_note_applied(const struct sandbox_changes *changes, int records, struct error *error)

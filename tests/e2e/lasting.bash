@@ -34,7 +34,7 @@ sandbox_has_status() {
 # Removes the sandboxes of all callers of this test.
 down_all() {
     local folder id
-    for folder in "$BATS_TEST_TMPDIR"/*/state/*/; do
+    for folder in "$BATS_TEST_TMPDIR"/*/{state,csbx}/*/; do
         [[ -d $folder ]] || continue
         id=$(stat -c %u "$folder")
         setpriv --reuid "$id" --regid "$id" --clear-groups -- \

@@ -101,6 +101,29 @@ writes_results_when_paused() {
     for_each_caller writes_results_when_paused
 }
 
+takes_results_at_down() {
+    up dev --cow .
+    lasting_csbx exec dev touch file </dev/null
+    run_lasting down dev --changes missing/changes.tar
+    assert_failed --changes
+    sandbox_has_status dev running
+    lasting_csbx down dev --changes "$CHANGES" --report "$REPORT" --report-fd 4 4>"$RESULTS/copy"
+    assert_report '.reason == "down"'
+    cmp "$REPORT" "$RESULTS/copy"
+    caller_csbx changes "$CHANGES" --apply .
+    [[ -e file ]]
+
+    up dev --cow .
+    lasting_csbx kill dev KILL
+    run_lasting down dev --changes "$CHANGES"
+    assert_failed "--changes: the sandbox dev has stopped"
+    [[ -e $CHANGES ]] || fail "the earlier file is gone"
+}
+
+@test "down can be asked for the results, and keeps the sandbox if it cannot write the changes" {
+    for_each_caller takes_results_at_down
+}
+
 @test "--timeout ends a sandbox, even a paused one, and its results are written" {
     call_as root
     up dev --timeout 1500ms --cow . --changes "$CHANGES" --report "$REPORT"
@@ -308,14 +331,18 @@ race() {
     assert_equal "$output" ""
 }
 
+up_and_down() {
+    up dev || true
+    lasting_csbx down dev
+}
+
 @test "an up that is killed at any moment leaves a name that down or up frees" {
     call_as root
     find_lasting_places
     for delay in 0.002 0.004 0.006 0.008 0.012; do
         timeout -s KILL "$delay" "$DO_CSBX" --root "$LASTING_STATE" up dev 3>&- || true
-        up dev 2>/dev/null || true
-        run_lasting down dev
-        assert_status 0
+        # Its children hold the name for the moment that they outlive it.
+        eventually up_and_down
         assert_all_removed
     done
 }

@@ -85,8 +85,8 @@ END
 }
 
 @test "bash completes commands, flags, their choices and containers" {
-    assert_completes "resume rootfs run" r
-    assert_completes "resume rootfs run" --log file --strict r
+    assert_completes "resume rollback rootfs run" r
+    assert_completes "resume rollback rootfs run" --log file --strict r
     assert_completes "--strace --strict" --str
     assert_completes "ptrace seccomp" --platform =
     assert_completes eager --fast-path = e
