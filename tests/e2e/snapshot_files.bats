@@ -182,18 +182,33 @@ unshared_kib() {
 
 @test "--changes of a copy finds the host's edits since the first sandbox's, and a lost base is an error" {
     call_as user
-    prepare 'echo 1 | tee edited removed clean moved'
+    prepare 'mkdir old; echo 1 | tee edited removed clean moved old/file'
     up dev "${COW[@]}"
-    step dev 'cd /work; echo job | tee edited clean; rm removed; mv moved there'
+    step dev 'cd /work; echo job | tee edited clean; rm removed; mv moved there; mv old new'
     snapshot dev first
     in_project 'echo host | tee edited removed'
     in_copy first true --changes "$CHANGES"
     apply_changes
     assert_conflicts 'project/'{edited,removed}': changed on the host'
-    in_project 'rm moved'
-    in_copy first 'cat /work/there || rm /work/there'
+    in_project 'rm -r moved old'
+    in_copy first 'cat /work/there || rm /work/there; ls /work/new'
     assert_status 0
-    assert_contains "$stderr" 'Stale file handle'
+    assert_contains "$stderr" 'Stale file handle' 'folder new was moved from one that the host no longer has'
+}
+
+@test "--changes on an image has what the job changed and removed of it, also through a snapshot" {
+    call_as user
+    local image=$BATS_TEST_DIRNAME/rootfs/image.py
+    python3 "$image" tar layer.tar 5:data 0:data/edited 1:data/link,to=data/edited 0:data/kept 0:data/removed
+    python3 "$image" add layout only amd64 '{}' layer.tar
+    COW=(--ro "$(command -v busybox):/bin/sh")
+    up dev --image layout "${COW[@]}"
+    step dev 'cd /data; echo job >edited; rm removed; chmod 700 .; echo job >new'
+    snapshot dev first
+    in_copy first true --changes "$CHANGES"
+    run_changes "$CHANGES"
+    assert_listed Changed: 'folder 700 /data' 'file 755 4 /data/edited' 'link 755 /data/link = /data/edited' \
+        Deleted: 'deleted /data/removed' New: 'file 644 4 /data/new'
 }
 
 @test "inotify in a copy reports the host's edits only of the files that still follow the host" {
@@ -211,11 +226,12 @@ unshared_kib() {
     assert_equal "$(<events)" $'ready\n1 0x2 followed\n1 0x100 last'
 }
 
-# The KiB of the sentry's heap, its descriptors and its mappings, and the scratch folder's files.
+# The KiB of the sentry's heap, its descriptors but for cached folders, its mapped indexes, and the scratch files.
 sentry_usage() {
     local sentry
     sentry=$(pgrep -P "$(lasting_csbx state dev | jq .pid)" -x csbx-sentry)
-    echo "$(awk '/^RssAnon:/ { print $2 }' "/proc/$sentry/status")" "$(find "/proc/$sentry/fd" | wc -l)" \
+    echo "$(awk '/^RssAnon:/ { print $2 }' "/proc/$sentry/status")" \
+        "$(find "/proc/$sentry/fd" ! \( -lname '/?*' -xtype d \) | wc -l)" \
         "$(grep -c /index "/proc/$sentry/maps")" "$(find scratch -type f -size +0 | wc -l)"
 }
 
@@ -236,7 +252,7 @@ sentry_usage() {
     read -ra after <<<"$(sentry_usage)"
     echo "${before[*]} -> ${after[*]}"
     [[ -n ${CSBX_SANITIZED:-} ]] || ((after[0] <= before[0] + 256))
-    ((after[1] <= before[1] + 4))
+    ((after[1] <= before[1] + 8))
     assert_equal "${after[*]:2}" '1 0'
 }
 

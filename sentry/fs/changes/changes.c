@@ -279,6 +279,11 @@ static void write_changes(struct tree_walk *walk, struct tree_level *level)
     }
 
     bool is_directory = S_ISDIR(level->dentry->inode->mode), changed = tmpfs_node(level->dentry)->changed;
+    /* An image's file that has changed by another of its names gets its origin for this one. */
+    const struct overlay_node *node = overlay_node_or_null(level->dentry);
+    if (changed && node && node->saved.number && !overlay_of(node)->lower_root && !is_directory &&
+        level->dentry->inode->links > 1)
+        overlay_copy_up(NULL, level->dentry);
     level->whole = level->parent && level->parent->whole;
     bool replaces = !level->whole && changed && !(is_directory && is_in_place(level));
     if (level->whole || changed) {

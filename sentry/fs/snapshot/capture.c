@@ -16,8 +16,6 @@
 /* For the client to write and sync the index. Only other captures wait for that. */
 #define COMMIT_TIMEOUT (2 * CAPTURE_TIMEOUT)
 
-_Static_assert(SMALL_FILE_BYTES <= SNAPSHOT_MAX_PACKED_BYTES, "a small file fits one message");
-
 struct client {
     struct service_channel channel;
     struct list link; /* in `waiting`, once it has asked */
@@ -35,6 +33,9 @@ struct file_message {
     struct capture_message head;
     char bytes[SMALL_FILE_BYTES];
 };
+
+_Static_assert(sizeof(struct file_message) <= sizeof(struct capture_message) + SNAPSHOT_MAX_PACKED_BYTES,
+               "a small file fits one message");
 
 static void on_timeout(struct timer *timer);
 

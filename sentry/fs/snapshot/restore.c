@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/memory.h"
+#include "base/text.h"
 #include "sentry/fs/changes/origins.h"
 #include "sentry/fs/snapshot/mounts.h"
 #include "sentry/vfs/denial.h"
@@ -103,6 +103,18 @@ static int find_moved_lower(const struct overlay *overlay, const struct snapshot
     return S_ISDIR(record->mode) || record->contents.storage == SNAPSHOT_BELOW ? -EPERM : -ENOENT;
 }
 
+/* A guest sees no error for this, only fewer names. */
+static void warn_of_missing_directory(const char *name)
+{
+    static bool logged;
+    if (!logged)
+        log_warning(
+            "the snapshot's folder %s was moved from one that the host no longer has, so it lacks that "
+            "one's files; the same may hold for others",
+            TEXT_SHOW(name));
+    logged = true;
+}
+
 /* Leaves `*out` NULL if the record has no lower file, or the host no longer has that. */
 static int find_lower(const struct overlay *overlay, const struct snapshot_node *record, struct dentry *dir,
                       const char *name, struct dentry **out)
@@ -116,10 +128,12 @@ static int find_lower(const struct overlay *overlay, const struct snapshot_node 
         err = 0;
     } else if (record->flags & SNAPSHOT_LOWER_AT_PATH) {
         err = find_moved_lower(overlay, record, dir, name, &lower);
+        if (err == -ENOENT && S_ISDIR(record->mode))
+            warn_of_missing_directory(name);
     } else if (overlay_node(dir)->lower) {
         err = dentry_lookup(NULL, overlay_node(dir)->lower, name, &lower);
     }
-    if (!err && !((lower->inode->mode ^ record->mode) & S_IFMT))
+    if (lower && !((lower->inode->mode ^ record->mode) & S_IFMT))
         *out = dentry_get(lower);
     return err == -EPERM ? -EACCES : err == -ENOENT || err == -EACCES ? 0 : err;
 }
@@ -170,7 +184,7 @@ int restore_into(struct overlay_node *node, const struct snapshot_node *record, 
     node->only_saved = true;
     node->saved = snapshot_directory_of(record);
     map_insert(&overlay->snapshots->restored, &node->node, hash_number(record->number));
-    if (node->mirrors_bytes) {
+    if (lower && node->mirrors_bytes) {
         node->upper.inode.size = lower->inode->size;
         node->upper.inode.blocks = lower->inode->blocks;
     }

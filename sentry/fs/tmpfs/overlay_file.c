@@ -71,11 +71,18 @@ static bool mirror_maps_lower(const struct file *file, bool shared)
            !(shared && file_is_writable(file));
 }
 
+/* In memory, even reading a hole through a mapping fills it. */
+static bool mapping_may_change(const struct file *file)
+{
+    return file_is_writable(file) || (!tmpfs_of(tmpfs_node(file->path.dentry))->on_disk &&
+                                      file->inode->blocks * 512 < (uint64_t)file->inode->size);
+}
+
 static int mirror_map(struct caller *caller, struct file *file, bool shared)
 {
     struct overlay_node *node = overlay_node(file->path.dentry);
     if (!mirror_maps_lower(file, shared)) {
-        int err = lower_of(file) || file_is_writable(file) ? copy_up(caller, file) : 0;
+        int err = lower_of(file) || mapping_may_change(file) ? copy_up(caller, file) : 0;
         overlay_of(node)->had_writable_mapping |= file_is_writable(file);
         return err ? err : tmpfs_file_ops.map(caller, file, shared);
     }

@@ -21,7 +21,7 @@ def map_file(path):
 
 
 def write():
-    database.executescript("create table numbers (number, padding); create table total (sum); insert into total values (0)")
+    database.executescript("create table numbers (number, padding); create table total as select 0 as sum")
     mappings, large = [map_file(path) for path in MAPPED], os.open("/tmp/large", os.O_WRONLY | os.O_CREAT)
     # This process makes no system call, so only a pause keeps its writes out of the snapshot.
     if not os.fork():

@@ -14,7 +14,7 @@ import sys
 
 import operations
 
-GENERATED = ["/", "/etc", "/etc/passwd", "/etc/hosts", "/etc/mtab", "/root", "/run", "/var", "/dev", "/dev/null"]
+GENERATED = "/ /etc /etc/passwd /etc/hosts /etc/mtab /root /run /var /dev /dev/null".split()
 
 
 class MoreOperations(operations.Operations):
@@ -69,7 +69,8 @@ def describe(path):
     file = attributes(path)
     if stat.S_ISLNK(file["mode"]):
         return {**file, "contents": os.readlink(path)}
-    file["xattrs"] = {key: os.getxattr(path, key).hex() for key in os.listxattr(path) if key.startswith("user.")}
+    keys = [key for key in os.listxattr(path) if key.startswith("user.")]
+    file["xattrs"] = {key: os.getxattr(path, key).hex() for key in keys}
     if stat.S_ISREG(file["mode"]):
         with open(path, "rb", buffering=0) as opened:
             fcntl.fcntl(opened, fcntl.F_SETFL, os.O_NOATIME)
@@ -93,5 +94,5 @@ def describe_all(folders):
 if __name__ == "__main__":
     os.umask(0o022)
     change(sys.argv[3:], sys.argv[1], int(sys.argv[2]))
-    generated = {path: {**attributes(path), "ino": 0, "atime_ns": 0} for path in GENERATED}
+    generated = {path: {**attributes(path), "atime_ns": 0} for path in GENERATED}
     json.dump({"files": describe_all(sys.argv[3:]), "generated": generated}, sys.stdout)

@@ -28,4 +28,5 @@ with open("/tmp/sparse", "rb") as file:
     file.seek(os.lseek(file.fileno(), 0, os.SEEK_DATA))
     print(file.tell(), file.read().decode(), len(os.getxattr("/tmp/sparse", "user.large")))
 with open("moved/file") as file:
-    print(file.read().strip(), os.path.samefile("linked", "/work/linked"), stat.S_ISSOCK(os.stat("/tmp/socket").st_mode))
+    is_socket = stat.S_ISSOCK(os.stat("/tmp/socket").st_mode)
+    print(file.read().strip(), os.path.samefile("linked", "/work/linked"), is_socket)

@@ -37,12 +37,13 @@ def assert_same(expected, found, what):
 
 
 def up(name, *options):
-    csbx("up", name, "--cow", "tree:/work", "--ro", f"{os.path.dirname(os.path.abspath(guest.__file__))}:/tests",
-         "--changes", f"{name}.tar", *options)
+    tests = os.path.dirname(os.path.abspath(guest.__file__))
+    csbx("up", name, "--cow", "tree:/work", "--ro", f"{tests}:/tests", "--changes", f"{name}.tar", *options)
 
 
 def run_guest(name, seed, count):
-    return json.loads(csbx("exec", name, "--", "/usr/bin/python3", "-B", "/tests/guest.py", seed, str(count), *FOLDERS))
+    command = "/usr/bin/python3", "-B", "/tests/guest.py", seed, str(count), *FOLDERS
+    return json.loads(csbx("exec", name, "--", *command))
 
 
 def copy(source, target):
