@@ -6,6 +6,9 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "policy/proxy_url.h"
+
+#define PROXY_VARIABLE "CSBX_PROXY_URL"
 
 enum {
     WORD_PROGRAM = 1,
@@ -83,6 +86,25 @@ static int take_own_option(char **words, const struct cli_flag *own, struct erro
     return 0;
 }
 
+/* A proxy's login goes to `csbx up` in a variable, since the process list shows arguments. */
+static int hide_proxy_login(struct buffer *options, struct error *error)
+{
+    const char *url = find_value(options, "proxy");
+    if (!url || !strchr(url, '@'))
+        return 0;
+    if (setenv(PROXY_VARIABLE, url, true))
+        return error_system(error, errno, "--proxy");
+    buffer_for_each (word, options, char *) {
+        const char *rest = after_name(*word, "proxy");
+        if (!rest)
+            continue;
+        word += !*rest;
+        proxy_url_hide_login(*rest ? (char *)rest + 1 : *word);
+        *word = *rest ? "--proxy=" PROXY_FROM_VARIABLE PROXY_VARIABLE : PROXY_FROM_VARIABLE PROXY_VARIABLE;
+    }
+    return 0;
+}
+
 int launch_parse(int argc, char **argv, const struct cli_flag *own, const char *help, struct launch *out,
                  struct error *error)
 {
@@ -106,7 +128,7 @@ int launch_parse(int argc, char **argv, const struct cli_flag *own, const char *
     }
     if (out->flags.failed || out->options.failed)
         return error_set(error, E2BIG, "too many options");
-    return open_log(&out->flags, error) ?: sandbox_place_find(&out->place, argv[WORD_ROOT], error);
+    return hide_proxy_login(&out->options, error) ?: open_log(&out->flags, error) ?: sandbox_place_find(&out->place, argv[WORD_ROOT], error);
 }
 
 void launch_free(struct launch *launch)

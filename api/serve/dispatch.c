@@ -40,27 +40,27 @@ static int refuse_builds(struct request *request)
 }
 
 static const struct route other_control_routes[] = {
-    {NULL, "/templates**", ROUTE_CONTROL, .handle = refuse_builds},
-    {NULL, "/v2/templates**", ROUTE_CONTROL, .handle = refuse_builds},
-    {NULL, "/v3/templates**", ROUTE_CONTROL, .handle = refuse_builds},
-    {NULL, "**", ROUTE_CONTROL, .handle = refuse_unsupported},
+    {NULL, "/templates**", ROUTE_CONTROL, .begin = refuse_builds},
+    {NULL, "/v2/templates**", ROUTE_CONTROL, .begin = refuse_builds},
+    {NULL, "/v3/templates**", ROUTE_CONTROL, .begin = refuse_builds},
     {0},
 };
 
 static const struct route other_envd_routes[] = {
     {"GET", "/health", ROUTE_ENVD, .handle = report_running},
-    {"POST", "/process.Process/StreamInput", ROUTE_STREAM, .handle = refuse_unsupported},
-    {"POST", "/process.Process/*", ROUTE_UNARY, .handle = refuse_unsupported},
-    {"POST", "/filesystem.Filesystem/*", ROUTE_UNARY, .handle = refuse_unsupported},
-    {NULL, "**", ROUTE_ENVD, .handle = refuse_unsupported},
+    {"POST", "/process.Process/StreamInput", ROUTE_STREAM, .begin = refuse_unsupported},
+    {"POST", "/process.Process/*", ROUTE_UNARY, .begin = refuse_unsupported},
+    {"POST", "/filesystem.Filesystem/*", ROUTE_UNARY, .begin = refuse_unsupported},
     {0},
 };
 
-/* The last table of each has a route for everything. */
-static const struct route *const control_tables[] = {monitoring_routes,   listing_routes, usage_routes,
-                                                     lifecycle_routes,    sandbox_routes, snapshot_routes,
-                                                     other_control_routes};
-static const struct route *const envd_tables[] = {command_routes, file_routes, other_envd_routes};
+static const struct route unknown_control_route = {NULL, "**", ROUTE_CONTROL, .begin = refuse_unsupported};
+static const struct route unknown_envd_route = {NULL, "**", ROUTE_ENVD, .begin = refuse_unsupported};
+
+static const struct route *const control_tables[] = {
+    monitoring_routes, listing_routes,  usage_routes,         lifecycle_routes,
+    sandbox_routes,    snapshot_routes, other_control_routes, NULL};
+static const struct route *const envd_tables[] = {command_routes, file_routes, other_envd_routes, NULL};
 
 static bool matches(const struct route *route, struct request *request)
 {
@@ -80,10 +80,11 @@ static bool matches(const struct route *route, struct request *request)
 
 static const struct route *find_route(const struct route *const *tables, struct request *request)
 {
-    for (;; tables++)
+    for (; *tables; tables++)
         for (const struct route *route = *tables; route->path; route++)
             if (matches(route, request))
                 return route;
+    return NULL;
 }
 
 /* Sets the route, and puts in `target` the sandbox and the port that the Host or E2B's two headers name. */
@@ -106,7 +107,7 @@ static int route_request(struct request *request, struct target_host *target)
         snprintf(request->parameter, sizeof(request->parameter), "%s", target->sandbox);
     } else {
         bool for_envd = target->sandbox[0] || !strcmp(request->path, "/files");
-        request->route = find_route(for_envd ? envd_tables : control_tables, request);
+        request->route = for_envd ? find_route(envd_tables, request) ?: &unknown_envd_route : find_route(control_tables, request) ?: &unknown_control_route;
         if (strstr(client_target(request->client), "%00"))
             return error_set(&request->error, EINVAL, "the address has a NUL");
     }
@@ -172,9 +173,9 @@ static int begin(struct request *request)
     int err = route->kind == ROUTE_CONTROL ? access_check_key(request)
               : route->kind == ROUTE_OPEN  ? 0
                                            : enter_sandbox(request, target.sandbox);
-    if (err || !route->receive)
-        return err ?: check_body_type(request);
-    return route->begin ? route->begin(request) : 0;
+    if (!err && route->begin)
+        err = route->begin(request);
+    return err || route->receive ? err : check_body_type(request);
 }
 
 static int receive(struct request *request, const char *data, size_t size)

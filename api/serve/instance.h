@@ -24,6 +24,7 @@ struct instance {
     /* The registry's. */
     struct list node;
     unsigned references;
+    int64_t retry_time; /* before which registry_tend() leaves it alone, after a failure */
 
     /* Constant once it is in the registry. */
     char id[INSTANCE_ID_DIGITS + 1], name[sizeof(INSTANCE_NAME_PREFIX) + INSTANCE_PUBLIC_DIGITS];

@@ -8,6 +8,8 @@
 #include "api/serve/usage.h"
 #include "base/log.h"
 
+#define RETRY_INTERVAL (30 * SECOND)
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list instances = LIST_INIT(instances);
 static size_t count; /* with those that are being started or stopped, which are in no list */
@@ -178,7 +180,7 @@ static void tend(struct instance *instance)
     struct error error;
     int64_t now = clock_read(CLOCK_REALTIME);
     /* A request that is changing it must not hold up the others. */
-    if (pthread_mutex_trylock(&instance->lock))
+    if (clock_now() < instance->retry_time || pthread_mutex_trylock(&instance->lock))
         return;
     pthread_mutex_unlock(&instance->lock);
 
@@ -187,8 +189,10 @@ static void tend(struct instance *instance)
         err = usage_sample(instance, &error);
     if (err == -ESRCH)
         err = registry_stop(instance, &error);
-    if (err && err != -ESRCH && err != -EALREADY)
+    if (err && err != -ESRCH && err != -EALREADY) {
         log_warning("%s: %s", instance->name, error.text);
+        instance->retry_time = clock_now() + RETRY_INTERVAL;
+    }
 }
 
 void registry_tend(void)

@@ -36,7 +36,8 @@ struct route {
     request_handler *handle; /* called once the body is complete */
     /*
      * With `receive` the body may have any size, and is passed on in pieces instead of being kept. `begin` is
-     * called before the first. After a failure of either, nothing more is called but `request->release`.
+     * called before any of the body. After a failure of either, nothing more is called but
+     * `request->release`.
      */
     request_handler *begin;
     int (*receive)(struct request *request, const char *data, size_t size);

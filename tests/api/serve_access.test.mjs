@@ -1,8 +1,10 @@
 // Keys, origins, the server's own options, and clients that misbehave.
 import assert from 'node:assert/strict'
 import { execFileSync } from 'node:child_process'
+import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import fs from 'node:fs'
+import http from 'node:http'
 import { after, before, describe, test } from 'node:test'
 import { AuthenticationError, TimeoutError } from 'e2b'
 import { Server, envdHeaders, envelope, eventually, output, serverFor, streamMessages } from './serve_support.mjs'
@@ -197,6 +199,21 @@ test("the operator's key is used, and is neither printed nor passed on", async (
   const broker = JSON.parse(server.csbx('state', server.names()[0])).pid
   assert.ok(!fs.readFileSync(`/proc/${broker}/environ`, 'utf8').includes(key))
   assert.deepEqual(await server.stop(), [0, null])
+})
+
+test("each sandbox gets the login of the operator's proxy, which the process list does not show", async (t) => {
+  const proxy = http.createServer().listen(0, '127.0.0.1')
+  t.after(() => proxy.close())
+  await once(proxy, 'listening')
+  const password = randomUUID()
+  const server = await serverFor(t).start('--proxy', `http://name:${password}@127.0.0.1:${proxy.address().port}`, '--allow-net', 'service.test')
+  const sandbox = await server.create()
+  assert.ok(!execFileSync('ps', ['-eww', '-o', 'args'], { encoding: 'utf8' }).includes(password))
+  const asked = once(proxy, 'connect'), command = sandbox.commands.run('curl -s http://service.test || true')
+  const [request, socket] = await asked
+  socket.destroy()
+  await command
+  assert.equal(request.headers['proxy-authorization'], `Basic ${btoa(`name:${password}`)}`)
 })
 
 test('a mistake in the options stops the start, and is named', async (t) => {

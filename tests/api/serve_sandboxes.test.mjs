@@ -121,7 +121,7 @@ for (const [caller, id] of [['root', 0], ['an ordinary user', ORDINARY_ID]]) {
   })
 }
 
-test("the operator's snapshots and images are templates, which no client can change", async (t) => {
+test("the operator's snapshots are templates, which no client can change", async (t) => {
   const server = await serverFor(t).start()
   server.csbx('up', 'dev')
   server.csbx('exec', 'dev', '--', 'sh', '-c', 'echo prepared >/tmp/file')
@@ -134,6 +134,22 @@ test("the operator's snapshots and images are templates, which no client can cha
   for (const template of ['absent', '/etc', '../ready', '--rw=/', `${server.folder}/data`])
     await assert.rejects(server.create({ template }), /template .* not found/)
   assert.deepEqual(ids(await server.list().nextItems()), [sandbox.sandboxId])
+})
+
+test('an image is a template, or the base, with its variables and working folder', async (t) => {
+  const server = serverFor(t)
+  execFileSync('sh', ['-ec', `mkdir -p root/bin root/app; cp "$(command -v busybox)" root/bin/sh
+    printf '#!/bin/sh\\nexec sh "$@"\\n' >root/bin/bash; chmod +x root/bin/bash; tar -C root -cf layer.tar .
+    printf '{"architecture": "amd64", "os": "linux", "config": {"Env": ["PATH=/bin", "FROM=image"], "WorkingDir": "/app"},
+      "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}' $(sha256sum <layer.tar | cut -c-64) >config.json
+    echo '[{"Config": "config.json", "RepoTags": ["app:latest"], "Layers": ["layer.tar"]}]' >manifest.json
+    tar -cf image.tar manifest.json config.json layer.tar`], { cwd: server.folder })
+  server.csbx('snapshot', 'import', 'image.tar', 'app')
+  await server.start()
+  assert.equal(await output(await server.create({ template: 'app' }), 'echo $FROM $PWD'), 'image /app')
+  await server.stop()
+  await server.start('--image', 'image.tar')
+  assert.equal(await output((await (await server.create()).fork())[0], 'echo $FROM $PWD'), 'image /app')
 })
 
 test('a client gets the network that the operator allows, and can only narrow it', async (t) => {
