@@ -44,7 +44,11 @@ _csbx() {
         words="$(grep -oE -- '--[a-z][a-z-]*' <<<"$lines") --help"
     elif [[ -z $command ]]; then
         words=$("$csbx" --help | sed -En 's/^  ([a-z]+) .*/\1/p')
-    elif [[ $operands == 0 && $command =~ ^(delete|down|events|exec|kill|network|pause|ps|resume|start|state|update)$ ]]; then
+    elif [[ $operands == 0 && $command == snapshot ]]; then
+        words='create list delete export import'
+    elif [[ $operands == 1 && $command == rollback ]]; then
+        words=$("$csbx" snapshot list --quiet 2>/dev/null)
+    elif [[ $operands == 0 && $command =~ ^(delete|down|events|exec|kill|network|pause|ps|resume|rollback|start|state|update)$ ]]; then
         words=$("$csbx" "${root[@]}" list --quiet 2>/dev/null)
     fi
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current" | sort -u)
