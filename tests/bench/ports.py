@@ -64,8 +64,8 @@ def ports(settings: Settings) -> Iterator[Sequence[Trial]]:
         outside = measure([sys.executable], find_free_port())
         return [inside[0], inside[0] / outside[0], inside[1], inside[1] / outside[1]]
 
-    yield [Trial([Figure("published port, round trip", "µs"),
-                  Figure("published port, round trip over the host's", "×"),
-                  Figure("published port, 1 GiB", "ms"),
-                  Figure("published port, 1 GiB over the host's", "×", most=MAX_SLOWDOWN)],
+    yield [Trial([Figure("published, round trip", "µs"),
+                  Figure("published, round trip over host's", "×"),
+                  Figure("published, 1 GiB", "ms"),
+                  Figure("published, 1 GiB over host's", "×", most=MAX_SLOWDOWN)],
                  run, runtimes=(CSBX,))]

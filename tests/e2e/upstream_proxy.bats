@@ -6,15 +6,16 @@ load helpers
 load 'do'
 load lasting
 load internet
+load secrets
 
 # No other process on the machine has it.
 PASSWORD=correct$$horse
 
 setup() {
-    internet_start
+    api_start
     unset https_proxy HTTPS_PROXY no_proxy NO_PROXY
     PROXY_LOG=$INTERNET/proxy.log
-    printf '%s\n' "Port 3128" "LogLevel Connect" "BasicAuth me $PASSWORD" "ConnectPort "{22,80,443,8080,81} \
+    printf '%s\n' "Port 3128" "LogLevel Connect" "BasicAuth me $PASSWORD" "ConnectPort "{22,80,443,8080,8443,81} \
         >"$INTERNET/tinyproxy.conf"
     "${INSIDE[@]}" timeout 200 tinyproxy -d -c "$INTERNET/tinyproxy.conf" >"$PROXY_LOG" 2>&1 3>&- &
     PROXIES=($!)
@@ -41,7 +42,7 @@ teardown() {
     down_all
     kill "${PROXIES[@]}"
     wait "${PROXIES[@]}" || true
-    internet_stop
+    api_stop
 }
 
 GET='get() { curl -sf --max-time 30 "$@" || echo "curl $?"; }; '
@@ -76,6 +77,26 @@ through() {
 @test "a SOCKS5 proxy does the same" {
     through "$SOCKS"
     grep -q 'connected to six.example.test:8080' "$INTERNET/socks.log"
+}
+
+@test "secrets, rules on requests and a browser's hello go through the proxy too" {
+    local rule
+    for rule in "$API" 0.0.0.0/0; do
+        : >"$SEEN"
+        run_audited --proxy "$HTTP" --secret "TOKEN@$API" --allow-net "$rule" -- \
+            sh -c 'curl -sf -o /dev/null -H "Authorization: Bearer $TOKEN" "https://$0/"' "$API"
+        assert_status 0
+        assert_sent_to "$API"
+    done
+    run_shell 'get www.example.test/hello; get www.example.test/other; get -d x www.example.test/hello' \
+        --proxy "$SOCKS" --allow-http 'GET www.example.test/hello'
+    assert_output hello "curl 22" "curl 22"
+    assert_unseen 'other|POST'
+    cp "$BATS_TEST_DIRNAME/browsers/decoy.py" "$INTERNET/shown"
+    run_shell '/usr/bin/python3 -IS /mnt/decoy.py www.example.test:443' --proxy "$HTTP" --allow-net www.example.test
+    assert_output answered
+    run --separate-stderr caller_csbx audit --policy "$AUDIT"
+    assert_equal "$(jq -c '."allow-net"' <<<"$output")" '["www.example.test:443"]'
 }
 
 @test "--proxy env takes https_proxy and no_proxy, and the loopback is never proxied" {
