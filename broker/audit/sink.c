@@ -112,6 +112,19 @@ static void format_mounts(struct buffer *members, const struct policy *policy)
         audit_format_list(members, "mounts", list.data, list.size, '\0');
 }
 
+/* Lists the rules of --allow-http, so that a policy learned from the log does not open their hosts to all. */
+static void format_request_rules(struct buffer *members, const struct policy_allowance *network)
+{
+    AUTO_BUFFER struct buffer list = BUFFER_INIT(AUDIT_MAX_DETAIL_BYTES);
+    for (const struct policy_list *layer = network->layers; layer < network->layers + network->layer_count;
+         layer++)
+        for (size_t i = 0; i < layer->count; i++)
+            if (strchr(layer->items[i], ' '))
+                buffer_append(&list, layer->items[i], strlen(layer->items[i]) + 1);
+    if (list.size)
+        audit_format_list(members, "allow_http", list.data, list.size, '\0');
+}
+
 static int create_log(const struct sandbox_setup *setup, struct audit_channel *channel, struct error *error)
 {
     const char *path = setup->policy->audit;
@@ -126,6 +139,7 @@ static int create_log(const struct sandbox_setup *setup, struct audit_channel *c
     struct stat status = {0};
     AUTO_BUFFER struct buffer members = BUFFER_INIT(MIB);
     format_mounts(&members, setup->policy);
+    format_request_rules(&members, &setup->policy->network);
     err = audit_log_begin(&audit_sink.log, fd, AUDIT_LOG_MAX_BYTES, buffer_text(&members));
     if (!err)
         err = (int)errno_result(fstat(fd, &status));

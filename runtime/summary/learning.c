@@ -10,10 +10,12 @@
 #include "policy/quantity.h"
 
 #define INBOUND "(inbound)"
+#define MAX_REQUEST_RULES 8192
 
 void learning_init(struct learning *learning)
 {
-    *learning = (struct learning){0};
+    *learning =
+        (struct learning){.request_rules = BUFFER_INIT(MAX_REQUEST_RULES * sizeof(struct egress_rule))};
     for (size_t set = 0; set < LEARNED_SETS; set++)
         summary_section_init(&learning->sets[set]);
 }
@@ -22,6 +24,7 @@ void learning_free(struct learning *learning)
 {
     for (size_t set = 0; set < LEARNED_SETS; set++)
         summary_section_free(&learning->sets[set]);
+    buffer_free(&learning->request_rules);
 }
 
 struct summary_entry *learning_find(const struct learning *learning, enum learned_set set, const char *text)
@@ -52,6 +55,13 @@ static void on_start(struct learning *learning, struct json record)
 {
     json_for_each (mount, json_member(record, "mounts"), JSON_ARRAY)
         learn(learning, LEARNED_MOUNTS, json_string(mount));
+    json_for_each (text, json_member(record, "allow_http"), JSON_ARRAY) {
+        struct egress_rule rule;
+        if (egress_rule_parse(json_string(text), &rule, &(struct error){0}))
+            continue;
+        rule.text = rule.glob = NULL;
+        buffer_append(&learning->request_rules, &rule, sizeof(rule));
+    }
 }
 
 static bool was_made(const struct learning *learning, const char *path)
@@ -106,6 +116,17 @@ static void on_lookup(struct learning *learning, struct json record)
         learn(learning, LEARNED_RESOLVED, field(record, "name"));
 }
 
+/* Under --allow-http a connection gives a job nothing, even if it then made no request that was allowed. */
+static void learn_endpoint(struct learning *learning, const char *endpoint, const struct egress_rule *address,
+                           const char *name)
+{
+    const struct egress_destination destination = {{address->address, address->port}, name, .own = false};
+    learn(learning, LEARNED_ENDPOINTS, endpoint);
+    buffer_for_each (rule, &learning->request_rules, struct egress_rule)
+        if (egress_rule_leads_to(rule, &destination))
+            learn(learning, LEARNED_JUDGED, endpoint);
+}
+
 /* A connection that the peer refused was allowed, and a job may tell that from EACCES, or try until it works.
  */
 static void on_connect(struct learning *learning, struct json record)
@@ -117,13 +138,13 @@ static void on_connect(struct learning *learning, struct json record)
         return;
     char endpoint[EGRESS_NAME_BYTES + 8], canonical[EGRESS_NAME_BYTES];
     if (!egress_name_parse(name, strlen(name), canonical)) {
-        learn(learning, LEARNED_ENDPOINTS, address);
+        learn_endpoint(learning, address, &rule, NULL);
         return;
     }
     int length = snprintf(endpoint, sizeof(endpoint), "%s", canonical);
     if (rule.port)
         snprintf(endpoint + length, sizeof(endpoint) - (size_t)length, ":%u", rule.port);
-    learn(learning, LEARNED_ENDPOINTS, endpoint);
+    learn_endpoint(learning, endpoint, &rule, canonical);
     learn(learning, LEARNED_REACHED, canonical);
     if (egress_closed_range(&rule.address).what && !egress_is_placeholder(&rule.address) &&
         strcmp(canonical, "localhost") != 0)
@@ -243,6 +264,7 @@ void learning_begin_log(struct learning *learning, struct summary *summary)
     }
     learning->logs++;
     learning->traffic = 0;
+    buffer_truncate(&learning->request_rules, 0);
     summary->observe = observe;
     summary->observer = learning;
 }

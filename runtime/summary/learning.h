@@ -38,7 +38,9 @@ struct learning {
         uint64_t peak, logs;
         bool reached;
     } uses[AUDIT_RULES];
-    uint64_t traffic; /* of the log that is being read */
+    /* Of the log that is being read */
+    uint64_t traffic;
+    struct buffer request_rules; /* of struct egress_rule, without their texts */
 };
 
 void learning_init(struct learning *learning);

@@ -60,6 +60,25 @@ log_of() {
     assert_contains "$stderr" "./other: Permission denied" "id: Permission denied"
 }
 
+@test "requests and secrets are learned from a run through the proxy, and others are then refused" {
+    internet_start
+    call_as user
+    DO_LAUNCHER=("${INSIDE[@]}" env SSL_CERT_FILE="$CERTIFICATE" KEY=not-for-the-policy)
+    local job='curl -fsS -H "Authorization: Bearer $KEY" "https://api.example.test/$1?query"'
+    run_do --allow-http '* api.example.test/**' --secret KEY@api.example.test --audit "$AUDIT" -- sh -c "$job" sh hello
+    assert_output hello
+    learn "$AUDIT"
+    assert_learned '[."allow-net", ."allow-http", .secret]' \
+        '[[],["GET api.example.test:443/hello"],["KEY@api.example.test:443"]]'
+    run_do --policy "$POLICY" -- sh -c "$job" sh hello
+    assert_output hello
+    run_do --policy "$POLICY" --audit "$AUDIT" -- sh -c "$job" sh other
+    assert_contains "$stderr" 403
+    learn "$AUDIT"
+    assert_contains "$stderr" "--allow-http 'GET api.example.test:443/other'"
+    assert_learned '[."allow-net", ."allow-http"]' '[[],null]'
+}
+
 @test "what was refused stays refused, and is listed with the rule that would allow it" {
     call_as user
     echo secret >.env
