@@ -194,7 +194,7 @@ test-hosts:
 
 # The servers, driven by their published clients from npm. For example: make test-api API_TESTS=serve_ports
 test-api:
-	@scripts/install-packages build test network api
+	@scripts/install-packages build bundle compare test network api
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@tests/api/install-clients $(BUILD)
 	@scripts/as-root "Testing" env NODE="$$(command -v node)" tests/api/run $(BUILD) $(API_TESTS)
@@ -250,11 +250,14 @@ test-faults:
 	@echo "Building"; $(MAKE) $(PARALLEL) all $(BUILD)/csbx-faulty
 	@scripts/as-root "Testing" python3 -B tests/faults/faults.py --build $(BUILD) $(FAULTS_FLAGS)
 
-# For example: make soak SOAK_FLAGS="--in-turn=100 --at-once=20 --processes=5000"
+# For example: make soak SOAK_FLAGS="--in-turn=100 --at-once=20 --processes=5000" SERVED="20 5 10"
+# SERVED is for `csbx serve`: sandboxes, clients and seconds.
 soak:
-	@scripts/install-packages build bundle compare
+	@scripts/install-packages build bundle compare network api
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@scripts/as-root "Testing" env PYTHONPATH=tests/faults python3 -B tests/soak/soak.py --build $(BUILD) $(SOAK_FLAGS)
+	@tests/api/install-clients $(BUILD)
+	@scripts/as-root "Testing" env NODE="$$(command -v node)" tests/api/run $(BUILD) serve_load.mjs soak $(SERVED)
 
 # For example: make conformance MODULES="os network" CSBX_FLAGS=--platform=ptrace
 conformance:
@@ -265,9 +268,10 @@ conformance:
 
 # For example: make bench BENCH_FLAGS="--rounds=1 --seconds=1 iperf3"
 bench:
-	@scripts/install-packages build compare network bench
+	@scripts/install-packages build compare network bench api
 	@echo "Building"; $(MAKE) $(PARALLEL) all
-	@scripts/as-root "Measuring" python3 -B tests/bench/bench.py --csbx $(BUILD)/csbx $(BENCH_FLAGS)
+	@tests/api/install-clients $(BUILD)
+	@scripts/as-root "Measuring" env NODE="$$(command -v node)" python3 -B tests/bench/bench.py --csbx $(BUILD)/csbx $(BENCH_FLAGS)
 
 include tests/fuzz/rules.mk tests/instrumented/rules.mk
 

@@ -55,6 +55,17 @@ struct page {
 int decode_page(const char *limit, const char *next_token, const char *order, struct page *out,
                 struct error *error);
 
+/* decode_files.c: downloads and uploads. */
+
+/*
+ * Narrows the bytes up to `*end`, the file's size, to a Range header's. False if that is NULL or is to be
+ * ignored, as a list of several is.
+ */
+bool decode_range(const char *header, uint64_t *start, uint64_t *end);
+
+/* A name that is too long gives one of PATH_MAX bytes, which no file has. */
+void decode_form_file_name(const char *name, char out[PATH_MAX + 1]);
+
 /* decode_control.c: the bodies of the control API. */
 
 /* Lists of `char *`, as sandbox_narrow_rules() takes them. */

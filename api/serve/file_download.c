@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/serve/decode.h"
 #include "api/serve/guest_files.h"
 #include "base/memory.h"
 
@@ -39,35 +40,6 @@ static int fill(struct request *request, struct buffer *out)
     if ((size_t)size == wanted)
         return download->at == download->end ? STREAM_END : 0;
     return download->has_size ? error_set(&request->error, EIO, "the file has shrunk") : STREAM_END;
-}
-
-static bool take_number(const char **text, uint64_t *out)
-{
-    char *end;
-    if (!isdigit((unsigned char)**text))
-        return false;
-    *out = strtoull(*text, &end, 10);
-    *text = end;
-    return true;
-}
-
-/* Narrows the download to the header's range. False if that is to be ignored, as a list of several is. */
-static bool take_range(const char *header, struct download *download)
-{
-    static const char unit[] = "bytes=";
-    uint64_t first = 0, last = UINT64_MAX, size = download->end;
-    if (!header || strncmp(header, unit, strlen(unit)) != 0)
-        return false;
-    header += strlen(unit);
-    bool has_first = take_number(&header, &first);
-    if (*header++ != '-')
-        return false;
-    bool has_last = take_number(&header, &last);
-    if (*header || (!has_first && !has_last) || last < first)
-        return false;
-    download->at = has_first ? first : size - MIN(last, size);
-    download->end = has_first && last < size ? last + 1 : size;
-    return true;
 }
 
 /* A signed address opens in a browser under the API's origin, where a guest's file must not run as a page. */
@@ -126,8 +98,9 @@ int file_download(struct request *request)
         return guest_files_not_found(&request->error);
     download->end = status.size;
     download->has_size = true;
-    bool is_partial = status.size && !request_header(request, MHD_HTTP_HEADER_IF_RANGE) &&
-                      take_range(request_header(request, MHD_HTTP_HEADER_RANGE), download);
+    bool is_partial =
+        status.size && !request_header(request, MHD_HTTP_HEADER_IF_RANGE) &&
+        decode_range(request_header(request, MHD_HTTP_HEADER_RANGE), &download->at, &download->end);
     err = is_partial ? reply_with_range(request, download, status.size)
                      : reply_with_whole(request, download, status.size);
     return err ?: add_headers(request, path);

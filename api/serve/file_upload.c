@@ -9,6 +9,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "api/serve/decode.h"
 #include "api/serve/guest_files.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -121,21 +122,6 @@ static int begin_file(struct upload *upload, const char *part)
     return err;
 }
 
-/* Browsers, Node and httpx write these three in a form's file name as %XX, and httpx doubles a backslash. */
-static void unescape_part(const char *name, char out[PATH_MAX + 1])
-{
-    static const char *const escapes[][2] = {{"%22", "\""}, {"%0A", "\n"}, {"%0D", "\r"}, {"\\\\", "\\"}};
-    size_t length = 0;
-    while (*name && length < PATH_MAX) {
-        size_t i = 0;
-        while (i < ARRAY_SIZE(escapes) && strncmp(name, escapes[i][0], strlen(escapes[i][0])) != 0)
-            i++;
-        out[length++] = i < ARRAY_SIZE(escapes) ? *escapes[i][1] : *name;
-        name += i < ARRAY_SIZE(escapes) ? strlen(escapes[i][0]) : 1;
-    }
-    out[length] = '\0';
-}
-
 /* A part's first call has the offset 0, and so has its second if the first had no bytes. */
 static enum MHD_Result take_part(void *context, enum MHD_ValueKind kind, const char *field, const char *name,
                                  const char *type, const char *encoding, const char *data, uint64_t offset,
@@ -146,7 +132,7 @@ static enum MHD_Result take_part(void *context, enum MHD_ValueKind kind, const c
         return upload->err ? MHD_NO : MHD_YES;
     if (!offset) {
         char part[PATH_MAX + 1];
-        unescape_part(name ?: "", part);
+        decode_form_file_name(name ?: "", part);
         if (!upload->has_file || upload->has_bytes || strcmp(part, upload->part) != 0)
             upload->err = begin_file(upload, part);
     }

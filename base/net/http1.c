@@ -82,6 +82,21 @@ bool http1_read_request_line(struct reader line, struct http1_request_line *out)
     return out->method.size && spaced && (out->old || http1_equals(line, " HTTP/1.1"));
 }
 
+bool http1_read_status_line(struct reader line, unsigned *status, bool *old)
+{
+    *old = http1_take_text(&line, "HTTP/1.0 ");
+    if (!*old && !http1_take_text(&line, "HTTP/1.1 "))
+        return false;
+    *status = 0;
+    for (int i = 0; i < 3; i++) {
+        uint8_t digit = reader_u8(&line);
+        if (!isdigit(digit))
+            return false;
+        *status = *status * 10 + digit - '0';
+    }
+    return *status >= 100 && (!line.size || *line.data == ' ');
+}
+
 bool http1_read_field(struct reader line, struct http1_field *out)
 {
     out->name = http1_take_while(&line, http1_is_token);

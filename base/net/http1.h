@@ -31,6 +31,9 @@ struct http1_request_line {
 };
 bool http1_read_request_line(struct reader line, struct http1_request_line *out);
 
+/* `*old` means HTTP/1.0. */
+bool http1_read_status_line(struct reader line, unsigned *status, bool *old);
+
 struct http1_field {
     struct reader name, value;
 };

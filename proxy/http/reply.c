@@ -1,6 +1,4 @@
 /* What a server sends. From a host that has secrets, every byte passes the echo filter. */
-#include <ctype.h>
-
 #include "proxy/http/session.h"
 
 #define MAX_FILTERED_BYTES (8 * MIB)
@@ -12,21 +10,6 @@ struct reply {
     struct http1_framing framing;
     bool is_compressed, has_unknown_coding, is_websocket;
 };
-
-static bool read_status_line(struct reader line, struct reply *reply)
-{
-    reply->first_line = line;
-    reply->framing.old = http1_take_text(&line, "HTTP/1.0 ");
-    if (!reply->framing.old && !http1_take_text(&line, "HTTP/1.1 "))
-        return false;
-    for (int i = 0; i < 3; i++) {
-        uint8_t digit = reader_u8(&line);
-        if (!isdigit(digit))
-            return false;
-        reply->status = reply->status * 10 + digit - '0';
-    }
-    return reply->status >= 100 && (!line.size || *line.data == ' ');
-}
 
 static void note_coding(struct reply *reply, struct reader coding)
 {
@@ -41,8 +24,10 @@ static void note_coding(struct reply *reply, struct reader coding)
 static bool read_head(struct reader head, struct reply *reply)
 {
     struct reader line;
-    if (http1_take_line(&head, &line) <= 0 || !read_status_line(line, reply))
+    if (http1_take_line(&head, &line) <= 0 ||
+        !http1_read_status_line(line, &reply->status, &reply->framing.old))
         return false;
+    reply->first_line = line;
     reply->fields = head;
     struct http1_field field;
     for (int taken; (taken = message_take_field(&head, &field));) {

@@ -19,6 +19,7 @@ import jobs
 import network
 import ports
 import report
+import serve
 import snapshots
 import targets
 from bundle import debian_root
@@ -29,7 +30,8 @@ GROUPS: dict[str, Group] = {
     "jobs": jobs.jobs, "limited": jobs.limited, "calls": calls.single, "start": jobs.start, "idle": idle.idle,
     "busy": calls.busy, "iperf3": network.iperf3, "nginx": network.nginx, "epoll": network.epoll,
     "ports": ports.ports,
-    "listing": files.listing, "changes": changes.changes, "snapshots": snapshots.snapshots}
+    "listing": files.listing, "changes": changes.changes, "snapshots": snapshots.snapshots,
+    "serve": serve.serve}
 RUNTIMES = (*COMPARED, CRUN)
 MODE_FLAGS = {NO_FAST_PATH: ["--fast-path=off"], PTRACE: ["--platform=ptrace"], STRICT: ["--strict"]}
 

@@ -11,6 +11,8 @@ $(BUILD)/fuzz-requests: $(call fuzz_support,isolation level)
 $(BUILD)/fuzz-slot: LIBRARIES += -Wl,--wrap=poller_is_spinning
 $(BUILD)/fuzz-channel: $(call fuzz_support,level)
 $(BUILD)/fuzz-mcp: $(patsubst %,$(BUILD)/fuzz/api/mcp/%.o,catalog lines reply request)
+$(BUILD)/fuzz-serve: $(patsubst %.c,$(BUILD)/fuzz/%.o,$(wildcard api/serve/decode_*.c) api/serve/guest_reply.c)
+$(BUILD)/fuzz-serve: LIBRARIES += $(SERVE_LIBRARIES)
 $(BUILD)/fuzz-layer: $(call fuzz_support,isolation) \
 	$(patsubst %.c,$(BUILD)/fuzz/%.o,$(filter-out %/main.c,$(call find_sources,rootfs-tools)))
 $(BUILD)/fuzz-layer: LIBRARIES += -larchive -lnettle -lz
