@@ -44,8 +44,15 @@ static bool has_record(const struct buffer *base, struct changes_record wanted)
     return false;
 }
 
+static void append_cow(struct buffer *text, struct changes_record cow)
+{
+    buffer_printf(text, " --cow %s", TEXT_SHOW(cow.value));
+    if (strcmp(cow.value, cow.path) != 0)
+        buffer_printf(text, ":%s", TEXT_SHOW(cow.path));
+}
+
 int base_check(const struct buffer *manifest, const char *name, const struct buffer *base,
-               struct error *error)
+               const struct policy *start, struct buffer *left_out, struct error *error)
 {
     AUTO_BUFFER struct buffer text = BUFFER_INIT(sizeof(error->text));
     if (!has_record(base, manifest_find(manifest, MANIFEST_ROOT))) {
@@ -58,11 +65,8 @@ int base_check(const struct buffer *manifest, const char *name, const struct buf
         buffer_printf(&text, " --tools");
     for (struct changes_record cow = manifest_find(manifest, MANIFEST_COW); cow.key;
          cow = manifest_find_next(manifest, cow)) {
-        if (text.failed || has_record(base, cow))
-            continue;
-        buffer_printf(&text, " --cow %s", TEXT_SHOW(cow.value));
-        if (strcmp(cow.value, cow.path) != 0)
-            buffer_printf(&text, ":%s", TEXT_SHOW(cow.path));
+        if (!has_record(base, cow))
+            append_cow(start && !policy_has_mount_around(start, cow.path) ? left_out : &text, cow);
     }
     if (!text.size && !text.failed)
         return 0;
@@ -133,14 +137,16 @@ static void list_if_changed(const struct buffer *manifest, const char *path, str
     }
 }
 
-void base_describe_drift(const struct buffer *manifest, const char *name, struct buffer *text)
+void base_describe_drift(const struct buffer *manifest, const char *name, const struct buffer *base,
+                         struct buffer *text)
 {
     AUTO_BUFFER struct buffer list = BUFFER_INIT(KIB);
     if (!manifest_root_is(manifest, MANIFEST_ROOT_IMAGE))
         list_if_changed(manifest, manifest_find(manifest, MANIFEST_ROOT).path, &list);
     for (struct changes_record cow = manifest_find(manifest, MANIFEST_COW); cow.key;
          cow = manifest_find_next(manifest, cow))
-        list_if_changed(manifest, cow.value, &list);
+        if (has_record(base, cow))
+            list_if_changed(manifest, cow.value, &list);
     if (list.size)
         buffer_printf(text,
                       "since snapshot %s was taken, the host has changed %s; what the sandbox had not "

@@ -6,14 +6,17 @@
 #pragma once
 
 #include "base/error.h"
+#include "policy/policy.h"
 #include "snapshot/manifest.h"
 
 /*
  * Returns 0 if the snapshot `name` fits a sandbox with this base, or else -EXDEV and what the sandbox lacks.
- * A sandbox may have more copy-on-write directories than the snapshot.
+ * A sandbox may have more copy-on-write directories than the snapshot. A new one, whose policy is `start`,
+ * may also lack some, if it mounts nothing in their places; their options are appended to `left_out`. Both
+ * are NULL for a rollback.
  */
 int base_check(const struct buffer *manifest, const char *name, const struct buffer *base,
-               struct error *error);
+               const struct policy *start, struct buffer *left_out, struct error *error);
 
 /*
  * Adds a stamp for each of the base's directories on the host. A stamp sees a change to the names, sizes and
@@ -24,10 +27,10 @@ void base_add_stamps(struct buffer *manifest, const struct buffer *base);
 
 /*
  * Appends a sentence that names those of the snapshot's directories whose stamps differ now, if any do. It
- * reads the paths that the manifest names, so call it only once base_check() has found them to be the
- * caller's own.
+ * reads only paths that are in `base` too, so call it once base_check() has compared the roots.
  */
-void base_describe_drift(const struct buffer *manifest, const char *name, struct buffer *text);
+void base_describe_drift(const struct buffer *manifest, const char *name, const struct buffer *base,
+                         struct buffer *text);
 
 /* As people name it: "default", a directory, or "image DIGEST". */
 void base_name_root(const struct buffer *base, char *out, size_t size);

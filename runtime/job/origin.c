@@ -78,8 +78,13 @@ static void describe_base(struct job_origin *origin, const struct policy *policy
 static int mount_snapshot(struct job_origin *origin, const struct policy *policy, struct error *error)
 {
     const struct buffer *manifest = &origin->snapshot.manifest;
-    if (base_check(manifest, origin->name, &origin->base, error))
+    AUTO_BUFFER struct buffer left_out = BUFFER_INIT(2 * KIB);
+    if (base_check(manifest, origin->name, &origin->base, policy, &left_out, error))
         return error_prefix(error, "--from");
+    if (left_out.size || left_out.failed)
+        log_warning("snapshot %s opens no folder of the host by itself, so this sandbox lacks its "
+                    "copy-on-write folders; to have them with the snapshot's changes, add%s",
+                    origin->name, buffer_text(&left_out));
     if (origin->is_image && policy->tools)
         return error_set(error, EINVAL,
                          "--tools needs the host's programs, which an image replaces; use --ro");
@@ -87,7 +92,7 @@ static int mount_snapshot(struct job_origin *origin, const struct policy *policy
         image_settings_parse(&origin->image, manifest_find(manifest, MANIFEST_IMAGE_CONFIG).value, error))
         return -error->code;
     AUTO_BUFFER struct buffer drift = BUFFER_INIT(2 * KIB);
-    base_describe_drift(manifest, origin->name, &drift);
+    base_describe_drift(manifest, origin->name, &origin->base, &drift);
     if (drift.size)
         log_warning("%s", drift.data);
     origin->mount = snapshot_mount(snapshot_reader_directory(origin->snapshot.reader), error);

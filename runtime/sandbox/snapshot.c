@@ -103,5 +103,5 @@ void snapshot_describe_drift(const struct sandbox_place *place, const char *name
     AUTO_STORED struct stored_snapshot snapshot = STORED_SNAPSHOT_INIT;
     AUTO_CLOSE int store = store_open(place->store, ".", false, &ignored);
     if (!stored_open(&snapshot, store, name, &ignored))
-        base_describe_drift(&snapshot.manifest, name, text);
+        base_describe_drift(&snapshot.manifest, name, &snapshot.manifest, text);
 }

@@ -111,7 +111,7 @@ static int roll_back(struct sandbox *sandbox, int store, const char *name, struc
     AUTO_BUFFER struct buffer base = BUFFER_INIT(MANIFEST_MAX_BYTES);
     AUTO_STORED struct stored_snapshot snapshot = STORED_SNAPSHOT_INIT;
     if (stored_open(&snapshot, store, name, error) || read_base(sandbox, &base, error) ||
-        base_check(&snapshot.manifest, name, &base, error))
+        base_check(&snapshot.manifest, name, &base, NULL, NULL, error))
         return -error->code;
     int err = snapshot_check_index(snapshot.reader);
     if (err)

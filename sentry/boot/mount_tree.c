@@ -253,7 +253,8 @@ int mount_tree_build(const struct sentry_plan *plan, struct fs_context **out, st
         plan,
         .scratch = {plan->scratch, .mode = 0755, .shares_backing = true, .scratch = true}};
     const struct snapshot_options options = {plan->snapshot, plan->options.lasting,
-                                             plan->denied_paths.count || plan->hidden_paths.count};
+                                             plan->denied_paths.count || plan->hidden_paths.count,
+                                             plan->mounts, plan->mount_count};
     struct caller *caller = &builder.caller;
     int err = lock_scratch(plan->scratch);
     if (err)

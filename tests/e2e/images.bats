@@ -215,7 +215,7 @@ for top in ".", "/tmp":
     gzip -1 <"$RESULTS/first.tar" | lasting_csbx snapshot import -
     run_lasting 'do' --from ready --cow . -- python3 -c "$DESCRIBE"
     assert_silent "$before"
-    assert_lasting_refuses "needs --cow $PWD" 'do' --from ready -- true
+    assert_lasting_refuses "needs --cow $PWD" 'do' --from ready --ro . -- true
     lasting_csbx snapshot export ready "$RESULTS/second.tar" 2>/dev/null
     assert_equal "$(tar -xOf "$RESULTS/second.tar" index.json)" "$(tar -xOf "$RESULTS/first.tar" index.json)"
 }

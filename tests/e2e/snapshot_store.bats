@@ -91,11 +91,14 @@ go_back_and_copy() {
     give_to_caller .
     up dev --cow project:/work
     up boxed --rootfs bundle/rootfs
+    step dev 'echo kept >/tmp/kept; touch /work/gone; rm /work/gone'
     lasting_csbx snapshot create dev ready
     lasting_csbx snapshot create boxed rooted
     step boxed 'echo mine >/tmp/file'
 
-    assert_lasting_refuses "needs --cow $WORK/project:/work" 'do' --from ready -- true
+    run_lasting 'do' --from ready -- sh -c 'cat /tmp/kept; test ! -e /work'
+    assert_output kept
+    assert_contains "$stderr" "the snapshot's changes, add --cow $WORK/project:/work"
     assert_lasting_refuses "needs --cow $WORK/project:/work" up copy --from ready --cow other:/work
     assert_lasting_refuses "needs --cow $WORK/project:/work" 'do' --from ready --rw project:/work -- true
     assert_lasting_refuses "lies on --rootfs $WORK/bundle/rootfs, but" 'do' --from rooted -- true

@@ -47,6 +47,8 @@ int snapshot_mounts_start(const struct snapshot_options *options, struct error *
     snapshots.enabled = options->lasting || directory >= 0;
     snapshots.lasting = options->lasting;
     snapshots.has_path_rules = options->has_path_rules;
+    snapshots.planned = options->planned;
+    snapshots.planned_count = options->planned_count;
     int err = directory < 0 ? 0 : snapshot_reader_open(directory, &base);
     if (!err && snapshots.enabled)
         begin_setup(base);
@@ -117,8 +119,19 @@ int snapshot_mounts_add(struct mount *added, const char *place)
     return lay_on_base(mount);
 }
 
-/* Each of the snapshot's trees needs a mount, or its files would be missing without a word. */
-static int check_fit(struct snapshot_reader *reader, struct error *error)
+static bool is_planned(const char *place)
+{
+    for (size_t i = 0; i < snapshots.planned_count; i++)
+        if (!strcmp(snapshots.planned[i].destination, place))
+            return true;
+    return false;
+}
+
+/*
+ * Each of the snapshot's trees needs a mount, or its files would be missing without a word. With `partial`, a
+ * tree may have nothing at all in its place: a start names each --cow directory that it leaves out.
+ */
+static int check_fit(struct snapshot_reader *reader, bool partial, struct error *error)
 {
     AUTO_BUFFER struct buffer place = BUFFER_INIT(PATH_MAX);
     for (uint32_t i = 0; i < snapshot_reader_header(reader)->tree_count; i++) {
@@ -131,7 +144,7 @@ static int check_fit(struct snapshot_reader *reader, struct error *error)
         list_for_each (mount, &snapshots.mounts, struct snapshot_mount, link)
             fits |= !mount->covered && !strcmp(mount->place, place.data) &&
                     !((mount->initial.mode ^ root.mode) & S_IFMT);
-        if (!fits)
+        if (!fits && (!partial || is_planned(place.data)))
             return error_set(error, EXDEV,
                              "the snapshot has changes to %s, which is not copy-on-write in this sandbox",
                              TEXT_SHOW(place.data));
@@ -141,7 +154,7 @@ static int check_fit(struct snapshot_reader *reader, struct error *error)
 
 int snapshot_mounts_open(int directory, struct snapshot_reader **out, struct error *error)
 {
-    return explain(snapshot_reader_open(directory, out), error) ?: check_fit(*out, error);
+    return explain(snapshot_reader_open(directory, out), error) ?: check_fit(*out, false, error);
 }
 
 /* Takes the marks of the set-up off a node: its times are the snapshot's again, or those of generated files.
@@ -184,7 +197,7 @@ int snapshot_mounts_end_setup(struct error *error)
         mount->overlay->upper.tracks_changes = true;
     }
     cacheability_note_change();
-    return snapshots.base ? check_fit(snapshots.base, error) : 0;
+    return snapshots.base ? check_fit(snapshots.base, true, error) : 0;
 }
 
 bool snapshot_mounts_are_idle(void)

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "oci/mounts.h"
 #include "sentry/fs/tmpfs/overlay.h"
 
 struct snapshot_mount {
@@ -31,6 +32,8 @@ struct snapshot_state {
     struct snapshot_reader *base; /* NULL if the sandbox lies on no snapshot */
     struct snapshot_lineage lineage;
     struct list mounts;
+    const struct oci_mount *planned; /* all of the plan's mounts, overlays or not */
+    size_t planned_count;
     bool has_path_rules; /* which are not in force during a set-up */
     bool setting_up;
 };
@@ -40,6 +43,8 @@ extern struct snapshot_state snapshots;
 struct snapshot_options {
     int base; /* a snapshot's directory, which is taken over, or -1 */
     bool lasting, has_path_rules;
+    const struct oci_mount *planned;
+    size_t planned_count;
 };
 
 /* Begins the first set-up, before any mount is made. Returns 0 or -errno. */
