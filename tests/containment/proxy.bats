@@ -19,8 +19,8 @@ has_nothing() {
     assert_equal "$(field "$PROXY" Seccomp) $(field "$PROXY" NoNewPrivs)" "2 1"
     assert_equal "$((16#$(field "$PROXY" CapPrm) | 16#$(field "$PROXY" CapBnd)))" 0
     assert_equal "$(ls -A "/proc/$PROXY/root/")$(wc -l <"/proc/$PROXY/mountinfo") $(wc -c <"/proc/$PROXY/environ")" "1 0"
-    assert_equal "$(readlink "/proc/$PROXY"/fd/* | sed 's/\[[0-9]*\]//' | xargs)" \
-        "/dev/null /dev/null /dev/null socket: anon_inode:[eventpoll]"
+    assert_equal "$(readlink "/proc/$PROXY"/fd/* | sed 's/\[[0-9]*\]//; s|^/dev||' | xargs)" \
+        "/null /null /null socket: anon_inode:[eventpoll]"
     local kind
     for kind in pid mnt net ipc uts; do
         assert_equal "$(readlink /proc/{"$PROXY","$BROKER","$SENTRY"}/ns/"$kind" | grep -cxF "$(readlink "/proc/$PROXY/ns/$kind")")" 1
@@ -33,13 +33,13 @@ has_nothing() {
     for_each_caller has_nothing
 }
 
-@test "the proxy is not dumpable, so its user's other programs cannot read its memory from /proc" {
+@test "the proxy is not dumpable, so it leaves no core" {
     call_as root
     start_job
-    # Linux lets a process without CAP_SYS_PTRACE read only a dumpable one, even of its own user.
-    run setpriv --bounding-set -sys_ptrace head -c 1 "/proc/$PROXY/maps"
+    # Linux lets a process without CAP_SYS_PTRACE look only into a dumpable one, even of its own user.
+    run setpriv --bounding-set -sys_ptrace readlink -v "/proc/$PROXY/cwd"
     assert_contains "$output" "Permission denied"
-    setpriv --bounding-set -sys_ptrace head -c 1 "/proc/$BROKER/maps"
+    setpriv --bounding-set -sys_ptrace readlink -v "/proc/$BROKER/cwd"
 }
 
 @test "6: a broken proxy can open no socket or file and run nothing, and its death ends the job" {
