@@ -11,8 +11,6 @@
 #include "proxy/transport.h"
 
 #define ROUNDS_PER_TURN 16
-/* How long a server has to be silent before the echo filter gives up the end of an unfinished line. */
-#define QUIET_TIME (10 * MILLISECOND)
 
 struct connection {
     struct session session;
@@ -131,7 +129,7 @@ static void pump(struct connection *connection)
     /* While the guest is slow to read, it is not the server that is quiet. */
     if (connection->may_hold && session->exchange.filter.held.size && !connection->quiet.armed &&
         session->guest.output.size < SESSION_HIGH_WATER)
-        loop_arm(&connection->quiet, clock_now() + QUIET_TIME);
+        loop_arm(&connection->quiet, clock_now() + session_quiet_time(session));
 }
 
 static void on_again(struct timer *timer)

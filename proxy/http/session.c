@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/buffer_queue.h"
+#include "base/clock.h"
 #include "base/net/endpoint.h"
 #include "policy/http_rule.h"
 #include "protocol/audit_record.h"
@@ -182,6 +183,15 @@ bool session_advance(struct session *session)
     buffer_drop(&session->guest.input, session->guest.input.size - (session->is_over ? 0 : from_guest.size));
     buffer_drop(&session->server.input, session->server.input.size - from_server.size);
     return moved;
+}
+
+/*
+ * Where the server has announced more bytes, a pause is most likely the network's. Such pauses fall at places
+ * that a guest can foresee, so they must not show it what the filter holds (see echo_filter.h).
+ */
+int64_t session_quiet_time(const struct session *session)
+{
+    return session->exchange.reply_body.left || session->exchange.websocket.left ? SECOND : 10 * MILLISECOND;
 }
 
 void session_release(struct session *session)

@@ -68,7 +68,8 @@ void session_init(struct session *session, const struct proxy_order *order);
 void session_free(struct session *session);
 /* Does all that the inputs and the room in the outputs allow. Returns whether that was anything. */
 bool session_advance(struct session *session);
-/* Call when the server has been quiet for a moment while `exchange.filter.held` is not empty. */
+/* Call the second once the server has been silent that long while `exchange.filter.held` is not empty. */
+int64_t session_quiet_time(const struct session *session);
 void session_release(struct session *session);
 
 /* The remaining functions are for request.c and reply.c. */
