@@ -7,6 +7,7 @@ load 'do'
 load lasting
 
 teardown() {
+    [[ -z ${SERVER:-} ]] || kill "$SERVER"
     down_all
     delete_containers
 }
@@ -225,6 +226,23 @@ fork_bomb() {
     assert_audited '.path == "/tmp/one" and .step == 1' '.path == "/tmp/secret" and .step == 2' \
         '.subject == "name.test" and .step == 2'
     assert_not_audited '.pid > 0 and .step == null'
+}
+
+@test "a connection is recorded and counted for the step that made it" {
+    call_as user
+    head -c 100000 /dev/zero >file
+    timeout 120 python3 -u -m http.server --bind 127.0.0.1 0 >server.log 2>&1 3>&- &
+    SERVER=$!
+    eventually grep -q ' port ' server.log
+    local port
+    port=$(sed -En 's/.* port ([0-9]+) .*/\1/p' server.log)
+    up dev --audit "$AUDIT" --allow-net "localhost:$port"
+    for number in 1 2 3 4 5; do
+        run_lasting exec --report "$REPORT" dev -- curl -sSo /dev/null "http://127.0.0.1:$port/file"
+        assert_status 0
+        assert_report '.net_sent_bytes > 0 and .net_received_bytes > 100000 and .net_received_bytes < 101000'
+        assert_audited ".event == \"connect\" and .step == $number" ".event == \"disconnect\" and .step == $number"
+    done
 }
 
 @test "a step ends with its caller and with its sandbox, but a detached one outlives the caller" {
