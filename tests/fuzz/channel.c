@@ -5,11 +5,14 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/loop.h"
+#include "broker/control/steps.h"
 #include "broker/control/workload.h"
 #include "broker/spawn/spawn.h"
 #include "tests/fuzz/support/target.h"
@@ -25,6 +28,9 @@ static struct job {
     struct workload_exec exec;
     bool in_use, started;
 } jobs[4];
+static struct step_record *step_record;
+static uint32_t step_id;
+static int flat_step, client[2];
 
 static void send_message(void)
 {
@@ -37,7 +43,9 @@ static void send_message(void)
     uint8_t type = reader_u8(&input);
     memcpy(&message->type, &(uint32_t){type}, sizeof(message->type));
     message->id = how & 4 ? reader_u8(&input) : jobs[how % ARRAY_SIZE(jobs)].exec.id;
+    message->id = how & 32 ? step_id : message->id;
     if (how & 8) {
+        message->usage.output = reader_u8(&input);
         message->number = (int)reader_be32(&input);
         message->error.code = (int)reader_be32(&input);
         message->error.status = reader_u8(&input);
@@ -121,6 +129,23 @@ static void start_or_forget(struct job *job)
                                      &(struct error){0});
 }
 
+static void release_step(void)
+{
+    if (step_record)
+        steps_release(step_record);
+    step_record = NULL;
+    while (recv(client[1], NULL, 0, MSG_DONTWAIT | MSG_TRUNC) > 0)
+        continue;
+}
+
+static void replace_step(void)
+{
+    const struct step_options options = {.max_output = reader_u8(&input), .wants_report = reader_u8(&input) % 2};
+    release_step();
+    REQUIRE(pwrite(flat_step, &options, sizeof(options), 0) == sizeof(options));
+    step_id += !steps_start(client[0], flat_step, &(struct guest_streams){.terminal = label}, &step_record, &(struct error){0});
+}
+
 static void take_note(void)
 {
 }
@@ -139,6 +164,8 @@ static void take_step(void)
     case 3:
         fd_receive(sentry_end, &message, sizeof(message), NULL);
         break;
+    case 7:
+        return replace_step();
     default:
         send_message();
     }
@@ -167,6 +194,7 @@ static void run(struct reader given)
     REQUIRE(!workload_failure() || workload_exit_status() == 125);
     for (size_t i = 0; i < ARRAY_SIZE(jobs); i++)
         REQUIRE(!jobs[i].in_use);
+    release_step();
     close(workload_descriptor());
 }
 
@@ -179,6 +207,10 @@ int LLVMFuzzerInitialize(int *count, char ***arguments)
 {
     label = eventfd(0, 0);
     REQUIRE(!loop_init() && !fcntl(label, F_SETOWN, getpid()));
+    flat_step = memfd_create("step", 0);
+    REQUIRE(!socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, client));
+    /* With no cgroup set up, its meters are descriptor 0. */
+    REQUIRE(dup2(open("/dev/null", O_RDONLY), STDIN_FILENO) == STDIN_FILENO);
     loop_set_idler(is_busy);
     return 0;
 }
