@@ -114,18 +114,35 @@ void steps_release(struct step_record *step)
         steps_signal(step, SIGKILL, true);
 }
 
-void steps_count(const struct audit_record *record)
+/*
+ * Returns NULL if the step has ended, or without memory. Counters are large and mostly unused, so they get a
+ * mapping, which takes only the pages that are touched and gives them back.
+ */
+static struct audit_counters *counters_of(uint32_t id)
 {
-    struct step_record *step = record->rule || record->sent || record->received ? find(record->step) : NULL;
-    /* They are large and mostly unused. A mapping takes only the pages that are touched, and gives them back.
-     */
+    struct step_record *step = find(id);
     if (step && !step->counters) {
         void *pages =
             mmap(NULL, sizeof(*step->counters), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         step->counters = pages == MAP_FAILED ? NULL : pages;
     }
-    if (step && step->counters)
-        audit_counters_add(step->counters, record);
+    return step ? step->counters : NULL;
+}
+
+void steps_count(const struct audit_record *record)
+{
+    struct audit_counters *counters = record->rule ? counters_of(record->step) : NULL;
+    if (counters)
+        audit_counters_add(counters, record);
+}
+
+void steps_count_traffic(uint32_t id, size_t sent, size_t received)
+{
+    struct audit_counters *counters = counters_of(id);
+    if (!counters)
+        return;
+    counters->sent += sent;
+    counters->received += received;
 }
 
 static void retire(struct step_record *step)

@@ -29,5 +29,8 @@ void steps_end_greedy(void);
 void steps_handle(const struct sentry_message *message);
 /* Counts an audit record for its step, if that still runs. */
 void steps_count(const struct audit_record *record);
+/* Counts traffic as it passes, since a connection is often recorded as closed only after its step has ended.
+ */
+void steps_count_traffic(uint32_t id, size_t sent, size_t received);
 /* Call when the sandbox has ended. */
 void steps_end_all(void);

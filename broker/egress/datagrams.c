@@ -109,7 +109,7 @@ static void pass_arrival(struct host_datagram_socket *host, const struct host_da
             header.reporter = virtual_interface_address(&header.reporter);
     }
     if (!arrival->error) {
-        contact->received += payload.size;
+        gate_note_traffic(contact, 0, payload.size);
         if (!gate_rules()->layer_count && !contact->inbound && contact->remote.port == DNS_PORT)
             resolver_overhear(contact->actor, payload);
     }
@@ -172,7 +172,7 @@ static int send_datagram(struct flow *flow, struct audit_actor actor)
     int err = admit(socket, describe_contact(socket, actor, &header.remote), payload, &contact);
     if (err || !meter_take_datagram(payload.size))
         return err;
-    contact->sent += payload.size;
+    gate_note_traffic(contact, payload.size, 0);
     if (flows_are_outward()) {
         header.local = ip_address_any(AF_INET6);
         header.scope = 0;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "broker/audit/sink.h"
+#include "broker/control/steps.h"
 #include "broker/egress/dns_allowlist.h"
 #include "broker/egress/interception.h"
 #include "broker/egress/meter.h"
@@ -230,6 +231,14 @@ void gate_note_start(struct contact *contact, int error)
     contact->open = !error;
     if (contact->open && contact->inbound)
         lifetime_activity_begin();
+}
+
+void gate_note_traffic(struct contact *contact, size_t sent, size_t received)
+{
+    contact->sent += sent;
+    contact->received += received;
+    if (contact->actor.step)
+        steps_count_traffic(contact->actor.step, sent, received);
 }
 
 void gate_note_end(struct contact *contact)

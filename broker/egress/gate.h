@@ -48,5 +48,7 @@ bool gate_readmit(const struct contact *contact);
 
 /* Records the contact's start, or with an errno its failure to start. */
 void gate_note_start(struct contact *contact, int error);
+/* Counts bytes that have passed. */
+void gate_note_traffic(struct contact *contact, size_t sent, size_t received);
 /* Records its end, if it is open. */
 void gate_note_end(struct contact *contact);

@@ -155,7 +155,7 @@ static bool send_cleared(struct stream *stream)
     if (sent <= 0)
         return sent != -EAGAIN;
     meter_count((size_t)sent);
-    stream->contact.sent += (size_t)sent;
+    gate_note_traffic(&stream->contact, (size_t)sent, 0);
     stream->sent += (size_t)sent;
     if (stream->stall.armed)
         await_progress(stream);
@@ -222,7 +222,7 @@ static bool move_inward(struct stream *stream)
         return false;
     inspection_observe_server(&stream->inspection, READER_INIT(scratch, (size_t)size));
     meter_count((size_t)size);
-    stream->contact.received += (size_t)size;
+    gate_note_traffic(&stream->contact, 0, (size_t)size);
     recv(stream->flow.outer.fd, scratch, (size_t)size, MSG_TRUNC);
     return true;
 }

@@ -21,6 +21,7 @@ import ports
 import report
 import serve
 import snapshots
+import steps
 import targets
 from bundle import debian_root
 from model import (AUDIT, COMPARED, CRUN, NO_FAST_PATH, PLAIN_MODES, PTRACE, REPOSITORY, RUNC, RUNSC,
@@ -31,7 +32,8 @@ GROUPS: dict[str, Group] = {
     "busy": calls.busy, "iperf3": network.iperf3, "nginx": network.nginx, "epoll": network.epoll,
     "ports": ports.ports,
     "listing": files.listing, "changes": changes.changes, "snapshots": snapshots.snapshots,
-    "serve": serve.serve}
+    "serve": serve.serve,
+    "steps": steps.steps}
 RUNTIMES = (*COMPARED, CRUN)
 MODE_FLAGS = {NO_FAST_PATH: ["--fast-path=off"], PTRACE: ["--platform=ptrace"], STRICT: ["--strict"]}
 

@@ -40,7 +40,8 @@ static void send_message(void)
         char excess;
     } bytes;
     struct sentry_message *message = memset(&bytes, 0, sizeof(bytes));
-    uint8_t type = reader_u8(&input);
+    /* Counted from the sentry's first type, so that a new one of the broker's does not spoil the seeds. */
+    uint8_t type = reader_u8(&input) + MESSAGE_TRACING;
     memcpy(&message->type, &(uint32_t){type}, sizeof(message->type));
     message->id = how & 4 ? reader_u8(&input) : jobs[how % ARRAY_SIZE(jobs)].exec.id;
     message->id = how & 32 ? step_id : message->id;
@@ -140,10 +141,12 @@ static void release_step(void)
 
 static void replace_step(void)
 {
-    const struct step_options options = {.max_output = reader_u8(&input), .wants_report = reader_u8(&input) % 2};
+    const struct step_options options = {.max_output = reader_u8(&input),
+                                         .wants_report = reader_u8(&input) % 2};
     release_step();
     REQUIRE(pwrite(flat_step, &options, sizeof(options), 0) == sizeof(options));
-    step_id += !steps_start(client[0], flat_step, &(struct guest_streams){.terminal = label}, &step_record, &(struct error){0});
+    step_id += !steps_start(client[0], flat_step, &(struct guest_streams){.terminal = label}, &step_record,
+                            &(struct error){0});
 }
 
 static void take_note(void)
