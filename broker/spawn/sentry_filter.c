@@ -27,7 +27,7 @@ static const int allowed[] = {
     /* Guests, which are all that its pid namespace holds */
     SYS_wait4, SYS_waitid, SYS_process_vm_readv, SYS_process_vm_writev, SYS_kill, SYS_tgkill,
     SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_prlimit64, SYS_sched_getaffinity, SYS_sched_setaffinity,
-    SYS_sched_getscheduler,
+    SYS_sched_getscheduler, SYS_get_robust_list,
     /* Sockets that the broker has given it */
     SYS_recvmsg, SYS_accept4, SYS_shutdown, SYS_getsockopt, SYS_getsockname, SYS_getpeername,
     /* The sentry's own memory, signals and exit */

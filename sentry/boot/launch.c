@@ -33,6 +33,11 @@ void launch_init(struct fs_context *fs, unsigned personality)
     container_personality = personality;
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)
         getrlimit(resource, &default_limits[resource]);
+    /*
+     * Where the host's soft limit is above zero, its cores mostly go to a collector. A guest's would go into
+     * its working directory, so it gets one only by asking.
+     */
+    default_limits[RLIMIT_CORE].rlim_cur = 0;
 }
 
 static struct creds creds_for(const struct oci_process *process)

@@ -66,6 +66,13 @@ void host_read_stat_fields(pid_t pid, pid_t tid, int first, uint64_t *out, int c
             out[field - first] = strtoull(at, NULL, 10);
 }
 
+int64_t host_read_cpu_time(pid_t pid, pid_t tid)
+{
+    char text[128] = "";
+    AUTO_CLOSE int fd = open_task_file(pid, tid, HOST_TASK_SCHEDSTAT);
+    return fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strtoll(text, NULL, 10) : 0;
+}
+
 struct signal_sets host_read_signals(const struct task *task)
 {
     /* Not into a buffer: signals must keep working when the sentry's memory has run out. */

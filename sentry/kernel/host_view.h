@@ -24,6 +24,9 @@ int host_read_system_file(enum host_system_file file, struct buffer *out);
 /* Reads `count` numbers from field `first` on; zeroes if the task has gone. */
 void host_read_stat_fields(pid_t pid, pid_t tid, int first, uint64_t *out, int count);
 
+/* The nanoseconds that a thread has run; zero if it has gone. */
+int64_t host_read_cpu_time(pid_t pid, pid_t tid);
+
 struct signal_sets {
     uint64_t pending, shared_pending; /* the thread's own, and its process's */
     uint64_t blocked, ignored, caught;

@@ -8,6 +8,7 @@
 #include "sentry/kernel/ipc/semaphores.h"
 #include "sentry/kernel/ipc/shared_memory.h"
 #include "sentry/kernel/lifecycle.h"
+#include "sentry/kernel/memory/policy.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/kernel/step.h"
 #include "sentry/kernel/time/timers.h"
@@ -106,6 +107,7 @@ static void inherit(struct process *process, struct process *creator)
     memcpy(process->limits, creator->limits, sizeof(process->limits));
     image_copy(&process->image, &creator->image);
     shared_memory_inherit(process, creator);
+    memory_policies_inherit(process, creator);
     step_add_process(creator->step, process);
 }
 
@@ -163,6 +165,7 @@ void process_exit(struct process *process)
     list_append(&zombies, &process->zombie_link);
     kernel.zombie_count++;
     timers_release(process);
+    memory_policies_release(process);
     shared_memory_detach_all(process);
     semaphores_undo(process);
     image_release(&process->image);

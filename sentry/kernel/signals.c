@@ -17,6 +17,10 @@
 /* Only the host can queue a signal with SYS_SECCOMP for its code, so a trap travels under another. */
 #define SI_SECCOMP 1
 #define SI_TRAPPED_CALL (-0xc5b)
+/* The same goes for SI_KERNEL. */
+#define SI_KERNEL_TO_THREAD (-0xc5c)
+#define IGNORED_BY_DEFAULT \
+    (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH))
 
 struct wait_queue signal_activity = WAIT_QUEUE_INIT(signal_activity);
 
@@ -65,6 +69,12 @@ bool signal_is_due(const struct task *task)
     if (shared && leader != task)
         shared &= host_read_signals(leader).blocked;
     return shared || sets.pending & ~sets.blocked;
+}
+
+bool signal_is_ignored(const struct task *task, int signal)
+{
+    struct signal_sets sets = host_read_signals(task);
+    return (sets.ignored | (IGNORED_BY_DEFAULT & ~sets.caught)) & ~sets.blocked & SIGNAL_BIT(signal);
 }
 
 bool signal_spares_init(const struct process *process, int signal)
@@ -121,6 +131,12 @@ int signal_queue(struct process *process, struct task *task, const siginfo_t *in
     else
         signal_notify(process);
     return err;
+}
+
+int signal_send_to_task(struct task *task, int signal)
+{
+    return signal_queue(task->process, task,
+                        &(siginfo_t){.si_signo = signal, .si_code = SI_KERNEL_TO_THREAD});
 }
 
 bool signal_trap_call(struct task *task)
@@ -187,9 +203,11 @@ static void describe_trap(const struct call *call, siginfo_t *info)
 
 void signal_correct_info(struct task *task, siginfo_t *info)
 {
-    timers_note_delivery(task->process, info);
+    timers_note_delivery(task, info);
     if (info->si_code == SI_SIGIO)
         info->si_code = poll_code(info->si_band);
+    else if (info->si_code == SI_KERNEL_TO_THREAD)
+        info->si_code = SI_KERNEL;
     else if (info->si_signo == SIGSYS && info->si_code == SI_TRAPPED_CALL)
         describe_trap(&task->thread.call, info);
     else

@@ -16,6 +16,8 @@ void signal_send_group(pid_t group, int signal);
 /* As from a process outside the guests' pid namespace, which even pid 1 is not spared. `process` may be NULL.
  */
 void signal_send_from_outside(struct process *process, int signal);
+/* As signal_send(), to one thread. Returns 0 or -errno. */
+int signal_send_to_task(struct task *task, int signal);
 /* As if the task had sent it to itself, which is how SIGPIPE looks. */
 void signal_raise(struct task *task, int signal);
 /*
@@ -35,6 +37,9 @@ extern struct wait_queue signal_activity;
 
 /* Is there a signal, or a group stop, that this thread and no other should leave its call for? */
 bool signal_is_due(const struct task *task);
+
+/* Would Linux drop this signal when it is sent? The host queues it all the same, since guests are traced. */
+bool signal_is_ignored(const struct task *task, int signal);
 
 /* Turns what the host says of a signal that the task is taking into what Linux would have said. */
 void signal_correct_info(struct task *task, siginfo_t *info);

@@ -123,6 +123,7 @@ static bool inherit_resources(struct task *task, const struct task *parent, uint
     task->personality = parent->personality;
     task->timer_slack = task->default_timer_slack = parent->timer_slack;
     task->io_priority = parent->io_priority;
+    task->memory_policy = parent->memory_policy;
     return task->files && task->caller.fs;
 }
 

@@ -65,6 +65,10 @@ struct process {
     char last_name[TASK_NAME_BYTES];
 
     bool stopped, has_execed, subreaper, dumpable;
+    /* See coredump/coredump.h. */
+    struct core_dump *core_dump; /* while it is being written */
+    bool dumped_core;
+    struct range_policies *memory_policies; /* see memory/policy.h; may be NULL */
     int oom_score_adjustment;
     struct rlimit limits[RLIM_NLIMITS];
     struct io_counts io_counts;
@@ -100,6 +104,13 @@ struct call_state {
     bool profile_passed; /* the seccomp profile has allowed it */
 };
 
+/* For time/cpu_recipient.h. */
+struct cpu_share {
+    int64_t time;        /* the thread's CPU time when it was last sampled */
+    int64_t unsignalled; /* the part of that which no timer's signal has stood for */
+    int busy_for;        /* expiries for which it is sampled though it does not run */
+};
+
 struct task {
     struct thread thread;
     struct caller caller;
@@ -124,6 +135,9 @@ struct task {
     unsigned personality;
     uint64_t timer_slack, default_timer_slack; /* remembered, with no effect */
     int io_priority;
+    uint16_t memory_policy;
+    struct cpu_share cpu_share;
+    struct seccomp_filter *filter; /* the latest of its own (seccomp/filter.h), or NULL */
 };
 
 struct kernel {

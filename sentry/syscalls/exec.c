@@ -2,9 +2,11 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/personality.h>
 
 #include "base/memory.h"
 #include "sentry/kernel/leases.h"
+#include "sentry/kernel/personality.h"
 #include "sentry/syscalls/handlers.h"
 #include "sentry/vfs/audit.h"
 
@@ -87,6 +89,16 @@ static guest_address arguments_to_show(struct task *task, guest_address argv, si
     return task_write(task, address, &shown, sizeof(shown)) ? 0 : address;
 }
 
+/*
+ * Whoever runs a set-id program must not choose its addresses. The injected call takes the thread from its
+ * stop, so it makes the exec again.
+ */
+static long restore_randomization(struct task *task)
+{
+    exec_discard(task);
+    return personality_set(task, task->personality & ~ADDR_NO_RANDOMIZE) ?: -ERESTARTNOINTR;
+}
+
 static long exec_at(struct task *task, int dirfd, guest_address text, guest_address argv, guest_address envp,
                     int flags)
 {
@@ -116,6 +128,8 @@ static long exec_at(struct task *task, int dirfd, guest_address text, guest_addr
         err = read_strings(task, envp, &task->exec->environment);
     if (!err)
         err = exec_prepare(task, file, !path.location.start || !task->files->entries[dirfd].close_on_exec);
+    if (!err && task->exec->secure && task->personality & ADDR_NO_RANDOMIZE)
+        return restore_randomization(task);
     if (!err)
         return exec_start(task, text + strlen(path.text),
                           arguments_to_show(task, argv, given.count, given.bytes.size));

@@ -4,6 +4,7 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 
+#include "sentry/kernel/personality.h"
 #include "sentry/kernel/seccomp/profile.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/syscalls/handlers.h"
@@ -139,8 +140,8 @@ long sys_personality(struct task *task, const struct call *call)
      * These would have to change what the host does. The others mean nothing to a 64-bit process, or are
      * kept.
      */
-    if (wanted & (ADDR_NO_RANDOMIZE | ADDR_COMPAT_LAYOUT | READ_IMPLIES_EXEC | UNAME26))
+    if (wanted & (ADDR_COMPAT_LAYOUT | READ_IMPLIES_EXEC | UNAME26))
         return -EINVAL;
-    task->personality = wanted;
-    return before;
+    long err = personality_set(task, wanted);
+    return err ? err : before;
 }

@@ -4,7 +4,9 @@
 #include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
+#include "base/fd.h"
 #include "sentry/fs/events/pidfd.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/syscalls/handlers.h"
@@ -138,6 +140,22 @@ long sys_getsid(struct task *task, const struct call *call)
 {
     const struct process *process = process_for_id(task, call->arg[0]);
     return process ? process->session->id : -ESRCH;
+}
+
+/* The host keeps the list's head, since it walks the list when the thread exits. */
+long sys_get_robust_list(struct task *task, const struct call *call)
+{
+    const struct task *target = (pid_t)call->arg[0] ? task_find(call->arg[0]) : task;
+    guest_address head;
+    size_t size;
+    if (!target)
+        return -ESRCH;
+    if (!task_may_attach(task, target->process) || (target != task && target->exec))
+        return -EPERM;
+    long err = errno_result(syscall(SYS_get_robust_list, target->thread.host_tid, &head, &size));
+    if (!err)
+        err = task_write(task, call->arg[2], &size, sizeof(size));
+    return err ? err : task_write(task, call->arg[1], &head, sizeof(head));
 }
 
 long sys_pidfd_open(struct task *task, const struct call *call)

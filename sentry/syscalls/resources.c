@@ -1,6 +1,7 @@
 /*
  * Resource limits, priorities and scheduling. The sentry checks the caller's right and then tells the host.
  */
+#include <linux/sched.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -244,6 +245,110 @@ long sys_sched_getparam(struct task *task, const struct call *call)
     struct task *target;
     int err = call->arg[1] ? find_target(task, call->arg[0], &target) : -EINVAL;
     return err ? err : task_write(task, call->arg[1], &(struct sched_param){0}, sizeof(struct sched_param));
+}
+
+/* Linux's struct sched_attr, whose header conflicts with the C library's. */
+struct scheduling_attributes {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+    uint32_t min_utilization, max_utilization; /* not in the first version */
+};
+
+#define FIRST_ATTRIBUTES_BYTES offsetof(struct scheduling_attributes, min_utilization)
+
+long sys_sched_getattr(struct task *task, const struct call *call)
+{
+    struct task *target;
+    unsigned room = call->arg[2];
+    if (!call->arg[1] || room < FIRST_ATTRIBUTES_BYTES || room > PAGE_BYTES || (unsigned)call->arg[3])
+        return -EINVAL;
+    int err = find_target(task, call->arg[0], &target);
+    if (err)
+        return err;
+    long policy = errno_result(sched_getscheduler(target->thread.host_tid));
+    long priority = get_priority(task, target, 0);
+    if (policy < 0 || priority < 0)
+        return MIN(policy, priority);
+    const struct scheduling_attributes attributes = {
+        .size = MIN(room, sizeof(attributes)),
+        .policy = (uint32_t)policy & ~SCHED_RESET_ON_FORK,
+        .flags = policy & SCHED_RESET_ON_FORK ? SCHED_FLAG_RESET_ON_FORK : 0,
+        .nice = NZERO - (int)priority,
+    };
+    return task_write(task, call->arg[1], &attributes, attributes.size);
+}
+
+/* A structure of a later version passes if what was added is zero. */
+static int read_attributes(struct task *task, guest_address from, struct scheduling_attributes *out)
+{
+    char bytes[PAGE_BYTES] = {0};
+    uint32_t size;
+    if (task_read(task, from, &size, sizeof(size)))
+        return -EFAULT;
+    size = size ?: FIRST_ATTRIBUTES_BYTES;
+    bool is_known = size >= FIRST_ATTRIBUTES_BYTES && size <= sizeof(bytes);
+    if (is_known && task_read(task, from, bytes, size))
+        return -EFAULT;
+    for (size_t i = sizeof(*out); is_known && i < size; i++)
+        is_known = !bytes[i];
+    if (!is_known) {
+        task_write(task, from, &(uint32_t){sizeof(*out)}, sizeof(size));
+        return -E2BIG;
+    }
+    memcpy(out, bytes, sizeof(*out));
+    return (int)out->policy < 0 || (out->flags & SCHED_FLAG_UTIL_CLAMP && size < sizeof(*out)) ? -EINVAL : 0;
+}
+
+static int check_attributes(const struct scheduling_attributes *wanted)
+{
+    long maximum = max_priority((int)wanted->policy);
+    if (wanted->flags & ~(uint64_t)SCHED_FLAG_ALL || maximum < 0 || wanted->priority > maximum ||
+        wanted->priority < MIN(maximum, 1))
+        return -EINVAL;
+    if (wanted->policy == SCHED_DEADLINE)
+        return wanted->deadline && wanted->runtime && wanted->runtime <= wanted->deadline ? -EPERM : -EINVAL;
+    if (maximum)
+        return -EPERM;
+    /* As on a kernel without CONFIG_UCLAMP_TASK. */
+    return wanted->flags & SCHED_FLAG_UTIL_CLAMP ? -EOPNOTSUPP : 0;
+}
+
+/* The host takes a change of policy only from the same user, so the caller makes that call. */
+static long change_policy(struct task *task, const struct task *target, int policy)
+{
+    guest_address parameters = task->thread.scratch;
+    const struct call change = {
+        SYS_sched_setscheduler, {(uint64_t)target->tid, (uint64_t)policy, parameters}, 0};
+    int err = task_write(task, parameters, &(struct sched_param){0}, sizeof(struct sched_param));
+    return err ? err : thread_inject(&task->thread, &change);
+}
+
+long sys_sched_setattr(struct task *task, const struct call *call)
+{
+    struct scheduling_attributes wanted;
+    struct task *target;
+    if (!call->arg[1] || (pid_t)call->arg[0] < 0 || (unsigned)call->arg[2])
+        return -EINVAL;
+    long err = read_attributes(task, call->arg[1], &wanted);
+    if (!err)
+        err = find_target(task, call->arg[0], &target);
+    if (err)
+        return err;
+    int present = sched_getscheduler(target->thread.host_tid);
+    int policy = (int)wanted.policy | (wanted.flags & SCHED_FLAG_RESET_ON_FORK ? SCHED_RESET_ON_FORK : 0);
+    if (wanted.flags & SCHED_FLAG_KEEP_POLICY) {
+        policy = present;
+        wanted.policy = (uint32_t)present & ~SCHED_RESET_ON_FORK;
+    }
+    err = check_attributes(&wanted) ?: check_may_schedule(task, target);
+    if (err || wanted.flags & SCHED_FLAG_KEEP_PARAMS)
+        return err;
+    if (wanted.policy != SCHED_IDLE && set_priority(task, target, wanted.nice))
+        return -EPERM;
+    return policy == present ? 0 : change_policy(task, target, policy);
 }
 
 long sys_sched_rr_get_interval(struct task *task, const struct call *call)

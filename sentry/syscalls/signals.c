@@ -10,6 +10,7 @@
 #include "sentry/fs/events/pidfd.h"
 #include "sentry/fs/events/signalfd.h"
 #include "sentry/fs/proc/proc.h"
+#include "sentry/kernel/host_view.h"
 #include "sentry/syscalls/handlers.h"
 
 /*
@@ -159,8 +160,14 @@ long sys_pidfd_send_signal(struct task *task, const struct call *call)
 static long conclude_signal_wait(struct task *task, long result)
 {
     /* Being traced makes even an ignored signal interrupt the wait, which must not show. */
-    if (result == -EINTR)
-        return task_deadline(task, 0) ? -ERESTARTNOHAND : -EAGAIN;
+    bool took_ignored = result > 0 && signal_is_ignored(task, (int)result);
+    if ((result == -EINTR || took_ignored) && !task_deadline(task, 0))
+        return -EAGAIN;
+    /* The host restarts a call only on the way to a signal or a stop. */
+    if (took_ignored)
+        thread_interrupt_host_call(&task->thread);
+    if (result == -EINTR || took_ignored)
+        return -ERESTARTNOHAND;
     siginfo_t info = {0};
     guest_address to = task->thread.call.arg[1];
     if (result > 0 && to && !task_read(task, to, &info, sizeof(info))) {
@@ -180,6 +187,13 @@ long sys_rt_sigtimedwait(struct task *task, const struct call *call)
     task_deadline(task, timeout);
     task->state.conclude = conclude_signal_wait;
     return task_pass_on(task, NULL);
+}
+
+long sys_rt_sigpending(struct task *task, const struct call *call)
+{
+    struct signal_sets sets = host_read_signals(task);
+    uint64_t pending = (sets.pending | sets.shared_pending) & sets.blocked;
+    return call->arg[1] > sizeof(pending) ? -EINVAL : task_write(task, call->arg[0], &pending, call->arg[1]);
 }
 
 static long set_up_signalfd(struct task *task, const struct call *call, int flags)

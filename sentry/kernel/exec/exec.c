@@ -16,6 +16,7 @@
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/ipc/shared_memory.h"
 #include "sentry/kernel/lifecycle.h"
+#include "sentry/kernel/memory/policy.h"
 #include "sentry/kernel/time/timers.h"
 #include "sentry/platform/fd_injection.h"
 #include "sentry/vfs/audit.h"
@@ -316,6 +317,7 @@ guest_address exec_commit(struct task *task, guest_address host_stack, guest_add
     audit_exec(&task->caller, &plan->files[STUB_PROGRAM]->path, &plan->arguments.bytes);
     close_on_exec(task);
     timers_delete_all(process);
+    memory_policies_release(process);
     shared_memory_detach_all(process);
     memcpy(task->name, plan->task_name, sizeof(task->name));
 

@@ -33,11 +33,7 @@ static clockid_t host_clock(const struct interval *interval)
 static int64_t read_clock(const struct interval *interval)
 {
     const struct interval_clock *clock = &interval->clock;
-    if (!clock->tid)
-        return clock_read(host_clock(interval));
-    AUTO_BUFFER struct buffer text = BUFFER_INIT(KIB);
-    host_read_task_file(clock->pid, clock->tid, HOST_TASK_SCHEDSTAT, &text);
-    return strtoll(buffer_text(&text), NULL, 10);
+    return clock->tid ? host_read_cpu_time(clock->pid, clock->tid) : clock_read(host_clock(interval));
 }
 
 static void check(struct timer *timer);

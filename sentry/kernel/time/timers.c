@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/signals.h"
+#include "sentry/kernel/time/cpu_recipient.h"
 
 #define MAX_TIMERS 4096
 
@@ -20,12 +21,20 @@ struct process_timers {
     int posix_count, next_id;
 };
 
+/* NULL unless the timer counts this process's CPU time, and one of its threads is to take the signal. */
+static struct task *find_cpu_recipient(struct process *process, const struct interval *interval, int signal)
+{
+    return interval->clock.host < 0 ? cpu_recipient_choose(process, signal, interval->period) : NULL;
+}
+
 static void itimer_expired(struct interval *interval)
 {
     const struct itimer *itimer = container_of(interval, struct itimer, interval);
     interval_collect(interval);
     interval_note_sent(interval);
-    signal_send(itimer->process, itimer->signal);
+    struct task *recipient = find_cpu_recipient(itimer->process, interval, itimer->signal);
+    if (!recipient || signal_send_to_task(recipient, itimer->signal))
+        signal_send(itimer->process, itimer->signal);
 }
 
 static struct process_timers *timers_of(struct process *process)
@@ -67,12 +76,17 @@ static void note_taken(struct posix_timer *timer)
 /* sigwaitinfo takes a signal without the sentry's seeing it. */
 static void check_taken(struct posix_timer *timer)
 {
-    const struct task *target = timer->queued ? target_of(timer) : NULL;
-    if (!target)
+    if (!timer->queued)
         return;
-    struct signal_sets sets = host_read_signals(target);
-    if (!((timer->tid ? sets.pending : sets.shared_pending) & SIGNAL_BIT(timer->signal)))
+    const struct task *target = timer->recipient ? task_find(timer->recipient) : target_of(timer);
+    struct signal_sets sets = target ? host_read_signals(target) : (struct signal_sets){0};
+    if (!((timer->recipient ? sets.pending : sets.shared_pending) & SIGNAL_BIT(timer->signal)))
         note_taken(timer);
+}
+
+static void add_overruns(struct posix_timer *timer, uint64_t missed)
+{
+    timer->overrun = (int)MIN(MIN(missed, INT_MAX) + (uint64_t)timer->overrun, INT_MAX);
 }
 
 static void posix_timer_expired(struct interval *interval)
@@ -82,8 +96,7 @@ static void posix_timer_expired(struct interval *interval)
     if (!timer->signal || !target)
         return;
     check_taken(timer);
-    uint64_t missed = interval_collect(interval) - !timer->queued;
-    timer->overrun = (int)MIN(MIN(missed, INT_MAX) + (uint64_t)timer->overrun, INT_MAX);
+    add_overruns(timer, interval_collect(interval) - !timer->queued);
     if (timer->queued)
         return;
     siginfo_t info = {.si_signo = timer->signal, .si_code = SI_TIMER};
@@ -91,7 +104,10 @@ static void posix_timer_expired(struct interval *interval)
     info.si_overrun = timer->overrun;
     info.si_value = timer->value;
     interval_note_sent(interval);
-    timer->queued = !signal_queue(timer->process, timer->tid ? target : NULL, &info);
+    struct task *recipient =
+        timer->tid ? target : find_cpu_recipient(timer->process, interval, timer->signal);
+    timer->recipient = recipient ? recipient->tid : 0;
+    timer->queued = !signal_queue(timer->process, recipient, &info);
 }
 
 struct posix_timer *timers_create(struct process *process, const struct posix_timer *model)
@@ -133,8 +149,9 @@ int timers_overrun(struct posix_timer *timer)
     return timer->last_overrun;
 }
 
-void timers_note_delivery(struct process *process, siginfo_t *info)
+void timers_note_delivery(struct task *task, siginfo_t *info)
 {
+    struct process *process = task->process;
     for (size_t i = 0; process->timers && i < ARRAY_SIZE(process->timers->itimers); i++)
         if (process->timers->itimers[i].signal == info->si_signo)
             interval_note_delivered(&process->timers->itimers[i].interval);
@@ -142,7 +159,14 @@ void timers_note_delivery(struct process *process, siginfo_t *info)
     struct posix_timer *timer = info->si_code == SI_TIMER ? timers_find(process, info->si_timerid) : NULL;
     if (!timer || !timer->queued)
         return;
+    add_overruns(timer, interval_collect(&timer->interval));
     interval_note_delivered(&timer->interval);
+    /* An ignored signal is delivered only to be dropped, and counts as an overrun of the next. */
+    if (timer->interval.period && signal_is_ignored(task, timer->signal)) {
+        timer->queued = false;
+        add_overruns(timer, 1);
+        return;
+    }
     note_taken(timer);
     info->si_overrun = timer->last_overrun;
 }

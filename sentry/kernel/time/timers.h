@@ -16,6 +16,7 @@ struct posix_timer {
     pid_t tid;  /* 0 for the process */
     union sigval value;
     bool queued;               /* its signal may not have been taken yet; meanwhile it only counts */
+    pid_t recipient;           /* the thread that the signal was queued to, or 0 for the process */
     int overrun, last_overrun; /* of the queued signal, and of the last one taken */
 };
 
@@ -28,7 +29,7 @@ struct posix_timer *timers_find(const struct process *process, int id);
 void timers_delete(struct posix_timer *timer);
 int timers_overrun(struct posix_timer *timer);
 /* A signal is being delivered. If it is a POSIX timer's, fills in its overrun count. */
-void timers_note_delivery(struct process *process, siginfo_t *info);
+void timers_note_delivery(struct task *task, siginfo_t *info);
 
 /* An exec deletes the POSIX timers; an exit releases the itimers too. */
 void timers_delete_all(struct process *process);
