@@ -135,6 +135,39 @@ authenticates() {
     assert_output ""
 }
 
+@test "an image's own roots stay trusted beside the authority, and one that has none gets the host's" {
+    busybox_bundle
+    local count='grep -c BEGIN "$SSL_CERT_FILE"; cmp -n 500 "$SSL_CERT_FILE" "$0"'
+    run_do "${SECRET[@]}" --rootfs "$BUNDLE/rootfs" --ro /etc/ssl/certs/ca-certificates.crt:/hosts -- sh -c "$count" /hosts
+    assert_output $(($(grep -c BEGIN /etc/ssl/certs/ca-certificates.crt) + 1))
+
+    install -D "$CERTIFICATE" "$BUNDLE/rootfs/etc/ssl/cert.pem"
+    tar -C "$BUNDLE/rootfs" -cf layer.tar .
+    python3 "$BATS_TEST_DIRNAME/rootfs/image.py" add layout image amd64 '{}' layer.tar
+    up dev "${SECRET[@]}" --image layout
+    run_lasting exec dev -- sh -c "$count" /etc/ssl/cert.pem
+    assert_output 2
+}
+
+@test "large bodies and a compression bomb pass a slow reader in bounded memory" {
+    truncate --size 100M "$WEB_ROOT/large"
+    up dev "${SECRET[@]}"
+    run_lasting exec dev -- sh -c 'for path in private/large echo/bomb; do
+        curl -sH "Authorization: $TOKEN" "https://$0/$path" | { sleep 0.5; wc -c; }; done' "$API"
+    assert_output 104857600 104857600
+    local proxy
+    proxy=$(pgrep -P "$(lasting_csbx state dev | jq .pid)" -x csbx-proxy)
+    [[ $(awk '/VmHWM/ {print $2}' "/proc/$proxy/status") -lt 20000 ]]
+}
+
+@test "a server that never answers does not keep csbx once the job has given up" {
+    TIME_LIMIT=(timeout --foreground 40)
+    run_shell 'get --max-time 0.5 https://api.example.test:9/; get --max-time 0.5 http://api.example.test:9/' \
+        --secret TOKEN@api.example.test --allow-net api.example.test:9
+    assert_output "curl 28" "curl 28"
+    assert_audited '.event == "request" and .status == 0 and .detail == "the job hung up"'
+}
+
 # refuses PART OPTION...
 refuses() {
     run_do "${@:2}" -- true

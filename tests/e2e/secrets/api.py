@@ -144,6 +144,9 @@ class Api(http.server.BaseHTTPRequestHandler):
         self.reply(gzip.compress(given[:20]) + gzip.compress(given[20:] + bytes(1 << 20)),
                    Content_Encoding="gzip")
 
+    def echo_bomb(self, given):
+        self.reply(gzip.compress(bytes(1 << 20)) * 100, Content_Encoding="gzip")
+
     def echo_deflate(self, given):
         self.reply(zlib.compress(given), Content_Encoding="deflate")
 
