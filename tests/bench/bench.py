@@ -18,6 +18,7 @@ import idle
 import jobs
 import network
 import ports
+import proxy
 import report
 import serve
 import snapshots
@@ -33,7 +34,8 @@ GROUPS: dict[str, Group] = {
     "ports": ports.ports,
     "listing": files.listing, "changes": changes.changes, "snapshots": snapshots.snapshots,
     "serve": serve.serve,
-    "steps": steps.steps}
+    "steps": steps.steps,
+    "proxy": proxy.proxy}
 RUNTIMES = (*COMPARED, CRUN)
 MODE_FLAGS = {NO_FAST_PATH: ["--fast-path=off"], PTRACE: ["--platform=ptrace"], STRICT: ["--strict"]}
 
