@@ -100,6 +100,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct json_document document = {0};
     struct error error;
     size_t before = memory_in_use(), choice = reader_u8(&input) % 8;
+    if (input.failed)
+        return 0;
     if (choice < ARRAY_SIZE(decoders)) {
         struct reader message = input;
         if (decode_envelope(&message, &error))
