@@ -19,6 +19,10 @@ struct tunables tunables = {
     .keepalive_count = 9,
     .max_segment_bytes = SEGMENT_MAX_BYTES,
     .max_segments = SEGMENTS_MAX,
+    .max_message_bytes = 8192,
+    .max_queue_bytes = 16384,
+    .max_message_queues = MAX_MESSAGE_QUEUES,
+    .mqueue = {256, 10, 8192, 10, 8192},
 };
 
 static const struct tunable {
@@ -36,6 +40,14 @@ static const struct tunable {
     {"net/ipv6/bindv6only", &tunables.v6_only, 1, 0, 1},
     {"kernel/shmmax", &tunables.max_segment_bytes, 1, 0, SEGMENT_MAX_BYTES},
     {"kernel/shmmni", &tunables.max_segments, 1, 0, SEGMENTS_MAX},
+    {"kernel/msgmax", &tunables.max_message_bytes, 1, 0, MAX_MESSAGE_BYTES},
+    {"kernel/msgmnb", &tunables.max_queue_bytes, 1, 0, INT_MAX},
+    {"kernel/msgmni", &tunables.max_message_queues, 1, 0, MAX_MESSAGE_QUEUES},
+    {"fs/mqueue/msg_default", &tunables.mqueue.default_messages, 1, 1, MAX_MQUEUE_MESSAGES},
+    {"fs/mqueue/msg_max", &tunables.mqueue.max_messages, 1, 1, MAX_MQUEUE_MESSAGES},
+    {"fs/mqueue/msgsize_default", &tunables.mqueue.default_message_bytes, 1, 128, MAX_MESSAGE_BYTES},
+    {"fs/mqueue/msgsize_max", &tunables.mqueue.max_message_bytes, 1, 128, MAX_MESSAGE_BYTES},
+    {"fs/mqueue/queues_max", &tunables.mqueue.max_queues, 1, 0, MAX_MQUEUES},
 };
 
 const char *tunable_path(size_t index)

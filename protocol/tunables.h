@@ -10,6 +10,11 @@
 /* The bounds on System V shared memory, which kernel.shmmax and kernel.shmmni can lower. */
 #define SEGMENT_MAX_BYTES (UINT64_C(1) << 46)
 #define SEGMENTS_MAX 4096
+/* The most that the settings for message queues, System V's and POSIX's, can allow. */
+#define MAX_MESSAGE_BYTES (16 * MIB)
+#define MAX_MESSAGE_QUEUES 32000
+#define MAX_MQUEUES 4096
+#define MAX_MQUEUE_MESSAGES 65536
 
 struct tunables {
     uint64_t max_backlog;
@@ -17,6 +22,10 @@ struct tunables {
     uint64_t keepalive_idle, keepalive_interval, keepalive_count;
     uint64_t v6_only;
     uint64_t max_segment_bytes, max_segments;
+    uint64_t max_message_bytes, max_queue_bytes, max_message_queues;
+    struct {
+        uint64_t max_queues, max_messages, max_message_bytes, default_messages, default_message_bytes;
+    } mqueue;
     /* Set in the network namespace, where they count for the broker's sockets. The sentry only shows them. */
     struct oci_pairs passed_on;
 };

@@ -104,7 +104,8 @@ static int add_file(struct caller *builder, const struct oci_file *file)
 {
     if (snapshots.base && was_removed(builder, file->path))
         return 0;
-    struct inode_spec spec = {file->mode, file->uid, file->gid, 0, S_ISLNK(file->mode) ? file->text : NULL};
+    struct inode_spec spec = {file->mode, file->uid, file->gid,
+                              .target = S_ISLNK(file->mode) ? file->text : NULL};
     AUTO_LAST_STEP struct last_step last = {0};
     int err = make_parent(builder, file->path, &last);
     if (err)
@@ -187,7 +188,7 @@ static bool exists(struct caller *builder, const struct path *dir, const char *n
 /* The node is the sentry's alone. Where it has no device of that number, opening gives ENXIO. */
 static int add_device(struct caller *builder, const struct oci_device *device)
 {
-    const struct inode_spec spec = {device->mode, device->uid, device->gid, device->number, NULL};
+    const struct inode_spec spec = {device->mode, device->uid, device->gid, .device = device->number};
     AUTO_LAST_STEP struct last_step last = {0};
     int err = make_parent(builder, device->path, &last);
     if (err)

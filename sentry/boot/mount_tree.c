@@ -12,6 +12,7 @@
 #include "sentry/fs/changes/changes.h"
 #include "sentry/fs/disk.h"
 #include "sentry/fs/hostfs/hostfs.h"
+#include "sentry/fs/mqueue/mqueue.h"
 #include "sentry/fs/proc/proc.h"
 #include "sentry/fs/snapshot/mounts.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
@@ -20,8 +21,6 @@
 #include "sentry/vfs/denial.h"
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/open.h"
-
-#define MQUEUE_MAGIC 0x19800202
 
 struct builder {
     struct caller caller;
@@ -95,15 +94,6 @@ static int create_tmpfs(struct builder *builder, const struct oci_mount *mount, 
     return (*root)->inode->ops->change(NULL, *root, &top);
 }
 
-/* There are no message queues to show. */
-static int create_mqueue(struct dentry **root)
-{
-    int err = tmpfs_create(&(struct tmpfs_options){.backing = -1, .mode = 01777}, root);
-    if (!err)
-        rename_filesystem(*root, "mqueue", MQUEUE_MAGIC);
-    return err;
-}
-
 static int create_filesystem(struct builder *builder, const struct oci_mount *mount, int host_fd,
                              struct dentry **root)
 {
@@ -124,7 +114,7 @@ static int create_filesystem(struct builder *builder, const struct oci_mount *mo
     case OCI_MOUNT_CGROUP:
         return cgroupfs_create(root);
     default:
-        return create_mqueue(root);
+        return mqueue_root(root);
     }
 }
 

@@ -6,8 +6,12 @@
 #include "base/fd.h"
 #include "protocol/snapshot/channels.h"
 #include "sentry/boot/mount_tree.h"
+#include "sentry/fs/mqueue/mqueue.h"
 #include "sentry/fs/proc/proc.h"
 #include "sentry/fs/snapshot/mounts.h"
+#include "sentry/kernel/ipc/message_queues.h"
+#include "sentry/kernel/ipc/semaphores.h"
+#include "sentry/kernel/ipc/shared_memory.h"
 #include "sentry/kernel/signals.h"
 
 #define CHECK_INTERVAL MILLISECOND
@@ -43,6 +47,18 @@ static bool kill_guests(void)
     return any;
 }
 
+/* They outlive their processes, and no snapshot has them. */
+static void remove_ipc_objects(void)
+{
+    list_for_each_safe (queue, &message_queues.objects, struct message_queue, object.link)
+        message_queue_remove(queue);
+    list_for_each_safe (set, &semaphore_sets.objects, struct semaphore_set, object.link)
+        semaphore_set_remove(set);
+    list_for_each_safe (segment, &segments.objects, struct segment, object.link)
+        segment_remove(segment);
+    mqueue_unlink_all();
+}
+
 static void check(struct timer *timer)
 {
     struct error error = {0};
@@ -57,6 +73,7 @@ static void check(struct timer *timer)
     } else {
         service_close_others(rollback.channel);
         mount_tree_roll_back(rollback.target, &error);
+        remove_ipc_objects();
         procfs_renew_boot_id();
         malloc_trim(0);
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sentry/kernel/aio/context.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/ipc/semaphores.h"
 #include "sentry/kernel/ipc/shared_memory.h"
@@ -168,6 +169,7 @@ void process_exit(struct process *process)
     memory_policies_release(process);
     shared_memory_detach_all(process);
     semaphores_undo(process);
+    aio_destroy_all(process);
     image_release(&process->image);
     step_remove_process(process);
 

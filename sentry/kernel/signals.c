@@ -139,6 +139,25 @@ int signal_send_to_task(struct task *task, int signal)
                         &(siginfo_t){.si_signo = signal, .si_code = SI_KERNEL_TO_THREAD});
 }
 
+/* The host rewrites the ids in what the sentry queues, so they travel in fields that SI_MESGQ leaves unused.
+ */
+void signal_announce_message(struct process *process, int signal, union sigval value,
+                             const struct task *sender)
+{
+    siginfo_t info = {.si_signo = signal, .si_code = SI_MESGQ};
+    info.si_value = value;
+    info.si_utime = sender->process->pid;
+    info.si_stime = sender->caller.creds.user.real;
+    signal_queue(process, NULL, &info);
+}
+
+static void restore_message_sender(siginfo_t *info)
+{
+    info->si_pid = (pid_t)info->si_utime;
+    info->si_uid = (uid_t)info->si_stime;
+    info->si_utime = info->si_stime = 0;
+}
+
 bool signal_trap_call(struct task *task)
 {
     struct signal_sets sets = host_read_signals(task);
@@ -210,6 +229,8 @@ void signal_correct_info(struct task *task, siginfo_t *info)
         info->si_code = SI_KERNEL;
     else if (info->si_signo == SIGSYS && info->si_code == SI_TRAPPED_CALL)
         describe_trap(&task->thread.call, info);
+    else if (info->si_code == SI_MESGQ && info->si_utime)
+        restore_message_sender(info);
     else
         correct_origin(task, info);
 }

@@ -25,6 +25,10 @@ void signal_raise(struct task *task, int signal);
  */
 int signal_queue(struct process *process, struct task *task, const siginfo_t *info);
 
+/* Queues the signal of mq_notify, for a message that `sender` has sent. */
+void signal_announce_message(struct process *process, int signal, union sigval value,
+                             const struct task *sender);
+
 /* Queues the SIGSYS of a seccomp trap for the task's present call, unless no handler would take it. */
 bool signal_trap_call(struct task *task);
 

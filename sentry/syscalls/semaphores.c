@@ -160,7 +160,7 @@ static long put_overview(struct task *task, int command, guest_address to)
         list_for_each (set, &semaphore_sets.objects, struct semaphore_set, object.link)
             info.semaem += (int)set->count;
     }
-    return task_write(task, to, &info, sizeof(info)) ? -EFAULT : MAX(sets - 1, 0);
+    return task_write(task, to, &info, sizeof(info)) ? -EFAULT : ipc_highest_index(&semaphore_sets);
 }
 
 long sys_semctl(struct task *task, const struct call *call)

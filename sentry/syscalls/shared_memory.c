@@ -131,7 +131,7 @@ static long put_overview(struct task *task, int command, guest_address to)
     }
     int err = command == IPC_INFO ? task_write(task, to, &limits, sizeof(limits))
                                   : task_write(task, to, &usage, sizeof(usage));
-    return err ? err : MAX(usage.used_ids - 1, 0);
+    return err ? err : ipc_highest_index(&segments);
 }
 
 long sys_shmctl(struct task *task, const struct call *call)

@@ -84,6 +84,8 @@ int fd_table_close(struct fd_table *table, int fd)
     table->first_free = MIN(table->first_free, fd);
     if (!(file->flags & O_PATH))
         lock_release_all(file->inode, table);
+    if (file->ops->flush)
+        file->ops->flush(file, table);
     file_put(file);
     return 0;
 }

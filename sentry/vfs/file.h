@@ -68,6 +68,8 @@ struct file_ops {
     bool (*is_open)(struct file *file);
     /* Adds lines to /proc/PID/fdinfo/N. */
     void (*describe)(struct file *file, struct buffer *out);
+    /* One descriptor of the file is being closed in this table. */
+    void (*flush)(struct file *file, const void *fd_table);
     void (*release)(struct file *file);
     bool signals_owner; /* O_ASYNC works, though it is no FIFO, socket or device */
 };

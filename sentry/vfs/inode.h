@@ -33,13 +33,19 @@ struct filesystem {
 /* Gives the file system a device number of its own. */
 void filesystem_init(struct filesystem *fs, const char *type, long magic);
 
+/* Makes the file of a socket in a host directory, by binding a host socket there. */
+struct socket_binder {
+    int (*bind)(struct socket_binder *binder, int directory, const char *name);
+};
+
 /* A file to be created. Umask, ownership and set-gid inheritance are already applied. */
 struct inode_spec {
     mode_t mode; /* with the type */
     uid_t uid;
     gid_t gid;
-    dev_t device;       /* of a device node */
-    const char *target; /* of a symlink */
+    dev_t device;                 /* of a device node */
+    const char *target;           /* of a symlink */
+    struct socket_binder *binder; /* of a socket that may be reached from outside the sandbox */
 };
 
 enum {
@@ -159,6 +165,8 @@ struct inode {
     unsigned references;
     unsigned open_files; /* not counting O_PATH */
     int writers; /* how many files have it open for writing or, if negative, how many processes run it */
+    /* Guests read and search it with the rights of csbx's user alone, so the host applies its ACL. */
+    bool host_checks_reads;
 
     uint64_t number;
     uint32_t device; /* st_dev */

@@ -56,6 +56,14 @@ assert_stopped() {
     assert_stopped "descriptors EMFILE 97"
 }
 
+@test "message queues and AIO contexts stop at their bounds" {
+    limit '{memory: {limit: (128 * 1048576)}}'
+    assert_stopped "message_queues ENOSPC 32000" "messages EAGAIN 16384" "message_bytes ENOMEM" \
+        "posix_queues ENOSPC 256" "posix_messages EAGAIN 10" "aio_contexts EAGAIN 4096" "aio_events EAGAIN 64"
+    configure '.linux.sysctl = {"kernel.msgmni": "12", "kernel.msgmnb": "20", "fs.mqueue.queues_max": "30"}'
+    assert_stopped "message_queues ENOSPC 12" "messages EAGAIN 20" "posix_queues ENOSPC 30"
+}
+
 @test "a process's groups, a terminal's output and the names of mapped files stop at their bounds" {
     limit '{memory: {limit: (128 * 1048576)}}'
     grant SETGID

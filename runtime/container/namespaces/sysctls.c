@@ -21,7 +21,6 @@ enum treatment {
     FOR_NETWORK,
     FOR_SENTRY,
     FOR_DOMAIN_NAME,
-    NEEDLESS, /* it limits message queues, which guests do not have */
     IGNORED,
 };
 
@@ -37,9 +36,9 @@ static const struct family {
     {"kernel/shmall", OCI_NAMESPACE_IPC, IGNORED},
     {"kernel/shm_rmid_forced", OCI_NAMESPACE_IPC, IGNORED},
     {"kernel/sem", OCI_NAMESPACE_IPC, IGNORED},
-    {"kernel/msgmax", OCI_NAMESPACE_IPC, NEEDLESS},
-    {"kernel/msgmn[bi]", OCI_NAMESPACE_IPC, NEEDLESS},
-    {"fs/mqueue/*", OCI_NAMESPACE_IPC, NEEDLESS},
+    {"kernel/msgmax", OCI_NAMESPACE_IPC, FOR_SENTRY},
+    {"kernel/msgmn[bi]", OCI_NAMESPACE_IPC, FOR_SENTRY},
+    {"fs/mqueue/*", OCI_NAMESPACE_IPC, FOR_SENTRY},
 };
 
 /*
@@ -83,6 +82,9 @@ static int prepare_one(struct oci_config *config, const struct oci_pair *setting
                                "%.100s is not allowed in the host's %s namespace", setting->key,
                                oci_namespace_name(family->type));
 
+    if (family->treatment == FOR_SENTRY && !tunable_show(path, NULL))
+        return error_field_set(error, ENOENT, "linux.sysctl", "%.100s: there is no such setting",
+                               setting->key);
     if (family->treatment == FOR_SENTRY && tunable_set(path, setting->value))
         return error_field_set(error, EINVAL, "linux.sysctl", "%.100s: expected a number, found \"%.80s\"",
                                setting->key, setting->value);

@@ -73,3 +73,8 @@ struct file *eventfd_file_create(struct caller *caller, uint64_t count, bool sem
     file->queue = &event->queue;
     return file;
 }
+
+bool file_is_eventfd(const struct file *file)
+{
+    return file->ops->write == eventfd_add;
+}

@@ -5,3 +5,4 @@
 
 /* NULL without memory. */
 struct file *eventfd_file_create(struct caller *caller, uint64_t count, bool semaphore, int flags);
+bool file_is_eventfd(const struct file *file);

@@ -45,7 +45,7 @@ void proc_offer_descriptors(struct synthetic_scan *scan, struct synthetic_key ch
 bool proc_find_descriptor(int fd, struct synthetic_key *child);
 
 /* ipc.c */
-proc_show proc_show_segments, proc_show_semaphore_sets;
+proc_show proc_show_message_queues, proc_show_segments, proc_show_semaphore_sets;
 
 /* locks.c */
 proc_show proc_show_locks;

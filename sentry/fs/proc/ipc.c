@@ -1,5 +1,6 @@
 /* /proc/sysvipc, which ipcs reads. */
 #include "sentry/fs/proc/files.h"
+#include "sentry/kernel/ipc/message_queues.h"
 #include "sentry/kernel/ipc/semaphores.h"
 #include "sentry/kernel/ipc/shared_memory.h"
 
@@ -40,6 +41,21 @@ int proc_show_semaphore_sets(struct caller *caller, const struct synthetic_key *
         buffer_printf(out, "%10zu", set->count);
         show_owners(&set->object.permissions, out);
         buffer_printf(out, "%10ld %10ld\n", set->operated, set->object.changed);
+    }
+    return 0;
+}
+
+int proc_show_message_queues(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    buffer_printf(out,
+                  "       key      msqid perms      cbytes       qnum lspid lrpid   uid   gid  cuid  cgid"
+                  "      stime      rtime      ctime\n");
+    list_for_each (queue, &message_queues.objects, struct message_queue, object.link) {
+        show_identity(&queue->object, out);
+        buffer_printf(out, " %10zu %10zu %5d %5d", queue->bytes, queue->count, queue->last_sender,
+                      queue->last_receiver);
+        show_owners(&queue->object.permissions, out);
+        buffer_printf(out, "%10ld %10ld %10ld\n", queue->sent, queue->received, queue->object.changed);
     }
     return 0;
 }

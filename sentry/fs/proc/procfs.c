@@ -151,6 +151,7 @@ static const struct synthetic_entry top_entries[] = {
     {"stat", SYNTHETIC_FILE, .show = show_stat},
     {"swaps", SYNTHETIC_FILE, .text = "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n"},
     {"sys", SYNTHETIC_DIRECTORY, .children = proc_setting_entries},
+    {"sysvipc/msg", SYNTHETIC_FILE, .show = proc_show_message_queues},
     {"sysvipc/sem", SYNTHETIC_FILE, .show = proc_show_semaphore_sets},
     {"sysvipc/shm", SYNTHETIC_FILE, .show = proc_show_segments},
     {"thread-self", SYNTHETIC_LINK, .show = show_thread_self},

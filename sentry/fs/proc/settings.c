@@ -12,6 +12,7 @@
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/proc/proc.h"
 #include "sentry/fs/tty/tty.h"
+#include "sentry/kernel/aio/context.h"
 #include "sentry/kernel/ipc/shared_memory.h"
 #include "sentry/kernel/leases.h"
 
@@ -44,6 +45,12 @@ static int show_domainname(struct caller *caller, const struct synthetic_key *ke
 static int show_last_pid(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
     buffer_printf(out, "%d\n", kernel.last_pid);
+    return 0;
+}
+
+static int show_aio_events(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    buffer_printf(out, "%u\n", aio_asked_events);
     return 0;
 }
 
@@ -89,11 +96,18 @@ static int show_boot_id(struct caller *caller, const struct synthetic_key *key, 
     }
 
 const struct synthetic_entry proc_setting_entries[] = {
+    NUMBER("fs/aio-max-nr", AIO_MAX_EVENTS),
+    {"fs/aio-nr", SYNTHETIC_FILE, .show = show_aio_events},
     NUMBER("fs/inotify/max_queued_events", INOTIFY_MAX_QUEUED_EVENTS),
     NUMBER("fs/inotify/max_user_instances", INOTIFY_MAX_INSTANCES),
     NUMBER("fs/inotify/max_user_watches", INOTIFY_MAX_WATCHES),
     TEXT("fs/file-max", "9223372036854775807"),
     NUMBER("fs/lease-break-time", LEASE_BREAK_SECONDS),
+    {"fs/mqueue/msg_default", SYNTHETIC_FILE, .show = show_tunable},
+    {"fs/mqueue/msg_max", SYNTHETIC_FILE, .show = show_tunable},
+    {"fs/mqueue/msgsize_default", SYNTHETIC_FILE, .show = show_tunable},
+    {"fs/mqueue/msgsize_max", SYNTHETIC_FILE, .show = show_tunable},
+    {"fs/mqueue/queues_max", SYNTHETIC_FILE, .show = show_tunable},
     NUMBER("fs/nr_open", FD_TABLE_MAX),
     NUMBER("fs/overflowgid", 65534),
     NUMBER("fs/overflowuid", 65534),
@@ -106,6 +120,9 @@ const struct synthetic_entry proc_setting_entries[] = {
     TEXT("kernel/core_pattern", "core"),
     {"kernel/domainname", SYNTHETIC_FILE, .show = show_domainname},
     {"kernel/hostname", SYNTHETIC_FILE, .show = show_hostname},
+    {"kernel/msgmax", SYNTHETIC_FILE, .show = show_tunable},
+    {"kernel/msgmnb", SYNTHETIC_FILE, .show = show_tunable},
+    {"kernel/msgmni", SYNTHETIC_FILE, .show = show_tunable},
     NUMBER("kernel/ngroups_max", NGROUPS_MAX),
     {"kernel/ns_last_pid", SYNTHETIC_FILE, .show = show_last_pid},
     TEXT("kernel/osrelease", KERNEL_RELEASE),

@@ -16,8 +16,8 @@ int tmpfs_create_memfd(struct caller *caller, const char *name, unsigned flags, 
         tmpfs_init(&fs, &(struct tmpfs_options){.backing = -1});
 
     const struct creds *creds = &caller->creds;
-    struct inode_spec spec = {S_IFREG | ACCESSPERMS, creds->user.filesystem, creds->group.filesystem, 0,
-                              NULL};
+    struct inode_spec spec = {S_IFREG | ACCESSPERMS, creds->user.filesystem, creds->group.filesystem,
+                              .target = NULL};
     struct tmpfs_node *node = tmpfs_node_create(&fs, &spec);
     AUTO_PATH struct path path = {mount_internal(), node ? dentry_create(NULL, name, &node->inode) : NULL};
     if (!path.dentry)

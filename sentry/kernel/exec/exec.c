@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sentry/kernel/aio/context.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/kernel/call.h"
 #include "sentry/kernel/callbacks.h"
@@ -319,6 +320,7 @@ guest_address exec_commit(struct task *task, guest_address host_stack, guest_add
     timers_delete_all(process);
     memory_policies_release(process);
     shared_memory_detach_all(process);
+    aio_destroy_all(process);
     memcpy(task->name, plan->task_name, sizeof(task->name));
 
     process->dumpable = plan->creds.user.effective == plan->creds.user.real &&

@@ -3,6 +3,9 @@
 #include <errno.h>
 #include <limits.h>
 
+#define INDEXES 32768
+#define MIN_INDEX_CYCLE 64
+
 int ipc_check_access(const struct ipc_object *object, const struct creds *creds, int access)
 {
     const struct ipc_perm *permissions = &object->permissions;
@@ -38,7 +41,8 @@ int ipc_find_key(const struct ipc_table *table, const struct creds *creds, key_t
 {
     *out = NULL;
     if (key != IPC_PRIVATE) {
-        list_for_each (object, &table->objects, struct ipc_object, link) {
+        map_for_each_match (object, &table->by_key, hash_number((uint32_t)key), struct ipc_object, key_node) {
+            /* A removed segment has lost its key. */
             if (object->permissions.__key != key)
                 continue;
             *out = object;
@@ -52,33 +56,54 @@ int ipc_find_key(const struct ipc_table *table, const struct creds *creds, key_t
     return table->by_id.count < table->maximum ? 0 : -ENOSPC;
 }
 
-struct ipc_object *ipc_find(const struct ipc_table *table, int id)
-{
-    return map_first(&table->by_id, hash_number((uint64_t)id), struct ipc_object, node);
-}
-
 struct ipc_object *ipc_at(const struct ipc_table *table, int index)
 {
-    int position = 0;
+    return index < 0
+               ? NULL
+               : map_first(&table->by_id, hash_number((uint64_t)index % INDEXES), struct ipc_object, node);
+}
+
+struct ipc_object *ipc_find(const struct ipc_table *table, int id)
+{
+    struct ipc_object *object = ipc_at(table, id);
+    return object && object->id == id ? object : NULL;
+}
+
+int ipc_highest_index(const struct ipc_table *table)
+{
+    int highest = 0;
     list_for_each (object, &table->objects, struct ipc_object, link)
-        if (position++ == index)
-            return object;
-    return NULL;
+        highest = MAX(highest, object->id % INDEXES);
+    return highest;
+}
+
+/* Indexes go round in a range that grows with the table, since ipcs tries each up to the highest. */
+static int next_id(struct ipc_table *table)
+{
+    int cycle = MIN(MAX((int)table->by_id.count * 3 / 2, MIN_INDEX_CYCLE), INDEXES);
+    for (;; table->next_index++) {
+        if (table->next_index >= cycle) {
+            table->next_index = 0;
+            table->sequence = (table->sequence + 1) % (INT_MAX / INDEXES);
+        }
+        if (!ipc_at(table, table->next_index))
+            return table->sequence * INDEXES + table->next_index++;
+    }
 }
 
 int ipc_add(struct ipc_table *table, struct ipc_object *object, const struct creds *creds, key_t key,
             int flags)
 {
-    do {
-        object->id = table->next_id;
-        table->next_id = object->id == INT_MAX ? 0 : object->id + 1;
-    } while (ipc_find(table, object->id));
+    object->id = next_id(table);
     object->permissions = (struct ipc_perm){.__key = key, .mode = (mode_t)flags & ACCESSPERMS};
     object->permissions.uid = object->permissions.cuid = creds->user.effective;
     object->permissions.gid = object->permissions.cgid = creds->group.effective;
     object->changed = time(NULL);
     list_append(&table->objects, &object->link);
-    map_insert(&table->by_id, &object->node, hash_number((uint64_t)object->id));
+    map_insert(&table->by_id, &object->node, hash_number((uint64_t)object->id % INDEXES));
+    /* Private objects get hashes of their own, which no key has. */
+    map_insert(&table->by_key, &object->key_node,
+               hash_number(key == IPC_PRIVATE ? (uint64_t)(object->id + 1) << 32 : (uint32_t)key));
     return object->id;
 }
 
@@ -86,4 +111,5 @@ void ipc_remove(struct ipc_table *table, struct ipc_object *object)
 {
     list_remove(&object->link);
     map_remove(&table->by_id, &object->node);
+    map_remove(&table->by_key, &object->key_node);
 }

@@ -149,6 +149,20 @@ static void answer_all(struct netlink_socket *own, struct audit_actor actor, str
     }
 }
 
+void netlink_deliver_raw(struct socket *socket, const void *data, size_t size)
+{
+    struct netlink_socket *own = netlink_from(socket);
+    bool full = own->received.charged >= (size_t)socket->settings.receive_buffer;
+    struct datagram *datagram = full ? NULL : datagram_create(0, size);
+    if (!datagram) {
+        socket_fail(socket, ENOBUFS);
+        return;
+    }
+    memcpy(datagram_payload(datagram), data, size);
+    datagram->source = address_of(0, 0);
+    socket_deliver(socket, &own->received, datagram);
+}
+
 static ssize_t netlink_send(struct caller *caller, struct socket *socket, struct socket_message *message)
 {
     size_t size = message->io->left;

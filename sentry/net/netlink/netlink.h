@@ -9,6 +9,8 @@
 #include "sentry/net/socket/socket.h"
 
 int netlink_create(int family, int type, int protocol, struct socket **out);
+/* Queues bytes that need be no netlink message, as from the kernel. A full queue drops them. */
+void netlink_deliver_raw(struct socket *socket, const void *data, size_t size);
 
 struct netlink_request {
     struct nlmsghdr header;
