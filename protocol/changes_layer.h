@@ -70,8 +70,9 @@ struct changes_record {
 /* Something of this path could not be put in the layer. The value says what and why. */
 #define CHANGES_LOST "lost"
 /*
- * While the sandbox ran, the path was applied to the host in this state, or with an empty value removed
- * there. For the --cow directory itself, that takes the place of CHANGES_WAS and CHANGES_RACED.
+ * While the sandbox ran, the path was applied to the host: the value is "SECONDS NANOSECONDS NAMES " and a
+ * `struct changes_origin`, or empty for a removal. For the --cow directory itself, that takes the place of
+ * CHANGES_WAS and CHANGES_RACED.
  */
 #define CHANGES_APPLIED "applied"
 /* The job has since removed such a file, for which there need be no whiteout. */

@@ -184,12 +184,10 @@ static int add_records(const struct builder *builder, struct error *error)
         if ((applied || gone) && !to_sources)
             continue;
         struct node *node = place_named(builder, record.path);
-        if (applied)
-            node->applied = arena_alloc(sizeof(*node->applied));
         node->removed |= gone;
         bool borrowed = !strcmp(record.key, CHANGES_BORROWED);
         if ((!strcmp(record.key, CHANGES_WAS) && !changes_parse_origin(record.value, &node->was)) ||
-            (applied && *record.value && !changes_parse_origin(record.value, node->applied)))
+            (applied && !live_take_record(node, record.value)))
             return error_set(error, EINVAL, "its record of /%s is damaged", TEXT_SHOW(record.path));
         if (borrowed || !strcmp(record.key, CHANGES_MOVED))
             node->moved_from = place_named(builder, record.value);

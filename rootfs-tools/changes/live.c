@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,6 +11,13 @@
 #include "base/same_file.h"
 #include "base/text.h"
 #include "protocol/live_changes.h"
+#include "rootfs-tools/changes/arena.h"
+
+struct applied_state {
+    struct changes_origin state; /* with the mode 0 after a removal */
+    struct timespec modified;
+    size_t names; /* that the file had, or 0 for a directory */
+};
 
 /* `fd` is attached to the request unless it is negative, and `*answer` is what is attached to the answer. */
 static int ask_exporter(const struct changes_options *options, enum live_changes_type type, int fd,
@@ -66,9 +74,13 @@ int live_report_applied(const struct changeset *set, struct error *error)
     {
         if (!was_applied(node))
             continue;
-        const struct changes_origin_text state =
-            node->entry ? changes_format_origin(node_result(node)) : (struct changes_origin_text){""};
-        changes_append_record(&records, (struct changes_record){CHANGES_APPLIED, state.text, node->path});
+        const struct entry *entry = node->group ? node->group->entry : node->entry;
+        char value[256] = "";
+        if (entry)
+            snprintf(value, sizeof(value), "%jd %ld %zu %s", (intmax_t)entry->modified.tv_sec,
+                     entry->modified.tv_nsec, node->group ? node->group->count : 0,
+                     changes_format_origin(node_result(node)).text);
+        changes_append_record(&records, (struct changes_record){CHANGES_APPLIED, value, node->path});
     }
     AUTO_CLOSE int file = memfd_create("csbx-applied", MFD_CLOEXEC);
     int err = file < 0 ? -errno : records.failed ? -ENOMEM : fd_write_all(file, records.data, records.size);
@@ -76,6 +88,16 @@ int live_report_applied(const struct changeset *set, struct error *error)
         return error_system(error, -err, "cannot tell the sandbox what was applied");
     lseek(file, 0, SEEK_SET);
     return ask_exporter(set->options, LIVE_CHANGES_APPLIED, file, NULL, error);
+}
+
+bool live_take_record(struct node *node, const char *value)
+{
+    struct applied_state *applied = node->applied = arena_alloc(sizeof(*applied));
+    char *rest;
+    applied->modified.tv_sec = strtoll(value, &rest, 10);
+    applied->modified.tv_nsec = strtol(rest, &rest, 10);
+    applied->names = strtoul(rest, &rest, 10);
+    return !*value || (*rest == ' ' && changes_parse_origin(rest + 1, &applied->state));
 }
 
 /*
@@ -89,7 +111,7 @@ void live_rebase(struct node *node)
         node->removed |= below_replaced && (node->was.mode || node->raced);
         return;
     }
-    node->was = *node->applied;
+    node->was = node->applied->state;
     node->raced = false;
     if (!node->borrowed)
         node->moved_from = NULL;
@@ -108,7 +130,8 @@ static bool is_as_applied(const struct changeset *set, const struct node *node)
     if (!set->options->keep_owners)
         result.mode = (result.mode & ~(mode_t)(S_ISUID | S_ISGID)) | (was->mode & (S_ISUID | S_ISGID));
     return node->applied && !node->removed && !node->borrowed && same_state(was, &result) &&
-           was->uid == result.uid && was->gid == result.gid;
+           was->uid == result.uid && was->gid == result.gid && node->applied->names == node->group->count &&
+           same_time(node->applied->modified, node->group->entry->modified);
 }
 
 /* A file that the job has left alone since it was applied is the host's again, whatever that has done to it.

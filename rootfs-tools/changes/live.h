@@ -14,6 +14,8 @@ int live_report_applied(const struct changeset *set, struct error *error);
 
 /* Whether the changes go to the job's own --cow directories, and not to a copy. */
 bool live_concerns_sources(const struct changeset *set);
+/* Takes the value of a CHANGES_APPLIED record. False if it is malformed. */
+bool live_take_record(struct node *node, const char *value);
 /* Call on each node, parents first: the first before, and the second after, the tree is complete. */
 void live_rebase(struct node *node);
 void live_drop_unchanged(const struct changeset *set, struct node *node);

@@ -73,9 +73,9 @@ struct node {
     struct link_group *group; /* with an entry that is no directory */
     struct node *next_link;
     struct node *moved_from;
-    struct changes_origin was;      /* `mode` is 0 without a record */
-    struct changes_origin *applied; /* of a CHANGES_APPLIED record, or NULL */
-    const char *lost;               /* what the layer lacks of it, and why */
+    struct changes_origin was;     /* `mode` is 0 without a record */
+    struct applied_state *applied; /* of a CHANGES_APPLIED record, or NULL */
+    const char *lost;              /* what the layer lacks of it, and why */
     bool raced, borrowed;
     bool unchecked;      /* the layer's version has no records */
     bool twice;          /* the job reached it by two mounts */

@@ -38,9 +38,11 @@ static int export(const struct runtime_options *options, const struct live_chang
         sandbox_changes_open(changes, &sandbox, error))
         return -error->code;
     AUTO_CLOSE int layer = make_temporary_file(error);
-    if (layer < 0 || sandbox_changes_export(changes, &sandbox, request->type == LIVE_CHANGES_EXPORT_TO_APPLY,
-                                            layer, error))
-        return -error->code;
+    bool to_apply = request->type == LIVE_CHANGES_EXPORT_TO_APPLY;
+    int err = layer < 0 ? layer : sandbox_changes_export(changes, &sandbox, to_apply, layer, error);
+    /* The layer itself names the files that it lacks. */
+    if (err && err != -ENODATA)
+        return err;
     lseek(layer, 0, SEEK_SET);
     return fd_take(&layer);
 }

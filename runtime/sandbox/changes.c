@@ -105,8 +105,9 @@ int sandbox_changes_export(const struct sandbox_changes *changes, const struct s
     err = err ?: finish_layer(sandbox, &assembly, &lost);
     if (!err && lost)
         return error_set(error, ENODATA,
-                         "the sandbox's changes lack a part of %" PRIu64 " file%s, which its log names", lost,
-                         lost == 1 ? "" : "s");
+                         "the sandbox's changes lack a part of %" PRIu64
+                         " file%s, which `csbx changes` names",
+                         lost, lost == 1 ? "" : "s");
     return explain(err, "cannot take the sandbox's changes", error);
 }
 

@@ -18,7 +18,8 @@ void sandbox_changes_close(struct sandbox_changes *changes);
 
 /*
  * Writes the layer to `fd`, while the guests are held. With `to_apply`, the sandbox first copies the host's
- * files that it has only moved or changed the attributes of, since applying replaces those.
+ * files that it has only moved or changed the attributes of, since applying replaces those. -ENODATA means
+ * that the layer is written, but lacks a part of some files.
  */
 int sandbox_changes_export(const struct sandbox_changes *changes, const struct sandbox *sandbox,
                            bool to_apply, int fd, struct error *error);

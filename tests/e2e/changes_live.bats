@@ -90,6 +90,16 @@ applies_again() {
     for_each_caller applies_again
 }
 
+# SEEDS multiplies the count, and FIRST_SEED chooses others.
+@test "rounds of random operations, each applied, give the tree that they give natively" {
+    call_as user
+    find_lasting_places
+    cp "$BATS_TEST_DIRNAME"/changes/{seeded_live,operations}.py "$RESULTS"
+    run "${AS_CALLER[@]}" env PATH=/usr/bin:/bin python3 -B "$RESULTS/seeded_live.py" "$DO_CSBX" "${FIRST_SEED:-1}" \
+        $((3 * ${SEEDS:-1})) 3>&-
+    assert_output
+}
+
 @test "what the host does to applied files stays, and is a conflict only if the sandbox changes them again" {
     call_as user
     in_project 'mkdir swap; for f in edited reverted deleted back both swap/old; do echo 0 >$f; done'

@@ -10,8 +10,8 @@
 struct applied_file {
     struct map_node node;
     struct applied_file *earlier;
-    uint64_t origin;             /* origins_identify(), when it was applied */
-    struct changes_origin state; /* with the mode 0 after a removal */
+    uint64_t origin; /* origins_identify(), when it was applied */
+    char *value;
     size_t offset;
     char path[];
 };
@@ -42,10 +42,15 @@ int applied_files_add(struct applied_files *files, const struct origins *origins
     size_t size = strlen(record.path) + 1;
     uint64_t hash = hash_bytes(0, record.path, size);
     struct applied_file *file = map_first(&files->by_path, hash, struct applied_file, node);
+    char *value = memory_string(record.value);
+    if (!value)
+        return -ENOMEM;
     if (!file) {
         file = memory_alloc(sizeof(*file) + size);
-        if (!file)
+        if (!file) {
+            memory_free(value);
             return -ENOMEM;
+        }
         file->earlier = files->latest;
         file->offset = offset;
         memcpy(file->path, record.path, size);
@@ -53,8 +58,8 @@ int applied_files_add(struct applied_files *files, const struct origins *origins
         map_insert(&files->by_path, &file->node, hash);
     }
     file->origin = identify_origin(file, origins);
-    if (!changes_parse_origin(record.value, &file->state))
-        file->state = (struct changes_origin){0};
+    memory_free(file->value);
+    file->value = value;
     return 0;
 }
 
@@ -74,7 +79,7 @@ static long find_type(struct dentry *top, const char *path)
 }
 
 void applied_files_describe(const struct applied_files *files, const struct origins *origins,
-                            struct dentry *top, struct dentry *lower, struct buffer *manifest)
+                            struct dentry *top, struct buffer *manifest)
 {
     for (const struct applied_file *file = files->latest; file; file = file->earlier) {
         const char *inside = file->path + file->offset;
@@ -82,11 +87,9 @@ void applied_files_describe(const struct applied_files *files, const struct orig
         uint64_t origin = identify_origin(file, origins);
         if (origin && origin != file->origin)
             continue;
-        const struct changes_origin_text state =
-            file->state.mode ? changes_format_origin(&file->state) : (struct changes_origin_text){""};
-        changes_append_record(manifest, (struct changes_record){CHANGES_APPLIED, state.text, file->path});
-        long type = file->state.mode ? find_type(top, inside) : -ENOENT;
-        if ((!type || type == S_IFSOCK) && find_type(lower, inside) > 0)
+        changes_append_record(manifest, (struct changes_record){CHANGES_APPLIED, file->value, file->path});
+        long type = *file->value ? find_type(top, inside) : -ENOENT;
+        if (!type || type == S_IFSOCK)
             changes_append_record(manifest, (struct changes_record){CHANGES_GONE, "", file->path});
     }
 }

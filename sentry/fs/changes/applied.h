@@ -19,6 +19,7 @@ struct applied_files {
  */
 int applied_files_add(struct applied_files *files, const struct origins *origins,
                       struct changes_record record, size_t offset);
-/* Appends the records that still hold, and a CHANGES_GONE for each such file that only `lower` has now. */
+/* Appends the records that still hold, and a CHANGES_GONE for each such file that is no longer below `top`.
+ */
 void applied_files_describe(const struct applied_files *files, const struct origins *origins,
-                            struct dentry *top, struct dentry *lower, struct buffer *manifest);
+                            struct dentry *top, struct buffer *manifest);

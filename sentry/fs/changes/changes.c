@@ -18,6 +18,7 @@
 #include "sentry/fs/snapshot/restore.h"
 #include "sentry/fs/tmpfs/overlay.h"
 #include "sentry/vfs/denial.h"
+#include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/names.h"
 
 /*
@@ -334,9 +335,7 @@ static void export_mount(struct exporter *exporter, const struct tracked *tracke
         dentry_put(removed->lower);
         memory_free(removed);
     }
-    if (lower_of(top))
-        applied_files_describe(&tracked->applied, tracked->origins, top, lower_of(top),
-                               &exporter->writer.manifest);
+    applied_files_describe(&tracked->applied, tracked->origins, top, &exporter->writer.manifest);
 }
 
 static int export_all(int pipe, uint64_t room, bool quiet)
@@ -378,39 +377,84 @@ bool changes_may_be_mapped(void)
     return false;
 }
 
+/* Goes on to all that the layer would have. Returns the level's node if the layer would have that, or NULL.
+ */
+static struct overlay_node *visit_for_apply(struct exporter *exporter, struct tree_level *level)
+{
+    if (!level->dentry || level->length > CHANGES_MAX_PATH_BYTES || is_left_out(exporter, level))
+        return NULL;
+    struct overlay_node *node = overlay_node(level->dentry);
+    level->whole = level->parent && level->parent->whole;
+    if (S_ISDIR(node->upper.inode.mode)) {
+        level->whole |= node->upper.changed && !is_in_place(level);
+        list_changed_names(exporter, level);
+    }
+    return level->whole || node->upper.changed ? node : NULL;
+}
+
+/* In a moved directory, a name without an entry is the lower directory's, even if its file is copied up. */
+static bool borrows(const struct overlay_node *node, const struct tree_level *level)
+{
+    const struct tree_level *parent = level->parent;
+    mode_t mode = node->upper.inode.mode;
+    if (parent && parent->whole && lower_of(parent->dentry) &&
+        !tmpfs_entry_find(tmpfs_node(parent->dentry), level->name))
+        return true;
+    return node->mirrors_attributes || node->mirrors_bytes || (S_ISLNK(mode) && !node->upper.target) ||
+           (S_ISDIR(mode) && level->whole && node->lower && node->only_saved);
+}
+
 static void find_borrower(struct tree_walk *walk, struct tree_level *level)
 {
     struct exporter *exporter = exporter_of(walk);
-    if (!level->dentry || level->length > CHANGES_MAX_PATH_BYTES || is_left_out(exporter, level))
+    const struct overlay_node *node = visit_for_apply(exporter, level);
+    struct dentry **room =
+        node && borrows(node, level) ? buffer_extend(exporter->borrowers, sizeof(*room)) : NULL;
+    if (room)
+        *room = dentry_get(level->dentry);
+}
+
+static void forget_lower(struct tree_walk *walk, struct tree_level *level)
+{
+    struct overlay_node *node = visit_for_apply(exporter_of(walk), level);
+    if (!node || !level->parent)
         return;
-    const struct overlay_node *node = overlay_node(level->dentry);
-    mode_t mode = node->upper.inode.mode;
-    level->whole = level->parent && level->parent->whole;
-    bool borrows = node->mirrors_attributes || node->mirrors_bytes || (S_ISLNK(mode) && !node->upper.target);
-    if (borrows && (level->whole || node->upper.changed)) {
-        struct dentry **room = buffer_extend(exporter->borrowers, sizeof(*room));
-        if (room)
-            *room = dentry_get(level->dentry);
+    /* The host may give the number of the file that it replaces to another. */
+    overlay_leave_mirrors(node);
+    if (level->whole && S_ISDIR(node->upper.inode.mode)) {
+        name_cache_forget_all_in(level->dentry);
+        dentry_put(node->lower);
+        node->lower = NULL;
     }
-    if (!S_ISDIR(mode))
-        return;
-    level->whole |= node->upper.changed && !is_in_place(level);
-    list_changed_names(exporter, level);
+}
+
+/* Walks the overlays that lie on a host's directory. */
+static int walk_for_apply(void (*visit)(struct tree_walk *, struct tree_level *), struct buffer *borrowers)
+{
+    struct exporter exporter = {.borrowers = borrowers};
+    layer_writer_init(&exporter.writer, -1);
+    exporter.writer.quiet = true;
+    list_for_each (tracked, &all_tracked, struct tracked, link) {
+        struct dentry *top = tracked->mount->root;
+        exporter.tracked = tracked;
+        if (borrowers && lower_of(top) && tmpfs_of(tmpfs_node(top))->changed_linked_file)
+            run_walk(&exporter, enter_changed_links, tracked->path, top, NULL, (struct origin_key){0});
+        if (lower_of(top))
+            run_walk(&exporter, visit, tracked->path, top, NULL, (struct origin_key){0});
+    }
+    buffer_free(&exporter.writer.manifest);
+    return exporter.writer.err;
 }
 
 int changes_find_borrowers(struct buffer *dentries)
 {
-    struct exporter exporter = {.borrowers = dentries};
-    layer_writer_init(&exporter.writer, -1);
-    exporter.writer.quiet = true;
-    list_for_each (tracked, &all_tracked, struct tracked, link) {
-        exporter.tracked = tracked;
-        if (lower_of(tracked->mount->root))
-            run_walk(&exporter, find_borrower, tracked->path, tracked->mount->root, NULL,
-                     (struct origin_key){0});
-    }
-    buffer_free(&exporter.writer.manifest);
-    return dentries->failed ? -ENOMEM : exporter.writer.err;
+    int err = walk_for_apply(find_borrower, dentries);
+    return dentries->failed ? -ENOMEM : err;
+}
+
+int changes_forget_lower(void)
+{
+    return walk_for_apply(forget_lower, NULL);
 }
 
 int changes_note_applied(struct changes_record record)

@@ -35,5 +35,10 @@ bool changes_may_be_mapped(void);
  * something of a lower file. Returns 0 or -ENOMEM.
  */
 int changes_find_borrowers(struct buffer *dentries);
+/*
+ * Call only while there are no borrowers. A moved directory then shows its lower one no more, which applying
+ * may fill with other files. Returns 0 or -ENOMEM.
+ */
+int changes_forget_lower(void);
 /* Keeps a CHANGES_APPLIED record for all later layers (applied.h). Returns 0 or -ENOMEM. */
 int changes_note_applied(struct changes_record record);

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "protocol/live_changes.h"
 #include "sentry/fs/changes/changes.h"
+#include "sentry/fs/changes/origins.h"
 #include "sentry/fs/tmpfs/overlay.h"
 #include "sentry/kernel/hold.h"
 
@@ -25,6 +26,7 @@ struct live_export {
     bool exporting, waits;
     int stream; /* while `exporting` */
     uint64_t room;
+    struct timespec ended;   /* when the last export did, on the clock of the host's file times */
     unsigned rounds_left;    /* zero if nothing is to be copied up */
     struct buffer borrowers; /* a `struct dentry *` for each file that is still to be copied up */
     bool progressed;         /* in this round */
@@ -63,6 +65,7 @@ static void stop_exporting(struct live_export *export)
 static void finish(struct live_export *export, int err)
 {
     stop_exporting(export);
+    clock_gettime(CLOCK_REALTIME_COARSE, &export->ended);
     answer(export, err);
 }
 
@@ -71,7 +74,8 @@ static void take_instant(struct live_export *export)
 {
     int err = export->rounds_left ? changes_find_borrowers(&export->borrowers) : 0;
     if (err || !export->borrowers.size) {
-        finish(export, err ?: changes_write(export->stream, export->room));
+        err = err ?: changes_write(export->stream, export->room);
+        finish(export, err || !export->rounds_left ? err : changes_forget_lower());
     } else if (--export->rounds_left) {
         export->progressed = false;
         loop_defer(&export->turn);
@@ -159,10 +163,10 @@ static void on_time(struct timer *timer)
     loop_defer(&container_of(timer, struct live_export, later)->turn);
 }
 
-static int note_applied(int file)
+static int note_applied(const struct live_export *export, int file)
 {
     AUTO_BUFFER struct buffer bytes = BUFFER_INIT(MAX_RECORD_BYTES);
-    int err = buffer_read_fd(&bytes, file);
+    int err = origins_note_apply(export->ended) ?: buffer_read_fd(&bytes, file);
     struct reader records = READER_INIT(bytes.data, bytes.size);
     for (struct changes_record record; !err && changes_next_record(&records, &record);)
         err = changes_note_applied(record);
@@ -180,7 +184,7 @@ static void on_ready(struct service_channel *channel, uint32_t events)
     if (size != sizeof(request) || export->exporting) {
         service_close(channel);
     } else if (attached < 0 || request.type == LIVE_CHANGES_APPLIED) {
-        answer(export, attached < 0 ? -ENFILE : note_applied(attached));
+        answer(export, attached < 0 ? -ENFILE : note_applied(export, attached));
     } else {
         export->exporting = export->progressed = true;
         export->stream = fd_take(&attached);

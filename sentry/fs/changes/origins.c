@@ -123,11 +123,37 @@ static struct origin *add(struct origins *origins, struct origin_key key, const 
     return origin;
 }
 
+struct period {
+    struct timespec start, end;
+};
+
+static struct buffer applies = {.limit = GIB};
+
+int origins_note_apply(struct timespec start)
+{
+    struct period period = {start, {0}};
+    clock_gettime(CLOCK_REALTIME, &period.end);
+    buffer_append(&applies, &period, sizeof(period));
+    return applies.failed ? -ENOMEM : 0;
+}
+
+/* Whether only its ctime has changed since the job started, and that during an apply. */
+static bool touched_by_apply(const struct origins *origins, const struct inode *inode)
+{
+    if (inode_compare_times(inode->modified, origins->start) >= 0)
+        return false;
+    buffer_for_each (period, &applies, struct period)
+        if (inode_compare_times(inode->changed, period->start) >= 0 &&
+            inode_compare_times(inode->changed, period->end) <= 0)
+            return true;
+    return false;
+}
+
 /* A ctime well in the future comes from a file server whose clock is off, and is ignored. */
 static bool changed_during_job(const struct origins *origins, const struct inode *inode)
 {
     return inode_compare_times(inode->changed, origins->start) >= 0 &&
-           inode->changed.tv_sec <= inode_now().tv_sec + 1;
+           inode->changed.tv_sec <= inode_now().tv_sec + 1 && !touched_by_apply(origins, inode);
 }
 
 void origins_note_read(struct caller *caller, struct origins *origins, struct dentry *lower)
@@ -234,10 +260,14 @@ static bool hash_late(const struct origin *origin, struct dentry *present, struc
 void origins_describe(const struct origins *origins, struct origin_key key, struct dentry *present,
                       const char *path, struct buffer *manifest)
 {
-    const struct origin *origin = find(origins, key);
+    struct origin *origin = find(origins, key);
     struct changes_origin was = origin->was;
-    if (origin->state == ORIGIN_KNOWN || origin->state == ORIGIN_IMAGE ||
-        (origin->state == ORIGIN_UNHASHED && hash_late(origin, present, &was)))
+    /* The hash is kept for later exports, by when an apply may have changed the file's ctime. */
+    if (origin->state == ORIGIN_UNHASHED && hash_late(origin, present, &was)) {
+        origin->was = was;
+        origin->state = ORIGIN_KNOWN;
+    }
+    if (origin->state == ORIGIN_KNOWN || origin->state == ORIGIN_IMAGE)
         changes_append_record(manifest,
                               (struct changes_record){CHANGES_WAS, changes_format_origin(&was).text, path});
     else

@@ -34,6 +34,12 @@ int origins_note_change(struct caller *caller, struct origins *origins, struct o
  */
 int origins_note_export(struct origins *origins, struct dentry *lower);
 
+/*
+ * Records that the job's changes were applied between `start` and now. Removing a name changes the ctime of
+ * the file's other names, which is no change of the host's. Returns 0 or -ENOMEM.
+ */
+int origins_note_apply(struct timespec start);
+
 /* The type of the file that was noted as changed at this path, or 0. */
 mode_t origins_find(const struct origins *origins, struct origin_key key);
 /* A number that differs for each state of the file that was noted at this path; 0 for none, or a race. */

@@ -255,6 +255,10 @@ int restore_lookup_link(struct caller *caller, struct dentry *dir, struct dentry
         inode_put(&node->upper.inode);
         return RESTORE_NOT_SAVED;
     }
+    /* As for a mirror, the lower file goes by the name that was looked up last. */
+    dentry_get(lower);
+    dentry_put(node->lower);
+    node->lower = lower;
     *out = &node->upper.inode;
     return 0;
 }
