@@ -69,6 +69,8 @@ int live_report_applied(const struct changeset *set, struct error *error)
 {
     if (!set->options->sandbox || !live_concerns_sources(set))
         return 0;
+    /* If some names of a file were held, the count shows the next apply that it has to link them. */
+    tree_for_each(node, set->top) if (node->group && !node->hold) node->group->applied_names++;
     AUTO_BUFFER struct buffer records = BUFFER_INIT(GIB);
     tree_for_each(node, set->top)
     {
@@ -78,7 +80,7 @@ int live_report_applied(const struct changeset *set, struct error *error)
         char value[256] = "";
         if (entry)
             snprintf(value, sizeof(value), "%jd %ld %zu %s", (intmax_t)entry->modified.tv_sec,
-                     entry->modified.tv_nsec, node->group ? node->group->count : 0,
+                     entry->modified.tv_nsec, node->group ? node->group->applied_names : 0,
                      changes_format_origin(node_result(node)).text);
         changes_append_record(&records, (struct changes_record){CHANGES_APPLIED, value, node->path});
     }

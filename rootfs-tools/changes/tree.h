@@ -50,7 +50,7 @@ struct link_group {
     struct entry *entry;         /* the first name's */
     struct changes_origin state; /* what the job left */
     struct node *first;          /* the names are chained by `next_link` */
-    size_t count;
+    size_t count, applied_names;
     struct node *moved_from; /* where the host had it, if the job moved it */
     bool borrowed;           /* the layer lacks its contents, which are the host's at `moved_from` */
     bool lost;

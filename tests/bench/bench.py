@@ -12,6 +12,7 @@ from pathlib import Path
 
 import calls
 import changes
+import copies
 import files
 import host
 import idle
@@ -32,6 +33,7 @@ GROUPS: dict[str, Group] = {
     "jobs": jobs.jobs, "limited": jobs.limited, "calls": calls.single, "start": jobs.start, "idle": idle.idle,
     "busy": calls.busy, "iperf3": network.iperf3, "nginx": network.nginx, "epoll": network.epoll,
     "ports": ports.ports,
+    "cp": copies.copies,
     "listing": files.listing, "changes": changes.changes, "snapshots": snapshots.snapshots,
     "serve": serve.serve,
     "steps": steps.steps,
