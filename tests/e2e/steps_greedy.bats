@@ -11,6 +11,16 @@ teardown() {
     down_all
 }
 
+# The emulated machine of tests/vm, which sets SLOWDOWN, is there for its cgroups. The sampler is the same anywhere.
+for_each_enforcer() {
+    if [[ -n ${SLOWDOWN:-} ]]; then
+        call_as root
+        "$1"
+    else
+        for_each_caller "$1"
+    fi
+}
+
 greedy_step_ends() {
     up dev --memory 128M --audit "$AUDIT"
     step 'tail -f /dev/null &'
@@ -30,7 +40,7 @@ greedy_step_ends() {
 }
 
 @test "running out of memory ends the greedy step alone" {
-    for_each_caller greedy_step_ends
+    for_each_enforcer greedy_step_ends
 }
 
 many_small_processes() {
@@ -44,7 +54,7 @@ many_small_processes() {
 }
 
 @test "the greedy step is the one that uses the most in all, though another has the largest process" {
-    for_each_caller many_small_processes
+    for_each_enforcer many_small_processes
 }
 
 @test "a file in memory that is filled through a mapping leaves room for the next step" {
@@ -66,5 +76,5 @@ fork_bomb() {
 }
 
 @test "the sandbox is usable after a fork bomb's timeout" {
-    for_each_caller fork_bomb
+    for_each_enforcer fork_bomb
 }
