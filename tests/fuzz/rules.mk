@@ -8,6 +8,8 @@ $(FUZZ_NAMES:%=$(BUILD)/fuzz-%): $(BUILD)/fuzz-%: $(BUILD)/fuzz/tests/fuzz/%.o $
 $(BUILD)/fuzz-calls $(BUILD)/fuzz-exec $(BUILD)/fuzz-overlay $(BUILD)/fuzz-snapshot: $(call fuzz_support,isolation level platform world)
 $(BUILD)/fuzz-calls: $(call fuzz_support,call_mutator)
 $(BUILD)/fuzz-requests: $(call fuzz_support,isolation level)
+$(BUILD)/fuzz-proxy: $(call objects,fuzz,$(wildcard proxy/http/*.c) proxy/echo_filter.c proxy/rules.c proxy/secrets.c)
+$(BUILD)/fuzz-proxy: LIBRARIES += $(PROXY_LIBRARIES)
 $(BUILD)/fuzz-slot: LIBRARIES += -Wl,--wrap=poller_is_spinning
 $(BUILD)/fuzz-channel: $(call fuzz_support,level)
 $(BUILD)/fuzz-mcp: $(patsubst %,$(BUILD)/fuzz/api/mcp/%.o,catalog lines reply request)
