@@ -21,7 +21,7 @@ static const uint32_t allowed[] = {
     SYS_ppoll, SYS_poll, SYS_epoll_wait, SYS_epoll_ctl, SYS_clock_gettime, SYS_restart_syscall,
     /* Sockets */
     SYS_recvfrom, SYS_sendto, SYS_recvmsg, SYS_sendmsg, SYS_socketpair, SYS_bind, SYS_listen, SYS_connect,
-    SYS_accept4, SYS_shutdown, SYS_setsockopt, SYS_getsockopt, SYS_getsockname,
+    SYS_accept4, SYS_shutdown, SYS_setsockopt, SYS_getsockopt, SYS_getsockname, SYS_getpeername,
     /* Files: the results, resolv.conf and hosts, procfs, and the process of an exec */
     SYS_read, SYS_write, SYS_pread64, SYS_writev, SYS_close, SYS_openat, SYS_openat2, SYS_fstat, SYS_newfstatat,
     SYS_fstatfs, SYS_lseek, SYS_getdents64, SYS_fcntl, SYS_fallocate, SYS_ftruncate, SYS_fsync, SYS_renameat,
@@ -94,7 +94,8 @@ static uint64_t needed_capabilities(const struct network_settings *settings)
     bool may_relay = settings->automatic || settings->link == LINK_RELAY || settings->link == LINK_PACKET;
     uint64_t needed = 0;
     /* The results' directories and the sockets in the mounts may be any user's, and so may resolv.conf. */
-    if (settings->policy->report || settings->policy->changes || settings->host_sockets)
+    if (settings->policy->report || settings->policy->changes || settings->host_sockets ||
+        settings->has_writable_bind || settings->in_pod)
         needed |= CAPABILITY(CAP_DAC_OVERRIDE);
     if (may_relay)
         needed |= CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_NET_BIND_SERVICE);

@@ -13,6 +13,7 @@
 
 #include "base/net/host_socket.h"
 #include "protocol/audit_actor.h"
+#include "protocol/guest_socket.h"
 #include "protocol/network_layout.h"
 
 #define DNS_PORT 53
@@ -26,7 +27,9 @@ enum network_request_kind {
     NETWORK_BIND,         /* a socket bound to `local` */
     NETWORK_LISTEN,       /* a TCP socket that listens at `local` */
     NETWORK_CONNECT,      /* a socket, bound to what `local` specifies, that is connecting to `remote` */
+    NETWORK_BIND_UNIX,    /* a socket of `type`, bound to `name` in the directory whose handle is attached */
     NETWORK_CONNECT_UNIX, /* a socket of `type`, connected to the socket file whose handle is attached */
+    NETWORK_LISTEN_UNIX,  /* makes the attached socket, which NETWORK_BIND_UNIX gave, listen */
     NETWORK_FIND_SOURCE,  /* the reply's `local` is where a datagram to `remote` would come from */
     /* These are about `handle`. */
     NETWORK_ABORT,      /* releases it with a reset. On an unguarded link the socket is attached instead. */
@@ -56,6 +59,7 @@ struct network_request {
     struct audit_actor actor; /* the guest that the request is for, for the audit log */
     uint32_t handle;
     struct host_option option;
+    char name[GUEST_SOCKET_NAME_BYTES];
 };
 
 struct network_reply {

@@ -34,6 +34,15 @@ static bool needs_guard(const struct policy *policy)
            policy->report_fd;
 }
 
+static bool has_writable_bind(const struct oci_config *config)
+{
+    for (const struct oci_mount *mount = config->mounts; mount < config->mounts + config->mount_count;
+         mount++)
+        if (mount->type == OCI_MOUNT_BIND && !(mount->flags & MS_RDONLY) && !mount->copy_on_write)
+            return true;
+    return false;
+}
+
 struct network_settings broker_network_settings(const struct sandbox_setup *setup, bool inherited)
 {
     static const enum link_kind links[] = {
@@ -46,6 +55,8 @@ struct network_settings broker_network_settings(const struct sandbox_setup *setu
         .automatic = setup->options.network == NETWORK_AUTO,
         .link = links[setup->options.network],
         .host_sockets = setup->options.host_sockets,
+        .has_writable_bind = has_writable_bind(setup->config),
+        .in_pod = setup->config->in_pod,
         .guarded = outward || needs_guard(setup->policy),
         .outward = outward,
         .publishes = outward && (!setup->anonymous || setup->policy->published.count),

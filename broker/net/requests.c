@@ -14,6 +14,7 @@
 #include "broker/net/filters.h"
 #include "broker/net/sockets.h"
 #include "broker/net/survey.h"
+#include "broker/net/unix_sockets.h"
 #include "broker/net/veth.h"
 
 static struct network_settings settings;
@@ -164,8 +165,11 @@ static int decide(const struct network_request *request)
 {
     if (request->kind == NETWORK_TAKE_VETH || request->kind >= NETWORK_RESERVE_PORT)
         return link_in_use == LINK_PACKET ? 0 : -EPERM;
+    /* unix_sockets_connect() judges each socket. */
     if (request->kind == NETWORK_CONNECT_UNIX)
-        return settings.host_sockets ? 0 : -ECONNREFUSED;
+        return settings.host_sockets || settings.has_writable_bind || settings.in_pod ? 0 : -ECONNREFUSED;
+    if (request->kind == NETWORK_BIND_UNIX || request->kind == NETWORK_LISTEN_UNIX)
+        return settings.has_writable_bind ? 0 : -EOPNOTSUPP;
     /* The host announces a membership, and so would send what no rule has allowed. */
     if (request->kind == NETWORK_JOIN_GROUP || request->kind == NETWORK_LEAVE_GROUP)
         return settings.outward || link_in_use == LINK_NONE || (settings.guarded && gate_rules()->layer_count)
@@ -231,7 +235,11 @@ static int carry_out(const struct network_request *request, int attached, struct
     case NETWORK_CONNECT:
         return open_ip(request, &status->reply);
     case NETWORK_CONNECT_UNIX:
-        return network_open_unix(request->type, attached, settings.fd_directory);
+        return unix_sockets_connect(&settings, request->type, attached);
+    case NETWORK_BIND_UNIX:
+        return unix_sockets_bind(request, attached);
+    case NETWORK_LISTEN_UNIX:
+        return unix_sockets_listen(attached, request->backlog);
     case NETWORK_FIND_SOURCE:
         return find_source(request, &status->reply);
     default:

@@ -13,8 +13,9 @@ struct network_settings {
     bool automatic;
     enum link_kind link; /* unless `automatic` */
     bool host_sockets;
-    bool guarded;    /* the broker keeps the IP sockets */
-    bool outward;    /* guarded, and guests hold no port of the namespace */
+    bool has_writable_bind, in_pod; /* either lets guests reach other sandboxes' Unix sockets */
+    bool guarded;                   /* the broker keeps the IP sockets */
+    bool outward;                   /* guarded, and guests hold no port of the namespace */
     bool publishes;  /* outward, and connections may come in by way of broker/egress/published.h */
     bool changeable; /* there is a control socket, over which the rules may change */
     const struct policy *policy;

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <linux/filter.h>
-#include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -108,28 +106,6 @@ int network_open_beside_veth(const struct network_request *request, uint32_t vet
     if (!err && connects)
         err = (int)errno_result(connect(fd, (struct sockaddr *)remote.bytes, remote.size));
     return err && err != -EINPROGRESS ? err : fd_take(&fd);
-}
-
-static bool has_type(int fd, mode_t type)
-{
-    struct stat status;
-    return !fstat(fd, &status) && (status.st_mode & S_IFMT) == type;
-}
-
-int network_open_unix(int type, int file, int fd_directory)
-{
-    if ((type != SOCK_STREAM && type != SOCK_SEQPACKET) || !has_type(file, S_IFSOCK))
-        return -EINVAL;
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof(address.sun_path), "%d", file);
-    AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    /* There is no connectat(). */
-    if (fd < 0 || fchdir(fd_directory))
-        return -errno;
-    int err = (int)errno_result(connect(fd, (struct sockaddr *)&address, sizeof(address)));
-    if (chdir("/"))
-        return -errno;
-    return err ? err : fd_take(&fd);
 }
 
 int network_set_membership(int fd, const struct network_request *request)

@@ -16,10 +16,6 @@ int network_open_beside_veth(const struct network_request *request, uint32_t vet
  * Returns a socket that keeps the host's stack from using a TCP port, and from answering for it on the veth.
  */
 int network_reserve_port(uint16_t port, uint32_t veth_index);
-/*
- * `file` is a handle of a socket file, and `fd_directory` one of the broker's own directory of descriptors.
- */
-int network_open_unix(int type, int file, int fd_directory);
 
 /* Carries out NETWORK_JOIN_GROUP or NETWORK_LEAVE_GROUP. Returns 0 or -errno. */
 int network_set_membership(int fd, const struct network_request *request);

@@ -33,7 +33,7 @@ struct changeset {
     bool resuming;   /* an earlier apply of this layer was interrupted while it renamed its drafts */
     bool into_empty; /* `top` stands in and was empty, so a file's absence is no change of the host's */
     size_t conflicts, unforceable;
-    size_t dropped_set_id, dropped_xattrs;
+    size_t dropped_set_id, dropped_xattrs, reduced_acls;
 };
 
 /* Borrows `fd`. Returns 0 or -errno. Either way the caller closes `set`. */

@@ -112,6 +112,11 @@ static void report_holds(const struct changeset *set, const struct totals *total
     if (set->dropped_set_id)
         log_warning("dropped the set-id bits of %zu file%s, which only --keep-owners keeps",
                     set->dropped_set_id, plural(set->dropped_set_id));
+    if (set->reduced_acls)
+        log_warning(
+            "applied %zu ACL%s in part or not at all: only --keep-owners lets a layer change who may use "
+            "a file",
+            set->reduced_acls, plural(set->reduced_acls));
     if (set->dropped_xattrs)
         log_warning(
             "dropped %zu extended attribute%s: outside \"user.\", or of a kind that the disk cannot hold",

@@ -8,7 +8,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/acl.h"
 #include "base/fd.h"
+#include "rootfs-tools/changes/acl.h"
 #include "rootfs-tools/changes/host.h"
 #include "rootfs-tools/changes/plan.h"
 
@@ -39,21 +41,29 @@ static bool is_users(const char *xattr)
     return !strncmp(xattr, XATTR_USER_PREFIX, XATTR_USER_PREFIX_LEN);
 }
 
-static bool is_acl(const char *xattr)
-{
-    return !strcmp(xattr, XATTR_NAME_POSIX_ACL_ACCESS) || !strcmp(xattr, XATTR_NAME_POSIX_ACL_DEFAULT);
-}
-
 static int set_xattrs(struct changeset *set, struct layer_cursor *cursor, int fd)
 {
     for (struct layer_xattr xattr = {0}; layer_reader_next_xattr(&cursor->reader, &xattr);) {
-        bool grants_rights = is_acl(xattr.name) || !strcmp(xattr.name, XATTR_NAME_CAPS);
+        if (acl_is_attribute(xattr.name) && !set->options->keep_owners)
+            continue;
+        bool grants_rights = acl_is_attribute(xattr.name) || !strcmp(xattr.name, XATTR_NAME_CAPS);
         bool wanted = is_users(xattr.name) || (grants_rights && set->options->keep_owners);
         if (wanted && !fsetxattr(fd, xattr.name, xattr.value, xattr.size, 0))
             continue;
         if (wanted && errno != EOPNOTSUPP)
             return -errno;
         set->dropped_xattrs++;
+    }
+    return 0;
+}
+
+static int set_harmless_acls(struct changeset *set, struct layer_cursor *cursor, int fd, mode_t *mode)
+{
+    for (struct layer_xattr xattr = {0}; layer_reader_next_xattr(&cursor->reader, &xattr);) {
+        int whole = acl_is_attribute(xattr.name) ? acl_apply_harmless(fd, &xattr, mode) : true;
+        if (whole < 0)
+            return whole;
+        set->reduced_acls += !whole;
     }
     return 0;
 }
@@ -114,9 +124,10 @@ static int make_regular(struct changeset *set, struct node *node, int directory,
         return fail(set, node, -error->code, error);
     int err = source ? copy_hosts_file(source, fd) : 0;
     err = err ?: set_owner(set, node, fd, "") ?: set_xattrs(set, &cursor, fd);
+    mode_t mode = group->state.mode;
     if (!err && !set->options->keep_owners)
-        err = keep_hosts_acl(node, fd);
-    err = err ?: (int)errno_result(fchmod(fd, group->state.mode & ALLPERMS)) ?: set_time(fd, group->entry->modified);
+        err = keep_hosts_acl(node, fd) ?: set_harmless_acls(set, &cursor, fd, &mode);
+    err = err ?: (int)errno_result(fchmod(fd, mode & ALLPERMS)) ?: set_time(fd, group->entry->modified);
     /* A network file system may report a full disk only at close(). */
     err = err ?: (int)errno_result(close(fd_take(&fd)));
     return err ? fail(set, node, err, error) : 0;
@@ -212,6 +223,8 @@ static int set_directory_attributes(struct changeset *set, struct node *node, in
         if (layer_cursor_open(&cursor, &set->layer, node->entry, error))
             return -error->code;
         err = (known ? remove_users_xattrs(fd) : 0) ?: set_xattrs(set, &cursor, fd);
+        if (!err && !set->options->keep_owners)
+            err = set_harmless_acls(set, &cursor, fd, mode);
     }
     return err ? fail(set, node, err, error) : 0;
 }

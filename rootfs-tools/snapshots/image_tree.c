@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/acl.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "rootfs-tools/snapshots/contents.h"
@@ -235,7 +236,7 @@ static int set_attributes(struct image_tree *tree, struct image_inode *inode, st
 
     AUTO_BUFFER struct buffer xattrs = BUFFER_INIT(MAX_XATTR_BYTES);
     for (struct layer_xattr xattr = {0}; layer_reader_next_xattr(reader, &xattr);) {
-        if (!unpack_keeps_attribute(xattr.name, true))
+        if (!unpack_keeps_attribute(xattr.name, true) && !acl_is_attribute(xattr.name))
             continue;
         xattrs.failed |= strlen(xattr.name) > XATTR_NAME_MAX || xattr.size > XATTR_SIZE_MAX;
         snapshot_append_xattr(&xattrs, (struct snapshot_xattr){xattr.name, xattr.value, xattr.size});

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 
 #include "base/memory.h"
+#include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/vfs/anonymous.h"
 #include "sentry/vfs/callbacks.h"
 #include "sentry/vfs/open.h"
@@ -203,6 +204,8 @@ bool file_is_pipe(const struct file *file)
 
 int pipe_open_fifo(struct caller *caller, struct file *file)
 {
+    if (hostfs_shares_fifo(&file->path))
+        return hostfs_open_fifo(caller, file);
     struct attachment *attachment = inode_attachment(file->inode, ATTACHED_PIPE);
     struct pipe *pipe = attachment ? container_of(attachment, struct pipe, attachment) : NULL;
     bool named = file->path.mount != mount_internal();

@@ -2,22 +2,47 @@
 
 #include <errno.h>
 
+#include "sentry/vfs/acl.h"
 #include "sentry/vfs/cacheability.h"
 #include "sentry/vfs/name_cache.h"
 
-int permission_check_mode(const struct creds *creds, const struct inode *inode, int access)
+static bool mode_grants(const struct creds *creds, const struct inode *inode, int access)
 {
     int shift = creds->user.filesystem == inode->uid ? 6 : creds_in_group(creds, inode->gid) ? 3 : 0;
-    if (((int)(inode->mode >> shift) & access) == access)
-        return 0;
+    return ((int)(inode->mode >> shift) & access) == access;
+}
 
-    bool directory = S_ISDIR(inode->mode);
-    if (creds_capable(creds, CAP_DAC_READ_SEARCH) && (directory ? !(access & W_OK) : access == R_OK))
-        return 0;
+static bool only_reads(const struct inode *inode, int access)
+{
+    return S_ISDIR(inode->mode) ? !(access & W_OK) : access == R_OK;
+}
+
+static bool capabilities_grant(const struct creds *creds, const struct inode *inode, int access)
+{
+    if (creds_capable(creds, CAP_DAC_READ_SEARCH) && only_reads(inode, access))
+        return true;
     /* Not even root runs a file that nobody may run. */
-    if (creds_capable(creds, CAP_DAC_OVERRIDE) && (directory || !(access & X_OK) || inode->mode & 0111))
+    return creds_capable(creds, CAP_DAC_OVERRIDE) &&
+           (S_ISDIR(inode->mode) || !(access & X_OK) || inode->mode & 0111);
+}
+
+int permission_check_mode(const struct creds *creds, const struct inode *inode, int access)
+{
+    return mode_grants(creds, inode, access) || capabilities_grant(creds, inode, access) ? 0 : -EACCES;
+}
+
+/* An ACL can cost host calls, so it is fetched only where it could change the answer. */
+static int check_mode_and_acl(struct caller *caller, struct dentry *dentry, int access)
+{
+    const struct creds *creds = &caller->creds;
+    const struct inode *inode = dentry->inode;
+    if (!access || capabilities_grant(creds, inode, access))
         return 0;
-    return -EACCES;
+    bool granted = mode_grants(creds, inode, access);
+    bool mode_decides = creds->user.filesystem == inode->uid || !(inode->mode & S_IRWXG) ||
+                        (granted && inode->host_checks_reads && only_reads(inode, access));
+    int err = mode_decides ? -ENODATA : acl_check_access(caller, dentry, access);
+    return err != -ENODATA ? err : granted ? 0 : -EACCES;
 }
 
 int permission_check(struct caller *caller, struct dentry *dentry, int access)
@@ -33,7 +58,7 @@ int permission_check(struct caller *caller, struct dentry *dentry, int access)
     if (S_ISDIR(inode->mode) && creds_capable(&caller->creds, CAP_DAC_OVERRIDE))
         return 0;
     int err = name_cache_knows_mode(caller, dentry) ? 0 : dentry_refresh(caller, dentry);
-    return err ? err : permission_check_mode(&caller->creds, inode, access);
+    return err ? err : check_mode_and_acl(caller, dentry, access);
 }
 
 int permission_check_writable_mount(const struct path *path)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "sentry/vfs/acl.h"
 #include "sentry/vfs/denial.h"
 #include "sentry/vfs/name_cache.h"
 #include "sentry/vfs/permission.h"
@@ -37,8 +38,6 @@ static void apply_ownership(const struct caller *caller, const struct inode *dir
         spec->mode |= dir->mode & S_ISGID;
     else if (spec->mode & S_IXGRP && !creds_in_group(creds, spec->gid) && !creds_capable(creds, CAP_FSETID))
         spec->mode &= ~S_ISGID;
-    if (!S_ISLNK(spec->mode))
-        spec->mode &= ~caller->fs->umask;
 }
 
 static int name_new_inode(struct dentry *dir, const char *name, struct inode *inode, struct dentry **out)
@@ -51,6 +50,15 @@ static int name_new_inode(struct dentry *dir, const char *name, struct inode *in
     snprintf(label, sizeof(label), "#%" PRIu64, inode->number);
     *out = dentry_create(dir, label, inode);
     return *out ? 0 : -ENOMEM;
+}
+
+/* Without its list the file would be open to others than its directory says, so it must not stay. */
+static int inherit_acl(struct caller *caller, struct dentry *made, struct buffer *inherited)
+{
+    int err = acl_inherit(caller, made, inherited);
+    if (err && !made->unlinked && !made->parent->inode->ops->remove(caller, made))
+        dentry_unlink(made);
+    return err;
 }
 
 static int make_in(struct caller *caller, const struct path *dir, const char *name, struct inode_spec spec,
@@ -68,9 +76,13 @@ static int make_in(struct caller *caller, const struct path *dir, const char *na
     apply_ownership(caller, directory, &spec);
     struct inode *inode;
     AUTO_PATH struct path path = {dir->mount, NULL};
-    err = directory->ops->create(caller, dir->dentry, name, &spec, &inode);
+    AUTO_BUFFER struct buffer inherited = BUFFER_INIT(XATTR_SIZE_MAX);
+    err = acl_prepare_creation(caller, dir->dentry, &spec.mode, &inherited)
+              ?: directory->ops->create(caller, dir->dentry, name, &spec, &inode);
     if (!err)
         err = name_new_inode(dir->dentry, name, inode, &path.dentry);
+    if (!err && inherited.size)
+        err = inherit_acl(caller, path.dentry, &inherited);
     if (!err && out)
         *out = path_get(&path);
     return err;

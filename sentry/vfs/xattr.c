@@ -3,6 +3,7 @@
 #include <linux/xattr.h>
 #include <string.h>
 
+#include "sentry/vfs/acl.h"
 #include "sentry/vfs/attributes.h"
 #include "sentry/vfs/audit.h"
 #include "sentry/vfs/permission.h"
@@ -34,6 +35,8 @@ static int check_access(struct caller *caller, struct dentry *dentry, const char
         err = check_user_namespace(caller, dentry, access);
     else if (has_prefix(name, XATTR_TRUSTED_PREFIX))
         err = creds_capable(creds, CAP_SYS_ADMIN) ? 0 : access == W_OK ? -EPERM : -ENODATA;
+    else if (acl_is_attribute(name))
+        err = S_ISLNK(dentry->inode->mode) ? -EOPNOTSUPP : 0;
     else if (!has_prefix(name, XATTR_SECURITY_PREFIX))
         err = -EOPNOTSUPP;
     else if (access == W_OK &&
@@ -64,6 +67,7 @@ int vfs_xattr_list(struct caller *caller, const struct path *path, struct buffer
     for (size_t at = 0; at < all.size; at += strlen(all.data + at) + 1) {
         const char *name = all.data + at;
         if (has_prefix(name, XATTR_USER_PREFIX) || has_prefix(name, XATTR_SECURITY_PREFIX) ||
+            acl_is_attribute(name) ||
             (has_prefix(name, XATTR_TRUSTED_PREFIX) && creds_capable(&caller->creds, CAP_SYS_ADMIN)))
             buffer_append(out, name, strlen(name) + 1);
     }
@@ -76,7 +80,9 @@ int vfs_xattr_set(struct caller *caller, const struct path *path, const char *na
     int err = permission_check_writable_mount(path);
     if (!err)
         err = check_access(caller, path->dentry, name, W_OK);
-    if (!err)
+    if (!err && acl_is_attribute(name))
+        err = acl_set(caller, path->dentry, name, value, size);
+    else if (!err)
         err = path->dentry->inode->ops->xattr_set(caller, path->dentry, name, value, size, flags);
     if (!err)
         watch_report(path->dentry, IN_ATTRIB);

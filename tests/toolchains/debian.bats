@@ -42,3 +42,12 @@ plot.plot([1, 2]); plot.savefig("plot.png"); print(plot.imread("plot.png").shape
     run_do -- sh -ec 'pdflatex "\documentclass{article}\begin{document}\$x^2\$\end{document}" >&2; head -c 4 ./*.pdf'
     assert_output %PDF
 }
+
+@test "dpkg-buildpackage builds a package under fakeroot" {
+    cp -r "$BATS_TEST_DIRNAME/package" .
+    give_to_caller package
+    run_do --cow . -- sh -ec 'cd package; dpkg-buildpackage --no-sign --no-check-builddeps -rfakeroot-sysv >&2
+        dpkg-deb --contents ../hello_1_*.deb | awk "/hello$/ { print \$1, \$2 }"
+        dpkg-deb --extract ../hello_1_*.deb .; usr/bin/hello'
+    assert_output "-rwxr-sr-x root/games" hello
+}

@@ -12,6 +12,7 @@
 #include "broker/egress/gate.h"
 #include "broker/egress/name_files.h"
 #include "broker/net/requests.h"
+#include "broker/net/unix_sockets.h"
 #include "tests/check.h"
 
 static int sentry_end, broker_end;
@@ -143,6 +144,12 @@ static int listen_at_file(void)
     return (int)CHECK_OK(open("s", O_PATH));
 }
 
+static void mark_as_guests(const char *path)
+{
+    const struct timespec mark = {1, GUEST_SOCKET_MARK_NANOSECONDS};
+    CHECK_OK(utimensat(AT_FDCWD, path, (struct timespec[]){mark, mark}, 0));
+}
+
 static const struct network_request unix_request = {.kind = NETWORK_CONNECT_UNIX, .type = SOCK_STREAM};
 
 TEST(a_host_socket_is_refused_without_the_flag)
@@ -159,6 +166,43 @@ TEST(with_the_flag_only_the_handle_of_a_socket_file_is_connected_to)
     CHECK_EQ(ask(unix_request, -1), -EINVAL);
     CHECK_EQ(ask(unix_request, link), -EINVAL);
     CHECK(ask(unix_request, file) >= 0);
+}
+
+TEST(a_host_socket_is_refused_even_if_its_file_has_the_mark_of_a_guests)
+{
+    start((struct network_settings){.has_writable_bind = true, .in_pod = true});
+    int file = listen_at_file();
+    CHECK_EQ(ask(unix_request, file), -ECONNREFUSED);
+    mark_as_guests("s");
+    CHECK_EQ(ask(unix_request, file), -ECONNREFUSED);
+}
+
+TEST(a_guests_socket_is_bound_to_a_plain_name_and_only_such_a_one_listens)
+{
+    start((struct network_settings){.has_writable_bind = true});
+    int directory = (int)CHECK_OK(open(".", O_PATH));
+    struct network_request binding = {.kind = NETWORK_BIND_UNIX, .type = SOCK_STREAM, .name = "./s"};
+    CHECK_EQ(ask(binding, directory), -EINVAL);
+    memset(binding.name, 'x', sizeof(binding.name));
+    CHECK_EQ(ask(binding, directory), -EINVAL);
+    strcpy(binding.name, "s");
+    int bound = ask(binding, directory);
+    CHECK(bound >= 0);
+    binding.type = SOCK_DGRAM;
+    CHECK_EQ(ask(binding, directory), -EINVAL);
+
+    CHECK_EQ(unix_sockets_listen(socket(AF_INET, SOCK_STREAM, 0), 1), -EINVAL);
+    CHECK_EQ(unix_sockets_listen(bound, 1), 0);
+    CHECK_OK(fchdir(directory));
+    mark_as_guests("s");
+    CHECK(ask(unix_request, open("s", O_PATH)) >= 0);
+}
+
+TEST(no_socket_is_bound_without_a_writable_bind)
+{
+    start((struct network_settings){.host_sockets = true});
+    const struct network_request binding = {.kind = NETWORK_BIND_UNIX, .type = SOCK_STREAM, .name = "s"};
+    CHECK_EQ(ask(binding, open(".", O_PATH)), -EOPNOTSUPP);
 }
 
 TEST(name_servers_are_those_that_a_regular_resolv_conf_names)

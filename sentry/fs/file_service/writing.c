@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/acl.h"
 #include "sentry/fs/file_service/session.h"
 #include "sentry/vfs/attributes.h"
 #include "sentry/vfs/names.h"
@@ -14,6 +15,23 @@
 static bool has_prefix(const char *name, const char *prefix)
 {
     return !strncmp(name, prefix, strlen(prefix));
+}
+
+/* The draft may have got another ACL, and so another mode, from its directory. */
+static int inherit_acl(struct caller *caller, const struct path *old, const struct path *new)
+{
+    AUTO_BUFFER struct buffer wanted = BUFFER_INIT(XATTR_SIZE_MAX), present = BUFFER_INIT(XATTR_SIZE_MAX);
+    mode_t mode = old->dentry->inode->mode & ACCESSPERMS;
+    int err = vfs_xattr_get(caller, old, ACL_ACCESS_NAME, &wanted);
+    if (err && err != -ENODATA)
+        return err == -EOPNOTSUPP ? 0 : err;
+    if (!err || !vfs_xattr_get(caller, new, ACL_ACCESS_NAME, &present))
+        err = vfs_xattr_set(caller, new, ACL_ACCESS_NAME, wanted.data, wanted.size, 0);
+    /* A list that names unmapped ids cannot be set, so the file has to be rewritten in place. */
+    if (err && err != -ENODATA)
+        return err == -EINVAL ? -EPERM : err;
+    err = dentry_refresh(caller, new->dentry);
+    return err || (new->dentry->inode->mode &ACCESSPERMS) == mode ? err : vfs_chmod(caller, new, mode);
 }
 
 /* Gives a draft what writing in place would have kept of the `old` file. */
@@ -31,7 +49,7 @@ static int inherit_attributes(struct file_session *session, const struct path *o
             err = vfs_xattr_get(caller, old, name, &value)
                       ?: vfs_xattr_set(caller, new, name, buffer_text(&value), value.size, 0);
     }
-    return err;
+    return err ?: inherit_acl(caller, old, new);
 }
 
 static int begin_replacement(struct file_session *session, const struct path *old)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "oci/mounts.h"
-#include "sentry/vfs/dentry.h"
+#include "sentry/vfs/file.h"
 
 struct hostfs_options {
     bool volume;      /* shared with the host's own programs, so a guest cannot leave a set-id file in it */
@@ -17,6 +17,11 @@ struct hostfs_options {
 
 /* Takes over `tree`, a detached mount. The caller owns `*root`. Returns 0 or -errno. */
 int hostfs_create(int tree, const struct hostfs_options *options, struct dentry **root);
+
+/* Whether a FIFO connects to the host, as in a writable bind. Any other connects only guests. */
+bool hostfs_shares_fifo(const struct path *path);
+/* Sets up a new file for such a FIFO. Returns 0 or -errno. */
+int hostfs_open_fifo(struct caller *caller, struct file *file);
 
 /*
  * Starts watching host directories, so that lookups in them can be cached (version.c). Call before the

@@ -6,6 +6,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/acl.h"
 #include "base/fd.h"
 #include "base/memory.h"
 #include "sentry/fs/host_io.h"
@@ -25,11 +26,14 @@ static int hostfs_lookup(struct caller *caller, struct dentry *dir, const char *
     return fd;
 }
 
-static int make_node(int dir, const char *name, const struct inode_spec *spec)
+static int make_node(const struct hostfs *fs, int dir, const char *name, const struct inode_spec *spec)
 {
     mode_t mode = spec->mode & ~SET_ID_BITS;
     if (S_ISCHR(mode) || S_ISBLK(mode))
         return -EPERM;
+    int err = spec->binder && fs->options.volume ? hostfs_bind_socket(dir, name, spec) : -EOPNOTSUPP;
+    if (err != -EOPNOTSUPP)
+        return err;
     if (S_ISLNK(mode))
         return (int)errno_result(symlinkat(spec->target, dir, name));
     return (int)errno_result(S_ISDIR(mode) ? mkdirat(dir, name, mode) : mknodat(dir, name, mode, 0));
@@ -82,7 +86,7 @@ static int hostfs_create_node(struct caller *caller, struct dentry *dir, const c
     const struct disk_account volume = {.volume = disk_has_ceiling() ? dir->inode->device : 0};
     int err = disk_check_room_for(&volume, fd, 1);
     if (!err)
-        err = make_node(fd, name, spec);
+        err = make_node(fs, fd, name, spec);
     if (!err)
         err = finish_node(fs, fd, name, spec, out);
     if (!err)
@@ -205,8 +209,11 @@ static int hostfs_change(struct caller *caller, struct dentry *dentry, const str
                                          change->what & CHANGE_GID ? change->gid : (gid_t)-1, AT_EMPTY_PATH));
     if (!err && change->what & CHANGE_MODE)
         err = (int)errno_result(fchmodat(AT_FDCWD, host_name(fd).text, change->mode, 0));
+    struct timespec times[] = {change->times[0], change->times[1]};
+    if (S_ISSOCK(dentry->inode->mode))
+        times[1] = hostfs_socket_time(dentry->inode, times[1]);
     if (!err && change->what & CHANGE_TIMES)
-        err = (int)errno_result(utimensat(fd, "", change->times, AT_EMPTY_PATH));
+        err = (int)errno_result(utimensat(fd, "", times, AT_EMPTY_PATH));
     return err;
 }
 
@@ -215,6 +222,8 @@ static int hostfs_xattr_get(struct caller *caller, struct dentry *dentry, const 
                             struct buffer *out)
 {
     static char bytes[XATTR_SIZE_MAX];
+    if (name && acl_is_attribute(name))
+        return hostfs_acl_get(caller, dentry, name, out);
     int err = hostfs_check_public(caller, dentry, S_IROTH);
     int fd = err ? err : hostfs_handle(dentry);
     if (fd < 0)
@@ -233,10 +242,14 @@ static int hostfs_xattr_list(struct caller *caller, struct dentry *dentry, struc
     return hostfs_xattr_get(caller, dentry, NULL, out);
 }
 
-/* The sentry has neither CAP_SETFCAP nor CAP_SYS_ADMIN, so the host lets it set only "user." attributes. */
+/* The sentry has neither CAP_SETFCAP nor CAP_SYS_ADMIN, so the host lets it set only ACLs and "user."
+ * attributes. */
 static int hostfs_xattr_set(struct caller *caller, struct dentry *dentry, const char *name, const void *value,
                             size_t size, int flags)
 {
+    int needed = acl_is_attribute(name) ? hostfs_acl_prepare(dentry, name, &value, size) : 1;
+    if (needed <= 0)
+        return needed;
     struct disk_account *account = hostfs_account(caller, dentry);
     int err = disk_check_room(disk_pages_for(size));
     int fd = err ? err : hostfs_handle(dentry);

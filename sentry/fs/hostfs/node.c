@@ -9,8 +9,6 @@
 #include "sentry/fs/host_io.h"
 #include "sentry/fs/hostfs/hidden.h"
 
-#define UNMAPPED_ID 65534
-
 static int fetch(int dir, const char *name, struct statx *out)
 {
     int flags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
@@ -39,7 +37,7 @@ static uint32_t shown_id(const struct hostfs_options *options, uint32_t id, uint
 {
     if (!options->stand_in.given)
         return id;
-    if (id == UNMAPPED_ID && options->in_user_namespace)
+    if (id == HOSTFS_UNMAPPED_ID && options->in_user_namespace)
         return 0;
     return id ? id : stand_in;
 }
@@ -54,6 +52,8 @@ static void store(struct hostfs_node *node, const struct statx *status)
     inode->mode = status->stx_mode;
     inode->uid = shown_id(options, status->stx_uid, options->stand_in.uid);
     inode->gid = shown_id(options, status->stx_gid, options->stand_in.gid);
+    inode->host_checks_reads =
+        options->stand_in.given && options->in_user_namespace && status->stx_uid == HOSTFS_UNMAPPED_ID;
     inode->links = status->stx_nlink;
     inode->size = (off_t)status->stx_size;
     inode->blocks = status->stx_blocks;

@@ -10,6 +10,9 @@
 #include "sentry/fs/hostfs/hostfs.h"
 #include "sentry/vfs/file.h"
 
+/* What the host shows for an id that the user namespace does not map. */
+#define HOSTFS_UNMAPPED_ID 65534
+
 struct hostfs {
     struct filesystem fs;
     struct hostfs_options options;
@@ -89,6 +92,20 @@ int hostfs_open(struct caller *caller, struct file *file);
 int hostfs_open_path(struct file *file);
 /* Removes the set-id bits and capabilities of a file in a volume. Returns 0 or -errno. */
 int hostfs_drop_privileges(struct dentry *dentry, int fd);
+
+/* acl.c */
+int hostfs_acl_get(struct caller *caller, struct dentry *dentry, const char *name, struct buffer *out);
+/*
+ * Checks a list that is to be set, or with `*value` NULL removed, and points `*value` at what the host is to
+ * get. Returns 1, or 0 if the file has that list already, or -errno.
+ */
+int hostfs_acl_prepare(struct dentry *dentry, const char *name, const void **value, size_t size);
+
+/* socket_file.c */
+/* Has a host socket bound to a new file, and marks that as a guest's. Returns 0 or -errno. */
+int hostfs_bind_socket(int dir, const char *name, const struct inode_spec *spec);
+/* The modification time to give a socket's file, so that it neither gains nor loses that mark. */
+struct timespec hostfs_socket_time(const struct inode *inode, struct timespec wanted);
 
 /* version.c */
 uint64_t hostfs_version(struct caller *caller, struct dentry *dir);

@@ -142,4 +142,6 @@ void tmpfs_save_xattrs(const struct tmpfs_node *node, struct buffer *out);
 int tmpfs_restore_xattrs(struct tmpfs_node *node, struct reader records);
 /* Changing a file's bytes or owner takes its capabilities away. */
 void tmpfs_drop_capabilities(struct tmpfs_node *node);
+/* Brings the ACL, if there is one, in step with a new mode. */
+void tmpfs_update_acl(struct tmpfs_node *node, mode_t mode);
 void tmpfs_free_xattrs(struct tmpfs_node *node);

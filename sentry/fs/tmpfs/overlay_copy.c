@@ -49,7 +49,7 @@ static int own_attributes(struct caller *caller, struct dentry *dentry)
     /* Copying the extended attributes does not count as a change. */
     dentry->inode->changed = changed;
     node->upper.changed = false;
-    node->mirrors_attributes = false;
+    node->mirrors_attributes = dentry->inode->host_checks_reads = false;
     if (dentry->inode->links)
         inode_get(dentry->inode);
     return 0;

@@ -262,6 +262,8 @@ static int tmpfs_change(struct caller *caller, struct dentry *dentry, const stru
         tmpfs_drop_capabilities(tmpfs_node(dentry));
     if (err)
         return err;
+    if (change->what & CHANGE_MODE)
+        tmpfs_update_acl(tmpfs_node(dentry), change->mode);
     tmpfs_note_change(tmpfs_node(dentry));
     return inode_change_attributes(caller, dentry, change);
 }

@@ -6,6 +6,7 @@
 
 #include <linux/xattr.h>
 
+#include "base/acl.h"
 #include "base/memory.h"
 #include "protocol/snapshot/format.h"
 #include "sentry/fs/tmpfs/node.h"
@@ -111,6 +112,15 @@ void tmpfs_drop_capabilities(struct tmpfs_node *node)
 {
     size_t position;
     remove_at(find(node, XATTR_NAME_CAPS, &position));
+}
+
+void tmpfs_update_acl(struct tmpfs_node *node, mode_t mode)
+{
+    size_t position;
+    struct tmpfs_xattr *xattr = *find(node, ACL_ACCESS_NAME, &position);
+    struct acl acl;
+    if (xattr && !acl_view(xattr->value, xattr->size, &acl))
+        acl_set_mode(acl, mode);
 }
 
 void tmpfs_free_xattrs(struct tmpfs_node *node)

@@ -16,7 +16,7 @@ struct relay_socket {
     struct ip_endpoint local;
 };
 
-/* Both return 0 or -errno. `attached` is -1 but for NETWORK_CONNECT_UNIX. */
+/* Both return 0 or -errno. `attached` is -1 but for a Unix socket. */
 int relay_socket_open(struct network_request request, int attached, struct relay_socket *out);
 int relay_socket_accept(const struct relay_socket *listener, struct relay_socket *out,
                         struct ip_endpoint *remote);

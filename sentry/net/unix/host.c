@@ -1,7 +1,7 @@
 /*
- * Connections to a host's Unix socket that lies in a mount. The guest's peer is an ordinary socket of the
- * sentry's, and a bridge copies payload between that and the host socket. No descriptor or credential
- * crosses.
+ * Connections through a Unix socket in a mount, to or from the host or another sandbox. The guest's peer is
+ * an ordinary socket of the sentry's, and a bridge copies payload between that and the host socket. No
+ * descriptor or credential crosses.
  */
 #include "base/fd.h"
 #include "base/memory.h"
@@ -9,6 +9,8 @@
 #include "sentry/net/link/relay.h"
 #include "sentry/net/unix/unix.h"
 
+/* The credentials of what comes from outside: no process, and Linux's overflow ids. */
+#define OUTSIDE_SENDER ((struct ucred){0, 65534, 65534})
 #define BUSY_DELAY (10 * MILLISECOND)
 
 struct bridge {
@@ -88,7 +90,9 @@ static void copy_inward(struct bridge *bridge)
             return;
         struct io io = io_for_local(bytes, (size_t)MAX(size, 0));
         bool ended = size < 0 || (!size && (inner->type == SOCK_STREAM || bridge->host_ended));
-        bridge->received_all = ended || unix_send(NULL, inner, &(struct socket_message){.io = &io}) != size;
+        bridge->received_all =
+            ended ||
+            unix_send(NULL, inner, &(struct socket_message){.io = &io, .sender = OUTSIDE_SENDER}) != size;
         if (bridge->received_all)
             inner->ops->shutdown(inner, SHUT_SEND);
     }
@@ -127,12 +131,10 @@ static void inner_ready(struct waiter *waiter, uint32_t events)
     loop_defer(&container_of(waiter, struct bridge, waiter)->job);
 }
 
-/* Takes over `host`. */
-static int build_bridge(struct unix_socket *own, struct relay_socket *host,
-                        const struct socket_address *address)
+int unix_bridge_create(int type, struct relay_socket *host, struct unix_socket **inner)
 {
     struct bridge *bridge = memory_alloc(sizeof(*bridge));
-    if (!bridge || unix_create(AF_UNIX, own->socket.type, 0, &bridge->inner)) {
+    if (!bridge || unix_create(AF_UNIX, type, 0, &bridge->inner)) {
         memory_free(bridge);
         relay_socket_close(host, false);
         return -ENOMEM;
@@ -148,7 +150,18 @@ static int build_bridge(struct unix_socket *own, struct relay_socket *host,
         destroy(bridge);
         return err;
     }
-    struct unix_socket *inner = unix_from(bridge->inner);
+    *inner = unix_from(bridge->inner);
+    return 0;
+}
+
+/* Takes over `host`. */
+static int build_bridge(struct unix_socket *own, struct relay_socket *host,
+                        const struct socket_address *address)
+{
+    struct unix_socket *inner;
+    int err = unix_bridge_create(own->socket.type, host, &inner);
+    if (err)
+        return err;
     inner->name = *address;
     unix_set_peer(inner, own);
     unix_set_peer(own, inner);
@@ -171,7 +184,9 @@ int unix_connect_to_host(struct unix_socket *own, const struct path *path,
 {
     static struct timer retry = {.expire = retry_busy};
     const struct inode_ops *ops = path->dentry->inode->ops;
-    if (!allowed || !ops->host_handle || own->socket.type == SOCK_DGRAM)
+    /* This only saves a request: the broker decides. */
+    bool may_reach = allowed || guest_socket_is_marked(path->dentry->inode->modified);
+    if (!may_reach || !ops->host_handle || own->socket.type == SOCK_DGRAM)
         return -ECONNREFUSED;
     if (own->peer || own->socket.listening)
         return own->peer ? -EISCONN : -EINVAL;

@@ -73,13 +73,16 @@ int unix_bind_if_needed(struct unix_socket *own)
 static int bind_path(struct caller *caller, struct unix_socket *own, const struct socket_address *address)
 {
     struct location location = {.text = path_text(address)};
-    struct inode_spec spec = {.mode = own->socket.file->inode->mode};
+    struct unix_binder binder = {{unix_export_bind}, own};
+    struct inode_spec spec = {.mode = own->socket.file->inode->mode, .binder = &binder.binder};
     AUTO_PATH struct path path = {0};
     int err = vfs_make(caller, &location, spec, &path);
     if (!err)
         err = vfs_open_path(caller, &path, O_PATH, &own->anchor);
-    if (err)
+    if (err) {
+        unix_export_close(own);
         return err == -EEXIST ? -EADDRINUSE : err;
+    }
     inode_attach(own->anchor->inode, &own->attachment, ATTACHED_SOCKET);
     size_t length = strlen(location.text);
     memcpy(own->name.bytes + PATH_OFFSET, location.text, length);
@@ -104,6 +107,7 @@ void unix_unbind(struct unix_socket *own)
     if (own->anchor)
         inode_detach(own->anchor->inode, &own->attachment);
     file_put(own->anchor);
+    unix_export_close(own);
 }
 
 int unix_find(struct caller *caller, const struct socket_address *address, int type, struct unix_socket **out,

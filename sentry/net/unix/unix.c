@@ -87,7 +87,7 @@ static int connect_datagrams(struct unix_socket *own, struct unix_socket *target
     return 0;
 }
 
-static int connect_to_listener(struct caller *caller, struct unix_socket *own, struct unix_socket *listener)
+int unix_join_listener(struct caller *caller, struct unix_socket *own, struct unix_socket *listener)
 {
     if (!listener->socket.listening || listener->socket.shutdown & SHUT_RECEIVE)
         return -ECONNREFUSED;
@@ -100,7 +100,10 @@ static int connect_to_listener(struct caller *caller, struct unix_socket *own, s
         return -ENOMEM;
     server->name = listener->name;
     server->socket.settings.pass_credentials = listener->socket.settings.pass_credentials;
-    unix_pair(caller, &own->socket, &server->socket);
+    unix_set_peer(own, server);
+    unix_set_peer(server, own);
+    if (caller)
+        set_peer_creds(&server->socket, &caller->creds, caller->pid);
     set_peer_creds(&own->socket, &listener->socket.peer_creds, listener->socket.peer_pid);
 
     list_append(&listener->accept_queue, &server->accept_link);
@@ -123,7 +126,7 @@ static int unix_connect(struct caller *caller, struct socket *socket, const stru
         err = unix_find(caller, address, socket->type, &target, &foreign);
     if (err)
         return foreign.dentry ? unix_connect_to_host(own, &foreign, address) : err;
-    return datagrams ? connect_datagrams(own, target) : connect_to_listener(caller, own, target);
+    return datagrams ? connect_datagrams(own, target) : unix_join_listener(caller, own, target);
 }
 
 static int unix_listen(struct caller *caller, struct socket *socket, int backlog)
@@ -133,6 +136,9 @@ static int unix_listen(struct caller *caller, struct socket *socket, int backlog
         return -EOPNOTSUPP;
     if (!unix_is_named(own) || own->peer)
         return -EINVAL;
+    int err = unix_export_listen(own, backlog);
+    if (err)
+        return err;
     socket->listening = true;
     own->backlog = (size_t)backlog;
     set_peer_creds(socket, &caller->creds, caller->pid);
@@ -158,6 +164,7 @@ static int unix_accept(struct socket *socket, struct socket **out, struct socket
     if (!server)
         return socket->shutdown & SHUT_RECEIVE && !(socket->file->flags & O_NONBLOCK) ? -EINVAL : -EAGAIN;
     unix_announce_room(unix_from(socket));
+    unix_export_note_room(unix_from(socket));
     *out = &server->socket;
     *peer = server->peer->name;
     return 0;

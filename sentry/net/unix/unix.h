@@ -16,6 +16,7 @@ struct unix_socket {
     struct socket_address name; /* only the family until it is bound */
     struct file *anchor;        /* its file, held open so that the inode number stays taken */
     struct attachment attachment;
+    struct unix_export *export; /* NULL unless it can be reached from outside */
     struct map_node abstract_node;
     bool owns_abstract_name;
 
@@ -49,6 +50,8 @@ struct unix_socket *unix_socket_of(const struct file *file);
 void unix_pair(const struct caller *caller, struct socket *one, struct socket *other);
 /* Whether a datagram socket takes messages from `sender`. */
 bool unix_admits(const struct unix_socket *receiver, const struct unix_socket *sender);
+/* Connects `own`, and queues the other end. `caller` is NULL for a connection from outside the sandbox. */
+int unix_join_listener(struct caller *caller, struct unix_socket *own, struct unix_socket *listener);
 /* Accepts NULL for `peer`. */
 void unix_set_peer(struct unix_socket *own, struct unix_socket *peer);
 
@@ -66,8 +69,25 @@ bool unix_is_named(const struct unix_socket *own);
 int unix_find(struct caller *caller, const struct socket_address *address, int type, struct unix_socket **out,
               struct path *foreign);
 
+/* exported.c. All but the first do nothing to a socket that is not exported. */
+
+struct unix_binder {
+    struct socket_binder binder;
+    struct unix_socket *socket;
+};
+
+/* The binder's operation. Returns -EOPNOTSUPP for a socket that cannot be exported. */
+int unix_export_bind(struct socket_binder *binder, int directory, const char *name);
+int unix_export_listen(struct unix_socket *own, int backlog);
+/* The listener's queue may have room again. */
+void unix_export_note_room(struct unix_socket *own);
+void unix_export_close(struct unix_socket *own);
+
 /* host.c */
 
+struct relay_socket;
+/* Takes over `host`. `*inner` stands for its peer, belongs to the bridge, and is yet to be connected. */
+int unix_bridge_create(int type, struct relay_socket *host, struct unix_socket **inner);
 void unix_allow_host_sockets(bool allow);
 bool unix_has_host_connections(void);
 /* The bytes that guests have sent to host sockets, and that the host has not taken yet. */
