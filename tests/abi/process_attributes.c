@@ -65,17 +65,25 @@ PROGRAM(prints_addresses)
             getauxval(AT_SYSINFO_EHDR));
 }
 
-static char *addresses_of(char *path)
+static void read_addresses(char addresses[200])
 {
     struct pipe output = make_pipe(0);
-    IN_CHILD(dup2(output.writer, STDOUT_FILENO); EXEC(path, prints_addresses));
-    return strdup(read_text(output.reader, 200));
+    IN_CHILD(dup2(output.writer, STDOUT_FILENO); EXEC(SELF, prints_addresses));
+    snprintf(addresses, 200, "%s", read_text(output.reader, 200));
+}
+
+static bool addresses_repeat(void)
+{
+    char first[200], second[200];
+    read_addresses(first);
+    read_addresses(second);
+    return strcmp(first, second) == 0;
 }
 
 TEST(personality_turns_address_randomization_off_and_on)
 {
     CHECK_OK(personality(ADDR_NO_RANDOMIZE));
-    CHECK_STR(addresses_of(SELF), addresses_of(SELF));
+    CHECK(addresses_repeat());
     CHECK_EQ(personality(PER_LINUX), ADDR_NO_RANDOMIZE);
-    CHECK(strcmp(addresses_of(SELF), addresses_of(SELF)) != 0);
+    CHECK(!addresses_repeat());
 }

@@ -234,7 +234,7 @@ static void start_guarded(struct network_settings settings, const char *rule)
 {
     static struct policy policy;
     struct error error;
-    policy.network = (struct policy_allowance){{{(char **)&rule, 1}}, rule ? 1 : 0};
+    policy.network = (struct policy_allowance){.layers = {{(char **)&rule, 1}}, .layer_count = rule ? 1 : 0};
     settings.guarded = true;
     start(settings);
     CHECK_EQ(loop_init(), 0);

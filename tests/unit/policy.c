@@ -57,7 +57,7 @@ TEST(a_file_fills_in_every_field_and_all_of_it_is_freed)
               POLICY_FOR_JOB),
         0);
     struct policy_ceilings want = {
-        1500 * MILLISECOND, 120 * SECOND, 500, 0, 256 * MIB, 10, 8192, KIB, 0, MIB, 2 * MIB, 5,
+        1500 * MILLISECOND, 120 * SECOND, 0, 500, 0, 256 * MIB, 10, 8192, KIB, 0, MIB, 2 * MIB, 5,
     };
     CHECK(!memcmp(&policy.ceilings, &want, sizeof(want)));
     CHECK_STR(policy.rootfs, "/usr");
