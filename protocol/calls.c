@@ -30,6 +30,7 @@
     {VERDICT_INTERCEPT, {{index, SCMP_CMP_EQ, 0, 0}}}, {VERDICT_STOP, {{index, SCMP_CMP_NE, 0, 0}}}, END}))
 
 static const struct filter_rule always_stop[] = {{VERDICT_STOP, {{0}}}, END};
+static const struct filter_rule always_host[] = {{VERDICT_HOST, {{0}}}, END};
 
 /* Shared anonymous memory goes by the sentry, which may have to count it. */
 #define ANONYMOUS(sharing) MASKED(3, (UINT32_MAX & ~MMAP_FLAGS) | MAP_SHARED, MAP_ANONYMOUS | (sharing))
@@ -98,17 +99,17 @@ static const struct filter_rule arch_prctl_rules[] = {
 };
 
 #define FORBIDDEN_CLONES (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | \
-                          CLONE_NEWPID | CLONE_NEWNET | CLONE_UNTRACED)
+                          CLONE_NEWPID | CLONE_NEWNET)
 #define STOP_CLONE(flag) {VERDICT_STOP, {MASKED(0, FORBIDDEN_CLONES | (flag), flag)}}
 #define FORBID_CLONE(flag) {VERDICT_FORBID, {MASKED(0, flag, flag)}}
 
 static const struct filter_rule clone_rules[] = {
-    {VERDICT_INTERCEPT, {MASKED(0, FORBIDDEN_CLONES | CLONE_PARENT | CLONE_PIDFD | CLONE_DETACHED, 0)}},
+    {VERDICT_INTERCEPT, {MASKED(0, FORBIDDEN_CLONES | CLONE_PARENT | CLONE_PIDFD | CLONE_DETACHED | CLONE_UNTRACED, 0)}},
     /* The spawner is kept at the first of these stops. See sys_clone() for the others. */
-    STOP_CLONE(CLONE_PARENT), STOP_CLONE(CLONE_PIDFD), STOP_CLONE(CLONE_DETACHED),
+    STOP_CLONE(CLONE_PARENT), STOP_CLONE(CLONE_PIDFD), STOP_CLONE(CLONE_DETACHED), STOP_CLONE(CLONE_UNTRACED),
     FORBID_CLONE(CLONE_NEWNS), FORBID_CLONE(CLONE_NEWCGROUP), FORBID_CLONE(CLONE_NEWUTS),
     FORBID_CLONE(CLONE_NEWIPC), FORBID_CLONE(CLONE_NEWUSER), FORBID_CLONE(CLONE_NEWPID),
-    FORBID_CLONE(CLONE_NEWNET), FORBID_CLONE(CLONE_UNTRACED),
+    FORBID_CLONE(CLONE_NEWNET),
     END,
 };
 

@@ -52,7 +52,11 @@ static const struct {
     WHEN(ptrace, 0, PTRACE_LISTEN), WHEN(ptrace, 0, PTRACE_GETREGS), WHEN(ptrace, 0, PTRACE_SETREGS),
     WHEN(ptrace, 0, PTRACE_GETSIGINFO), WHEN(ptrace, 0, PTRACE_SETSIGINFO), WHEN(ptrace, 0, PTRACE_GETSIGMASK),
     WHEN(ptrace, 0, PTRACE_SETSIGMASK), WHEN(ptrace, 0, PTRACE_GETEVENTMSG), WHEN(ptrace, 0, PTRACE_POKETEXT),
-    WHEN(ptrace, 0, PTRACE_GET_RSEQ_CONFIGURATION),
+    WHEN(ptrace, 0, PTRACE_GET_RSEQ_CONFIGURATION), WHEN(ptrace, 0, PTRACE_GET_SYSCALL_INFO),
+    /* For guests that trace guests, and for core dumps */
+    WHEN(ptrace, 0, PTRACE_PEEKTEXT), WHEN(ptrace, 0, PTRACE_PEEKUSER), WHEN(ptrace, 0, PTRACE_POKEUSER),
+    WHEN(ptrace, 0, PTRACE_GETREGSET), WHEN(ptrace, 0, PTRACE_SETREGSET), WHEN(ptrace, 0, PTRACE_PEEKSIGINFO),
+    WHEN(ptrace, 0, PTRACE_SYSEMU_SINGLESTEP),
 };
 /* clang-format on */
 

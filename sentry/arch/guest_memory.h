@@ -18,6 +18,14 @@ struct guest_range {
     uint64_t size;
 };
 
+/* How many bytes of `range` come before the first that is in `other`. */
+static inline uint64_t guest_range_bytes_before(struct guest_range range, struct guest_range other)
+{
+    if (range.start - other.start < other.size)
+        return 0;
+    return other.size ? MIN(range.size, other.start - range.start) : range.size;
+}
+
 enum guest_direction {
     FROM_GUEST,
     TO_GUEST,

@@ -11,6 +11,7 @@
  *   MACHINE_ADDRESS_END              the end of user memory (TASK_SIZE)
  *   MACHINE_O_LARGEFILE              the kernel's O_LARGEFILE, which the C library defines as 0
  *   MACHINE_STAT_BYTES               the size of the kernel's struct stat, which must be the C library's too
+ *   MACHINE_EXTENDED_REGSET          the NT_ value of the register set that has all vector registers
  *   MACHINE_STUB_REPORT_CALL         the call by which the stub reports a load (sentry/stub/protocol.h)
  *   MACHINE_STUB_REPORT_HANDLER      the name that the call table gives that call's handler
  *   MACHINE_SLOT_*_AT                where the stub's entry code expects the fields of a slot

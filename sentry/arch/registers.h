@@ -10,6 +10,7 @@
 /* At a stop in or after a call. The number is -1 if the thread was in none. */
 struct call registers_call(const registers *from);
 void registers_set_call(registers *to, const struct call *call);
+void registers_set_number(registers *to, long number);
 long registers_result(const registers *from);
 void registers_set_result(registers *to, long result);
 /* Sets the result and marks the call as over, so that the host neither runs nor restarts it. */
@@ -25,6 +26,10 @@ guest_address registers_stack(const registers *from);
 void registers_set_stack(registers *to, guest_address stack);
 guest_address registers_instruction(const registers *from);
 void registers_set_instruction(registers *to, guest_address instruction);
+/* Sets them as a successful execve leaves them. */
+void registers_start_program(registers *to, guest_address entry, guest_address stack);
+/* Whether this offset in Linux's struct user is that of a hardware breakpoint's address. */
+bool registers_is_breakpoint_address(uint64_t offset);
 
 /*
  * The rest is for the fast path. One register, the slot base, leads the stub to its thread's slot

@@ -24,6 +24,8 @@ struct site {
     guest_address trampoline;
     guest_address moved; /* where the instruction after it has gone, or 0 */
     unsigned moved_bytes;
+    guest_address changed_at; /* the program's bytes here were `original`, and are `rewritten` */
+    uint8_t original[8], rewritten[8];
 };
 
 struct sites {

@@ -11,6 +11,7 @@
 #include "sentry/kernel/leases.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/memory/headroom.h"
+#include "sentry/kernel/ptrace/tracee.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/platform/platform.h"
 #include "sentry/syscalls/process.h"
@@ -41,6 +42,11 @@ static long on_woken(struct thread *thread)
 static bool on_interrupted(struct thread *thread, int signal, long *result)
 {
     return call_interrupted(task_for(thread), signal, result);
+}
+
+static void describe_signal(struct thread *thread, siginfo_t *info)
+{
+    signal_correct_info(task_for(thread), info);
 }
 
 static bool on_signalled(struct thread *thread, siginfo_t *info)
@@ -83,6 +89,16 @@ static void keep_program_code(struct thread *thread, guest_address *addresses, s
     fast_path_keep_program_code(task_for(thread), addresses, count);
 }
 
+static bool on_trapped(struct thread *thread, enum trap trap, long value, const siginfo_t *info)
+{
+    return ptrace_trapped(task_for(thread), trap, value, info);
+}
+
+static void on_traced_clone(struct thread *parent, struct thread *child)
+{
+    ptrace_cloned(task_for(parent), task_for(child));
+}
+
 static void raise_in_caller(struct caller *caller, int signal)
 {
     signal_raise(task_of(caller), signal);
@@ -95,6 +111,7 @@ int platform_callbacks_install(const struct sentry_plan *plan)
         .returned = on_returned,
         .woken = on_woken,
         .interrupted = on_interrupted,
+        .describe_signal = describe_signal,
         .signalled = on_signalled,
         .job_changed = on_job_changed,
         .cloned = on_cloned,
@@ -105,6 +122,11 @@ int platform_callbacks_install(const struct sentry_plan *plan)
         .keep_program_code = keep_program_code,
         .processor_supply = fast_path_processor_supply,
     };
+    static const struct watch_callbacks for_watched = {
+        .trapped = on_trapped,
+        .traced_clone = on_traced_clone,
+    };
+    watch_install(&for_watched);
     vfs_callbacks_install(&(struct vfs_callbacks){
         .open_fifo = pipe_open_fifo,
         .open_device = device_open,

@@ -71,7 +71,7 @@ bool prepare_is_due(struct thread *thread, const struct call *call)
 {
     struct thread_fast *fast = &thread->fast;
     guest_address site = call->next_instruction - SITES_CALL_BYTES;
-    if (!slot_shape_of(call->number))
+    if (!slot_shape_of(call->number) || thread->watched || fast->space->restored)
         return false;
     bool wanted =
         sites_find(fast->space->sites, site) ? !fast->slot : count_at_site(fast->space, site, call->number);

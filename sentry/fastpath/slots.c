@@ -79,7 +79,8 @@ static guest_address origin_of(const struct slot_record *slot, guest_address pla
  */
 static bool may_be_calling(const struct thread *thread)
 {
-    return (thread->state == THREAD_RUNNING || thread->state == THREAD_INTERRUPTED) && !thread->cloning;
+    return (thread->state == THREAD_RUNNING || thread->state == THREAD_INTERRUPTED) && !thread->cloning &&
+           !thread->watched;
 }
 
 bool slot_serve(struct slot_record *slot)
@@ -156,7 +157,7 @@ bool fast_wait(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
     windows_drop_begun_input(slot);
-    slot->waits = slot->in_call && poller_is_spinning() && !thread->postponed_signal &&
+    slot->waits = slot->in_call && poller_is_spinning() && !thread->postponed_signal && !thread->watched &&
                   !syscall_policy(SYS_sched_yield)->watched;
     if (slot->waits)
         set_state(slot, SLOT_WAITING);

@@ -34,6 +34,8 @@ static void join_new(struct thread *thread, const struct stub_resident *resident
 void thread_note_stub(struct thread *thread, const struct stub_resident *resident)
 {
     cycles_calibrate();
+    thread->stub =
+        (struct guest_range){resident->start, ROUND_UP(resident->end, PAGE_BYTES) - resident->start};
     if (platform.options.fast_path != FAST_PATH_OFF && !thread->fast.space)
         join_new(thread, resident, NULL);
 }
@@ -59,6 +61,8 @@ void fast_inherit(struct thread *child, const struct thread *parent, bool shares
         join(child, space);
     else if (space)
         join_new(child, &space->resident, space->sites);
+    if (space && child->fast.space)
+        child->fast.space->restored = space->restored;
     if (parent->fast.slot && thread_ptrace(child, PTRACE_GETREGS, 0, &now) &&
         registers_slot(&now) == parent->fast.slot->address) {
         registers_set_slot(&now, 0);
@@ -66,23 +70,29 @@ void fast_inherit(struct thread *child, const struct thread *parent, bool shares
     }
 }
 
+void space_take_slot(struct thread *thread)
+{
+    struct slot_record *slot = thread->fast.slot;
+    if (!slot)
+        return;
+    thread->fast.final_uses = thread_recall_descriptors(thread);
+    poller_forget(slot);
+    windows_close(slot);
+    stub_cache_invalidate(slot);
+    slot->shared->cache = 0;
+    slot->thread = NULL;
+    list_append(&thread->fast.space->spare_slots, &slot->link);
+    thread->fast.slot = NULL;
+}
+
 void fast_release(struct thread *thread)
 {
     struct space *space = thread->fast.space;
-    struct slot_record *slot = thread->fast.slot;
     if (!space)
         return;
-    struct descriptor_uses uses = thread_recall_descriptors(thread);
-    if (slot) {
-        poller_forget(slot);
-        windows_close(slot);
-        stub_cache_invalidate(slot);
-        slot->shared->cache = 0;
-        slot->thread = NULL;
-        list_append(&space->spare_slots, &slot->link);
-    }
+    space_take_slot(thread);
     list_remove(&thread->fast.link);
-    thread->fast = (struct thread_fast){.final_uses = uses};
+    thread->fast = (struct thread_fast){.final_uses = thread->fast.final_uses};
     if (!list_empty(&space->threads))
         return;
     list_for_each_safe (spare, &space->spare_slots, struct slot_record, link)

@@ -18,6 +18,7 @@ struct space {
     struct list threads;
     struct stub_resident resident;
     struct sites *sites; /* NULL until one is rewritten */
+    bool restored;       /* the sites are as they were, for a debugger, and none is to be rewritten */
     struct list spare_slots;
     size_t slots_mapped;
     struct {
@@ -48,6 +49,8 @@ struct slot_record {
 };
 
 /* space.c */
+/* Makes the thread's slot, if it has one, a spare one. */
+void space_take_slot(struct thread *thread);
 /* Where `next_instruction` would be if no site were rewritten. */
 guest_address space_origin(const struct space *space, guest_address next_instruction);
 

@@ -7,6 +7,7 @@
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/signals.h"
+#include "sentry/platform/watch.h"
 
 /*
  * Some signals come from the host without the sentry's knowledge, so parked tasks are polled for them, this
@@ -79,7 +80,7 @@ void task_retry_after(struct task *task, int64_t delay)
 
 static void unpark(struct task *task)
 {
-    task->state.parked = false;
+    task->state.parked = task->state.uninterruptible = false;
     task->state.retry_at = 0;
     list_remove(&task->parked_link);
     loop_cancel(&task->rerun);
@@ -154,7 +155,7 @@ static bool has_to_leave_call(struct task *task)
 {
     if (!thread_in_killable_wait(&task->thread))
         return false;
-    if (platform_is_holding())
+    if (platform_is_holding() || (task->tracee && thread_has_trap_request(&task->thread)))
         return true;
     if (!task->may_have_signal)
         return false;
@@ -177,6 +178,14 @@ static void park(struct task *task, long restart_code)
     }
 }
 
+void call_interrupt(struct task *task)
+{
+    if (!task->state.parked || task->state.uninterruptible || !thread_in_killable_wait(&task->thread))
+        return;
+    unpark(task);
+    thread_interrupt(&task->thread, task->state.restart_code);
+}
+
 /*
  * The host is about to kill this task for a sibling's exec, and may already have given its tid to that one.
  */
@@ -197,13 +206,14 @@ static long run_handler(struct task *task)
 static void run(struct task *task)
 {
     if (is_doomed(task)) {
-        task->state.parked = true;
+        task->state.parked = task->state.uninterruptible = true;
         return;
     }
     long result = run_handler(task);
     if (call_is_waiting(result)) {
         park(task, result);
     } else if (result == CALL_UNINTERRUPTIBLE) {
+        task->state.uninterruptible = true;
         stay_parked(task);
     } else if (result == CALL_PASSED_ON && task->state.conclude) {
         loop_arm(&task->timer, task->state.deadline ?: TIME_NEVER);
@@ -266,7 +276,7 @@ long call_returned(struct task *task, long host_result)
     if (task->process->execing == task)
         exec_failed(task);
     long result = task->state.conclude ? task->state.conclude(task, host_result) : host_result;
-    if (result == -ERESTARTNOHAND && result != host_result) {
+    if (call_is_waiting(result) && result != host_result) {
         task->state.restart_code = result;
         unpark(task);
     } else {
@@ -290,8 +300,8 @@ long call_woken(struct task *task)
 
 bool call_interrupted(struct task *task, int signal, long *result)
 {
-    /* An ignored signal, or a stop, must leave the call its deadline and its progress. */
-    bool handled = host_read_signals(task).caught & SIGNAL_BIT(signal);
+    /* An ignored signal, or a stop, must leave the call its deadline and its progress. A tracer may not. */
+    bool handled = signal ? host_read_signals(task).caught & SIGNAL_BIT(signal) : task->state.progress;
     *result = handled && task->state.progress ? (long)task->state.progress : task->state.restart_code;
     if (handled)
         finish(task, *result);

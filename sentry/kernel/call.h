@@ -17,5 +17,7 @@ bool call_interrupted(struct task *task, int signal, long *result);
 
 /* Runs a parked call again soon. Harmless otherwise. */
 void call_wake(struct task *task);
+/* Takes the task out of a parked call's killable wait at once, if a signal could. The call then restarts. */
+void call_interrupt(struct task *task);
 /* Forgets the task's call without answering it. */
 void call_abandon(struct task *task);

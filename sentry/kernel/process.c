@@ -120,6 +120,7 @@ struct process *process_create(struct process *creator, pid_t pid, pid_t host_pi
     *process = (struct process){.pid = pid, .host_pid = host_pid, .references = 1, .dumpable = true};
     list_init(&process->tasks);
     list_init(&process->children);
+    list_init(&process->tracees);
     list_init(&process->sibling);
     list_init(&process->zombie_link);
     list_init(&process->shared_memory);

@@ -21,6 +21,8 @@
 #define SI_KERNEL_TO_THREAD (-0xc5c)
 #define IGNORED_BY_DEFAULT \
     (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH))
+/* So does a SIGCHLD, with its code and its pid in the place of the times: the host would clear the pid. */
+#define SI_CHILD_CHANGED (-0xc5d)
 
 struct wait_queue signal_activity = WAIT_QUEUE_INIT(signal_activity);
 
@@ -165,6 +167,15 @@ bool signal_trap_call(struct task *task)
     return sets.caught & ~sets.blocked & SIGNAL_BIT(SIGSYS) && !signal_queue(task->process, task, &info);
 }
 
+void signal_child_changed(struct process *parent, pid_t tid, int code, int status)
+{
+    siginfo_t info = {.si_signo = SIGCHLD, .si_code = SI_CHILD_CHANGED};
+    info.si_status = status;
+    info.si_utime = tid;
+    info.si_stime = code;
+    signal_queue(parent, NULL, &info);
+}
+
 bool signal_ids_match(const struct ids *sender, const struct ids *target)
 {
     return sender->real == target->real || sender->real == target->saved ||
@@ -220,6 +231,25 @@ static void describe_trap(const struct call *call, siginfo_t *info)
     info->si_arch = MACHINE_AUDIT_ARCH;
 }
 
+static void describe_child_change(siginfo_t *info)
+{
+    const struct task *child = task_find((pid_t)info->si_utime);
+    info->si_pid = (pid_t)info->si_utime;
+    info->si_code = (int)info->si_stime;
+    info->si_uid = child ? child->caller.creds.user.real : 0;
+    info->si_utime = info->si_stime = 0;
+}
+
+void signal_correct_queued_info(struct task *task, siginfo_t *info)
+{
+    struct process *process = task->process;
+    uint64_t from_kernel = process->signals_from_kernel, from_self = process->signals_from_self;
+    if (info->si_code != SI_TIMER)
+        signal_correct_info(task, info);
+    process->signals_from_kernel = from_kernel;
+    process->signals_from_self = from_self;
+}
+
 void signal_correct_info(struct task *task, siginfo_t *info)
 {
     timers_note_delivery(task, info);
@@ -231,6 +261,8 @@ void signal_correct_info(struct task *task, siginfo_t *info)
         describe_trap(&task->thread.call, info);
     else if (info->si_code == SI_MESGQ && info->si_utime)
         restore_message_sender(info);
+    else if (info->si_signo == SIGCHLD && info->si_code == SI_CHILD_CHANGED)
+        describe_child_change(info);
     else
         correct_origin(task, info);
 }
@@ -245,7 +277,6 @@ bool signal_prepare_delivery(struct task *task, siginfo_t *info)
         kill(kernel.init->host_pid, SIGKILL);
         return false;
     }
-    signal_correct_info(task, info);
     return true;
 }
 

@@ -32,6 +32,9 @@ void signal_announce_message(struct process *process, int signal, union sigval v
 /* Queues the SIGSYS of a seccomp trap for the task's present call, unless no handler would take it. */
 bool signal_trap_call(struct task *task);
 
+/* Sends `parent` a SIGCHLD about a thread that the host does not know as its child. */
+void signal_child_changed(struct process *parent, pid_t tid, int code, int status);
+
 /* A signal has been queued to the process, or to this thread alone. */
 void signal_notify(struct process *process);
 void signal_notify_task(struct task *task);
@@ -47,6 +50,8 @@ bool signal_is_ignored(const struct task *task, int signal);
 
 /* Turns what the host says of a signal that the task is taking into what Linux would have said. */
 void signal_correct_info(struct task *task, siginfo_t *info);
+/* The same for a signal that stays queued. */
+void signal_correct_queued_info(struct task *task, siginfo_t *info);
 /* The platform's `signalled` callback. */
 bool signal_prepare_delivery(struct task *task, siginfo_t *info);
 /* The platform's `job_changed` callback. */

@@ -11,6 +11,7 @@
 #include "sentry/kernel/limits/resource_limits.h"
 #include "sentry/kernel/limits/usage.h"
 #include "sentry/kernel/process.h"
+#include "sentry/kernel/ptrace/tracee.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/platform/platform.h"
 
@@ -96,7 +97,7 @@ int task_check_clone(const struct task *task)
 {
     const struct creds *creds = &task->caller.creds;
     rlim_t limit = task->process->limits[RLIMIT_NPROC].rlim_cur;
-    if (kernel.task_count + kernel.zombie_count >= KERNEL_MAX_TASKS)
+    if (kernel.task_count + kernel.zombie_count >= KERNEL_MAX_TASKS || ptrace_check_clone(task))
         return -EAGAIN;
     if (is_at_task_limit()) {
         audit_limit(&task->caller, AUDIT_PIDS);
@@ -179,6 +180,7 @@ void task_exit(struct task *task, int wait_status)
         exec_failed(task);
     exec_discard(task);
     signal_children(task);
+    ptrace_task_exited(task, wait_status);
 
     /* While the task is still in its process: closing a terminal, for one, sends signals. */
     fd_table_put(task->files);
@@ -195,10 +197,13 @@ void task_exit(struct task *task, int wait_status)
     free_task(task);
 }
 
-static bool has_ptrace_access(const struct task *task, const struct process *target, uid_t user, gid_t group,
-                              uint64_t capabilities)
+static bool has_ptrace_access(const struct task *task, const struct process *target,
+                              const struct creds *theirs, bool by_real_ids)
 {
-    const struct creds *own = &task->caller.creds, *theirs = process_creds(target);
+    const struct creds *own = &task->caller.creds;
+    uid_t user = by_real_ids ? own->user.real : own->user.filesystem;
+    gid_t group = by_real_ids ? own->group.real : own->group.filesystem;
+    uint64_t capabilities = by_real_ids ? own->permitted : own->effective;
     /* Until its first exec a process from the spawner runs csbx's own code. */
     if (!target->zombie && !target->image.executable)
         return false;
@@ -210,12 +215,15 @@ static bool has_ptrace_access(const struct task *task, const struct process *tar
 
 bool task_may_inspect(const struct task *task, const struct process *target)
 {
-    const struct creds *own = &task->caller.creds;
-    return has_ptrace_access(task, target, own->user.filesystem, own->group.filesystem, own->effective);
+    return has_ptrace_access(task, target, process_creds(target), false);
 }
 
 bool task_may_attach(const struct task *task, const struct process *target)
 {
-    const struct creds *own = &task->caller.creds;
-    return has_ptrace_access(task, target, own->user.real, own->group.real, own->permitted);
+    return has_ptrace_access(task, target, process_creds(target), true);
+}
+
+bool task_may_trace(const struct task *task, const struct task *target)
+{
+    return has_ptrace_access(task, target->process, &target->caller.creds, true);
 }

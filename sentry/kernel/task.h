@@ -75,6 +75,7 @@ struct process {
     struct image image;
     struct task *execing;
     struct wait_queue exit_queue;
+    struct list tracees; /* of all its threads: see ptrace/tracee.h */
 
     /* Signals that the sentry sent, by number, whose siginfo is corrected on delivery. */
     uint64_t signals_from_kernel, signals_from_self;
@@ -100,7 +101,7 @@ struct call_state {
     } held[2];
     long restart_code;
     int64_t retry_at;
-    bool parked;
+    bool parked, uninterruptible;
     bool profile_passed; /* the seccomp profile has allowed it */
 };
 
@@ -130,6 +131,7 @@ struct task {
     struct task_cache cache;
 
     struct exec_plan *exec; /* from execve until the stub has loaded the program */
+    struct tracee *tracee;  /* while a guest traces it */
     char *trace_line;
     int parent_death_signal;
     unsigned personality;
@@ -192,3 +194,5 @@ bool process_group_is_orphaned(pid_t group);
 bool task_may_inspect(const struct task *task, const struct process *target);
 /* The same by the real ids, for the calls that reach into another process. */
 bool task_may_attach(const struct task *task, const struct process *target);
+/* The same with one thread's credentials. */
+bool task_may_trace(const struct task *task, const struct task *target);

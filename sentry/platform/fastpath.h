@@ -56,6 +56,14 @@ bool fast_copy(struct thread *thread, enum guest_direction direction, struct iov
  */
 bool fast_unwind(struct thread *thread, const siginfo_t *info);
 
+/*
+ * At a stop between instructions, of a thread that has become watched: takes it out of the stub, and takes
+ * its slot away. With `restore_code`, does thread_restore_code() too.
+ */
+void fast_leave(struct thread *thread, bool restore_code);
+/* How many of these bytes come before the first in a slot or a region of trampolines. */
+size_t fast_program_bytes(const struct thread *thread, struct guest_range range);
+
 /* Does the thread's slot say that its latest call came from another processor than `processor`? */
 bool fast_called_from_elsewhere(const struct thread *thread, int processor);
 

@@ -3,10 +3,12 @@
 #include <linux/rseq.h>
 
 #include "sentry/arch/registers.h"
-#include "sentry/platform/internal.h"
+#include "sentry/platform/watch_state.h"
 
 bool thread_is_held(const struct thread *thread)
 {
+    if (thread_is_trapped(thread))
+        return platform.holding && !thread_waits_for_vfork(thread);
     return !list_empty(&thread->held_link) && thread->state != THREAD_LOST;
 }
 
@@ -65,8 +67,17 @@ static bool run_in(struct thread *thread, void (*use)(struct thread *thread))
 
 void thread_use_held(struct thread *thread, void (*use)(struct thread *thread))
 {
+    if (thread_is_trapped(thread)) {
+        watch_leave_call_stop(thread);
+        thread->held_status = 0;
+    }
     const struct thread before = *thread;
-    if (!run_in(thread, use)) {
+    if (thread->watched)
+        thread->watch->lent = true;
+    bool alive = run_in(thread, use);
+    if (thread->watched)
+        thread->watch->lent = false;
+    if (!alive) {
         list_remove(&thread->held_link);
         return;
     }

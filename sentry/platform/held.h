@@ -6,7 +6,8 @@
 
 #include "sentry/platform/thread.h"
 
-/* Whether the thread is at the stop in which it waits for platform_release(). */
+/* Whether the thread is at the stop in which it waits for platform_release(), or for its tracer during a
+ * hold. */
 bool thread_is_held(const struct thread *thread);
 /*
  * Whether the thread is suspended in vfork. It then runs nothing, and does not stop either, until its child

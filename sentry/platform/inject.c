@@ -9,7 +9,7 @@
 
 #include "sentry/arch/registers.h"
 #include "sentry/platform/fastpath.h"
-#include "sentry/platform/internal.h"
+#include "sentry/platform/watch_state.h"
 
 static bool give_up(struct thread *thread)
 {
@@ -26,6 +26,8 @@ int inject_await_stop(struct thread *thread)
         thread->state = THREAD_LOST;
     else if (status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP)
         thread->in_group_stop = true;
+    if (thread->watched)
+        thread->watch->stop = HOST_AFTER_CALL;
     return status;
 }
 
@@ -42,6 +44,10 @@ static bool step(struct thread *thread, registers *now)
         /* Only SIGSTOP and faults get past the mask, and a fault means that the instruction is gone. */
         if (signal && signal != SIGSTOP)
             return give_up(thread);
+        if (signal && thread_is_traced(thread)) {
+            watch_defer_stop(thread);
+            signal = 0;
+        }
     }
     return false;
 }
@@ -50,7 +56,7 @@ static bool stop_notified(struct thread *thread)
 {
     thread_interrupt(thread, RESTART_ALWAYS);
     int status = inject_await_stop(thread);
-    if (status >= 0 && status >> 16 != PTRACE_EVENT_STOP)
+    if (status >= 0 && status >> 16 != PTRACE_EVENT_STOP && WSTOPSIG(status) != SYSCALL_STOP)
         return give_up(thread);
     return thread_ptrace(thread, PTRACE_GETREGS, 0, &thread->registers);
 }
@@ -76,6 +82,9 @@ static bool enter(struct thread *thread, const struct call *call)
         registers_set_call(&now, call);
         return thread_ptrace(thread, PTRACE_SETREGS, 0, &now);
     }
+    /* A debugger may have a breakpoint on the program's own instruction. */
+    if (thread_is_traced(thread))
+        registers_set_instruction(&now, thread->stub_start);
     registers_repeat(&now, call);
     if (!hold_signals(thread) || !thread_ptrace(thread, PTRACE_SETREGS, 0, &now) || !step(thread, &now))
         return false;

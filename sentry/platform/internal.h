@@ -48,6 +48,8 @@ bool trace_or_kill(enum __ptrace_request request, pid_t host_tid, uintptr_t addr
 bool thread_ptrace(struct thread *thread, enum __ptrace_request request, uintptr_t address, void *data);
 /* Lets a stopped thread run, with PTRACE_CONT or PTRACE_SYSCALL. Returns as thread_ptrace() does. */
 bool thread_resume(struct thread *thread, enum __ptrace_request request, int signal);
+/* The same with any request, and with no regard to whether the thread is watched. */
+bool thread_run(struct thread *thread, enum __ptrace_request request, int signal);
 /* At a stop: gives the thread its own registers back, with this result or restart code. */
 void thread_set_result(struct thread *thread, long result);
 
@@ -111,6 +113,13 @@ bool scheduling_hints_follow(void);
 void tracer_handle_event(pid_t host_tid, int status);
 /* Goes on from the stop for `postponed_signal`, if the thread is at one. */
 void tracer_resume_postponed(struct thread *thread);
+/* These three act at a stop, and leave the thread there. The first takes it out of a parked call's sleep. */
+void tracer_leave_sleep(struct thread *thread);
+void tracer_end_redirected_call(struct thread *thread);
+/* Decides what becomes of the thread's call, if it is in one, now that it is to take `signal` (or none). */
+void tracer_settle_call(struct thread *thread, int signal);
+/* At the stop for a signal, whose siginfo may have been `edited`. Returns the signal to resume with, or 0. */
+int tracer_prepare_delivery(struct thread *thread, siginfo_t *info, bool edited);
 
 /* inject.c */
 /* Returns the status of the thread's next stop, or -1 if it has died. */

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "sentry/arch/registers.h"
 #include "sentry/platform/fastpath.h"
-#include "sentry/platform/internal.h"
+#include "sentry/platform/watch_state.h"
 
 struct platform platform;
 
@@ -126,6 +126,11 @@ static void restore_unless_forking(struct thread *thread)
 }
 
 bool thread_resume(struct thread *thread, enum __ptrace_request request, int signal)
+{
+    return thread->watched ? watch_resume(thread, request, signal) : thread_run(thread, request, signal);
+}
+
+bool thread_run(struct thread *thread, enum __ptrace_request request, int signal)
 {
     if (scheduling_hints_release(thread) == PLACE_HERE && scheduling_hints_follow())
         placement_narrow(thread, PLACE_HERE);

@@ -64,6 +64,10 @@ struct thread {
     pid_t exec_tid;                  /* of a leader: the thread of its process that last began an exec */
     pid_t vfork_child, vfork_parent; /* the latter until the thread has memory of its own */
     guest_address stub_start;        /* the stub's entry point, which follows a call instruction */
+    struct guest_range stub;         /* where its image is */
+    bool loading;                    /* the stub is loading a program */
+    bool watched;                    /* see watch.h */
+    struct watch *watch;             /* from when it is first watched */
     enum thread_state state;
     uint64_t notification;
     registers registers; /* as the call found them, if it stopped */
@@ -102,9 +106,12 @@ struct platform_callbacks {
     long (*woken)(struct thread *thread);
     /*
      * An interrupted thread is about to take `signal`. Sets the call's result or restart code, and returns
-     * whether that is the end of the call.
+     * whether that is the end of the call. With `signal` 0, a guest that traces the thread is about to see
+     * it.
      */
     bool (*interrupted)(struct thread *thread, int signal, long *result);
+    /* Turns what the host says of a signal that has arrived into what the guest is to see. */
+    void (*describe_signal)(struct thread *thread, siginfo_t *info);
     /* A signal is about to be delivered. The callback may edit `info`. Returns false to discard it. */
     bool (*signalled)(struct thread *thread, siginfo_t *info);
     /* The thread has joined a group stop, or left one. */
@@ -130,6 +137,8 @@ struct platform_callbacks {
 
 /* The stub has loaded the thread's program, and says where it is itself. */
 void thread_note_stub(struct thread *thread, const struct stub_resident *resident);
+/* The stub is about to start that program. */
+void thread_note_loaded(struct thread *thread, guest_address entry, guest_address stack);
 /* Its process is about to ignore SIGSEGV or SIGBUS. From now on the stub touches none of its memory. */
 void thread_note_ignored_fault(struct thread *thread);
 /* A signal has been queued for it, which its next call must not overtake. */

@@ -1,4 +1,4 @@
-/* What each ptrace event means. Of the system calls, only those that the filter picks cause a stop. */
+/* What each ptrace event means. Unless a thread is watched, only the calls that the filter picks stop it. */
 #include <sched.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -9,7 +9,7 @@
 #include "sentry/arch/cycles.h"
 #include "sentry/arch/registers.h"
 #include "sentry/platform/fastpath.h"
-#include "sentry/platform/internal.h"
+#include "sentry/platform/watch_state.h"
 
 static struct list held_threads = LIST_INIT(held_threads);
 
@@ -37,7 +37,7 @@ static void restore_call(struct thread *thread, const struct call *own)
     thread_ptrace(thread, PTRACE_SETREGS, 0, &now);
 }
 
-static void on_redirected_call_end(struct thread *thread)
+void tracer_end_redirected_call(struct thread *thread)
 {
     registers now;
     if (thread->rewritten)
@@ -49,6 +49,15 @@ static void on_redirected_call_end(struct thread *thread)
     long result = platform.callbacks->returned(thread, registers_result(&now));
     if (result != registers_result(&now))
         thread_set_result(thread, result);
+}
+
+static void on_call_stop(struct thread *thread)
+{
+    if (thread->watched && !thread->loading) {
+        watch_take_call_stop(thread);
+        return;
+    }
+    tracer_end_redirected_call(thread);
     resume(thread, 0);
 }
 
@@ -65,7 +74,7 @@ static void leave_stub_wait(struct thread *thread)
     }
 }
 
-static void leave_sleep(struct thread *thread)
+void tracer_leave_sleep(struct thread *thread)
 {
     if (fast_is_waiting(thread))
         leave_stub_wait(thread);
@@ -89,8 +98,7 @@ static bool is_in_interrupted_call(const struct thread *thread, const registers 
            is_restart_code(registers_result(now));
 }
 
-/* Decides what becomes of the thread's call, if it is in one, now that it is to take `signal` (or none). */
-static void settle_call(struct thread *thread, int signal)
+void tracer_settle_call(struct thread *thread, int signal)
 {
     registers now = {0};
     if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &now))
@@ -130,10 +138,20 @@ static bool take_refusal(struct thread *thread, const siginfo_t *info)
     return true;
 }
 
+int tracer_prepare_delivery(struct thread *thread, siginfo_t *info, bool edited)
+{
+    const siginfo_t before = *info;
+    int signal = platform.callbacks->signalled(thread, info) ? info->si_signo : 0;
+    if (signal && (edited || info->si_code != before.si_code))
+        thread_ptrace(thread, PTRACE_SETSIGINFO, 0, info);
+    tracer_settle_call(thread, signal);
+    return signal;
+}
+
 static void on_signal(struct thread *thread, int signal)
 {
-    siginfo_t info, edited;
-    leave_sleep(thread);
+    siginfo_t info;
+    tracer_leave_sleep(thread);
     /* A call that is being served from a slot cannot be interrupted, so the signal waits for its end. */
     if (thread->state == THREAD_POLLED) {
         thread->postponed_signal = signal;
@@ -141,35 +159,57 @@ static void on_signal(struct thread *thread, int signal)
     }
     if (!thread_ptrace(thread, PTRACE_GETSIGINFO, 0, &info) || take_refusal(thread, &info))
         return;
-    edited = info;
-    if (fast_unwind(thread, &info) || !platform.callbacks->signalled(thread, &edited))
-        signal = 0;
-    else if (edited.si_code != info.si_code || edited.si_pid != info.si_pid || edited.si_uid != info.si_uid)
-        thread_ptrace(thread, PTRACE_SETSIGINFO, 0, &edited);
-    settle_call(thread, signal);
-    resume(thread, signal);
-}
-
-void tracer_resume_postponed(struct thread *thread)
-{
-    int signal = thread->postponed_signal;
-    thread->postponed_signal = 0;
-    if (signal)
-        on_signal(thread, signal);
+    if (fast_unwind(thread, &info)) {
+        tracer_settle_call(thread, 0);
+        resume(thread, 0);
+    } else if (thread_is_traced(thread)) {
+        watch_take_signal(thread, &info);
+    } else {
+        const siginfo_t host = info;
+        platform.callbacks->describe_signal(thread, &info);
+        bool edited =
+            info.si_code != host.si_code || info.si_pid != host.si_pid || info.si_uid != host.si_uid;
+        resume(thread, tracer_prepare_delivery(thread, &info, edited));
+    }
 }
 
 /* A group stop or its end, a thread's first stop, or the sentry's own interrupt. */
 static void on_event_stop(struct thread *thread, int signal)
 {
     bool was_stopped = thread->in_group_stop;
-    leave_sleep(thread);
+    tracer_leave_sleep(thread);
+    /* A newly watched thread can be taken out of the stub only once its call is over. */
+    if (thread->watched && thread->state == THREAD_POLLED) {
+        thread->postponed_signal = signal;
+        thread->watch->event_postponed = true;
+        return;
+    }
     thread->in_group_stop = signal != SIGTRAP;
-    if (thread->in_group_stop)
+    if (thread_is_traced(thread))
+        watch_take_event_stop(thread, signal);
+    else if (thread->in_group_stop)
         thread_ptrace(thread, PTRACE_LISTEN, 0, NULL);
     else
         resume(thread, 0);
     if (thread->in_group_stop || was_stopped)
         platform.callbacks->job_changed(thread, thread->in_group_stop);
+}
+
+void tracer_resume_postponed(struct thread *thread)
+{
+    int signal = thread->postponed_signal;
+    if (!signal)
+        return;
+    thread->postponed_signal = 0;
+    bool is_event = thread->watched && thread->watch->event_postponed;
+    if (thread->watched) {
+        thread->watch->event_postponed = false;
+        thread->watch->stop = is_event ? HOST_AT_EVENT : HOST_AT_SIGNAL;
+    }
+    if (is_event)
+        on_event_stop(thread, signal);
+    else
+        on_signal(thread, signal);
 }
 
 static void adopt_child(struct thread *parent, pid_t host_tid)
@@ -188,6 +228,7 @@ static void adopt_child(struct thread *parent, pid_t host_tid)
     thread_register(child, host_tid, flags & CLONE_THREAD ? parent->host_pid : host_tid);
     child->scratch = parent->scratch;
     child->stub_start = parent->stub_start;
+    child->stub = parent->stub;
     if (flags & CLONE_VFORK || parent->call.number == SYS_vfork) {
         child->vfork_parent = parent->host_tid;
         parent->vfork_child = host_tid;
@@ -199,7 +240,10 @@ static void adopt_child(struct thread *parent, pid_t host_tid)
         scheduling_hints_forked(parent, child);
     if (parent->rewritten)
         restore_call(child, &parent->call);
-    on_event_stop(child, WSTOPSIG(status));
+    if (watch_inherit(child, parent, flags & CLONE_THREAD))
+        on_event_stop(child, WSTOPSIG(status));
+    else
+        thread_kill_for(host_tid, "the sentry has no memory left for it", 0);
 }
 
 static void on_clone(struct thread *parent)
@@ -218,6 +262,7 @@ static void end_thread(struct thread *thread, int status)
     thread_unregister(thread);
     fd_injection_release(thread);
     fast_release(thread);
+    watch_release(thread);
     platform.callbacks->exited(thread, status);
 }
 
@@ -259,6 +304,9 @@ static void on_exec(struct thread *leader)
     registers now;
     if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &now))
         return;
+    thread->loading = true;
+    if (thread->watched)
+        watch_note_exec(thread);
     thread->stub_start = registers_instruction(&now);
     thread->scratch = registers_stack(&now) - THREAD_SCRATCH_BYTES;
     registers_set_stack(&now, platform.callbacks->execed(thread, registers_stack(&now), thread->scratch));
@@ -286,6 +334,8 @@ void tracer_handle_event(pid_t host_tid, int status)
     struct thread *thread = thread_find(host_tid);
     struct call call;
     int event = status >> 16, signal = WSTOPSIG(status);
+    if (thread && thread->watched && WIFSTOPPED(status))
+        watch_note_stop(thread, status);
     if (thread && hold_at_stop(thread, status))
         return;
     /* The spawner is left stopped, so this is its end. */
@@ -302,7 +352,7 @@ void tracer_handle_event(pid_t host_tid, int status)
     else if (event && event != PTRACE_EVENT_SECCOMP)
         on_clone(thread);
     else if (signal == SYSCALL_STOP)
-        on_redirected_call_end(thread);
+        on_call_stop(thread);
     else if (!event)
         on_signal(thread, signal);
     else if (read_call(thread, &call))

@@ -124,6 +124,9 @@ long sys_prctl(struct task *task, const struct call *call)
         return task_write(task, value, &(int){process->subreaper}, sizeof(int));
     case PR_GET_SECCOMP:
         return profile_mode();
+    /* As under Yama with a ptrace_scope of 0, which restricts nobody. */
+    case PR_SET_PTRACER:
+        return (int)value == -1 || process_for_id(task, (pid_t)value) ? 0 : -EINVAL;
     case PR_GET_TIMING:
         return 0;
     default:

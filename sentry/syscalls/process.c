@@ -3,7 +3,6 @@
 
 #include <sched.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -29,21 +28,21 @@ long sys_vfork(struct task *task, const struct call *call)
 long sys_clone(struct task *task, const struct call *call)
 {
     uint64_t flags = call->arg[0];
-    if (!(flags & CLONE_PIDFD))
+    if (!(flags & (CLONE_PIDFD | CLONE_UNTRACED)))
         return sys_fork(task, call);
-    if (flags & (CLONE_THREAD | CLONE_PARENT_SETTID | CLONE_DETACHED))
+    if (flags & CLONE_PIDFD && flags & (CLONE_THREAD | CLONE_PARENT_SETTID | CLONE_DETACHED))
         return -EINVAL;
     int err = task_check_clone(task);
-    if (!err)
+    if (!err && flags & CLONE_PIDFD)
         err = MIN(task_reserve_fd(task, 0), 0);
-    if (!err)
+    if (!err && flags & CLONE_PIDFD)
         err = task_write(task, call->arg[2], &(int){-1}, sizeof(int));
     /*
-     * The pidfd is to be the sentry's. The other flag means nothing, but keeps the filter from notifying
-     * anew.
+     * The pidfd is to be the sentry's, and only guests' tracers are to lose the child. CLONE_DETACHED means
+     * nothing, but keeps the filter from notifying anew.
      */
     struct call plain = *call;
-    plain.arg[0] ^= CLONE_PIDFD | CLONE_DETACHED;
+    plain.arg[0] = (flags & ~(uint64_t)(CLONE_PIDFD | CLONE_UNTRACED)) | CLONE_DETACHED;
     return err ? err : task_pass_on(task, &plain);
 }
 
@@ -70,40 +69,6 @@ long sys_unshare(struct task *task, const struct call *call)
         return -EPERM;
     int err = flags & CLONE_FILES ? task_unshare_files(task) : 0;
     return err || !(flags & CLONE_FS) ? err : task_unshare_fs(task);
-}
-
-/* The host knows all guests by one uid. */
-static long conclude_waitid(struct task *task, long result)
-{
-    guest_address info = task->thread.call.arg[2];
-    pid_t pid;
-    if (result || !info || task_read(task, info + offsetof(siginfo_t, si_pid), &pid, sizeof(pid)))
-        return result;
-    const struct process *child = process_find_record(pid);
-    if (child)
-        task_write(task, info + offsetof(siginfo_t, si_uid), &process_creds(child)->user.real, sizeof(uid_t));
-    return result;
-}
-
-long sys_waitid(struct task *task, const struct call *call)
-{
-    task->state.conclude = conclude_waitid;
-    if ((int)call->arg[0] != P_PIDFD)
-        return task_pass_on(task, NULL);
-    const struct file *file = task_file(task, call->arg[1]);
-    const struct process *process = pidfd_process(file);
-    if (!process)
-        return (int)call->arg[1] < 0 ? -EINVAL : -EBADF;
-    if (!process_exists(process))
-        return -ECHILD;
-    bool may_have_news = process->zombie || call->arg[3] & (WSTOPPED | WCONTINUED);
-    if (file->flags & O_NONBLOCK && !(call->arg[3] & WNOHANG) && !may_have_news &&
-        process->parent == task->process)
-        return -EAGAIN;
-    struct call by_pid = {
-        SYS_waitid, {P_PID, (uint64_t)process->pid, call->arg[2], call->arg[3], call->arg[4]}, 0};
-    by_pid.arg[3] |= file->flags & O_NONBLOCK ? WNOHANG : 0;
-    return task_pass_on(task, &by_pid);
 }
 
 /*

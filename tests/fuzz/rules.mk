@@ -5,7 +5,7 @@ fuzz_support = $(1:%=$(BUILD)/fuzz/tests/fuzz/support/%.o)
 # What an object defines, the archive is not asked for. That is how a target replaces a part of csbx.
 $(FUZZ_NAMES:%=$(BUILD)/fuzz-%): $(BUILD)/fuzz-%: $(BUILD)/fuzz/tests/fuzz/%.o $(BUILD)/fuzz/csbx.a
 	clang $(SANITIZERS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES)
-$(BUILD)/fuzz-calls $(BUILD)/fuzz-exec $(BUILD)/fuzz-overlay $(BUILD)/fuzz-snapshot: $(call fuzz_support,isolation level platform world)
+$(BUILD)/fuzz-calls $(BUILD)/fuzz-exec $(BUILD)/fuzz-overlay $(BUILD)/fuzz-snapshot: $(call fuzz_support,isolation level platform watch world)
 $(BUILD)/fuzz-calls: $(call fuzz_support,call_mutator)
 $(BUILD)/fuzz-requests: $(call fuzz_support,isolation level)
 $(BUILD)/fuzz-proxy: $(call objects,fuzz,$(wildcard proxy/http/*.c) proxy/echo_filter.c proxy/rules.c proxy/secrets.c)

@@ -130,8 +130,9 @@ TEST(the_filter_judges_the_flags_of_host_calls)
     CHECK_EQ(ACTION(&program, SYS_futex, 0, FUTEX_CMP_REQUEUE_PI), invalid);
     CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD), SECCOMP_RET_USER_NOTIF);
     CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD | CLONE_PIDFD), SECCOMP_RET_TRACE);
+    CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD | CLONE_UNTRACED), SECCOMP_RET_TRACE);
     const int refused[] = {CLONE_NEWNS,   CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC,
-                           CLONE_NEWUSER, CLONE_NEWPID,    CLONE_NEWNET, CLONE_UNTRACED};
+                           CLONE_NEWUSER, CLONE_NEWPID,    CLONE_NEWNET};
     for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
         CHECK_EQ(ACTION(&program, SYS_clone, SIGCHLD | refused[i]), forbidden);
 }

@@ -106,15 +106,15 @@ TEST(a_restricted_host_call_stops_and_a_refused_one_can_never_be_continued)
     compile(PROFILE("ALLOW", RULE("futex", "ERRNO", IF(0, EQ, 1)) RULE("bpf", "LOG", "") RULE(
                                  "mount", "TRACE",
                                  "") "{'names': ['keyctl'], 'action': 'SCMP_ACT_ERRNO', 'errnoRet': 38}"),
-            "ptrace");
+            "syslog");
     const uint32_t reported = SECCOMP_RET_TRAP | FILTER_REFUSAL_MARK;
     CHECK_EQ(filter_action(SYS_futex, MACHINE_AUDIT_ARCH), SECCOMP_RET_TRACE);
     CHECK_EQ(filter_action(SYS_brk, MACHINE_AUDIT_ARCH), ALLOWED);
     CHECK_EQ(filter_action(SYS_bpf, MACHINE_AUDIT_ARCH), FAILS(EPERM));
     CHECK_EQ(filter_action(SYS_keyctl, MACHINE_AUDIT_ARCH), FAILS(ENOSYS));
     CHECK_EQ(filter_action(SYS_mount, MACHINE_AUDIT_ARCH), reported);
-    CHECK_EQ(filter_action(SYS_ptrace, MACHINE_AUDIT_ARCH), reported);
-    CHECK_EQ(filter_action(SYS_ptrace, AUDIT_ARCH_I386), FAILS(ENOSYS));
+    CHECK_EQ(filter_action(SYS_syslog, MACHINE_AUDIT_ARCH), reported);
+    CHECK_EQ(filter_action(SYS_syslog, AUDIT_ARCH_I386), FAILS(ENOSYS));
 }
 
 TEST(the_filter_gives_every_refused_call_its_own_errno_however_many_there_are)

@@ -15,6 +15,7 @@
 #define MACHINE_ADDRESS_END ((UINT64_C(1) << 47) - PAGE_BYTES)
 #define MACHINE_O_LARGEFILE 0100000
 #define MACHINE_STAT_BYTES 144
+#define MACHINE_EXTENDED_REGSET 0x202 /* NT_X86_XSTATE */
 
 /*
  * Linux has no such call for 64-bit programs, and yet container engines' seccomp profiles allow it. That

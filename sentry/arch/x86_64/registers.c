@@ -18,6 +18,11 @@ void registers_set_call(registers *to, const struct call *call)
     to->r9 = call->arg[5];
 }
 
+void registers_set_number(registers *to, long number)
+{
+    to->orig_rax = (uint64_t)number;
+}
+
 long registers_result(const registers *from)
 {
     return (long)from->rax;
@@ -66,6 +71,22 @@ guest_address registers_instruction(const registers *from)
 void registers_set_instruction(registers *to, guest_address instruction)
 {
     to->rip = instruction;
+}
+
+void registers_start_program(registers *to, guest_address entry, guest_address stack)
+{
+    const uint64_t interrupts_enabled = 0x202;
+    *to = (registers){.orig_rax = __NR_execve,
+                      .rip = entry,
+                      .cs = to->cs,
+                      .eflags = interrupts_enabled,
+                      .rsp = stack,
+                      .ss = to->ss};
+}
+
+bool registers_is_breakpoint_address(uint64_t offset)
+{
+    return offset >= offsetof(struct user, u_debugreg[0]) && offset <= offsetof(struct user, u_debugreg[3]);
 }
 
 guest_address registers_slot(const registers *from)

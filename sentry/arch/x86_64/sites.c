@@ -157,7 +157,7 @@ static void add_trampoline(struct site_patch *patch, const uint8_t *original, gu
 
 static void add_jumps(struct site_patch *patch, const uint8_t *original)
 {
-    const struct site *site = &patch->site;
+    struct site *site = &patch->site;
     unsigned before = site->moved ? 0 : JUMP_BYTES;
     uint8_t code[sizeof(uint64_t)], moved[MOVED_BYTES];
     memcpy(code, original - before, sizeof(code));
@@ -170,7 +170,10 @@ static void add_jumps(struct site_patch *patch, const uint8_t *original)
         put_jump(code + SITES_CALL_BYTES, next, site->moved);
     }
     put_jump(code, site->address - before, site->trampoline);
-    add_words(patch, site->address - before, code, sizeof(code));
+    site->changed_at = site->address - before;
+    memcpy(site->original, original - before, sizeof(code));
+    memcpy(site->rewritten, code, sizeof(code));
+    add_words(patch, site->changed_at, code, sizeof(code));
 }
 
 /* A program may drop a page of its code, and must then find the whole site as it was. */

@@ -8,8 +8,10 @@
 
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/proc/node.h"
+#include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/memory/mappings.h"
 #include "sentry/kernel/memory/shared_accounting.h"
+#include "sentry/kernel/ptrace/memory.h"
 
 /* Where the name starts in a line of the maps file. */
 #define NAME_COLUMN 73
@@ -30,25 +32,49 @@ static void append_range(const struct process *process, struct guest_range range
     buffer_truncate(out, start + (size_t)MAX(moved, 0));
 }
 
-static ssize_t read_memory(struct caller *caller, struct file *file, struct io *io, off_t offset)
+/* Access was checked when the file was opened. Returns the bytes moved. */
+static ssize_t copy_memory(struct caller *caller, const struct file *file, enum guest_direction direction,
+                           off_t offset, struct iovec local)
 {
-    const struct synthetic_key *key = synthetic_key_of(file->inode);
-    const struct process *process = key->process;
+    const struct process *process = synthetic_key_of(file->inode)->process;
     /*
      * The open file belongs to the program that ran when it was opened, not to a later one that may have more
      * privileges.
      */
-    if (process->zombie || process->execing || file->id < process->image.since || !io->left)
+    if (process->zombie || process->execing || file->id < process->image.since || !local.iov_len)
         return 0;
-    AUTO_BUFFER struct buffer bytes = BUFFER_INIT(MIB);
-    int err = synthetic_check(caller, key, -ESRCH);
-    if (err)
-        return err;
-    append_range(process, (struct guest_range){(guest_address)offset, MIN(io->left, bytes.limit)}, &bytes);
-    return bytes.size ? io_put(io, bytes.data, bytes.size) : -EIO;
+    /* The leader may have exited. */
+    struct task *newest = container_of(process->tasks.previous, struct task, link);
+    if (!task_of(caller) || (newest->exec && newest->exec->committed))
+        return -EIO;
+    return ptrace_copy(task_of(caller), newest, direction, (guest_address)offset, local);
 }
 
-const struct file_ops proc_memory_ops = {.read = read_memory, .seek = file_seek_plain};
+static ssize_t read_memory(struct caller *caller, struct file *file, struct io *io, off_t offset)
+{
+    AUTO_BUFFER struct buffer bytes = BUFFER_INIT(MIB);
+    struct iovec room = {.iov_len = MIN(io->left, bytes.limit)};
+    if (room.iov_len && !(room.iov_base = buffer_extend(&bytes, room.iov_len)))
+        return -ENOMEM;
+    ssize_t moved = copy_memory(caller, file, FROM_GUEST, offset, room);
+    return moved > 0 ? io_put(io, room.iov_base, (size_t)moved) : moved;
+}
+
+static ssize_t write_memory(struct caller *caller, struct file *file, struct io *io, off_t offset)
+{
+    AUTO_BUFFER struct buffer bytes = BUFFER_INIT(MIB);
+    size_t size = MIN(io->left, bytes.limit);
+    if (size && !buffer_extend(&bytes, size))
+        return -ENOMEM;
+    ssize_t taken = io_get(io, bytes.data, size);
+    if (taken <= 0)
+        return taken;
+    ssize_t moved = copy_memory(caller, file, TO_GUEST, offset, (struct iovec){bytes.data, (size_t)taken});
+    io_rewind(io, (size_t)(taken - MAX(moved, 0)));
+    return moved;
+}
+
+const struct file_ops proc_memory_ops = {.read = read_memory, .write = write_memory, .seek = file_seek_plain};
 
 int proc_show_cmdline(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "sentry/fs/proc/files.h"
+#include "sentry/kernel/ptrace/tracee.h"
 #include "sentry/kernel/seccomp/profile.h"
 
 /* Fields of the stat file, numbered as in proc(5). */
@@ -30,7 +31,9 @@ static char guest_state(struct caller *caller, const struct synthetic_key *key, 
         return 'Z';
     if (task == task_of(caller))
         return 'R';
-    if (key->process->stopped)
+    if (task->tracee && (task->tracee->stopped || (host_state == 't' && task->thread.in_group_stop)))
+        return 't';
+    if (key->process->stopped && !task->tracee)
         return 'T';
     if (task->state.parked)
         return 'S';
@@ -41,7 +44,8 @@ static char guest_state(struct caller *caller, const struct synthetic_key *key, 
 
 static const char *state_name(char state)
 {
-    static const char *const names[] = {"R (running)", "D (disk sleep)", "T (stopped)", "Z (zombie)"};
+    static const char *const names[] = {"R (running)", "D (disk sleep)", "T (stopped)", "t (tracing stop)",
+                                        "Z (zombie)"};
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         if (names[i][0] == state)
             return names[i];
@@ -163,8 +167,8 @@ static void append_identity(struct buffer *out, const struct synthetic_key *key,
 {
     const struct process *process = key->process;
     const struct task *task = synthetic_task(key);
-    buffer_printf(out, "Tgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t0\n", process->pid, id_of(key),
-                  parent_of(process));
+    buffer_printf(out, "Tgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t%d\n", process->pid, id_of(key),
+                  parent_of(process), task && task->tracee ? task->tracee->tracer->tid : 0);
     append_ids(out, "Uid", &creds->user);
     append_ids(out, "Gid", &creds->group);
     buffer_printf(out, "FDSize:\t%d\nGroups:\t", task ? task->files->size : 0);

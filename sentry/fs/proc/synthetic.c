@@ -221,7 +221,7 @@ static int node_permit(struct caller *caller, struct dentry *dentry, int access)
     const struct synthetic_key *key = synthetic_key_of(dentry->inode);
     const struct task *task = task_of(caller);
     mode_t mode = key->entry->mode;
-    if (access & W_OK && S_ISREG(mode) && !key->entry->store)
+    if (access & W_OK && S_ISREG(mode) && !key->entry->store && !(key->entry->ops && key->entry->ops->write))
         return -EACCES;
     if (task && task->process == key->process && !(access & ~key->entry->own_access))
         return 0;

@@ -18,6 +18,7 @@
 #include "sentry/kernel/ipc/shared_memory.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/memory/policy.h"
+#include "sentry/kernel/ptrace/tracee.h"
 #include "sentry/kernel/time/timers.h"
 #include "sentry/platform/fd_injection.h"
 #include "sentry/vfs/audit.h"
@@ -254,8 +255,9 @@ int exec_prepare(struct task *task, struct file *file, bool name_lasts)
     if (!err)
         err = exec_stack_reserve(plan);
     if (!err)
-        err = creds_for_exec(&task->caller, &program->path, shares_fs_with_other_process(task), &plan->creds,
-                             &plan->secure);
+        err = creds_for_exec(&task->caller, &program->path,
+                             shares_fs_with_other_process(task) || ptrace_forbids_privileges(task),
+                             &plan->creds, &plan->secure);
     if (err)
         return err;
     plan->files[STUB_PROGRAM] = file_get(program);
@@ -359,10 +361,14 @@ long exec_finish(struct task *task, guest_address report_address)
     long stack = guest_read(task->caller.memory, report_address, &report, sizeof(report));
     if (!stack)
         stack = exec_stack_write(task->caller.memory, task->exec, &report, &task->process->image);
-    if (stack > 0)
+    if (stack > 0) {
+        int first = task->exec->files[STUB_INTERPRETER] ? STUB_INTERPRETER : STUB_PROGRAM;
         thread_note_stub(&task->thread, &report.resident);
-    else if (!host_task_is_gone(task))
+        thread_note_loaded(&task->thread, report.bias[first] + task->exec->elves[first].image.entry,
+                           (guest_address)stack);
+    } else if (!host_task_is_gone(task)) {
         failure_report(task, "cannot write the program's arguments to its stack", (int)stack);
+    }
     /*
      * The descriptors that were injected for the images stay, but not one that was injected for a single
      * mmap.

@@ -15,6 +15,7 @@
 #include "sentry/platform/fd_injection.h"
 #include "sentry/platform/platform.h"
 #include "tests/fuzz/support/target.h"
+#include "tests/fuzz/support/watch.h"
 
 /* Linux has no pid this high, so a host call that names one reaches no process. */
 #define HOST_ID_BASE 0x7000000
@@ -88,8 +89,10 @@ static long host_clone(struct thread *parent)
         return -EAGAIN;
     last_id++;
     struct thread *child = callbacks->cloned(parent, last_id, HOST_ID_BASE + last_id);
-    if (child)
+    if (child) {
         adopt(child, last_id);
+        fake_inherit_tracer(task_for(parent), child);
+    }
     return last_id;
 }
 
@@ -185,6 +188,9 @@ void fake_call(struct task *task, const struct call *call)
     /* Nothing takes a task out of a wait for a helper thread. */
     while (task->thread.state == THREAD_STOPPED)
         loop_turn();
+    /* The last argument, which few calls have, chooses a traced task's trap. */
+    if (fake_trap(task, call->arg[5]))
+        return;
     task->thread.call = *call;
     arrive(&task->thread, false);
 }
