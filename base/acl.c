@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define VERSION 2
 
@@ -74,4 +75,10 @@ void acl_set_mode(struct acl acl, mode_t mode)
         if (entry)
             entry->permissions = mode >> shift & 7;
     }
+}
+
+mode_t acl_mode_without(struct acl acl, mode_t mode)
+{
+    const struct acl_entry *group = acl_find(acl, ACL_GROUP_OBJ);
+    return mode & (~S_IRWXG | (group ? (group->permissions & 7U) << 3 : 0));
 }

@@ -46,3 +46,6 @@ struct acl_entry *acl_find(struct acl acl, unsigned tag);
  */
 mode_t acl_mode(struct acl acl);
 void acl_set_mode(struct acl acl, mode_t mode);
+/* The mode for a file that loses the list: its group bits are the mask, which can be more than the group had.
+ */
+mode_t acl_mode_without(struct acl acl, mode_t mode);

@@ -47,6 +47,7 @@ enum files_type {
     /* Records */
     FILES_ENTRY, /* `text` is a symlink's target; `data` has extended attributes, or FILES_MAP_HOLES's list */
     FILES_DATA,  /* at the offset `number`; what no record covers is a hole */
+    /* If contents travel, the `data` of these two has the ACLs, made with snapshot_append_xattr(). */
     FILES_END_FILE,      /* with its `status`, or the `error` that has cut it short */
     FILES_END_DIRECTORY, /* with its `status`, or the `error` that has kept it from being read */
     FILES_PROBLEM,       /* `name` is left out because of `error` */

@@ -10,7 +10,7 @@
 
 #include "base/acl.h"
 #include "base/fd.h"
-#include "rootfs-tools/changes/acl.h"
+#include "base/untrusted_acl.h"
 #include "rootfs-tools/changes/host.h"
 #include "rootfs-tools/changes/plan.h"
 
@@ -60,7 +60,9 @@ static int set_xattrs(struct changeset *set, struct layer_cursor *cursor, int fd
 static int set_harmless_acls(struct changeset *set, struct layer_cursor *cursor, int fd, mode_t *mode)
 {
     for (struct layer_xattr xattr = {0}; layer_reader_next_xattr(&cursor->reader, &xattr);) {
-        int whole = acl_is_attribute(xattr.name) ? acl_apply_harmless(fd, &xattr, mode) : true;
+        int whole = acl_is_attribute(xattr.name)
+                        ? untrusted_acl_apply(fd, xattr.name, xattr.value, xattr.size, mode)
+                        : true;
         if (whole < 0)
             return whole;
         set->reduced_acls += !whole;

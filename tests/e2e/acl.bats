@@ -98,3 +98,19 @@ survives() {
 @test "a rollback restores ACLs and empties the IPC tables" {
     for_each_caller survives
 }
+
+copies() {
+    up dev "${WITH_TOOL[@]}"
+    in_project "touch granting denying; acl granting $GRANTING; acl denying $DENYING; acl -d . $GRANTING"
+    lasting_csbx cp project dev:/tmp
+    run_lasting exec dev -- sh -c 'cd /tmp/project; acl granting; acl denying; acl -d .'
+    assert_output $GRANTING $DENYING $GRANTING
+    run_lasting cp dev:/tmp/project back
+    assert_status 0
+    assert_contains "$stderr" "ACLs are left out"
+    assert_equal "$(acl back/granting) $(acl back/denying) $(acl -d back)" "u::6,u:1234:0,g::0,m::6,o::0 $DENYING ENODATA"
+}
+
+@test "cp brings ACLs in whole, and out as far as they are harmless" {
+    for_each_caller copies
+}

@@ -273,5 +273,8 @@ int sandbox_copy_out(struct sandbox *sandbox, const struct copy_request *request
     struct type_check check = {{check_top}, &filter.sink, .expected = status.mode};
     err = tree_get(session, get, &check.sink, error);
     host_writer_end(&writer);
+    if (writer.reduced_acls && request->left_out)
+        request->left_out("ACLs are left out as far as they would change who may use a file of the host's",
+                          request->context);
     return copy_filter_finish(&filter, session->end.code ? err : name_sandbox(sandbox, err, error), error);
 }

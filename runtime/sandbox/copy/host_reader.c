@@ -3,11 +3,14 @@
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/acl.h"
 #include "base/fd.h"
 #include "base/memory.h"
 #include "protocol/hard_links.h"
+#include "protocol/snapshot/format.h"
 #include "runtime/sandbox/files/session.h"
 
 /* A directory that is being read. Only the innermost is open, so that depth costs no descriptors. */
@@ -17,6 +20,7 @@ struct level {
     size_t length; /* of its path */
     struct buffer names;
     size_t next_name;
+    struct buffer acls;
 };
 
 struct host_reader {
@@ -42,6 +46,14 @@ static struct files_status status_of(const struct stat *status)
                                  status->st_size, status->st_dev, status->st_ino, status->st_mtim};
 }
 
+/* Uses the reader's chunk. */
+static void append_acl(struct host_reader *reader, int fd, const char *name, struct buffer *out)
+{
+    ssize_t size = fgetxattr(fd, name, NULL, 0);
+    if (size > 0 && (size = fgetxattr(fd, name, reader->chunk, sizeof(reader->chunk))) > 0)
+        snapshot_append_xattr(out, (struct snapshot_xattr){name, reader->chunk, (size_t)size});
+}
+
 /* Sets `*at` and `*end` to the next extent with data. Where holes cannot be found, all of it has data. */
 static void find_extent(int fd, off_t size, off_t *at, off_t *end)
 {
@@ -55,7 +67,10 @@ static void find_extent(int fd, off_t size, off_t *at, off_t *end)
 /* A file that claims to be empty is read to its end, since it may be generated, as those in /proc are. */
 static int send_contents(struct host_reader *reader, int fd, const struct stat *status)
 {
-    struct files_message last = {FILES_END_FILE, .status = status_of(status)};
+    AUTO_BUFFER struct buffer acls = BUFFER_INIT(FILES_MAX_DATA_BYTES);
+    append_acl(reader, fd, ACL_ACCESS_NAME, &acls);
+    struct files_message last = {FILES_END_FILE, .status = status_of(status), .data = acls.data,
+                                 .size = acls.size};
     off_t size = status->st_size ?: (off_t)(64 * MIB), at = 0;
     off_t end = status->st_blocks * 512 < status->st_size ? 0 : size;
     for (;;) {
@@ -106,6 +121,9 @@ static int enter_directory(struct host_reader *reader, const char *name, struct 
         return err ? -err : ENOMEM;
     *level = (struct level){reader->level, entry.status, strlen(reader->path), .names = names};
     names = BUFFER_INIT(0);
+    level->acls = BUFFER_INIT(FILES_MAX_DATA_BYTES);
+    append_acl(reader, fd, ACL_ACCESS_NAME, &level->acls);
+    append_acl(reader, fd, ACL_DEFAULT_NAME, &level->acls);
     reader->level = level;
     fd_close(&reader->directory);
     reader->directory = fd_take(&fd);
@@ -157,13 +175,16 @@ static void pop_level(struct host_reader *reader)
     struct level *level = reader->level;
     reader->level = level->outer;
     buffer_free(&level->names);
+    buffer_free(&level->acls);
     memory_free(level);
 }
 
 static int leave_directory(struct host_reader *reader, const char *shown)
 {
     reader->path[reader->level->length] = '\0';
-    int err = emit(reader, (struct files_message){FILES_END_DIRECTORY, .status = reader->level->status});
+    int err = emit(reader, (struct files_message){FILES_END_DIRECTORY, .status = reader->level->status,
+                                                  .data = reader->level->acls.data,
+                                                  .size = reader->level->acls.size});
     pop_level(reader);
     if (err || !reader->level)
         return err;

@@ -7,8 +7,11 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "base/acl.h"
 #include "base/disk_space.h"
 #include "base/fd.h"
+#include "base/untrusted_acl.h"
+#include "protocol/snapshot/format.h"
 #include "runtime/sandbox/files/session.h"
 
 /* A copy of this size may go into the disk's reserve. The disk is also measured again after each such part.
@@ -35,10 +38,18 @@ static int take_room(struct host_writer *writer, uint64_t bytes)
 }
 
 /* A file system such as FAT has no modes to set. */
-static int set_attributes(int fd, const struct files_status *status)
+static int set_attributes(struct host_writer *writer, int fd, const struct files_message *end)
 {
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, status->modified};
-    if (fchmod(fd, status->mode & (ACCESSPERMS | S_ISVTX)) && errno != EPERM && errno != EOPNOTSUPP)
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, end->status.modified};
+    mode_t mode = end->status.mode & (ACCESSPERMS | S_ISVTX);
+    struct reader acls = READER_INIT(end->data, end->size);
+    for (struct snapshot_xattr acl; snapshot_next_xattr(&acls, &acl) && acl_is_attribute(acl.name);) {
+        int whole = untrusted_acl_apply(fd, acl.name, acl.value, acl.size, &mode);
+        if (whole < 0)
+            return whole;
+        writer->reduced_acls += !whole;
+    }
+    if (fchmod(fd, mode) && errno != EPERM && errno != EOPNOTSUPP)
         return -errno;
     return futimens(fd, times) && errno != EPERM ? -errno : 0;
 }
@@ -73,7 +84,7 @@ static int end_directory(struct host_writer *writer, const struct files_message 
     int err = 0;
     if (writer->made[--writer->depth] && !(record->flags & FILES_KEEP)) {
         AUTO_CLOSE int fd = openat(writer->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        err = fd < 0 ? -errno : set_attributes(fd, &record->status);
+        err = fd < 0 ? -errno : set_attributes(writer, fd, record);
     }
     fd_close(&writer->directory);
     if (err || !writer->depth)
@@ -160,7 +171,7 @@ static int end_file(struct host_writer *writer, const struct files_message *reco
     }
     if (record->status.size != writer->end_of_data && ftruncate(writer->file, (off_t)record->status.size))
         return -errno;
-    int err = set_attributes(writer->file, &record->status);
+    int err = set_attributes(writer, writer->file, record);
     if (err)
         return err;
     /* A network file system may report a full disk only now. */

@@ -23,6 +23,7 @@ struct host_writer {
     int file;
     char name[NAME_MAX + 1], interim[NAME_MAX + 1]; /* the file's final name, and the one it has until then */
     uint64_t end_of_data;
+    size_t reduced_acls;
     uint64_t room; /* what may be written before the disk is measured again */
 };
 

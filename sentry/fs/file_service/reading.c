@@ -121,8 +121,9 @@ static int send_contents(struct file_session *session)
     if (result == STEP_AGAIN || result == FILE_BUSY)
         return result;
     session->sent.size = session->at;
-    file_session_send(session,
-                      (struct files_message){FILES_END_FILE, .error = -result, .status = session->sent});
+    struct files_message end = {FILES_END_FILE, .error = -result, .status = session->sent};
+    file_session_attach_acls(session, &session->file->path, &end);
+    file_session_send(session, end);
     close_file(session);
     session->step = send_next_entry;
     return STEP_AGAIN;
@@ -215,6 +216,8 @@ static int send_next_entry(struct file_session *session)
         struct files_message end = {.type = FILES_END_DIRECTORY};
         if (file_session_describe(session, &walker->current, &end))
             end.flags = FILES_KEEP;
+        else if (session->request.flags & FILES_CONTENTS)
+            file_session_attach_acls(session, &walker->current, &end);
         file_session_send(session, end);
         return STEP_AGAIN;
     }

@@ -64,6 +64,13 @@ void file_session_wait_for(struct file_session *session, struct wait_queue *queu
 
 /* requests.c */
 
+/* acls.c */
+/* Gives the record that ends a file or a directory of a copy the ACLs of `path`. It uses `xattrs`. */
+void file_session_attach_acls(struct file_session *session, const struct path *path,
+                              struct files_message *end);
+/* Gives `path` the ACLs in the present record. Returns 0 or -errno. */
+int file_session_set_acls(struct file_session *session, const struct path *path);
+
 file_handler files_on_begin, files_on_xattrs, files_on_stat, files_on_mkdir, files_on_rename, files_on_remove;
 
 /* The request's `name`, with `flags` and its own FILES_FOLLOW. */

@@ -210,7 +210,7 @@ static int end_directory(struct file_session *session)
     if (!(session->request.flags & FILES_KEEP)) {
         if ((directory->dentry->inode->mode & ALLPERMS) != mode)
             err = vfs_chmod(&session->caller, directory, mode);
-        err = err ?: set_time(session, directory);
+        err = err ?: file_session_set_acls(session, directory) ?: set_time(session, directory);
     }
     if (err && err != -EPERM && err != -EROFS)
         return err;
@@ -278,7 +278,7 @@ static int end_file(struct file_session *session)
     int err = dentry_refresh(caller, path->dentry);
     if (!err && path->dentry->inode->size != size)
         err = vfs_truncate(caller, path, size);
-    return err ?: set_time(session, path) ?: draft_commit(caller, &session->draft);
+    return err ?: file_session_set_acls(session, path) ?: set_time(session, path) ?: draft_commit(caller, &session->draft);
 }
 
 static int take_record(struct file_session *session)

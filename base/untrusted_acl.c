@@ -1,4 +1,4 @@
-#include "rootfs-tools/changes/acl.h"
+#include "base/untrusted_acl.h"
 
 #include <errno.h>
 #include <linux/limits.h>
@@ -36,16 +36,16 @@ static bool limit_to_others(struct acl acl, mode_t mode)
     return whole;
 }
 
-int acl_apply_harmless(int fd, const struct layer_xattr *xattr, mode_t *mode)
+int untrusted_acl_apply(int fd, const char *name, const void *value, size_t size, mode_t *mode)
 {
     static char wanted[XATTR_SIZE_MAX], present[XATTR_SIZE_MAX];
-    bool is_default = !strcmp(xattr->name, ACL_DEFAULT_NAME);
+    bool is_default = !strcmp(name, ACL_DEFAULT_NAME);
     struct acl acl, hosts;
-    if (!xattr->size || xattr->size > sizeof(wanted) ||
-        acl_view(memcpy(wanted, xattr->value, xattr->size), xattr->size, &acl) || !acl_is_valid(acl))
+    if (!size || size > sizeof(wanted) || acl_view(memcpy(wanted, value, size), size, &acl) ||
+        !acl_is_valid(acl))
         return false;
-    ssize_t size = fgetxattr(fd, xattr->name, present, sizeof(present));
-    if (size > 0 && !acl_view(present, (size_t)size, &hosts)) {
+    ssize_t present_size = fgetxattr(fd, name, present, sizeof(present));
+    if (present_size > 0 && !acl_view(present, (size_t)present_size, &hosts)) {
         if (!is_default)
             acl_set_mode(hosts, acl_mode(acl));
         return is_same(acl, hosts);
@@ -54,9 +54,8 @@ int acl_apply_harmless(int fd, const struct layer_xattr *xattr, mode_t *mode)
         return false;
     acl_set_mode(acl, *mode);
     bool whole = limit_to_others(acl, *mode);
-    if (!fsetxattr(fd, xattr->name, wanted, xattr->size, 0))
+    if (!fsetxattr(fd, name, wanted, size, 0))
         return whole;
-    /* The mode's group bits are the list's mask, and can be more than the group had. */
-    *mode &= ~S_IRWXG | (mode_t)acl_find(acl, ACL_GROUP_OBJ)->permissions << 3;
+    *mode = acl_mode_without(acl, *mode);
     return errno == EOPNOTSUPP || errno == EINVAL ? false : -errno;
 }
