@@ -129,6 +129,6 @@ void proc_show_snmp(struct buffer *out)
     buffer_printf(out,
                   "Udp: InDatagrams NoPorts InErrors OutDatagrams RcvbufErrors\n"
                   "Udp: %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
-                  udp_counters.received, udp_counters.refused, udp_counters.dropped, udp_counters.sent,
-                  udp_counters.dropped);
+                  inet_counters.udp[0].received, inet_counters.udp[0].no_ports, inet_counters.udp[0].errors,
+                  inet_counters.udp[0].sent, inet_counters.udp[0].buffer_errors);
 }

@@ -1,6 +1,10 @@
 /* Making, naming, connecting and configuring sockets. */
 #include "sentry/syscalls/socket.h"
 
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+
 #include "protocol/tunables.h"
 #include "sentry/net/socket/options.h"
 #include "sentry/net/unix/unix.h"
@@ -194,6 +198,25 @@ long sys_getpeername(struct task *task, const struct call *call)
     return return_name(task, call, true);
 }
 
+/* SO_GET_FILTER counts instructions, not bytes, and with no room asks only for their number. */
+static long return_filter(struct task *task, const struct call *call, int room, const struct buffer *code)
+{
+    int count = (int)(code->size / sizeof(struct sock_filter));
+    if (room && room < count)
+        return -EINVAL;
+    int err = room ? task_write(task, call->arg[3], code->data, code->size) : 0;
+    return err ? err : task_write(task, call->arg[4], &count, sizeof(count));
+}
+
+/* SOL_IP gives a number as one byte, if it fits one and the caller has no room for an `int`. */
+static void narrow_to_byte(struct buffer *value)
+{
+    int number;
+    if (value->size == sizeof(number) &&
+        !option_take_number(READER_INIT(value->data, value->size), &number) && (unsigned)number <= UINT8_MAX)
+        value->size = 1;
+}
+
 long sys_getsockopt(struct task *task, const struct call *call)
 {
     struct socket *socket;
@@ -207,14 +230,21 @@ long sys_getsockopt(struct task *task, const struct call *call)
     if (err)
         return err;
 
-    /* This one option is never cut short: its caller learns the size and comes back. */
+    if (level == SOL_SOCKET && name == SO_GET_FILTER)
+        return return_filter(task, call, room, &value);
+    if (level == SOL_IP && (size_t)room < sizeof(int))
+        narrow_to_byte(&value);
+    /* Two options tell a caller with too little room their whole size, and SO_PEERGROUPS then gives nothing.
+     */
     bool too_long = level == SOL_SOCKET && name == SO_PEERGROUPS && value.size > (size_t)room;
-    int size = (int)(too_long ? value.size : MIN(value.size, (size_t)room));
+    bool tells_size = too_long || (level == SOL_NETLINK && name == NETLINK_LIST_MEMBERSHIPS);
+    size_t copied = MIN(value.size, (size_t)room);
+    int size = (int)(tells_size ? value.size : copied);
     if (size != room)
         err = task_write(task, call->arg[4], &size, sizeof(size));
     if (err)
         return err;
-    return too_long ? -ERANGE : task_write(task, call->arg[3], value.data, (size_t)size);
+    return too_long ? -ERANGE : task_write(task, call->arg[3], value.data, copied);
 }
 
 long sys_setsockopt(struct task *task, const struct call *call)

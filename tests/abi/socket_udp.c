@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include <linux/errqueue.h>
+#include <linux/sockios.h>
 
 #include "tests/abi/socket_support.h"
 
@@ -157,4 +158,62 @@ TEST(a_receiver_that_never_reads_holds_a_bounded_amount)
     while (recv(pair.server, scratch, KIB, MSG_DONTWAIT) > 0)
         kept++;
     CHECK(kept <= 17);
+}
+
+TEST(siocgstamp_gives_the_time_of_the_last_datagram_read)
+{
+    int fd = bound_socket(SOCK_DGRAM, ip("127.0.0.1", 0));
+    struct timeval coarse;
+    struct timespec fine;
+    CHECK_ERRNO(ioctl(fd, SIOCGSTAMP_OLD, &coarse), ENOENT);
+    int64_t before = clock_read(CLOCK_REALTIME);
+    CHECK_OK(send_to(fd, "x", own_address(fd)));
+    CHECK_STR(receive_text(fd, 9, 0), "x");
+    CHECK_OK(ioctl(fd, SIOCGSTAMPNS_OLD, &fine));
+    CHECK_OK(ioctl(fd, SIOCGSTAMP_OLD, &coarse));
+    CHECK(time_from_timespec(fine) >= before);
+    CHECK_EQ(coarse.tv_usec, fine.tv_nsec / MICROSECOND);
+}
+
+TEST(a_datagram_can_tell_its_destination)
+{
+    int fd = bound_socket(SOCK_DGRAM, ip("127.0.0.1", 0));
+    struct address own = own_address(fd);
+    struct received received;
+    set_option(fd, SOL_IP, IP_RECVORIGDSTADDR, 1);
+    CHECK_OK(send_to(fd, "x", own));
+    receive_message(fd, sizeof(received.control), 0, &received);
+    const void *destination = find_control(&received, SOL_IP, IP_ORIGDSTADDR);
+    CHECK(destination && !memcmp(destination, &own.v4, sizeof(own.v4)));
+}
+
+TEST(a_datagram_that_is_too_large_is_reported_in_the_error_queue)
+{
+    int fd = bound_socket(SOCK_DGRAM, ip("127.0.0.1", 0));
+    struct received received;
+    set_option(fd, SOL_IP, IP_RECVERR, 1);
+    CHECK_OK(connect_to(fd, own_address(fd)));
+    CHECK_ERRNO(send(fd, scratch, UINT16_MAX, 0), EMSGSIZE);
+    CHECK_EQ(get_option(fd, SOL_SOCKET, SO_ERROR), 0);
+    receive_message(fd, sizeof(received.control), MSG_ERRQUEUE, &received);
+    const struct sock_extended_err *error = find_control(&received, SOL_IP, IP_RECVERR);
+    CHECK(error && error->ee_errno == EMSGSIZE && error->ee_origin == SO_EE_ORIGIN_LOCAL);
+    CHECK_ERRNO(send(fd, scratch, UINT16_MAX, 0), EMSGSIZE);
+    set_option(fd, SOL_IP, IP_RECVERR, 0);
+    CHECK_EQ(events_now(fd, POLLIN), 0);
+}
+
+TEST(a_socket_that_is_bound_to_a_device_is_preferred)
+{
+    int fds[2];
+    struct address address = ip("127.0.0.1", 0);
+    for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
+        fds[i] = make_socket(AF_INET, SOCK_DGRAM);
+        set_option(fds[i], SOL_SOCKET, SO_REUSEADDR, 1);
+        CHECK_OK(setsockopt(fds[i], SOL_SOCKET, SO_BINDTODEVICE, "lo", i ? 0 : 2));
+        CHECK_OK(bind_to(fds[i], address));
+        address = own_address(fds[i]);
+    }
+    CHECK_OK(send_to(fds[1], "x", address));
+    CHECK_STR(receive_text(fds[0], 9, 0), "x");
 }

@@ -14,6 +14,8 @@
 /* How often to pick another port when one that is free in the sandbox is in use in the host's namespace. */
 #define PUBLISH_TRIES 64
 
+struct inet_counters inet_counters;
+
 int inet_create(int family, int type, int protocol, struct socket **out)
 {
     int echo = family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6;
@@ -39,6 +41,7 @@ void *inet_allocate(size_t size, const struct socket_ops *ops, int family, int t
         inet->settings.ip[i].ttl = INET_DEFAULT_TTL;
         inet->settings.ip[i].path_discovery = IP_PMTUDISC_WANT;
         inet->settings.ip[i].multicast_ttl = inet->settings.ip[i].multicast_loop = 1;
+        inet->settings.ip[i].multicast_all = 1;
     }
     return inet;
 }
@@ -76,16 +79,32 @@ int inet_decode_destination(struct inet_socket *inet, const struct socket_addres
         return err;
 
     bool v4 = ip_address_is_v4(&out->address);
-    if (v4 && !ip_address_is_v4(own) && (inet->settings.v6_only || !ip_address_is_any(own)))
+    if (v4 && !ip_address_is_v4(own) && (inet->settings.v6_only || inet->address_chosen))
         return -ENETUNREACH;
     if (!v4 && ip_address_is_v4(own))
         return -EAFNOSUPPORT;
     if (ip_address_is_any(&out->address) && v4)
-        out->address = interfaces_is_local(own) ? *own : IP_ADDRESS_V4(127, 0, 0, 1);
+        out->address = ip_address_is_v4(own) && interfaces_is_local(own) ? *own : IP_ADDRESS_V4(127, 0, 0, 1);
     else if (ip_address_is_any(&out->address))
         out->address = (struct ip_address){{[15] = 1}};
-    bool leaves = !interfaces_is_local(&out->address) && !ip_address_is_multicast(&out->address);
-    return leaves && ip_address_is_loopback(own) ? -EINVAL : 0;
+    bool leaves = !interfaces_is_local(&out->address) && !interfaces_is_group(&out->address);
+    return leaves && ip_address_is_loopback(own) && v4 == ip_address_is_v4(own) ? -EINVAL : 0;
+}
+
+bool inet_device_reaches(const struct inet_socket *inet, const struct ip_address *destination)
+{
+    uint32_t device = (uint32_t)inet->socket.settings.device;
+    if (!device)
+        return true;
+    return interfaces_is_local(destination) ? device == interfaces_index_for(destination)
+                                            : device != LOOPBACK_INDEX;
+}
+
+uint32_t inet_mtu_toward(const struct ip_address *destination)
+{
+    const struct net_interface *interface = interface_by_index(interfaces_index_for(destination));
+    uint32_t mtu = interface ? interface->mtu : LOOPBACK_MTU;
+    return ip_address_is_v4(destination) ? MIN(mtu, UINT16_MAX) : mtu;
 }
 
 struct socket_address inet_encode(const struct inet_socket *inet, const struct ip_endpoint *endpoint)
@@ -99,7 +118,7 @@ struct socket_address inet_encode(const struct inet_socket *inet, const struct i
 int inet_name(struct socket *socket, bool of_peer, struct socket_address *out)
 {
     const struct inet_socket *inet = inet_from(socket);
-    if (of_peer && !inet->connected)
+    if (of_peer && (!inet->connected || !inet->remote.port))
         return -ENOTCONN;
     *out = inet_encode(inet, of_peer ? &inet->remote : &inet->local);
     return 0;

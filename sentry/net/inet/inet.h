@@ -7,17 +7,18 @@
  */
 #pragma once
 
+#include "sentry/net/inet/counters.h"
 #include "sentry/net/socket/options.h"
 #include "sentry/net/tcpip/tcpip.h"
 
 /* The control messages that a datagram socket wants with each datagram, for one IP version. */
 struct inet_reports {
-    int packet_info, ttl, tos, errors;
+    int packet_info, ttl, tos, errors, destination;
 };
 
 struct ip_settings {
     int ttl, tos, path_discovery;
-    int multicast_ttl, multicast_loop, multicast_interface;
+    int multicast_ttl, multicast_loop, multicast_interface, multicast_all;
     struct inet_reports reports;
 };
 
@@ -25,6 +26,7 @@ struct inet_settings {
     int v6_only, free_bind, bind_without_port;
     struct ip_settings ip[2]; /* IPv4's and IPv6's */
     int dont_fragment, report_ip_options;
+    struct in_addr multicast_source; /* the address that IP_MULTICAST_IF was given, or zero */
 };
 
 struct inet_socket {
@@ -41,7 +43,9 @@ struct inet_socket {
     struct mirror *mirror; /* the relay's host socket for the same endpoint, or NULL */
 };
 
-extern const struct socket_option ip_options[], ipv6_options[];
+extern const struct socket_option ip_options[], ipv6_options[], multicast_v4_options[],
+    multicast_v6_options[];
+#define INET_OPTION_TABLES ip_options, ipv6_options, multicast_v4_options, multicast_v6_options
 
 static inline struct inet_socket *inet_from(struct socket *socket)
 {
@@ -60,7 +64,9 @@ static inline const struct ip_settings *inet_ip_settings(const struct inet_socke
  */
 static inline bool inet_takes_from(const struct inet_socket *inet, const struct ip_endpoint *peer)
 {
-    return !inet->connected || inet->socket.protocol != IPPROTO_UDP || ip_endpoint_equal(&inet->remote, peer);
+    return !inet->connected || inet->socket.protocol != IPPROTO_UDP ||
+           (ip_address_equal(&inet->remote.address, &peer->address) &&
+            (!inet->remote.port || inet->remote.port == peer->port));
 }
 
 /* inet.c */
@@ -82,6 +88,12 @@ int inet_name(struct socket *socket, bool of_peer, struct socket_address *out);
 /* Decodes the address of a connect or send, and checks it against the socket's own address. */
 int inet_decode_destination(struct inet_socket *inet, const struct socket_address *address,
                             struct ip_endpoint *out);
+/*
+ * Whether the interface that the socket is bound to, if any, leads to a unicast address. The sandbox's own
+ * addresses are reached by the interface that has them.
+ */
+bool inet_device_reaches(const struct inet_socket *inet, const struct ip_address *destination);
+uint32_t inet_mtu_toward(const struct ip_address *destination);
 struct socket_address inet_encode(const struct inet_socket *inet, const struct ip_endpoint *endpoint);
 
 /* ports.c */
@@ -100,8 +112,8 @@ bool ports_conflict(const struct inet_socket *inet);
 bool ports_has_same_endpoints(const struct inet_socket *inet);
 
 /*
- * Iterates over the listeners or datagram sockets that match traffic from `remote` to `local`. Start with
- * NULL.
+ * Iterates over the listeners or datagram sockets that match traffic from `remote` to `local`, whatever
+ * interface they are bound to. Start with NULL.
  */
 struct inet_socket *ports_next(int protocol, const struct ip_endpoint *local,
                                const struct ip_endpoint *remote, struct inet_socket *previous);

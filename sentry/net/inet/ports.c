@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "protocol/tunables.h"
 #include "sentry/net/inet/inet.h"
+#include "sentry/net/link/interfaces.h"
 
 struct port {
     struct map_node node;
@@ -90,6 +91,9 @@ static bool covers(const struct inet_socket *inet, const struct ip_address *addr
 
 static bool may_share(const struct socket *newcomer, const struct socket *user)
 {
+    if (newcomer->settings.device && user->settings.device &&
+        newcomer->settings.device != user->settings.device)
+        return true;
     if (newcomer->settings.reuse_address && user->settings.reuse_address && !user->listening)
         return true;
     return newcomer->settings.reuse_port && user->settings.reuse_port &&
@@ -133,8 +137,8 @@ struct inet_socket *ports_next(int protocol, const struct ip_endpoint *local,
 
 static uint64_t rank(const struct inet_socket *inet, const struct ip_endpoint *remote)
 {
-    uint64_t exactness = 4U * inet->connected + 2U * !ip_address_is_any(&inet->local.address) +
-                         (inet->socket.family == AF_INET);
+    uint64_t exactness = 8U * inet->connected + 4U * !ip_address_is_any(&inet->local.address) +
+                         2U * !!inet->socket.settings.device + (inet->socket.family == AF_INET);
     uint32_t lot =
         inet->socket.settings.reuse_port ? (uint32_t)hash_bytes((uintptr_t)inet, remote, sizeof(*remote)) : 0;
     return exactness << 32 | lot;
@@ -143,9 +147,12 @@ static uint64_t rank(const struct inet_socket *inet, const struct ip_endpoint *r
 struct inet_socket *ports_find(int protocol, const struct ip_endpoint *local,
                                const struct ip_endpoint *remote)
 {
-    struct inet_socket *best = ports_next(protocol, local, remote, NULL);
-    for (struct inet_socket *other = best; other && (other = ports_next(protocol, local, remote, other));)
-        if (rank(other, remote) > rank(best, remote))
-            best = other;
+    struct inet_socket *best = NULL;
+    for (struct inet_socket *each = NULL; (each = ports_next(protocol, local, remote, each));) {
+        uint32_t device = (uint32_t)each->socket.settings.device;
+        if ((!device || device == interfaces_index_for(&local->address)) &&
+            (!best || rank(each, remote) > rank(best, remote)))
+            best = each;
+    }
     return best;
 }

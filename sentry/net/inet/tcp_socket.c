@@ -6,6 +6,7 @@
 #include "sentry/net/link/interfaces.h"
 #include "sentry/net/link/link.h"
 #include "sentry/net/link/relay.h"
+#include "sentry/net/socket/filter.h"
 
 #define TIME_WAIT_LENGTH (60 * SECOND)
 
@@ -24,9 +25,10 @@ static struct tcp_socket *allocate(int family)
         .keepalive_interval = (int)tunables.keepalive_interval,
         .keepalive_count = (int)tunables.keepalive_count,
         .quick_ack = 1,
-        .fin_timeout = 60,
+        .fin_timeout = TCP_DEFAULT_FIN_TIMEOUT,
     };
     list_init(&tcp->accept_queue);
+    list_init(&tcp->deferred);
     list_init(&tcp->pending_connects);
     list_init(&tcp->queue_link);
     return tcp;
@@ -54,16 +56,36 @@ size_t tcp_socket_describe(const struct tcp_socket *tcp, struct tcp_info *info)
     info->tcpi_state = tcp->inet.socket.listening ? TCP_LISTEN
                        : tcp->time_wait_expiry    ? TCP_TIME_WAIT
                                                   : TCP_CLOSE;
+    if (!tcp->inet.socket.listening) {
+        info->tcpi_rto = TCP_INITIAL_RTO / MICROSECOND;
+        info->tcpi_snd_cwnd = TCP_INITIAL_CWND;
+        return 0;
+    }
     info->tcpi_unacked = (uint32_t)tcp->accept_count;
     info->tcpi_sacked = (uint32_t)tcp->backlog;
     return 0;
 }
 
+static void count_failure(const struct tcp_socket *tcp, int error)
+{
+    if (error == ECONNRESET || error == EPIPE)
+        inet_counters.tcp.established_resets++;
+    else if (tcp->connecting)
+        inet_counters.tcp.attempt_fails++;
+}
+
 void tcp_socket_notify(void *owner, unsigned events, int error)
 {
-    struct socket *socket = &((struct tcp_socket *)owner)->inet.socket;
-    if (error)
+    struct tcp_socket *tcp = owner;
+    struct socket *socket = &tcp->inet.socket;
+    if (error) {
         socket->error = error;
+        count_failure(tcp, error);
+    }
+    if (socket->stamps_arrivals && events & TCPIP_READABLE)
+        tcp->arrived_at = clock_read(CLOCK_REALTIME);
+    if (tcp->deferred_by && events & (TCPIP_READABLE | TCPIP_PEER_CLOSED | TCPIP_CLOSED))
+        tcp_accept_end_deferral(tcp);
     if (events & (TCPIP_PEER_CLOSED | TCPIP_CLOSED)) {
         socket->shutdown |= events & TCPIP_CLOSED ? SHUT_BOTH : SHUT_RECEIVE;
         socket_wake(socket, EVENTS_ALL);
@@ -77,25 +99,23 @@ void tcp_socket_notify(void *owner, unsigned events, int error)
 static struct list time_waits = LIST_INIT(time_waits);
 static size_t time_wait_count;
 
-static void expire_time_waits(struct timer *timer)
+static void leave_time_wait(struct timer *timer)
 {
-    int64_t now = clock_now();
-    for (struct tcp_socket *oldest; (oldest = list_first(&time_waits, struct tcp_socket, queue_link));) {
-        if (oldest->time_wait_expiry > now && time_wait_count <= TCP_MAX_TIME_WAITS)
-            return loop_arm(timer, oldest->time_wait_expiry);
-        list_remove(&oldest->queue_link);
-        time_wait_count--;
-        inet_free(&oldest->inet);
-    }
+    struct tcp_socket *tcp = container_of(timer, struct tcp_socket, timer);
+    loop_disarm(timer);
+    list_remove(&tcp->queue_link);
+    time_wait_count--;
+    inet_free(&tcp->inet);
 }
 
-static void enter_time_wait(struct tcp_socket *tcp)
+static void enter_time_wait(struct tcp_socket *tcp, int64_t length)
 {
-    static struct timer timer = {.expire = expire_time_waits};
-    tcp->time_wait_expiry = clock_now() + TIME_WAIT_LENGTH;
+    tcp->time_wait_expiry = clock_now() + length;
+    tcp->timer.expire = leave_time_wait;
+    loop_arm(&tcp->timer, tcp->time_wait_expiry);
     list_append(&time_waits, &tcp->queue_link);
-    time_wait_count++;
-    expire_time_waits(&timer);
+    if (++time_wait_count > TCP_MAX_TIME_WAITS)
+        leave_time_wait(&container_of(time_waits.next, struct tcp_socket, queue_link)->timer);
 }
 
 /* Closes the transport's connection. Returns whether the socket is to enter TIME_WAIT. */
@@ -105,17 +125,9 @@ static bool drop_connection(struct tcp_socket *tcp, bool abort)
     tcp->transport = NULL;
     tcp->connection = NULL;
     tcp->connecting = false;
+    tcp->statistics = (struct tcp_statistics){0};
+    tcp->admitted = 0;
     return time_wait;
-}
-
-static struct tcp_socket *take_pending(struct tcp_socket *listener)
-{
-    struct tcp_socket *first = list_first(&listener->accept_queue, struct tcp_socket, queue_link);
-    if (first) {
-        list_remove(&first->queue_link);
-        listener->accept_count--;
-    }
-    return first;
 }
 
 static void stop_listening(struct tcp_socket *listener)
@@ -124,7 +136,9 @@ static void stop_listening(struct tcp_socket *listener)
     ports_reorder(&listener->inet);
     link_withdraw(listener);
     loopback_resume(listener);
-    for (struct tcp_socket *pending; (pending = take_pending(listener));) {
+    list_for_each_safe (deferred, &listener->deferred, struct tcp_socket, queue_link)
+        tcp_accept_end_deferral(deferred);
+    for (struct tcp_socket *pending; (pending = tcp_accept_dequeue(listener));) {
         drop_connection(pending, true);
         inet_free(&pending->inet);
     }
@@ -147,8 +161,11 @@ static void tcp_release(struct socket *socket)
     const struct linger *linger = &socket->settings.linger;
     if (socket->listening)
         stop_listening(tcp);
-    if (drop_connection(tcp, linger->l_onoff && !linger->l_linger))
-        enter_time_wait(tcp);
+    /* Until the peer's FIN has come, the wait is that of FIN_WAIT2. */
+    int64_t length = tcp_socket_status(tcp).conditions & TCPIP_CLOSED ? TIME_WAIT_LENGTH
+                                                                      : tcp->settings.fin_timeout * SECOND;
+    if (drop_connection(tcp, linger->l_onoff && !linger->l_linger) && length > 0)
+        enter_time_wait(tcp, length);
     else
         inet_free(&tcp->inet);
 }
@@ -166,9 +183,13 @@ static int start_connecting(struct tcp_socket *tcp, const struct socket_address 
     int err = inet_decode_destination(inet, address, &remote);
     if (err)
         return err;
-    const struct transport *transport = link_route(&remote, tcp_socket_find_listener(&remote, &inet->local));
-    if (!transport || interfaces_is_group(&remote.address))
+    bool answered = tcp_socket_find_listener(&remote, &inet->local) ||
+                    (inet->port && ip_endpoint_equal(&remote, &inet->local));
+    const struct transport *transport = link_route(&remote, answered);
+    if (!transport || interfaces_is_group(&remote.address) || !inet_device_reaches(inet, &remote.address)) {
+        inet_counters.ip[!ip_address_is_v4(&remote.address)].no_routes++;
         return -ENETUNREACH;
+    }
 
     mirror_close(inet);
     inet->remote = remote;
@@ -176,6 +197,7 @@ static int start_connecting(struct tcp_socket *tcp, const struct socket_address 
     inet->socket.error = inet->socket.shutdown = 0;
     tcp->transport = transport;
     err = transport->connect(tcp);
+    inet_counters.tcp.active_opens += !err;
     if (!err)
         return -EINPROGRESS;
     tcp->transport = NULL;
@@ -259,14 +281,16 @@ struct tcp_socket *tcp_socket_spawn(struct tcp_socket *listener, const struct tr
     inet->connected = true;
     inet->socket.owner = listener->inet.socket.owner;
     inet->socket.settings = listener->inet.socket.settings;
+    inet->socket.stamps_arrivals = listener->inet.socket.stamps_arrivals;
+    inet->socket.filter = socket_filter_retain(listener->inet.socket.filter);
+    tcp->filtered = inet->socket.filter;
     inet->settings = listener->inet.settings;
     tcp->settings = listener->settings;
     tcp->transport = transport;
     tcp->connection = connection;
 
-    list_append(&listener->accept_queue, &tcp->queue_link);
-    listener->accept_count++;
-    socket_wake(&listener->inet.socket, EVENTS_READABLE);
+    inet_counters.tcp.passive_opens++;
+    tcp_accept_enqueue(listener, tcp);
     return tcp;
 }
 
@@ -274,12 +298,13 @@ static int tcp_accept(struct socket *socket, struct socket **out, struct socket_
 {
     if (!socket->listening)
         return -EINVAL;
-    struct tcp_socket *accepted = take_pending(tcp_from(socket));
+    struct tcp_socket *accepted = tcp_accept_dequeue(tcp_from(socket));
     if (!accepted)
         return -EAGAIN;
     resume_accepting(tcp_from(socket));
     *out = &accepted->inet.socket;
-    return inet_name(*out, true, peer);
+    *peer = inet_encode(&accepted->inet, &accepted->inet.remote);
+    return 0;
 }
 
 static int tcp_name(struct socket *socket, bool of_peer, struct socket_address *out)
@@ -318,6 +343,15 @@ static void tcp_configure(struct socket *socket)
     struct tcp_socket *tcp = tcp_from(socket);
     if (tcp->transport && tcp->transport->configure)
         tcp->transport->configure(tcp);
+    /* Another filter, or none, may admit what the last one dropped. */
+    if (socket->listening)
+        loopback_resume(tcp);
+    size_t unread = socket->filter || tcp->filtered ? tcp_socket_status(tcp).unread : 0;
+    if (!tcp->filtered)
+        tcp->admitted = unread;
+    else if (tcp->admitted < unread)
+        socket_wake(socket, EVENTS_READABLE);
+    tcp->filtered = socket->filter;
 }
 
 static const struct socket_ops tcp_socket_ops = {
@@ -327,7 +361,7 @@ static const struct socket_ops tcp_socket_ops = {
     .receive = tcp_socket_receive,
     .poll = tcp_socket_poll,
     .release = tcp_release,
-    .options = (const struct socket_option *const[]){tcp_options, ip_options, ipv6_options, NULL},
+    .options = (const struct socket_option *const[]){tcp_options, INET_OPTION_TABLES, NULL},
     .connect = tcp_connect,
     .listen = tcp_listen,
     .accept = tcp_accept,

@@ -26,7 +26,42 @@ ssize_t tcp_socket_send(struct caller *caller, struct socket *socket, struct soc
     if (!(tcp_socket_status(tcp).conditions & TCPIP_CONNECTED))
         return -EAGAIN;
     ssize_t sent = io->left ? tcp->transport->send(tcp, io, message->flags & (MSG_MORE | MSG_OOB)) : 0;
+    if (sent > 0)
+        tcp->statistics.bytes_written += (size_t)sent;
     return sent == -EPIPE ? take_error(socket, io, -EPIPE) : sent;
+}
+
+/* The transport's status without the bytes that the socket's filter drops. `withheld` says if there are any.
+ */
+static struct stream_status readable_status(struct tcp_socket *tcp, bool *withheld)
+{
+    struct stream_status status = tcp_socket_status(tcp);
+    size_t arrived = status.unread;
+    if (tcp->filtered)
+        status.unread = tcp_filter_admit_data(tcp, arrived);
+    *withheld = status.unread < arrived;
+    return status;
+}
+
+static size_t unread_bytes(struct tcp_socket *tcp)
+{
+    bool withheld;
+    return readable_status(tcp, &withheld).unread;
+}
+
+/* Replaces the control messages of an earlier part of the same call. */
+static void annotate(struct tcp_socket *tcp, struct socket_message *message, bool has_data)
+{
+    const struct socket *socket = &tcp->inet.socket;
+    if (!message->ancillary.limit)
+        return;
+    message->ancillary.size = 0;
+    if (has_data && tcp->arrived_at && socket_wants_timestamps(socket))
+        socket_add_timestamp(socket, tcp->arrived_at, message);
+    /* After the peer's FIN, TCP_INQ is at least 1, so that the reader goes on to the end of file. */
+    if (tcp->settings.report_unread)
+        socket_message_add_number(message, SOL_TCP, TCP_CM_INQ,
+                                  (int)(unread_bytes(tcp) ?: !!(socket->shutdown & SHUT_RECEIVE)));
 }
 
 static ssize_t receive_urgent(struct tcp_socket *tcp, struct socket_message *message)
@@ -40,17 +75,22 @@ static ssize_t receive_urgent(struct tcp_socket *tcp, struct socket_message *mes
     return io_put(message->io, &(uint8_t){(uint8_t)taken}, 1);
 }
 
-static ssize_t take_bytes(struct tcp_socket *tcp, struct socket_message *message)
+static ssize_t take_bytes(struct tcp_socket *tcp, struct socket_message *message, size_t unread)
 {
     struct iovec spans[2];
-    tcp->transport->peek(tcp, message->io->left, spans);
+    tcp->transport->peek(tcp, MIN(message->io->left, unread), spans);
     ssize_t moved = (ssize_t)(spans[0].iov_len + spans[1].iov_len);
     if (message->flags & MSG_TRUNC)
         io_skip(message->io, (size_t)moved);
     else
         moved = io_put_spans(message->io, spans);
-    if (moved > 0 && !(message->flags & MSG_PEEK))
+    if (moved > 0 && !(message->flags & MSG_PEEK)) {
+        tcp->admitted -= MIN(tcp->admitted, (size_t)moved);
+        tcp->statistics.bytes_read += (size_t)moved;
         tcp->transport->consume(tcp, (size_t)moved);
+    }
+    if (moved >= 0)
+        annotate(tcp, message, moved);
     return moved;
 }
 
@@ -71,15 +111,18 @@ ssize_t tcp_socket_receive(struct socket *socket, struct socket_message *message
     if (!tcp->transport)
         return take_error(socket, io, socket->shutdown & SHUT_RECEIVE ? 0 : -ENOTCONN);
 
-    struct stream_status status = tcp_socket_status(tcp);
-    bool ended = socket->error || socket->shutdown & SHUT_RECEIVE;
+    bool withheld;
+    struct stream_status status = readable_status(tcp, &withheld);
+    bool ended = socket->error || (socket->shutdown & SHUT_RECEIVE && !withheld);
     size_t wanted = MIN(io->left, (size_t)socket->settings.receive_low_water);
     if (message->flags & MSG_WAITALL)
         wanted = message->flags & MSG_PEEK ? io->left : 1;
     if (has_enough(socket, &status, ended || io->nonblocking || io->timed_out ? 1 : wanted))
-        return take_bytes(tcp, message);
+        return take_bytes(tcp, message, status.unread);
     if (!ended)
         return -EAGAIN;
+    if (!io->done)
+        annotate(tcp, message, false);
     /* EPIPE means that the reset came after the end of the data, and so does not concern the reader. */
     return socket->error == EPIPE ? 0 : take_error(socket, io, 0);
 }
@@ -92,7 +135,10 @@ uint32_t tcp_socket_poll(struct socket *socket)
     uint32_t events = socket_common_events(socket);
     if (!tcp->transport)
         return events | EPOLLHUP | EVENTS_WRITABLE;
-    struct stream_status status = tcp_socket_status(tcp);
+    bool withheld;
+    struct stream_status status = readable_status(tcp, &withheld);
+    if (withheld && socket->shutdown != SHUT_BOTH)
+        events &= ~(uint32_t)(EVENTS_READABLE | EPOLLRDHUP);
     if (has_enough(socket, &status, (size_t)socket->settings.receive_low_water))
         events |= EVENTS_READABLE;
     if (status.conditions & TCPIP_WRITABLE || socket->shutdown & SHUT_SEND)
@@ -110,5 +156,5 @@ long tcp_socket_measure(struct socket *socket, unsigned request)
         return -ENOTTY;
     if (socket->listening)
         return -EINVAL;
-    return (long)(request == SIOCINQ ? tcp_socket_status(tcp).unread : tcp_socket_describe(tcp, &info));
+    return (long)(request == SIOCINQ ? unread_bytes(tcp) : tcp_socket_describe(tcp, &info));
 }

@@ -51,6 +51,8 @@ struct transport {
 
     /* These may be NULL. */
     void (*configure)(struct tcp_socket *tcp);             /* an option has changed */
+    void (*push)(struct tcp_socket *tcp);                  /* sends what TCP_CORK or MSG_MORE holds back */
+    void (*apply_quick_ack)(struct tcp_socket *tcp);       /* TCP_QUICKACK acts each time that it is set */
     int (*take_urgent)(struct tcp_socket *tcp, bool peek); /* returns the byte or -errno */
 };
 
@@ -66,7 +68,7 @@ struct transport {
 extern const struct transport loopback_transport;
 
 /*
- * Completes the loopback connections that wait for room in the accept queue, or refuses them if the listener
- * has closed.
+ * Completes the loopback connections that wait for room in the accept queue, or for the listener's filter to
+ * admit them. Refuses them if the listener has closed.
  */
 void loopback_resume(struct tcp_socket *listener);

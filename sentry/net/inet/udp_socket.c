@@ -12,62 +12,71 @@
 #include "sentry/net/link/link.h"
 #include "sentry/net/link/relay.h"
 
-struct udp_counters udp_counters;
-
-static size_t find_group(const struct udp_socket *udp, const struct ip_address *group)
+/*
+ * The interface by which a broadcast or multicast leaves, or 0 if the routes decide. As on Linux, an IPv4
+ * source address chooses its own interface.
+ */
+static uint32_t group_interface(const struct inet_socket *inet, const struct tcpip_datagram *datagram)
 {
-    size_t i = 0;
-    while (i < udp->group_count && !ip_address_equal(&udp->groups[i].group, group))
-        i++;
-    return i;
+    const struct ip_address *source = &datagram->local.address, *destination = &datagram->remote.address;
+    int chosen = inet->socket.settings.device;
+    if (!chosen && ip_address_is_multicast(destination))
+        chosen = inet_ip_settings(inet, destination)->multicast_interface;
+    if (ip_address_is_loopback(destination))
+        return LOOPBACK_INDEX;
+    if (datagram->interface || chosen)
+        return datagram->interface ?: (uint32_t)chosen;
+    return ip_address_is_v4(source) && interfaces_is_local(source) ? interfaces_index_for(source) : 0;
 }
 
-bool udp_socket_is_member(const struct udp_socket *udp, const struct ip_address *group)
+static const struct transport *route_group(const struct inet_socket *inet, struct tcpip_datagram *datagram)
 {
-    return find_group(udp, group) < udp->group_count;
+    const struct ip_address *destination = &datagram->remote.address;
+    struct ip_address chosen = ip_address_from_v4(&inet->settings.multicast_source);
+    datagram->interface = group_interface(inet, datagram);
+    if (ip_address_is_any(&datagram->local.address) && ip_address_is_v4(destination) &&
+        ip_address_is_multicast(destination) && interfaces_is_local(&chosen))
+        datagram->local.address = chosen;
+    return datagram->interface == LOOPBACK_INDEX ? &loopback_transport : link_route(&datagram->remote, false);
 }
 
-int udp_socket_join(struct udp_socket *udp, struct udp_membership membership)
+static const struct transport *route_unicast(const struct inet_socket *inet, const struct ip_endpoint *remote)
 {
-    if (udp_socket_is_member(udp, &membership.group))
-        return -EADDRINUSE;
-    if (udp->group_count == UDP_MAX_GROUPS)
-        return -ENOBUFS;
-    udp->groups[udp->group_count++] = membership;
-    relay_datagram_set_membership(udp->inet.mirror, &membership, true);
-    return 0;
-}
-
-int udp_socket_leave(struct udp_socket *udp, const struct ip_address *group)
-{
-    size_t position = find_group(udp, group);
-    if (position == udp->group_count)
-        return -EADDRNOTAVAIL;
-    relay_datagram_set_membership(udp->inet.mirror, &udp->groups[position], false);
-    udp->groups[position] = udp->groups[--udp->group_count];
-    return 0;
-}
-
-static int find_transport(struct udp_socket *udp, const struct ip_endpoint *remote,
-                          const struct transport **out)
-{
-    const struct inet_socket *inet = &udp->inet;
-    if (interfaces_is_broadcast(&remote->address) && !inet->socket.settings.broadcast)
-        return -EACCES;
-    if (ip_address_is_multicast(&remote->address) &&
-        inet_ip_settings(inet, &remote->address)->multicast_interface == LOOPBACK_INDEX) {
-        *out = &loopback_transport;
-        return 0;
-    }
-    /*
-     * A connected receiver matches its peer by source address, so use the one that the loopback will choose.
+    if (!inet_device_reaches(inet, &remote->address))
+        return NULL;
+    /* A connected receiver matches its peer by source address, so use the one that the loopback will choose.
      */
     struct ip_endpoint source = inet->local;
     if (ip_address_is_any(&source.address))
         loopback_transport.select_source(inet->actor, &remote->address, &source.address);
-    *out =
-        link_route(remote, inet->socket.protocol != IPPROTO_UDP || ports_find(IPPROTO_UDP, remote, &source));
-    return *out ? 0 : -ENETUNREACH;
+    return link_route(remote,
+                      inet->socket.protocol != IPPROTO_UDP || ports_find(IPPROTO_UDP, remote, &source));
+}
+
+/* Also completes the datagram's `interface`, and its source if IP_MULTICAST_IF names one. */
+static int find_transport(const struct inet_socket *inet, struct tcpip_datagram *datagram,
+                          const struct transport **out)
+{
+    const struct ip_address *destination = &datagram->remote.address;
+    bool broadcast = interfaces_is_broadcast(destination);
+    if (broadcast || ip_address_is_multicast(destination)) {
+        *out = route_group(inet, datagram);
+    } else {
+        datagram->interface = 0;
+        *out = route_unicast(inet, &datagram->remote);
+    }
+    if (*out)
+        return broadcast && !inet->socket.settings.broadcast ? -EACCES : 0;
+    inet_counters.ip[!ip_address_is_v4(destination)].no_routes++;
+    return -ENETUNREACH;
+}
+
+/* The socket's address if a datagram to `destination` can come from it, or else "any". */
+static struct ip_address own_source(const struct inet_socket *inet, const struct ip_address *destination)
+{
+    const struct ip_address *own = &inet->local.address;
+    bool usable = ip_address_is_v4(own) == ip_address_is_v4(destination) && interfaces_is_local(own);
+    return usable ? *own : ip_address_any(ip_address_family(destination));
 }
 
 static int udp_connect(struct caller *caller, struct socket *socket, const struct socket_address *address)
@@ -82,17 +91,19 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
     if (link_autobind(inet))
         return -EADDRNOTAVAIL;
     const struct transport *transport;
-    struct ip_endpoint remote;
-    struct ip_address source = inet->local.address;
-    int err = inet_decode_destination(inet, address, &remote);
-    if (!err)
-        err = find_transport(udp_from(socket), &remote, &transport);
-    if (!err && ip_address_is_any(&source))
-        err = transport->select_source(inet->actor, &remote.address, &source);
+    struct tcpip_datagram route = {0};
+    int err = inet_decode_destination(inet, address, &route.remote);
     if (err)
         return err;
-    inet->local.address = source;
-    inet->remote = remote;
+    route.local.address = own_source(inet, &route.remote.address);
+    err = find_transport(inet, &route, &transport);
+    if (!err && !inet->address_chosen && ip_address_is_any(&route.local.address))
+        err = transport->select_source(inet->actor, &route.remote.address, &route.local.address);
+    if (err)
+        return err;
+    if (!inet->address_chosen)
+        inet->local.address = route.local.address;
+    inet->remote = route.remote;
     inet->connected = true;
     mirror_follow_peer(inet);
     return 0;
@@ -117,6 +128,12 @@ static int take_source(const struct control_item *item, struct tcpip_datagram *d
     struct ip_address source =
         v4 ? ip_address_from_v4(item->data.data + offsetof(struct in_pktinfo, ipi_spec_dst))
            : ip_address_from(AF_INET6, item->data.data);
+    memcpy(&datagram->interface,
+           item->data.data +
+               (v4 ? offsetof(struct in_pktinfo, ipi_ifindex) : offsetof(struct in6_pktinfo, ipi6_ifindex)),
+           sizeof(datagram->interface));
+    if (datagram->interface && !interface_by_index(datagram->interface))
+        return -ENODEV;
     if (ip_address_is_any(&source))
         return 0;
     if (ip_address_is_v4(&source) != ip_address_is_v4(&datagram->remote.address) ||
@@ -160,8 +177,8 @@ static int address_datagram(struct inet_socket *inet, const struct socket_messag
 
     bool v6 = !ip_address_is_v4(&out->remote.address);
     const struct ip_settings *ip = inet_ip_settings(inet, &out->remote.address);
-    if (!interfaces_is_local(&out->local.address))
-        out->local.address = ip_address_any(v6 ? AF_INET6 : AF_INET);
+    out->local.address = own_source(inet, &out->remote.address);
+    out->mark = (uint32_t)inet->socket.settings.mark;
     out->ttl = (uint8_t)(ip_address_is_multicast(&out->remote.address) ? ip->multicast_ttl : ip->ttl);
     out->tos = (uint8_t)ip->tos;
     out->dont_fragment = ip->path_discovery == IP_PMTUDISC_DO || ip->path_discovery == IP_PMTUDISC_PROBE ||
@@ -187,6 +204,16 @@ static void drop_held(struct udp_socket *udp)
     ring_free(&udp->held_payload);
 }
 
+static void count_sent(const struct udp_socket *udp, const struct ip_address *destination)
+{
+    size_t version = !ip_address_is_v4(destination);
+    inet_counters.ip[version].sent++;
+    if (udp->inet.socket.protocol == IPPROTO_UDP)
+        inet_counters.udp[version].sent++;
+    else
+        inet_counters.icmp[version].echos_out++;
+}
+
 static int send_held(struct udp_socket *udp)
 {
     struct tcpip_datagram *datagram = &udp->held;
@@ -194,12 +221,13 @@ static int send_held(struct udp_socket *udp)
     /* Nothing is ever dropped from the ring, so its bytes are in one piece. */
     datagram->data = udp->held_payload.data ? udp->held_payload.data : "";
     datagram->size = udp->held_payload.size;
-    int err = find_transport(udp, &datagram->remote, &transport);
+    int err = find_transport(&udp->inet, datagram, &transport);
     if (!err && udp->inet.socket.protocol != IPPROTO_UDP && !is_echo_request(datagram))
         err = -EINVAL;
     if (!err)
         err = transport->send_datagram(udp, datagram);
-    udp_counters.sent += !err;
+    if (!err)
+        count_sent(udp, &datagram->remote.address);
     drop_held(udp);
     return err;
 }
@@ -207,9 +235,14 @@ static int send_held(struct udp_socket *udp)
 static int hold_payload(struct udp_socket *udp, struct io *io)
 {
     size_t size = io->left;
-    size_t largest = ip_address_is_v4(&udp->held.remote.address) ? UDP_LARGEST_V4 : UDP_LARGEST_V6;
-    if (size > largest - udp->held_payload.size)
+    const struct ip_endpoint *remote = &udp->held.remote;
+    bool v4 = ip_address_is_v4(&remote->address);
+    if (size > (v4 ? UDP_LARGEST_V4 : UDP_LARGEST_V6) - udp->held_payload.size) {
+        /* Linux's UDP over IPv4 refuses a size past 16 bits before IP can report it. */
+        if (!v4 || size <= UINT16_MAX)
+            udp_socket_report_too_large(udp, remote, inet_mtu_toward(&remote->address));
         return -EMSGSIZE;
+    }
     if (udp->inet.socket.error)
         return socket_take_error(&udp->inet.socket);
     if (udp->inet.socket.shutdown & SHUT_SEND)
@@ -285,6 +318,7 @@ static void udp_release(struct socket *socket)
     datagram_queue_clear(&udp->received);
     datagram_queue_clear(&udp->errors);
     drop_held(udp);
+    multicast_forget(udp);
     inet_free(&udp->inet);
 }
 
@@ -295,7 +329,7 @@ static const struct socket_ops udp_socket_ops = {
     .receive = udp_socket_receive,
     .poll = udp_poll,
     .release = udp_release,
-    .options = (const struct socket_option *const[]){udp_options, ip_options, ipv6_options, NULL},
+    .options = (const struct socket_option *const[]){udp_options, INET_OPTION_TABLES, NULL},
     .connect = udp_connect,
     .shutdown = udp_shutdown,
     .measure = udp_measure,

@@ -27,12 +27,8 @@ struct udp_socket {
 
     struct udp_membership groups[UDP_MAX_GROUPS];
     size_t group_count;
+    struct list member_link; /* among the sockets that have a membership */
 };
-
-struct udp_counters {
-    uint64_t received, sent, refused, dropped;
-};
-extern struct udp_counters udp_counters;
 
 static inline struct udp_socket *udp_from(struct socket *socket)
 {
@@ -42,9 +38,19 @@ static inline struct udp_socket *udp_from(struct socket *socket)
 /* udp_socket.c */
 
 int udp_socket_create(int family, int protocol, struct socket **out);
-int udp_socket_join(struct udp_socket *udp, struct udp_membership membership);
-int udp_socket_leave(struct udp_socket *udp, const struct ip_address *group);
-bool udp_socket_is_member(const struct udp_socket *udp, const struct ip_address *group);
+
+/* multicast.c */
+
+bool multicast_is_member(const struct udp_socket *udp, const struct udp_membership *membership);
+/* Whether the interface takes the group's datagrams. */
+bool multicast_is_joined(const struct udp_membership *membership);
+/* Call before the socket is freed. */
+void multicast_forget(struct udp_socket *udp);
+
+/* inet_filter.c */
+
+/* Runs the socket's filter, which it must have, on a datagram that has arrived. The filter may cut it. */
+bool udp_filter_admits(const struct udp_socket *udp, struct tcpip_datagram *datagram);
 
 /*
  * udp_receive.c. In what is received, `local` is the destination. `protocol` is IPPROTO_UDP or IPPROTO_ICMP.
@@ -57,4 +63,6 @@ void udp_socket_deliver(struct udp_socket *udp, const struct tcpip_datagram *dat
 void udp_socket_loop_back(struct udp_socket *udp, const struct tcpip_datagram *sent);
 /* Reports that one of the socket's datagrams was not delivered. `quote` is as much of it as is known. */
 void udp_socket_report(struct udp_socket *udp, const struct tcpip_error *error, struct reader quote);
+/* Reports a datagram that is too large to send, if the socket has an error queue. */
+void udp_socket_report_too_large(struct udp_socket *udp, const struct ip_endpoint *remote, uint32_t mtu);
 ssize_t udp_socket_receive(struct socket *socket, struct socket_message *message);

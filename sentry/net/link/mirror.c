@@ -34,7 +34,10 @@ static void accept_pending(struct mirror *mirror)
         struct relay_socket host;
         struct ip_endpoint remote;
         int err = relay_socket_accept(&mirror->host, &host, &remote);
-        if (!err)
+        /* The host has answered the SYN already, so all that the filter can do is to reset the connection. */
+        if (!err && !tcp_filter_admits_syn(listener, &host.local, &remote))
+            relay_socket_close(&host, true);
+        else if (!err)
             relay_stream_accept(listener, &host, &remote);
         else if (err == -EAGAIN)
             mirror->may_accept = false;

@@ -41,9 +41,11 @@ static struct tcpip_options options_of(const struct tcp_socket *tcp, const struc
     const struct socket_settings *common = &tcp->inet.socket.settings;
     const struct tcp_settings *own = &tcp->settings;
     const struct ip_settings *ip = inet_ip_settings(&tcp->inet, peer);
+    int receive_buffer = common->receive_buffer_fixed ? common->receive_buffer : (int)TCPIP_DEFAULT_BUFFER;
     return (struct tcpip_options){
         .send_buffer = common->send_buffer_fixed ? (uint32_t)common->send_buffer : 0,
-        .receive_buffer = common->receive_buffer_fixed ? (uint32_t)common->receive_buffer : 0,
+        .receive_buffer = (uint32_t)tcp_socket_window(tcp, receive_buffer),
+        .unsent_low_water = (uint32_t)own->unsent_low_water,
         .no_delay = own->no_delay,
         .cork = own->cork,
         .keepalive = common->keepalive,
@@ -55,6 +57,7 @@ static struct tcpip_options options_of(const struct tcp_socket *tcp, const struc
         .keepalive_idle = own->keepalive_idle * SECOND,
         .keepalive_interval = own->keepalive_interval * SECOND,
         .user_timeout = own->user_timeout * MILLISECOND,
+        .fin_timeout = own->fin_timeout < 0 ? 1 : own->fin_timeout * SECOND,
     };
 }
 
@@ -80,6 +83,9 @@ struct tcpip_listener *packet_find_listener(void *context, const struct ip_endpo
         return NULL;
     found = (struct tcpip_listener){(uint32_t)listener->backlog, (uint32_t)listener->accept_count,
                                     options_of(listener, &remote->address), established};
+    /* The stack drops the SYN of a listener that is full. */
+    if (!tcp_filter_admits_syn(listener, local, remote))
+        found.queued = UINT32_MAX;
     return &found;
 }
 
@@ -176,4 +182,13 @@ static void packet_configure(struct tcp_socket *tcp)
     packet_arm_timer();
 }
 
-const struct transport packet_transport = {TRANSPORT_OPERATIONS(packet)};
+static void packet_apply_quick_ack(struct tcp_socket *tcp)
+{
+    tcpip_set_quick_ack(tcp->connection, tcp->settings.quick_ack);
+    packet_arm_timer();
+}
+
+const struct transport packet_transport = {
+    TRANSPORT_OPERATIONS(packet),
+    .apply_quick_ack = packet_apply_quick_ack,
+};

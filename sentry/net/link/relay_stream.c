@@ -15,7 +15,7 @@
 
 /* The guest's options that are copied to the host socket. A value of zero is the host's default. */
 struct host_options {
-    struct host_option all[11];
+    struct host_option all[14];
 };
 
 struct connection {
@@ -42,6 +42,9 @@ static struct host_options options_of(const struct tcp_socket *tcp)
         {SOL_TCP, TCP_KEEPIDLE, common->keepalive ? own->keepalive_idle : 0},
         {SOL_TCP, TCP_KEEPINTVL, common->keepalive ? own->keepalive_interval : 0},
         {SOL_TCP, TCP_KEEPCNT, common->keepalive ? own->keepalive_count : 0},
+        {SOL_TCP, TCP_NOTSENT_LOWAT, own->unsent_low_water},
+        {SOL_TCP, TCP_WINDOW_CLAMP, own->window_clamp},
+        {SOL_TCP, TCP_LINGER2, own->fin_timeout == TCP_DEFAULT_FIN_TIMEOUT ? 0 : own->fin_timeout},
         {SOL_SOCKET, SO_KEEPALIVE, common->keepalive},
         {SOL_SOCKET, SO_OOBINLINE, common->urgent_inline},
         {SOL_SOCKET, SO_SNDBUF, common->send_buffer_fixed ? common->send_buffer / 2 : 0},
@@ -275,4 +278,13 @@ static size_t relay_describe(const struct tcp_socket *tcp, struct tcp_info *info
     return relay_socket_measure(&((const struct connection *)tcp->connection)->host, info);
 }
 
-const struct transport relay_transport = {TRANSPORT_OPERATIONS(relay)};
+static void relay_apply_quick_ack(struct tcp_socket *tcp)
+{
+    const struct connection *connection = tcp->connection;
+    relay_socket_set(&connection->host, (struct host_option){SOL_TCP, TCP_QUICKACK, tcp->settings.quick_ack});
+}
+
+const struct transport relay_transport = {
+    TRANSPORT_OPERATIONS(relay),
+    .apply_quick_ack = relay_apply_quick_ack,
+};

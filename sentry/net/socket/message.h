@@ -18,6 +18,7 @@ struct socket_message {
 
     /* For a send. */
     struct ucred sender;
+    bool sender_given; /* by SCM_CREDENTIALS */
     struct reader control;
 
     /* Filled in by a receive. */

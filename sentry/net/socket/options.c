@@ -4,9 +4,10 @@
 #include <string.h>
 
 #include "sentry/net/link/interfaces.h"
+#include "sentry/net/socket/filter.h"
 
 #define MIN_SEND_BUFFER 4608
-#define MIN_RECEIVE_BUFFER 2304
+#define MAX_UNPRIVILEGED_PRIORITY 6
 
 int option_put_number(struct buffer *out, int number)
 {
@@ -62,13 +63,60 @@ static int set_send_buffer(struct caller *caller, struct socket *socket, struct 
 static int set_receive_buffer(struct caller *caller, struct socket *socket, struct reader value)
 {
     struct socket_settings *settings = &socket->settings;
-    return set_buffer(value, MIN_RECEIVE_BUFFER, &settings->receive_buffer, &settings->receive_buffer_fixed);
+    return set_buffer(value, SOCKET_MIN_RECEIVE_BUFFER, &settings->receive_buffer,
+                      &settings->receive_buffer_fixed);
 }
 
 /* For options that take CAP_NET_ADMIN over the host's namespace, which no guest has. */
 static int refuse(struct caller *caller, struct socket *socket, struct reader value)
 {
     return -EPERM;
+}
+
+static bool may_steer_traffic(const struct caller *caller)
+{
+    return creds_capable(&caller->creds, CAP_NET_RAW) || creds_capable(&caller->creds, CAP_NET_ADMIN);
+}
+
+/* A mark stays inside the sandbox, as on Linux it stays inside a network namespace. */
+static int set_mark(struct caller *caller, struct socket *socket, struct reader value)
+{
+    int mark, err = option_take_number(value, &mark);
+    if (err || !may_steer_traffic(caller))
+        return err ? err : -EPERM;
+    socket->settings.mark = mark;
+    return 0;
+}
+
+static int set_priority(struct caller *caller, struct socket *socket, struct reader value)
+{
+    int priority, err = option_take_number(value, &priority);
+    if (err || ((unsigned)priority > MAX_UNPRIVILEGED_PRIORITY && !may_steer_traffic(caller)))
+        return err ? err : -EPERM;
+    socket->settings.priority = priority;
+    return 0;
+}
+
+/* SO_TIMESTAMP and SO_TIMESTAMPNS are one switch, and the last to be set chooses the unit. */
+static int set_timestamps(struct socket *socket, struct reader value, bool nanoseconds)
+{
+    int on, err = option_take_number(value, &on);
+    if (err)
+        return err;
+    socket->settings.timestamp = on && !nanoseconds;
+    socket->settings.timestamp_nanoseconds = on && nanoseconds;
+    socket->stamps_arrivals |= !!on;
+    return 0;
+}
+
+static int set_coarse_timestamps(struct caller *caller, struct socket *socket, struct reader value)
+{
+    return set_timestamps(socket, value, false);
+}
+
+static int set_fine_timestamps(struct caller *caller, struct socket *socket, struct reader value)
+{
+    return set_timestamps(socket, value, true);
 }
 
 static int get_linger(struct socket *socket, struct buffer *out)
@@ -154,6 +202,22 @@ static int get_device(struct socket *socket, struct buffer *out)
     return 0;
 }
 
+static int bind_to_device(const struct caller *caller, struct socket *socket, int index)
+{
+    if (socket->settings.device && !creds_capable(&caller->creds, CAP_NET_RAW))
+        return -EPERM;
+    if (index < 0)
+        return -EINVAL;
+    socket->settings.device = index;
+    return 0;
+}
+
+static int set_device_index(struct caller *caller, struct socket *socket, struct reader value)
+{
+    int index, err = option_take_number(value, &index);
+    return err ? err : bind_to_device(caller, socket, index);
+}
+
 static int set_device(struct caller *caller, struct socket *socket, struct reader value)
 {
     char name[IF_NAMESIZE] = "";
@@ -161,8 +225,7 @@ static int set_device(struct caller *caller, struct socket *socket, struct reade
     const struct net_interface *interface = interface_by_name(name);
     if (*name && !interface)
         return -ENODEV;
-    socket->settings.device = interface ? (int)interface->index : 0;
-    return 0;
+    return bind_to_device(caller, socket, interface ? (int)interface->index : 0);
 }
 
 #define FIELD(name, field) OPTION_FIELD(SOL_SOCKET, name, struct socket, field)
@@ -178,13 +241,17 @@ static const struct socket_option common_options[] = {
     {FLAG(SO_BROADCAST, broadcast)},
     {FLAG(SO_OOBINLINE, urgent_inline)},
     {FLAG(SO_PASSCRED, pass_credentials)},
-    {FLAG(SO_TIMESTAMP, timestamp)},
-    {FLAG(SO_TIMESTAMPNS, timestamp_nanoseconds)},
+    {FLAG(SO_TIMESTAMP, timestamp), .set = set_coarse_timestamps},
+    {FLAG(SO_TIMESTAMPNS, timestamp_nanoseconds), .set = set_fine_timestamps},
     {FLAG(SO_DONTROUTE, dont_route)},
     {FLAG(SO_NO_CHECK, no_checksum)},
-    {FLAG(SO_PRIORITY, priority), .maximum = INT_MAX},
-    {FLAG(SO_BINDTOIFINDEX, device), .maximum = INT_MAX},
-    {FIELD(SO_MARK, settings.mark), .set = refuse},
+    {FLAG(SO_PRIORITY, priority), .set = set_priority},
+    {FLAG(SO_BINDTOIFINDEX, device), .set = set_device_index},
+    {FIELD(SO_MARK, settings.mark), .set = set_mark},
+    {FLAG(SO_RCVMARK, report_mark)},
+    {FLAG(SO_LOCK_FILTER, filter_locked), .set = socket_filter_lock},
+    {SOL_SOCKET, SO_ATTACH_FILTER, .get = socket_filter_get, .set = socket_filter_attach},
+    {SOL_SOCKET, SO_DETACH_FILTER, .set = socket_filter_detach},
     {FIELD(SO_RCVLOWAT, settings.receive_low_water), .set = set_receive_low_water},
     {FIELD(SO_SNDBUF, settings.send_buffer), .set = set_send_buffer},
     {FIELD(SO_RCVBUF, settings.receive_buffer), .set = set_receive_buffer},

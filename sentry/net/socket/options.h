@@ -1,8 +1,8 @@
 /*
  * getsockopt() and setsockopt(). Each level is a table, and most rows only name an `int` in the protocol's
  * structure. A row only stores the value; the transports (inet/transport.h) give it its effect. SOL_SOCKET is
- * in options.c, SOL_IP and SOL_IPV6 in inet/ip_options.c, SOL_TCP in inet/tcp_options.c and SOL_UDP in
- * inet/udp_socket.c.
+ * in options.c, SOL_IP and SOL_IPV6 in inet/ip_options.c and inet/multicast.c, SOL_TCP in inet/tcp_options.c
+ * and SOL_UDP in inet/udp_socket.c.
  */
 #pragma once
 
@@ -12,6 +12,8 @@
 
 /* The longest value of any option except SO_PEERGROUPS. */
 #define OPTION_MAX_BYTES 256
+
+#define SOCKET_MIN_RECEIVE_BUFFER 2304
 
 /* A table ends with a row whose name is 0. */
 struct socket_option {

@@ -8,6 +8,7 @@
 #include "sentry/net/inet/inet.h"
 #include "sentry/net/link/interfaces.h"
 #include "sentry/net/netlink/netlink.h"
+#include "sentry/net/socket/filter.h"
 #include "sentry/net/unix/unix.h"
 #include "sentry/vfs/anonymous.h"
 #include "sentry/vfs/callbacks.h"
@@ -75,6 +76,7 @@ void socket_free(struct socket *socket)
     wait_queue_destroy(&socket->queue);
     list_remove(&socket->link);
     creds_release(&socket->peer_creds);
+    socket_filter_release(socket->filter);
     memory_free(socket);
 }
 
@@ -102,30 +104,33 @@ uint32_t socket_common_events(const struct socket *socket)
            (socket->shutdown & SHUT_RECEIVE ? EVENTS_READABLE | EPOLLRDHUP : 0);
 }
 
+/* Inet sockets run their filters themselves, with the headers. Unix streams are not filtered, as on Linux. */
+static bool passes_filter(const struct socket *socket, struct datagram *datagram)
+{
+    if (socket->family == AF_INET || socket->family == AF_INET6 || socket->type == SOCK_STREAM)
+        return true;
+    struct filter_packet packet = {.parts = {{datagram_payload(datagram), datagram->size}}};
+    size_t kept = socket_filter_run(socket->filter, &packet);
+    datagram->size = MIN(datagram->size, kept);
+    return kept;
+}
+
 void socket_deliver(struct socket *socket, struct datagram_queue *queue, struct datagram *datagram)
 {
-    if (socket->settings.timestamp || socket->settings.timestamp_nanoseconds)
+    if (socket->filter && !passes_filter(socket, datagram))
+        return datagram_free(datagram);
+    if (socket->stamps_arrivals)
         datagram->arrived_at = clock_read(CLOCK_REALTIME);
     datagram_queue_add(queue, datagram);
     socket_wake(socket, EVENTS_READABLE);
-}
-
-static void add_timestamp(const struct socket *socket, int64_t time, struct socket_message *message)
-{
-    struct timespec fine = time_to_timespec(time ? time : clock_read(CLOCK_REALTIME));
-    struct timeval coarse = time_to_timeval(time_from_timespec(fine));
-    if (socket->settings.timestamp_nanoseconds)
-        socket_message_add(message, SOL_SOCKET, SCM_TIMESTAMPNS, &fine, sizeof(fine));
-    else
-        socket_message_add(message, SOL_SOCKET, SCM_TIMESTAMP, &coarse, sizeof(coarse));
 }
 
 void socket_annotate(const struct socket *socket, const struct datagram *datagram,
                      struct socket_message *message)
 {
     const struct socket_settings *settings = &socket->settings;
-    if (socket->type != SOCK_STREAM && (settings->timestamp || settings->timestamp_nanoseconds))
-        add_timestamp(socket, datagram->arrived_at, message);
+    if (socket->type != SOCK_STREAM && socket_wants_timestamps(socket))
+        socket_add_timestamp(socket, datagram->arrived_at, message);
     if (settings->pass_credentials && (socket->family == AF_UNIX || socket->family == AF_NETLINK))
         socket_message_add(message, SOL_SOCKET, SCM_CREDENTIALS, &datagram->sender, sizeof(datagram->sender));
 }
@@ -191,8 +196,10 @@ static long socket_ioctl(struct caller *caller, struct file *file, unsigned requ
 {
     struct socket *socket = file->data;
     long result = socket->ops->measure ? socket->ops->measure(socket, request) : -ENOTTY;
-    if (result == -ENOTTY)
-        return interface_ioctl(caller, request, argument);
+    if (result == -ENOTTY) {
+        result = socket_timestamp_ioctl(caller, socket, request, argument);
+        return result == -ENOTTY ? interface_ioctl(caller, request, argument) : result;
+    }
     int number = (int)result;
     return result < 0 ? result : guest_write(caller->memory, argument, &number, sizeof(number));
 }

@@ -26,6 +26,7 @@ enum {
 };
 
 struct socket;
+struct socket_filter;
 struct socket_option;
 
 /* The operations from `connect` on may be NULL. */
@@ -57,7 +58,8 @@ struct socket_ops {
 /* The options of SOL_SOCKET. An accepted TCP socket inherits its listener's. */
 struct socket_settings {
     int reuse_address, reuse_port, keepalive, broadcast, urgent_inline, pass_credentials, timestamp,
-        timestamp_nanoseconds, dont_route, no_checksum, priority, mark, receive_low_water;
+        timestamp_nanoseconds, dont_route, no_checksum, priority, mark, report_mark, receive_low_water,
+        filter_locked;
     int send_buffer, receive_buffer;
     bool send_buffer_fixed, receive_buffer_fixed;
     int device; /* the interface that it is bound to, or 0 */
@@ -78,6 +80,12 @@ struct socket {
     struct socket_settings settings;
     struct creds peer_creds; /* as they were when the peer connected or listened */
     pid_t peer_pid;          /* zero if there are none */
+
+    struct socket_filter *filter; /* NULL for none */
+    /* For SIOCGSTAMP: the real time at which the datagram that was read last arrived, or zero if not known.
+     */
+    int64_t last_arrival;
+    bool has_last_arrival, stamps_arrivals;
 };
 
 /* Every socket, oldest first. */
@@ -110,7 +118,10 @@ void socket_fail(struct socket *socket, int error);
 int socket_take_error(struct socket *socket);
 /* The poll events that follow from `error` and `shutdown`. */
 uint32_t socket_common_events(const struct socket *socket);
-/* Adds a datagram to one of the socket's queues and wakes its waiters. */
+/*
+ * Takes over a datagram, adds it to one of the socket's queues and wakes its waiters. The filter of a Unix or
+ * netlink socket may cut it or free it instead.
+ */
 void socket_deliver(struct socket *socket, struct datagram_queue *queue, struct datagram *datagram);
 /* Adds the control messages of SOL_SOCKET that the socket has asked for. */
 void socket_annotate(const struct socket *socket, const struct datagram *datagram,
@@ -119,3 +130,16 @@ void socket_annotate(const struct socket *socket, const struct datagram *datagra
 int socket_nothing_to_receive(struct socket *socket, const struct socket_message *message);
 /* The number of its file's inode, or 0. */
 uint64_t socket_inode(const struct socket *socket);
+
+static inline bool socket_wants_timestamps(const struct socket *socket)
+{
+    return socket->settings.timestamp || socket->settings.timestamp_nanoseconds;
+}
+
+/* timestamp.c */
+
+/* Adds the control message that the socket wants. A `time` of zero stands for now. */
+void socket_add_timestamp(const struct socket *socket, int64_t time, struct socket_message *message);
+/* -ENOTTY for a request other than SIOCGSTAMP and its variants. */
+long socket_timestamp_ioctl(struct caller *caller, struct socket *socket, unsigned request,
+                            guest_address argument);

@@ -221,7 +221,10 @@ void tcp_output(struct tcpip_connection *connection)
         int64_t now = tcpip_now(connection->stack);
         tcp_update_mss(connection);
         send_lost(connection, now);
+        bool was_held_up = connection->options.unsent_low_water && !tcp_is_writable(connection);
         send_new(connection, now);
+        if (was_held_up && tcp_is_writable(connection))
+            tcp_raise(connection, TCPIP_WRITABLE);
     }
     if (connection->receive.ack_now)
         tcp_send_ack(connection);

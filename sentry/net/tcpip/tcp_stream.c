@@ -8,10 +8,18 @@ static bool can_send(const struct tcpip_connection *connection)
     return connection->state == TCP_ESTABLISHED || connection->state == TCP_CLOSE_WAIT;
 }
 
+/* Whether TCP_NOTSENT_LOWAT keeps the owner from writing. */
+static bool has_enough_unsent(const struct tcpip_connection *connection)
+{
+    const struct tcp_sender *send = &connection->send;
+    uint32_t low_water = connection->options.unsent_low_water;
+    return low_water && tcp_data_end(send) - send->next >= low_water;
+}
+
 bool tcp_is_writable(const struct tcpip_connection *connection)
 {
     size_t size = connection->send.ring.size;
-    return can_send(connection) &&
+    return can_send(connection) && !has_enough_unsent(connection) &&
            (!size || (!connection->send.starved && size <= (size_t)connection->options.send_buffer / 3 * 2));
 }
 
@@ -45,11 +53,23 @@ void tcpip_set_options(struct tcpip_connection *connection, const struct tcpip_o
     tcp_output(connection);
 }
 
+void tcpip_set_quick_ack(struct tcpip_connection *connection, bool quick)
+{
+    struct tcp_receiver *receive = &connection->receive;
+    receive->interactive = !quick;
+    if (!quick || !connection->connected || receive->next == receive->acknowledged)
+        return;
+    receive->ack_now = true;
+    tcp_output(connection);
+}
+
 ssize_t tcpip_send_reserve(struct tcpip_connection *connection, size_t size, struct iovec spans[2])
 {
     struct ring *ring = &connection->send.ring;
     if (!can_send(connection))
         return tcp_is_opening(connection) ? -EAGAIN : -EPIPE;
+    if (has_enough_unsent(connection))
+        return -EAGAIN;
     size_t limit = tcp_buffer_limit(connection->stack, ring, connection->options.send_buffer);
     size_t room = MIN(size, limit - MIN(limit, ring->size));
     if (tcp_buffer_reserve(connection->stack, ring, room))

@@ -38,6 +38,9 @@ static int64_t user_deadline(const struct tcpip_connection *connection)
 
 static int64_t linger_deadline(const struct tcpip_connection *connection)
 {
+    if (connection->pool == TCP_POOL_ORPHAN && connection->state == TCP_FIN_WAIT2 &&
+        connection->options.fin_timeout)
+        return connection->send.progress_at + connection->options.fin_timeout;
     bool lingers = connection->pool == TCP_POOL_ORPHAN || connection->pool == TCP_POOL_TIME_WAIT;
     return lingers ? connection->send.progress_at + LINGER_TIME : TIME_NEVER;
 }

@@ -41,6 +41,7 @@ struct tcpip_datagram {
     bool dont_fragment; /* to send: fail with EMSGSIZE above the path's MTU */
     const void *data;   /* an echo message starts with its 8-byte ICMP header, as on a ping socket */
     size_t size;
+    uint32_t interface, mark; /* for the caller's own use; zero in what the stack receives */
 };
 
 /* A datagram did not arrive: an ICMP error came back, or its next hop did not answer. */
@@ -135,11 +136,13 @@ int tcpip_send_echo(struct tcpip *stack, const struct tcpip_datagram *datagram);
 /* A zero means the default, which is Linux's except for the buffers. Times are in nanoseconds. */
 struct tcpip_options {
     uint32_t send_buffer, receive_buffer; /* limits on payload; memory is taken only as they fill */
+    uint32_t unsent_low_water;            /* TCP_NOTSENT_LOWAT: no more is queued while this much is unsent */
     bool no_delay, cork, keepalive;
     uint8_t ttl, tos;
     uint8_t keepalive_count, syn_retries;
     uint16_t max_segment; /* takes effect only before the handshake */
     int64_t keepalive_idle, keepalive_interval, user_timeout;
+    int64_t fin_timeout; /* how long a released connection stays in FIN_WAIT2 */
 };
 
 #define TCPIP_DEFAULT_BUFFER (1 * MIB)
@@ -177,6 +180,8 @@ int tcpip_connect(struct tcpip *stack, const struct ip_endpoint *local, const st
                   const struct tcpip_options *options, struct tcpip_connection **out);
 void tcpip_set_handler(struct tcpip_connection *connection, tcpip_event_handler *handler, void *owner);
 void tcpip_set_options(struct tcpip_connection *connection, const struct tcpip_options *options);
+/* TCP_QUICKACK: leaves or enters the mode in which acknowledgements wait for an answer to carry them. */
+void tcpip_set_quick_ack(struct tcpip_connection *connection, bool quick);
 
 /*
  * Reserves room for up to `size` bytes, as two spans that are valid until the next call into the stack.
