@@ -149,22 +149,27 @@ static void wait_for_room(struct process *process)
             drop(subscriber);
 }
 
+static void append_data(struct buffer *out, const char *name, const uint8_t *data, size_t size)
+{
+    char text[BASE64_ENCODE_RAW_LENGTH(READ_BYTES) + 1];
+    struct connect_message message;
+    base64_encode_raw(text, size, data);
+    text[BASE64_ENCODE_RAW_LENGTH(size)] = '\0';
+    json_put_string(open_event(&message, out, "data"), name, text);
+    close_event(&message);
+}
+
 /* Returns false at the stream's end. */
 static bool relay_once(struct process *process, int fd, const char *name, struct buffer *scratch)
 {
     uint8_t data[READ_BYTES];
-    char text[BASE64_ENCODE_RAW_LENGTH(READ_BYTES) + 1];
     ssize_t size = step_read(fd, data, sizeof(data));
     if (size <= 0)
         return size == -EAGAIN;
-    base64_encode_raw(text, (size_t)size, data);
-    text[BASE64_ENCODE_RAW_LENGTH(size)] = '\0';
-    struct connect_message message;
     buffer_truncate(scratch, 0);
-    json_put_string(open_event(&message, scratch, "data"), name, text);
-    close_event(&message);
-
     pthread_mutex_lock(&process->lock);
+    if (!list_empty(&process->subscribers))
+        append_data(scratch, name, data, (size_t)size);
     list_for_each_safe (subscriber, &process->subscribers, struct subscriber, node)
         enqueue(subscriber, scratch);
     wait_for_room(process);
