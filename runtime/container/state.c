@@ -29,7 +29,7 @@ static bool is_private(int directory)
 /* Not under TMPDIR, so that each of the user's shells finds the same containers. */
 static const char *temporary_root(void)
 {
-    static char path[32];
+    static _Thread_local char path[32];
     snprintf(path, sizeof(path), STATE_TEMPORARY_ROOT, geteuid());
     return path;
 }
