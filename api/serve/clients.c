@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "api/serve/server.h"
+#include "base/fd.h"
 #include "base/list.h"
 #include "base/memory.h"
 #include "base/waiting.h"
@@ -138,17 +139,34 @@ void client_set_phase(struct client *client, enum client_phase phase)
     pthread_mutex_unlock(&lock);
 }
 
+static gnutls_session_t session_of(const struct client *client)
+{
+    return MHD_get_connection_info(client->connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+}
+
+static ssize_t tls_result(ssize_t result)
+{
+    return result >= 0 ? result : gnutls_error_is_fatal((int)result) ? -ECONNRESET : -EAGAIN;
+}
+
+ssize_t client_receive(struct client *client, void *data, size_t size)
+{
+    return server.has_tls ? tls_result(gnutls_record_recv(session_of(client), data, size))
+                          : errno_result(recv(client->socket, data, size, MSG_DONTWAIT));
+}
+
+ssize_t client_send(struct client *client, const void *data, size_t size)
+{
+    return server.has_tls ? tls_result(gnutls_record_send(session_of(client), data, size))
+                          : errno_result(send(client->socket, data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
 void client_interrupt(struct client *client, unsigned status, const char *type, const void *body, size_t size)
 {
     AUTO_BUFFER struct buffer reply = BUFFER_INIT(MIB);
     append_reply(&reply, status, type, body, size);
     client_set_phase(client, CLIENT_IDLE);
-    if (server.has_tls)
-        gnutls_record_send(
-            MHD_get_connection_info(client->connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session,
-            reply.data, reply.size);
-    else
-        send(client->socket, reply.data, reply.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    client_send(client, reply.data, reply.size);
     shutdown(client->socket, SHUT_WR);
 
     char ignored[64 * KIB];

@@ -38,6 +38,14 @@ bool client_is_surplus(const struct client *client);
 void client_set_phase(struct client *client, enum client_phase phase);
 
 /*
+ * These bypass libmicrohttpd, and so are for the connection's own thread inside one of its callbacks. They
+ * never wait, and return a length or -errno. After -EAGAIN, send the same bytes again. `size` for receiving
+ * must hold a whole TLS record, or polling the socket would miss the rest.
+ */
+ssize_t client_receive(struct client *client, void *data, size_t size);
+ssize_t client_send(struct client *client, const void *data, size_t size);
+
+/*
  * Sends a whole reply by itself, and reads on for a moment, so that no reset overtakes the reply. The caller
  * then closes the connection. This is for a body that is still arriving, during which libmicrohttpd sends
  * none.

@@ -301,7 +301,6 @@ void dispatch_end(void *unused, struct MHD_Connection *connection, void **contex
     buffer_free(&request->output);
     sandbox_close(&request->sandbox);
     registry_release(request->instance);
-    if (request->status != MHD_HTTP_SWITCHING_PROTOCOLS)
-        client_set_phase(request->client, CLIENT_IDLE);
+    client_set_phase(request->client, CLIENT_IDLE);
     memory_free(request);
 }

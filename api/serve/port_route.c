@@ -200,14 +200,19 @@ static int fill(struct request *request, struct buffer *out)
     return (int)MIN(size, 0);
 }
 
+/*
+ * This keeps the connection's thread, and leaves `decrypted` unused: under TLS, libmicrohttpd 0.9.75 relays
+ * to that socket four bytes at a time.
+ */
 static void on_upgrade(void *context, struct MHD_Connection *connection, void *unused, const char *early,
-                       size_t early_size, MHD_socket client, struct MHD_UpgradeResponseHandle *handle)
+                       size_t early_size, MHD_socket decrypted, struct MHD_UpgradeResponseHandle *handle)
 {
     struct request *request = context;
     struct forward *forward = request->state;
     client_set_phase(request->client, CLIENT_SERVED);
-    tunnel_start(handle, client, fd_take(&forward->guest), READER_INIT(early, early_size),
-                 unconsumed(forward));
+    tunnel_run(request->client, forward->guest, READER_INIT(early, early_size), unconsumed(forward));
+    fd_close(&forward->guest);
+    MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
 }
 
 static int start_reply(struct request *request, const struct guest_reply *reply)

@@ -2,11 +2,9 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#include "base/memory.h"
+#include "base/fd.h"
 
 #define READ_BYTES (64 * KIB)
 /* How long the other side gets to read what is left, after one has gone. */
@@ -14,14 +12,10 @@
 
 struct side {
     int socket;
+    struct client *client; /* NULL for the guest */
     struct buffer pending; /* for this side */
     size_t sent;
     bool has_hung_up;
-};
-
-struct tunnel {
-    struct MHD_UpgradeResponseHandle *handle;
-    struct side client, guest;
 };
 
 static bool has_pending(const struct side *side)
@@ -34,16 +28,19 @@ static bool advance(struct side *from, struct side *to)
 {
     if (!has_pending(to)) {
         char data[READ_BYTES];
-        ssize_t size = recv(from->socket, data, sizeof(data), MSG_DONTWAIT);
+        ssize_t size = from->client ? client_receive(from->client, data, sizeof(data))
+                                    : errno_result(recv(from->socket, data, sizeof(data), MSG_DONTWAIT));
         if (size <= 0)
-            return size < 0 && errno == EAGAIN;
+            return size == -EAGAIN;
         buffer_truncate(&to->pending, to->sent = 0);
         buffer_append(&to->pending, data, (size_t)size);
     }
-    ssize_t sent = send(to->socket, buffer_text(&to->pending) + to->sent, to->pending.size - to->sent,
-                        MSG_DONTWAIT | MSG_NOSIGNAL);
+    const char *rest = buffer_text(&to->pending) + to->sent;
+    size_t size = to->pending.size - to->sent;
+    ssize_t sent = to->client ? client_send(to->client, rest, size)
+                              : errno_result(send(to->socket, rest, size, MSG_DONTWAIT | MSG_NOSIGNAL));
     to->sent += (size_t)MAX(sent, 0);
-    return !to->pending.failed && (sent >= 0 || errno == EAGAIN);
+    return !to->pending.failed && (sent >= 0 || sent == -EAGAIN);
 }
 
 /* A hangup is reported whatever is asked for, so a side that has one is left out while it cannot be read. */
@@ -53,46 +50,20 @@ static struct pollfd interest(const struct side *side, const struct side *other)
     return (struct pollfd){side->has_hung_up && !events ? -1 : side->socket, events, 0};
 }
 
-static void *run(void *context)
+void tunnel_run(struct client *client, int guest, struct reader to_guest, struct reader to_client)
 {
-    struct tunnel *tunnel = context;
-    struct side *client = &tunnel->client, *guest = &tunnel->guest;
-    while (advance(client, guest) && advance(guest, client)) {
-        struct pollfd sources[] = {interest(client, guest), interest(guest, client)};
+    struct side outer = {.socket = client_socket(client), .client = client, .pending = BUFFER_INIT(MIB)};
+    struct side inner = {.socket = guest, .pending = BUFFER_INIT(MIB)};
+    buffer_append(&outer.pending, to_client.data, to_client.size);
+    buffer_append(&inner.pending, to_guest.data, to_guest.size);
+    while (advance(&outer, &inner) && advance(&inner, &outer)) {
+        struct pollfd sources[] = {interest(&outer, &inner), interest(&inner, &outer)};
         if (!poll(sources, ARRAY_SIZE(sources),
-                  client->has_hung_up || guest->has_hung_up ? DRAIN_TIMEOUT_MS : -1))
+                  outer.has_hung_up || inner.has_hung_up ? DRAIN_TIMEOUT_MS : -1))
             break;
-        client->has_hung_up |= (sources[0].revents & (POLLHUP | POLLERR)) != 0;
-        guest->has_hung_up |= (sources[1].revents & (POLLHUP | POLLERR)) != 0;
+        outer.has_hung_up |= (sources[0].revents & (POLLHUP | POLLERR)) != 0;
+        inner.has_hung_up |= (sources[1].revents & (POLLHUP | POLLERR)) != 0;
     }
-    close(guest->socket);
-    MHD_upgrade_action(tunnel->handle, MHD_UPGRADE_ACTION_CLOSE);
-    buffer_free(&client->pending);
-    buffer_free(&guest->pending);
-    memory_free(tunnel);
-    return NULL;
-}
-
-void tunnel_start(struct MHD_UpgradeResponseHandle *handle, int client, int guest, struct reader to_guest,
-                  struct reader to_client)
-{
-    struct tunnel *tunnel = memory_alloc(sizeof(*tunnel));
-    if (tunnel) {
-        pthread_t thread;
-        *tunnel = (struct tunnel){handle,
-                                  {.socket = client, .pending = BUFFER_INIT(MIB)},
-                                  {.socket = guest, .pending = BUFFER_INIT(MIB)}};
-        buffer_append(&tunnel->client.pending, to_client.data, to_client.size);
-        buffer_append(&tunnel->guest.pending, to_guest.data, to_guest.size);
-        /* Not in the connection's own thread: under TLS, that one has to go on encrypting. */
-        if (!pthread_create(&thread, NULL, run, tunnel)) {
-            pthread_detach(thread);
-            return;
-        }
-        buffer_free(&tunnel->client.pending);
-        buffer_free(&tunnel->guest.pending);
-        memory_free(tunnel);
-    }
-    close(guest);
-    MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
+    buffer_free(&outer.pending);
+    buffer_free(&inner.pending);
 }
