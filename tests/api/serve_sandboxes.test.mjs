@@ -18,8 +18,7 @@ describe('with the defaults', () => {
 
   test("the README's example runs", () => {
     const readme = fs.readFileSync(`${process.env.REPOSITORY}/README.md`, 'utf8')
-    const page = readme.includes("from 'e2b'") ? readme : fs.readFileSync(`${process.env.REPOSITORY}/docs/serve.md`, 'utf8')
-    const example = page.match(/```js\n(import \{ Sandbox \} from 'e2b'[^`]*)```/)[1]
+    const example = readme.match(/```js\n(import \{ Sandbox \} from 'e2b'[^`]*)```/)[1]
     const shell = `${server.output} exec "$0" --input-type=module --eval "$1"`
     assert.equal(execFileSync('sh', ['-c', shell, process.execPath, example], { encoding: 'utf8' }).trim(), '42')
   })
