@@ -340,3 +340,22 @@ TEST(only_the_top_of_proc_has_the_directories_of_processes)
     CHECK_ERRNO(access("/proc/sysvipc/1", F_OK), ENOENT);
     CHECK_ERRNO(access("/proc/tty/1", F_OK), ENOENT);
 }
+
+TEST(generated_files_and_their_directories_seek_from_the_end_as_on_linux)
+{
+    CHECK_ERRNO(lseek(open_path("/proc/meminfo", O_RDONLY), 0, SEEK_END), EINVAL);
+    CHECK_EQ(lseek(open_path("/proc/meminfo", O_RDONLY), 5, SEEK_CUR), 5);
+    CHECK_EQ(lseek(open_path("/proc/sys/kernel/ostype", O_RDONLY), 0, SEEK_END), 0);
+    CHECK_EQ(lseek(open_path("/proc/self/task", O_RDONLY), 0, SEEK_END), 0);
+}
+
+TEST(the_open_directory_of_a_reaped_process_gives_esrch)
+{
+    pid_t child = (pid_t)CHECK_OK(fork());
+    if (!child)
+        _exit(0);
+    int directory = open_path(text_of("/proc/%d", child), O_RDONLY);
+    CHECK_OK(waitpid(child, NULL, 0));
+    CHECK_ERRNO(readlinkat(directory, "exe", scratch, KIB), ESRCH);
+    CHECK_ERRNO(access(text_of("/proc/%d/exe", child), F_OK), ENOENT);
+}

@@ -72,3 +72,20 @@ setup() {
     run_script 'wc -c </proc/cpuinfo; ls /proc/sys/kernel/random | wc -l; echo x 2>&1 >/proc/sys/kernel/hostname; :'
     assert_output 0 0 "sh: 1: cannot create /proc/sys/kernel/hostname: Permission denied"
 }
+
+@test "config.gz is a gzip file of the stated size that tells what guests can use" {
+    run_script 'zgrep -E "_(EVENTFD|USER_NS)\b" /proc/config.gz; gzip -t /proc/config.gz && echo whole
+        test "$(stat -c %s /proc/config.gz)" = "$(cat /proc/config.gz | wc -c)" && echo sized'
+    assert_output CONFIG_EVENTFD=y "# CONFIG_USER_NS is not set" whole sized
+}
+
+@test "sysctl lists every setting, and those about namespaces tell that none can be made" {
+    run_script 'sysctl -a >all; grep -E "^(user.max_user_namespaces|kernel.randomize_va_space) " all
+        unshare -U true 2>/dev/null || echo refused'
+    assert_output "kernel.randomize_va_space = 2" "user.max_user_namespaces = 0" refused
+}
+
+@test "lscpu finds every processor in one NUMA node" {
+    run_script 'lscpu -p=node | grep -v "^#" | sort -u; cmp /sys/devices/system/node/node0/cpulist /sys/devices/system/cpu/online'
+    assert_output 0
+}

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "sentry/fs/proc/node.h"
@@ -54,6 +55,23 @@ static ssize_t contents_write(struct caller *caller, struct file *file, struct i
     return (ssize_t)size;
 }
 
+/* Whether Linux makes the file with seq_file, which cannot seek from the end. */
+static bool is_seq_file(const struct dentry *dentry)
+{
+    static const char *const others[] = {"auxv",    "cmdline",  "config.gz",     "coredump_filter",
+                                         "environ", "loginuid", "oom_score_adj", "sessionid"};
+    for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+        if (!strcmp(dentry->name, others[i]))
+            return false;
+    return !synthetic_is_setting(dentry);
+}
+
+static off_t contents_seek(struct file *file, off_t offset, int whence)
+{
+    bool needs_size = whence != SEEK_SET && whence != SEEK_CUR;
+    return needs_size && is_seq_file(file->path.dentry) ? -EINVAL : file_seek_plain(file, offset, whence);
+}
+
 static void contents_release(struct file *file)
 {
     buffer_free(file->data);
@@ -63,14 +81,23 @@ static void contents_release(struct file *file)
 static const struct file_ops contents_ops = {
     .read = contents_read,
     .write = contents_write,
-    .seek = file_seek_plain,
+    .seek = contents_seek,
     .release = contents_release,
 };
+
+/* Unlike other listings, these take SEEK_END, for which their size is 0. */
+static const struct file_ops *directory_ops(void)
+{
+    static struct file_ops ops;
+    ops = listing_file_ops;
+    ops.seek = file_seek_plain;
+    return &ops;
+}
 
 int synthetic_open(struct caller *caller, struct file *file)
 {
     const struct file_ops *special =
-        S_ISDIR(file->inode->mode) ? &listing_file_ops : synthetic_key_of(file->inode)->entry->ops;
+        S_ISDIR(file->inode->mode) ? directory_ops() : synthetic_key_of(file->inode)->entry->ops;
     if (special) {
         file->ops = special;
         return 0;

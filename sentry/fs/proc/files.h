@@ -47,6 +47,10 @@ bool proc_find_descriptor(int fd, struct synthetic_key *child);
 /* ipc.c */
 proc_show proc_show_message_queues, proc_show_segments, proc_show_semaphore_sets;
 
+/* kernel_config.c */
+proc_show proc_show_kernel_config;
+void proc_size_kernel_config(const struct synthetic_key *key, struct inode *inode);
+
 /* locks.c */
 proc_show proc_show_locks;
 
@@ -65,7 +69,7 @@ void proc_offer_interfaces(struct synthetic_scan *scan, struct synthetic_key chi
 extern const struct synthetic_entry proc_setting_entries[];
 
 /* processors.c */
-extern const struct synthetic_entry proc_processor_entries[];
+extern const struct synthetic_entry proc_processor_entries[], proc_node_entries[];
 void proc_offer_processors(struct synthetic_scan *scan, struct synthetic_key child);
 proc_show proc_show_cpuinfo, proc_show_online_processors;
 /* Whether guests see the processor whose number is at the start of `digits`. */

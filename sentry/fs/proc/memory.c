@@ -74,7 +74,12 @@ static ssize_t write_memory(struct caller *caller, struct file *file, struct io 
     return moved;
 }
 
-const struct file_ops proc_memory_ops = {.read = read_memory, .write = write_memory, .seek = file_seek_plain};
+static off_t seek_memory(struct file *file, off_t offset, int whence)
+{
+    return whence == SEEK_SET || whence == SEEK_CUR ? file_seek_plain(file, offset, whence) : -EINVAL;
+}
+
+const struct file_ops proc_memory_ops = {.read = read_memory, .write = write_memory, .seek = seek_memory};
 
 int proc_show_cmdline(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {

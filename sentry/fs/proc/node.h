@@ -25,6 +25,9 @@ static inline const struct synthetic_key *synthetic_key_of(struct inode *inode)
 /* Returns 0, `if_gone` if the process or thread has gone, or -EACCES if the entry is private. */
 int synthetic_check(struct caller *caller, const struct synthetic_key *key, int if_gone);
 
+/* Whether the file is in /proc/sys or in /sys, whose files Linux treats apart from the rest of /proc. */
+bool synthetic_is_setting(const struct dentry *dentry);
+
 /* The inode operations of the same names. */
 int synthetic_open(struct caller *caller, struct file *file);
 int synthetic_readlink(struct caller *caller, struct dentry *link, char *target);

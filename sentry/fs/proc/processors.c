@@ -1,6 +1,6 @@
 /*
- * /sys/devices/system/cpu, computed once from the host's cpuinfo. A processor outside the sandbox's resource
- * limits is shown as offline. A key's item is a processor.
+ * /sys/devices/system/cpu and node, computed once from the host's cpuinfo. A processor outside the sandbox's
+ * resource limits is shown as offline. A key's item is a processor.
  */
 #include <sched.h>
 #include <stdio.h>
@@ -9,6 +9,7 @@
 
 #include "sentry/fs/proc/files.h"
 #include "sentry/kernel/limits/resource_limits.h"
+#include "sentry/kernel/limits/usage.h"
 
 struct processor {
     int package, core;
@@ -123,6 +124,7 @@ int proc_show_online_processors(struct caller *caller, const struct synthetic_ke
 /* In hexadecimal, with a comma between words of 32 bits. */
 static int show_mask(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
+    int err = load_processors();
     for (size_t digit = (processor_count + 3) / 4; digit--;) {
         unsigned bits = 0;
         for (unsigned bit = 0; bit < 4; bit++)
@@ -130,7 +132,7 @@ static int show_mask(struct caller *caller, const struct synthetic_key *key, str
         buffer_printf(out, "%x%s", bits, digit && digit % 8 == 0 ? "," : "");
     }
     buffer_printf(out, "\n");
-    return 0;
+    return err;
 }
 
 static int show_id(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
@@ -174,5 +176,30 @@ const struct synthetic_entry proc_processor_entries[] = {
     {"online", SYNTHETIC_FILE, .variant = ONLINE, .show = show_list},
     {"possible", SYNTHETIC_FILE, .variant = POSSIBLE, .show = show_list},
     {"present", SYNTHETIC_FILE, .variant = POSSIBLE, .show = show_list},
+    {0},
+};
+
+static int show_node_memory(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    static const char *const shown[] = {"MemTotal:", "MemFree:", "Active:", "Inactive:", "Shmem:", NULL};
+    AUTO_BUFFER struct buffer text = SYNTHETIC_BUFFER;
+    int err = usage_describe_memory(&text);
+    for (char *line = NULL; !err && proc_next_line(&text, &line);)
+        if (proc_line_is_among(line, shown))
+            buffer_printf(out, "Node 0 %s\n", line);
+    return err;
+}
+
+/* Guests see one NUMA node, whatever the host has. */
+const struct synthetic_entry proc_node_entries[] = {
+    {"has_cpu", SYNTHETIC_FILE, .text = "0\n"},
+    {"has_memory", SYNTHETIC_FILE, .text = "0\n"},
+    {"has_normal_memory", SYNTHETIC_FILE, .text = "0\n"},
+    {"node0/cpulist", SYNTHETIC_FILE, .variant = ONLINE, .show = show_list},
+    {"node0/cpumap", SYNTHETIC_FILE, .variant = ONLINE, .show = show_mask},
+    {"node0/distance", SYNTHETIC_FILE, .text = "10\n"},
+    {"node0/meminfo", SYNTHETIC_FILE, .show = show_node_memory},
+    {"online", SYNTHETIC_FILE, .text = "0\n"},
+    {"possible", SYNTHETIC_FILE, .text = "0\n"},
     {0},
 };

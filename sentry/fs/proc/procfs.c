@@ -136,6 +136,7 @@ static const char terminal_drivers[] = "/dev/tty             /dev/tty        5  
 static const struct synthetic_entry top_entries[] = {
     {"cgroups", SYNTHETIC_FILE, .text = controllers},
     {"cmdline", SYNTHETIC_FILE, .text = "\n"},
+    {"config.gz", SYNTHETIC_FILE, .show = proc_show_kernel_config, .refresh = proc_size_kernel_config},
     {"cpuinfo", SYNTHETIC_FILE, .show = proc_show_cpuinfo},
     {"devices", SYNTHETIC_FILE, .text = devices},
     {"diskstats", SYNTHETIC_FILE, .text = ""},

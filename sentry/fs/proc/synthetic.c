@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -216,12 +217,26 @@ static int node_refresh(struct caller *caller, struct dentry *dentry)
     return 0;
 }
 
+bool synthetic_is_setting(const struct dentry *dentry)
+{
+    if (dentry->inode->fs->magic != PROC_SUPER_MAGIC)
+        return true;
+    for (; dentry; dentry = dentry->parent)
+        if (!strcmp(dentry->name, "sys"))
+            return true;
+    return false;
+}
+
 static int node_permit(struct caller *caller, struct dentry *dentry, int access)
 {
     const struct synthetic_key *key = synthetic_key_of(dentry->inode);
     const struct task *task = task_of(caller);
     mode_t mode = key->entry->mode;
-    if (access & W_OK && S_ISREG(mode) && !key->entry->store && !(key->entry->ops && key->entry->ops->write))
+    /* Linux's proc_pid_permission(), for a /proc/PID that was opened before the process was reaped. */
+    if (is_gone(key) && dentry->parent && dentry->parent->inode->number == ROOT_INODE_NUMBER)
+        return -ESRCH;
+    /* Even CAP_DAC_OVERRIDE does not open a read-only setting for writing. */
+    if (access & W_OK && S_ISREG(mode) && !key->entry->store && synthetic_is_setting(dentry))
         return -EACCES;
     if (task && task->process == key->process && !(access & ~key->entry->own_access))
         return 0;

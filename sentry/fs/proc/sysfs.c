@@ -13,6 +13,7 @@ static const struct synthetic_entry top_entries[] = {
     {"dev/char", .mode = SYNTHETIC_DIRECTORY},
     {"devices/system/cpu", SYNTHETIC_DIRECTORY, .children = proc_processor_entries,
      .offer = proc_offer_processors},
+    {"devices/system/node", SYNTHETIC_DIRECTORY, .children = proc_node_entries},
     {"firmware", .mode = SYNTHETIC_DIRECTORY},
     {"fs/cgroup", SYNTHETIC_DIRECTORY, .children = proc_cgroup_entries},
     {"kernel/mm/hugepages", .mode = SYNTHETIC_DIRECTORY},
