@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "sentry/fastpath/stub_cache.h"
 #include "sentry/kernel/call.h"
@@ -274,9 +275,14 @@ struct call platform_exec_call(guest_address empty, guest_address argv)
     return (struct call){.number = SYS_execveat};
 }
 
+/* The guest sees the start of the file as it is now. An AIO context is found by the id at its ring's start.
+ */
 long thread_map_and_close(struct thread *thread, int host_fd, struct call mmap)
 {
-    return FAKE_MEMORY_START;
+    const size_t offset = 192 * KIB;
+    if (pread(host_fd, fake_memory + offset, PAGE_BYTES, 0) < 0)
+        memset(fake_memory + offset, 0, PAGE_BYTES);
+    return FAKE_MEMORY_START + offset;
 }
 
 long thread_map(struct thread *thread, int host_fd, struct call mmap)

@@ -10,15 +10,18 @@
 #include "base/mounts.h"
 #include "sentry/boot/mount_tree.h"
 #include "sentry/boot/platform_callbacks.h"
+#include "sentry/fs/mqueue/mqueue.h"
 #include "sentry/kernel/callbacks.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/host_view.h"
+#include "sentry/kernel/ipc/message_queues.h"
 #include "sentry/kernel/ipc/semaphores.h"
 #include "sentry/kernel/ipc/shared_memory.h"
 #include "sentry/kernel/limits/resource_limits.h"
 #include "sentry/kernel/worker.h"
 #include "sentry/net/net.h"
 #include "sentry/syscalls/dispatch.h"
+#include "sentry/vfs/acl.h"
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/tree.h"
@@ -101,6 +104,9 @@ void world_create(void)
     REQUIRE(!loop_init() && !platform_callbacks_install(&plan) && !workers_start() && !net_init(-1, false));
     REQUIRE(!mount_tree_build(&plan, &keeper.fs, &error));
     fake_host_view();
+    /* The directory of the queues is made at its first use, and stays: that would look like a leak. */
+    AUTO_DENTRY struct dentry *queues = NULL;
+    REQUIRE(!mqueue_root(&queues));
     REQUIRE(!vfs_open(&keeper, &(struct location){.text = program_file.path}, O_RDONLY, 0, &program));
     fake_spawn(keeper.fs);
 }
@@ -159,17 +165,29 @@ void world_empty_directory(const struct path *directory)
     }
 }
 
+/* Ids start from zero again, so that an input can name them. */
+static void remove_ipc_objects(void)
+{
+    list_for_each_safe (segment, &segments.objects, struct segment, object.link)
+        segment_remove(segment);
+    list_for_each_safe (set, &semaphore_sets.objects, struct semaphore_set, object.link)
+        semaphore_set_remove(set);
+    list_for_each_safe (queue, &message_queues.objects, struct message_queue, object.link)
+        message_queue_remove(queue);
+    mqueue_unlink_all();
+    segments.next_index = semaphore_sets.next_index = message_queues.next_index = 0;
+    segments.sequence = semaphore_sets.sequence = message_queues.sequence = 0;
+}
+
 void world_leave(void)
 {
     const struct path *top = &keeper.fs->cwd->path;
     resource_limits_update(&(struct resource_limits){0});
     fake_end_all();
-    while (ipc_at(&segments, 0))
-        segment_remove(segment_of(ipc_at(&segments, 0)));
-    while (ipc_at(&semaphore_sets, 0))
-        semaphore_set_remove(semaphore_set_of(ipc_at(&semaphore_sets, 0)));
-    segments.next_id = semaphore_sets.next_id = 0;
+    remove_ipc_objects();
     world_empty_directory(top);
+    acl_set(&keeper, top->dentry, ACL_ACCESS_NAME, NULL, 0);
+    acl_set(&keeper, top->dentry, ACL_DEFAULT_NAME, NULL, 0);
     const struct inode_change as_it_was = {CHANGE_MODE | CHANGE_UID | CHANGE_GID, .mode = 01777};
     REQUIRE(!top->dentry->inode->ops->change(NULL, top->dentry, &as_it_was));
     /* Sockets in flight are collected by a timer, and closed connections rest for a minute. */
