@@ -7,8 +7,8 @@
 #include "base/buffer.h"
 #include "oci/config.h"
 
-/* The bounds on System V shared memory, which kernel.shmmax and kernel.shmmni can lower. */
-#define SEGMENT_MAX_BYTES (UINT64_C(1) << 46)
+/* Linux's default for kernel.shmmax and kernel.shmall. It leaves the limit to the room for files. */
+#define SHM_UNLIMITED (UINT64_MAX - (UINT64_C(1) << 24))
 #define SEGMENTS_MAX 4096
 /* The most that the settings for message queues, System V's and POSIX's, can allow. */
 #define MAX_MESSAGE_BYTES (16 * MIB)

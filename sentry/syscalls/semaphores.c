@@ -140,6 +140,9 @@ static long control_values(struct task *task, struct semaphore_set *set, size_t 
     }
 }
 
+/* Linux's SEMUSZ, which IPC_INFO reports and nothing uses. */
+#define UNDO_RECORD_BYTES 20
+
 /* Returns the highest index that SEM_STAT takes. */
 static long put_overview(struct task *task, int command, guest_address to)
 {
@@ -152,7 +155,7 @@ static long put_overview(struct task *task, int command, guest_address to)
                            SEMAPHORES_PER_SET,
                            SEMAPHORE_MAX_OPERATIONS,
                            SEMAPHORE_MAX_OPERATIONS,
-                           sets,
+                           command == SEM_INFO ? sets : UNDO_RECORD_BYTES,
                            SEMAPHORE_MAX_VALUE,
                            SEMAPHORE_MAX_VALUE};
     if (command == SEM_INFO) {

@@ -26,7 +26,7 @@ long sys_shmget(struct task *task, const struct call *call)
         return -EINVAL;
     if (err || found)
         return err ? err : found->id;
-    if (!size || size > tunables.max_segment_bytes || flags & SHM_HUGETLB)
+    if (!size || size > MIN(tunables.max_segment_bytes, INT64_MAX - PAGE_BYTES) || flags & SHM_HUGETLB)
         return -EINVAL;
     /* Removed segments that are no longer mapped give their room back. */
     shared_memory_review(task->process);
@@ -117,7 +117,7 @@ static long put_overview(struct task *task, int command, guest_address to)
                              1,
                              tunables.max_segments,
                              tunables.max_segments,
-                             SEGMENT_MAX_BYTES / PAGE_BYTES,
+                             SHM_UNLIMITED,
                              0,
                              0,
                              0,

@@ -64,13 +64,28 @@ static int store(struct caller *caller, struct dentry *dentry, const char *name,
     return err == -ENODATA ? 0 : err;
 }
 
+static bool may_keep_set_gid(const struct caller *caller, const struct inode *inode)
+{
+    return creds_in_group(&caller->creds, inode->gid) || creds_capable(&caller->creds, CAP_FSETID);
+}
+
+/* As on Linux's tmpfs, this counts as a change of the mode. */
+static int remove_access_list(struct caller *caller, struct dentry *dentry)
+{
+    const struct inode *inode = dentry->inode;
+    int err = store(caller, dentry, ACL_ACCESS_NAME, NULL, 0);
+    if (err || inode->fs->host_backed || !(inode->mode & S_ISGID) || may_keep_set_gid(caller, inode))
+        return err;
+    return inode->ops->change(caller, dentry,
+                              &(struct inode_change){CHANGE_MODE, .mode = inode->mode & ALLPERMS & ~S_ISGID});
+}
+
 static int set_access_list(struct caller *caller, struct dentry *dentry, struct acl acl, const void *value,
                            size_t size)
 {
     const struct inode *inode = dentry->inode;
     mode_t special = inode->mode & ALLPERMS & ~ACCESSPERMS;
-    bool keeps_set_gid =
-        creds_in_group(&caller->creds, inode->gid) || creds_capable(&caller->creds, CAP_FSETID);
+    bool keeps_set_gid = may_keep_set_gid(caller, inode);
     const struct inode_change change = {.what = CHANGE_MODE,
                                         .mode = acl_mode(acl) | (special & ~(keeps_set_gid ? 0 : S_ISGID))};
     /* The host sets the mode together with the list. */
@@ -95,7 +110,7 @@ int acl_set(struct caller *caller, struct dentry *dentry, const char *name, cons
     if (!permission_is_owner(&caller->creds, inode))
         return -EPERM;
     if (!acl.count)
-        return store(caller, dentry, name, NULL, 0);
+        return is_default ? store(caller, dentry, name, NULL, 0) : remove_access_list(caller, dentry);
     if (!acl_is_valid(acl))
         return -EINVAL;
     for (struct acl_entry *entry = acl.entries; entry != acl_end(acl); entry++)

@@ -146,3 +146,12 @@ TEST(bad_lists_and_strangers_are_refused)
     CHECK_OK(chmod("file", 0666));
     IN_CHILD(become(USER); CHECK_ERRNO(set_list("file", ACCESS, good), EPERM));
 }
+
+TEST(an_owner_outside_the_group_loses_set_gid_by_setting_a_list)
+{
+    prepare();
+    CHECK_OK(chown("file", USER, OTHER_USER));
+    CHECK_OK(chmod("file", 02750));
+    IN_CHILD(become(USER); CHECK_OK(set_list("file", ACCESS, list_for(NAMED_GROUP, 5, 5, 0))));
+    CHECK_EQ(permissions("file"), 0750);
+}

@@ -143,3 +143,14 @@ TEST(an_exit_undoes_marked_operations)
     CHECK_EQ(semctl(id, 0, GETVAL), 5);
     CHECK_OK(semctl(id, 0, IPC_RMID));
 }
+
+TEST(the_limits_are_reported_and_no_segment_outgrows_a_file)
+{
+    struct shminfo memory;
+    struct seminfo semaphores;
+    CHECK_OK(shmctl(0, IPC_INFO, (struct shmid_ds *)&memory));
+    CHECK_EQ(memory.shmmin, 1);
+    CHECK_ERRNO(shmget(IPC_PRIVATE, SIZE_MAX - (1UL << 24), 0600), EINVAL);
+    CHECK_OK(semctl(0, 0, IPC_INFO, &semaphores));
+    CHECK_EQ(semaphores.semusz, 20);
+}

@@ -8,6 +8,10 @@ load 'do'
 
 PEER=(/usr/bin/python3 -I peer.py)
 
+teardown() {
+    delete_containers
+}
+
 prepare() {
     cp "$BATS_TEST_DIRNAME/through_mounts/peer.py" .
     mkfifo in out
@@ -89,6 +93,28 @@ others_connect() {
 
 @test "the host, and a job that can write there too, connect to a guest's socket, without credentials" {
     for_each_caller others_connect
+}
+
+@test "two containers of a pod, with different users, talk over a socket in a shared volume" {
+    debian_bundle
+    make_data_folder
+    chmod 777 "$DATA"
+    add_mount bind "$DATA" /srv bind rw
+    configure '.annotations["io.kubernetes.cri.sandbox-id"] = "pod" | .process.capabilities = {}'
+    for platform in seccomp ptrace; do
+        rm -f "$DATA"/socket*
+        configure '.process.user = {uid: 1000, gid: 2000, umask: 7}'
+        set_command python3 -I /mnt/peer.py serve /srv/socket
+        csbx --platform=$platform run --detach --bundle "$BUNDLE" "$ID-$platform" </dev/null >"$BUNDLE/output" 2>&1 3>&-
+        eventually test -e "$DATA/socket.ready"
+        set_command python3 -I /mnt/peer.py ask /srv/socket
+        configure '.process.user = {uid: 1001, gid: 2001}'
+        run_bundle --platform=$platform
+        assert_output EACCES
+        configure '.process.user.additionalGids = [2000]'
+        run_bundle --platform=$platform
+        assert_output "-1 echoed"
+    done
 }
 
 @test "a pod's container connects to a guest's socket through a read-only volume too" {

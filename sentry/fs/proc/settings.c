@@ -20,7 +20,7 @@
 
 static int show_number(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
-    buffer_printf(out, "%ld\n", key->entry->variant);
+    buffer_printf(out, "%lu\n", (unsigned long)key->entry->variant);
     return 0;
 }
 
@@ -144,7 +144,7 @@ const struct synthetic_entry proc_setting_entries[] = {
     {"kernel/random/uuid", SYNTHETIC_FILE, .show = show_uuid},
     TEXT("kernel/seccomp/actions_avail", "kill_process kill_thread trap errno trace log allow"),
     TEXT("kernel/sem", "32000\t1024000000\t500\t32000"),
-    NUMBER("kernel/shmall", SEGMENT_MAX_BYTES / PAGE_BYTES),
+    NUMBER("kernel/shmall", (long)SHM_UNLIMITED),
     {"kernel/shmmax", SYNTHETIC_FILE, .show = show_tunable},
     {"kernel/shmmni", SYNTHETIC_FILE, .show = show_tunable},
     NUMBER("kernel/tainted", 0),
