@@ -18,7 +18,7 @@ static int set_status_flags(struct task *task, struct file *file, int fd, int fl
         return -EPERM;
     if (flags & O_DIRECT && !S_ISREG(file->inode->mode) && !S_ISFIFO(file->inode->mode))
         return -EINVAL;
-    if (flags & changeable & O_ASYNC) {
+    if (flags & ~file->flags & changeable & O_ASYNC) {
         struct file_owner *owner = file_owner_get(file);
         if (!owner)
             return -ENOMEM;

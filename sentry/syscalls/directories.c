@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "sentry/syscalls/handlers.h"
+#include "sentry/vfs/access_time.h"
 #include "sentry/vfs/denial.h"
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/permission.h"
@@ -41,12 +42,33 @@ static bool add_record(struct dirent_sink *sink, const char *name, uint64_t inod
     return true;
 }
 
+/*
+ * Copies out the records that fit before a fault, and leaves the directory's position after the last of them.
+ * Returns their size, or -EFAULT if there is none.
+ */
+static long put_records(struct task *task, struct file *file, guest_address to, const struct buffer *bytes)
+{
+    struct guest_range range = {to, bytes->size};
+    struct io io = io_for_guest(task->caller.memory, &range, 1);
+    if (!io_put_all(&io, bytes->data, bytes->size))
+        return (long)bytes->size;
+    size_t done = 0;
+    while (done < bytes->size) {
+        const struct dirent64 *record = (const void *)(bytes->data + done);
+        if (io_put_all(&io, record, record->d_reclen))
+            break;
+        file->offset = record->d_off;
+        done += record->d_reclen;
+    }
+    return done ? (long)done : -EFAULT;
+}
+
 static long list_directory(struct task *task, const struct call *call, bool old_layout)
 {
     struct file *file = task_file(task, call->arg[0]);
     if (!file || !file->ops->list)
         return file ? -ENOTDIR : -EBADF;
-    size_t room = MIN((unsigned)call->arg[2], MAX_LISTED_BYTES);
+    size_t room = MIN((size_t)MAX((int)call->arg[2], 0), MAX_LISTED_BYTES);
     AUTO_FREE struct denial_filter *filter = NULL;
     if (denial_filter_create(&file->path, &filter))
         return -ENOMEM;
@@ -59,13 +81,12 @@ static long list_directory(struct task *task, const struct call *call, bool old_
         result = file->ops->list(&task->caller, file, &records.sink);
     } while (!result && records.skipped && !records.bytes.size && !records.full);
     if (!result)
-        result = records.full && !records.bytes.size
-                     ? -EINVAL
-                     : task_write(task, call->arg[1], records.bytes.data, records.bytes.size);
-    if (result) {
+        result = records.full && !records.bytes.size ? -EINVAL
+                                                     : put_records(task, file, call->arg[1], &records.bytes);
+    if (result < 0) {
         file->offset = start;
     } else {
-        result = (long)records.bytes.size;
+        access_time_touch_file(file);
         watch_report(file->path.dentry, IN_ACCESS);
     }
     buffer_free(&records.bytes);

@@ -20,6 +20,7 @@
 #define MEMFD_NAME_BYTES 250
 /* Linux 6.3 added these. */
 #define MEMFD_NOEXEC_SEAL 8
+#define MEMFD_HUGE_SIZE (0x3fU << 26)
 #define MEMFD_EXEC 16
 
 static void release_file(void *file)
@@ -211,13 +212,17 @@ long sys_memfd_create(struct task *task, const struct call *call)
     static const char prefix[] = "/memfd:";
     char name[sizeof(prefix) + MEMFD_NAME_BYTES];
     unsigned flags = call->arg[1];
-    if (flags & ~(MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_NOEXEC_SEAL | MEMFD_EXEC) ||
+    unsigned huge = flags & MFD_HUGETLB ? MFD_HUGETLB | MEMFD_HUGE_SIZE : 0;
+    if (flags & ~(MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_NOEXEC_SEAL | MEMFD_EXEC | huge) ||
         (flags & MEMFD_NOEXEC_SEAL && flags & MEMFD_EXEC))
         return -EINVAL;
     ssize_t length =
         guest_read_string(task->caller.memory, call->arg[0], stpcpy(name, prefix), MEMFD_NAME_BYTES);
     if (length < 0)
         return length == -ENAMETOOLONG ? -EINVAL : length;
+    /* There are no huge pages of any size. */
+    if (huge)
+        return -ENODEV;
     struct file *file;
     int err = tmpfs_create_memfd(&task->caller, name, flags & (MFD_ALLOW_SEALING | MEMFD_NOEXEC_SEAL), &file);
     if (err)

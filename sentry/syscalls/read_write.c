@@ -68,11 +68,31 @@ static long move_part(struct task *task, struct file *file, struct io *io, const
     return CALL_UNINTERRUPTIBLE;
 }
 
+/* Of the devices, only /dev/zero and its kin can seek. */
+static bool is_endless(const struct file *file)
+{
+    return S_ISCHR(file->inode->mode) && file->ops->seek;
+}
+
+/* Reads the next part from an endless device. As in Linux, a signal ends the call between two parts. */
+static long read_endless(struct task *task, struct file *file, struct io *io)
+{
+    size_t rest = io->left, part = io->left = MIN(rest, TRANSFER_BYTES_PER_RUN);
+    long result = file_read(&task->caller, file, io, NULL);
+    task->state.progress += (size_t)MAX(result, 0);
+    if (result != (long)part || part == rest)
+        return task->state.progress ? (long)task->state.progress : result;
+    task_retry_after(task, 0);
+    return -ERESTARTSYS;
+}
+
 long transfer_read(struct task *task, struct file *file, struct io *io, const off_t *position)
 {
     resume_io(task, io);
     if (is_long(file, io))
         return move_part(task, file, io, position, file_read);
+    if (io->done + io->left > TRANSFER_BYTES_PER_RUN && is_endless(file))
+        return read_endless(task, file, io);
     long result = file_read(&task->caller, file, io, position ? &(off_t){*position} : NULL);
     return wait_unless_final(task, file, io, EVENTS_READABLE, result);
 }

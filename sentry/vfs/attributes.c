@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
+#include "sentry/vfs/access_time.h"
 #include "sentry/vfs/audit.h"
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/long_transfer.h"
@@ -81,7 +82,8 @@ int vfs_statfs(const struct path *path, struct statfs *out)
     out->f_fsid = (fsid_t){{(int)fs->device, 0}};
     /* These flags have the same values as mount flags and as statfs flags. */
     out->f_flags =
-        STATFS_FLAGS_VALID | (long)(flags & (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOATIME));
+        STATFS_FLAGS_VALID |
+        (long)(flags & (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOATIME | MS_NODIRATIME));
     if (!(flags & (MS_NOATIME | MS_STRICTATIME)))
         out->f_flags |= ST_RELATIME;
     return err;
@@ -89,7 +91,11 @@ int vfs_statfs(const struct path *path, struct statfs *out)
 
 int vfs_readlink(struct caller *caller, const struct path *path, char *target)
 {
-    return S_ISLNK(path->dentry->inode->mode) ? name_cache_readlink(caller, path->dentry, target) : -EINVAL;
+    if (!S_ISLNK(path->dentry->inode->mode))
+        return -EINVAL;
+    if (caller->is_task)
+        access_time_touch(path);
+    return name_cache_readlink(caller, path->dentry, target);
 }
 
 static int prepare_change(struct caller *caller, const struct path *path)
@@ -104,7 +110,7 @@ static int apply(struct caller *caller, struct dentry *dentry, const struct inod
     const struct inode_ops *ops = dentry->inode->ops;
     int err = ops->change ? ops->change(caller, dentry, change) : -EPERM;
     if (!err && event)
-        watch_report(dentry, event);
+        watch_report_attributes(dentry, event);
     return err;
 }
 

@@ -124,6 +124,8 @@ struct inode_ops {
      * `name`, in that child of it. Otherwise NULL. The empty name stands for a child that is yet to come.
      */
     struct dentry *(*followed)(struct inode *inode, const char *name);
+    /* Whether the VFS is to update the inode's access time: see access_time.h. */
+    bool (*stores_access_time)(const struct dentry *dentry);
     /* Replaces the check of the mode bits; `access` is R_OK, W_OK and X_OK. */
     int (*permit)(struct caller *caller, struct dentry *dentry, int access);
     int (*change)(struct caller *caller, struct dentry *dentry, const struct inode_change *change);

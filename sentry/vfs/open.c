@@ -89,6 +89,8 @@ static int check_existing(struct caller *caller, const struct path *path, int fl
         err = permission_check_path(caller, path, access);
     if (!err && flags & O_NOATIME && !permission_is_owner(&caller->creds, inode))
         return -EPERM;
+    if (!err && flags & O_DIRECT && !S_ISREG(inode->mode))
+        return -EINVAL;
     return err ? err : vfs_callbacks->break_leases(path->dentry->inode, access & W_OK);
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "sentry/vfs/access_time.h"
 #include "sentry/vfs/cacheability.h"
 #include "sentry/vfs/denial.h"
 #include "sentry/vfs/file.h"
@@ -78,6 +79,8 @@ static int follow_link(struct walker *walker, struct dentry *link, bool final)
         int err = ops->jump(walker->caller, link, &target);
         return err ? err : walker_move(walker, target);
     }
+    if (walker->caller->is_task)
+        access_time_touch(&(struct path){walker->here.mount, link});
     char target[PATH_MAX];
     int err = name_cache_readlink(walker->caller, link, target);
     return err ? err : resolve(walker, target, true, final);

@@ -62,12 +62,22 @@ static uint32_t directory_flag(const struct inode *inode)
     return S_ISDIR(inode->mode) ? IN_ISDIR : 0;
 }
 
-void watch_report(const struct dentry *dentry, uint32_t mask)
+static void report(const struct dentry *dentry, uint32_t mask, bool unlinked)
 {
     mask |= directory_flag(dentry->inode);
     if (dentry->parent)
-        deliver(dentry->parent->inode, mask, 0, dentry->name, dentry->unlinked);
-    deliver(dentry->inode, mask, 0, NULL, dentry->unlinked);
+        deliver(dentry->parent->inode, mask, 0, dentry->name, unlinked);
+    deliver(dentry->inode, mask, 0, NULL, unlinked);
+}
+
+void watch_report(const struct dentry *dentry, uint32_t mask)
+{
+    report(dentry, mask, dentry->unlinked);
+}
+
+void watch_report_attributes(const struct dentry *dentry, uint32_t mask)
+{
+    report(dentry, mask, false);
 }
 
 void watch_report_inode(struct inode *inode, uint32_t mask, uint32_t cookie, const char *name)

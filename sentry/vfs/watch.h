@@ -25,6 +25,8 @@ struct list *watches_of(const struct inode *inode);
 
 /* Something happened to a file: tells its own watches and its directory's. */
 void watch_report(const struct dentry *dentry, uint32_t mask);
+/* The same for a change of size or attributes, which IN_EXCL_UNLINK does not hold back. */
+void watch_report_attributes(const struct dentry *dentry, uint32_t mask);
 /* Tells only this inode's watches. */
 void watch_report_inode(struct inode *inode, uint32_t mask, uint32_t cookie, const char *name);
 /* A name in `dir` for `child` came or went. */

@@ -85,6 +85,6 @@ int vfs_xattr_set(struct caller *caller, const struct path *path, const char *na
     else if (!err)
         err = path->dentry->inode->ops->xattr_set(caller, path->dentry, name, value, size, flags);
     if (!err)
-        watch_report(path->dentry, IN_ATTRIB);
+        watch_report_attributes(path->dentry, IN_ATTRIB);
     return vfs_audit_attribute(caller, AUDIT_SET_XATTR, path, err);
 }

@@ -74,3 +74,15 @@ TEST(shared_zeroes_from_a_read_only_descriptor_stay_read_only)
     CHECK_EQ(zeroes[9], 0);
     CHECK_ERRNO(mprotect(zeroes, PAGE_BYTES, PROT_READ | PROT_WRITE), EACCES);
 }
+
+TEST(a_huge_read_of_zero_is_whole)
+{
+    struct iovec parts[300];
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        parts[i] = (struct iovec){scratch, MIB};
+    char last = 'x';
+    parts[ARRAY_SIZE(parts) - 1] = (struct iovec){&last, 1};
+    CHECK_EQ(readv(open_path("/dev/zero", O_RDONLY), parts, ARRAY_SIZE(parts)),
+             (ARRAY_SIZE(parts) - 1) * MIB + 1);
+    CHECK_EQ(last, 0);
+}

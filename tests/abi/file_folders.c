@@ -110,3 +110,16 @@ TEST(rewinding_shows_new_names)
     CHECK_EQ(lseek(directory, 0, SEEK_SET), 0);
     CHECK_EQ(getdents64(directory, scratch, 999), 3 * 24);
 }
+
+TEST(getdents_gives_the_entries_that_fit_before_a_fault)
+{
+    const size_t page = 4096, record = 24;
+    put_file("a", "", 0644);
+    char *end = (char *)shared_memory(2 * page) + page;
+    CHECK_OK(mprotect(end, page, PROT_NONE));
+    int fd = open_path(".", O_RDONLY);
+    CHECK_ERRNO(syscall(SYS_getdents64, fd, end - 8, page), EFAULT);
+    CHECK_ERRNO(syscall(SYS_getdents64, fd, scratch, 1U << 31), EINVAL);
+    CHECK_EQ(syscall(SYS_getdents64, fd, end - record - 8, page), record);
+    CHECK_EQ(syscall(SYS_getdents64, fd, scratch, page), 2 * record);
+}

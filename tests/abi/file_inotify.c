@@ -109,3 +109,14 @@ TEST(a_oneshot_watch_wakes_its_reader_once)
     CHECK_EQ(outcome(child), 0);
     CHECK_EQ(bytes_waiting(queue), 0);
 }
+
+TEST(excl_unlink_holds_back_writes_but_not_changes_of_attributes)
+{
+    int fd = make_file("file", "");
+    watch("file", IN_MODIFY | IN_EXCL_UNLINK);
+    CHECK_OK(unlink("file"));
+    write_text(fd, "unseen");
+    CHECK_ERRNO(read(queue, scratch, 999), EAGAIN);
+    CHECK_OK(ftruncate(fd, 1));
+    CHECK_EQ(next_event(""), IN_MODIFY);
+}

@@ -235,3 +235,9 @@ TEST(resolve_refuses_magic_links_and_mount_crossings_on_request)
     CHECK_ERRNO(resolve(open_path("/", O_PATH), "proc/self", RESOLVE_NO_XDEV), EXDEV);
     CHECK_ERRNO(resolve(open_path("/proc", O_PATH), "..", RESOLVE_NO_XDEV), EXDEV);
 }
+
+TEST(o_direct_is_for_regular_files)
+{
+    CHECK_ERRNO(open(".", O_RDONLY | O_DIRECT), EINVAL);
+    CHECK_ERRNO(open("/dev/null", O_RDONLY | O_DIRECT), EINVAL);
+}

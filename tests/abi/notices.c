@@ -92,3 +92,14 @@ TEST(inotify_signals_its_owner_and_a_signalfd_or_epoll_set_does_not)
     make_file("file", "");
     take_signal(SIGIO);
 }
+
+TEST(the_signal_names_the_descriptor_that_turned_o_async_on)
+{
+    struct pipe pipe = make_pipe(0);
+    block_signal(SIGRTMIN);
+    CHECK_OK(fcntl(pipe.reader, F_SETSIG, SIGRTMIN));
+    ask_for_signals(pipe.reader);
+    ask_for_signals(dup(pipe.reader));
+    write_text(pipe.writer, "x");
+    CHECK_EQ(take_signal(SIGRTMIN).si_fd, pipe.reader);
+}

@@ -336,3 +336,18 @@ TEST(small_reads_see_writes_growth_truncation_and_mappings)
     char *mapped = map_file(writer, 2, PROT_WRITE, MAP_SHARED);
     OFTEN(CHECK_EQ((*mapped = (char)(repeat % 100), byte_at(fd, 0)), repeat % 100));
 }
+
+TEST(a_repeated_question_sees_a_listing_or_a_link_being_used)
+{
+    make_directory("dir", 0755);
+    CHECK_OK(symlink("dir", "link"));
+    for (char **path = WORDS("dir", "link"); *path; path++)
+        CHECK_OK(utimensat(AT_FDCWD, *path, (struct timespec[]){{1, 0}, {2, 0}}, AT_SYMLINK_NOFOLLOW));
+    int dir = open_path("dir", O_RDONLY), link = open_path("link", O_PATH | O_NOFOLLOW);
+    OFTEN(CHECK_EQ(path_status("dir").st_atime, 1));
+    CHECK_OK(syscall(SYS_getdents64, dir, scratch, 999));
+    CHECK_EQ(path_status("dir").st_atime, fd_status(dir).st_atime);
+    OFTEN(CHECK_EQ(path_status("link").st_atime, 1));
+    CHECK_EQ(size_of("link/missing"), -ENOENT);
+    CHECK_EQ(path_status("link").st_atime, fd_status(link).st_atime);
+}

@@ -1,6 +1,8 @@
 /* Waiting for children, orphans, and pidfds. */
 #include "tests/abi/support.h"
 
+#include <sys/utsname.h>
+
 static struct pipe gate;
 
 static siginfo_t wait_for(idtype_t kind, id_t id, int options)
@@ -145,6 +147,35 @@ TEST(a_pidfd_signals_polls_and_reaps_its_process)
     CHECK(info.si_pid == child && info.si_status == SIGTERM);
     CHECK_ERRNO(signal_pidfd(fd, 0), ESRCH);
     CHECK_ERRNO(waitid(P_PIDFD, fd, &info, WEXITED), ECHILD);
+}
+
+TEST(a_pidfd_tells_the_ids_and_later_the_exit_status)
+{
+    enum {
+        INFO_EXIT = 8
+    };
+    struct {
+        uint64_t mask, cgroup;
+        uint32_t pid, tgid, ppid, uid, other_ids[7];
+        int32_t status;
+    } info = {.mask = INFO_EXIT};
+    const unsigned get_info = _IOWR(0xff, 11, info);
+    pid_t child = SPAWN(idle());
+    int fd = CHECK_OK(open_pidfd(child, 0));
+    long result = ioctl(fd, get_info, &info);
+    kill_and_reap(child);
+    struct utsname names;
+    CHECK_OK(uname(&names));
+    if (!strstr(names.release, "csbx") && strverscmp(names.release, "6.15") < 0)
+        SKIP("the kernel is older than Linux 6.15");
+    CHECK_EQ(result, 0);
+    CHECK((pid_t)info.pid == child && (pid_t)info.ppid == getpid() && info.uid == getuid());
+    CHECK(!(info.mask & INFO_EXIT));
+    CHECK_ERRNO(ioctl(fd, get_info, &info), ESRCH);
+    info.mask = INFO_EXIT;
+    CHECK_OK(ioctl(fd, get_info, &info));
+    CHECK(info.mask & INFO_EXIT && info.status == SIGKILL);
+    CHECK_ERRNO(ioctl(fd, get_info, bad_address), EFAULT);
 }
 
 TEST(pidfd_calls_check_their_arguments)

@@ -224,3 +224,14 @@ need_idmapped_mounts() {
     [[ -z $output && $(grep -c "Read-only" <<<"$stderr") == 2 && $(grep -c "Too many levels" <<<"$stderr") == 2 ]] ||
         fail "$output" "$stderr"
 }
+
+@test "noatime and nodiratime keep access times" {
+    add_mount tmpfs tmpfs /plain
+    add_mount tmpfs tmpfs /none noatime
+    add_mount tmpfs tmpfs /files nodiratime
+    run_script 'for place in /plain /none /files; do
+        cd $place; mkdir dir; echo >file; touch -d @1000 dir file; ls dir; cat file >/dev/null
+        echo $(($(stat -c %X dir) > 1000)) $(($(stat -c %X file) > 1000))
+    done'
+    assert_output "1 1" "0 0" "0 1"
+}

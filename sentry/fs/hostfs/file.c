@@ -17,8 +17,19 @@ static int fd_of(const struct file *file)
     return ((const struct hostfs_file *)file->data)->fd;
 }
 
+/* Passes O_NOATIME on, or its removal by F_SETFL. The host allows it only on files of csbx's user. */
+static void update_noatime(const struct file *file)
+{
+    struct hostfs_file *open = file->data;
+    if (open->noatime == !!(file->flags & O_NOATIME))
+        return;
+    open->noatime = !open->noatime;
+    fcntl(open->fd, F_SETFL, (fcntl(open->fd, F_GETFL) & ~O_NOATIME) | (file->flags & O_NOATIME));
+}
+
 static ssize_t hostfs_read(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
+    update_noatime(file);
     return host_read(fd_of(file), io, offset);
 }
 
@@ -56,6 +67,7 @@ static int hostfs_list(struct caller *caller, struct file *file, struct dirent_s
     if (open->listed_to != file->offset && lseek(open->fd, file->offset, SEEK_SET) < 0)
         return -errno;
     open->listed_to = -1;
+    update_noatime(file);
     /* Reads at least a few entries, so that a batch of hidden ones does not look like the end. */
     ssize_t size =
         getdents64(open->fd, records, MIN(MAX(sink->room, 4 * sizeof(struct dirent64)), sizeof(records)));
@@ -171,7 +183,7 @@ static int open_with(struct file *file, int flags, const struct file_ops *ops)
     struct hostfs_file *open = memory_alloc(sizeof(*open));
     if (!open)
         return -ENOMEM;
-    *open = (struct hostfs_file){.fd = fd_take(&fd)};
+    *open = (struct hostfs_file){.fd = fd_take(&fd), .noatime = flags & O_NOATIME};
     list_append(&hostfs_node(dentry)->open_files, &open->link);
     file->data = open;
     file->ops = ops;

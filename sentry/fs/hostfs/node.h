@@ -53,6 +53,7 @@ struct hostfs_file {
     struct list link;
     int fd;
     off_t listed_to; /* where the host's descriptor of a directory stands */
+    bool noatime;    /* O_NOATIME, as last asked of the host */
 };
 
 extern const struct inode_ops hostfs_inode_ops;

@@ -193,6 +193,11 @@ static ssize_t write_on_host(struct tmpfs_node *node, struct io *io, off_t offse
     if (!maximum)
         return refuse_for_memory();
     ssize_t moved = disk_write(&node->host->account, fd, io, offset, maximum);
+    /* Under F_SEAL_GROW, Linux 6.1 writes the whole pages before the end. A later host refuses them too. */
+    uint64_t whole_pages_end = ROUND_DOWN(size, PAGE_BYTES);
+    if (moved == -EPERM && (uint64_t)offset < whole_pages_end)
+        moved = disk_write(&node->host->account, fd, io, offset,
+                           MIN(maximum, whole_pages_end - (uint64_t)offset));
     host_file_recount_memory(node->host, fd);
     return moved;
 }

@@ -4,7 +4,7 @@
 
 #include "base/fd.h"
 #include "sentry/fs/tmpfs/node.h"
-#include "sentry/vfs/cacheability.h"
+#include "sentry/vfs/access_time.h"
 #include "sentry/vfs/listing.h"
 
 static struct tmpfs_node *node_of(const struct file *file)
@@ -20,25 +20,9 @@ static ssize_t file_write_contents(struct caller *caller, struct file *file, str
     return moved;
 }
 
-/* Linux's "relatime": only the first read after a change, or in a day, is recorded. */
-static void note_accessed(const struct file *file)
-{
-    struct inode *inode = file->inode;
-    unsigned long flags = file->path.mount->flags;
-    if (flags & (MS_RDONLY | MS_NOATIME) || file->flags & O_NOATIME)
-        return;
-    struct timespec now = inode_now();
-    if (flags & MS_STRICTATIME || inode->accessed.tv_sec < now.tv_sec - 24L * 60 * 60 ||
-        inode_compare_times(inode->accessed, inode->modified) <= 0 ||
-        inode_compare_times(inode->accessed, inode->changed) <= 0) {
-        inode->accessed = now;
-        cacheability_note_change();
-    }
-}
-
 static ssize_t file_read_contents(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
-    note_accessed(file);
+    access_time_touch_file(file);
     return tmpfs_read(node_of(file), io, offset);
 }
 
@@ -60,6 +44,7 @@ static int file_allocate(struct caller *caller, struct file *file, int mode, off
 
 static int file_map(struct caller *caller, struct file *file, bool shared)
 {
+    access_time_touch_file(file);
     int for_guest = tmpfs_open_for_mapping(node_of(file), file->flags & O_ACCMODE);
     if (for_guest >= 0 && file_is_writable(file))
         tmpfs_note_change(node_of(file));

@@ -132,6 +132,13 @@ static enum cacheability overlay_cacheability(struct dentry *dentry, enum aspect
     return shows_lower ? UNCACHEABLE : tmpfs_cacheability(dentry, aspect);
 }
 
+/* As in Linux, a file keeps the access time that it has in a lower layer until it is copied up. */
+static bool overlay_stores_access_time(const struct dentry *dentry)
+{
+    const struct overlay_node *node = overlay_node(dentry);
+    return !node->mirrors_attributes && !node->only_saved;
+}
+
 static struct dentry *overlay_followed(struct inode *inode, const char *name)
 {
     struct overlay_node *node = container_of(inode, struct overlay_node, upper.inode), *subject = node;
@@ -331,6 +338,7 @@ static const struct inode_ops overlay_ops = {
     .version = overlay_version,
     .cacheability = overlay_cacheability,
     .followed = overlay_followed,
+    .stores_access_time = overlay_stores_access_time,
     .change = overlay_change,
     .xattr_get = overlay_xattr_get,
     .xattr_list = overlay_xattr_list,

@@ -8,6 +8,7 @@
 #include "sentry/fs/snapshot/capture.h"
 #include "sentry/fs/snapshot/restore.h"
 #include "sentry/fs/tmpfs/overlay.h"
+#include "sentry/vfs/access_time.h"
 #include "sentry/vfs/open.h"
 
 int overlay_open_lower(struct caller *caller, const struct overlay_node *node, struct file **out)
@@ -32,8 +33,10 @@ static int copy_up(struct caller *caller, const struct file *file)
 static ssize_t mirror_read(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
     struct file *lower = lower_of(file);
-    return lower ? lower->ops->read(caller, lower, io, offset)
-                 : tmpfs_file_ops.read(caller, file, io, offset);
+    if (!lower)
+        return tmpfs_file_ops.read(caller, file, io, offset);
+    access_time_touch_file(file);
+    return lower->ops->read(caller, lower, io, offset);
 }
 
 static ssize_t mirror_write(struct caller *caller, struct file *file, struct io *io, off_t offset)
@@ -87,6 +90,7 @@ static int mirror_map(struct caller *caller, struct file *file, bool shared)
         return err ? err : tmpfs_file_ops.map(caller, file, shared);
     }
     struct file *lower = file->data;
+    access_time_touch_file(file);
     overlay_note_mapped(node);
     return lower->ops->map(caller, lower, shared);
 }

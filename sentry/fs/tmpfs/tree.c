@@ -268,6 +268,11 @@ static int tmpfs_change(struct caller *caller, struct dentry *dentry, const stru
     return inode_change_attributes(caller, dentry, change);
 }
 
+static bool tmpfs_stores_access_time(const struct dentry *dentry)
+{
+    return true;
+}
+
 const struct inode_ops tmpfs_inode_ops = {
     .lookup = tmpfs_lookup,
     .list = tmpfs_list,
@@ -279,6 +284,7 @@ const struct inode_ops tmpfs_inode_ops = {
     .open = tmpfs_open,
     .refresh = tmpfs_refresh,
     .cacheability = tmpfs_cacheability,
+    .stores_access_time = tmpfs_stores_access_time,
     .change = tmpfs_change,
     .xattr_get = tmpfs_xattr_get,
     .xattr_list = tmpfs_xattr_list,

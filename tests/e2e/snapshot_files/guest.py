@@ -67,8 +67,9 @@ def attributes(path):
 
 def describe(path):
     file = attributes(path)
+    # Reading a link or listing a directory can move its access time, so that is taken afterwards.
     if stat.S_ISLNK(file["mode"]):
-        return {**file, "contents": os.readlink(path)}
+        return {"contents": os.readlink(path), **attributes(path)}
     keys = [key for key in os.listxattr(path) if key.startswith("user.")]
     file["xattrs"] = {key: os.getxattr(path, key).hex() for key in keys}
     if stat.S_ISREG(file["mode"]):
@@ -78,6 +79,10 @@ def describe(path):
             file["extents"] = extents(opened.fileno(), file["size"])
     if stat.S_ISDIR(file["mode"]):
         file["listed"] = {entry.name: entry.inode() for entry in os.scandir(path)}
+        file.update(attributes(path))
+        # An empty /tmp or its like may be as csbx generated it, and so in no snapshot.
+        if not file["listed"] and path in sys.argv[3:]:
+            file["atime_ns"] = 0
     return file
 
 
