@@ -54,6 +54,7 @@ int socket_control_import(struct task *task, const struct socket *socket, struct
             return -EINVAL;
         if (socket->family != AF_UNIX)
             continue;
+        message->sender_given |= item.type == SCM_CREDENTIALS;
         int err = item.type == SCM_RIGHTS ? import_files(task, item.data, &passed)
                                           : import_credentials(task, item.data, &message->sender);
         if (err)

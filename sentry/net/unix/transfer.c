@@ -11,6 +11,8 @@
 #define MAX_DATAGRAM_QUEUE 512
 /* Linux keeps this much of a send buffer for itself. */
 #define DATAGRAM_RESERVE 32
+/* As kernel.overflowuid and overflowgid. */
+#define OVERFLOW_ID 65534
 
 /*
  * The senders that found a queue full. One can wait for several queues at once, so all are woken when any
@@ -51,6 +53,18 @@ static bool is_writable(const struct unix_socket *own)
     return !peer || peer->received.charged <= (size_t)own->socket.settings.send_buffer / 4;
 }
 
+/*
+ * As on Linux, a message carries credentials only if the sender gives them, either end has SO_PASSCRED, or
+ * the target is not accepted yet. What comes from the host has none.
+ */
+static struct ucred credentials_of(const struct unix_socket *own, const struct unix_socket *target,
+                                   const struct socket_message *message)
+{
+    bool wanted = message->sender_given || own->socket.settings.pass_credentials ||
+                  target->socket.settings.pass_credentials || !target->socket.file;
+    return wanted && message->sender.pid ? message->sender : (struct ucred){0, OVERFLOW_ID, OVERFLOW_ID};
+}
+
 /* Moves `size` bytes, and the rights, from the message to the end of the target's queue. */
 static ssize_t enqueue(struct unix_socket *own, struct unix_socket *target, struct socket_message *message,
                        size_t size)
@@ -69,7 +83,7 @@ static ssize_t enqueue(struct unix_socket *own, struct unix_socket *target, stru
         datagram->size = size = (size_t)moved;
     if (unix_is_named(own))
         datagram->source = own->name;
-    datagram->sender = message->sender;
+    datagram->sender = credentials_of(own, target, message);
     datagram->rights = message->rights;
     message->rights = NULL;
     if (datagram->rights)
@@ -194,7 +208,8 @@ static ssize_t receive_stream(struct unix_socket *own, struct socket_message *me
         return message->io->done ? 0 : socket_take_error(&own->socket);
     if (!first)
         return own->socket.shutdown & SHUT_RECEIVE ? 0 : -EAGAIN;
-    message->address = first->source;
+    if (unix_is_named(own->peer))
+        message->address = own->peer->name;
     if (!message->ancillary.size)
         socket_annotate(&own->socket, first, message);
     return read_pieces(own, message);
