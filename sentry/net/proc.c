@@ -1,12 +1,12 @@
-/* /proc/net, /proc/sys/net and /sys/class/net. */
+/* /proc/net and /sys/class/net. */
 #include <inttypes.h>
 #include <linux/rtnetlink.h>
 #include <net/route.h>
 
 #include "sentry/net/link/interfaces.h"
-#include "sentry/net/link/link.h"
 #include "sentry/net/link/packet.h"
 #include "sentry/net/net.h"
+#include "sentry/net/proc_counters.h"
 #include "sentry/net/proc_sockets.h"
 
 static const char *name_of(uint32_t index)
@@ -110,12 +110,16 @@ const struct net_proc_file net_proc_files[] = {
     {"icmp6", NULL, AF_INET6, IPPROTO_ICMPV6},
     {"if_inet6", .show = show_v6_addresses},
     {"ipv6_route", .show = show_v6_routes},
+    {"netlink", .show = proc_show_netlink},
+    {"netstat", .show = proc_show_netstat},
     {"packet", .show = show_packet_sockets},
     {"raw", NULL, AF_INET, IPPROTO_RAW},
     {"raw6", NULL, AF_INET6, IPPROTO_RAW},
     {"route", .show = show_routes},
     {"snmp", .show = proc_show_snmp},
+    {"snmp6", .show = proc_show_snmp6},
     {"sockstat", .show = proc_show_sockstat},
+    {"sockstat6", .show = proc_show_sockstat6},
     {"tcp", NULL, AF_INET, IPPROTO_TCP},
     {"tcp6", NULL, AF_INET6, IPPROTO_TCP},
     {"udp", NULL, AF_INET, IPPROTO_UDP},
@@ -131,31 +135,6 @@ void net_proc_file_show(const struct net_proc_file *file, struct buffer *out)
     else
         proc_show_inet(out, file->family, file->protocol);
 }
-
-#define SYSCTLS(X) \
-    X(optmem_max, "core/", "%d", SOCKET_MAX_CONTROL) \
-    X(rmem_default, "core/", "%d", SOCKET_DEFAULT_BUFFER) \
-    X(rmem_max, "core/", "%d", SOCKET_MAX_BUFFER) \
-    X(wmem_default, "core/", "%d", SOCKET_DEFAULT_BUFFER) \
-    X(wmem_max, "core/", "%d", SOCKET_MAX_BUFFER) \
-    X(ip_default_ttl, "ipv4/", "%d", INET_DEFAULT_TTL) \
-    X(ip_forward, "ipv4/", "%d", false) \
-    X(ip_unprivileged_port_start, "ipv4/", "%u", link_first_unprivileged_port()) \
-    X(tcp_fastopen, "ipv4/", "%d", false) \
-    X(tcp_max_tw_buckets, "ipv4/", "%d", TCP_MAX_TIME_WAITS) \
-    X(disable_ipv6, "ipv6/conf/all/", "%d", false)
-
-#define X(name, directory, format, ...) \
-    static void show_##name(struct buffer *out) \
-    { \
-        buffer_printf(out, format "\n", __VA_ARGS__); \
-    }
-SYSCTLS(X)
-#undef X
-
-#define X(name, directory, ...) {directory #name, .show = show_##name},
-const struct net_proc_file net_sysctl_files[] = {SYSCTLS(X){0}};
-#undef X
 
 #define MAC_BYTES(mac) (mac)[0], (mac)[1], (mac)[2], (mac)[3], (mac)[4], (mac)[5]
 

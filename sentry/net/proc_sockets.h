@@ -5,5 +5,8 @@
 
 void proc_show_inet(struct buffer *out, int family, int protocol);
 void proc_show_unix(struct buffer *out);
+void proc_show_netlink(struct buffer *out);
 void proc_show_sockstat(struct buffer *out);
-void proc_show_snmp(struct buffer *out);
+void proc_show_sockstat6(struct buffer *out);
+/* The TCP connections in ESTABLISHED or CLOSE_WAIT. */
+size_t proc_count_established(void);

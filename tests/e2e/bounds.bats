@@ -82,7 +82,7 @@ assert_stopped() {
 @test "a socket's buffers, queue, control data and groups stop at their bounds" {
     limit '{memory: {limit: (64 * 1048576)}}'
     assert_stopped "send_buffer cut 8" "receive_buffer cut 8" "udp_queue dropped 64" "netlink_queue ENOBUFS 164" \
-        "control_data ENOBUFS 20" "multicast_groups ENOBUFS 20"
+        "netlink_requests dropped 256" "control_data ENOBUFS 20" "multicast_groups ENOBUFS 20"
 }
 
 @test "a listener queues one more than its backlog, which somaxconn caps" {

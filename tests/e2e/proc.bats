@@ -89,3 +89,10 @@ setup() {
     run_script 'lscpu -p=node | grep -v "^#" | sort -u; cmp /sys/devices/system/node/node0/cpulist /sys/devices/system/cpu/online'
     assert_output 0
 }
+
+@test "ss lists each kind of socket with its queues, and nstat counts the connection" {
+    run_script 'python3 /mnt/sockets.py "ss -Han >list; ss -Htni sport = :7000 | grep -o bytes_received:3" 2>&1
+        awk "{ print \$1, \$2 (\$1 == \"udp\" || \$1 == \"nl\" ? \"\" : \" \" \$3) }" list | sort
+        nstat -as TcpActiveOpens | awk "/^Tcp/ { print \$2 }"'
+    assert_output bytes_received:3 "nl UNCONN" "tcp ESTAB 0" "tcp ESTAB 3" "tcp LISTEN 0" "u_str ESTAB 0" "u_str ESTAB 5" "udp UNCONN" 1
+}

@@ -1,5 +1,6 @@
 /* The SIOCGIF requests, by which ifconfig and if_nametoindex() ask about interfaces. */
 #include <errno.h>
+#include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 
@@ -54,6 +55,23 @@ static int answer_about_address(const struct net_interface *interface, unsigned 
     return -EADDRNOTAVAIL;
 }
 
+/* `command` points to a structure that starts with its ETHTOOL_ number. */
+static int answer_ethtool(struct caller *caller, const struct net_interface *interface, guest_address command)
+{
+    uint32_t number;
+    int err = guest_read(caller->memory, command, &number, sizeof(number));
+    if (err)
+        return err;
+    if (number == ETHTOOL_GLINK) {
+        struct ethtool_value link = {number, !!(interface->flags & IFF_RUNNING)};
+        return guest_write(caller->memory, command, &link, sizeof(link));
+    }
+    /* There is no SO_TIMESTAMPING and no hardware clock. */
+    struct ethtool_ts_info stamps = {.cmd = number, .phc_index = -1};
+    return number == ETHTOOL_GET_TS_INFO ? guest_write(caller->memory, command, &stamps, sizeof(stamps))
+                                         : -EOPNOTSUPP;
+}
+
 static int answer(const struct net_interface *interface, unsigned request, struct ifreq *data)
 {
     switch (request) {
@@ -78,8 +96,6 @@ static int answer(const struct net_interface *interface, unsigned request, struc
     case SIOCGIFMAP:
         memset(&data->ifr_ifru, 0, sizeof(data->ifr_ifru));
         return 0;
-    case SIOCETHTOOL:
-        return -EOPNOTSUPP;
     default:
         return answer_about_address(interface, request, data);
     }
@@ -118,6 +134,8 @@ long interface_ioctl(struct caller *caller, unsigned request, guest_address argu
     const struct net_interface *interface = request == SIOCGIFNAME
                                                 ? interface_by_index((uint32_t)data.ifr_ifindex)
                                                 : interface_by_name(data.ifr_name);
+    if (interface && request == SIOCETHTOOL)
+        return answer_ethtool(caller, interface, (guest_address)data.ifr_data);
     err = interface ? answer(interface, request, &data) : -ENODEV;
     return err ? err : guest_write(caller->memory, argument, &data, sizeof(data));
 }

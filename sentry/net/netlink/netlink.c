@@ -1,22 +1,46 @@
 /* The operations of netlink sockets, and the framing of their replies. */
 #include "sentry/net/netlink/netlink.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/map.h"
 #include "base/memory.h"
 #include "sentry/net/socket/options.h"
 
-/* Room for the longest dump. */
-#define MAX_REPLY_BYTES (128 * KIB)
+/* The replies to one request. A dump of 100,000 TCP sockets with all their details fits. */
+#define MAX_REPLY_BYTES (64 * MIB)
+/* A request may cost a walk over all sockets, and nothing else runs in the sentry during a send. */
+#define MAX_REQUESTS_PER_SEND 256
+/* A dump's messages are packed into datagrams that a buffer of one page holds, as by NLMSG_GOODSIZE. */
+#define DUMP_DATAGRAM_BYTES 3776
+
+struct netlink_protocol {
+    int number;
+    unsigned group_count;
+    int (*answer)(struct netlink_request *request);
+};
+
+/* To send a uevent takes CAP_SYS_ADMIN. */
+static int refuse_request(struct netlink_request *request)
+{
+    return -EPERM;
+}
+
+static const struct netlink_protocol protocols[] = {
+    {NETLINK_ROUTE, 64, netlink_route_answer},
+    {NETLINK_SOCK_DIAG, 32, netlink_diag_answer},
+    {NETLINK_KOBJECT_UEVENT, 32, refuse_request},
+};
 
 struct netlink_socket {
     struct socket socket;
+    const struct netlink_protocol *protocol;
     struct map_node node;
-    uint32_t port; /* zero until it is bound */
-    uint32_t groups;
+    uint32_t port;   /* zero until it is bound */
+    uint64_t groups; /* a bit for each, from group 1 */
     struct datagram_queue received;
-    int extended_acks, short_acks, quiet_overruns;
+    int extended_acks, short_acks, quiet_overruns, packet_info, broadcast_errors;
 };
 
 static struct map ports;
@@ -60,7 +84,7 @@ static int netlink_bind(struct caller *caller, struct socket *socket, const stru
     if (port && !own->port && !claim_port(own, port))
         return -EADDRINUSE;
     ensure_port(caller, own);
-    own->groups = address->netlink.nl_groups;
+    own->groups = (own->groups & ~(uint64_t)UINT32_MAX) | address->netlink.nl_groups;
     return 0;
 }
 
@@ -85,7 +109,7 @@ static struct socket_address address_of(uint32_t port, uint32_t groups)
 static int netlink_name(struct socket *socket, bool of_peer, struct socket_address *out)
 {
     const struct netlink_socket *own = netlink_from(socket);
-    *out = of_peer ? address_of(0, 0) : address_of(own->port, own->groups);
+    *out = of_peer ? address_of(0, 0) : address_of(own->port, (uint32_t)own->groups);
     return 0;
 }
 
@@ -93,58 +117,95 @@ size_t netlink_reply(const struct netlink_request *request, uint16_t type, const
 {
     struct nlmsghdr header = {
         .nlmsg_type = type,
-        .nlmsg_flags = type == NLMSG_ERROR ? NLM_F_CAPPED
-                       : request->dump     ? NLM_F_MULTI
-                                           : 0,
+        .nlmsg_flags = request->dump ? NLM_F_MULTI : 0,
         .nlmsg_seq = request->header.nlmsg_seq,
         .nlmsg_pid = request->port,
     };
     return netlink_begin(request->replies, header, body, size);
 }
 
-static void answer(int protocol, struct netlink_request *request)
+/* An error quotes the whole request, unless the socket has NETLINK_CAP_ACK. */
+static void acknowledge(const struct netlink_socket *own, const struct netlink_request *request, int err)
+{
+    bool capped = !err || own->short_acks;
+    struct nlmsghdr header = {0, NLMSG_ERROR, capped ? NLM_F_CAPPED : 0, request->header.nlmsg_seq,
+                              own->port};
+    struct nlmsgerr result = {.error = err, .msg = request->header};
+    size_t start = netlink_begin(request->replies, header, &result, sizeof(result));
+    if (!capped)
+        buffer_append(request->replies, request->body.data, request->body.size);
+    buffer_align(request->replies, NLMSG_ALIGNTO);
+    netlink_end(request->replies, start);
+}
+
+static void answer(const struct netlink_socket *own, struct netlink_request *request)
 {
     const struct nlmsghdr *header = &request->header;
     int err = 0;
     if (header->nlmsg_flags & NLM_F_REQUEST && header->nlmsg_type >= NLMSG_MIN_TYPE) {
         request->dump = header->nlmsg_flags & NLM_F_DUMP;
-        err = protocol == NETLINK_ROUTE ? netlink_route_answer(request) : -ENOENT;
+        struct netlink_request consumed = *request;
+        err = own->protocol->answer(&consumed);
     }
-    struct nlmsgerr result = {.error = err, .msg = *header};
     if (!err && request->dump)
         netlink_end(request->replies, netlink_reply(request, NLMSG_DONE, &err, sizeof(err)));
     else if (err || header->nlmsg_flags & NLM_F_ACK)
-        netlink_end(request->replies, netlink_reply(request, NLMSG_ERROR, &result, sizeof(result)));
+        acknowledge(own, request, err);
+}
+
+static bool is_full(const struct netlink_socket *own)
+{
+    return own->received.charged >= (size_t)own->socket.settings.receive_buffer;
+}
+
+static bool queue_datagram(struct netlink_socket *own, const void *data, size_t size)
+{
+    struct datagram *datagram = datagram_create(0, size);
+    if (!datagram)
+        return false;
+    memcpy(datagram_payload(datagram), data, size);
+    datagram->source = address_of(0, 0);
+    socket_deliver(&own->socket, &own->received, datagram);
+    return true;
+}
+
+/* The bytes of the next datagram: one message, or as many entries of a dump as fit. */
+static size_t next_datagram_size(struct reader replies)
+{
+    struct reader rest = replies, body;
+    struct nlmsghdr header;
+    size_t size = 0;
+    while (netlink_next(&rest, &header, &body)) {
+        size_t end = replies.size - rest.size;
+        if (size && (header.nlmsg_type < NLMSG_MIN_TYPE || end > DUMP_DATAGRAM_BYTES))
+            break;
+        size = end;
+    }
+    return size;
 }
 
 static bool queue_replies(struct netlink_socket *own, const struct buffer *replies)
 {
-    struct reader rest = READER_INIT(replies->data, replies->size), body;
-    struct nlmsghdr header;
-    while (!replies->failed && netlink_next(&rest, &header, &body)) {
-        struct datagram *datagram = datagram_create(0, header.nlmsg_len);
-        if (!datagram)
+    struct reader rest = READER_INIT(replies->data, replies->size);
+    for (size_t size; !replies->failed && (size = next_datagram_size(rest));)
+        if (!queue_datagram(own, reader_take(&rest, size), size))
             return false;
-        memcpy(datagram_payload(datagram), body.data - sizeof(header), header.nlmsg_len);
-        datagram->source = address_of(0, 0);
-        socket_deliver(&own->socket, &own->received, datagram);
-    }
     return !replies->failed;
 }
 
-/* A full queue loses the replies to a request, and the next receive says so. */
+/* A request that finds the queue full, or is one too many, is lost, and the next receive says so. */
 static void answer_all(struct netlink_socket *own, struct audit_actor actor, struct reader messages)
 {
     struct nlmsghdr header;
     struct reader body;
-    while (netlink_next(&messages, &header, &body)) {
+    for (size_t count = 0; netlink_next(&messages, &header, &body); count++) {
         AUTO_BUFFER struct buffer replies = BUFFER_INIT(MAX_REPLY_BYTES);
         struct netlink_request request = {
             .header = header, .body = body, .replies = &replies, .port = own->port, .actor = actor};
-        bool full = own->received.charged >= (size_t)own->socket.settings.receive_buffer;
-        if (!full)
-            answer(own->socket.protocol, &request);
-        if ((full || !queue_replies(own, &replies)) && !own->quiet_overruns)
+        bool lost = is_full(own) || count >= MAX_REQUESTS_PER_SEND;
+        if (!lost)
+            answer(own, &request);
+        if ((lost || !queue_replies(own, &replies)) && !own->quiet_overruns)
             socket_fail(&own->socket, ENOBUFS);
     }
 }
@@ -152,15 +213,16 @@ static void answer_all(struct netlink_socket *own, struct audit_actor actor, str
 void netlink_deliver_raw(struct socket *socket, const void *data, size_t size)
 {
     struct netlink_socket *own = netlink_from(socket);
-    bool full = own->received.charged >= (size_t)socket->settings.receive_buffer;
-    struct datagram *datagram = full ? NULL : datagram_create(0, size);
-    if (!datagram) {
+    if (is_full(own) || !queue_datagram(own, data, size))
         socket_fail(socket, ENOBUFS);
-        return;
-    }
-    memcpy(datagram_payload(datagram), data, size);
-    datagram->source = address_of(0, 0);
-    socket_deliver(socket, &own->received, datagram);
+}
+
+void netlink_show(struct socket *socket, struct buffer *out)
+{
+    const struct netlink_socket *own = netlink_from(socket);
+    buffer_printf(
+        out, "0000000000000000 %-3d %-10u %08x %-8zu 0        0     2        0        %" PRIu64 "\n",
+        socket->protocol, own->port, (uint32_t)own->groups, own->received.charged, socket_inode(socket));
 }
 
 static ssize_t netlink_send(struct caller *caller, struct socket *socket, struct socket_message *message)
@@ -190,6 +252,9 @@ static ssize_t netlink_receive(struct socket *socket, struct socket_message *mes
         return -EOPNOTSUPP;
     if (!first || socket->error)
         return socket_nothing_to_receive(socket, message);
+    if (own->packet_info)
+        socket_message_add(message, SOL_NETLINK, NETLINK_PKTINFO, &(struct nl_pktinfo){0},
+                           sizeof(struct nl_pktinfo));
     socket_annotate(socket, first, message);
     return datagram_queue_receive(&own->received, message);
 }
@@ -209,14 +274,13 @@ static void netlink_release(struct socket *socket)
     socket_free(socket);
 }
 
-/* No notifications are sent, so membership shows only in the socket's name, which has the first 32 groups. */
 static int change_membership(struct socket *socket, struct reader value, bool member)
 {
     struct netlink_socket *own = netlink_from(socket);
     int group;
-    if (option_take_number(value, &group) || group < 1)
+    if (option_take_number(value, &group) || group < 1 || (unsigned)group > own->protocol->group_count)
         return -EINVAL;
-    uint32_t bit = group <= 32 ? 1U << (group - 1) : 0;
+    uint64_t bit = UINT64_C(1) << (group - 1);
     own->groups = member ? own->groups | bit : own->groups & ~bit;
     return 0;
 }
@@ -231,11 +295,22 @@ static int leave(struct caller *caller, struct socket *socket, struct reader val
     return change_membership(socket, value, false);
 }
 
+static int list_memberships(struct socket *socket, struct buffer *out)
+{
+    const struct netlink_socket *own = netlink_from(socket);
+    for (unsigned first = 0; own->groups && first < own->protocol->group_count; first += 32)
+        option_put_number(out, (int)(uint32_t)(own->groups >> first));
+    return 0;
+}
+
 /* Without NETLINK_GET_STRICT_CHK, programs know that they have to filter dumps themselves. */
 static const struct socket_option netlink_options[] = {
     {OPTION_FLAG(SOL_NETLINK, NETLINK_EXT_ACK, struct netlink_socket, extended_acks)},
     {OPTION_FLAG(SOL_NETLINK, NETLINK_CAP_ACK, struct netlink_socket, short_acks)},
     {OPTION_FLAG(SOL_NETLINK, NETLINK_NO_ENOBUFS, struct netlink_socket, quiet_overruns)},
+    {OPTION_FLAG(SOL_NETLINK, NETLINK_PKTINFO, struct netlink_socket, packet_info)},
+    {OPTION_FLAG(SOL_NETLINK, NETLINK_BROADCAST_ERROR, struct netlink_socket, broadcast_errors)},
+    {SOL_NETLINK, NETLINK_LIST_MEMBERSHIPS, .get = list_memberships},
     {SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, .set = join},
     {SOL_NETLINK, NETLINK_DROP_MEMBERSHIP, .set = leave},
     {0},
@@ -256,11 +331,16 @@ int netlink_create(int family, int type, int protocol, struct socket **out)
 {
     if (type != SOCK_RAW && type != SOCK_DGRAM)
         return -ESOCKTNOSUPPORT;
-    if (protocol != NETLINK_ROUTE && protocol != NETLINK_SOCK_DIAG)
+    const struct netlink_protocol *known = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
+        if (protocols[i].number == protocol)
+            known = &protocols[i];
+    if (!known)
         return -EPROTONOSUPPORT;
     struct netlink_socket *own = socket_allocate(sizeof(*own), &netlink_ops, family, type, protocol);
     if (!own)
         return -ENOMEM;
+    own->protocol = known;
     datagram_queue_init(&own->received);
     *out = &own->socket;
     return 0;

@@ -1,7 +1,7 @@
 /*
- * Netlink sockets (Linux's net/netlink). A request is answered during the send, with one message per
- * datagram. NETLINK_ROUTE describes the interfaces and changes nothing. NETLINK_SOCK_DIAG knows no protocol,
- * as in a kernel without those modules, so `ss` falls back to /proc/net.
+ * Netlink sockets (Linux's net/netlink). A request is answered in full during the send, and nothing is ever
+ * multicast. NETLINK_ROUTE describes the interfaces, NETLINK_SOCK_DIAG the sockets, and neither changes
+ * anything. NETLINK_KOBJECT_UEVENT is silent, since a sandbox's devices never change.
  */
 #pragma once
 
@@ -11,6 +11,8 @@
 int netlink_create(int family, int type, int protocol, struct socket **out);
 /* Queues bytes that need be no netlink message, as from the kernel. A full queue drops them. */
 void netlink_deliver_raw(struct socket *socket, const void *data, size_t size);
+/* Appends the socket's line of /proc/net/netlink. */
+void netlink_show(struct socket *socket, struct buffer *out);
 
 struct netlink_request {
     struct nlmsghdr header;
@@ -24,5 +26,15 @@ struct netlink_request {
 /* Starts a reply, which netlink_end() finishes. */
 size_t netlink_reply(const struct netlink_request *request, uint16_t type, const void *body, size_t size);
 
-/* Appends the replies to a request of NETLINK_ROUTE. Returns 0 or -errno. */
+/* These append the replies to a request, and return 0 or -errno. */
 int netlink_route_answer(struct netlink_request *request);
+int netlink_diag_answer(struct netlink_request *request);
+int inet_diag_answer(struct netlink_request *request);
+int unix_diag_answer(struct netlink_request *request);
+
+/* A socket's cookie in NETLINK_SOCK_DIAG is its inode number. A request may give INET_DIAG_NOCOOKIE. */
+void diag_get_cookie(const struct socket *socket, uint32_t cookie[2]);
+bool diag_cookie_matches(const struct socket *socket, const uint32_t cookie[2]);
+/* Appends an attribute with the SK_MEMINFO_ figures. */
+void diag_put_memory(struct buffer *out, uint16_t type, const struct socket *socket, size_t received,
+                     size_t sent);

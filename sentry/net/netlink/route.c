@@ -1,4 +1,5 @@
-/* NETLINK_ROUTE's answers about links, addresses and routes. */
+/* NETLINK_ROUTE's answers about links, addresses, routes and rules. */
+#include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 
 #include "base/net/endpoint.h"
@@ -29,7 +30,14 @@ static void put_statistics(struct buffer *out, const struct net_interface *inter
         .rx_bytes = traffic.received.bytes,
         .tx_bytes = traffic.sent.bytes,
     };
+    struct rtnl_link_stats narrow = {
+        .rx_packets = (uint32_t)wide.rx_packets,
+        .tx_packets = (uint32_t)wide.tx_packets,
+        .rx_bytes = (uint32_t)wide.rx_bytes,
+        .tx_bytes = (uint32_t)wide.tx_bytes,
+    };
     netlink_put(out, IFLA_STATS64, &wide, sizeof(wide));
+    netlink_put(out, IFLA_STATS, &narrow, sizeof(narrow));
 }
 
 static void describe_link(const struct netlink_request *request, const struct net_interface *interface)
@@ -48,6 +56,8 @@ static void describe_link(const struct netlink_request *request, const struct ne
     netlink_put_text(out, IFLA_IFNAME, interface->name);
     netlink_put_u32(out, IFLA_TXQLEN, 0);
     netlink_put(out, IFLA_OPERSTATE, &state, sizeof(state));
+    netlink_put(out, IFLA_LINKMODE, &(uint8_t){0}, sizeof(uint8_t));
+    netlink_put(out, IFLA_CARRIER, &(uint8_t){running}, sizeof(uint8_t));
     netlink_put_u32(out, IFLA_MTU, interface->mtu);
     netlink_put_u32(out, IFLA_GROUP, 0);
     netlink_put_text(out, IFLA_QDISC, "noqueue");
@@ -74,11 +84,12 @@ static int get_link(struct netlink_request *request)
     return 0;
 }
 
-static void dump_links(const struct netlink_request *request, int family)
+static int dump_links(const struct netlink_request *request)
 {
     const struct net_layout *layout = interfaces_layout();
     for (size_t i = 0; i < layout->interface_count; i++)
         describe_link(request, &layout->interfaces[i]);
+    return 0;
 }
 
 static void describe_address(const struct netlink_request *request, const struct net_address *address)
@@ -106,7 +117,7 @@ static void dump_addresses(const struct netlink_request *request, int family)
 {
     const struct net_layout *layout = interfaces_layout();
     for (size_t i = 0; i < layout->address_count; i++)
-        if (!family || family == ip_address_family(&layout->addresses[i].prefix.address))
+        if (family == ip_address_family(&layout->addresses[i].prefix.address))
             describe_address(request, &layout->addresses[i]);
 }
 
@@ -114,17 +125,18 @@ static void describe_route(const struct netlink_request *request, const struct n
 {
     struct buffer *out = request->replies;
     const struct ip_route *route = &entry->route;
+    uint8_t table = request->dump && type != RTN_UNICAST ? RT_TABLE_LOCAL : RT_TABLE_MAIN;
     struct rtmsg info = {
         .rtm_family = (uint8_t)ip_address_family(&route->destination.address),
         .rtm_dst_len = route->destination.length,
-        .rtm_table = RT_TABLE_MAIN,
+        .rtm_table = table,
         .rtm_protocol = entry->protocol,
         .rtm_scope = entry->scope,
         .rtm_type = type,
         .rtm_flags = request->dump ? 0 : RTM_F_CLONED,
     };
     size_t start = netlink_reply(request, RTM_NEWROUTE, &info, sizeof(info));
-    netlink_put_u32(out, RTA_TABLE, RT_TABLE_MAIN);
+    netlink_put_u32(out, RTA_TABLE, table);
     if (route->destination.length)
         put_address(out, RTA_DST, &route->destination.address);
     if (route->metric)
@@ -137,12 +149,61 @@ static void describe_route(const struct netlink_request *request, const struct n
     netlink_end(out, start);
 }
 
+/* The entries that Linux adds to the local table for an address. */
+static void describe_local_routes(const struct netlink_request *request, const struct net_address *address)
+{
+    const struct ip_address *own = &address->prefix.address;
+    struct net_route entry = {address->interface, .route.destination = {*own, 128},
+                              .protocol = RTPROT_KERNEL};
+    if (!ip_address_is_v4(own)) {
+        describe_route(request, &entry, RTN_LOCAL);
+        return;
+    }
+    entry.source = *own;
+    entry.scope = RT_SCOPE_HOST;
+    uint32_t network = ip_address_v4(own) & prefix_mask(&address->prefix);
+    uint32_t broadcast = prefix_broadcast(&address->prefix);
+    if (ip_address_is_loopback(own)) {
+        entry.route.destination = (struct ip_prefix){ip_address_from_v4(&network), address->prefix.length};
+        describe_route(request, &entry, RTN_LOCAL);
+    }
+    entry.route.destination = (struct ip_prefix){*own, 32};
+    describe_route(request, &entry, RTN_LOCAL);
+    entry.route.destination.address = ip_address_from_v4(&broadcast);
+    entry.scope = RT_SCOPE_LINK;
+    if (address->prefix.length < 31)
+        describe_route(request, &entry, RTN_BROADCAST);
+}
+
 static void dump_routes(const struct netlink_request *request, int family)
 {
     const struct net_layout *layout = interfaces_layout();
     for (size_t i = 0; i < layout->route_count; i++)
-        if (!family || family == ip_address_family(&layout->routes[i].route.destination.address))
+        if (family == ip_address_family(&layout->routes[i].route.destination.address))
             describe_route(request, &layout->routes[i], RTN_UNICAST);
+    for (size_t i = 0; i < layout->address_count; i++)
+        if (family == ip_address_family(&layout->addresses[i].prefix.address))
+            describe_local_routes(request, &layout->addresses[i]);
+}
+
+static void describe_rule(const struct netlink_request *request, int family, uint32_t priority, uint8_t table)
+{
+    struct fib_rule_hdr rule = {.family = (uint8_t)family, .table = table, .action = FR_ACT_TO_TBL};
+    size_t start = netlink_reply(request, RTM_NEWRULE, &rule, sizeof(rule));
+    netlink_put_u32(request->replies, FRA_TABLE, table);
+    netlink_put(request->replies, FRA_PROTOCOL, &(uint8_t){RTPROT_KERNEL}, sizeof(uint8_t));
+    if (priority)
+        netlink_put_u32(request->replies, FRA_PRIORITY, priority);
+    netlink_end(request->replies, start);
+}
+
+/* The sentry routes as Linux's default rules do. */
+static void dump_rules(const struct netlink_request *request, int family)
+{
+    describe_rule(request, family, 0, RT_TABLE_LOCAL);
+    describe_rule(request, family, INT16_MAX - 1, RT_TABLE_MAIN);
+    if (family == AF_INET)
+        describe_rule(request, family, INT16_MAX, RT_TABLE_DEFAULT);
 }
 
 static int get_route(struct netlink_request *request)
@@ -171,16 +232,19 @@ static int get_route(struct netlink_request *request)
     return err;
 }
 
-/* A dump of any other kind, such as of neighbours or rules, is empty. */
-static const struct {
-    uint16_t type;
-    void (*dump)(const struct netlink_request *request, int family);
-    int (*get)(struct netlink_request *request);
-} questions[] = {
-    {RTM_GETLINK, dump_links, get_link},
-    {RTM_GETADDR, dump_addresses, NULL},
-    {RTM_GETROUTE, dump_routes, get_route},
-};
+/* Answers for the family that was asked for, or else for IPv4 and then IPv6. */
+static int dump_families(struct netlink_request *request,
+                         void (*dump)(const struct netlink_request *request, int family))
+{
+    if (!request->dump)
+        return -EOPNOTSUPP;
+    int family = reader_u8(&request->body);
+    if (family != AF_INET6)
+        dump(request, AF_INET);
+    if (family != AF_INET)
+        dump(request, AF_INET6);
+    return 0;
+}
 
 int netlink_route_answer(struct netlink_request *request)
 {
@@ -190,13 +254,16 @@ int netlink_route_answer(struct netlink_request *request)
     /* Types come in fours: new, delete, get and set. */
     if (type % 4 != RTM_GETLINK % 4)
         return -EPERM;
-    struct reader body = request->body;
-    int family = reader_u8(&body);
-    for (size_t i = 0; i < ARRAY_SIZE(questions); i++) {
-        if (questions[i].type == type && request->dump)
-            questions[i].dump(request, family == AF_INET || family == AF_INET6 ? family : AF_UNSPEC);
-        else if (questions[i].type == type && questions[i].get)
-            return questions[i].get(request);
+    switch (type) {
+    case RTM_GETLINK:
+        return request->dump ? dump_links(request) : get_link(request);
+    case RTM_GETADDR:
+        return dump_families(request, dump_addresses);
+    case RTM_GETROUTE:
+        return request->dump ? dump_families(request, dump_routes) : get_route(request);
+    case RTM_GETRULE:
+        return dump_families(request, dump_rules);
+    default: /* A dump of any other kind, such as of neighbours, is empty. */
+        return request->dump ? 0 : -EOPNOTSUPP;
     }
-    return request->dump ? 0 : -EOPNOTSUPP;
 }

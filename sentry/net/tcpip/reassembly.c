@@ -8,7 +8,7 @@
 #include "sentry/net/tcpip/stack.h"
 
 #define REASSEMBLY_LIMIT 64
-#define REASSEMBLY_TIMEOUT (30 * SECOND)
+#define REASSEMBLY_TIMEOUT (TCPIP_REASSEMBLY_SECONDS * SECOND)
 #define QUOTE_BYTES 128
 
 struct reassembly {

@@ -207,6 +207,7 @@ static void send_new(struct tcpip_connection *connection, int64_t now)
         if (range_size(range) % send->mss)
             send->small_end = range.end;
         recovery->window_probes = 0;
+        connection->stack->counters.data_segments_out++;
         if (now - connection->receive.data_at < TCP_ACK_DELAY)
             connection->receive.interactive = true;
         send_range(connection, range, now);

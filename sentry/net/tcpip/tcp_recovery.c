@@ -147,6 +147,9 @@ static void input_sacks(struct tcpip_connection *connection, const struct tcp_se
         /* The first block may report something that came twice (RFC 2883): then it was never lost. */
         bool twice = i == 0 && (blocks[0].end <= segment->acknowledgement ||
                                 (segment->sack_count > 1 && range_contains(blocks[1], blocks[0])));
+        bool ahead = blocks[0].end > segment->acknowledgement;
+        connection->stack->counters.dsacks_in += twice && !ahead;
+        connection->stack->counters.dsacks_ahead_in += twice && ahead;
         if (!twice)
             scoreboard_sack(connection, blocks[i], delivery);
         else if (blocks[0].end == connection->recovery.probe_end)

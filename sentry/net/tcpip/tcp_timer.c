@@ -7,8 +7,6 @@
 
 #include "sentry/net/tcpip/tcp.h"
 
-#define DATA_RETRIES 15
-#define SYN_ACK_RETRIES 5
 #define TAIL_PROBES 3
 #define PROBE_MARGIN (2 * MILLISECOND)
 #define LINGER_TIME (60 * SECOND)
@@ -73,8 +71,8 @@ static int64_t retransmit_deadline(const struct tcpip_connection *connection)
 static int retry_limit(const struct tcpip_connection *connection)
 {
     if (!tcp_is_opening(connection))
-        return connection->options.user_timeout == TIME_NEVER ? DATA_RETRIES : UINT8_MAX + 1;
-    return connection->held ? connection->options.syn_retries : SYN_ACK_RETRIES;
+        return connection->options.user_timeout == TIME_NEVER ? TCPIP_DATA_RETRIES : UINT8_MAX + 1;
+    return connection->held ? connection->options.syn_retries : TCPIP_SYN_ACK_RETRIES;
 }
 
 static void count_up(uint8_t *count)
@@ -95,6 +93,7 @@ static void retransmit(struct tcpip_connection *connection, int64_t now)
     }
     count_up(&recovery->backoff);
     connection->stack->counters.timeouts++;
+    connection->stack->counters.syn_retransmissions += tcp_is_opening(connection);
     if (tcp_is_opening(connection))
         tcp_send_syn(connection);
     else

@@ -147,6 +147,10 @@ struct tcpip_options {
 
 #define TCPIP_DEFAULT_BUFFER (1 * MIB)
 #define TCPIP_MAX_BUFFER (4 * MIB)
+/* Linux's defaults for net.ipv4.tcp_retries2, tcp_synack_retries and ipfrag_time. */
+#define TCPIP_DATA_RETRIES 15
+#define TCPIP_SYN_ACK_RETRIES 5
+#define TCPIP_REASSEMBLY_SECONDS 30
 
 enum tcpip_event {
     TCPIP_CONNECTED = 1 << 0,   /* the handshake is over */
@@ -231,7 +235,11 @@ void tcpip_get_info(const struct tcpip_connection *connection, struct tcp_info *
     X(frames_out) \
     X(segments_in) \
     X(segments_out) \
+    X(data_segments_out) \
     X(retransmissions) \
+    X(syn_retransmissions) \
+    X(dsacks_in) \
+    X(dsacks_ahead_in) \
     X(recoveries) \
     X(loss_probes) \
     X(timeouts) \

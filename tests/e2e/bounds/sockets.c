@@ -117,6 +117,23 @@ KIND(netlink_queue)
     return (int)recv(fd, block, sizeof(block), MSG_PEEK);
 }
 
+/* One send has more requests than are answered, though the queue has room for all. */
+KIND(netlink_requests)
+{
+    static int fd;
+    static struct nlmsghdr requests[300];
+    if (!step) {
+        fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK, NETLINK_ROUTE);
+        resize(fd, SO_RCVBUF, MIB);
+        for (size_t i = 0; i < sizeof(requests) / sizeof(*requests); i++)
+            requests[i] = (struct nlmsghdr){sizeof(*requests), NLMSG_NOOP, NLM_F_REQUEST | NLM_F_ACK, 0, 0};
+        if (write(fd, requests, sizeof(requests)) < 0 || read(fd, block, sizeof(block)) >= 0 ||
+            errno != ENOBUFS)
+            return stop("unreported");
+    }
+    return read(fd, block, sizeof(block)) < 0 ? stop("dropped") : 0;
+}
+
 static int is_connected(int fd)
 {
     return !getpeername(fd, (struct sockaddr *)block, &(socklen_t){sizeof(struct sockaddr)});
