@@ -171,6 +171,7 @@ long sys_timer_settime(struct task *task, const struct call *call)
     if (err || !timer)
         return err ? err : -EINVAL;
     timer->overrun = timer->last_overrun = 0;
+    timer->deferred = false;
     return exchange_setting(task, &timer->interval, wanted, call);
 }
 

@@ -112,6 +112,21 @@ TEST(missed_periods_become_overruns_of_one_signal)
     CHECK(!is_pending(SIGRTMIN));
 }
 
+TEST(timers_that_share_a_standard_signal_are_each_heard)
+{
+    block_signal(SIGUSR1);
+    CHECK_OK(kill(getpid(), SIGUSR1));
+    for (int i = 0; i < 2; i++)
+        start_timer(make_timer(CLOCK_REALTIME, by_signal(SIGUSR1)), TIMER_ABSTIME,
+                    clock_read(CLOCK_REALTIME) - 3500 * SECOND, 1000 * SECOND);
+    linger();
+    CHECK_EQ(take_signal(SIGUSR1).si_code, SI_USER);
+    siginfo_t first = take_signal(SIGUSR1), second = take_signal(SIGUSR1);
+    CHECK(first.si_code == SI_TIMER && second.si_code == SI_TIMER && first.si_timerid != second.si_timerid);
+    CHECK(first.si_overrun == 3 && second.si_overrun == 3);
+    CHECK(!is_pending(SIGUSR1));
+}
+
 TEST(a_periodic_timer_interrupts_a_blocked_call_again_and_again)
 {
     int fd = make_pipe(0).reader;

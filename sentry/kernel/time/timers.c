@@ -8,6 +8,8 @@
 #include "sentry/kernel/time/cpu_recipient.h"
 
 #define MAX_TIMERS 4096
+/* The kernel's SIGRTMIN, which libc's is above. */
+#define FIRST_REALTIME_SIGNAL 32
 
 struct itimer {
     struct interval interval;
@@ -73,20 +75,43 @@ static void note_taken(struct posix_timer *timer)
     timer->overrun = 0;
 }
 
+/* Whether the recipient's queue has a signal with the timer's number. */
+static bool is_pending(const struct posix_timer *timer)
+{
+    const struct task *target = timer->recipient ? task_find(timer->recipient) : target_of(timer);
+    struct signal_sets sets = target ? host_read_signals(target) : (struct signal_sets){0};
+    return (timer->recipient ? sets.pending : sets.shared_pending) & SIGNAL_BIT(timer->signal);
+}
+
 /* sigwaitinfo takes a signal without the sentry's seeing it. */
 static void check_taken(struct posix_timer *timer)
 {
-    if (!timer->queued)
-        return;
-    const struct task *target = timer->recipient ? task_find(timer->recipient) : target_of(timer);
-    struct signal_sets sets = target ? host_read_signals(target) : (struct signal_sets){0};
-    if (!((timer->recipient ? sets.pending : sets.shared_pending) & SIGNAL_BIT(timer->signal)))
+    if (timer->queued && !is_pending(timer))
         note_taken(timer);
 }
 
 static void add_overruns(struct posix_timer *timer, uint64_t missed)
 {
     timer->overrun = (int)MIN(MIN(missed, INT_MAX) + (uint64_t)timer->overrun, INT_MAX);
+}
+
+/*
+ * Linux queues a timer's signal even behind a standard signal of the same number. The host would drop the
+ * sentry's, so that waits until the other has been taken.
+ */
+static void send_or_defer(struct posix_timer *timer)
+{
+    timer->deferred = timer->signal < FIRST_REALTIME_SIGNAL && is_pending(timer);
+    if (timer->deferred)
+        return;
+    siginfo_t info = {.si_signo = timer->signal, .si_code = SI_TIMER};
+    info.si_timerid = timer->id;
+    info.si_overrun = timer->overrun;
+    info.si_value = timer->value;
+    interval_note_sent(&timer->interval);
+    struct task *recipient = timer->recipient ? task_find(timer->recipient) : NULL;
+    if (recipient ? recipient->process == timer->process : !timer->tid)
+        timer->queued = !signal_queue(timer->process, recipient, &info);
 }
 
 static void posix_timer_expired(struct interval *interval)
@@ -96,18 +121,28 @@ static void posix_timer_expired(struct interval *interval)
     if (!timer->signal || !target)
         return;
     check_taken(timer);
-    add_overruns(timer, interval_collect(interval) - !timer->queued);
+    add_overruns(timer, interval_collect(interval) - !(timer->queued || timer->deferred));
     if (timer->queued)
         return;
-    siginfo_t info = {.si_signo = timer->signal, .si_code = SI_TIMER};
-    info.si_timerid = timer->id;
-    info.si_overrun = timer->overrun;
-    info.si_value = timer->value;
-    interval_note_sent(interval);
     struct task *recipient =
         timer->tid ? target : find_cpu_recipient(timer->process, interval, timer->signal);
     timer->recipient = recipient ? recipient->tid : 0;
-    timer->queued = !signal_queue(timer->process, recipient, &info);
+    send_or_defer(timer);
+}
+
+/* The timer goes to the end of the list, so that those which share a signal take turns. */
+static void send_deferred(const struct task *task, int signal)
+{
+    struct list *timers = &task->process->timers->posix;
+    list_for_each (timer, timers, struct posix_timer, link) {
+        if (!timer->deferred || timer->signal != signal ||
+            (timer->recipient && timer->recipient != task->tid))
+            continue;
+        send_or_defer(timer);
+        list_remove(&timer->link);
+        list_append(timers, &timer->link);
+        return;
+    }
 }
 
 struct posix_timer *timers_create(struct process *process, const struct posix_timer *model)
@@ -152,9 +187,12 @@ int timers_overrun(struct posix_timer *timer)
 void timers_note_delivery(struct task *task, siginfo_t *info)
 {
     struct process *process = task->process;
-    for (size_t i = 0; process->timers && i < ARRAY_SIZE(process->timers->itimers); i++)
+    if (!process->timers)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(process->timers->itimers); i++)
         if (process->timers->itimers[i].signal == info->si_signo)
             interval_note_delivered(&process->timers->itimers[i].interval);
+    send_deferred(task, info->si_signo);
 
     struct posix_timer *timer = info->si_code == SI_TIMER ? timers_find(process, info->si_timerid) : NULL;
     if (!timer || !timer->queued)
