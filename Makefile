@@ -49,7 +49,7 @@ HARDENED_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--
 
 .PHONY: all bench clean compile conformance deb debian-builds demo fuzz install lint lint-c lint-includes lint-python lint-shell soak \
 	syscall-docs test test-api test-containment test-engines test-faults test-hosts test-install test-large test-toolchains \
-	test-vm uninstall
+	test-sshd test-vm uninstall
 all: $(BUILD)/csbx $(BUILD)/csbx-archive $(BUILD)/csbx-proxy $(BUILD)/csbx-apparmor $(API_PROGRAMS)
 
 # Beside csbx, whose error names it where AppArmor refuses user namespaces.
@@ -231,6 +231,12 @@ test-toolchains:
 	@scripts/install-packages build bundle compare test programs network
 	@echo "Building"; $(MAKE) $(PARALLEL) all
 	@tests/toolchains/run $(abspath $(BUILD))/csbx
+
+# A login to OpenSSH's server from Debian sid, which needs a seccomp filter of its own.
+test-sshd:
+	@scripts/install-packages build bundle test bootstrap
+	@echo "Building"; $(MAKE) $(PARALLEL) all
+	@scripts/as-root Testing tests/sshd/run $(abspath $(BUILD))/csbx
 
 # Files of gigabytes under a small --memory.
 test-large:

@@ -113,9 +113,14 @@ static const struct filter_rule clone_rules[] = {
     END,
 };
 
+#define UNSHARE_FLAGS ((FORBIDDEN_CLONES & ~CLONE_UNTRACED) | CLONE_NEWTIME | CLONE_THREAD | CLONE_FS | \
+                       CLONE_SIGHAND | CLONE_VM | CLONE_FILES | CLONE_SYSVSEM)
+
 /* Only in a user namespace of its making would a guest have the right to make the others. */
 static const struct filter_rule unshare_rules[] = {
-    {VERDICT_INTERCEPT, {MASKED(0, CLONE_NEWUSER, 0)}}, FORBID_CLONE(CLONE_NEWUSER), END,
+    {VERDICT_INTERCEPT, {MASKED(0, CLONE_NEWUSER, 0)}},
+    {VERDICT_FORBID, {MASKED(0, CLONE_NEWUSER | ~(uint64_t)UNSHARE_FLAGS, CLONE_NEWUSER)}},
+    END,
 };
 
 /* An empty network namespace does not hold the later families, such as vsock, if a broken sentry lets one through. */

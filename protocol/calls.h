@@ -18,8 +18,8 @@
 #define CALL_NUMBERS 512
 
 /*
- * A filter with watched calls kills whoever makes one of these two, which is how the sentry has the host
- * carry out a profile's verdict. They are no calls of Linux's.
+ * The filter kills whoever makes one of these two, which is how the sentry has the host carry out the verdict
+ * of a profile or of a guest's own filter. They are no calls of Linux's.
  */
 #define CALL_KILL_THREAD 0x3c5b0000
 #define CALL_KILL_PROCESS 0x3c5b0001

@@ -79,17 +79,6 @@ static void append_answer(struct buffer *program, uint32_t number, uint32_t acti
     buffer_append(program, answer, sizeof(answer));
 }
 
-static void append_kills(struct buffer *program)
-{
-    bool any_watched = false;
-    for (int number = 0; number < CALL_NUMBERS; number++)
-        any_watched |= syscall_policy(number) && syscall_policy(number)->watched;
-    if (any_watched) {
-        append_answer(program, CALL_KILL_THREAD, SECCOMP_RET_KILL_THREAD);
-        append_answer(program, CALL_KILL_PROCESS, SECCOMP_RET_KILL_PROCESS);
-    }
-}
-
 static uint32_t action_by_number(const struct sentry_options *options, uint32_t number)
 {
     const struct call_policy *policy = syscall_policy(number);
@@ -174,7 +163,8 @@ int guest_filter_compile(const struct sentry_options *options, struct buffer *pr
             err = add_rules(filter, options, number);
     struct span spans[CALL_NUMBERS + 1];
     append_start(program);
-    append_kills(program);
+    append_answer(program, CALL_KILL_THREAD, SECCOMP_RET_KILL_THREAD);
+    append_answer(program, CALL_KILL_PROCESS, SECCOMP_RET_KILL_PROCESS);
     append_search(program, spans, find_spans(options, spans), 0);
     if (!err)
         err = filter_export(filter, program);

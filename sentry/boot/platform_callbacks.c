@@ -12,6 +12,7 @@
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/memory/headroom.h"
 #include "sentry/kernel/ptrace/tracee.h"
+#include "sentry/kernel/seccomp/filter.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/platform/platform.h"
 #include "sentry/syscalls/process.h"
@@ -89,6 +90,12 @@ static void keep_program_code(struct thread *thread, guest_address *addresses, s
     fast_path_keep_program_code(task_for(thread), addresses, count);
 }
 
+static enum filter_verdict run_filters(struct thread *thread, const struct seccomp_data *data,
+                                       bool after_trace, long *result)
+{
+    return filter_judge(task_for(thread), data, after_trace, result);
+}
+
 static bool on_trapped(struct thread *thread, enum trap trap, long value, const siginfo_t *info)
 {
     return ptrace_trapped(task_for(thread), trap, value, info);
@@ -123,6 +130,7 @@ int platform_callbacks_install(const struct sentry_plan *plan)
         .processor_supply = fast_path_processor_supply,
     };
     static const struct watch_callbacks for_watched = {
+        .filter = run_filters,
         .trapped = on_trapped,
         .traced_clone = on_traced_clone,
     };

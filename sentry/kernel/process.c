@@ -5,6 +5,8 @@
 
 #include "base/memory.h"
 #include "sentry/kernel/aio/context.h"
+#include "sentry/kernel/coredump/child_status.h"
+#include "sentry/kernel/coredump/coredump.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/ipc/semaphores.h"
 #include "sentry/kernel/ipc/shared_memory.h"
@@ -104,6 +106,7 @@ static void inherit(struct process *process, struct process *creator)
     process->session->references++;
     process->left_terminal = creator->left_terminal;
     process->dumpable = creator->dumpable;
+    process->coredump_filter = creator->coredump_filter;
     process->oom_score_adjustment = creator->oom_score_adjustment;
     memcpy(process->limits, creator->limits, sizeof(process->limits));
     image_copy(&process->image, &creator->image);
@@ -117,7 +120,8 @@ struct process *process_create(struct process *creator, pid_t pid, pid_t host_pi
     struct process *process = memory_alloc(sizeof(*process));
     if (!process)
         return NULL;
-    *process = (struct process){.pid = pid, .host_pid = host_pid, .references = 1, .dumpable = true};
+    *process = (struct process){
+        .pid = pid, .host_pid = host_pid, .references = 1, .dumpable = true, .coredump_filter = DUMP_DEFAULT};
     list_init(&process->tasks);
     list_init(&process->children);
     list_init(&process->tracees);
@@ -144,6 +148,8 @@ void process_set_parent(struct process *process, struct process *parent, pid_t p
     process->parent_tid = parent_tid;
     if (parent)
         list_append(&parent->children, &process->sibling);
+    if (process->dumped_core)
+        child_status_update_watch(parent);
 }
 
 /* Reparents the children in the sentry's records, as the host has already done in its own. */
@@ -178,6 +184,8 @@ void process_exit(struct process *process)
     if (terminal && process->session->id == process->pid)
         terminal->leader_exited(terminal);
     hand_over_children(process);
+    if (process->dumped_core)
+        child_status_update_watch(process->parent);
     wait_queue_wake(&process->exit_queue, EVENTS_READABLE);
     if (process->parent)
         signal_notify(process->parent);

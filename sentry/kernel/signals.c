@@ -6,15 +6,17 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sentry/arch/machine.h"
 #include "sentry/kernel/call.h"
+#include "sentry/kernel/coredump/child_status.h"
+#include "sentry/kernel/coredump/coredump.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/time/timers.h"
 
 #define FAULT_SIGNALS \
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP))
 
-/* Only the host can queue a signal with SYS_SECCOMP for its code, so a trap travels under another. */
+/* Only the host can queue a signal with SYS_SECCOMP for its code, so a trap travels under another. Its
+ * address travels in si_utime, since the host rewrites what it takes for the ids. */
 #define SI_SECCOMP 1
 #define SI_TRAPPED_CALL (-0xc5b)
 /* The same goes for SI_KERNEL. */
@@ -160,10 +162,21 @@ static void restore_message_sender(siginfo_t *info)
     info->si_utime = info->si_stime = 0;
 }
 
-bool signal_trap_call(struct task *task)
+siginfo_t signal_describe_trap(const struct seccomp_data *call, int reason)
+{
+    siginfo_t info = {.si_signo = SIGSYS, .si_errno = reason, .si_code = SI_SECCOMP};
+    memcpy(&info.si_call_addr, &call->instruction_pointer, sizeof(info.si_call_addr));
+    info.si_syscall = call->nr;
+    info.si_arch = call->arch;
+    return info;
+}
+
+bool signal_trap_call(struct task *task, const struct seccomp_data *call, int reason)
 {
     struct signal_sets sets = host_read_signals(task);
-    siginfo_t info = {.si_signo = SIGSYS, .si_code = SI_TRAPPED_CALL};
+    siginfo_t info = signal_describe_trap(call, reason);
+    info.si_code = SI_TRAPPED_CALL;
+    info.si_utime = (clock_t)call->instruction_pointer;
     return sets.caught & ~sets.blocked & SIGNAL_BIT(SIGSYS) && !signal_queue(task->process, task, &info);
 }
 
@@ -214,6 +227,8 @@ static void correct_origin(struct task *task, siginfo_t *info)
     const struct process *sender = from_process || from_child ? process_find_record(info->si_pid) : NULL;
     if (sender)
         info->si_uid = process_creds(sender)->user.real;
+    if (from_child && info->si_code == CLD_KILLED && child_status_has_core(info->si_pid))
+        info->si_code = CLD_DUMPED;
 }
 
 static int poll_code(long events)
@@ -223,12 +238,11 @@ static int poll_code(long events)
     return events & EPOLLOUT ? POLL_OUT : POLL_HUP;
 }
 
-static void describe_trap(const struct call *call, siginfo_t *info)
+static void restore_trap(siginfo_t *info)
 {
     info->si_code = SI_SECCOMP;
-    memcpy(&info->si_call_addr, &call->next_instruction, sizeof(info->si_call_addr));
-    info->si_syscall = (int)call->number;
-    info->si_arch = MACHINE_AUDIT_ARCH;
+    memcpy(&info->si_call_addr, &info->si_utime, sizeof(info->si_call_addr));
+    info->si_utime = 0;
 }
 
 static void describe_child_change(siginfo_t *info)
@@ -258,7 +272,7 @@ void signal_correct_info(struct task *task, siginfo_t *info)
     else if (info->si_code == SI_KERNEL_TO_THREAD)
         info->si_code = SI_KERNEL;
     else if (info->si_signo == SIGSYS && info->si_code == SI_TRAPPED_CALL)
-        describe_trap(&task->thread.call, info);
+        restore_trap(info);
     else if (info->si_code == SI_MESGQ && info->si_utime)
         restore_message_sender(info);
     else if (info->si_signo == SIGCHLD && info->si_code == SI_CHILD_CHANGED)
@@ -267,17 +281,23 @@ void signal_correct_info(struct task *task, siginfo_t *info)
         correct_origin(task, info);
 }
 
+void signal_kill_init(int signal)
+{
+    kernel.fatal_signal = signal;
+    kill(kernel.init->host_pid, SIGKILL);
+}
+
 bool signal_prepare_delivery(struct task *task, siginfo_t *info)
 {
     /* The host lets no signal kill a pid 1 that is traced, so it would run into the same fault for ever. */
     bool fault = SIGNAL_BIT(info->si_signo) & FAULT_SIGNALS && info->si_code > 0;
     if (fault && task->process == kernel.init &&
         !(host_read_signals(task).caught & SIGNAL_BIT(info->si_signo))) {
-        kernel.fatal_signal = info->si_signo;
-        kill(kernel.init->host_pid, SIGKILL);
+        if (!coredump_begin(task, info, CORE_AT_SIGNAL))
+            signal_kill_init(info->si_signo);
         return false;
     }
-    return true;
+    return task->process == kernel.init || !coredump_begin(task, info, CORE_AT_SIGNAL);
 }
 
 void signal_note_job_change(struct task *task, bool stopped)

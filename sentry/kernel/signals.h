@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <linux/seccomp.h>
+
 #include "sentry/kernel/task.h"
 
 #define SIGNAL_MAX 64
@@ -29,8 +31,10 @@ int signal_queue(struct process *process, struct task *task, const siginfo_t *in
 void signal_announce_message(struct process *process, int signal, union sigval value,
                              const struct task *sender);
 
-/* Queues the SIGSYS of a seccomp trap for the task's present call, unless no handler would take it. */
-bool signal_trap_call(struct task *task);
+/* The SIGSYS of a seccomp filter that has refused this call. `reason` is its SECCOMP_RET_DATA. */
+siginfo_t signal_describe_trap(const struct seccomp_data *call, int reason);
+/* Queues that signal, unless no handler would take it. */
+bool signal_trap_call(struct task *task, const struct seccomp_data *call, int reason);
 
 /* Sends `parent` a SIGCHLD about a thread that the host does not know as its child. */
 void signal_child_changed(struct process *parent, pid_t tid, int code, int status);
@@ -61,6 +65,8 @@ void signal_note_job_change(struct task *task, bool stopped);
  * Pid 1 cannot be stopped or killed from inside. Tracing defeats that rule of the host's, so it is kept here.
  */
 bool signal_spares_init(const struct process *process, int signal);
+/* Ends pid 1 for a fault, which the host would not do. */
+void signal_kill_init(int signal);
 /* The permission check of kill(2): its comparison of user ids alone, and the whole check. */
 bool signal_ids_match(const struct ids *sender, const struct ids *target);
 bool signal_is_permitted(const struct task *sender, const struct process *target, int signal);

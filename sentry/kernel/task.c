@@ -3,15 +3,18 @@
 #include <errno.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "base/memory.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/kernel/call.h"
+#include "sentry/kernel/coredump/coredump.h"
 #include "sentry/kernel/exec/exec.h"
 #include "sentry/kernel/limits/resource_limits.h"
 #include "sentry/kernel/limits/usage.h"
 #include "sentry/kernel/process.h"
 #include "sentry/kernel/ptrace/tracee.h"
+#include "sentry/kernel/seccomp/filter.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/platform/platform.h"
 
@@ -29,6 +32,7 @@ static void free_task(struct task *task)
     fd_table_put(task->files);
     fs_context_put(task->caller.fs);
     creds_release(&task->caller.creds);
+    filter_put(task->filter);
     memory_free(task->trace_line);
     memory_free(task);
 }
@@ -125,6 +129,7 @@ static bool inherit_resources(struct task *task, const struct task *parent, uint
     task->timer_slack = task->default_timer_slack = parent->timer_slack;
     task->io_priority = parent->io_priority;
     task->memory_policy = parent->memory_policy;
+    task->filter = filter_get(parent->filter);
     return task->files && task->caller.fs;
 }
 
@@ -174,6 +179,9 @@ static void signal_children(const struct task *task)
 void task_exit(struct task *task, int wait_status)
 {
     struct process *process = task->process;
+    if (process->dumped_core && WIFSIGNALED(wait_status) && WTERMSIG(wait_status) != SIGKILL)
+        wait_status |= WCOREFLAG;
+    coredump_note_exit(task);
     call_abandon(task);
     stub_cache_forget(task);
     if (process->execing == task)

@@ -68,6 +68,7 @@ struct process {
     /* See coredump/coredump.h. */
     struct core_dump *core_dump; /* while it is being written */
     bool dumped_core;
+    unsigned coredump_filter;
     struct range_policies *memory_policies; /* see memory/policy.h; may be NULL */
     int oom_score_adjustment;
     struct rlimit limits[RLIM_NLIMITS];

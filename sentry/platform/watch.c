@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "sentry/platform/fastpath.h"
+#include "sentry/platform/held.h"
 #include "sentry/platform/watch_state.h"
 
 const struct watch_callbacks *watch_callbacks;
@@ -41,6 +42,12 @@ int thread_watch(struct thread *thread, enum watch_reason reason)
         return -ENOMEM;
     interrupt(thread);
     return 0;
+}
+
+bool thread_may_be_in_unwatched_call(const struct thread *thread)
+{
+    return thread->watched && thread->watch->unsettled && thread->state == THREAD_RUNNING &&
+           !thread_waits_for_vfork(thread);
 }
 
 /* The thread stays `watched` until it is next resumed outside a call. */

@@ -67,6 +67,9 @@ void watch_install(const struct watch_callbacks *callbacks);
 int thread_watch(struct thread *thread, enum watch_reason reason);
 void thread_unwatch(struct thread *thread, enum watch_reason reason);
 
+/* Whether the thread may still be in a call of the host's that it began before thread_watch(). */
+bool thread_may_be_in_unwatched_call(const struct thread *thread);
+
 /* The rest is for traced threads. */
 
 bool thread_is_trapped(const struct thread *thread);

@@ -5,9 +5,10 @@
 #include <sys/prctl.h>
 
 #include "sentry/kernel/personality.h"
-#include "sentry/kernel/seccomp/profile.h"
+#include "sentry/kernel/seccomp/filter.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/syscalls/handlers.h"
+#include "sentry/syscalls/seccomp.h"
 
 static long set_name(struct task *task, guest_address from)
 {
@@ -123,7 +124,11 @@ long sys_prctl(struct task *task, const struct call *call)
     case PR_GET_CHILD_SUBREAPER:
         return task_write(task, value, &(int){process->subreaper}, sizeof(int));
     case PR_GET_SECCOMP:
-        return profile_mode();
+        return filter_mode(task);
+    case PR_SET_SECCOMP:
+        return seccomp_set_mode(task, value, call->arg[2]);
+    case PR_SET_MM: /* no guest has CAP_SYS_RESOURCE on the host */
+        return -EPERM;
     /* As under Yama with a ptrace_scope of 0, which restricts nobody. */
     case PR_SET_PTRACER:
         return (int)value == -1 || process_for_id(task, (pid_t)value) ? 0 : -EINVAL;

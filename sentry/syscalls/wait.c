@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "sentry/fs/events/pidfd.h"
+#include "sentry/kernel/coredump/child_status.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/syscalls/handlers.h"
 
@@ -152,10 +153,22 @@ static long merge_report(struct task *task, const struct wait_request *request, 
     return result;
 }
 
+static void report_core_dump(struct task *task, pid_t child)
+{
+    const struct call *call = &task->thread.call;
+    if (call->number == SYS_wait4)
+        task_write_optional(task, call->arg[1], &process_find_record(child)->wait_status, sizeof(int));
+    else
+        task_write(task, call->arg[2] + offsetof(siginfo_t, si_code), &(int){CLD_DUMPED}, sizeof(int));
+    child_status_update_watch(task->process);
+}
+
 static long conclude_wait(struct task *task, long result)
 {
     struct wait_request request;
     pid_t child = find_reported_child(task, result);
+    if (child && child_status_has_core(child))
+        report_core_dump(task, child);
     if (list_empty(&task->process->tracees) || read_request(task, &request))
         return result;
     if (child)

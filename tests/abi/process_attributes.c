@@ -1,4 +1,5 @@
-/* Scheduling attributes, the robust futex list, and address randomization. */
+/* Scheduling attributes, the robust futex list, address randomization, and kcmp. */
+#include <linux/kcmp.h>
 #include <linux/sched.h>
 #include <sys/auxv.h>
 #include <sys/personality.h>
@@ -86,4 +87,16 @@ TEST(personality_turns_address_randomization_off_and_on)
     CHECK(addresses_repeat());
     CHECK_EQ(personality(PER_LINUX), ADDR_NO_RANDOMIZE);
     CHECK(!addresses_repeat());
+}
+
+TEST(kcmp_tells_whether_descriptors_share_an_open_file)
+{
+    int fd = make_file("file", ""), copy = dup(fd), other = open_path("file", O_RDONLY);
+    pid_t child = SPAWN(idle());
+    CHECK_EQ(syscall(SYS_kcmp, getpid(), child, KCMP_FILE, fd, copy), 0);
+    CHECK(syscall(SYS_kcmp, getpid(), child, KCMP_FILE, fd, other) > 0);
+    CHECK(syscall(SYS_kcmp, getpid(), child, KCMP_FILES, 0, 0) > 0);
+    CHECK_ERRNO(syscall(SYS_kcmp, getpid(), child, KCMP_FILE, fd, CLOSED_FD), EBADF);
+    CHECK_ERRNO(syscall(SYS_kcmp, getpid(), MISSING_PID, KCMP_FILE, fd, fd), ESRCH);
+    kill_and_reap(child);
 }

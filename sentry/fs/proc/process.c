@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "sentry/fs/proc/files.h"
+#include "sentry/kernel/coredump/coredump.h"
 
 #define OOM_ADJUSTMENT_MAX 1000
 #define NO_AUDIT_ID "4294967295"
@@ -61,6 +62,22 @@ static int store_oom_adjustment(struct caller *caller, const struct synthetic_ke
     if (end == text || end[strspn(end, " \t\n")] || value < -OOM_ADJUSTMENT_MAX || value > OOM_ADJUSTMENT_MAX)
         return -EINVAL;
     return host_set_oom_score_adjustment(key->process, (int)value);
+}
+
+static int show_coredump_filter(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
+{
+    buffer_printf(out, "%08x\n", key->process->coredump_filter);
+    return 0;
+}
+
+static int store_coredump_filter(struct caller *caller, const struct synthetic_key *key, const char *text)
+{
+    char *end;
+    unsigned long value = strtoul(text, &end, 0);
+    if (end == text || end[*end == '\n'] || *text == '-' || value > UINT32_MAX)
+        return -EINVAL;
+    key->process->coredump_filter = value & DUMP_ALL;
+    return 0;
 }
 
 static int show_personality(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
@@ -136,6 +153,7 @@ static const struct synthetic_entry task_entries[] = {
     {"cgroup", SYNTHETIC_FILE, .text = "0::/\n"},
     {"cmdline", SYNTHETIC_FILE, .show = proc_show_cmdline},
     {"comm", S_IFREG | 0644, .own_access = R_OK | W_OK, .show = proc_show_comm, .store = store_comm},
+    {"coredump_filter", S_IFREG | 0644, .show = show_coredump_filter, .store = store_coredump_filter},
     {"cpuset", SYNTHETIC_FILE, .text = "/\n"},
     {"cwd", SYNTHETIC_LINK, .private = true, .jump = jump_to_cwd},
     {"environ", S_IFREG | 0400, .private = true, .show = proc_show_environ},

@@ -6,7 +6,7 @@
 
 #include "sentry/fs/proc/files.h"
 #include "sentry/kernel/ptrace/tracee.h"
-#include "sentry/kernel/seccomp/profile.h"
+#include "sentry/kernel/seccomp/filter.h"
 
 /* Fields of the stat file, numbered as in proc(5). */
 enum {
@@ -178,15 +178,15 @@ static void append_identity(struct buffer *out, const struct synthetic_key *key,
                   process->group, process->session->id);
 }
 
-static void append_privileges(struct buffer *out, const struct creds *creds)
+static void append_privileges(struct buffer *out, const struct task *task, const struct creds *creds)
 {
     const uint64_t sets[] = {creds->inheritable, creds->permitted, creds->effective, creds->bounding,
                              creds->ambient};
     static const char *const labels[] = {"Inh", "Prm", "Eff", "Bnd", "Amb"};
     for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
         buffer_printf(out, "Cap%s:\t%016" PRIx64 "\n", labels[i], sets[i]);
-    buffer_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t%d\nSeccomp_filters:\t%d\n", creds->no_new_privileges,
-                  profile_mode(), profile.has_filter);
+    buffer_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t%d\nSeccomp_filters:\t%u\n", creds->no_new_privileges,
+                  filter_mode(task), filter_count(task));
 }
 
 int proc_show_status(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
@@ -212,7 +212,7 @@ int proc_show_status(struct caller *caller, const struct synthetic_key *key, str
         if (proc_line_is_among(line, passed_on))
             buffer_printf(out, "%s\n", line);
         else if (!strncmp(line, "CapInh:", strlen("CapInh:")))
-            append_privileges(out, creds);
+            append_privileges(out, task, creds);
     }
     return 0;
 }

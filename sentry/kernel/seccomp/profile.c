@@ -11,6 +11,13 @@
 #include "sentry/kernel/seccomp/bpf.h"
 #include "sentry/kernel/signals.h"
 
+static struct seccomp_data describe(const struct call *call)
+{
+    struct seccomp_data data = {(int)call->number, MACHINE_AUDIT_ARCH, call->next_instruction, {0}};
+    memcpy(data.args, call->arg, sizeof(data.args));
+    return data;
+}
+
 uint32_t profile_action(const struct call *call)
 {
     const struct profile_entry *entry = &profile.calls[call->number];
@@ -18,8 +25,7 @@ uint32_t profile_action(const struct call *call)
         return SECCOMP_RET_ALLOW;
     if (entry->action != PROFILE_CONDITIONAL)
         return entry->action;
-    struct seccomp_data data = {.nr = (int)call->number, .arch = MACHINE_AUDIT_ARCH};
-    memcpy(data.args, call->arg, sizeof(data.args));
+    struct seccomp_data data = describe(call);
     return bpf_run(&profile.program, &data);
 }
 
@@ -35,13 +41,14 @@ static void log_call(const struct task *task, const char *name, bool allowed)
 
 static long carry_out(struct task *task, uint32_t action)
 {
+    struct seccomp_data data = describe(&task->thread.call);
     if ((action & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ERRNO)
         return -(long)(action & SECCOMP_RET_DATA);
     /* No guest has a tracer of its own. */
     if (action == SECCOMP_RET_TRACE)
         return -ENOSYS;
     /* Linux leaves the registers of a trapped call as they were, and so its number for its result. */
-    if (action == SECCOMP_RET_TRAP && signal_trap_call(task))
+    if (action == SECCOMP_RET_TRAP && signal_trap_call(task, &data, 0))
         return task->thread.call.number;
     thread_kill_by_seccomp(&task->thread, action != SECCOMP_RET_KILL_THREAD);
     return CALL_PASSED_ON;

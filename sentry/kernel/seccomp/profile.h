@@ -7,12 +7,6 @@
 #include "protocol/profile.h"
 #include "sentry/kernel/task.h"
 
-/* The seccomp mode that guests are shown. */
-static inline int profile_mode(void)
-{
-    return profile.has_filter ? SECCOMP_MODE_FILTER : SECCOMP_MODE_DISABLED;
-}
-
 /* linux.seccomp's action for a call whose number is in the table. */
 uint32_t profile_action(const struct call *call);
 

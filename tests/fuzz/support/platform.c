@@ -190,7 +190,7 @@ void fake_call(struct task *task, const struct call *call)
     while (task->thread.state == THREAD_STOPPED)
         loop_turn();
     /* The last argument, which few calls have, chooses a traced task's trap. */
-    if (fake_trap(task, call->arg[5]))
+    if (fake_trap(task, call->arg[5]) || !fake_filter(task, call, &last_result))
         return;
     task->thread.call = *call;
     arrive(&task->thread, false);

@@ -1,10 +1,12 @@
-/* Stands in for sentry/platform/watch.h and inspect.h, beside the fake platform. */
+/* Stands in for sentry/platform/watch.h, inspect.h and freeze.h, beside the fake platform. */
 #include "tests/fuzz/support/watch.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <string.h>
 
+#include "sentry/arch/machine.h"
+#include "sentry/platform/freeze.h"
 #include "sentry/platform/inspect.h"
 #include "sentry/platform/watch.h"
 #include "tests/fuzz/support/target.h"
@@ -25,6 +27,14 @@ bool fake_trap(struct task *task, uint64_t choice)
         task->thread.postponed_signal =
             callbacks->trapped(&task->thread, trap, SIGUSR1, trap == TRAP_SIGNAL ? &info : NULL);
     return thread_is_trapped(&task->thread);
+}
+
+/* What kills a thread only skips its call, so that the script goes on. */
+bool fake_filter(struct task *task, const struct call *call, long *result)
+{
+    struct seccomp_data data = {(int)call->number, MACHINE_AUDIT_ARCH, 0, {0}};
+    memcpy(data.args, call->arg, sizeof(data.args));
+    return !task->filter || callbacks->filter(&task->thread, &data, false, result) == FILTER_RUN;
 }
 
 void fake_inherit_tracer(struct task *parent, struct thread *child)
@@ -83,4 +93,11 @@ bool thread_is_at_stop(const struct thread *thread) { return thread_is_trapped(t
 bool thread_stop_briefly(struct thread *thread) { return true; }
 size_t thread_program_bytes(const struct thread *thread, struct guest_range range) { return range.size; }
 bool thread_has_rewritten_code(const struct thread *thread, struct guest_range range) { return true; }
+bool thread_may_be_in_unwatched_call(const struct thread *thread) { return false; }
+void thread_begin_freeze(struct thread *thread) {}
+bool thread_await_freeze(struct thread *thread, int64_t deadline) { return true; }
+void thread_finish_freeze(struct thread *thread) {}
+ssize_t thread_read_frozen(const struct thread *thread, guest_address from, void *to, size_t size) { return 0; }
+void thread_deliver_frozen(const struct thread *thread, int signal) {}
+void thread_kill_frozen_by_seccomp(const struct thread *thread) {}
 /* clang-format on */
