@@ -3,8 +3,10 @@
  * protocol/tunables.h). Those about TCP's wire protocol describe the sentry's own stack, tcpip/.
  */
 #include "sentry/net/inet/tcp_socket.h"
+#include "sentry/net/inet/udp_socket.h"
 #include "sentry/net/link/link.h"
 #include "sentry/net/net.h"
+#include "sentry/net/unix/unix.h"
 
 #define RECOVERY_BY_RACK 1
 #define SMALLEST_TCP_BUFFER 4096
@@ -17,8 +19,11 @@
     X(wmem_default, "core/wmem_default", "%d", SOCKET_DEFAULT_BUFFER) \
     X(wmem_max, "core/wmem_max", "%d", SOCKET_MAX_BUFFER) \
     X(forwarding, "ipv4/conf/all/forwarding", "%d", false) \
+    X(icmp_echo_ignore_all, "ipv4/icmp_echo_ignore_all", "%d", false) \
+    X(igmp_max_memberships, "ipv4/igmp_max_memberships", "%d", UDP_MAX_GROUPS) \
     X(ip_default_ttl, "ipv4/ip_default_ttl", "%d", INET_DEFAULT_TTL) \
     X(ip_forward, "ipv4/ip_forward", "%d", false) \
+    X(ip_local_reserved_ports, "ipv4/ip_local_reserved_ports", "%s", "") \
     X(ip_nonlocal_bind, "ipv4/ip_nonlocal_bind", "%d", false) \
     X(ip_unprivileged_port_start, "ipv4/ip_unprivileged_port_start", "%u", link_first_unprivileged_port()) \
     X(ipfrag_time, "ipv4/ipfrag_time", "%d", TCPIP_REASSEMBLY_SECONDS) \
@@ -35,6 +40,7 @@
     X(tcp_rmem, "ipv4/tcp_rmem", "%d\t%d\t%d", SMALLEST_TCP_BUFFER, (int)TCP_DEFAULT_RECEIVE_BUFFER, \
       (int)TCPIP_MAX_BUFFER) \
     X(tcp_sack, "ipv4/tcp_sack", "%d", true) \
+    X(tcp_slow_start_after_idle, "ipv4/tcp_slow_start_after_idle", "%d", true) \
     X(tcp_synack_retries, "ipv4/tcp_synack_retries", "%d", TCPIP_SYN_ACK_RETRIES) \
     X(tcp_syncookies, "ipv4/tcp_syncookies", "%d", true) \
     X(tcp_timestamps, "ipv4/tcp_timestamps", "%d", true) \
@@ -47,7 +53,8 @@
     X(v6_default_disable_ipv6, "ipv6/conf/default/disable_ipv6", "%d", false) \
     X(v6_lo_disable_ipv6, "ipv6/conf/lo/disable_ipv6", "%d", false) \
     X(v6_ip6frag_time, "ipv6/ip6frag_time", "%d", TCPIP_REASSEMBLY_SECONDS) \
-    X(v6_ip_nonlocal_bind, "ipv6/ip_nonlocal_bind", "%d", false)
+    X(v6_ip_nonlocal_bind, "ipv6/ip_nonlocal_bind", "%d", false) \
+    X(max_dgram_qlen, "unix/max_dgram_qlen", "%d", UNIX_MAX_DATAGRAM_QUEUE)
 
 #define X(name, path, format, ...) \
     static void show_##name(struct buffer *out) \

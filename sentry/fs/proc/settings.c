@@ -144,6 +144,7 @@ const struct synthetic_entry proc_setting_entries[] = {
     {"kernel/random/uuid", SYNTHETIC_FILE, .show = show_uuid},
     TEXT("kernel/seccomp/actions_avail", "kill_process kill_thread trap errno trace log allow"),
     TEXT("kernel/sem", "32000\t1024000000\t500\t32000"),
+    NUMBER("kernel/shm_rmid_forced", false),
     NUMBER("kernel/shmall", (long)SHM_UNLIMITED),
     {"kernel/shmmax", SYNTHETIC_FILE, .show = show_tunable},
     {"kernel/shmmni", SYNTHETIC_FILE, .show = show_tunable},
@@ -170,6 +171,7 @@ const struct synthetic_entry proc_setting_entries[] = {
     NUMBER("user/max_time_namespaces", 0),
     NUMBER("user/max_user_namespaces", 0),
     NUMBER("user/max_uts_namespaces", 0),
+    NUMBER("vm/nr_hugepages", 0),
     NUMBER("vm/unprivileged_userfaultfd", false),
 
     /* Memory is the host's, whose settings the sentry cannot see. These are Linux's defaults. */
@@ -178,5 +180,6 @@ const struct synthetic_entry proc_setting_entries[] = {
     NUMBER("vm/mmap_min_addr", 65536),
     NUMBER("vm/overcommit_memory", 0),
     NUMBER("vm/overcommit_ratio", 50),
+    NUMBER("vm/swappiness", 60),
     {0},
 };

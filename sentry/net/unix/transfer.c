@@ -7,8 +7,6 @@
 #include "sentry/net/unix/unix.h"
 
 #define MAX_PIECE_BYTES (64 * KIB)
-/* As net.unix.max_dgram_qlen: how many datagrams a socket queues from senders other than its peer. */
-#define MAX_DATAGRAM_QUEUE 512
 /* Linux keeps this much of a send buffer for itself. */
 #define DATAGRAM_RESERVE 32
 /* As kernel.overflowuid and overflowgid. */
@@ -42,7 +40,7 @@ void unix_announce_room(struct unix_socket *own)
 static bool is_full_for(const struct unix_socket *target, const struct unix_socket *own)
 {
     return target->received.charged >= (size_t)own->socket.settings.send_buffer ||
-           (target->peer != own && target->received.count > MAX_DATAGRAM_QUEUE);
+           (target->peer != own && target->received.count > UNIX_MAX_DATAGRAM_QUEUE);
 }
 
 static bool is_writable(const struct unix_socket *own)

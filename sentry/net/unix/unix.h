@@ -7,6 +7,9 @@
 
 #include "sentry/net/socket/socket.h"
 
+/* As net.unix.max_dgram_qlen: how many datagrams a socket queues from senders other than its peer. */
+#define UNIX_MAX_DATAGRAM_QUEUE 512
+
 struct unix_socket {
     struct socket socket;
     unsigned references;
