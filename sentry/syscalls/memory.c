@@ -7,6 +7,7 @@
 #include "sentry/kernel/failure.h"
 #include "sentry/kernel/memory/mappings.h"
 #include "sentry/kernel/memory/shared_accounting.h"
+#include "sentry/kernel/ptrace/memory.h"
 #include "sentry/platform/fd_injection.h"
 #include "sentry/platform/platform.h"
 #include "sentry/syscalls/handlers.h"
@@ -135,6 +136,10 @@ static long copy_with_process(struct task *task, const struct call *call, enum g
     /* While a process execs, its memory may already be that of a more privileged program. */
     if (!task_may_attach(task, target->process) || target->process->execing || target->exec)
         return -EPERM;
+    size_t reachable = ptrace_reachable_bytes(task, target, other.ranges, call->arg[4]);
+    if (!reachable)
+        return -EFAULT;
+    other.io.left = MIN(other.io.left, reachable);
     other.io.context = target->caller.memory;
     return direction == TO_GUEST ? copy_between(&own.io, &other.io) : copy_between(&other.io, &own.io);
 }

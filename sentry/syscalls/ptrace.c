@@ -49,6 +49,9 @@ static long copy_word(const struct request *request, enum guest_direction direct
 {
     const struct tracee *tracee = request->tracee;
     uint64_t word = request->data;
+    /* A sibling's exec kills the tracee, whose tid may already stand for a more privileged program. */
+    if (tracee->process->execing && tracee->process->execing != tracee->task)
+        return -ESRCH;
     if (!tracee->process->dumpable && !tracee->privileged)
         return -EIO;
     if (ptrace_copy(request->tracer, tracee->task, direction, request->address,

@@ -40,6 +40,21 @@ int ptrace_restore_code(struct task *task, struct task *target, struct guest_ran
     return err;
 }
 
+size_t ptrace_reachable_bytes(struct task *task, struct task *target, const struct guest_range *ranges,
+                              size_t count)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct guest_range own = {ranges[i].start, thread_program_bytes(&target->thread, ranges[i])};
+        if (own.size && task->process != target->process && ptrace_restore_code(task, target, own))
+            break;
+        total += own.size;
+        if (own.size < ranges[i].size)
+            break;
+    }
+    return total;
+}
+
 ssize_t ptrace_copy(struct task *task, struct task *target, enum guest_direction direction,
                     guest_address address, struct iovec local)
 {

@@ -16,3 +16,9 @@ ssize_t ptrace_copy(struct task *task, struct task *target, enum guest_direction
 /* Undoes the rewriting of the target's call sites, if any is in `range`. Returns 0, or as ptrace_copy() does.
  */
 int ptrace_restore_code(struct task *task, struct task *target, struct guest_range range);
+/*
+ * For process_vm_readv and process_vm_writev: how many bytes of the ranges come before the first that is
+ * csbx's. Another process's call sites among them are restored.
+ */
+size_t ptrace_reachable_bytes(struct task *task, struct task *target, const struct guest_range *ranges,
+                              size_t count);
