@@ -88,9 +88,10 @@ static int write_bytes(struct caller *builder, const struct path *path, const ch
     return written < 0 ? (int)written : io.left ? -ENOSPC : 0;
 }
 
-/* Whether a guest, before the snapshot, removed the file or put something else where its directory was. */
-static bool was_removed(struct caller *builder, const char *text)
+bool mount_nodes_was_removed(struct caller *builder, const char *text)
 {
+    if (!snapshots.base)
+        return false;
     AUTO_PATH struct path found = {0};
     AUTO_LAST_STEP struct last_step missing = {0};
     int err = walk_for_create(builder, &(struct location){NULL, text, WALK_NO_MAGIC_LINKS}, &found, &missing);
@@ -102,7 +103,7 @@ static bool was_removed(struct caller *builder, const char *text)
 
 static int add_file(struct caller *builder, const struct oci_file *file)
 {
-    if (snapshots.base && was_removed(builder, file->path))
+    if (mount_nodes_was_removed(builder, file->path))
         return 0;
     struct inode_spec spec = {file->mode, file->uid, file->gid,
                               .target = S_ISLNK(file->mode) ? file->text : NULL};

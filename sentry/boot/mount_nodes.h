@@ -13,6 +13,9 @@
  */
 int mount_nodes_make_path(struct caller *builder, const char *text, bool directory, struct path *out);
 
+/* Whether a guest, before the snapshot, removed the file or put something else where its directory was. */
+bool mount_nodes_was_removed(struct caller *builder, const char *text);
+
 int mount_nodes_add_files(struct caller *builder, const struct oci_files *files, struct error *error);
 /* Makes a file that everybody may read, in a tmpfs. */
 int mount_nodes_add_bytes(struct caller *builder, const struct path *directory, const char *name,

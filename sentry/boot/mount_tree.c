@@ -206,16 +206,25 @@ static int add_mounts_and_files(struct builder *builder, struct error *error)
     return err ?: add_mounts(builder, files->earlier_mounts, plan->mount_count, error);
 }
 
-/* A config's directory is made if it is missing, as by runc. A policy's has to be there. */
+/*
+ * A config's directory is made if it is missing, as by runc, unless a snapshot has removed it. A policy's has
+ * to be there. Each process enters its own directory again when it is launched, and reports a failure then.
+ */
 static int enter_working_directory(struct caller *builder, const struct sentry_plan *plan,
                                    struct error *error)
 {
     const char *text = plan->process.cwd;
     AUTO_PATH struct path path = {0};
     struct file *directory;
+    if (!plan->cwd_is_option && mount_nodes_was_removed(builder, text))
+        return 0;
     int err = plan->cwd_is_option
                   ? walk(builder, &(struct location){NULL, text, WALK_FOLLOW | WALK_DIRECTORY}, &path)
                   : mount_nodes_make_path(builder, text, true, &path);
+    /* A directory that a snapshot has moved opens only once the rules on paths are in force to judge the
+     * move. */
+    if (err == -EACCES && snapshots.base && snapshots.has_path_rules)
+        return 0;
     if (!err)
         err = vfs_open_path(builder, &path, O_PATH, &directory);
     if (err)
