@@ -8,7 +8,7 @@ const char *audit_event_name(enum audit_event event)
         [AUDIT_LIMIT] = "limit",     [AUDIT_LOOKUP] = "lookup",
         [AUDIT_CONNECT] = "connect", [AUDIT_DISCONNECT] = "disconnect",
         [AUDIT_UPDATE] = "update",   [AUDIT_REQUEST] = "request",
-        [AUDIT_SECRET] = "secret",
+        [AUDIT_SECRET] = "secret",   [AUDIT_SNAPSHOT] = "snapshot",
     };
     return names[event];
 }
@@ -48,6 +48,7 @@ const char *audit_action_name(enum audit_action action)
         [AUDIT_HTTP] = "request",
         [AUDIT_USE] = "use",
         [AUDIT_ROTATE] = "rotate",
+        [AUDIT_ROLLBACK] = "rollback",
     };
     return names[action];
 }

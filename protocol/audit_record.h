@@ -30,6 +30,7 @@ enum audit_event {
     AUDIT_REQUEST,    /* the host and port; why the proxy answered in the server's place, if it did */
     AUDIT_SECRET,     /* the secret's name; the host and port that it was sent to */
     AUDIT_UPDATE,     /* the value of a rule that the owner has added or removed; nothing */
+    AUDIT_SNAPSHOT,   /* the snapshot's name; nothing */
     AUDIT_EVENTS,
 };
 
@@ -75,6 +76,8 @@ enum audit_action {
     /* Of an update */
     AUDIT_ADDED,
     AUDIT_REMOVED,
+    /* Of a snapshot, beside AUDIT_CREATE */
+    AUDIT_ROLLBACK,
     AUDIT_ACTIONS,
 };
 

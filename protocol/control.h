@@ -52,6 +52,8 @@ enum control_type {
     CONTROL_DIAL,        /* the same with one end of a stream socket pair, which does not block */
     CONTROL_TIE,         /* a lasting sandbox is to end when this connection closes */
     CONTROL_SECRET,      /* the socket of a PROXY_SECRET order is attached (protocol/proxy_messages.h) */
+    /* For the audit log. `number` is 0 for a new snapshot and 1 for a rollback; a memfd has the name. */
+    CONTROL_AUDIT_SNAPSHOT,
     CONTROL_TYPE_COUNT,
 };
 

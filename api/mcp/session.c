@@ -87,25 +87,12 @@ static void forget_secrets(void)
     }
 }
 
-static void delete_snapshots(void)
-{
-    AUTO_BUFFER struct buffer infos = BUFFER_INIT(GIB);
-    struct error error;
-    size_t length = strlen(session.name);
-    snapshot_list(&session.launch.place, &infos, &error);
-    buffer_for_each (info, &infos, struct snapshot_info)
-        if (!strncmp(info->name, session.name, length) && info->name[length] == '.' &&
-            snapshot_delete(&session.launch.place, info->name, &error))
-            log_error("%s", error.text);
-}
-
 /* Returns the exit status. */
 static int take_down(struct sandbox *sandbox)
 {
     AUTO_BUFFER struct buffer messages = BUFFER_INIT(16 * MIB);
     struct error error;
     int err = sandbox_down(sandbox, &(struct sandbox_remains){.messages = &messages}, &error);
-    delete_snapshots();
     fd_write_all(log_fd(), buffer_text(&messages), messages.size);
     /* The user may have run `csbx down`. */
     if (err && err != -ENOENT)
@@ -120,12 +107,16 @@ static int run_keeper(int server)
     if (recv(server, &byte, 1, 0) != 1)
         return 0;
     const char *options[] = {"--changes", session.changes, NULL};
-    const struct sandbox_spawn_request request = {.options = *session.changes ? options : NULL};
+    AUTO_BUFFER struct buffer warnings = BUFFER_INIT(16 * MIB);
+    const struct sandbox_spawn_request request = {.options = *session.changes ? options : NULL,
+                                                  .labels = {&(struct oci_pair){SNAPSHOT_OWNER_LABEL, ""}, 1},
+                                                  .warnings = &warnings};
     AUTO_SANDBOX struct sandbox sandbox = SANDBOX_INIT;
     struct error error = {0};
     int err = launch_spawn(&session.launch, session.name, &request, &error)
                   ?: sandbox_open(&sandbox, &session.launch.place, session.name, &error);
     forget_secrets();
+    fd_write_all(log_fd(), buffer_text(&warnings), warnings.size);
     AUTO_CLOSE int tie = err ? err : sandbox_tie(&sandbox, &error);
     fd_send(server, tie < 0 ? &error : &(struct error){0}, sizeof(error), -1);
     while (tie >= 0 && recv(server, &byte, 1, 0) > 0)
@@ -223,4 +214,14 @@ void session_describe(struct buffer *out)
     for (size_t i = 0; i < rules->count; i++)
         buffer_printf(out, "%s %s", i ? "," : "", TEXT_SHOW(rules->items[i]));
     buffer_printf(out, ".");
+    for (size_t i = 0; i < policy->secrets.count; i++) {
+        struct secret_rule rule;
+        const char *text = policy->secrets.items[i];
+        if (secret_rule_parse(text, &rule, &(struct error){0}) || !rule.has_host)
+            continue;
+        const char *host = text + strlen(rule.name) + 1;
+        buffer_printf(out,
+                      " $%s stands in for a secret, and works as that in the headers of requests to %.*s.",
+                      rule.name, (int)strcspn(host, ","), host);
+    }
 }

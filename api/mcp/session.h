@@ -1,7 +1,8 @@
 /*
  * The server's one sandbox, and the keeper: a child process that makes the sandbox, and takes it down when
- * the server has gone, however that came about. The keeper then deletes the session's snapshots, and says
- * where the changes are. Should it be killed as well, the broker ends the sandbox by itself (sandbox_tie()).
+ * the server has gone, however that came about. The session's snapshots go with the sandbox, and the keeper
+ * says where the changes are. Should it be killed as well, the broker ends the sandbox by itself
+ * (sandbox_tie()).
  */
 #pragma once
 

@@ -156,6 +156,7 @@ void audit_format(struct buffer *out, uint64_t sequence, const struct audit_reco
         add_request(out, record);
         break;
     case AUDIT_SECRET:
+    case AUDIT_SNAPSHOT:
         audit_format_text(out, "operation", action);
         audit_format_text(out, "name", record->subject);
         add_if_given(out, "host", record->detail);

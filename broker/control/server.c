@@ -243,6 +243,12 @@ static int on_channel(struct client *client, const struct control_request *reque
     return channels_pass_on(request->number, client->attached, error);
 }
 
+static int on_audit_snapshot(struct client *client, const struct control_request *request,
+                             struct error *error)
+{
+    return channels_audit_snapshot(request->number, client->attached, error);
+}
+
 static int on_set_timeout(struct client *client, const struct control_request *request, struct error *error)
 {
     if (!workload_is_running())
@@ -297,6 +303,7 @@ static control_handler *const handlers[CONTROL_TYPE_COUNT] = {
     [CONTROL_STEP] = on_step,
     [CONTROL_STEP_SIGNAL] = on_exec_signal,
     [CONTROL_TIE] = on_tie,
+    [CONTROL_AUDIT_SNAPSHOT] = on_audit_snapshot,
 };
 
 static void remove_client(struct client *client)

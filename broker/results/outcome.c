@@ -35,11 +35,6 @@ static struct {
     bool lasting, down, lost_changes;
 } outcome = {.report_copy = -1};
 
-static bool is_same_path(const char *a, const char *b)
-{
-    return a && b && !strcmp(a, b);
-}
-
 int outcome_prepare(const struct sandbox_setup *setup, void (*kill_guests)(void), int report_copy,
                     struct buffer *kept, struct error *error)
 {
@@ -52,8 +47,8 @@ int outcome_prepare(const struct sandbox_setup *setup, void (*kill_guests)(void)
     outcome.limits[AUDIT_PIDS].value = policy->ceilings.pids;
     outcome.limits[AUDIT_DISK].value = policy->ceilings.disk;
     outcome.limits[AUDIT_NET_CONNECTIONS].value = policy->ceilings.net_connections;
-    if (is_same_path(path, policy->audit) || is_same_path(path, policy->changes) ||
-        is_same_path(policy->audit, policy->changes))
+    if (result_file_same_path(path, policy->audit) || result_file_same_path(path, policy->changes) ||
+        result_file_same_path(policy->audit, policy->changes))
         return error_set(error, EINVAL,
                          "two of --audit, --report and --changes name one file; give each its own");
     if (!path)

@@ -101,6 +101,22 @@ int result_file_prepare(struct result_file *file, const char *option, const char
     return error_prefix(error, "%s", option);
 }
 
+static bool stat_directory_of(const char *path, struct stat *status)
+{
+    char directory[PATH_MAX];
+    snprintf(directory, sizeof(directory), "%.*s", (int)(basename(path) - path), path);
+    return !stat(directory, status);
+}
+
+bool result_file_same_path(const char *a, const char *b)
+{
+    struct stat of_a, of_b;
+    if (!a || !b || strcmp(basename(a), basename(b)) != 0)
+        return false;
+    return !strcmp(a, b) ||
+           (stat_directory_of(a, &of_a) && stat_directory_of(b, &of_b) && same_file(&of_a, &of_b));
+}
+
 int result_file_begin(struct result_file *file)
 {
     uint64_t tag;

@@ -26,6 +26,10 @@ struct result_file {
 int result_file_prepare(struct result_file *file, const char *option, const char *path,
                         const struct oci_config *config, bool overlay, struct error *error);
 
+/* Whether two absolute paths, of which either may be NULL, name one entry of a directory. It need not exist.
+ */
+bool result_file_same_path(const char *a, const char *b);
+
 /* Returns a descriptor for writing a new file under another name, or -errno. */
 int result_file_begin(struct result_file *file);
 /* Gives that file its name if `err` is 0, and otherwise removes it. Returns `err` or another -errno. */

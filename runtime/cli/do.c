@@ -1,12 +1,8 @@
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "runtime/cli/job_command.h"
-#include "runtime/job/host_path.h"
 #include "runtime/job/job.h"
 
 static const char help_head[] =
@@ -21,29 +17,6 @@ static const char help_head[] =
 static const char help_tail[] =
     "The exit status is the command's, or: 124 timed out, 125 csbx failed or refused, 126 cannot be run,\n"
     "127 not found, 137 killed, as by a ceiling, 128+N signal N.\n";
-
-/* A newcomer's first surprise is a program, or its interpreter, that the shell finds and the job does not. */
-static void explain_missing_program(const char *program, bool has_tools, struct error *error)
-{
-    char interpreter[PATH_MAX], path[PATH_MAX];
-    const struct error plain = *error;
-    bool names_interpreter = plain.interpreter.size;
-    if (names_interpreter) {
-        snprintf(interpreter, sizeof(interpreter), "%.*s", plain.interpreter.size,
-                 plain.text + plain.interpreter.start);
-        program = interpreter;
-    }
-    bool is_path = strchr(program, '/');
-    if (is_path ? realpath(program, path) != NULL : host_path_find(program, path)) {
-        bool tools_help = !has_tools && (!is_path || names_interpreter ||
-                                         host_path_find(basename(program), (char[PATH_MAX]){0}));
-        error_set(error, plain.code, "%s; the host has %s, which a job sees only by %s--ro, --rw or --cow",
-                  plain.text, path, tools_help ? "--tools, " : "");
-    } else if (!names_interpreter && strchr(program, ' ')) {
-        error_set(error, plain.code, "%s; for a shell's command line, put sh -c before it", plain.text);
-    }
-    error->status = plain.status;
-}
 
 static int check_options(const struct job_command *job, struct error *error)
 {
@@ -76,8 +49,11 @@ static int run_job(struct job_command *job, char **words, struct error *error)
         return -error->code;
     request.snapshot = origin.mount;
     int status = container_run(options, &request, error);
-    if (status < 0 && error->status && error->code == ENOENT && !options->policy.rootfs && !origin.is_image)
-        explain_missing_program(command[0], options->policy.tools, error);
+    if (status < 0 && error->code == ENOENT && error->status)
+        job_command_explain_program(command[0], !options->policy.rootfs && !origin.is_image,
+                                    options->policy.tools, error);
+    else if (status < 0 && error->code == ENOENT)
+        job_command_explain_directory("--workdir", error);
     return status;
 }
 

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -7,7 +6,7 @@
 #include "broker/results/result_file.h"
 #include "runtime/cli/cli.h"
 #include "runtime/sandbox/files.h"
-#include "runtime/sandbox/sandbox.h"
+#include "runtime/sandbox/settings.h"
 
 static const char help[] =
     "Usage: csbx [FLAG...] down [OPTION...] NAME\n"
@@ -37,7 +36,7 @@ static void down_free(struct down *down)
 /* A file that `up` has named too is the broker's to write, and it may have done so already. */
 static bool is_new(const char *path, const char *of_up)
 {
-    return path && (!of_up || strcmp(path, of_up) != 0);
+    return path && !result_file_same_path(path, of_up);
 }
 
 /* The sandbox stays paused, so that nothing is changed between this and its end. */
@@ -75,12 +74,17 @@ static int write_report(struct down *down, const struct buffer *text, struct err
 static int take_down(struct down *down, struct error *error)
 {
     const struct policy *asked = &down->asked;
-    if (asked->report && asked->changes && !strcmp(asked->report, asked->changes))
+    if (result_file_same_path(asked->report, asked->changes))
         return error_set(error, EINVAL, "--report and --changes name one file; give each its own");
-    if (is_new(asked->report, down->sandbox.settings.report) &&
-        result_file_prepare(&down->report, "--report", asked->report, NULL, false, error))
+    const struct sandbox_settings *settings = &down->sandbox.settings;
+    bool has_report = is_new(asked->report, settings->report),
+         has_changes = is_new(asked->changes, settings->changes);
+    if ((has_report && sandbox_settings_check_result(settings, "--report", asked->report, error)) ||
+        (has_changes && sandbox_settings_check_result(settings, "--changes", asked->changes, error)))
         return -error->code;
-    if (is_new(asked->changes, down->sandbox.settings.changes) && write_changes(down, error))
+    if (has_report && result_file_prepare(&down->report, "--report", asked->report, NULL, false, error))
+        return -error->code;
+    if (has_changes && write_changes(down, error))
         return -error->code;
 
     AUTO_BUFFER struct buffer report = BUFFER_INIT(REPORT_MAX_BYTES), messages = BUFFER_INIT(GIB);

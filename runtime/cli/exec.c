@@ -8,12 +8,14 @@
 #include "base/memory.h"
 #include "policy/policy_rules.h"
 #include "policy/quantity.h"
-#include "runtime/cli/cli.h"
+#include "runtime/cli/job_command.h"
 #include "runtime/cli/step_agent.h"
+#include "runtime/container/durable.h"
 #include "runtime/container/environment.h"
 #include "runtime/container/exec_agent.h"
 #include "runtime/container/host_support.h"
-#include "runtime/sandbox/sandbox.h"
+#include "runtime/sandbox/settings.h"
+#include "snapshot/manifest.h"
 
 /* As with runc, which so keeps its own failures apart from most programs'. */
 #define EXIT_EXEC_FAILED 255
@@ -209,6 +211,29 @@ static int read_step_options(struct exec_flags *given, struct results *results, 
     return err;
 }
 
+/*
+ * Even a refused step writes its report, so this comes before any other check. `names` are the `count` words
+ * of which one may name the sandbox.
+ */
+static int protect_own_results(const struct runtime_options *options, char **names, int count,
+                               struct error *error)
+{
+    char *report = options->results->report;
+    struct sandbox_place place;
+    struct error ignored;
+    if (!*report || sandbox_place_find(&place, options->state_root, &ignored))
+        return 0;
+    for (int i = 0; i < count; i++) {
+        AUTO_SANDBOX struct sandbox sandbox = SANDBOX_INIT;
+        if (!sandbox_open(&sandbox, &place, names[i], &ignored) &&
+            sandbox_settings_check_result(&sandbox.settings, "--report", report, error)) {
+            *report = '\0';
+            return -error->code;
+        }
+    }
+    return 0;
+}
+
 static int check_flags(struct exec_flags *given, struct error *error)
 {
     if (given->cgroup && *given->cgroup && strcmp(given->cgroup, "/") != 0)
@@ -289,6 +314,17 @@ static int add_writable_mounts(struct sandbox *sandbox, struct error *error)
     return 0;
 }
 
+/* Adds the way out to an ENOENT, which is the program's if it has a status. */
+static void explain_missing(const struct sandbox *sandbox, const char *program, struct error *error)
+{
+    AUTO_BUFFER struct buffer base = BUFFER_INIT(MANIFEST_MAX_BYTES);
+    if (!error->status)
+        return job_command_explain_directory("--cwd", error);
+    bool has_default_root = !durable_read(&sandbox->container, DURABLE_BASE, &base, &(struct error){0}) &&
+                            manifest_root_is(&base, MANIFEST_ROOT_DEFAULT);
+    job_command_explain_program(program, has_default_root, manifest_find(&base, MANIFEST_TOOLS).key, error);
+}
+
 static int run_step(struct sandbox *target, const struct exec_flags *given,
                     struct step_agent_request *request, struct error *error)
 {
@@ -307,12 +343,8 @@ static int run_step(struct sandbox *target, const struct exec_flags *given,
     int status = step_agent_run(&target->container, request, error);
     if (status == -ESRCH && given->in_sandbox)
         return sandbox_explain_stop(target, error);
-    const char *program = request->step.argv ? request->step.argv[0] : "";
-    if (status == -ENOENT && error->status && !error->interpreter.size && strchr(program, ' ')) {
-        const struct error plain = *error;
-        error_set(error, plain.code, "%s; for a shell's command line, put sh -c before it", plain.text);
-        error->status = plain.status;
-    }
+    if (status == -ENOENT && request->step.argv)
+        explain_missing(target, request->step.argv[0], error);
     return status;
 }
 
@@ -394,6 +426,7 @@ int cli_exec(const struct runtime_options *options, int argc, char **argv, struc
         return 0;
     struct error ignored;
     int err = read_step_options(&given, options->results, status ? &ignored : error);
+    status = protect_own_results(options, argv, status ? argc : 1, error) ?: status;
     if (!status)
         status = err
                      ?: execute(options, &given, argv[0],

@@ -1,8 +1,12 @@
 #include "runtime/cli/job_command.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "runtime/job/host_path.h"
 #include "runtime/job/job.h"
 
 int job_command_init(struct job_command *job, const char *name, const struct runtime_options *options,
@@ -64,4 +68,36 @@ void job_command_explain(struct error *error)
 {
     if (error_drop_field(error))
         error_prefix(error, "cannot set up the sandbox");
+}
+
+/* A newcomer's first surprise is a program, or its interpreter, that the shell finds and the job does not. */
+void job_command_explain_program(const char *program, bool has_default_root, bool has_tools,
+                                 struct error *error)
+{
+    char interpreter[PATH_MAX], path[PATH_MAX];
+    const struct error plain = *error;
+    bool names_interpreter = plain.interpreter.size;
+    if (names_interpreter) {
+        snprintf(interpreter, sizeof(interpreter), "%.*s", plain.interpreter.size,
+                 plain.text + plain.interpreter.start);
+        program = interpreter;
+    }
+    bool is_path = strchr(program, '/');
+    if (has_default_root && (is_path ? realpath(program, path) != NULL : host_path_find(program, path))) {
+        bool tools_help = !has_tools && (!is_path || names_interpreter ||
+                                         host_path_find(basename(program), (char[PATH_MAX]){0}));
+        error_set(error, plain.code, "%s; the host has %s, which a job sees only by %s--ro, --rw or --cow",
+                  plain.text, path, tools_help ? "--tools, " : "");
+    } else if (!names_interpreter && strchr(program, ' ')) {
+        error_set(error, plain.code, "%s; for a shell's command line, put sh -c before it", plain.text);
+    }
+    error->status = plain.status;
+}
+
+void job_command_explain_directory(const char *option, struct error *error)
+{
+    static const char runc_words[] = "chdir to cwd";
+    const struct error plain = *error;
+    if (!strncmp(plain.text, runc_words, strlen(runc_words)))
+        error_set(error, plain.code, "%s; %s chooses another folder", plain.text, option);
 }

@@ -26,3 +26,9 @@ int job_command_prepare(struct job_command *job, struct error *error);
 
 /* For a failure to make the sandbox: takes the field of config.json, which nobody wrote, out of `error`. */
 void job_command_explain(struct error *error);
+
+/* For an ENOENT, also of a step. The first adds why the job may not see `program`, which was not found. */
+void job_command_explain_program(const char *program, bool has_default_root, bool has_tools,
+                                 struct error *error);
+/* The second names `option`, if it is the working directory that is missing. */
+void job_command_explain_directory(const char *option, struct error *error);

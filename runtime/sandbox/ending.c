@@ -12,6 +12,7 @@
 #include "protocol/sandbox_end.h"
 #include "runtime/container/durable.h"
 #include "runtime/sandbox/settings.h"
+#include "runtime/sandbox/snapshot.h"
 
 #define DIED "its processes were killed, or the host was restarted"
 
@@ -132,7 +133,7 @@ static int remove_stopped(struct sandbox *sandbox, const struct sandbox_remains 
     }
     struct error loss;
     int lost = judge_results(sandbox, &ending, &loss);
-    if (container_delete(&sandbox->container, error))
+    if (snapshot_delete_owned(sandbox, error) || container_delete(&sandbox->container, error))
         return -error->code;
     if (lost)
         *error = loss;

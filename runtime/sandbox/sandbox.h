@@ -105,6 +105,7 @@ struct sandbox_spawn_request {
     const char *const *options; /* those of `csbx up`, in the same form */
     struct oci_pairs labels;    /* these stay out of the argument list */
     int64_t timeout;            /* as for sandbox_set_timeout(), in force from the start; or 0 */
+    struct buffer *warnings;    /* gets the lines that a successful `csbx up` has printed; or NULL */
 };
 
 /*

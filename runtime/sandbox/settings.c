@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "broker/results/result_file.h"
 #include "policy/policy_rules.h"
 #include "runtime/container/durable.h"
 
@@ -31,6 +32,20 @@ struct sandbox_settings sandbox_settings_make(const struct policy *policy, struc
         .mounts = policy->mounts,
         .mount_count = policy->mount_count,
     };
+}
+
+int sandbox_settings_check_result(const struct sandbox_settings *settings, const char *option,
+                                  const char *path, struct error *error)
+{
+    const struct {
+        const char *option, *path;
+    } own[] = {
+        {"--audit", settings->audit}, {"--report", settings->report}, {"--changes", settings->changes}};
+    for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+        if (result_file_same_path(path, own[i].path))
+            return error_set(error, EEXIST, "%s: %s is the sandbox's own %s; name another file", option, path,
+                             own[i].option);
+    return 0;
 }
 
 int sandbox_labels_check(struct oci_pairs labels, struct error *error)

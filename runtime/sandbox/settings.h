@@ -20,6 +20,14 @@ int sandbox_settings_save(const struct sandbox_settings *settings, const struct 
                           struct error *error);
 void sandbox_settings_free(struct sandbox_settings *settings);
 
+/*
+ * Returns -EEXIST if `path`, the value of a later command's `option`, is the sandbox's own --audit, --report
+ * or
+ * --changes. `path` is absolute, or NULL.
+ */
+int sandbox_settings_check_result(const struct sandbox_settings *settings, const char *option,
+                                  const char *path, struct error *error);
+
 /* Returns 0, or -E2BIG or -EINVAL for labels that cannot be stored. */
 int sandbox_labels_check(struct oci_pairs labels, struct error *error);
 void sandbox_labels_encode(struct oci_pairs labels, struct json_writer *writer);

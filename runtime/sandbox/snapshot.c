@@ -105,3 +105,27 @@ void snapshot_describe_drift(const struct sandbox_place *place, const char *name
     if (!stored_open(&snapshot, store, name, &ignored))
         base_describe_drift(&snapshot.manifest, name, &snapshot.manifest, text);
 }
+
+bool snapshot_is_owned(const struct sandbox *sandbox, const char *name)
+{
+    size_t length = strlen(sandbox->name);
+    return oci_pairs_find(&sandbox->settings.labels, SNAPSHOT_OWNER_LABEL) &&
+           !strncmp(name, sandbox->name, length) && name[length] == '.';
+}
+
+int snapshot_delete_owned(const struct sandbox *sandbox, struct error *error)
+{
+    if (!oci_pairs_find(&sandbox->settings.labels, SNAPSHOT_OWNER_LABEL))
+        return 0;
+    AUTO_BUFFER struct buffer infos = BUFFER_INIT(GIB);
+    int err = snapshot_list(&sandbox->place, &infos, error);
+    buffer_for_each (info, &infos, struct snapshot_info) {
+        struct error failure;
+        if (snapshot_is_owned(sandbox, info->name) &&
+            snapshot_delete(&sandbox->place, info->name, &failure) && failure.code != ENOENT) {
+            *error = failure;
+            err = -failure.code;
+        }
+    }
+    return err;
+}

@@ -59,6 +59,15 @@ int snapshot_describe(const struct sandbox_place *place, const char *name, struc
 int snapshot_delete(const struct sandbox_place *place, const char *name, struct error *error);
 
 /*
+ * A sandbox with this label owns the snapshots whose names start with its own name and a dot, and
+ * sandbox_down() deletes them with it.
+ */
+#define SNAPSHOT_OWNER_LABEL "csbx.owns-snapshots"
+bool snapshot_is_owned(const struct sandbox *sandbox, const char *name);
+/* The caller holds the sandbox's lock. */
+int snapshot_delete_owned(const struct sandbox *sandbox, struct error *error);
+
+/*
  * Ends all processes of a running sandbox, and gives it the snapshot's files. Its name, rules, ports and
  * deadline stay. The snapshot may be another sandbox's. Also returns -EXDEV if it lies on another base, and
  * -ESRCH if the sandbox has stopped, and -EBUSY if it is paused.

@@ -1,9 +1,12 @@
 /* The calls of snapshot.h that talk to a sandbox's sentry. */
 #include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
 #include "protocol/channel.h"
+#include "protocol/control.h"
 #include "protocol/snapshot/channels.h"
 #include "protocol/snapshot/client.h"
 #include "runtime/container/durable.h"
@@ -33,6 +36,22 @@ static int open_channel(const struct sandbox *sandbox, enum channel_kind kind, u
         if (channel != -EBUSY || clock_now() > deadline)
             return channel == -ESRCH ? sandbox_explain_stop(sandbox, error) : channel;
     }
+}
+
+static int audit(const struct sandbox *sandbox, const char *name, bool is_rollback, struct error *error)
+{
+    if (!sandbox->settings.audit)
+        return 0;
+    AUTO_CLOSE int file = (int)errno_result(memfd_create("csbx-snapshot-name", MFD_CLOEXEC));
+    int err = file < 0 ? file : fd_write_all(file, name, strlen(name));
+    if (err)
+        return error_system(error, -err, "cannot record the snapshot in the audit log");
+    AUTO_CLOSE int connection = sandbox_connect(sandbox, error);
+    if (connection < 0)
+        return connection;
+    const struct control_request request = {.type = CONTROL_AUDIT_SNAPSHOT, .number = is_rollback};
+    return control_send(connection, request, file, error)
+               ?: control_await(connection, CONTROL_TIMEOUT, NULL, error);
 }
 
 static int read_base(const struct sandbox *sandbox, struct buffer *base, struct error *error)
@@ -70,6 +89,19 @@ static int capture(const struct sandbox *sandbox, struct snapshot_draft *draft,
     return draft->full ? snapshot_draft_fail(ENOSPC, error) : err;
 }
 
+/* The lock keeps an owned snapshot from getting its name after sandbox_down() has deleted the others. */
+static int commit(struct sandbox *sandbox, struct snapshot_draft *draft, const char *name, bool replace,
+                  struct error *error)
+{
+    bool is_owned = snapshot_is_owned(sandbox, name);
+    if (is_owned && sandbox_lock(sandbox, error))
+        return -error->code;
+    int err = snapshot_draft_commit(draft, name, replace, error);
+    if (is_owned)
+        sandbox_unlock(sandbox);
+    return err;
+}
+
 static int create(struct sandbox *sandbox, const char *name, bool replace, struct snapshot_info *info,
                   struct error *error)
 {
@@ -86,8 +118,10 @@ static int create(struct sandbox *sandbox, const char *name, bool replace, struc
     manifest_add(&draft.manifest, MANIFEST_SANDBOX, sandbox->name, "");
     manifest_copy_base(&draft.manifest, &base);
     base_add_stamps(&draft.manifest, &base);
-    if (capture(sandbox, &draft, &header, error) || snapshot_draft_commit(&draft, name, replace, error))
+    if (capture(sandbox, &draft, &header, error) || commit(sandbox, &draft, name, replace, error))
         return -error->code;
+    /* The snapshot stands even if the sandbox, and so its log, has ended meanwhile. */
+    audit(sandbox, name, false, &(struct error){0});
     if (info)
         *info = snapshot_info_make(name, &draft.manifest, &header);
     return 0;
@@ -123,7 +157,8 @@ static int roll_back(struct sandbox *sandbox, int store, const char *name, struc
                                  ? error_set(error, EBUSY, "the sandbox %s is paused; csbx resume %s first",
                                              sandbox->name, sandbox->name)
                                  : open_channel(sandbox, CHANNEL_ROLLBACK, ROLLBACK_CHANNEL_VERSION, error);
-    err = channel < 0 ? channel : snapshot_request_rollback(channel, mount, error);
+    /* The record comes first, so that no rollback lacks one if this process is killed. */
+    err = channel < 0 ? channel : audit(sandbox, name, true, error) ?: snapshot_request_rollback(channel, mount, error);
     sandbox_unlock(sandbox);
     return err;
 }

@@ -154,5 +154,7 @@ int sandbox_spawn(const struct sandbox_place *place, const char *name,
                          strerror(-child));
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
         return error_system(error, errno, "cannot wait for csbx up");
+    if (!status && request->warnings && !lseek(messages, 0, SEEK_SET))
+        buffer_read_fd(request->warnings, messages);
     return status ? explain_failure(status, order, messages, error) : 0;
 }

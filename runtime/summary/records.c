@@ -248,6 +248,11 @@ static void on_update(struct digest *digest)
     count(digest, SUMMARY_CONTACTED);
 }
 
+/* Snapshots and rollbacks are the owner's doing, and the summary has no list for them. */
+static void on_snapshot(struct digest *digest)
+{
+}
+
 static void follow_sequence(struct summary *summary, uint64_t sequence)
 {
     if (sequence < summary->next_sequence)
@@ -267,7 +272,7 @@ static void digest_event(struct digest *digest, const char *event)
         {"open", on_open},       {"change", on_change},      {"exec", on_exec},       {"refusal", on_refusal},
         {"limit", on_limit},     {"lookup", on_network},     {"start", on_start},     {"end", on_end},
         {"connect", on_network}, {"disconnect", on_network}, {"request", on_request}, {"secret", on_secret},
-        {"update", on_update},
+        {"update", on_update},   {"snapshot", on_snapshot},
     };
     digest->summary->ended = false;
     for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
