@@ -12,7 +12,7 @@ const ORDINARY_ID = 64321;
 // The repository may be closed to other users.
 const programs = fs.mkdtempSync(path.join(os.tmpdir(), "csbx-mcp-programs-"));
 fs.chmodSync(programs, 0o755);
-for (const suffix of ["", "-mcp", "-archive"])
+for (const suffix of ["", "-mcp", "-archive", "-proxy"])
   fs.copyFileSync(process.env.CSBX + suffix, path.join(programs, "csbx" + suffix));
 process.on("exit", () => fs.rmSync(programs, { recursive: true }));
 

@@ -109,15 +109,18 @@ for (const [ending, bringAbout] of Object.entries(ENDINGS)) {
   });
 }
 
-test("if the keeper is killed too, the sandbox still ends and writes its changes", async (t) => {
+test("if the keeper is killed too, the sandbox still ends and writes its changes, and down deletes its snapshots", async (t) => {
   const place = new Place(t);
   const client = new RawClient(place, "--cow", ".");
   await client.call("write_file", { path: "file", content: "kept\n" });
+  assert.match(await client.call("snapshot", {}), /Saved/);
   process.kill(Number(execFileSync("pgrep", ["-P", `${client.child.pid}`, "-x", "csbx-keeper"])), "SIGKILL");
   client.child.kill("SIGKILL");
   await client.closed;
   await eventually(() => place.csbx("list").stdout.includes("stopped"));
   assert.match(place.csbx("changes", client.stderr.match(/will be kept in (\S+);/)[1], "--diff").stdout, /\+kept/);
+  assert.equal(place.csbx("down", place.sandboxes()[0]).status, 0);
+  assert.equal(place.csbx("snapshot", "list", "--quiet").stdout, "");
 });
 
 test("a session that changes nothing leaves no file, and a probe makes no sandbox", async (t) => {

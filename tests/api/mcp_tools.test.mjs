@@ -1,6 +1,9 @@
 // The tools of `csbx mcp`, through the published clients.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
+import http from "node:http";
 import { test } from "node:test";
 
 import { Client } from "@modelcontextprotocol/client";
@@ -183,4 +186,56 @@ test("with --cow the host is untouched, and the changes are kept for the user", 
   const [, layer, folder] = session.stderr.match(/to apply them: csbx changes (\S+) --apply (\S+)/);
   assert.equal(place.csbx("changes", layer, "--apply", folder).status, 0);
   assert.equal(place.read("main.c"), "new\n");
+});
+
+test("with --secret the host gets the value, and the model only a stand-in, also after a rollback", async (t) => {
+  const value = "the-real-value-of-the-key";
+  const seen = [];
+  const server = http.createServer((request, reply) => {
+    seen.push(request.headers.authorization);
+    reply.end(request.headers.authorization);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close());
+  const host = `localhost:${server.address().port}`;
+  const place = new Place(t);
+  place.options.env.KEY = value;
+  const { client, ok } = await connect(place, ["--secret", `KEY@${host}`, "--allow-net", host]);
+  assert.ok(client.getInstructions().endsWith(`$KEY stands in for a secret, and works as that in the headers of requests to ${host}.`));
+  const command = `echo $KEY; curl -sH "Authorization: $KEY" http://${host}/`;
+  assert.match(await ok("run", { command }), /^(csbx\w+)\n\1\n/);
+  await ok("snapshot", {});
+  await ok("rollback", {});
+  assert.match(await ok("run", { command }), /^(csbx\w+)\n\1\n/);
+  assert.deepEqual(seen, [value, value]);
+});
+
+test("with --image the tools work as its user, in its folder, and without bash", async (t) => {
+  const place = new Place(t);
+  const run = (program, ...words) => execFileSync(program, words, { cwd: place.top });
+  run(`${process.env.REPOSITORY}/rootfs-tools/busybox-bundle`, "bundle");
+  run("tar", "-C", "bundle/rootfs", "-cf", "layer.tar", ".");
+  run("python3", `${process.env.REPOSITORY}/tests/e2e/rootfs/image.py`, "add", "image", "image:latest", "amd64",
+    JSON.stringify({ Env: ["PATH=/bin"], User: "1000", WorkingDir: "/tmp" }), "layer.tar");
+  const { ok } = await connect(place, ["--image", `${place.top}/image`]);
+  await ok("write_file", { path: "file", content: "text\n" });
+  await ok("snapshot", {});
+  await ok("run", { command: "rm file" });
+  await ok("rollback", {});
+  assert.equal(await ok("run", { command: "stat -c %u /tmp/file; cat file" }), "1000\ntext\n[exit status 0]");
+});
+
+test("with --from it has the snapshot's files, warns of a --cow that is left out, and keeps the snapshot", async (t) => {
+  const place = new Place(t);
+  place.csbx("up", "dev", "--cow", ".");
+  place.csbx("exec", "dev", "--", "sh", "-c", "echo saved | tee file >/tmp/file");
+  assert.equal(place.csbx("snapshot", "create", "dev", "ready").status, 0);
+  const whole = await connect(place, ["--from", "ready", "--cow", "."]);
+  assert.match(await whole.ok("changes", {}), /\+saved\n/);
+  await whole.client.close();
+  const part = await connect(place, ["--from", "ready"]);
+  assert.equal(await part.ok("read_file", { path: "/tmp/file" }), "saved\n");
+  await part.client.close();
+  assert.match(part.stderr, /warning: .* add --cow /);
+  assert.equal(place.csbx("snapshot", "list", "--quiet").stdout, "ready\n");
 });

@@ -104,6 +104,8 @@ results_are_out_of_reach() {
     done
     run_do --audit "$AUDIT" --report "$AUDIT" -- true
     assert_do_refused "name one file"
+    run_do --audit "$AUDIT" --report ../results/audit.jsonl -- true
+    assert_do_refused "name one file"
     run_do --audit "$RESULTS/hard" -- true
     assert_status 0
     [[ $(<"$RESULTS/victim") == precious ]]

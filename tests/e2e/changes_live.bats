@@ -181,6 +181,27 @@ for count in range(1, 1 << 27):
     ((apart == 0 || apart == 1)) || fail "the files are $apart writes apart"
 }
 
+@test "an export that finds no room fails, applies nothing, and leaves the sandbox running with its changes" {
+    call_as root
+    in_project true
+    start
+    inside 'head -c 8M /dev/urandom >large'
+    mkdir small
+    # shellcheck disable=SC2034 # for caller_csbx
+    DO_LAUNCHER=(unshare --mount sh -ec 'mount -t tmpfs -o size=2M tmpfs small; "$@" || status=$?; ls -A small; exit "${status:-0}"' -)
+    TMPDIR=$WORK/small live --apply project
+    assert_refused "cannot store the sandbox's changes"
+    run_lasting down dev --changes small/changes.tar
+    assert_refused "--changes: cannot store the sandbox's changes"
+    assert_equal "$output$(ls -A project)" ''
+
+    # shellcheck disable=SC2034 # for caller_csbx
+    DO_LAUNCHER=()
+    inside 'echo later >later'
+    apply_live
+    assert_host_is_like_sandbox
+}
+
 @test "an unknown or stopped sandbox, and a FILE beside --sandbox, are refused" {
     call_as user
     in_project true

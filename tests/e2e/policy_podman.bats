@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The policy under podman.
+# shellcheck disable=SC2016 # inner shells expand these
 
 load helpers
 load engine
@@ -74,6 +75,29 @@ setup() {
     eventually prints again podman logs again
     run podman logs again
     assert_equal "$(grep -c 'Permission denied' <<<"$output")" 2
+}
+
+@test "a secret from a policy's file reaches its host from run and exec, after a restart too, and not the container" {
+    local value=the-real-value host=127.0.0.1:8003
+    echo "$value" | write_on_host /run/home/key
+    echo "{\"secret\": [\"KEY@$host,file=key\"]}" | write_on_host /run/home/secret.json
+    printf '#!/bin/sh\necho "$HTTP_X_KEY" >>/run/seen; printf "\\r\\n%%s\\n" "$HTTP_X_KEY"' |
+        write_on_host /run/api/cgi-bin/echo
+    on_host chmod +x /run/api/cgi-bin/echo
+    start_daemon api busybox httpd -f -p "$host" -h /run/api
+    eventually on_host busybox wget -q -O /dev/null "http://$host/cgi-bin/echo"
+
+    local guarded=(podman --runtime-flag policy=/run/home/secret.json run --network host)
+    local ask=(sh -c 'test "$(wget -q -O - --header "X-Key: $KEY" "http://$0/cgi-bin/echo")" = "$KEY" && echo "${KEY:0:4}"' "$host")
+    capture "${guarded[@]}" --rm "$IMAGE" "${ask[@]}"
+    assert_output csbx
+    "${guarded[@]}" --detach --name keyed "$IMAGE" "${IDLE[@]}"
+    podman restart --time 0 keyed
+    capture podman exec keyed "${ask[@]}"
+    assert_output csbx
+    assert_equal "$(on_host cat /run/seen | xargs)" "$value $value"
+    [[ $(podman inspect keyed) != *"$value"* ]]
+    podman rm --force --time 0 keyed
 }
 
 @test "a container of podman's cannot shed its annotations by posing as a pause container" {

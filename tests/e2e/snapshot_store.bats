@@ -69,6 +69,56 @@ go_back_and_copy() {
     [[ ! -e out.tar ]]
 }
 
+@test "the audit log has each snapshot that was made and each rollback, in order with the steps" {
+    call_as user
+    up dev --audit "$AUDIT"
+    lasting_csbx snapshot create dev ready
+    assert_lasting_refuses ready snapshot create dev ready
+    step dev 'mkdir /tmp/lost'
+    assert_lasting_refuses other rollback dev other
+    lasting_csbx rollback dev ready
+    step dev 'mkdir /tmp/kept'
+    lasting_csbx down dev
+    assert_equal "$(jq -r 'select(.event == "snapshot" or .event == "change") | .operation, .name // .path' "$AUDIT" | xargs)" \
+        "create ready mkdir /tmp/lost rollback ready mkdir /tmp/kept"
+    assert_equal "$(caller_csbx audit --json "$AUDIT" | jq .warnings.unknown_event)" 0
+}
+
+@test "a working folder that a snapshot has moved is found at its new place, and not made again at the old" {
+    call_as user
+    mkdir -p project/old/deep
+    echo text >project/old/deep/file
+    give_to_caller project
+    cd project/old/deep
+    local options=(--cow "$WORK/project:/work" --deny-path .env)
+    up dev "${options[@]}"
+    step dev 'mv /work/old /work/new'
+    lasting_csbx snapshot create dev moved
+    run_lasting 'do' --from moved "${options[@]}" --workdir /work/new/deep -- cat file
+    assert_silent text
+    assert_lasting_refuses "permission denied" 'do' --from moved "${options[@]}" --deny-path /work/old/deep/file \
+        --workdir /work/new/deep -- cat file
+    assert_lasting_refuses "--workdir chooses another folder" 'do' --from moved "${options[@]}" -- true
+
+    lasting_csbx rollback dev moved
+    assert_lasting_refuses "--cwd chooses another folder" exec dev -- true
+    run_lasting exec --cwd /work dev -- ls
+    assert_silent new
+}
+
+@test "a snapshot that the first version has stored still starts" {
+    call_as user
+    find_lasting_places
+    mkdir -p "$STORE/snapshots"
+    tar -C "$STORE/snapshots" -xf "$BATS_TEST_DIRNAME/images/stored-v1.tar.gz"
+    chmod 700 "$STORE"
+    give_to_caller "$XDG_DATA_HOME"
+    run_lasting 'do' --from first -- sh -c 'cd /tmp; cat link; stat -c %h,%u,%g,%a twin; stat -c %s large
+        tail -c 4 large; ls folder; test ! -e /usr/bin/yes'
+    assert_output text 2,5,6,640 2097156 end fifo
+    lasting_csbx snapshot export first "$RESULTS/checked.tar"
+}
+
 @test "--replace gives a name to a new snapshot, while a copy of the old one runs on" {
     call_as user
     up dev

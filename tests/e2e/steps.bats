@@ -33,6 +33,9 @@ basics() {
     assert_status 126
     run -127 lasting_csbx exec dev -- 'echo a'
     assert_contains "$output" "put sh -c before it"
+    install -D /bin/true "$WORK/bin/host-only"
+    PATH=$WORK/bin:$PATH run -127 lasting_csbx exec dev -- host-only
+    assert_contains "$output" "the host has $WORK/bin/host-only, which a job sees only by --tools"
 }
 
 @test "a step has the sandbox's files and variables, and the statuses of do" {
@@ -64,6 +67,27 @@ basics() {
     assert_processes
     lasting_csbx pause dev
     refuses "is paused" dev -- true
+}
+
+@test "neither a step nor down writes a result over another of the sandbox's own" {
+    call_as user
+    up dev --cow . --audit "$AUDIT" --report "$REPORT" --changes "$CHANGES"
+    refuses() {
+        run_lasting "${@:2}"
+        assert_refused "is the sandbox's own $1"
+    }
+    refuses --audit exec --report ../results/./audit.jsonl dev -- true
+    assert_status 125
+    refuses --audit exec --timeout soon --report "$AUDIT" dev -- true
+    refuses --audit exec --report "$AUDIT" --unknown dev -- true
+    refuses --report exec dev --report "$REPORT" -- true
+    refuses --changes exec --report "$CHANGES" dev -- true
+    refuses --audit down dev --report "$AUDIT"
+    refuses --audit down dev --changes "$AUDIT"
+    refuses --changes down dev --report "$CHANGES"
+    assert_equal "$(ls "$RESULTS")" audit.jsonl
+    lasting_csbx down dev --report "$REPORT"
+    assert_audited '.event == "start"' '.event == "end"'
 }
 
 @test "a user is looked up in the sandbox's own tables, as they are now" {
