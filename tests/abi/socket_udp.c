@@ -3,6 +3,7 @@
 
 #include <linux/errqueue.h>
 #include <linux/sockios.h>
+#include <netinet/udp.h>
 
 #include "tests/abi/socket_support.h"
 
@@ -216,4 +217,28 @@ TEST(a_socket_that_is_bound_to_a_device_is_preferred)
     }
     CHECK_OK(send_to(fds[1], "x", address));
     CHECK_STR(receive_text(fds[0], 9, 0), "x");
+}
+
+TEST(udp_segment_splits_a_send_into_datagrams)
+{
+    int fd = bound_socket(SOCK_DGRAM, ip("127.0.0.1", 0));
+    CHECK_OK(connect_to(fd, own_address(fd)));
+    set_option(fd, SOL_UDP, UDP_SEGMENT, 3);
+    write_text(fd, "abcde");
+    CHECK_STR(receive_text(fd, 9, 0), "abc");
+    CHECK_STR(receive_text(fd, 9, 0), "de");
+    CHECK_EQ(send_control(fd, "fghi", SOL_UDP, UDP_SEGMENT, &(uint16_t){2}, sizeof(uint16_t)), 4);
+    CHECK_STR(receive_text(fd, 9, 0), "fg");
+    CHECK_STR(receive_text(fd, 9, 0), "hi");
+}
+
+TEST(udp_segment_refuses_too_many_datagrams_and_a_malformed_size)
+{
+    int fd = bound_socket(SOCK_DGRAM, ip("127.0.0.1", 0));
+    CHECK_OK(connect_to(fd, own_address(fd)));
+    set_option(fd, SOL_UDP, UDP_SEGMENT, 1);
+    CHECK_ERRNO(send(fd, scratch, 129, 0), EINVAL);
+    CHECK_ERRNO(send_control(fd, "x", SOL_UDP, UDP_SEGMENT, &(int){2}, sizeof(int)), EINVAL);
+    CHECK_ERRNO(setsockopt(fd, SOL_UDP, UDP_SEGMENT, &(int){UINT16_MAX + 1}, sizeof(int)), EINVAL);
+    CHECK_EQ(events_now(fd, POLLIN), 0);
 }

@@ -236,6 +236,37 @@ TEST(an_end_that_answers_delays_its_acknowledgement)
     CHECK_EQ(network.client.counters->retransmissions, 0);
 }
 
+TEST(quick_acknowledgements_can_be_turned_off_and_on)
+{
+    start_connected(defaults);
+    tcpip_set_quick_ack(server->connection, false);
+    end_send(client, 10);
+    network_run(MILLISECOND);
+    CHECK_EQ(tcpip_status(client->connection).unacknowledged, 10);
+    tcpip_set_quick_ack(server->connection, true);
+    network_run(MILLISECOND);
+    CHECK_EQ(tcpip_status(client->connection).unacknowledged, 0);
+}
+
+TEST(a_low_water_mark_stops_a_writer_until_the_unsent_bytes_have_gone)
+{
+    start_connected((struct tcpip_options){.unsent_low_water = 1000});
+    end_send(client, 3 * MIB);
+    CHECK(client->sent < TCPIP_DEFAULT_BUFFER / 2);
+    network_run(10 * SECOND);
+    CHECK_EQ(server->received, 3 * MIB);
+}
+
+TEST(an_orphan_waits_for_the_peers_fin_only_until_its_timeout)
+{
+    start_connected((struct tcpip_options){.fin_timeout = 5 * SECOND});
+    tcpip_close(client->connection);
+    network_run(4 * SECOND);
+    CHECK_EQ(network.client.stack->connections.count, 1);
+    network_run(2 * SECOND);
+    CHECK_EQ(network.client.stack->connections.count, 0);
+}
+
 TEST(keepalive_spares_a_live_peer_and_finds_a_dead_one)
 {
     start_connected((struct tcpip_options){.keepalive = true,

@@ -91,13 +91,27 @@ int inet_decode_destination(struct inet_socket *inet, const struct socket_addres
     return leaves && ip_address_is_loopback(own) && v4 == ip_address_is_v4(own) ? -EINVAL : 0;
 }
 
-bool inet_device_reaches(const struct inet_socket *inet, const struct ip_address *destination)
+static bool is_on_link(const struct ip_address *destination)
+{
+    const struct net_layout *layout = interfaces_layout();
+    for (size_t i = 0; i < layout->route_count; i++) {
+        const struct ip_route *route = &layout->routes[i].route;
+        if (ip_address_is_any(&route->gateway) && tcpip_prefix_contains(&route->destination, destination))
+            return true;
+    }
+    return false;
+}
+
+bool inet_may_reach(const struct inet_socket *inet, const struct ip_address *destination)
 {
     uint32_t device = (uint32_t)inet->socket.settings.device;
-    if (!device)
+    /* Linux's IPv6 ignores SO_DONTROUTE. */
+    bool direct_only = inet->socket.settings.dont_route && ip_address_is_v4(destination);
+    if (!device && !direct_only)
         return true;
-    return interfaces_is_local(destination) ? device == interfaces_index_for(destination)
-                                            : device != LOOPBACK_INDEX;
+    if (interfaces_is_local(destination))
+        return !device || device == interfaces_index_for(destination);
+    return device ? device != LOOPBACK_INDEX : is_on_link(destination);
 }
 
 uint32_t inet_mtu_toward(const struct ip_address *destination)

@@ -89,10 +89,10 @@ int inet_name(struct socket *socket, bool of_peer, struct socket_address *out);
 int inet_decode_destination(struct inet_socket *inet, const struct socket_address *address,
                             struct ip_endpoint *out);
 /*
- * Whether the interface that the socket is bound to, if any, leads to a unicast address. The sandbox's own
+ * Whether SO_BINDTODEVICE and SO_DONTROUTE let the socket reach a unicast address. The sandbox's own
  * addresses are reached by the interface that has them.
  */
-bool inet_device_reaches(const struct inet_socket *inet, const struct ip_address *destination);
+bool inet_may_reach(const struct inet_socket *inet, const struct ip_address *destination);
 uint32_t inet_mtu_toward(const struct ip_address *destination);
 struct socket_address inet_encode(const struct inet_socket *inet, const struct ip_endpoint *endpoint);
 

@@ -145,6 +145,7 @@ static void establish(struct end *client, struct end *server)
 static void admit(struct tcp_socket *listener, struct end *client)
 {
     const struct inet_socket *inet = &client->tcp->inet;
+    client->started_at = clock_now();
     struct end *server = memory_alloc(sizeof(*server));
     if (server)
         server->tcp = tcp_socket_spawn(listener, &loopback_transport, server, &inet->remote, &inet->local);
@@ -165,7 +166,6 @@ void loopback_resume(struct tcp_socket *listener)
             continue;
         struct end *end = client->connection;
         list_remove(&client->queue_link);
-        end->started_at = clock_now();
         if (listening)
             admit(listener, end);
         else
@@ -180,15 +180,16 @@ static void expire_handshake(struct timer *timer)
     finish(end, ETIMEDOUT);
 }
 
-/* The connection waits as long as its SYN would be sent again. */
+/* A connection that is not admitted at once waits as long as its SYN would be sent again. */
 static void await_listener(struct end *end, struct tcp_socket *listener)
 {
     const struct tcp_settings *settings = &end->tcp->settings;
+    const struct inet_socket *inet = &end->tcp->inet;
+    bool has_room = tcp_socket_has_room(listener);
+    if (has_room && tcp_filter_admits_syn(listener, &inet->remote, &inet->local))
+        return admit(listener, end);
     list_append(&listener->pending_connects, &end->tcp->queue_link);
-    loopback_resume(listener);
-    if (end->connected || end->over)
-        return;
-    inet_counters.tcp.listen_overflows += !tcp_socket_has_room(listener);
+    inet_counters.tcp.listen_overflows += !has_room;
     int64_t limit = settings->user_timeout ? settings->user_timeout * MILLISECOND
                                            : tcp_backoff_time(settings->syn_retries + 1);
     end->timer.expire = expire_handshake;

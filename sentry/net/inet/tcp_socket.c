@@ -186,7 +186,7 @@ static int start_connecting(struct tcp_socket *tcp, const struct socket_address 
     bool answered = tcp_socket_find_listener(&remote, &inet->local) ||
                     (inet->port && ip_endpoint_equal(&remote, &inet->local));
     const struct transport *transport = link_route(&remote, answered);
-    if (!transport || interfaces_is_group(&remote.address) || !inet_device_reaches(inet, &remote.address)) {
+    if (!transport || interfaces_is_group(&remote.address) || !inet_may_reach(inet, &remote.address)) {
         inet_counters.ip[!ip_address_is_v4(&remote.address)].no_routes++;
         return -ENETUNREACH;
     }

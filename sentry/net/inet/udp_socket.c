@@ -11,73 +11,7 @@
 #include "sentry/net/link/interfaces.h"
 #include "sentry/net/link/link.h"
 #include "sentry/net/link/relay.h"
-
-/*
- * The interface by which a broadcast or multicast leaves, or 0 if the routes decide. As on Linux, an IPv4
- * source address chooses its own interface.
- */
-static uint32_t group_interface(const struct inet_socket *inet, const struct tcpip_datagram *datagram)
-{
-    const struct ip_address *source = &datagram->local.address, *destination = &datagram->remote.address;
-    int chosen = inet->socket.settings.device;
-    if (!chosen && ip_address_is_multicast(destination))
-        chosen = inet_ip_settings(inet, destination)->multicast_interface;
-    if (ip_address_is_loopback(destination))
-        return LOOPBACK_INDEX;
-    if (datagram->interface || chosen)
-        return datagram->interface ?: (uint32_t)chosen;
-    return ip_address_is_v4(source) && interfaces_is_local(source) ? interfaces_index_for(source) : 0;
-}
-
-static const struct transport *route_group(const struct inet_socket *inet, struct tcpip_datagram *datagram)
-{
-    const struct ip_address *destination = &datagram->remote.address;
-    struct ip_address chosen = ip_address_from_v4(&inet->settings.multicast_source);
-    datagram->interface = group_interface(inet, datagram);
-    if (ip_address_is_any(&datagram->local.address) && ip_address_is_v4(destination) &&
-        ip_address_is_multicast(destination) && interfaces_is_local(&chosen))
-        datagram->local.address = chosen;
-    return datagram->interface == LOOPBACK_INDEX ? &loopback_transport : link_route(&datagram->remote, false);
-}
-
-static const struct transport *route_unicast(const struct inet_socket *inet, const struct ip_endpoint *remote)
-{
-    if (!inet_device_reaches(inet, &remote->address))
-        return NULL;
-    /* A connected receiver matches its peer by source address, so use the one that the loopback will choose.
-     */
-    struct ip_endpoint source = inet->local;
-    if (ip_address_is_any(&source.address))
-        loopback_transport.select_source(inet->actor, &remote->address, &source.address);
-    return link_route(remote,
-                      inet->socket.protocol != IPPROTO_UDP || ports_find(IPPROTO_UDP, remote, &source));
-}
-
-/* Also completes the datagram's `interface`, and its source if IP_MULTICAST_IF names one. */
-static int find_transport(const struct inet_socket *inet, struct tcpip_datagram *datagram,
-                          const struct transport **out)
-{
-    const struct ip_address *destination = &datagram->remote.address;
-    bool broadcast = interfaces_is_broadcast(destination);
-    if (broadcast || ip_address_is_multicast(destination)) {
-        *out = route_group(inet, datagram);
-    } else {
-        datagram->interface = 0;
-        *out = route_unicast(inet, &datagram->remote);
-    }
-    if (*out)
-        return broadcast && !inet->socket.settings.broadcast ? -EACCES : 0;
-    inet_counters.ip[!ip_address_is_v4(destination)].no_routes++;
-    return -ENETUNREACH;
-}
-
-/* The socket's address if a datagram to `destination` can come from it, or else "any". */
-static struct ip_address own_source(const struct inet_socket *inet, const struct ip_address *destination)
-{
-    const struct ip_address *own = &inet->local.address;
-    bool usable = ip_address_is_v4(own) == ip_address_is_v4(destination) && interfaces_is_local(own);
-    return usable ? *own : ip_address_any(ip_address_family(destination));
-}
+#include "sentry/net/tcpip/formats.h"
 
 static int udp_connect(struct caller *caller, struct socket *socket, const struct socket_address *address)
 {
@@ -95,8 +29,8 @@ static int udp_connect(struct caller *caller, struct socket *socket, const struc
     int err = inet_decode_destination(inet, address, &route.remote);
     if (err)
         return err;
-    route.local.address = own_source(inet, &route.remote.address);
-    err = find_transport(inet, &route, &transport);
+    route.local.address = udp_own_source(inet, &route.remote.address);
+    err = udp_find_transport(inet, &route, &transport);
     if (!err && !inet->address_chosen && ip_address_is_any(&route.local.address))
         err = transport->select_source(inet->actor, &route.remote.address, &route.local.address);
     if (err)
@@ -162,22 +96,33 @@ static int apply_control(const struct control_item *item, struct tcpip_datagram 
     return 0;
 }
 
-/* Fills in all of the datagram but its payload. */
-static int address_datagram(struct inet_socket *inet, const struct socket_message *message,
-                            struct tcpip_datagram *out)
+static int take_segment_size(const struct control_item *item, uint16_t *out)
 {
+    if (item->type != UDP_SEGMENT || item->data.size != sizeof(*out))
+        return -EINVAL;
+    memcpy(out, item->data.data, sizeof(*out));
+    return 0;
+}
+
+/* Fills in all of the held datagram but its payload. */
+static int address_datagram(struct udp_socket *udp, const struct socket_message *message)
+{
+    struct inet_socket *inet = &udp->inet;
+    struct tcpip_datagram *out = &udp->held;
+    bool is_udp = inet->socket.protocol == IPPROTO_UDP;
+    udp->held_segment_size = is_udp ? (uint16_t)udp->segment_size : 0;
     *out = (struct tcpip_datagram){.local = inet->local, .remote = inet->remote};
     int err = inet->connected ? 0 : -EDESTADDRREQ;
     if (message->address.size)
         err = inet_decode_destination(inet, &message->address, &out->remote);
     if (err)
         return err;
-    if (!out->remote.port && inet->socket.protocol == IPPROTO_UDP)
+    if (!out->remote.port && is_udp)
         return -EINVAL;
 
     bool v6 = !ip_address_is_v4(&out->remote.address);
     const struct ip_settings *ip = inet_ip_settings(inet, &out->remote.address);
-    out->local.address = own_source(inet, &out->remote.address);
+    out->local.address = udp_own_source(inet, &out->remote.address);
     out->mark = (uint32_t)inet->socket.settings.mark;
     out->ttl = (uint8_t)(ip_address_is_multicast(&out->remote.address) ? ip->multicast_ttl : ip->ttl);
     out->tos = (uint8_t)ip->tos;
@@ -187,7 +132,8 @@ static int address_datagram(struct inet_socket *inet, const struct socket_messag
     struct reader control = message->control;
     struct control_item item;
     while (!err && control_next(&control, &item) > 0)
-        err = apply_control(&item, out);
+        err = is_udp && item.level == SOL_UDP ? take_segment_size(&item, &udp->held_segment_size)
+                                              : apply_control(&item, out);
     return err;
 }
 
@@ -214,6 +160,38 @@ static void count_sent(const struct udp_socket *udp, const struct ip_address *de
         inet_counters.icmp[version].echos_out++;
 }
 
+static int send_one(struct udp_socket *udp, const struct transport *transport,
+                    const struct tcpip_datagram *datagram)
+{
+    int err = transport->send_datagram(udp, datagram);
+    if (!err)
+        count_sent(udp, &datagram->remote.address);
+    return err;
+}
+
+/* Each segment must fit a packet. Once the first has gone, one that fails counts as lost on the way. */
+static int send_segments(struct udp_socket *udp, const struct transport *transport)
+{
+    const struct tcpip_datagram *whole = &udp->held;
+    size_t step = udp->held_segment_size;
+    size_t headers = ip_header_size(&whole->remote.address) + sizeof(struct udp_header);
+    if (headers + MIN(step, whole->size) > inet_mtu_toward(&whole->remote.address))
+        return -EMSGSIZE;
+    if (whole->size > step * UDP_MAX_SEGMENTS)
+        return -EINVAL;
+    struct tcpip_datagram segment = *whole;
+    size_t sent = 0;
+    do {
+        segment.data = (const char *)whole->data + sent;
+        segment.size = MIN(step, whole->size - sent);
+        int err = send_one(udp, transport, &segment);
+        if (err)
+            return sent ? 0 : err;
+        sent += step;
+    } while (sent < whole->size);
+    return 0;
+}
+
 static int send_held(struct udp_socket *udp)
 {
     struct tcpip_datagram *datagram = &udp->held;
@@ -221,13 +199,11 @@ static int send_held(struct udp_socket *udp)
     /* Nothing is ever dropped from the ring, so its bytes are in one piece. */
     datagram->data = udp->held_payload.data ? udp->held_payload.data : "";
     datagram->size = udp->held_payload.size;
-    int err = find_transport(&udp->inet, datagram, &transport);
+    int err = udp_find_transport(&udp->inet, datagram, &transport);
     if (!err && udp->inet.socket.protocol != IPPROTO_UDP && !is_echo_request(datagram))
         err = -EINVAL;
     if (!err)
-        err = transport->send_datagram(udp, datagram);
-    if (!err)
-        count_sent(udp, &datagram->remote.address);
+        err = udp->held_segment_size ? send_segments(udp, transport) : send_one(udp, transport, datagram);
     drop_held(udp);
     return err;
 }
@@ -260,7 +236,7 @@ static ssize_t udp_send(struct caller *caller, struct socket *socket, struct soc
     udp->inet.actor = caller_actor(caller);
     int err = link_autobind(&udp->inet) ? -ENOBUFS : 0;
     if (!err && !udp->holding)
-        err = address_datagram(&udp->inet, message, &udp->held);
+        err = address_datagram(udp, message);
     if (!err)
         err = hold_payload(udp, message->io);
     if (err) {
@@ -287,6 +263,7 @@ static int set_cork(struct caller *caller, struct socket *socket, struct reader 
 
 static const struct socket_option udp_options[] = {
     {OPTION_FIELD(SOL_UDP, UDP_CORK, struct udp_socket, cork), .set = set_cork},
+    {OPTION_NUMBER(SOL_UDP, UDP_SEGMENT, struct udp_socket, segment_size, 0, UINT16_MAX)},
     {0},
 };
 

@@ -8,6 +8,7 @@
 #include "sentry/net/inet/transport.h"
 
 #define UDP_MAX_GROUPS 20
+#define UDP_MAX_SEGMENTS 128
 
 struct udp_membership {
     struct ip_address group;
@@ -25,6 +26,10 @@ struct udp_socket {
     struct tcpip_datagram held;
     struct ring held_payload;
 
+    /* UDP_SEGMENT: the size of the datagrams into which a send is split, or zero. A send may give its own. */
+    int segment_size;
+    uint16_t held_segment_size;
+
     struct udp_membership groups[UDP_MAX_GROUPS];
     size_t group_count;
     struct list member_link; /* among the sockets that have a membership */
@@ -38,6 +43,14 @@ static inline struct udp_socket *udp_from(struct socket *socket)
 /* udp_socket.c */
 
 int udp_socket_create(int family, int protocol, struct socket **out);
+
+/* udp_route.c */
+
+/* Also completes the datagram's `interface`, and its source if IP_MULTICAST_IF names one. */
+int udp_find_transport(const struct inet_socket *inet, struct tcpip_datagram *datagram,
+                       const struct transport **out);
+/* The socket's address if a datagram to `destination` can come from it, or else "any". */
+struct ip_address udp_own_source(const struct inet_socket *inet, const struct ip_address *destination);
 
 /* multicast.c */
 
