@@ -1,8 +1,8 @@
 #include "sentry/net/socket/filter.h"
 
 #include "base/bpf.h"
+#include "base/map.h"
 #include "base/memory.h"
-#include "sentry/fs/devices.h"
 #include "sentry/net/socket/options.h"
 
 #define ANCILLARY_OFFSET ((uint32_t)SKF_AD_OFF)
@@ -28,8 +28,10 @@ static bool load_ancillary(const struct filter_packet *packet, uint32_t field, u
         *out = packet->mark;
         return true;
     case SKF_AD_RANDOM: {
-        struct io io = io_for_local(out, sizeof(*out));
-        return device_put_random(&io) > 0;
+        /* The hash is keyed, so the sequence cannot be guessed. */
+        static uint64_t draws;
+        *out = (uint32_t)hash_bytes(++draws, "filter", 6);
+        return true;
     }
     default:
         /* The sentry has one processor and one queue, computes no flow hash and sees no VLAN tag. */
