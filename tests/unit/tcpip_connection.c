@@ -239,6 +239,8 @@ TEST(an_end_that_answers_delays_its_acknowledgement)
 TEST(quick_acknowledgements_can_be_turned_off_and_on)
 {
     start_connected(defaults);
+    end_send(client, 10); /* the first read opens the window, which is announced at once */
+    network_run(MILLISECOND);
     tcpip_set_quick_ack(server->connection, false);
     end_send(client, 10);
     network_run(MILLISECOND);
