@@ -22,6 +22,9 @@ syscall_handler *syscall_handler_of(long number)
 static long run_handler(struct task *task, const struct call *call)
 {
     long result = handlers[call->number](task, call);
+    /* From a wait for a child, that same code asks for a restart at once. */
+    if (call->number == SYS_wait4 || call->number == SYS_waitid)
+        return result;
     return result == FILE_BUSY ? task_wait(task, &file_busy_queue, EVENTS_ALL, result) : result;
 }
 

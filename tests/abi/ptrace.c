@@ -213,6 +213,15 @@ TEST(one_wait_covers_children_and_tracees)
     kill_and_reap(traced);
 }
 
+TEST(a_waiting_tracer_learns_of_its_childs_exit_without_sigchld)
+{
+    block_signal(SIGCHLD);
+    for (int ignored = 0; ignored < 2; ignored++) {
+        signal(SIGCHLD, ignored ? SIG_IGN : SIG_DFL);
+        CHECK_EQ(resume(PTRACE_CONT, TRACED(0, linger(); _exit(7)), 0), EXITED(7));
+    }
+}
+
 TEST(both_the_tracer_and_the_parent_learn_of_an_exit)
 {
     struct pipe gate = make_pipe(0);

@@ -64,6 +64,11 @@ assert_stopped() {
     assert_stopped "message_queues ENOSPC 12" "messages EAGAIN 20" "posix_queues ENOSPC 30"
 }
 
+@test "exits that a tracer has not waited for stop at their bound" {
+    limit '{memory: {limit: (128 * 1048576)}}'
+    assert_stopped "exited_tracees ENOMEM 4096"
+}
+
 @test "a process's groups, a terminal's output and the names of mapped files stop at their bounds" {
     limit '{memory: {limit: (128 * 1048576)}}'
     grant SETGID
