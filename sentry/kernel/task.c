@@ -43,7 +43,7 @@ static void enter(struct task *task, struct process *process, pid_t tid)
     task->tid = tid;
     task->caller.memory = &task->thread.memory;
     task->caller.limits = process->limits;
-    task->caller.counts = &process->io_counts;
+    task->caller.counts = &task->io_counts;
     task->caller.pid = process->pid;
     task->caller.is_task = true;
     call_init_task(task);
@@ -176,6 +176,14 @@ static void signal_children(const struct task *task)
     }
 }
 
+void task_add_io_counts(const struct task *task, struct io_counts *sum)
+{
+    sum->bytes_read += task->io_counts.bytes_read;
+    sum->bytes_written += task->io_counts.bytes_written;
+    sum->reads += task->io_counts.reads;
+    sum->writes += task->io_counts.writes;
+}
+
 void task_exit(struct task *task, int wait_status)
 {
     struct process *process = task->process;
@@ -195,6 +203,7 @@ void task_exit(struct task *task, int wait_status)
     task->files = NULL;
     map_remove(&by_tid, &task->node);
     list_remove(&task->link);
+    task_add_io_counts(task, &process->exited_io);
     resource_limits_shared_usage()->tasks = --kernel.task_count;
     if (list_empty(&process->tasks)) {
         creds_copy(&process->last_creds, &task->caller.creds);

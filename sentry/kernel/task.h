@@ -72,7 +72,7 @@ struct process {
     struct range_policies *memory_policies; /* see memory/policy.h; may be NULL */
     int oom_score_adjustment;
     struct rlimit limits[RLIM_NLIMITS];
-    struct io_counts io_counts;
+    struct io_counts exited_io; /* of its threads that have exited */
     struct image image;
     struct task *execing;
     struct wait_queue exit_queue;
@@ -140,6 +140,7 @@ struct task {
     int io_priority;
     uint16_t memory_policy;
     struct cpu_share cpu_share;
+    struct io_counts io_counts;
     struct seccomp_filter *filter; /* the latest of its own (seccomp/filter.h), or NULL */
 };
 
@@ -190,6 +191,8 @@ struct controlling_terminal *process_terminal(const struct process *process);
 /* Any member of the group, or NULL. */
 struct process *process_group_member(pid_t group);
 bool process_group_is_orphaned(pid_t group);
+
+void task_add_io_counts(const struct task *task, struct io_counts *sum);
 
 /* Linux's ptrace access check, by the file system ids: for the memory, descriptors and links in /proc. */
 bool task_may_inspect(const struct task *task, const struct process *target);

@@ -86,7 +86,7 @@ struct caller {
     struct fs_context *fs;
     struct guest_memory *memory;
     const struct rlimit *limits; /* indexed by RLIMIT_* */
-    struct io_counts *counts;    /* the process's */
+    struct io_counts *counts;    /* the thread's */
     pid_t pid;
     uint32_t step;  /* the id of the process's step (protocol/step.h), or 0 */
     bool is_task;   /* embedded in a struct task; false when the sentry acts for itself */

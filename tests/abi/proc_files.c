@@ -1,6 +1,7 @@
 /* /proc and /sys. */
 #include <elf.h>
 #include <linux/magic.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/auxv.h>
@@ -358,4 +359,23 @@ TEST(the_open_directory_of_a_reaped_process_gives_esrch)
     CHECK_OK(waitpid(child, NULL, 0));
     CHECK_ERRNO(readlinkat(directory, "exe", scratch, KIB), ESRCH);
     CHECK_ERRNO(access(text_of("/proc/%d/exe", child), F_OK), ENOENT);
+}
+
+static void *write_seven_bytes(void *fd)
+{
+    write_text(*(int *)fd, "seven b");
+    return NULL;
+}
+
+TEST(what_a_thread_wrote_counts_for_its_process_and_for_no_other_thread)
+{
+    if (access("/proc/self/io", R_OK))
+        SKIP("this kernel has no I/O accounting");
+    int fd = make_file("file", "");
+    IN_CHILD({
+        pthread_t thread;
+        CHECK_EQ(pthread_create(&thread, NULL, write_seven_bytes, &fd), 0);
+        CHECK_EQ(pthread_join(thread, NULL), 0);
+        CHECK(holds("/proc/self/io", "wchar: 7\n") && holds("/proc/thread-self/io", "wchar: 0\n"));
+    });
 }

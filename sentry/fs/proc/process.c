@@ -137,13 +137,16 @@ static int jump_to_root(const struct synthetic_key *key, struct path *out)
 /* The sentry does all disk I/O, so it cannot be attributed to a guest. */
 static int show_io(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
-    list_for_each (task, &key->process->tasks, struct task, link)
+    struct io_counts counts = key->tid ? (struct io_counts){0} : key->process->exited_io;
+    list_for_each (task, &key->process->tasks, struct task, link) {
         stub_cache_settle(task);
-    const struct io_counts *counts = &key->process->io_counts;
+        if (!key->tid || key->tid == task->tid)
+            task_add_io_counts(task, &counts);
+    }
     buffer_printf(out,
                   "rchar: %lu\nwchar: %lu\nsyscr: %lu\nsyscw: %lu\nread_bytes: 0\nwrite_bytes: "
                   "0\ncancelled_write_bytes: 0\n",
-                  counts->bytes_read, counts->bytes_written, counts->reads, counts->writes);
+                  counts.bytes_read, counts.bytes_written, counts.reads, counts.writes);
     return 0;
 }
 
