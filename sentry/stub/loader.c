@@ -56,8 +56,10 @@ static void map_segment(const struct stub_image *image, const struct stub_segmen
             for (volatile char *byte = (char *)file_end; byte < (char *)start; byte++)
                 *byte = 0;
     }
+    /* As on Linux, the pages past the file's part are writable whatever the segment says. */
     if (start < end)
-        call(__NR_mmap, start, end - start, segment->protection, fixed | MAP_ANONYMOUS, (uint64_t)-1, 0);
+        call(__NR_mmap, start, end - start, segment->protection | PROT_READ | PROT_WRITE,
+             fixed | MAP_ANONYMOUS, (uint64_t)-1, 0);
 }
 
 /* Returns the load bias. */

@@ -11,6 +11,7 @@
 #include "sentry/fs/devices.h"
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/limits/usage.h"
+#include "sentry/kernel/signals.h"
 #include "sentry/syscalls/handlers.h"
 
 #define TICK (10 * MILLISECOND)
@@ -92,17 +93,25 @@ long sys_times(struct task *task, const struct call *call)
     return task_write_optional(task, call->arg[0], &times, sizeof(times)) ?: clock_now() / TICK;
 }
 
+/* In a call through the vsyscall page, which lies above user memory, a bad pointer is a fault. */
+static int write_time(struct task *task, guest_address to, const void *data, size_t size)
+{
+    int err = task_write_optional(task, to, data, size);
+    if (err && task->thread.call.next_instruction > MACHINE_ADDRESS_END)
+        signal_send_to_task(task, SIGSEGV);
+    return err;
+}
+
 long sys_gettimeofday(struct task *task, const struct call *call)
 {
     struct timeval now = time_to_timeval(clock_read(CLOCK_REALTIME));
-    int err = task_write_optional(task, call->arg[0], &now, sizeof(now));
-    return err ? err
-               : task_write_optional(task, call->arg[1], &(struct timezone){0}, sizeof(struct timezone));
+    int err = write_time(task, call->arg[0], &now, sizeof(now));
+    return err ? err : write_time(task, call->arg[1], &(struct timezone){0}, sizeof(struct timezone));
 }
 
 /* The coarse clock, as in the vDSO, so that the two never disagree. */
 long sys_time(struct task *task, const struct call *call)
 {
     time_t now = clock_read(CLOCK_REALTIME_COARSE) / SECOND;
-    return task_write_optional(task, call->arg[0], &now, sizeof(now)) ?: now;
+    return write_time(task, call->arg[0], &now, sizeof(now)) ?: now;
 }

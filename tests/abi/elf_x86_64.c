@@ -72,6 +72,17 @@ TEST(memory_past_the_file_part_of_a_segment_is_zero)
              0);
 }
 
+TEST(a_segment_without_a_file_part_is_writable)
+{
+    /* xor %edi, %edi; mov %edi, 0x500000; then exit */
+    const unsigned char code[] = {0x31, 0xff, 0x89,           0x3c, 0x25, 0, 0,    0x50,
+                                  0,    0xb8, SYS_exit_group, 0,    0,    0, 0x0f, 0x05};
+    CHECK_EQ(
+        RUN_WITH(memcpy(image.code, code, sizeof(code)),
+                 image.interpreter = (Elf64_Phdr){PT_LOAD, PF_R, .p_vaddr = 0x500000, .p_memsz = PAGE_BYTES}),
+        0);
+}
+
 TEST(a_malformed_header_gives_enoexec)
 {
     CHECK_EQ(RUN_WITH(image.header.e_ident[EI_MAG3] = 'G'), ENOEXEC);
@@ -89,6 +100,7 @@ TEST(a_malformed_header_gives_enoexec)
 
 TEST(the_interpreter_runs_first_and_must_be_an_executable_elf_file)
 {
+    CHECK_EQ(RUN_WITH(image.interpreter.p_type = PT_INTERP, *image.interpreter_path = 0), EACCES);
     CHECK_EQ(RUN_WITH(image.interpreter.p_type = PT_INTERP), ENOENT);
     put_file("loader", repeated('x', 999), 0755);
     CHECK_EQ(run_program(), ELIBBAD);

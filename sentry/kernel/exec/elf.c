@@ -57,7 +57,10 @@ static int read_interpreter(elf_source *read, void *source, const Elf64_Phdr *he
     if (header->p_filesz < 2 || header->p_filesz > sizeof(elf->interpreter))
         return -ENOEXEC;
     int err = read_exactly(read, source, elf->interpreter, header->p_filesz, header->p_offset);
-    return !err && (elf->interpreter[header->p_filesz - 1] || !*elf->interpreter) ? -ENOEXEC : err;
+    if (err || elf->interpreter[header->p_filesz - 1])
+        return err ? err : -ENOEXEC;
+    /* Linux takes an empty name for the working directory, which cannot be executed. */
+    return *elf->interpreter ? 0 : -EACCES;
 }
 
 int elf_parse(elf_source *read, void *source, struct elf *out)
