@@ -11,6 +11,7 @@
 
 static int epoll_fd = -1;
 static struct loop_watch *urgent;
+static bool urgent_in_epoll;
 static bool (*before_waiting)(void);
 static struct timer_queue timers;
 static struct list jobs = LIST_INIT(jobs);
@@ -40,8 +41,19 @@ void loop_remove(struct loop_watch *watch)
             batch[i].data.ptr = NULL;
 }
 
+/* Polling a seccomp listener takes as long as it has waiting calls. Epoll does so only after an event. */
+static void keep_urgent_in_epoll(bool wanted)
+{
+    if (!urgent || wanted == urgent_in_epoll)
+        return;
+    if (!wanted)
+        loop_remove(urgent);
+    urgent_in_epoll = wanted && !loop_add(urgent, EPOLLIN);
+}
+
 void loop_set_urgent(struct loop_watch *watch)
 {
+    keep_urgent_in_epoll(false);
     urgent = watch;
 }
 
@@ -94,9 +106,22 @@ static void dispatch_watches(void)
     batch_size = 0;
 }
 
+static void run_timers(void)
+{
+    if (timers.earliest)
+        timer_queue_run(&timers, clock_now());
+}
+
 int loop_turn(void)
 {
     bool busy = before_waiting && before_waiting();
+    keep_urgent_in_epoll(busy);
+    if (urgent_in_epoll) {
+        dispatch_watches();
+        run_timers();
+        loop_run_jobs();
+        return 0;
+    }
     int64_t deadline = !busy && list_empty(&jobs) ? timer_queue_next(&timers) : 0;
     struct timespec timeout = {0};
     if (deadline != TIME_NEVER) {
@@ -109,8 +134,7 @@ int loop_turn(void)
 
     if (sources[1].revents)
         dispatch_watches();
-    if (timers.earliest)
-        timer_queue_run(&timers, clock_now());
+    run_timers();
     if (sources[0].revents && urgent)
         urgent->ready(urgent, (uint32_t)sources[0].revents);
     loop_run_jobs();

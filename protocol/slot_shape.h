@@ -13,6 +13,7 @@ enum slot_use {
     SLOT_IN,
     SLOT_OUT,
     SLOT_IN_OUT,
+    SLOT_ON_STACK, /* in or out, for an argument that may be no pointer: only if it points into the stack */
 };
 
 #define SLOT_NO_COUNT 7

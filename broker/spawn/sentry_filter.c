@@ -23,7 +23,7 @@ static const int allowed[] = {
     SYS_fallocate, SYS_getxattr, SYS_listxattr, SYS_setxattr, SYS_removexattr, SYS_fcntl, SYS_flock, SYS_fsync,
     SYS_fdatasync, SYS_syncfs, SYS_memfd_create, SYS_inotify_init1, SYS_inotify_add_watch, SYS_inotify_rm_watch,
     /* The event loop */
-    SYS_ppoll, SYS_epoll_ctl, SYS_epoll_wait, SYS_clock_gettime, SYS_restart_syscall,
+    SYS_ppoll, SYS_epoll_ctl, SYS_epoll_wait, SYS_sched_yield, SYS_clock_gettime, SYS_restart_syscall,
     /* Guests, which are all that its pid namespace holds */
     SYS_wait4, SYS_waitid, SYS_process_vm_readv, SYS_process_vm_writev, SYS_kill, SYS_tgkill,
     SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_prlimit64, SYS_sched_getaffinity, SYS_sched_setaffinity,

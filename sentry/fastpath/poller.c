@@ -1,76 +1,84 @@
 /*
- * Polling slots, and deciding when the sentry spins: the same trade as Linux's NAPI busy polling.
+ * Polling slots, and deciding when: the same trade as Linux's NAPI busy polling.
  *
  * As a rule the sentry sleeps, a call wakes it on the caller's processor, and the reply hands that processor
- * back. While it is awake it also serves the slots of threads that run elsewhere. When calls come densely it
- * stays awake on a processor of its own for a moment after each, and then no call needs the host at all.
+ * back. When calls come densely it stays runnable and polls the busy threads' slots, and no call needs a
+ * notification. With a processor to spare it spins there. Without one it shares the caller's, and each side
+ * hands that over with sched_yield(), which costs half as much as sleeping and being woken.
  */
 #include <sched.h>
+#include <string.h>
+#include <sys/syscall.h>
 
 #include "base/loop.h"
-#include "sentry/arch/cycles.h"
 #include "sentry/fastpath/space.h"
 #include "sentry/platform/internal.h"
 
 #define MAX_WATCHED 16
 #define FORGET_AFTER (100 * MILLISECOND)
 
-/*
- * How long the sentry waits for another call. With no processor to spare, about what going to sleep and being
- * woken would cost.
- */
-#define SPARE_TIMEOUT (60 * MICROSECOND)
-#define SHORT_TIMEOUT (15 * MICROSECOND)
-/* For the first call, from a thread that has to wake up on another processor. */
+/* Polling starts after DENSE_CALLS in a row that are at most DENSE_GAP apart. */
+#define DENSE_CALLS 16
+#define DENSE_GAP (60 * MICROSECOND)
+/* If calls are further apart on average, spinning spends several times the processor time that it saves. */
+#define MAX_SPINNING_GAP (30 * MICROSECOND)
+/* How long a spinning sentry waits for the first call, whose thread has to wake up on another processor. */
 #define START_TIMEOUT (200 * MICROSECOND)
 /* The longest that the event loop's other sources wait: when no call comes, and when calls keep coming. */
 #define MAX_IDLE_TURN (3 * MICROSECOND)
 #define MAX_BUSY_TURN (30 * MICROSECOND)
 
+/* A yielding sentry goes to sleep once it has had the processor so often in a row and found no call. */
+#define MAX_EMPTY_TURNS 16
 /*
- * While threads run in parallel, the one on the sentry's processor is likely to wake the sentry again within
- * this time. A thread elsewhere spins until then: its notification would not bring the sentry to its own
- * processor, but preempt the other thread.
+ * Or once a yield has taken this long. A thread that computes has then taken a whole time slice, during which
+ * nothing could wake the sentry.
  */
-#define EXPECTED_WAKE_UP (100 * MICROSECOND)
-#define AWAKE UINT64_MAX
+#define LONG_YIELD (500 * MICROSECOND)
 
-/* Dense calls in a row before spinning is tried. A try that is not worthwhile doubles the number. */
-#define MIN_STREAK 16
-#define MAX_STREAK 4096
+/* After a try that serves fewer calls, the next one waits twice as long as the last did. */
 #define WORTHWHILE_CALLS 32
+#define MIN_BACKOFF (100 * MICROSECOND)
+#define MAX_BACKOFF (250 * MILLISECOND)
+/* Calls from the processor that the sentry spins on, before it takes to sharing that one. */
 #define MAX_COLLISIONS 4
+
+enum mode {
+    ASLEEP,
+    SPINNING,
+    YIELDING
+};
 
 static struct slot_record *watched[MAX_WATCHED];
 
 static struct {
-    /* The values last published to the watched slots. */
-    uint32_t listener;
-    uint64_t listens_until;
+    enum mode mode;
+    struct slot_listener published;
+    bool serves_elsewhere; /* stubs on other processors may spin */
 
-    bool notified;      /* a stub has notified since the last poller_turn() */
     int64_t idle_since; /* the end of the latest call */
     int64_t usual_gap;
-    int streak, streak_needed;
+    int dense_calls;
+    int64_t backoff, next_try;
 
-    bool spinning;
-    int64_t timeout, spin_deadline;
-    int served, collisions;
-} poller = {.streak_needed = MIN_STREAK};
+    int64_t spin_deadline;
+    int served, collisions, empty_turns;
+} poller;
 
 static void publish_to(struct slot_record *slot)
 {
-    __atomic_store_n(&slot->shared->listener, poller.listener, __ATOMIC_RELAXED);
-    __atomic_store_n(&slot->shared->listens_until, poller.listens_until, __ATOMIC_RELAXED);
+    __atomic_store(&slot->shared->listener, &poller.published, __ATOMIC_RELAXED);
 }
 
-static void publish(uint64_t until)
+static void publish(void)
 {
-    uint32_t listener = (uint32_t)sched_getcpu() + 1;
-    if (listener == poller.listener && until == poller.listens_until)
+    struct slot_listener listener = {0};
+    if (poller.mode != ASLEEP)
+        listener = (struct slot_listener){(uint16_t)sched_getcpu(), poller.mode == YIELDING,
+                                          poller.serves_elsewhere};
+    if (!memcmp(&listener, &poller.published, sizeof(listener)))
         return;
-    poller.listener = listener;
-    poller.listens_until = until;
+    poller.published = listener;
     for (size_t i = 0; i < MAX_WATCHED; i++)
         if (watched[i])
             publish_to(watched[i]);
@@ -81,7 +89,7 @@ void poller_forget(struct slot_record *slot)
     for (size_t i = 0; i < MAX_WATCHED; i++)
         if (watched[i] == slot)
             watched[i] = NULL;
-    slot->shared->listener = 0;
+    slot->shared->listener = (struct slot_listener){0};
 }
 
 static void add_watched(struct slot_record *slot)
@@ -101,26 +109,17 @@ static void add_watched(struct slot_record *slot)
     publish_to(slot);
 }
 
-static void stop_spinning(void)
-{
-    if (!poller.spinning)
-        return;
-    poller.streak_needed =
-        poller.served >= WORTHWHILE_CALLS ? MIN_STREAK : MIN(2 * poller.streak_needed, MAX_STREAK);
-    poller.spinning = false;
-    poller.streak = 0;
-}
-
-static bool serve_watched(const struct slot_record *except)
+static bool serve_watched(void)
 {
     bool any = false;
     for (size_t i = 0; i < MAX_WATCHED; i++) {
         struct slot_record *slot = watched[i];
-        if (!slot || slot == except || !slot_serve(slot))
+        if (!slot || !slot_serve(slot))
             continue;
         slot->last_used = poller.idle_since;
         poller.served++;
-        scheduling_hints_polled(slot->thread);
+        if (slot->shared->processor != poller.published.processor)
+            scheduling_hints_polled(slot->thread);
         any = true;
         loop_run_jobs();
     }
@@ -129,94 +128,112 @@ static bool serve_watched(const struct slot_record *except)
 
 static int64_t note_gap(int64_t end)
 {
-    int64_t gap = MIN(end - poller.idle_since, 4 * SPARE_TIMEOUT);
+    int64_t gap = MIN(end - poller.idle_since, 4 * DENSE_GAP);
     poller.usual_gap += (gap - poller.usual_gap) / 8;
     return gap;
 }
 
-/* If calls are further apart, spinning spends several times the processor time that it saves. */
-static bool is_worth_spinning(int64_t timeout)
+/* The stub's yields are calls of the guest's, which no rule of the user's must see. */
+static enum mode mode_without_spare(void)
 {
-    return poller.usual_gap <= timeout / 2;
+    return syscall_policy(SYS_sched_yield)->watched ? ASLEEP : YIELDING;
+}
+
+static void start_polling(int64_t now)
+{
+    enum processor_supply supply = platform.callbacks->processor_supply(scheduling_hints_overlaps());
+    bool spins = supply == PROCESSORS_SPARE && poller.usual_gap <= MAX_SPINNING_GAP;
+    poller.mode = spins ? SPINNING : mode_without_spare();
+    poller.serves_elsewhere = supply != PROCESSORS_ONE;
+    poller.dense_calls = poller.served = poller.collisions = poller.empty_turns = 0;
+    poller.spin_deadline = now + START_TIMEOUT;
+}
+
+/* A stub that has not seen this yet notifies when it does, or has been served by the time this returns. */
+static void stop_polling(int64_t now)
+{
+    poller.mode = ASLEEP;
+    poller.dense_calls = 0;
+    poller.backoff =
+        poller.served >= WORTHWHILE_CALLS ? 0 : MIN(MAX(2 * poller.backoff, MIN_BACKOFF), MAX_BACKOFF);
+    poller.next_try = now + poller.backoff;
+    publish();
+    serve_watched();
 }
 
 void poller_watch(struct slot_record *slot)
 {
-    slot->last_used = clock_now();
+    int64_t now = slot->last_used = clock_now();
     add_watched(slot);
-    poller.notified = true;
-    poller.streak = note_gap(slot->last_used) < SPARE_TIMEOUT ? poller.streak + 1 : 0;
-    publish(AWAKE);
+    poller.dense_calls = note_gap(now) < DENSE_GAP ? MIN(poller.dense_calls + 1, DENSE_CALLS) : 0;
+    poller.idle_since = now;
+    poller.empty_turns = 0;
     /*
      * A thread that calls from the processor that the sentry spins on is moved elsewhere. If such threads
      * keep coming back, they have nowhere else to run.
      */
-    if (poller.spinning && slot->shared->processor + 1 == poller.listener &&
+    if (poller.mode == SPINNING && slot->shared->processor == poller.published.processor &&
         ++poller.collisions > MAX_COLLISIONS + poller.served / WORTHWHILE_CALLS)
-        stop_spinning();
-    /* Threads elsewhere come first: the reply to this one may cost the sentry its processor. */
-    if (!poller.spinning)
-        serve_watched(slot);
+        poller.mode = mode_without_spare();
+    if (poller.mode == ASLEEP && poller.dense_calls == DENSE_CALLS && now >= poller.next_try)
+        start_polling(now);
+    publish();
 }
 
-static void consider_spinning(void)
+bool poller_wants_processor(void)
 {
-    if (poller.spinning || poller.streak < poller.streak_needed || !is_worth_spinning(SPARE_TIMEOUT))
-        return;
-    enum processor_supply supply = platform.callbacks->processor_supply(scheduling_hints_overlaps());
-    poller.streak = 0;
-    poller.timeout = supply == PROCESSORS_SPARE ? SPARE_TIMEOUT : SHORT_TIMEOUT;
-    if (supply == PROCESSORS_LIMITED || !is_worth_spinning(poller.timeout))
-        return;
-    poller.spinning = true;
-    poller.served = poller.collisions = 0;
-    poller.spin_deadline = clock_now() + START_TIMEOUT;
+    return poller.mode == SPINNING;
 }
 
-static void publish_sleep(void)
+bool poller_is_polling(void)
 {
-    publish(scheduling_hints_overlaps() ? cycles_read() + cycles_in(EXPECTED_WAKE_UP) : 0);
+    return poller.mode != ASLEEP;
 }
 
-bool poller_wants_processor(const struct thread *thread)
+/* These two poll until the event loop's other sources are due a look. */
+static void spin(void)
 {
-    if (thread->fast.slot)
-        consider_spinning();
-    if (!poller.spinning && poller.listens_until == AWAKE)
-        publish_sleep();
-    return poller.spinning;
-}
-
-bool poller_is_spinning(void)
-{
-    return poller.spinning;
-}
-
-bool poller_turn(void)
-{
-    if (!poller.notified && !poller.spinning)
-        return false;
-    int64_t start = clock_now(), now = start;
-    if (poller.notified)
-        poller.idle_since = now;
-    poller.notified = false;
-    if (poller.spinning)
-        publish(AWAKE);
-    while (poller.spinning && now < poller.spin_deadline) {
-        bool served = serve_watched(NULL);
+    for (int64_t start = clock_now(), now = start;
+         now - MAX(start, poller.idle_since) <= MAX_IDLE_TURN && now - start <= MAX_BUSY_TURN;) {
+        bool served = serve_watched();
         if (served)
             note_gap(now);
         now = clock_now();
         if (served) {
             poller.idle_since = now;
-            poller.spin_deadline =
-                is_worth_spinning(SPARE_TIMEOUT) ? MAX(poller.spin_deadline, now + poller.timeout) : now;
+            poller.spin_deadline = MAX(poller.spin_deadline, now + DENSE_GAP);
         }
-        if (now - MAX(start, poller.idle_since) > MAX_IDLE_TURN || now - start > MAX_BUSY_TURN)
-            return true;
+        if (now >= poller.spin_deadline || poller.usual_gap > MAX_SPINNING_GAP) {
+            stop_polling(now);
+            return;
+        }
     }
-    stop_spinning();
-    publish_sleep();
-    serve_watched(NULL);
-    return poller.spinning;
+}
+
+static void take_turns(void)
+{
+    for (int64_t start = clock_now(), before = start; before - start <= MAX_BUSY_TURN;) {
+        sched_yield();
+        int64_t now = clock_now();
+        if (now - before > LONG_YIELD || poller.empty_turns++ == MAX_EMPTY_TURNS) {
+            stop_polling(now);
+            return;
+        }
+        if (!serve_watched())
+            return;
+        poller.idle_since = before = now;
+        poller.empty_turns = 0;
+    }
+}
+
+bool poller_turn(void)
+{
+    if (poller.mode == ASLEEP)
+        return false;
+    publish();
+    if (poller.mode == SPINNING)
+        spin();
+    else
+        take_turns();
+    return poller.mode != ASLEEP;
 }

@@ -42,8 +42,7 @@ struct slot_record *slot_create(int *fd)
     for (long number = 0; number < SLOT_CALL_NUMBERS; number++)
         if (slot_shape_of(number))
             shared->shapes[number] = *slot_shape_of(number);
-    if (platform.callbacks->processor_supply(false) != PROCESSORS_LIMITED)
-        shared->timeout = (uint32_t)cycles_in(STUB_TIMEOUT);
+    shared->timeout = (uint32_t)cycles_in(STUB_TIMEOUT);
     slot->shared = shared;
     stub_cache_invalidate(slot);
     list_init(&slot->link);
@@ -157,7 +156,7 @@ bool fast_wait(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
     windows_drop_begun_input(slot);
-    slot->waits = slot->in_call && poller_is_spinning() && !thread->postponed_signal && !thread->watched &&
+    slot->waits = slot->in_call && poller_is_polling() && !thread->postponed_signal && !thread->watched &&
                   !syscall_policy(SYS_sched_yield)->watched;
     if (slot->waits)
         set_state(slot, SLOT_WAITING);

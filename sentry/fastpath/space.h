@@ -88,5 +88,5 @@ void stub_cache_invalidate(struct slot_record *slot);
 /* poller.c */
 /* Starts polling a slot whose thread has just notified, and is likely to make another call. */
 void poller_watch(struct slot_record *slot);
-bool poller_is_spinning(void);
+bool poller_is_polling(void);
 void poller_forget(struct slot_record *slot);

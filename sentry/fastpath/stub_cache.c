@@ -61,6 +61,17 @@ void thread_invalidate_cache(struct thread *thread)
         stub_cache_invalidate(thread->fast.slot);
 }
 
+void thread_cache_facts(struct thread *thread, const struct slot_facts *facts)
+{
+    thread->fast.slot->shared->facts = *facts;
+}
+
+bool thread_has_closed(const struct thread *thread)
+{
+    const struct slot_record *slot = thread->fast.slot;
+    return !slot || __atomic_load_n(&slot->shared->cache, __ATOMIC_ACQUIRE) & SLOT_HAS_CLOSED;
+}
+
 unsigned thread_cache_descriptors(struct thread *thread, struct cached_descriptors cache)
 {
     struct slot *shared = thread->fast.slot->shared;

@@ -26,6 +26,9 @@ void thread_cache_bytes(struct thread *thread, off_t start, size_t size, bool la
 void *thread_read_ahead_buffer(struct thread *thread);
 void thread_invalidate_cache(struct thread *thread);
 
+/* What the stub answers from under SLOT_MAY_USE_FACTS. */
+void thread_cache_facts(struct thread *thread, const struct slot_facts *facts);
+
 struct cached_descriptors {
     unsigned what;   /* SLOT_MAY_ flags */
     int latest;      /* the descriptor that the stub may close or stat */
@@ -39,8 +42,10 @@ struct cached_descriptors {
  */
 unsigned thread_cache_descriptors(struct thread *thread, struct cached_descriptors cache);
 
+/* Whether the stub has used its permission to close. */
+bool thread_has_closed(const struct thread *thread);
 /*
- * Revokes that permission, and returns what the stub did with it. Also works once after the thread has
+ * Revokes those permissions, and returns what the stub did with them. Also works once after the thread has
  * exited.
  */
 struct descriptor_uses thread_recall_descriptors(struct thread *thread);

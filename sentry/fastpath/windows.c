@@ -70,7 +70,7 @@ static size_t copy_in_window(struct slot_record *slot, int index, enum guest_dir
         return size;
     }
     /* The stub copies out one piece, from the start. */
-    if (window->use != SLOT_IN_OUT && (window->use != SLOT_OUT || offset > window->written))
+    if (window->use != SLOT_IN_OUT && (window->use < SLOT_OUT || offset > window->written))
         return 0;
     memcpy(data, local.iov_base, size);
     slot->shared->written[index] = window->written = (uint32_t)MAX(window->written, offset + size);

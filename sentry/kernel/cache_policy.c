@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
+#include "base/loop.h"
 #include "sentry/fastpath/stub_cache.h"
 #include "sentry/kernel/seccomp/profile.h"
 #include "sentry/vfs/attributes.h"
@@ -12,6 +13,11 @@
 /* For larger reads, reading ahead costs more in copying than it saves in calls. */
 #define SMALL_READ_BYTES (SLOT_AHEAD_BYTES / 4)
 
+/* How long a file of the host's can stay open there after a deferred close, if no guest makes a call. */
+#define HOST_CLOSE_DELAY (10 * MILLISECOND)
+
+/* The one task whose stub may defer the close of a file of the host's. */
+static struct task *host_closer;
 static struct list caching_tasks = LIST_INIT(caching_tasks);
 /* Whether any stub has been given a result, attributes or bytes since the last invalidation. */
 static bool any_to_invalidate;
@@ -46,6 +52,8 @@ void stub_cache_settle(struct task *task)
 {
     struct task_cache *cache = &task->cache;
     unsigned delegated = cache->delegated;
+    if (host_closer == task)
+        host_closer = NULL;
     if (!delegated)
         return;
     cache->delegated = 0;
@@ -79,6 +87,9 @@ void stub_cache_begin_call(struct task *task, bool keeps_cache)
         stub_cache_settle(task);
     else
         stub_cache_invalidate_all();
+    /* This call may tell the host of that close. */
+    if (host_closer && thread_has_closed(&host_closer->thread))
+        stub_cache_settle(host_closer);
     task->cache.opened = false;
     task->cache.wanted_ahead = 0;
     if (thread_repeats_lookup(&task->thread) && profile_always_allows(task->thread.call.number))
@@ -87,17 +98,19 @@ void stub_cache_begin_call(struct task *task, bool keeps_cache)
         cacheability_forbid(&task->caller);
 }
 
-/*
- * A regular file or directory that only the sentry can change, and that has no lock, lease, watch or other
- * dependent.
- */
+/* A regular file or directory that has no lock, lease, watch or other dependent. */
 static bool is_plain(const struct file *file)
 {
-    struct dentry *dentry = file->path.dentry;
-    return (S_ISREG(file->inode->mode) || S_ISDIR(file->inode->mode)) &&
-           cacheability_holds(dentry, ASPECT_CONTENTS) && !(file->flags & O_PATH) &&
+    const struct dentry *dentry = file->path.dentry;
+    return (S_ISREG(file->inode->mode) || S_ISDIR(file->inode->mode)) && !(file->flags & O_PATH) &&
            !file->inode->attachments && list_empty(&file->dependents) && !dentry->unlinked &&
            !(dentry->parent && watches_of(dentry->parent->inode));
+}
+
+/* Whether only the sentry can change it. */
+static bool is_own(const struct file *file)
+{
+    return cacheability_holds(file->path.dentry, ASPECT_CONTENTS);
 }
 
 void stub_cache_note_open(struct task *task, int fd, const struct file *file)
@@ -148,7 +161,8 @@ static void choose_reading(struct task *task, struct cached_descriptors *chosen)
 {
     struct task_cache *cache = &task->cache;
     struct file *file = cache->wanted_ahead || cache->read_ahead ? file_at(task, cache->reading) : NULL;
-    if (!file || !is_plain(file) || !profile_always_allows(SYS_read) || !profile_always_allows(SYS_pread64))
+    if (!file || !is_plain(file) || !is_own(file) || !profile_always_allows(SYS_read) ||
+        !profile_always_allows(SYS_pread64))
         return;
     if (cache->wanted_ahead)
         read_ahead(task, file);
@@ -162,13 +176,32 @@ static void choose_reading(struct task *task, struct cached_descriptors *chosen)
     chosen->position = (size_t)(file->offset - cache->start);
 }
 
-static void choose_latest(struct task *task, struct cached_descriptors *chosen)
+static void settle_host_closer(struct timer *unused)
+{
+    if (host_closer)
+        stub_cache_settle(host_closer);
+}
+
+static void become_host_closer(struct task *task)
+{
+    static struct timer timer = {.expire = settle_host_closer};
+    settle_host_closer(NULL);
+    host_closer = task;
+    if (!timer.armed)
+        loop_arm(&timer, clock_now() + HOST_CLOSE_DELAY);
+}
+
+/* Returns whether the stub may close a file of the host's. */
+static bool choose_latest(struct task *task, struct cached_descriptors *chosen)
 {
     const struct file *file = file_at(task, task->cache.latest);
     if (!file || !is_plain(file))
-        return;
-    if (!file_is_writable(file) && profile_always_allows(SYS_close))
+        return false;
+    bool own = is_own(file);
+    if ((own || !file_is_writable(file)) && profile_always_allows(SYS_close))
         chosen->what |= SLOT_MAY_CLOSE;
+    if (!own)
+        return chosen->what & SLOT_MAY_CLOSE;
     struct stat status;
     if (task->cache.opened && profile_always_allows(SYS_fstat) && profile_always_allows(SYS_newfstatat) &&
         !vfs_stat(&task->caller, &file->path, &status)) {
@@ -176,6 +209,47 @@ static void choose_latest(struct task *task, struct cached_descriptors *chosen)
         chosen->what |= SLOT_MAY_STAT;
         note_cached_data(task);
     }
+    return false;
+}
+
+static void survey_descriptors(struct task *task)
+{
+    struct slot_facts *facts = &task->cache.facts;
+    facts->advisable_fds = facts->synced_fds = 0;
+    for (int fd = 0; fd < MIN(task->files->size, SLOT_KNOWN_FDS); fd++) {
+        const struct file *file = task->files->entries[fd].file;
+        if (!file || file->flags & O_PATH || !(S_ISREG(file->inode->mode) || S_ISDIR(file->inode->mode)))
+            continue;
+        facts->advisable_fds |= 1ULL << fd;
+        facts->synced_fds |= (uint64_t)!file->ops->sync_handle << fd;
+    }
+    task->cache.facts_version = task->files->version;
+}
+
+static bool profile_allows_facts(void)
+{
+    static const long calls[] = {SYS_getuid, SYS_geteuid,   SYS_getgid,   SYS_getegid,
+                                 SYS_fsync,  SYS_fdatasync, SYS_fadvise64};
+    bool allows = true;
+    for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+        allows &= profile_always_allows(calls[i]);
+    return allows;
+}
+
+static void choose_facts(struct task *task, struct cached_descriptors *chosen)
+{
+    const struct creds *creds = &task->caller.creds;
+    struct slot_facts *facts = &task->cache.facts;
+    if (!profile_allows_facts())
+        return;
+    if (task->cache.facts_version != task->files->version)
+        survey_descriptors(task);
+    facts->uid = creds->user.real;
+    facts->euid = creds->user.effective;
+    facts->gid = creds->group.real;
+    facts->egid = creds->group.effective;
+    thread_cache_facts(&task->thread, facts);
+    chosen->what |= SLOT_MAY_USE_FACTS;
 }
 
 /*
@@ -197,12 +271,12 @@ void stub_cache_end_call(struct task *task, long result)
 
     /* A thread that shares its descriptors could have them closed or moved under it. */
     struct cached_descriptors chosen = {.latest = task->cache.latest.fd, .reading = task->cache.reading.fd};
-    if (thread_has_stub_cache(thread) && task->files->references == 1) {
-        choose_latest(task, &chosen);
-        choose_reading(task, &chosen);
-    }
-    if (chosen.what) {
-        task->cache.delegated = thread_cache_descriptors(thread, chosen);
-        track(task);
-    }
+    if (!thread_has_stub_cache(thread) || task->files->references > 1)
+        return;
+    if (choose_latest(task, &chosen))
+        become_host_closer(task);
+    choose_reading(task, &chosen);
+    choose_facts(task, &chosen);
+    task->cache.delegated = thread_cache_descriptors(thread, chosen);
+    track(task);
 }

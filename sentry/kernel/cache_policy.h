@@ -4,9 +4,10 @@
  * counterpart is the vDSO.
  *
  * A thread's stub can be given the result of a path lookup that the thread keeps repeating; the attributes of
- * the file that it has just opened; the bytes that follow those that it has just read; and permission to
- * defer a close() that nobody waits for. The sentry applies a deferred close, and advances the file position,
- * before anything can observe either. Only cacheable files qualify (sentry/vfs/cacheability.h).
+ * the file that it has just opened; and the bytes that follow those that it has just read. Only cacheable
+ * files qualify for these (sentry/vfs/cacheability.h). It can also be given facts that only its own calls
+ * change, and permission to defer a close() that nobody waits for. The sentry applies a deferred close, and
+ * advances the file position, before any guest can observe either.
  *
  * The caches of all threads are invalidated before any call that protocol/calls.def does not mark
  * KEEPS_CACHE, and by cacheability_note_change().
@@ -14,6 +15,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "sentry/stub/slot.h"
 #include "sentry/vfs/file.h"
 
 struct task;
@@ -31,6 +33,8 @@ struct task_cache {
     off_t start, end;    /* of the latest read, or of the bytes that were read ahead */
     uint64_t generation; /* cacheability_generation() at that read */
     bool read_ahead;
+    struct slot_facts facts;
+    uint64_t facts_version; /* of the descriptor table that `facts` describes */
 
     /* What the current call has done. */
     bool opened;

@@ -35,13 +35,14 @@ void fast_path_keep_program_code(const struct task *task, guest_address *address
 
 enum processor_supply fast_path_processor_supply(bool overlapping)
 {
-    if (resource_limits_cpu_count() < 2 || resource_limits_has_cpu_quota())
-        return PROCESSORS_LIMITED;
+    unsigned usable = resource_limits_whole_cpus();
+    if (usable < 2)
+        return PROCESSORS_ONE;
     /* The host counts the sentry as running, and often the guest that has only just begun to wait for it. */
     AUTO_BUFFER struct buffer load = BUFFER_INIT(PAGE_BYTES);
     unsigned running;
     host_read_system_file(HOST_LOADAVG, &load);
-    bool spare = sscanf(buffer_text(&load), "%*s %*s %*s %u", &running) == 1 &&
-                 running + overlapping <= resource_limits_cpu_count();
+    bool spare =
+        sscanf(buffer_text(&load), "%*s %*s %*s %u", &running) == 1 && running + overlapping <= usable;
     return spare ? PROCESSORS_SPARE : PROCESSORS_BUSY;
 }

@@ -70,4 +70,4 @@ bool fast_called_from_elsewhere(const struct thread *thread, int processor);
 /* The event loop's idle callback: serves slots, and returns whether the sentry is to stay awake for more. */
 bool poller_turn(void);
 /* Before a reply: should the thread wake up elsewhere, and leave the sentry its processor? */
-bool poller_wants_processor(const struct thread *thread);
+bool poller_wants_processor(void);

@@ -90,7 +90,7 @@ void notify_listen(bool listening)
 static void release(struct thread *thread, struct seccomp_notif_resp response)
 {
     bool was_narrowed = thread->narrowed;
-    enum place place = poller_wants_processor(thread) ? PLACE_ELSEWHERE : scheduling_hints_release(thread);
+    enum place place = poller_wants_processor() ? PLACE_ELSEWHERE : scheduling_hints_release(thread);
     wake_on_same_processor(place == PLACE_HERE);
     if (place == PLACE_ELSEWHERE)
         placement_narrow(thread, place);

@@ -91,7 +91,7 @@ struct thread {
 };
 
 enum processor_supply {
-    PROCESSORS_LIMITED, /* there is only one, or a quota on their time */
+    PROCESSORS_ONE, /* or a quota of less than two */
     PROCESSORS_BUSY,
     PROCESSORS_SPARE,
 };

@@ -4,6 +4,7 @@
  * happen twice is committed by one compare-and-exchange.
  */
 #include <asm/unistd.h>
+#include <linux/fadvise.h>
 #include <linux/fcntl.h>
 
 #include "sentry/stub/resident.h"
@@ -57,6 +58,45 @@ static bool answer_read(struct slot *slot, uint32_t cache, uint64_t from, bool a
     slot->read_counts[!valid] = (struct slot_read_counts){counts.calls + 1, counts.bytes + size};
     uint32_t after = (cache | SLOT_HAS_READ) ^ SLOT_SECOND_COUNTS;
     return commit(slot, cache, after + (advances ? (uint32_t)size << SLOT_POSITION_SHIFT : 0));
+}
+
+static bool names_one_of(const struct slot *slot, uint32_t cache, uint64_t fds)
+{
+    uint32_t fd = (uint32_t)slot->registers.arg[0];
+    return fd < SLOT_KNOWN_FDS && fds >> fd & 1 && !(cache & SLOT_HAS_CLOSED && (int)fd == slot->latest_fd);
+}
+
+static bool give(struct slot *slot, uint32_t result)
+{
+    slot->result = result;
+    return true;
+}
+
+bool cached_answer_without_effect(struct slot *slot)
+{
+    const struct slot_facts *facts = &slot->facts;
+    const uint64_t *arg = slot->registers.arg;
+    uint32_t cache = LOAD(slot->cache);
+    if (!(cache & SLOT_MAY_USE_FACTS))
+        return false;
+    switch (slot->registers.number) {
+    case __NR_getuid:
+        return give(slot, facts->uid);
+    case __NR_geteuid:
+        return give(slot, facts->euid);
+    case __NR_getgid:
+        return give(slot, facts->gid);
+    case __NR_getegid:
+        return give(slot, facts->egid);
+    case __NR_fsync:
+    case __NR_fdatasync:
+        return names_one_of(slot, cache, facts->synced_fds) && give(slot, 0);
+    case __NR_fadvise64:
+        return names_one_of(slot, cache, facts->advisable_fds) && (int64_t)arg[2] >= 0 &&
+               (uint32_t)arg[3] <= POSIX_FADV_NOREUSE && give(slot, 0);
+    default:
+        return false;
+    }
 }
 
 bool cached_answer_by_descriptor(struct slot *slot)

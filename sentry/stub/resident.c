@@ -8,6 +8,9 @@
 
 #include "sentry/stub/resident.h"
 
+/* More than a miss of the caches takes, and less than a page fault. */
+#define PAGE_FAULT_CYCLES 1000
+
 /*
  * Whether the stub may touch the program's memory, which can fault. The sentry discards that signal. But if
  * it is blocked or ignored, the host has by then unblocked it and reset its handler, and neither can be
@@ -21,12 +24,16 @@ static bool may_fault(const struct slot *slot)
     return !(blocked & (1UL << (SIGSEGV - 1) | 1UL << (SIGBUS - 1)));
 }
 
+static bool is_in_stack_page(const struct slot *slot, struct slot_window window)
+{
+    uint64_t offset = slot->registers.arg[window.pointer] - (slot->registers.stack & -PAGE_BYTES);
+    return window.use != SLOT_STRING && window.count == SLOT_NO_COUNT && offset <= PAGE_BYTES - window.bytes;
+}
+
 /* Whether the window has no memory, or all of it in the page that the program is using as its stack. */
 static bool is_safe(const struct slot *slot, struct slot_window window)
 {
-    uint64_t offset = slot->registers.arg[window.pointer] - (slot->registers.stack & -PAGE_BYTES);
-    return window.use < SLOT_STRING || (window.use != SLOT_STRING && window.count == SLOT_NO_COUNT &&
-                                        offset <= PAGE_BYTES - window.bytes);
+    return window.use < SLOT_STRING || window.use == SLOT_ON_STACK || is_in_stack_page(slot, window);
 }
 
 static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
@@ -37,11 +44,22 @@ static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
     return 0;
 }
 
-/* A bad page should fault now, before the sentry has taken anything out of a pipe for it. */
-static void probe_writes(uint64_t address, uint64_t size)
+/*
+ * A bad page should fault now, before the sentry has taken anything out of a pipe for it. Returns how many of
+ * the bytes have been probed. With `may_stop`, that ends with the first page that the host had to supply.
+ */
+static uint64_t probe_writes(uint64_t address, uint64_t size, bool may_stop)
 {
-    for (uint64_t at = address; at - address < size; at = (at | (PAGE_BYTES - 1)) + 1)
+    uint64_t before = may_stop ? cycles_read() : 0;
+    for (uint64_t at = address; at - address < size;) {
         stub_probe_write(at);
+        at = (at | (PAGE_BYTES - 1)) + 1;
+        uint64_t now = may_stop ? cycles_read() : 0;
+        if (now - before > PAGE_FAULT_CYCLES && at - address < size)
+            return at - address;
+        before = now;
+    }
+    return size;
 }
 
 /*
@@ -50,7 +68,7 @@ static void probe_writes(uint64_t address, uint64_t size)
  */
 static uint64_t output_room(const struct slot *slot)
 {
-    return PAGE_BYTES + slot->recent_output;
+    return slot->recent_output > PAGE_BYTES ? slot->recent_output : PAGE_BYTES;
 }
 
 static void note_output(struct slot *slot)
@@ -68,7 +86,8 @@ static uint32_t fill_window(struct slot *slot, int index, struct slot_window win
     uint64_t address = arg[window.pointer], room = slot_window_room(index);
     uint64_t count = window.count == SLOT_NO_COUNT ? 1 : arg[window.count];
     uint64_t size = count > room ? room + 1 : count * window.bytes;
-    if (window.use < SLOT_STRING || !address)
+    if (window.use < SLOT_STRING || !address ||
+        (window.use == SLOT_ON_STACK && !is_in_stack_page(slot, window)))
         return 0;
     if (window.use == SLOT_STRING)
         return copy_string(slot_window_data(slot, index), (const char *)address, room);
@@ -78,8 +97,8 @@ static uint32_t fill_window(struct slot *slot, int index, struct slot_window win
         size = room;
     if (!size || size > room)
         return 0;
-    if (window.use != SLOT_IN)
-        probe_writes(address, size);
+    if (window.use == SLOT_OUT || window.use == SLOT_IN_OUT)
+        size = probe_writes(address, size, window.use == SLOT_OUT && size > PAGE_BYTES / 2);
     if (window.use != SLOT_OUT)
         stub_copy(slot_window_data(slot, index), (const void *)address, size);
     return size;
@@ -92,12 +111,14 @@ static bool is_answered_at_once(struct slot *slot)
     slot->processor = processor;
     __atomic_store_n(&slot->state, SLOT_ASKED, __ATOMIC_RELEASE);
     while ((state = LOAD(slot->state)) == SLOT_ASKED || state == SLOT_WAITING) {
-        uint32_t listener = LOAD(slot->listener);
-        bool is_polled = listener && listener != processor + 1 && now <= LOAD(slot->listens_until);
+        struct slot_listener listener;
+        __atomic_load(&slot->listener, &listener, __ATOMIC_ACQUIRE);
+        bool is_here = listener.processor == processor;
+        bool is_polled = is_here ? listener.serves_here : listener.serves_elsewhere;
         /* The sentry has taken a SLOT_WAITING call already, and answers it whether it polls or not. */
         if ((state == SLOT_ASKED && !is_polled) || now - start >= slot->timeout)
             break;
-        if (state == SLOT_WAITING)
+        if (state == SLOT_WAITING || is_here)
             stub_call(__NR_sched_yield, 0, 0, 0, 0, 0, 0);
         now = cycles_read_with_processor(&processor);
     }
@@ -127,6 +148,8 @@ static const struct slot_shape *find_shape(const struct slot *slot)
 
 static void answer(struct slot *slot, const struct slot_shape *shape)
 {
+    if (cached_answer_without_effect(slot))
+        return;
     bool copies = (is_safe(slot, shape->windows[0]) && is_safe(slot, shape->windows[1])) || may_fault(slot);
     if (copies && cached_answer_by_descriptor(slot))
         return;

@@ -13,7 +13,8 @@
 
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 
-/* cached_answers.c. The first two return whether they have left the call's result in the slot. */
+/* cached_answers.c. All but the last return whether they have left the call's result in the slot. */
+bool cached_answer_without_effect(struct slot *slot);
 bool cached_answer_by_descriptor(struct slot *slot);
 /* For a lookup whose name is in the first window. */
 bool cached_answer_by_name(struct slot *slot, const struct slot_shape *shape);

@@ -4,9 +4,9 @@
  * (sentry/arch/registers.h).
  *
  * The stub fills in a call, copies the call's input into the slot's two windows (protocol/slot_shape.h), and
- * sets SLOT_ASKED. If the sentry is polling on another processor, the stub spins until it answers. Otherwise
- * the stub notifies: it makes the real call, whose seccomp notification tells the sentry to look at the slot.
- * Last, it copies out what the sentry wrote.
+ * sets SLOT_ASKED. If the sentry is polling, the stub waits for its answer: it spins, or yields the processor
+ * that the two share. Otherwise the stub notifies: it makes the real call, which tells the sentry to look at
+ * the slot. Last, it copies out what the sentry wrote.
  *
  * Some calls the stub answers by itself, from the stub cache: data and permissions that the sentry has put
  * into the slot with earlier answers. One kind is the lookup: a call that only asks about a name, such as
@@ -15,6 +15,8 @@
  * The guest can write all of this at any time. The sentry reads each field once, and trusts none.
  */
 #pragma once
+
+#include <stdbool.h>
 
 #include "protocol/slot_shape.h"
 #include "sentry/arch/machine.h"
@@ -45,15 +47,24 @@ enum slot_state {
 #define SLOT_MAY_STAT 2U
 #define SLOT_MAY_PREAD 4U
 #define SLOT_MAY_READ 8U
-#define SLOT_MAY_ANY 15U
-#define SLOT_HAS_CLOSED 16U
-#define SLOT_HAS_READ 32U
-#define SLOT_SECOND_COUNTS 64U /* which of `read_counts` is valid */
+#define SLOT_MAY_USE_FACTS 16U
+#define SLOT_MAY_ANY 31U
+#define SLOT_HAS_CLOSED 32U
+#define SLOT_HAS_READ 64U
+#define SLOT_SECOND_COUNTS 128U /* which of `read_counts` is valid */
 #define SLOT_POSITION_SHIFT 8
 
 /* The reads that the stub has answered since the sentry last set `cache`. */
 struct slot_read_counts {
     uint64_t calls, bytes;
+};
+
+/* What only the thread's own calls change. A set of descriptors has a bit for each of the lowest. */
+#define SLOT_KNOWN_FDS 64
+struct slot_facts {
+    uint64_t advisable_fds; /* on which fadvise succeeds */
+    uint64_t synced_fds;    /* on which fsync has nothing to do */
+    uint32_t uid, euid, gid, egid;
 };
 
 /* A cached lookup and its answer. Only the stub writes these. */
@@ -63,6 +74,12 @@ struct slot_answer {
     uint16_t number, name_size, output_size;
     int16_t result;
     char name_and_output[448];
+};
+
+/* Where the sentry polls, and which stubs may wait for it. All zero if it does not poll this slot. */
+struct slot_listener {
+    _Alignas(uint32_t) uint16_t processor;
+    bool serves_here, serves_elsewhere;
 };
 
 struct slot {
@@ -82,10 +99,9 @@ struct slot {
     uint64_t answer_generation; /* of the present call's answer, or 0 if the stub may not keep it */
 
     _Alignas(64) struct slot_registers registers;
-    _Alignas(64) uint32_t listener; /* the sentry's processor plus one, if it watches this slot */
-    uint32_t timeout;               /* cycles to spin for */
-    uint64_t listens_until;         /* the cycle count after which the sentry needs a notification */
-    uint32_t may_copy;              /* whether the stub may touch memory that can fault */
+    _Alignas(64) struct slot_listener listener;
+    uint32_t timeout;  /* cycles to wait for a polling sentry */
+    uint32_t may_copy; /* whether the stub may touch memory that can fault */
     struct slot_shape shapes[SLOT_CALL_NUMBERS];
 
     /* A cached item is valid while its generation equals this one. The first is 1. */
@@ -94,7 +110,8 @@ struct slot {
     uint64_t ahead_start;
     uint32_t ahead_size, ahead_ends_file;
     struct slot_read_counts read_counts[2];
-    _Alignas(64) uint64_t status_generation;
+    _Alignas(64) struct slot_facts facts;
+    uint64_t status_generation;
     char status[MACHINE_STAT_BYTES];
     _Alignas(64) uint16_t lookups[SLOT_LOOKUPS]; /* hashes of the latest lookups */
     uint32_t recent_output;                      /* a decaying maximum of the sizes of results */

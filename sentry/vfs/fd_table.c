@@ -22,12 +22,19 @@ int fd_table_grow(struct fd_table *table, int fd)
     return 0;
 }
 
+static void note_change(struct fd_table *table)
+{
+    static uint64_t last_version;
+    table->version = ++last_version;
+}
+
 struct fd_table *fd_table_create(const struct fd_table *from)
 {
     struct fd_table *table = memory_alloc(sizeof(*table));
     if (!table)
         return NULL;
     table->references = 1;
+    note_change(table);
     for (int fd = from ? from->size - 1 : -1; fd >= 0; fd--) {
         const struct fd_entry *entry = &from->entries[fd];
         if (!entry->file)
@@ -72,6 +79,7 @@ int fd_table_reserve(struct fd_table *table, int minimum, int limit)
 void fd_table_set(struct fd_table *table, int fd, struct file *file, bool close_on_exec)
 {
     table->entries[fd] = (struct fd_entry){file_get(file), close_on_exec};
+    note_change(table);
 }
 
 int fd_table_close(struct fd_table *table, int fd)
@@ -81,6 +89,7 @@ int fd_table_close(struct fd_table *table, int fd)
         return -EBADF;
     struct file *file = entry->file;
     entry->file = NULL;
+    note_change(table);
     table->first_free = MIN(table->first_free, fd);
     if (!(file->flags & O_PATH))
         lock_release_all(file->inode, table);

@@ -20,6 +20,7 @@ struct fd_table {
     int size;
     int first_free; /* no lower number is free */
     struct fd_entry *entries;
+    uint64_t version; /* changes with any entry's file, and is no other table's */
 };
 
 /* An empty table, or a copy of `from`. NULL without memory. */

@@ -165,6 +165,33 @@ TEST(a_closed_descriptor_is_gone_for_its_owner_and_for_others)
                  CHECK_OK(fcntl(open_path("file", O_RDONLY), F_SETLEASE, F_WRLCK)));
 }
 
+TEST(advice_and_flushes_follow_what_a_descriptor_has_become)
+{
+    struct pipe pipe = make_pipe(0);
+    int kept = make_file("file", "text");
+    OFTEN(CHECK_EQ(posix_fadvise(kept, 0, 0, POSIX_FADV_RANDOM), 0), CHECK_OK(fdatasync(kept)));
+    CHECK_EQ(posix_fadvise(kept, 0, -1, POSIX_FADV_RANDOM), EINVAL);
+    CHECK_EQ(posix_fadvise(kept, 0, 0, 99), EINVAL);
+    CHECK_EQ(posix_fadvise(open_and_close_often("file"), 0, 0, POSIX_FADV_RANDOM), EBADF);
+    CHECK_ERRNO(fdatasync(open_and_close_often("file")), EBADF);
+    CHECK_ERRNO(fdatasync(open_path("file", O_PATH)), EBADF);
+    CHECK_OK(dup2(pipe.reader, kept));
+    CHECK_EQ(posix_fadvise(kept, 0, 0, POSIX_FADV_RANDOM), ESPIPE);
+    CHECK_ERRNO(fdatasync(kept), EINVAL);
+}
+
+TEST(ids_that_were_often_asked_for_follow_a_change)
+{
+    need_root();
+    OFTEN(CHECK_EQ(syscall(SYS_geteuid) | syscall(SYS_getgid), 0));
+    CHECK_OK(setresgid(1, 2, 0));
+    CHECK_OK(setresuid(3, 4, 0));
+    CHECK_EQ(syscall(SYS_getgid), 1);
+    CHECK_EQ(syscall(SYS_getegid), 2);
+    CHECK_EQ(syscall(SYS_getuid), 3);
+    CHECK_EQ(syscall(SYS_geteuid), 4);
+}
+
 static void lock_and_close(void)
 {
     open_and_close_often("file");

@@ -104,18 +104,21 @@ assert_abi_passes() {
     assert_contains "$stderr" "csbx: killed process " " (abi-tests): the host refused to trace it"
 }
 
-@test "no thread spins on one processor or under a quota" {
+@test "on one processor, or under a quota of less than two, the sentry and a thread take turns" {
     (($(nproc) > 1)) || skip "needs two processors"
-    run_script 'guest spinning'
-    assert_output "may spin"
+    configure '.linux.resources.cpu.shares = 262144'
+    run_script 'guest polling'
+    assert_output "anywhere"
     LAUNCHER=(taskset --cpu-list "$(awk '/^Cpus_allowed_list/ {print $2 + 0}' /proc/self/status)")
     run_bundle
-    assert_output "never spins"
+    assert_output "on the sentry's processor"
+    run_script 'guest waits'
+    assert_output
     # shellcheck disable=SC2034 # for csbx()
     LAUNCHER=()
-    configure '.linux.resources.cpu = {quota: 150000, period: 100000}'
-    run_bundle
-    assert_output "never spins"
+    configure '.linux.resources.cpu += {quota: 150000, period: 100000}'
+    run_script 'guest polling'
+    assert_output "on the sentry's processor"
 }
 
 @test "pause stops a busy loop, which loses no call by it" {

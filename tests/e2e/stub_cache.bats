@@ -25,18 +25,18 @@ teardown() {
     delete_containers
 }
 
-ALL=" stat missing readlink fstat close pread read"
+ALL=" stat missing readlink fstat close pread read advise fsync geteuid"
 
-@test "the stub answers all but open in a tmpfs, and nothing about a file of the host's" {
+@test "the stub answers all but open in a tmpfs, and only close for a file of the host's" {
     seq 1000 | tee "$BUNDLE/rootfs/file" >"$DATA/file"
     run_script 'cp /file /tmp; for folder in /data/files /tmp / /writable; do stub_cache used $folder; done' --overlay
-    assert_output "" "$ALL" "" ""
+    assert_output " close advise geteuid" "$ALL" " close advise fsync geteuid" " close advise geteuid"
 }
 
 @test "the stub answers nothing in /proc, nor a call that the profile may refuse" {
     seq 1000 >"$DATA/file"
     configure '.linux.seccomp = {defaultAction: "SCMP_ACT_ALLOW", syscalls: [{action: "SCMP_ACT_ERRNO",
-        names: ["close", "newfstatat", "pread64"], args: [{index: 0, op: "SCMP_CMP_EQ", value: 99}]}]}'
+        names: ["close", "newfstatat", "pread64", "fsync"], args: [{index: 0, op: "SCMP_CMP_EQ", value: 99}]}]}'
     run_script 'cp /data/files/file /tmp; stub_cache used /tmp; stub_cache used /proc'
     assert_output " missing readlink" ""
 }
@@ -132,4 +132,16 @@ may_lease() {
     local input=${COPROC[1]}
     exec {input}>&-
     wait "$COPROC_PID"
+}
+
+@test "a close that the stub has answered reaches the host before any guest's next call, or soon with none" {
+    cd "$DATA"
+    echo old >file
+    for teller in child nobody; do
+        set_command stub_cache "close-and-tell-$teller" /writable
+        start_container
+        [[ $teller == child ]] || eventually may_lease file
+        may_lease file
+        delete_containers
+    done
 }

@@ -10,7 +10,7 @@ $(BUILD)/fuzz-calls: $(call fuzz_support,call_mutator)
 $(BUILD)/fuzz-requests: $(call fuzz_support,isolation level)
 $(BUILD)/fuzz-proxy: $(call objects,fuzz,$(wildcard proxy/http/*.c) proxy/echo_filter.c proxy/rules.c proxy/secrets.c)
 $(BUILD)/fuzz-proxy: LIBRARIES += $(PROXY_LIBRARIES)
-$(BUILD)/fuzz-slot: LIBRARIES += -Wl,--wrap=poller_is_spinning
+$(BUILD)/fuzz-slot: LIBRARIES += -Wl,--wrap=poller_is_polling
 $(BUILD)/fuzz-channel: $(call fuzz_support,level)
 $(BUILD)/fuzz-mcp: $(patsubst %,$(BUILD)/fuzz/api/mcp/%.o,catalog lines reply request)
 $(BUILD)/fuzz-serve: $(patsubst %.c,$(BUILD)/fuzz/%.o,$(wildcard api/serve/decode_*.c) api/serve/guest_reply.c)

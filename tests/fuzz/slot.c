@@ -60,8 +60,8 @@ long ptrace(enum __ptrace_request request, ...)
 }
 
 /* The linker puts this in place of the poller's, which goes by the clock. */
-bool is_spinning(void) __asm__("__wrap_poller_is_spinning");
-bool is_spinning(void)
+bool is_polling(void) __asm__("__wrap_poller_is_polling");
+bool is_polling(void)
 {
     return reader_u8(&input) % 2;
 }
@@ -173,7 +173,7 @@ static bool on_interrupted(struct thread *caller, int signal, long *result)
 
 static enum processor_supply one_processor(bool overlapping)
 {
-    return PROCESSORS_LIMITED;
+    return PROCESSORS_ONE;
 }
 
 static void notify(void)

@@ -59,6 +59,13 @@ unsigned resource_limits_cpu_count(void)
     return state.cpu_count;
 }
 
+unsigned resource_limits_whole_cpus(void)
+{
+    return resource_limits_has_cpu_quota()
+               ? (unsigned)MIN(state.cpu_count, limits->cpu_quota / limits->cpu_period)
+               : state.cpu_count;
+}
+
 bool resource_limits_has_cpu_quota(void)
 {
     return limits->cpu_quota != RESOURCE_UNLIMITED;

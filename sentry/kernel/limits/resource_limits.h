@@ -19,6 +19,8 @@ int resource_limits_anonymous_tmpfs(void);
 
 /* How many processors the sandbox can keep busy, by its affinity and its quota rounded up. No host call. */
 unsigned resource_limits_cpu_count(void);
+/* The same with the quota rounded down. */
+unsigned resource_limits_whole_cpus(void);
 /* Whether processor time is rationed, so that what the sentry spends is taken from the guests. */
 bool resource_limits_has_cpu_quota(void);
 /*

@@ -36,7 +36,7 @@ static void require(bool condition, const char *what)
 static void heat(void)
 {
     for (int i = 0; i < HOT; i++)
-        require(syscall(SYS_getuid) == 0, "getuid");
+        require(syscall(SYS_lseek, -1, 0, SEEK_SET) == -1 && errno == EBADF, "lseek");
 }
 
 static struct slot *own_slot(void)
@@ -97,11 +97,19 @@ static void lose_slot(void)
     heat();
 }
 
-static void spinning(void)
+/* Where the stub may wait for a sentry that has begun to poll. */
+static void polling(void)
 {
     heat();
-    require(own_slot(), "no slot");
-    puts(own_slot()->timeout ? "may spin" : "never spins");
+    volatile struct slot *slot = own_slot();
+    require(slot, "no slot");
+    struct slot_listener listener = {0};
+    for (int64_t start = clock_now(); !listener.serves_here && !listener.serves_elsewhere;) {
+        require(clock_now() - start < 20 * SECOND, "the sentry never polls");
+        heat();
+        listener = slot->listener;
+    }
+    puts(listener.serves_elsewhere ? "anywhere" : "on the sentry's processor");
 }
 
 static char room[2 * SLOT_LARGE_BYTES];
@@ -271,8 +279,7 @@ static void note_signal(int signal)
 static _Noreturn void *run_echo(void *unused)
 {
     for (char byte;;) {
-        /* Only a sentry that is spinning lets it wait in the stub. After failed tries that takes more calls.
-         */
+        /* Only a sentry that is polling lets it wait in the stub. */
         for (int i = 0; i < 3; i++)
             heat();
         echo.slot = own_slot();
@@ -366,7 +373,7 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } actions[] = {{"sites", sites},       {"lose-slot", lose_slot},
-                   {"spinning", spinning}, {"scribble", scribble},
+                   {"polling", polling},   {"scribble", scribble},
                    {"kill", kill_many},    {"opens", opens},
                    {"refusals", refusals}, {"count", count_until_told},
                    {"waits", waits},       {"feigned-wait", refusal_in_feigned_wait}};

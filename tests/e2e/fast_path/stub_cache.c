@@ -6,6 +6,8 @@
  *   race    until `file` has ROUNDS bytes, checks that it is never shorter than `mark`
  *   follow  checks `file` against the count in `mark`, of which it learns through memory alone
  *   lead    is the host's side of that, and changes `file` through a mapping and through `../link`
+ *   close-and-tell-child, close-and-tell-nobody
+ *           has the stub close `file`, and makes no further call; a child, if told, then says so
  */
 #include <err.h>
 #include <fcntl.h>
@@ -16,6 +18,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "sentry/stub/slot.h"
@@ -66,10 +69,13 @@ static void show_used(void)
         CLOSE,
         PREAD,
         READ,
+        ADVISE,
+        FSYNC,
+        GETEUID,
         KINDS
     };
-    static const char *const names[KINDS] = {"stat",  "missing", "readlink", "open",
-                                             "fstat", "close",   "pread",    "read"};
+    static const char *const names[KINDS] = {"stat",  "missing", "readlink", "open",  "fstat",  "close",
+                                             "pread", "read",    "advise",   "fsync", "geteuid"};
     bool alone[KINDS] = {0};
     struct stat status;
     char byte;
@@ -83,6 +89,9 @@ static void show_used(void)
         alone[CLOSE] |= ANSWERED_ALONE(close(fd));
         alone[PREAD] |= ANSWERED_ALONE(pread(reader, &byte, 1, i));
         alone[READ] |= ANSWERED_ALONE(read(reader, &byte, 1));
+        alone[ADVISE] |= ANSWERED_ALONE(posix_fadvise(reader, 0, 0, POSIX_FADV_SEQUENTIAL));
+        alone[FSYNC] |= ANSWERED_ALONE(fsync(reader));
+        alone[GETEUID] |= ANSWERED_ALONE(syscall(SYS_geteuid));
     }
     for (int kind = 0; kind < KINDS; kind++)
         if (alone[kind])
@@ -196,10 +205,30 @@ static void follow(void)
     printf("%ld stale\n", stale);
 }
 
+static void close_and_tell(bool tells_child)
+{
+    volatile bool *closed = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (tells_child && !fork()) {
+        while (!*closed)
+            usleep(100);
+        dprintf(1, "ready\n");
+        pause();
+    }
+    for (int fd = open("file", O_RDONLY); !ANSWERED_ALONE(close(fd));)
+        fd = open("file", O_RDONLY);
+    if (!tells_child) {
+        int fd = open("file", O_RDONLY);
+        dprintf(1, "ready\n");
+        close(fd);
+    }
+    *closed = true;
+    pause();
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 3 || chdir(argv[2]))
-        errx(2, "usage: stub_cache used|watch|race|lead|follow FOLDER");
+        errx(2, "usage: stub_cache MODE DIRECTORY");
     if (!strcmp(argv[1], "used"))
         show_used();
     else if (!strcmp(argv[1], "watch"))
@@ -208,6 +237,8 @@ int main(int argc, char **argv)
         lead();
     else if (!strcmp(argv[1], "follow"))
         follow();
+    else if (!strncmp(argv[1], "close-and-tell-", strlen("close-and-tell-")))
+        close_and_tell(strstr(argv[1], "child"));
     else
         race();
     return 0;
