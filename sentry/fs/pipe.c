@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "sentry/fs/hostfs/hostfs.h"
+#include "sentry/vfs/access_time.h"
 #include "sentry/vfs/anonymous.h"
 #include "sentry/vfs/callbacks.h"
 #include "sentry/vfs/open.h"
@@ -76,6 +77,8 @@ static ssize_t pipe_read(struct caller *caller, struct file *file, struct io *io
     }
     ring_drop(&pipe->bytes, taken);
     pipe->consumed += taken;
+    if (pipe->anchor)
+        access_time_touch_file(file);
     if (room(pipe) >= PIPE_BUF)
         wait_queue_wake(&pipe->queue, EVENTS_WRITABLE);
     return moved;
@@ -111,8 +114,11 @@ static ssize_t pipe_write(struct caller *caller, struct file *file, struct io *i
         return -EAGAIN;
     ssize_t moved =
         file->flags & O_DIRECT ? write_packets(pipe, io) : io_get_ring(io, &pipe->bytes, room(pipe));
-    if (moved > 0)
-        wait_queue_wake(&pipe->queue, EVENTS_READABLE);
+    if (moved <= 0)
+        return moved;
+    if (pipe->anchor)
+        access_time_note_fifo_write(file);
+    wait_queue_wake(&pipe->queue, EVENTS_READABLE);
     return moved;
 }
 

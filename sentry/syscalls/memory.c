@@ -11,6 +11,7 @@
 #include "sentry/platform/fd_injection.h"
 #include "sentry/platform/platform.h"
 #include "sentry/syscalls/handlers.h"
+#include "sentry/vfs/access_time.h"
 
 static int check_mapping(const struct file *file, const struct call *call)
 {
@@ -50,6 +51,7 @@ static long map(struct task *task, const struct call *call)
     int err = file ? check_mapping(file, call) : -EBADF;
     if (err)
         return err;
+    access_time_touch_file(file);
     bool shared = call->arg[3] & MAP_SHARED;
     uint64_t id = file->ops->map_id ? file->ops->map_id(file, shared) : file->id;
     if (S_ISREG(file->inode->mode) && thread_has_injected_fd(&task->thread, id))

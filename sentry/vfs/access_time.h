@@ -11,3 +11,5 @@
 void access_time_touch(const struct path *path);
 /* Records that a file was read, listed or mapped, unless it has O_NOATIME. */
 void access_time_touch_file(const struct file *file);
+/* Moves a FIFO's modification time, so that under relatime the next read counts too. */
+void access_time_note_fifo_write(const struct file *file);

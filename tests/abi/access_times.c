@@ -1,4 +1,4 @@
-/* Access times of files, directories and symlinks, under relatime. */
+/* Access times of files, directories, symlinks and FIFOs, under relatime. */
 #include "tests/abi/support.h"
 
 #include <sys/statvfs.h>
@@ -48,9 +48,23 @@ TEST(reading_or_following_a_symlink_moves_its_access_time)
 TEST(mapping_a_file_moves_its_access_time)
 {
     int fd = make_file("file", "text");
-    backdate("file");
-    map_file(fd, 4, PROT_READ, MAP_PRIVATE);
-    CHECK(was_accessed("file"));
+    for (int i = 0; i < 3; i++) {
+        backdate("file");
+        map_file(fd, 4, PROT_READ, MAP_PRIVATE);
+        CHECK(was_accessed("file"));
+    }
+}
+
+TEST(using_a_fifo_moves_its_times)
+{
+    CHECK_OK(mkfifo("fifo", 0644));
+    int fd = open_path("fifo", O_RDWR);
+    backdate("fifo");
+    write_text(fd, "x");
+    CHECK(path_status("fifo").st_mtime > LONG_AGO);
+    backdate("fifo");
+    CHECK_STR(read_text(fd, 1), "x");
+    CHECK(was_accessed("fifo"));
 }
 
 TEST(o_noatime_keeps_the_access_time_until_it_is_cleared)

@@ -235,3 +235,14 @@ need_idmapped_mounts() {
     done'
     assert_output "1 1" "0 0" "0 1"
 }
+
+@test "access times in a writable bind are as on the host" {
+    local abi
+    abi=$(dirname "$CSBX")/abi-tests
+    TMPDIR=$BUNDLE/data "$abi" access_times | grep -q ' 0 failed, 0 skipped$' ||
+        skip "the working folder is not mounted relatime"
+    add_mount bind "$abi" /abi-tests bind ro
+    add_mount bind "$BUNDLE/data" /data bind
+    run_script 'TMPDIR=/data /abi-tests access_times'
+    [[ $status == 0 && ${lines[-1]} == *" 0 failed, 0 skipped" ]] || fail "$output" "$stderr"
+}

@@ -44,7 +44,6 @@ static int file_allocate(struct caller *caller, struct file *file, int mode, off
 
 static int file_map(struct caller *caller, struct file *file, bool shared)
 {
-    access_time_touch_file(file);
     int for_guest = tmpfs_open_for_mapping(node_of(file), file->flags & O_ACCMODE);
     if (for_guest >= 0 && file_is_writable(file))
         tmpfs_note_change(node_of(file));

@@ -90,7 +90,6 @@ static int mirror_map(struct caller *caller, struct file *file, bool shared)
         return err ? err : tmpfs_file_ops.map(caller, file, shared);
     }
     struct file *lower = file->data;
-    access_time_touch_file(file);
     overlay_note_mapped(node);
     return lower->ops->map(caller, lower, shared);
 }
