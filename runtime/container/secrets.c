@@ -21,6 +21,7 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* A shorter value turns up inside other texts by chance. */
 #define MIN_DISTINCT_BYTES 8
+#define MIN_KEY_WORD_BYTES 16
 #define STAND_IN_PREFIX "csbx"
 #define MIN_STAND_IN_BYTES 20
 
@@ -90,7 +91,7 @@ static int check_unseen(int fd, const struct buffer *shown, struct error *error)
     return 0;
 }
 
-/* An editor adds a line end, and perhaps a byte order mark. */
+/* An editor adds a line end, and perhaps a byte order mark; pasting adds spaces and empty lines. */
 static int read_file(const char *path, const struct buffer *shown, char *value, size_t *size,
                      struct error *error)
 {
@@ -110,9 +111,10 @@ static int read_file(const char *path, const struct buffer *shown, char *value, 
     }
     if (*size > SECRET_MAX_BYTES)
         return 0;
-    if (!strncmp(value, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-        memmove(value, value + strlen(BYTE_ORDER_MARK), *size -= strlen(BYTE_ORDER_MARK));
-    while (*size && (value[*size - 1] == '\n' || value[*size - 1] == '\r'))
+    size_t start = strncmp(value, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) ? 0 : strlen(BYTE_ORDER_MARK);
+    start += strspn(value + start, " \t\r\n");
+    memmove(value, value + start, *size -= start);
+    while (*size && isspace((unsigned char)value[*size - 1]))
         --*size;
     value[*size] = '\0';
     return 0;
@@ -137,6 +139,25 @@ static int check_value(const char *value, size_t size, struct error *error)
     return 0;
 }
 
+/* Whether the text starts as a line of a .env file for the variable `name` does. */
+static bool assigns_to(const char *text, const char *name)
+{
+    text += strncmp(text, "export ", strlen("export ")) ? 0 : strlen("export ");
+    return !strncmp(text, name, strlen(name)) && text[strlen(name)] == '=';
+}
+
+/* Many keys would pass for a variable's name, but few names have so long a word in anything but capitals. */
+static bool looks_like_key(const char *name)
+{
+    for (size_t length; *name; name += length + !!name[length]) {
+        length = strcspn(name, "_-.");
+        for (size_t i = 0; length >= MIN_KEY_WORD_BYTES && i < length; i++)
+            if (!isupper((unsigned char)name[i]))
+                return true;
+    }
+    return false;
+}
+
 static int read_value(const struct secret_rule *rule, const struct buffer *shown, char *value,
                       struct error *error)
 {
@@ -147,6 +168,8 @@ static int read_value(const struct secret_rule *rule, const struct buffer *shown
                          "the variable is not set; export it, or add " SECRET_FILE_OPTION "PATH");
     if (rule->file && read_file(rule->file, shown, value, &size, error))
         return -error->code;
+    if (rule->file && assigns_to(value, rule->name))
+        return error_set(error, EINVAL, "%s sets a variable; the file must hold the value alone", rule->file);
     if (variable)
         memcpy(value, variable, MIN(size, SECRET_MAX_BYTES));
     return check_value(value, size, error);
@@ -202,6 +225,10 @@ static int add_secret(const struct policy_list *rules, size_t index, const struc
         return is_first;
     if (secrets->count == SECRETS_MAX)
         return error_set(error, E2BIG, "%s: a sandbox can have at most %d secrets", rule.name, SECRETS_MAX);
+    if (!rule.file && !getenv(rule.name) && looks_like_key(rule.name))
+        return error_set(
+            error, ENOENT,
+            "no variable has that NAME, which looks like a key; give the variable's name, not its value");
     struct proxy_secret *secret = &secrets->items[secrets->count++];
     snprintf(secret->rule, sizeof(secret->rule), "%.*s", (int)(file ? file - text : INT_MAX), text);
     return read_value(&rule, shown, secret->value, error) ? error_prefix(error, "%s", rule.name) : 0;

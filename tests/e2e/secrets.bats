@@ -180,6 +180,9 @@ refuses() {
     BAD=$'real-value\nmore' refuses "BAD: the value has a line break" --secret BAD@a.test
     BAD='' refuses "BAD: the value is empty" --secret BAD@a.test
     BAD=real-value refuses "not its value" --secret real-value@a.test
+    refuses "looks like a key" --secret real-value_aB3dEf6hIj9lMn2pQr5t@a.test
+    echo "export KEY=$TOKEN" >settings
+    refuses "KEY: $WORK/settings sets a variable" --secret KEY@a.test,file=settings
     refuses "TOKEN: the value comes from" --secret "TOKEN=$TOKEN@a.test"
     refuses "TOKEN: it names no host" --secret TOKEN
     refuses "TOKEN: a secret goes to one host" --secret 'TOKEN@*.a.test'
@@ -262,7 +265,7 @@ rotates() {
     debian_bundle sh -c 'echo ready; exec sleep 60'
     configure 'del(.linux.namespaces[] | select(.type == "network"))'
     add_mount bind "$INTERNET/resolv.conf" /etc/resolv.conf bind ro
-    printf '\xef\xbb\xbf%s\r\n' "$TOKEN" >token
+    printf '\xef\xbb\xbf\r\n %s \r\n\t\r\n' "$TOKEN" >token
     echo "{\"secret\": [\"KEY@$API,file=token\"]}" >policy.json
     LAUNCHER=("${INSIDE[@]}")
     start_container --policy policy.json
