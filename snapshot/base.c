@@ -13,6 +13,8 @@
 
 /* Of a larger directory, only its own time counts. */
 #define MAX_STAMPED_ENTRIES 256
+/* As MANIFEST_COW, for one that a sandbox has started without. No snapshot inherits it. */
+#define LEFT_OUT "left-out"
 
 void base_name_root(const struct buffer *base, char *out, size_t size)
 {
@@ -65,7 +67,8 @@ int base_check(const struct buffer *manifest, const char *name, const struct buf
         buffer_printf(&text, " --tools");
     for (struct changes_record cow = manifest_find(manifest, MANIFEST_COW); cow.key;
          cow = manifest_find_next(manifest, cow)) {
-        if (!has_record(base, cow))
+        if (!has_record(base, cow) &&
+            !has_record(base, (struct changes_record){LEFT_OUT, cow.value, cow.path}))
             append_cow(start && !policy_has_mount_around(start, cow.path) ? left_out : &text, cow);
     }
     if (!text.size && !text.failed)
@@ -73,6 +76,14 @@ int base_check(const struct buffer *manifest, const char *name, const struct buf
     return error_set(error, EXDEV,
                      "snapshot %s lies on folders of the host, and opens none by itself; the sandbox needs%s",
                      name, buffer_text(&text));
+}
+
+void base_note_left_out(struct buffer *base, const struct buffer *manifest)
+{
+    for (struct changes_record cow = manifest_find(manifest, MANIFEST_COW); cow.key;
+         cow = manifest_find_next(manifest, cow))
+        if (!has_record(base, cow))
+            manifest_add(base, LEFT_OUT, cow.value, cow.path);
 }
 
 /* Zero for a missing file. Inode numbers are left out, since some file systems renew them at each mount. */

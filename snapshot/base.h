@@ -17,6 +17,9 @@
  */
 int base_check(const struct buffer *manifest, const char *name, const struct buffer *base,
                const struct policy *start, struct buffer *left_out, struct error *error);
+/* Records the directories that a start from the snapshot has left out, so that rollbacks may lack them too.
+ */
+void base_note_left_out(struct buffer *base, const struct buffer *manifest);
 
 /*
  * Adds a stamp for each of the base's directories on the host. A stamp sees a change to the names, sizes and

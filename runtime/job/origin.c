@@ -85,6 +85,7 @@ static int mount_snapshot(struct job_origin *origin, const struct policy *policy
         log_warning("snapshot %s opens no folder of the host by itself, so this sandbox lacks its "
                     "copy-on-write folders; to have them with the snapshot's changes, add%s",
                     origin->name, buffer_text(&left_out));
+    base_note_left_out(&origin->base, manifest);
     if (origin->is_image && policy->tools)
         return error_set(error, EINVAL,
                          "--tools needs the host's programs, which an image replaces; use --ro");

@@ -149,6 +149,15 @@ go_back_and_copy() {
     run_lasting 'do' --from ready -- sh -c 'cat /tmp/kept; test ! -e /work'
     assert_output kept
     assert_contains "$stderr" "the snapshot's changes, add --cow $WORK/project:/work"
+    up partial --from ready
+    step partial 'rm /tmp/kept'
+    lasting_csbx rollback partial ready
+    assert_equal "$(step partial 'test ! -e /work; cat /tmp/kept')" kept
+    lasting_csbx snapshot create partial again
+    run_lasting 'do' --from again -- cat /tmp/kept
+    assert_silent kept
+    up plain
+    assert_lasting_refuses "needs --cow $WORK/project:/work" rollback plain ready
     assert_lasting_refuses "needs --cow $WORK/project:/work" up copy --from ready --cow other:/work
     assert_lasting_refuses "needs --cow $WORK/project:/work" 'do' --from ready --rw project:/work -- true
     assert_lasting_refuses "lies on --rootfs $WORK/bundle/rootfs, but" 'do' --from rooted -- true

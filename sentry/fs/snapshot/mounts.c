@@ -128,10 +128,10 @@ static bool is_planned(const char *place)
 }
 
 /*
- * Each of the snapshot's trees needs a mount, or its files would be missing without a word. With `partial`, a
+ * Each of the snapshot's trees needs a mount, or its files would be missing without a word. But a
  * tree may have nothing at all in its place: a start names each --cow directory that it leaves out.
  */
-static int check_fit(struct snapshot_reader *reader, bool partial, struct error *error)
+static int check_fit(struct snapshot_reader *reader, struct error *error)
 {
     AUTO_BUFFER struct buffer place = BUFFER_INIT(PATH_MAX);
     for (uint32_t i = 0; i < snapshot_reader_header(reader)->tree_count; i++) {
@@ -144,7 +144,7 @@ static int check_fit(struct snapshot_reader *reader, bool partial, struct error 
         list_for_each (mount, &snapshots.mounts, struct snapshot_mount, link)
             fits |= !mount->covered && !strcmp(mount->place, place.data) &&
                     !((mount->initial.mode ^ root.mode) & S_IFMT);
-        if (!fits && (!partial || is_planned(place.data)))
+        if (!fits && is_planned(place.data))
             return error_set(error, EXDEV,
                              "the snapshot has changes to %s, which is not copy-on-write in this sandbox",
                              TEXT_SHOW(place.data));
@@ -154,7 +154,7 @@ static int check_fit(struct snapshot_reader *reader, bool partial, struct error 
 
 int snapshot_mounts_open(int directory, struct snapshot_reader **out, struct error *error)
 {
-    return explain(snapshot_reader_open(directory, out), error) ?: check_fit(*out, false, error);
+    return explain(snapshot_reader_open(directory, out), error) ?: check_fit(*out, error);
 }
 
 /* Takes the marks of the set-up off a node: its times are the snapshot's again, or those of generated files.
@@ -197,7 +197,7 @@ int snapshot_mounts_end_setup(struct error *error)
         mount->overlay->upper.tracks_changes = true;
     }
     cacheability_note_change();
-    return snapshots.base ? check_fit(snapshots.base, true, error) : 0;
+    return snapshots.base ? check_fit(snapshots.base, error) : 0;
 }
 
 bool snapshot_mounts_are_idle(void)
