@@ -41,6 +41,12 @@ assert_works() {
     capture on_host csbx run bundle/
     assert_output hello
     assert_runtime podman --runtime=csbx run --rm --network none "$IMAGE"
+    capture on_host env KEY=the-real-value csbx 'do' --secret KEY@a.test -- sh -c 'printf %.4s "$KEY"'
+    assert_output csbx
+    local call='{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}'
+    assert_contains "$(on_host csbx mcp <<<"$call")" "one Linux sandbox"
+    capture on_host csbx serve --help
+    assert_contains "$output" --listen
     on_host test -s "$1/share/bash-completion/completions/csbx"
     on_host sh -c 'zcat -f "$0"/share/man/man1/csbx.1* | grep -q "^.TH CSBX"' "$1"
 }
@@ -50,7 +56,7 @@ assert_works() {
     # Slim systems tell dpkg to leave documentation out.
     on_host dpkg --path-include='*' --install /run/csbx.deb </dev/null
     capture on_host dpkg-query --show --showformat '${Depends}' csbx
-    assert_contains "$output" libarchive libc6 libnettle zlib
+    assert_contains "$output" libarchive libc6 libmicrohttpd libnettle libssl zlib
     capture on_host grep -c '^======== ' /usr/share/doc/csbx/copyright
     assert_output 6
     assert_works /usr
