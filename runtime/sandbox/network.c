@@ -10,16 +10,6 @@
 #include "protocol/network_control.h"
 #include "runtime/container/ports.h"
 
-static int ask(const struct sandbox *sandbox, struct control_request request, int fd, struct error *error)
-{
-    AUTO_CLOSE int connection = sandbox_connect(sandbox, error);
-    if (connection < 0)
-        return connection;
-    int err = control_send(connection, request, fd, error)
-                  ?: control_await(connection, CONTROL_TIMEOUT, NULL, error);
-    return err == -ESRCH ? sandbox_explain_stop(sandbox, error) : err;
-}
-
 int sandbox_dial(const struct sandbox *sandbox, uint16_t port, struct error *error)
 {
     int ends[2];
@@ -28,7 +18,8 @@ int sandbox_dial(const struct sandbox *sandbox, uint16_t port, struct error *err
     AUTO_CLOSE int own = ends[0], brokers = ends[1];
     if (fcntl(brokers, F_SETFL, O_NONBLOCK))
         return error_system(error, errno, "socketpair");
-    return ask(sandbox, (struct control_request){.type = CONTROL_DIAL, .number = port}, brokers, error)
+    return sandbox_ask(sandbox, (struct control_request){.type = CONTROL_DIAL, .number = port}, brokers,
+                       error)
                ?: fd_take(&own);
 }
 
@@ -47,7 +38,7 @@ static int exchange(const struct sandbox *sandbox, struct buffer *entries, struc
     int err = fd < 0 ? -errno : fd_write_all(fd, entries->data, entries->size);
     if (err)
         return error_system(error, -err, "cannot pass on the network rules");
-    if (ask(sandbox, (struct control_request){.type = CONTROL_NETWORK}, fd, error))
+    if (sandbox_ask(sandbox, (struct control_request){.type = CONTROL_NETWORK}, fd, error))
         return -error->code;
     buffer_truncate(entries, 0);
     err = lseek(fd, 0, SEEK_SET) ? -errno : buffer_read_fd(entries, fd);

@@ -153,8 +153,7 @@ int sandbox_resume(struct sandbox *sandbox, struct error *error)
     return set_paused(sandbox, false, error);
 }
 
-/* Attaches `fd` unless it is negative. */
-static int ask(const struct sandbox *sandbox, struct control_request request, int fd, struct error *error)
+int sandbox_ask(const struct sandbox *sandbox, struct control_request request, int fd, struct error *error)
 {
     AUTO_CLOSE int connection = sandbox_connect(sandbox, error);
     if (connection < 0)
@@ -172,7 +171,8 @@ int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout, struct error *
         return err;
     struct sandbox_settings *settings = &sandbox->settings;
     int64_t deadline = MIN(time_add(clock_read(CLOCK_REALTIME), timeout), settings->latest_deadline);
-    err = ask(sandbox, (struct control_request){.type = CONTROL_SET_TIMEOUT, .timeout = timeout}, -1, error);
+    err = sandbox_ask(sandbox, (struct control_request){.type = CONTROL_SET_TIMEOUT, .timeout = timeout}, -1,
+                      error);
     if (!err) {
         settings->deadline = deadline;
         err = sandbox_settings_save(settings, &sandbox->container, error);
@@ -203,7 +203,7 @@ int sandbox_usage(const struct sandbox *sandbox, struct sandbox_usage *out, stru
     AUTO_CLOSE int answer = memfd_create("csbx-usage", MFD_CLOEXEC);
     if (answer < 0)
         return error_system(error, errno, "memfd_create");
-    if (ask(sandbox, (struct control_request){.type = CONTROL_USAGE}, answer, error))
+    if (sandbox_ask(sandbox, (struct control_request){.type = CONTROL_USAGE}, answer, error))
         return -error->code;
     *out = (struct sandbox_usage){0};
     return pread(answer, out, sizeof(*out), 0) < 0 ? error_system(error, errno, "cannot read the usage") : 0;

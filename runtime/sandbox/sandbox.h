@@ -14,6 +14,7 @@
 #pragma once
 
 #include "oci/json.h"
+#include "protocol/control.h"
 #include "protocol/sandbox_usage.h"
 #include "runtime/container/container.h"
 
@@ -68,6 +69,8 @@ void sandbox_close(struct sandbox *sandbox);
 
 /* Returns a new connection to the broker (protocol/control.h), which the caller closes; or -errno. */
 int sandbox_connect(const struct sandbox *sandbox, struct error *error);
+/* Sends the broker one request, with `fd` attached unless it is negative, and takes the reply. */
+int sandbox_ask(const struct sandbox *sandbox, struct control_request request, int fd, struct error *error);
 
 /*
  * Waits for whoever else is changing the sandbox, for a bounded time (-EBUSY), and reads its state afresh.

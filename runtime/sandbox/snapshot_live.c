@@ -46,12 +46,8 @@ static int audit(const struct sandbox *sandbox, const char *name, bool is_rollba
     int err = file < 0 ? file : fd_write_all(file, name, strlen(name));
     if (err)
         return error_system(error, -err, "cannot record the snapshot in the audit log");
-    AUTO_CLOSE int connection = sandbox_connect(sandbox, error);
-    if (connection < 0)
-        return connection;
     const struct control_request request = {.type = CONTROL_AUDIT_SNAPSHOT, .number = is_rollback};
-    return control_send(connection, request, file, error)
-               ?: control_await(connection, CONTROL_TIMEOUT, NULL, error);
+    return sandbox_ask(sandbox, request, file, error);
 }
 
 static int read_base(const struct sandbox *sandbox, struct buffer *base, struct error *error)
