@@ -264,10 +264,10 @@ lets_go_of_its_caller() {
     call_as user
     DO_FLAGS=(--debug)
     up dev 2>/dev/null
-    lasting_csbx exec dev perl -e 'syscall(68)' </dev/null
-    eventually grep -q msgget "$(lasting_csbx state dev | jq -r .sandbox.log)"
+    lasting_csbx exec dev perl -e 'syscall(136)' </dev/null
+    eventually grep -q ustat "$(lasting_csbx state dev | jq -r .sandbox.log)"
     run_lasting down dev
-    assert_contains "$stderr" msgget
+    assert_contains "$stderr" ustat
 }
 
 @test "names that are taken, unknown or malformed and options that do not fit get a clear error" {

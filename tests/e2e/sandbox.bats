@@ -39,8 +39,8 @@ print("ready", flush=True); os.read(os.pipe()[0], 1)'
     debian_bundle python3 -c '
 import ctypes, errno
 libc = ctypes.CDLL(None, use_errno=True)
-for _ in range(2): print(libc.msgget(0, 0), errno.errorcode[ctypes.get_errno()])'
+for _ in range(2): print(libc.syscall(136, 0, 0), errno.errorcode[ctypes.get_errno()])'
     run_bundle --debug
     assert_output "-1 ENOSYS" "-1 ENOSYS"
-    assert_equal "$(grep -c msgget <<<"$stderr")" 1
+    assert_equal "$(grep -c ustat <<<"$stderr")" 1
 }
