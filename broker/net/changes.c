@@ -26,8 +26,9 @@ static bool audit_missing(const struct egress_layer *layer, const struct egress_
     for (size_t i = 0; i < layer->count; i++) {
         if (egress_layer_find(other, &layer->rules[i]))
             continue;
+        enum audit_rule rule = layer->rules[i].glob ? AUDIT_ALLOW_HTTP : kind;
         audit_sink_add((struct audit_actor){0},
-                       (struct audit_record){AUDIT_UPDATE, action, kind, .subject = layer->rules[i].text});
+                       (struct audit_record){AUDIT_UPDATE, action, rule, .subject = layer->rules[i].text});
         found = true;
     }
     return found;

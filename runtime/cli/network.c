@@ -73,6 +73,9 @@ static void describe(const char *key, const struct buffer *values, struct buffer
     if (json)
         json_open_array(json, key);
     for (size_t at = 0; at < values->size; at += strlen(values->data + at) + 1) {
+        /* The rules of --allow-http come among those of --allow-net, and only they have a space. */
+        if (!strchr(values->data + at, ' ') == !strcmp(key, "allow-http"))
+            continue;
         if (json)
             json_put_string(json, NULL, values->data + at);
         else
@@ -86,6 +89,7 @@ static void describe_all(const struct sandbox_network *network, struct buffer *t
 {
     describe("publish", &network->ports, text, json);
     describe("allow-net", &network->allowed, text, json);
+    describe("allow-http", &network->allowed, text, json);
     describe("deny-net", &network->denied, text, json);
     describe("except-net", &network->excepted, text, json);
 }

@@ -72,12 +72,16 @@ The host is under --allow-http 'GET,HEAD api.example.test/simple/**'"
 }
 
 @test "update --no-net takes rules on requests away too" {
-    up dev "${RULES[@]}"
+    up dev "${RULES[@]}" --allow-net other.test --audit "$AUDIT"
     run_lasting exec dev -- curl -s "https://$API/simple/a"
     assert_output "GET /simple/a 0"
+    run_lasting network dev --format json
+    jq -e '(."allow-net" | index("other.test") and all(contains(" ") | not)) and (."allow-http" | length > 0 and all(contains(" ")))' <<<"$output"
     lasting_csbx update dev --no-net
     run_lasting exec dev -- curl -s "https://$API/simple/a"
     assert_status 6
+    lasting_csbx down dev
+    assert_audited '.event == "update" and .rule == "allow-http" and (.subject | contains("/simple/"))'
 }
 
 @test "an annotation narrows the owner's requests, and widens none" {
