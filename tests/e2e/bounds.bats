@@ -97,6 +97,12 @@ assert_stopped() {
     assert_stopped "unix_backlog EAGAIN 5001"
 }
 
+@test "socket filters, UDP segments and deferred connections stop at their bounds" {
+    limit '{memory: {limit: (64 * 1048576)}}'
+    assert_stopped "filter_length EINVAL 4" "socket_filters ENOMEM" "udp_segments EINVAL 128" \
+        "deferred_connections acceptable 11"
+}
+
 @test "the oldest port in TIME_WAIT makes way" {
     limit '{memory: {limit: (64 * 1048576)}}'
     assert_stopped "time_wait freed 8192"
