@@ -36,8 +36,6 @@ static int probe_fast_path(const struct runtime_options *options, struct error *
 {
     if (!cpu_has_fast_path())
         return error_set(error, EOPNOTSUPP, "the processor or the kernel offers no " CPU_FAST_PATH_NEEDS_ANY);
-    if (probe_notification(options, error))
-        return error_set(error, EOPNOTSUPP, "it needs seccomp notification");
     struct runtime_options plain = *options;
     plain.platform = PLATFORM_AUTOMATIC;
     plain.sentry.strict = plain.strace = false;
@@ -68,8 +66,7 @@ static const struct probe {
     {"fast wake-ups", probe_fast_wake_up, .remedy = "use Linux 6.6 or later",
      .loss = "an intercepted call takes about twice as long"},
     {"fast path", probe_fast_path,
-     .remedy = "have seccomp notification, " CPU_FAST_PATH_NEEDS_ALL
-               "; if a job fails here alone, use --fast-path=off",
+     .remedy = "have " CPU_FAST_PATH_NEEDS_ALL "; if a job fails here alone, use --fast-path=off",
      .loss = "programs that make many calls are slower", .sandboxed = true},
     {"cgroups", probe_cgroups,
      .remedy = "run as root; with cgroup v2, start csbx by `systemd-run --scope`, with --user unless root",

@@ -106,23 +106,22 @@ bool slot_serve(struct slot_record *slot)
     return true;
 }
 
-void slot_notified(struct slot_record *slot, struct call *call)
+void slot_notified(struct slot_record *slot, struct call *call, enum thread_state arrival)
 {
     struct thread *thread = slot->thread;
     poller_watch(slot);
     /*
-     * The thread has stopped waiting in the stub, and is now in a killable wait. The call runs again, to be
-     * parked as a notified one.
+     * The thread has stopped waiting in the stub. The call runs again, to be parked as any other.
      */
     if (fast_is_waiting(thread))
         fast_request_notification(thread);
     enum slot_state state = state_of(slot);
     if (thread->state == THREAD_POLLED) {
-        thread->state = THREAD_NOTIFIED;
+        thread->state = arrival;
         return;
     }
     if (state == SLOT_ANSWERED || state == SLOT_ANSWERED_NOTIFY) {
-        notify_reply(thread, slot->shared->result);
+        thread_repeat_result(thread, arrival, slot->shared->result);
         return;
     }
     const struct slot_shape *shape = slot_shape_of(call->number);
@@ -133,7 +132,7 @@ void slot_notified(struct slot_record *slot, struct call *call)
     else if (!slot->in_call || state == SLOT_ASKED)
         windows_open(slot, call, shape);
     set_state(slot, SLOT_NOTIFY);
-    thread_enter_call(thread, call, THREAD_NOTIFIED);
+    thread_enter_call(thread, call, arrival);
 }
 
 void fast_answer(struct thread *thread, long result)

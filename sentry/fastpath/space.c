@@ -115,19 +115,19 @@ void fast_stopped(struct thread *thread, struct call *call)
         call->next_instruction = space_origin(thread->fast.space, call->next_instruction);
 }
 
-bool fast_notified(struct thread *thread, struct call *call)
+bool fast_take_call(struct thread *thread, struct call *call, enum thread_state arrival)
 {
     const struct space *space = thread->fast.space;
     if (!space)
         return false;
     if (thread->fast.slot &&
         call->next_instruction - space->resident.start < space->resident.end - space->resident.start) {
-        slot_notified(thread->fast.slot, call);
+        slot_notified(thread->fast.slot, call, arrival);
         return true;
     }
     if (thread->state == THREAD_RUNNING && prepare_is_due(thread, call)) {
         thread->call = *call;
-        thread->state = THREAD_NOTIFIED;
+        thread->state = arrival;
         prepare_thread(thread);
         return true;
     }

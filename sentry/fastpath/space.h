@@ -57,7 +57,7 @@ guest_address space_origin(const struct space *space, guest_address next_instruc
 /* prepare.c */
 /* Counts a call that the fast path could take. Returns true if it is time for prepare_thread(). */
 bool prepare_is_due(struct thread *thread, const struct call *call);
-/* Gives a notified thread a slot, rewrites the busy sites, and has the thread repeat its call. */
+/* Gives a thread that is in a call a slot, rewrites the busy sites, and has the thread repeat its call. */
 void prepare_thread(struct thread *thread);
 
 /* slots.c */
@@ -68,8 +68,8 @@ struct slot_record *slot_create(int *fd);
 void slot_free(struct slot_record *slot);
 /* Runs the call that the thread has asked for, if any. Returns whether there was one. */
 bool slot_serve(struct slot_record *slot);
-/* Handles a notification for a call that the stub has made. */
-void slot_notified(struct slot_record *slot, struct call *call);
+/* Handles the real call that the stub has made, which leaves the thread in the state `arrival`. */
+void slot_notified(struct slot_record *slot, struct call *call, enum thread_state arrival);
 
 /* windows.c */
 void windows_open(struct slot_record *slot, const struct call *call, const struct slot_shape *shape);

@@ -18,11 +18,11 @@ void fast_inherit(struct thread *child, const struct thread *parent, bool shares
 void fast_release(struct thread *thread);
 
 /*
- * Sees each notification before it becomes a call, and makes `call` look as if no site were rewritten.
- * Returns true if that has dealt with it.
+ * Sees each call that the filter has sent, and makes `call` look as if no site were rewritten. `arrival` is
+ * THREAD_NOTIFIED or THREAD_STOPPED. Returns true if that has dealt with it.
  */
-bool fast_notified(struct thread *thread, struct call *call);
-/* The same for a call that arrives as a stop. */
+bool fast_take_call(struct thread *thread, struct call *call, enum thread_state arrival);
+/* For any other call that the sentry finds at a stop: only makes it look so. */
 void fast_stopped(struct thread *thread, struct call *call);
 
 /* Puts the call's result into the slot. Does nothing if the call did not come through one. */

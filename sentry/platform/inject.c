@@ -138,6 +138,8 @@ bool inject_borrow(struct thread *thread)
 {
     if (thread->state == THREAD_NOTIFIED && stop_notified(thread))
         thread->state = THREAD_BORROWED;
+    else if (thread->state == THREAD_STOPPED)
+        thread_inject(thread, &(struct call){.number = SYS_gettid});
     return thread->state == THREAD_BORROWED;
 }
 

@@ -52,6 +52,8 @@ bool thread_resume(struct thread *thread, enum __ptrace_request request, int sig
 bool thread_run(struct thread *thread, enum __ptrace_request request, int signal);
 /* At a stop: gives the thread its own registers back, with this result or restart code. */
 void thread_set_result(struct thread *thread, long result);
+/* Ends the real call of a stub whose call has been answered already, and leaves the thread's state alone. */
+void thread_repeat_result(struct thread *thread, enum thread_state arrival, long result);
 
 /* notify.c */
 void notify_start(int listener);
@@ -126,7 +128,7 @@ int tracer_prepare_delivery(struct thread *thread, siginfo_t *info, bool edited)
 int inject_await_stop(struct thread *thread);
 /* Has a THREAD_BORROWED thread make a call that notifies, in order to install `fd` at `number`. */
 bool inject_add_fd(struct thread *thread, int fd, int number);
-/* Brings a notified thread to a stop, as an injected call does. Returns false if it died. */
+/* Makes a thread that is in a call THREAD_BORROWED, as an injected call does. Returns false if it died. */
 bool inject_borrow(struct thread *thread);
 /* Lets a borrowed thread go, in `state`, to make its call again. */
 void inject_repeat_call(struct thread *thread, enum thread_state state);

@@ -51,7 +51,7 @@ static void receive(struct loop_watch *watch, uint32_t events)
                         .next_instruction = notification.data.instruction_pointer};
     memcpy(call.arg, notification.data.args, sizeof(call.arg));
     thread->notification = notification.id;
-    if (!fast_notified(thread, &call))
+    if (!fast_take_call(thread, &call, THREAD_NOTIFIED))
         thread_enter_call(thread, &call, THREAD_NOTIFIED);
 }
 
@@ -68,7 +68,7 @@ static void wake_on_same_processor(bool wanted)
 static bool stay_awake(void)
 {
     bool awake = poller_turn();
-    if (!awake)
+    if (!awake && listener.fd >= 0)
         wake_on_same_processor(true);
     return awake;
 }
@@ -84,7 +84,7 @@ void notify_start(int fd)
 void notify_listen(bool listening)
 {
     loop_set_urgent(listening && listener.fd >= 0 ? &listener : NULL);
-    loop_set_idler(listening && listener.fd >= 0 ? stay_awake : NULL);
+    loop_set_idler(listening ? stay_awake : NULL);
 }
 
 static void release(struct thread *thread, struct seccomp_notif_resp response)

@@ -132,7 +132,9 @@ bool thread_resume(struct thread *thread, enum __ptrace_request request, int sig
 
 bool thread_run(struct thread *thread, enum __ptrace_request request, int signal)
 {
-    if (scheduling_hints_release(thread) == PLACE_HERE && scheduling_hints_follow())
+    if (thread->fast.slot && poller_wants_processor())
+        placement_narrow(thread, PLACE_ELSEWHERE);
+    else if (scheduling_hints_release(thread) == PLACE_HERE && scheduling_hints_follow())
         placement_narrow(thread, PLACE_HERE);
     bool resumed = thread_ptrace(thread, request, 0, (void *)(long)signal);
     restore_unless_forking(thread);
@@ -188,6 +190,17 @@ void thread_return(struct thread *thread, long result)
         thread_set_result(thread, result);
         inject_release(thread);
     }
+}
+
+void thread_repeat_result(struct thread *thread, enum thread_state arrival, long result)
+{
+    if (arrival == THREAD_NOTIFIED) {
+        notify_reply(thread, result);
+        return;
+    }
+    registers_finish_call(&thread->registers, result);
+    if (thread_ptrace(thread, PTRACE_SETREGS, 0, &thread->registers))
+        thread_resume(thread, PTRACE_CONT, 0);
 }
 
 static bool is_clone(const struct call *call)

@@ -74,12 +74,20 @@ static void leave_stub_wait(struct thread *thread)
     }
 }
 
+static void end_sleep(struct thread *thread)
+{
+    long result = platform.callbacks->woken(thread);
+    if (!is_restart_code(result))
+        fast_answer(thread, result);
+    thread_set_result(thread, result);
+}
+
 void tracer_leave_sleep(struct thread *thread)
 {
     if (fast_is_waiting(thread))
         leave_stub_wait(thread);
     else if (thread->state == THREAD_SLEEPING)
-        thread_set_result(thread, platform.callbacks->woken(thread));
+        end_sleep(thread);
     else if (thread->state == THREAD_WAKING)
         thread_set_result(thread, thread->result);
 }
@@ -329,10 +337,22 @@ static bool hold_at_stop(struct thread *thread, int status)
     return true;
 }
 
+/* Where notifications are in use, the fast path leaves alone the few calls that stop. */
+static void on_seccomp_stop(struct thread *thread)
+{
+    if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &thread->registers))
+        return;
+    struct call call = registers_call(&thread->registers);
+    if (platform.options.notify)
+        fast_stopped(thread, &call);
+    else if (fast_take_call(thread, &call, THREAD_STOPPED))
+        return;
+    thread_enter_call(thread, &call, THREAD_STOPPED);
+}
+
 void tracer_handle_event(pid_t host_tid, int status)
 {
     struct thread *thread = thread_find(host_tid);
-    struct call call;
     int event = status >> 16, signal = WSTOPSIG(status);
     if (thread && thread->watched && WIFSTOPPED(status))
         watch_note_stop(thread, status);
@@ -355,8 +375,8 @@ void tracer_handle_event(pid_t host_tid, int status)
         on_call_stop(thread);
     else if (!event)
         on_signal(thread, signal);
-    else if (read_call(thread, &call))
-        thread_enter_call(thread, &call, THREAD_STOPPED);
+    else
+        on_seccomp_stop(thread);
 }
 
 int platform_init(const struct platform_options *options, const struct platform_callbacks *callbacks,
@@ -364,10 +384,11 @@ int platform_init(const struct platform_options *options, const struct platform_
 {
     platform.options = *options;
     platform.callbacks = callbacks;
-    if (!options->notify || options->strict || options->report_results || !cpu_has_fast_path())
+    if (options->strict || options->report_results || !cpu_has_fast_path())
         platform.options.fast_path = FAST_PATH_OFF;
     cycles_calibrate();
     placement_init();
+    notify_listen(true);
     int err = fd_injection_init(injection_sockets);
     return err ? err : events_start();
 }

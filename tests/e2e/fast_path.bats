@@ -38,6 +38,10 @@ assert_abi_passes() {
     assert_abi_passes '/abi-tests && TMPDIR=/data /abi-tests busy_calls/synchronous' --fast-path=eager
 }
 
+@test "they do so on the ptrace platform too" {
+    assert_abi_passes '/abi-tests && TMPDIR=/data /abi-tests busy_calls/synchronous' --fast-path=eager --platform=ptrace
+}
+
 @test "the ABI tests that make many calls pass without it" {
     assert_abi_passes '/abi-tests busy_calls random_operations' --fast-path=off
 }

@@ -182,7 +182,7 @@ static void notify(void)
     memcpy(call.arg, shared.registers.arg, sizeof(call.arg));
     /* A call that has waited in the stub arrives again. */
     waiting &= !fast_is_waiting(&thread);
-    require(fast_notified(&thread, &call));
+    require(fast_take_call(&thread, &call, THREAD_NOTIFIED));
 }
 
 static void take_signal(void)
