@@ -315,12 +315,14 @@ void thread_cache_status(struct thread *thread, const struct stat *status) {}
 void thread_cache_bytes(struct thread *thread, off_t start, size_t size, bool last) {}
 void *thread_read_ahead_buffer(struct thread *thread) { static char room[SLOT_AHEAD_BYTES]; return room; }
 void thread_invalidate_cache(struct thread *thread) {}
+void thread_cache_facts(struct thread *thread, const struct slot_facts *facts) {}
 unsigned thread_cache_descriptors(struct thread *thread, struct cached_descriptors cache) { return cache.what; }
 /* The last argument, which few calls have, is what the thread claims. */
 struct descriptor_uses thread_recall_descriptors(struct thread *thread)
 {
     return (struct descriptor_uses){.closed = thread->call.arg[5] & 1, .position = (uint32_t)thread->call.arg[5] >> 1};
 }
+bool thread_has_closed(const struct thread *thread) { return thread->call.arg[5] & 1; }
 void thread_expect_signal(struct thread *thread) {}
 void thread_note_ignored_fault(struct thread *thread) {}
 void thread_interrupt_host_call(struct thread *thread) {}
