@@ -98,8 +98,9 @@ def measure(settings: Settings, plain: Runtime) -> list[float]:
         whole, pause = take_watched(runtime, "source")
         bare, start = in_turn(TURNS, lambda: milliseconds(runtime, "do", "--", "true"),
                               lambda: milliseconds(runtime, "do", "--from", "link0", "--", "true"))
-        return [bare, whole, pause, pause / bare, start, start / bare, chain_ratio(runtime, "source"),
-                *copy_costs(runtime, settings, folder, stack)]
+        chain = chain_ratio(runtime, "source")
+        copy = copy_costs(runtime, settings, folder, stack)
+    return [bare, whole, pause, pause / bare, start, start / bare, chain, *copy]
 
 
 @contextmanager

@@ -39,7 +39,7 @@ class Injector:
 
     def failed_call(self) -> str:
         _, _, name, caller = PLAN.unpack(self.plan)
-        program = f"{self.rig.csbx}-sentry" if name.startswith(b"*") else self.rig.csbx
+        program = f"{self.rig.csbx}-sentry" if name.startswith(b"*") else str(self.rig.csbx)
         places = subprocess.check_output(["addr2line", "-fips", "-e", program, hex(caller)], text=True)
         return f"{name.rstrip(bytes(1)).decode()} in {' '.join(places.split())}"
 

@@ -100,7 +100,8 @@ class Snapshots:
             del self.made[name]
         if victim == "csbx":
             # A rollback goes on without its client, and may end a step that comes too soon.
-            allowed = {self.made[name]} if verb == "rollback" and done else {total, self.made.get(name)}
+            saved = self.made.get(name, total)
+            allowed = {saved} if verb == "rollback" and done else {total, saved}
             eventually(lambda: self.rig.run("exec", self.rig.id, "--", "sh", "-c", SUM)[1] in allowed,
                        "the sandbox to have all of its old files or all of the snapshot's")
             self.add()

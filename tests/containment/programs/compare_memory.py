@@ -24,7 +24,7 @@ def holds(pid: str, needle: bytes) -> bool:
 
 def auxiliary(pid: str, key: int) -> int:
     with open(f"/proc/{pid}/auxv", "rb") as vector:
-        return int(dict(struct.iter_unpack("QQ", vector.read()))[key])
+        return next(int(value) for kind, value in struct.iter_unpack("QQ", vector.read()) if kind == key)
 
 
 def canary(pid: str) -> bytes:
