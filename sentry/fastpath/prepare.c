@@ -24,9 +24,12 @@
 /* The count of a site that is not to be looked at again. */
 #define SETTLED (-1)
 
-/* How long the sentry waits for the other threads to stop, and how many there may be. */
+/* Stopping a thread for a rewrite costs about as much as this many of its calls would save. */
+#define CALLS_PER_STOPPED 16
+/* How long the sentry waits for the other threads to stop: for any, and for each. */
 #define STOP_TIMEOUT (2 * MILLISECOND)
-#define MAX_STOPPED 256
+#define STOP_TIMEOUT_EACH (100 * MICROSECOND)
+#define MAX_STOPPED 4096
 
 #define SLOT_DISTANCE (64 * GIB)
 
@@ -67,15 +70,37 @@ static bool count_at_site(struct space *space, guest_address site, long number)
     return false;
 }
 
+/* A thread that is in a call stays in it during a rewrite. */
+static bool has_to_stop(const struct thread *other)
+{
+    return (other->state == THREAD_RUNNING || other->state == THREAD_INTERRUPTED) && !other->in_group_stop;
+}
+
+/* Before each rewrite, has the thread make as many more calls as stopping the others costs. */
+static bool has_earned_stop(struct thread *thread)
+{
+    struct thread_fast *fast = &thread->fast;
+    if (fast->is_earning) {
+        fast->is_earning = false;
+        return true;
+    }
+    list_for_each (other, &fast->space->threads, struct thread, fast.link)
+        if (other != thread && has_to_stop(other) && platform.options.fast_path != FAST_PATH_EAGER)
+            fast->calls -= CALLS_PER_STOPPED;
+    fast->is_earning = fast->calls < threshold(BUSY_THREAD_CALLS);
+    return !fast->is_earning;
+}
+
 bool prepare_is_due(struct thread *thread, const struct call *call)
 {
     struct thread_fast *fast = &thread->fast;
     guest_address site = call->next_instruction - SITES_CALL_BYTES;
     if (!slot_shape_of(call->number) || thread->watched || fast->space->restored)
         return false;
-    bool wanted =
-        sites_find(fast->space->sites, site) ? !fast->slot : count_at_site(fast->space, site, call->number);
-    return count_up_to(&fast->calls, BUSY_THREAD_CALLS) && wanted && !is_sibling_cloning(thread);
+    bool is_rewritten = sites_find(fast->space->sites, site);
+    bool wanted = is_rewritten ? !fast->slot : count_at_site(fast->space, site, call->number);
+    return count_up_to(&fast->calls, BUSY_THREAD_CALLS) && wanted &&
+           (is_rewritten || has_earned_stop(thread)) && !is_sibling_cloning(thread);
 }
 
 /*
@@ -149,14 +174,14 @@ static void provide_region(struct thread *thread, struct sites *sites, guest_add
     *region = (guest_address)MAX(address, 0);
 }
 
-/* No processor may be running the bytes that change. A thread that is in a call stays in it meanwhile. */
+/* No processor may be running the bytes that change. */
 static bool stop_others(const struct thread *thread)
 {
     struct list *threads = &thread->fast.space->threads;
-    pid_t running[MAX_STOPPED];
+    static pid_t running[MAX_STOPPED];
     size_t count = 0;
     list_for_each (other, threads, struct thread, fast.link) {
-        if ((other->state != THREAD_RUNNING && other->state != THREAD_INTERRUPTED) || other->in_group_stop)
+        if (!has_to_stop(other))
             continue;
         if (count == MAX_STOPPED)
             return false;
@@ -164,7 +189,7 @@ static bool stop_others(const struct thread *thread)
     }
     for (size_t i = 0; i < count; i++)
         ptrace(PTRACE_INTERRUPT, running[i], 0, 0);
-    int64_t deadline = clock_now() + STOP_TIMEOUT;
+    int64_t deadline = clock_now() + STOP_TIMEOUT + (int64_t)count * STOP_TIMEOUT_EACH;
     for (size_t i = 0; i < count; i++)
         if (!events_await_any(running[i], deadline))
             return false;

@@ -49,6 +49,7 @@ struct thread_fast {
     struct list link;
     struct slot_record *slot;
     int calls;                         /* that the fast path could have taken, up to when it gets a slot */
+    bool is_earning;                   /* `calls` has been set back by what the next rewrite costs */
     struct descriptor_uses final_uses; /* from the slot that it has given up */
 };
 
