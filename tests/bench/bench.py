@@ -26,11 +26,12 @@ import snapshots
 import steps
 import targets
 from bundle import debian_root
-from model import (AUDIT, COMPARED, CRUN, NO_FAST_PATH, PLAIN_MODES, PTRACE, REPOSITORY, RUNC, RUNSC,
+from model import (AUDIT, COMPARED, CRUN, DO, NO_FAST_PATH, PLAIN_MODES, PTRACE, REPOSITORY, RUNC, RUNSC,
                    STRICT, Failure, Group, Result, Runtime, Settings, Trial)
 
 GROUPS: dict[str, Group] = {
     "jobs": jobs.jobs, "limited": jobs.limited, "calls": calls.single, "start": jobs.start, "idle": idle.idle,
+    "full": jobs.full, "crowded": calls.crowded,
     "busy": calls.busy, "iperf3": network.iperf3, "nginx": network.nginx, "epoll": network.epoll,
     "ports": ports.ports,
     "cp": copies.copies,
@@ -38,7 +39,7 @@ GROUPS: dict[str, Group] = {
     "serve": serve.serve,
     "steps": steps.steps,
     "proxy": proxy.proxy}
-RUNTIMES = (*COMPARED, CRUN)
+RUNTIMES = (*COMPARED, DO, CRUN)
 MODE_FLAGS = {NO_FAST_PATH: ["--fast-path=off"], PTRACE: ["--platform=ptrace"], STRICT: ["--strict"]}
 
 

@@ -1,5 +1,6 @@
 """Runs a shell script in a container. The root is read-only, and the folder guest/ is on /opt."""
 
+import itertools
 import json
 import os
 import signal
@@ -16,6 +17,7 @@ from model import REPOSITORY, Failure, Runtime
 GUEST = REPOSITORY / "tests/bench/guest"
 DESCRIPTORS = 10_100
 CPU_PERIOD = 100_000
+SERIALS = itertools.count()
 # What engines give by default. tar and nginx change owners.
 CAPABILITIES = [f"CAP_{name}" for name in "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_RAW "
                 "NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT".split()]
@@ -59,6 +61,7 @@ class Bundle:
     mounts: Mapping[str, Path] = field(default_factory=dict)  # more read-only folders, by destination
     network: str | None = None  # the path of a namespace to join
     cpus: int | None = None  # a CPU quota, as engines set it for --cpus
+    cpuset: str | None = None
 
     def config(self, command: Sequence[str]) -> dict[str, Any]:
         config: dict[str, Any] = json.loads((REPOSITORY / "config.json.example").read_text())
@@ -75,9 +78,13 @@ class Bundle:
         for namespace in config["linux"]["namespaces"]:
             if namespace["type"] == "network" and self.network:
                 namespace["path"] = self.network
+        limits: dict[str, int | str] = {}
         if self.cpus:
-            config["linux"].setdefault("resources", {})["cpu"] = dict(quota=self.cpus * CPU_PERIOD,
-                                                                      period=CPU_PERIOD)
+            limits.update(quota=self.cpus * CPU_PERIOD, period=CPU_PERIOD)
+        if self.cpuset:
+            limits.update(cpus=self.cpuset)
+        if limits:
+            config["linux"].setdefault("resources", {})["cpu"] = limits
         return config
 
     @contextmanager
@@ -89,7 +96,7 @@ class Bundle:
             if runtime.policy:
                 Path(folder, "policy.json").write_text(json.dumps(runtime.policy))
                 flags += ["--policy", f"{folder}/policy.json"]
-            container = Container([*runtime.command, *flags], folder, f"bench-{os.getpid()}")
+            container = Container([*runtime.command, *flags], folder, f"bench-{os.getpid()}-{next(SERIALS)}")
             try:
                 yield container
             finally:

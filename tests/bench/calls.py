@@ -1,4 +1,4 @@
-"""The groups that guest/calls.c times from inside: single calls, and two busy processes against one."""
+"""The groups that guest/calls.c times from inside: single calls, and calls from many processes or threads."""
 
 import base64
 import tempfile
@@ -12,6 +12,7 @@ from model import COMPARED, CSBX, NO_FAST_PATH, RUNC, RUNSC, Figure, Runtime, Se
 CALLS = {"stat": Figure("stat", "µs"), "open": Figure("open and close", "µs"),
          "read": Figure("a 4 KiB read", "µs"), "pipe": Figure("a pipe round trip", "µs"),
          "fork": Figure("fork", "µs"), "exec": Figure("fork and exec", "µs")}
+THREADS, FLOODING_PROCESSES = 1000, 4
 SCALING = Figure("two busy processes over one", "×")
 
 
@@ -45,3 +46,23 @@ def busy(settings: Settings) -> Iterator[Sequence[Trial]]:
     with with_program(settings) as bundle:
         yield [Trial([Figure("steps of one busy process", "k/s"), Figure("steps of two", "k/s"), SCALING],
                      run, (RUNC, CSBX, RUNSC, NO_FAST_PATH))]
+
+
+@contextmanager
+def crowded(settings: Settings) -> Iterator[Sequence[Trial]]:
+    def among(waiting: str) -> Trial:
+        def run(runtime: Runtime) -> list[float]:
+            script = f"for threads in 1 {THREADS}; do /mnt/calls among $threads {waiting}; done"
+            one, many = map(float, bundle.run(runtime, script, 60).split())
+            return [one, many, many / one]
+
+        return Trial([Figure(f"a read, no thread {waiting}", "µs"),
+                      Figure(f"a read, {THREADS - 1} {waiting}", "µs"),
+                      Figure(f"a read, {THREADS - 1} {waiting} over none", "×", most=1.5)], run)
+
+    def flood(runtime: Runtime) -> list[float]:
+        script = f"/mnt/calls flood {FLOODING_PROCESSES} {settings.seconds}"
+        return [float(bundle.run(runtime, script, settings.seconds + 15)) / 1000]
+
+    with with_program(settings) as bundle:
+        yield [among("reading"), among("locking"), Trial([Figure("calls of a flood", "k/s")], flood)]

@@ -40,6 +40,16 @@ def no_network() -> Iterator[None]:
 
 
 @contextmanager
+def two_processors() -> Iterator[None]:
+    original = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(original)[:2])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, original)
+
+
+@contextmanager
 def one_cgroup_version() -> Iterator[None]:
     """crun refuses a mixture of the two."""
     with new_namespace("mnt", CLONE_NEWNS):

@@ -11,7 +11,8 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 # The runtimes, by the names that --runtimes takes. The modes are csbx with one more flag each.
 RUNC, CSBX, RUNSC, CRUN = "runc", "csbx", "runsc", "crun"
 AUDIT = "audit"
-PLAIN_MODES = NO_FAST_PATH, PTRACE, STRICT = "no-fast-path", "ptrace", "strict"  # these have no target
+DO = "do"  # csbx do, where the others run a bundle
+PLAIN_MODES = NO_FAST_PATH, PTRACE, STRICT = "no-fast-path", "ptrace", "strict"
 COMPARED = (RUNC, CSBX, RUNSC, AUDIT, *PLAIN_MODES)
 
 
@@ -55,7 +56,7 @@ class Result:
         return {runtime: statistics.median(values) for runtime, values in self.samples.items()}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Settings:
     rootfs: Path
     seconds: int  # for a trial that can run for any time

@@ -52,7 +52,7 @@ def iperf3(settings: Settings) -> Iterator[Sequence[Trial]]:
 
     with testbed(settings, IPERF3_SERVER) as bundle:
         yield [
-            trial("loopback", "none", f"{IPERF3_SERVER}; iperf3 --client {LOOPBACK}", 0.75),
+            trial("loopback", "none", f"{IPERF3_SERVER}; iperf3 --client {LOOPBACK}", 0.9),
             *(trial(f"{link}, guest {verb}", link, f"iperf3 --client {PEER} {flag}", 0.35)
               for link in ("packet", "relay")
               for verb, flag in (("sends", ""), ("receives", "--reverse"))),

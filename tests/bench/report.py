@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jobs
 from model import CSBX, RUNC, RUNSC, Result
-from targets import GEOMETRIC_MEAN, MAIN_MEAN, Verdict
+from targets import MEAN, Verdict
 
 CHART_COLOURS = {RUNC: "#8c959f", CSBX: "#0969da", RUNSC: "#d4a72c"}
 
@@ -61,7 +61,7 @@ def write_chart(path: Path, results: Sequence[Result]) -> bool:
             {runtime: median / result.medians[RUNC] for runtime, median in result.medians.items()
              if runtime in CHART_COLOURS}
             for result in results
-            if result.figure in (*jobs.WALL.values(), GEOMETRIC_MEAN, MAIN_MEAN) and RUNC in result.samples}
+            if result.figure in (*jobs.WALL.values(), MEAN) and RUNC in result.samples}
     if not rows:
         return False
     width, left, right, top, bar, gap = 640, 110, 50, 40, 11, 9
