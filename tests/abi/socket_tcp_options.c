@@ -48,6 +48,16 @@ TEST(a_corked_socket_moves_bulk_data)
     CHECK_EQ(outcome(writer), 0);
 }
 
+TEST(the_segment_size_is_settled_by_the_handshake)
+{
+    int listener = listening_socket(ip("127.0.0.1", 0), 1);
+    set_option(listener, SOL_TCP, TCP_MAXSEG, 2000);
+    struct connection pair = connect_through(listener);
+    set_option(pair.client, SOL_TCP, TCP_MAXSEG, 500);
+    int size = get_option(pair.client, SOL_TCP, TCP_MAXSEG);
+    CHECK(size > 1900 && size <= 2000);
+}
+
 static int unread_after_reading(int fd, size_t size)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];

@@ -20,6 +20,7 @@ struct end {
     struct stream_buffer received;
     bool connected, finished, peer_finished, over;
     bool finished_first;
+    size_t segment_size; /* the smaller that the two ends offered in the handshake */
     size_t held;        /* bytes at the end of `received` that the peer's cork or MSG_MORE still holds back */
     struct timer timer; /* gives up on the handshake, or later releases `held` */
 
@@ -67,18 +68,16 @@ static void count_segments(struct end *from, struct end *to, uint32_t count)
         to->tcp->statistics.segments_in += count;
 }
 
-/* The smaller of the two ends' TCP_MAXSEG limits the segments of both. */
-static size_t segment_size(const struct end *end)
+static size_t offered_segment_size(const struct tcp_socket *tcp)
 {
-    int own = end->tcp->settings.max_segment, other = end->peer ? end->peer->tcp->settings.max_segment : 0;
-    int limit = own && other ? MIN(own, other) : own + other;
+    int limit = tcp->settings.max_segment;
     return limit ? (size_t)limit - OPTION_BYTES : TCP_LOOPBACK_SEGMENT;
 }
 
 /* Tells `end` that `size` more of the bytes in its buffer can be read. */
 static void announce(struct end *end, size_t size)
 {
-    size_t segment = segment_size(end);
+    size_t segment = end->segment_size;
     uint32_t count = size <= segment ? 1 : (uint32_t)((size + segment - 1) / segment);
     count_segments(end->peer, end, count);
     inet_counters.tcp.data_segments_out += count;
@@ -132,6 +131,8 @@ static void establish(struct end *client, struct end *server)
     server->peer = client;
     client->peer = server;
     server->connected = client->connected = true;
+    server->segment_size = client->segment_size =
+        MIN(client->segment_size, offered_segment_size(server->tcp));
     server->timer.expire = client->timer.expire = expire_cork;
     server->handshake_time = client->handshake_time = clock_now() - client->started_at;
     server->sent_at = server->received_at = client->sent_at = client->received_at =
@@ -208,6 +209,7 @@ static int loopback_connect(struct tcp_socket *tcp)
     if (!end)
         return -ENOBUFS;
     end->tcp = tcp;
+    end->segment_size = offered_segment_size(tcp);
     tcp->connection = end;
 
     count_segments(end, NULL, 1);
@@ -305,7 +307,7 @@ static ssize_t copy_in(struct io *io, struct ring *ring, size_t size)
 static void pass_on(struct end *to, size_t added, bool corked)
 {
     size_t pending = to->held + added;
-    to->held = corked ? pending % MIN(segment_size(to), peer_window(to->peer) / 2) : 0;
+    to->held = corked ? pending % MIN(to->segment_size, peer_window(to->peer) / 2) : 0;
     if (!to->held)
         loop_disarm(&to->timer);
     else if (!to->timer.armed || to->held < pending)
@@ -440,7 +442,7 @@ static size_t loopback_describe(const struct tcp_socket *tcp, struct tcp_info *i
 {
     const struct end *end = tcp->connection;
     info->tcpi_state = state_of(end);
-    info->tcpi_snd_mss = info->tcpi_rcv_mss = info->tcpi_advmss = (uint32_t)segment_size(end);
+    info->tcpi_snd_mss = info->tcpi_rcv_mss = info->tcpi_advmss = (uint32_t)end->segment_size;
     info->tcpi_pmtu = inet_mtu_toward(&tcp->inet.remote.address);
     info->tcpi_rcv_space = info->tcpi_rcv_ssthresh =
         (uint32_t)tcp_socket_window(tcp, tcp->inet.socket.settings.receive_buffer);
