@@ -7,10 +7,13 @@ load ../e2e/helpers
 TIME_LIMIT=(timeout --foreground --kill-after=5 900)
 
 @test "Go's profiler sees threads that C code has made" {
+    local platform
     debian_bundle
     configure 'del(.process.rlimits) | .mounts |= map(select(.destination != "/tmp"))'
     add_mount tmpfs tmpfs /tmp
-    run_script 'go test -vet=off -v -run "^TestCgoPprofThread$" runtime'
-    assert_status 0
-    assert_contains "$output" "--- PASS: TestCgoPprofThread"
+    for platform in seccomp ptrace; do
+        run_script 'go test -vet=off -v -run "^TestCgoPprofThread$" runtime' --platform=$platform
+        assert_status 0
+        assert_contains "$output" "--- PASS: TestCgoPprofThread"
+    done
 }
