@@ -10,7 +10,7 @@ _Static_assert(sizeof(struct stat) == MACHINE_STAT_BYTES, "the stub has no C lib
 
 bool thread_has_stub_cache(const struct thread *thread)
 {
-    return thread->fast.slot;
+    return thread->fast.slot && !thread->watched;
 }
 
 bool thread_repeats_lookup(const struct thread *thread)
@@ -66,6 +66,20 @@ void thread_cache_facts(struct thread *thread, const struct slot_facts *facts)
     thread->fast.slot->shared->facts = *facts;
 }
 
+void thread_allow_posting(struct thread *thread, const struct slot_postable *postable)
+{
+    memcpy(&thread->fast.slot->shared->postable, postable,
+           postable->epoll_fd < 0 ? offsetof(struct slot_postable, members) : sizeof(*postable));
+}
+
+bool thread_read_posted(const struct thread *thread, size_t index, struct slot_posted *out)
+{
+    if (!thread->fast.slot || index >= SLOT_POSTED_CALLS)
+        return false;
+    *out = *(const volatile struct slot_posted *)&thread->fast.slot->shared->posted[index];
+    return true;
+}
+
 bool thread_has_closed(const struct thread *thread)
 {
     const struct slot_record *slot = thread->fast.slot;
@@ -95,6 +109,6 @@ struct descriptor_uses thread_recall_descriptors(struct thread *thread)
     struct slot_read_counts counts = {0};
     if (cache & SLOT_HAS_READ)
         counts = slot->shared->read_counts[!!(cache & SLOT_SECOND_COUNTS)];
-    return (struct descriptor_uses){cache & SLOT_HAS_CLOSED, cache >> SLOT_POSITION_SHIFT, counts.calls,
-                                    counts.bytes};
+    return (struct descriptor_uses){cache & SLOT_HAS_CLOSED, slot_position_in(cache), counts.calls,
+                                    counts.bytes, cache >> SLOT_POSTED_SHIFT};
 }

@@ -11,6 +11,7 @@
 #include "sentry/platform/thread.h"
 #include "sentry/stub/slot.h"
 
+/* A watched thread is about to lose its slot, and so has none. */
 bool thread_has_stub_cache(const struct thread *thread);
 /* Is the present call a lookup that the thread has lately made before? */
 bool thread_repeats_lookup(const struct thread *thread);
@@ -28,6 +29,10 @@ void thread_invalidate_cache(struct thread *thread);
 
 /* What the stub answers from under SLOT_MAY_USE_FACTS. */
 void thread_cache_facts(struct thread *thread, const struct slot_facts *facts);
+/* What the stub may post under SLOT_MAY_POST. */
+void thread_allow_posting(struct thread *thread, const struct slot_postable *postable);
+/* Copies a posted call. Returns false if there is no such entry, or no slot any more. */
+bool thread_read_posted(const struct thread *thread, size_t index, struct slot_posted *out);
 
 struct cached_descriptors {
     unsigned what;   /* SLOT_MAY_ flags */

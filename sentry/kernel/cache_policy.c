@@ -42,12 +42,6 @@ static void note_cached_data(struct task *task)
     any_to_invalidate = true;
 }
 
-static struct file *file_at(const struct task *task, struct cached_file cached)
-{
-    const struct fd_entry *entry = fd_table_entry(task->files, cached.fd);
-    return entry && entry->file->id == cached.id ? entry->file : NULL;
-}
-
 void stub_cache_settle(struct task *task)
 {
     struct task_cache *cache = &task->cache;
@@ -58,13 +52,15 @@ void stub_cache_settle(struct task *task)
         return;
     cache->delegated = 0;
     struct descriptor_uses uses = thread_recall_descriptors(&task->thread);
-    struct file *reading = delegated & SLOT_MAY_READ ? file_at(task, cache->reading) : NULL;
+    struct file *reading = delegated & SLOT_MAY_READ ? cached_file_get(task, cache->reading) : NULL;
     off_t position = cache->start + MIN((off_t)uses.position, cache->end - cache->start);
     if (reading && position > reading->offset)
         reading->offset = position;
     task->caller.counts->reads += uses.reads;
     task->caller.counts->bytes_read += uses.bytes_read;
-    if (delegated & SLOT_MAY_CLOSE && uses.closed && file_at(task, cache->latest))
+    if (delegated & SLOT_MAY_POST)
+        posting_apply(task, uses.posted);
+    if (delegated & SLOT_MAY_CLOSE && uses.closed && cached_file_get(task, cache->latest))
         fd_table_close(task->files, cache->latest.fd);
 }
 
@@ -160,7 +156,8 @@ static void read_ahead(struct task *task, struct file *file)
 static void choose_reading(struct task *task, struct cached_descriptors *chosen)
 {
     struct task_cache *cache = &task->cache;
-    struct file *file = cache->wanted_ahead || cache->read_ahead ? file_at(task, cache->reading) : NULL;
+    struct file *file =
+        cache->wanted_ahead || cache->read_ahead ? cached_file_get(task, cache->reading) : NULL;
     if (!file || !is_plain(file) || !is_own(file) || !profile_always_allows(SYS_read) ||
         !profile_always_allows(SYS_pread64))
         return;
@@ -194,7 +191,7 @@ static void become_host_closer(struct task *task)
 /* Returns whether the stub may close a file of the host's. */
 static bool choose_latest(struct task *task, struct cached_descriptors *chosen)
 {
-    const struct file *file = file_at(task, task->cache.latest);
+    const struct file *file = cached_file_get(task, task->cache.latest);
     if (!file || !is_plain(file))
         return false;
     bool own = is_own(file);
@@ -277,6 +274,8 @@ void stub_cache_end_call(struct task *task, long result)
         become_host_closer(task);
     choose_reading(task, &chosen);
     choose_facts(task, &chosen);
+    if (posting_allow(task))
+        chosen.what |= SLOT_MAY_POST;
     task->cache.delegated = thread_cache_descriptors(thread, chosen);
     track(task);
 }

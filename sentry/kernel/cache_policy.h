@@ -15,16 +15,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "sentry/stub/slot.h"
-#include "sentry/vfs/file.h"
-
-struct task;
-
-/* A descriptor number and the id of its file, which shows whether the number has been reused. */
-struct cached_file {
-    int fd;
-    uint64_t id;
-};
+#include "sentry/kernel/posting.h"
 
 struct task_cache {
     struct list link;   /* in the list of tasks whose stubs may have something cached */
@@ -35,6 +26,7 @@ struct task_cache {
     bool read_ahead;
     struct slot_facts facts;
     uint64_t facts_version; /* of the descriptor table that `facts` describes */
+    struct task_posting posting;
 
     /* What the current call has done. */
     bool opened;
@@ -49,7 +41,7 @@ void stub_cache_note_open(struct task *task, int fd, const struct file *file);
 /* Records a read that returned all the bytes that it asked for. */
 void stub_cache_note_read(struct task *task, int fd, const struct file *file, off_t start, size_t size);
 
-/* Applies what the task's stub has done by itself: a deferred close, the file position and the I/O counts. */
+/* Applies what the task's stub has done by itself: posted calls, a close, the position and the I/O counts. */
 void stub_cache_settle(struct task *task);
 /* The VFS's `invalidate_caches` callback: stubs forget the results, attributes and bytes that they hold. */
 void stub_cache_invalidate_results(void);

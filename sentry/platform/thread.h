@@ -42,6 +42,7 @@ struct descriptor_uses {
     bool closed;
     size_t position;
     uint64_t reads, bytes_read;
+    size_t posted;
 };
 
 struct thread_fast {

@@ -14,8 +14,7 @@ static bool is_current(const struct slot *slot, uint64_t generation)
     return generation && generation == LOAD(slot->generation);
 }
 
-/* Marks the call as done and updates `cache`. Fails if the sentry has revoked the permissions meanwhile. */
-static bool commit(struct slot *slot, uint32_t before, uint32_t after)
+bool cached_answer_commit(struct slot *slot, uint32_t before, uint32_t after)
 {
     uint64_t expected = (uint64_t)before << 32 | SLOT_FILLING;
     return __atomic_compare_exchange_n(&slot->state_and_cache, &expected, (uint64_t)after << 32 | SLOT_DONE,
@@ -28,7 +27,7 @@ static bool answer_close(struct slot *slot, uint32_t cache)
     if (slot->reading_fd == slot->latest_fd)
         ended |= SLOT_MAY_READ | SLOT_MAY_PREAD;
     slot->result = 0;
-    return commit(slot, cache, (cache & ~ended) | SLOT_HAS_CLOSED);
+    return cached_answer_commit(slot, cache, (cache & ~ended) | SLOT_HAS_CLOSED);
 }
 
 static bool answer_status(struct slot *slot, uint64_t to)
@@ -57,7 +56,7 @@ static bool answer_read(struct slot *slot, uint32_t cache, uint64_t from, bool a
         cache & SLOT_HAS_READ ? slot->read_counts[valid] : (struct slot_read_counts){0};
     slot->read_counts[!valid] = (struct slot_read_counts){counts.calls + 1, counts.bytes + size};
     uint32_t after = (cache | SLOT_HAS_READ) ^ SLOT_SECOND_COUNTS;
-    return commit(slot, cache, after + (advances ? (uint32_t)size << SLOT_POSITION_SHIFT : 0));
+    return cached_answer_commit(slot, cache, after + (advances ? (uint32_t)size << SLOT_POSITION_SHIFT : 0));
 }
 
 static bool names_one_of(const struct slot *slot, uint32_t cache, uint64_t fds)
@@ -116,8 +115,7 @@ bool cached_answer_by_descriptor(struct slot *slot)
         return reading && cache & SLOT_MAY_PREAD &&
                answer_read(slot, cache, arg[3] - slot->ahead_start, false);
     case __NR_read:
-        return reading && cache & SLOT_MAY_READ &&
-               answer_read(slot, cache, cache >> SLOT_POSITION_SHIFT, true);
+        return reading && cache & SLOT_MAY_READ && answer_read(slot, cache, slot_position_in(cache), true);
     default:
         return false;
     }

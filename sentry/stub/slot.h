@@ -40,19 +40,26 @@ enum slot_state {
 };
 
 /*
- * The bits of `cache`: which calls on `latest_fd` and `reading_fd` the stub may answer, and which it has
- * answered. Above them is the file position of `reading_fd`, as an offset into `ahead`.
+ * The bits of `cache`: which calls the stub may answer, and which it has answered. Above them are the file
+ * position of `reading_fd`, as an offset into `ahead`, and the number of calls in `posted`.
  */
-#define SLOT_MAY_CLOSE 1U
+#define SLOT_MAY_CLOSE 1U /* `latest_fd`, as the next */
 #define SLOT_MAY_STAT 2U
-#define SLOT_MAY_PREAD 4U
+#define SLOT_MAY_PREAD 4U /* `reading_fd`, as the next */
 #define SLOT_MAY_READ 8U
 #define SLOT_MAY_USE_FACTS 16U
-#define SLOT_MAY_ANY 31U
-#define SLOT_HAS_CLOSED 32U
-#define SLOT_HAS_READ 64U
-#define SLOT_SECOND_COUNTS 128U /* which of `read_counts` is valid */
-#define SLOT_POSITION_SHIFT 8
+#define SLOT_MAY_POST 32U
+#define SLOT_MAY_ANY 63U
+#define SLOT_HAS_CLOSED 64U
+#define SLOT_HAS_READ 128U
+#define SLOT_SECOND_COUNTS 256U /* which of `read_counts` is valid */
+#define SLOT_POSITION_SHIFT 9
+#define SLOT_POSTED_SHIFT 25
+
+static inline uint32_t slot_position_in(uint32_t cache)
+{
+    return (cache & ((1U << SLOT_POSTED_SHIFT) - 1)) >> SLOT_POSITION_SHIFT;
+}
 
 /* The reads that the stub has answered since the sentry last set `cache`. */
 struct slot_read_counts {
@@ -65,6 +72,24 @@ struct slot_facts {
     uint64_t advisable_fds; /* on which fadvise succeeds */
     uint64_t synced_fds;    /* on which fsync has nothing to do */
     uint32_t uid, euid, gid, egid;
+};
+
+/* What the stub may post (sentry/kernel/posting.h). A descriptor is -1 if there is none. */
+#define SLOT_EPOLL_FDS 1024
+struct slot_postable {
+    int32_t lock_fd, epoll_fd;
+    uint64_t members[SLOT_EPOLL_FDS / 64];        /* descriptors that are in that set */
+    uint64_t former_members[SLOT_EPOLL_FDS / 64]; /* and those that can be added to it */
+};
+
+#define SLOT_POSTED_CALLS 32
+struct slot_posted {
+    uint16_t is_lock;
+    int16_t operation; /* of epoll_ctl, or the lock's type */
+    int32_t fd;
+    uint32_t events;
+    uint64_t data;
+    int64_t first, last;
 };
 
 /* A cached lookup and its answer. Only the stub writes these. */
@@ -121,6 +146,8 @@ struct slot {
     /* In mid-page, since some processors copy slowly between places at nearly the same offset in a page. */
     char large[SLOT_LARGE_BYTES];
     char ahead[SLOT_AHEAD_BYTES];
+    struct slot_postable postable;
+    struct slot_posted posted[SLOT_POSTED_CALLS];
     _Alignas(PAGE_BYTES) struct slot_answer answers[SLOT_ANSWERS];
 };
 

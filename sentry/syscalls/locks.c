@@ -101,5 +101,7 @@ long fcntl_lock(struct task *task, struct file *file, int command, guest_address
     /* A lock taken after another thread has closed the descriptor would never be released. */
     if (!per_file && task_peek_file(task, (int)task->thread.call.arg[0]) != file)
         return -EBADF;
+    if (!per_file)
+        posting_note_lock(task, (struct cached_file){(int)task->thread.call.arg[0], file->id});
     return take_lock(task, file, &request, command == F_SETLKW || command == F_OFD_SETLKW);
 }

@@ -255,8 +255,13 @@ long sys_epoll_ctl(struct task *task, const struct call *call)
     if (operation != EPOLL_CTL_DEL && task_read(task, call->arg[3], &event, sizeof(event)))
         return -EFAULT;
     struct file *epoll = task_file(task, call->arg[0]), *target = task_file(task, call->arg[2]);
-    return epoll && target ? epoll_control(&task->caller, epoll, operation, call->arg[2], target, event)
-                           : -EBADF;
+    if (!epoll || !target)
+        return -EBADF;
+    int err = epoll_control(&task->caller, epoll, operation, call->arg[2], target, event);
+    if (!err)
+        posting_note_epoll(task, (struct cached_file){call->arg[0], epoll->id}, operation, call->arg[2],
+                           event.events);
+    return err;
 }
 
 static long wait_for_events(struct task *task, const struct call *call, struct waiting waiting)

@@ -18,6 +18,7 @@ struct epoll {
     struct list items;
     struct list candidates; /* items that may be ready */
     struct wait_queue queue;
+    uint64_t version;
     uint64_t woken_in; /* the last round of wake_set() */
 };
 
@@ -148,6 +149,25 @@ static int add_item(struct caller *caller, struct epoll *set, int fd, struct fil
     return 0;
 }
 
+static int change_item(struct caller *caller, struct epoll *set, int operation, int fd, struct file *target,
+                       struct epoll_event event)
+{
+    struct item *item = find_item(set, target, fd);
+    if (operation == EPOLL_CTL_ADD)
+        return item ? -EEXIST : add_item(caller, set, fd, target, event);
+    if (operation != EPOLL_CTL_MOD && operation != EPOLL_CTL_DEL)
+        return -EINVAL;
+    if (!item)
+        return -ENOENT;
+    if (operation == EPOLL_CTL_DEL)
+        item_destroy(item);
+    else if (item->event.events & EPOLLEXCLUSIVE)
+        return -EINVAL;
+    else
+        item_set_event(caller, item, event);
+    return 0;
+}
+
 int epoll_control(struct caller *caller, struct file *epoll, int operation, int fd, struct file *target,
                   struct epoll_event event)
 {
@@ -160,20 +180,14 @@ int epoll_control(struct caller *caller, struct file *epoll, int operation, int 
         (operation != EPOLL_CTL_ADD || file_is_epoll(target) || event.events & ~exclusive_allows))
         return -EINVAL;
 
-    struct item *item = find_item(epoll->data, target, fd);
-    if (operation == EPOLL_CTL_ADD)
-        return item ? -EEXIST : add_item(caller, epoll->data, fd, target, event);
-    if (operation != EPOLL_CTL_MOD && operation != EPOLL_CTL_DEL)
-        return -EINVAL;
-    if (!item)
-        return -ENOENT;
-    if (operation == EPOLL_CTL_DEL)
-        item_destroy(item);
-    else if (item->event.events & EPOLLEXCLUSIVE)
-        return -EINVAL;
-    else
-        item_set_event(caller, item, event);
-    return 0;
+    int err = change_item(caller, epoll->data, operation, fd, target, event);
+    ((struct epoll *)epoll->data)->version += !err;
+    return err;
+}
+
+uint64_t epoll_version(const struct file *epoll)
+{
+    return ((const struct epoll *)epoll->data)->version;
 }
 
 /* A level-triggered item stays a candidate, but behind the others, so that a small buffer starves none. */

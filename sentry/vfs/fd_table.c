@@ -34,6 +34,7 @@ struct fd_table *fd_table_create(const struct fd_table *from)
     if (!table)
         return NULL;
     table->references = 1;
+    memset(table->closed, 0xff, sizeof(table->closed));
     note_change(table);
     for (int fd = from ? from->size - 1 : -1; fd >= 0; fd--) {
         const struct fd_entry *entry = &from->entries[fd];
@@ -89,6 +90,8 @@ int fd_table_close(struct fd_table *table, int fd)
         return -EBADF;
     struct file *file = entry->file;
     entry->file = NULL;
+    if (fd < FD_TABLE_TRACKED)
+        table->closed[fd / 64] |= 1ULL << fd % 64;
     note_change(table);
     table->first_free = MIN(table->first_free, fd);
     if (!(file->flags & O_PATH))

@@ -10,6 +10,9 @@
 /* The highest that RLIMIT_NOFILE can go. */
 #define FD_TABLE_MAX (1 << 20)
 
+/* How many of the lowest numbers `closed` covers. */
+#define FD_TABLE_TRACKED 1024
+
 struct fd_entry {
     struct file *file; /* NULL where the number is free */
     bool close_on_exec;
@@ -21,6 +24,8 @@ struct fd_table {
     int first_free; /* no lower number is free */
     struct fd_entry *entries;
     uint64_t version; /* changes with any entry's file, and is no other table's */
+    uint64_t closed[FD_TABLE_TRACKED /
+                    64]; /* a bit is set by each close, and in a new table; a reader clears it */
 };
 
 /* An empty table, or a copy of `from`. NULL without memory. */

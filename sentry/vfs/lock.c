@@ -278,6 +278,17 @@ int lock_test(struct file *file, struct lock_request *request)
     return 0;
 }
 
+bool lock_is_uncontended(const struct file *file, const void *owner, size_t count)
+{
+    const struct locks *locks = locks_of(file->inode);
+    if (locks)
+        list_for_each (holder, &locks->holders, struct holder, link)
+            if (holder->owner != owner)
+                return false;
+    return !file->ops->lock_handle && list_empty(&lock_released.waiters) &&
+           range_count + 2 * count < MAX_RANGES;
+}
+
 void lock_release_all(struct inode *inode, const void *owner)
 {
     release_holder(inode, find_holder(inode, owner, false));

@@ -24,6 +24,9 @@ int lock_set(struct file *file, const struct lock_request *request, const void *
 /* Replaces the request with a lock that is in its way, or sets its type to F_UNLCK. Returns 0 or -errno. */
 int lock_test(struct file *file, struct lock_request *request);
 
+/* Whether the owner's next `count` requests on the file are sure to meet no other lock, waiter or bound. */
+bool lock_is_uncontended(const struct file *file, const void *owner, size_t count);
+
 void lock_release_all(struct inode *inode, const void *owner);
 
 typedef void lock_visitor(void *context, const struct inode *inode, const struct lock_request *lock);

@@ -7,41 +7,9 @@
 #include <sys/inotify.h>
 #include <sys/statvfs.h>
 
-#include "tests/abi/support.h"
+#include "tests/abi/repeated_calls.h"
 
-#define REPEATS 300
 #define TEXT_BYTES (200 * KIB + 77)
-
-/* Often enough for the answer to be kept. */
-#define OFTEN(...) \
-    for (int repeat = 0; repeat < REPEATS; repeat++) \
-    __VA_ARGS__
-
-/* Orders two processes with no call that the sentry would see. */
-static void await_turn(const int *turn, int wanted)
-{
-    for (int64_t start = clock_now(); __atomic_load_n(turn, __ATOMIC_ACQUIRE) != wanted; sched_yield())
-        CHECK(clock_now() - start < TIMEOUT_SECONDS * SECOND);
-}
-
-/* Runs `before`, then has another process, which is there already, run the rest. A SIGCHLD would end all
- * grants. */
-#define THEN_ANOTHER(before, ...) \
-    do { \
-        int *turn = shared_memory(sizeof(*turn)); \
-        block_signal(SIGCHLD); \
-        if (!CHECK_OK(fork())) { \
-            __atomic_store_n(turn, 1, __ATOMIC_RELEASE); \
-            await_turn(turn, 2); \
-            __VA_ARGS__; \
-            __atomic_store_n(turn, 3, __ATOMIC_RELEASE); \
-            _exit(0); \
-        } \
-        await_turn(turn, 1); \
-        before; \
-        __atomic_store_n(turn, 2, __ATOMIC_RELEASE); \
-        await_turn(turn, 3); \
-    } while (0)
 
 static off_t size_of(const char *path)
 {

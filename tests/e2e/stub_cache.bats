@@ -25,18 +25,19 @@ teardown() {
     delete_containers
 }
 
-ALL=" stat missing readlink fstat close pread read advise fsync geteuid"
+ALL=" stat missing readlink fstat close pread read advise fsync geteuid lock epoll_ctl"
 
-@test "the stub answers all but open in a tmpfs, and only close for a file of the host's" {
+@test "the stub answers all but open in a tmpfs, and tells nothing about a file of the host's" {
     seq 1000 | tee "$BUNDLE/rootfs/file" >"$DATA/file"
     run_script 'cp /file /tmp; for folder in /data/files /tmp / /writable; do stub_cache used $folder; done' --overlay
-    assert_output " close advise geteuid" "$ALL" " close advise fsync geteuid" " close advise geteuid"
+    local host=" close advise geteuid epoll_ctl"
+    assert_output "$host" "$ALL" " close advise fsync geteuid lock epoll_ctl" "$host"
 }
 
 @test "the stub answers nothing in /proc, nor a call that the profile may refuse" {
     seq 1000 >"$DATA/file"
     configure '.linux.seccomp = {defaultAction: "SCMP_ACT_ALLOW", syscalls: [{action: "SCMP_ACT_ERRNO",
-        names: ["close", "newfstatat", "pread64", "fsync"], args: [{index: 0, op: "SCMP_CMP_EQ", value: 99}]}]}'
+        names: ["close", "newfstatat", "pread64", "fsync", "fcntl", "epoll_ctl"], args: [{index: 0, op: "SCMP_CMP_EQ", value: 99}]}]}'
     run_script 'cp /data/files/file /tmp; stub_cache used /tmp; stub_cache used /proc'
     assert_output " missing readlink" ""
 }

@@ -125,7 +125,9 @@ static void run_handler(void)
 
     if (thread_repeats_lookup(&thread))
         thread_cache_answer(&thread);
-    thread_recall_descriptors(&thread);
+    struct slot_posted posted;
+    for (size_t i = 0, count = thread_recall_descriptors(&thread).posted; i < count; i++)
+        require(thread_read_posted(&thread, i, &posted) == (i < SLOT_POSTED_CALLS));
 
     waiting = step == 3;
     if (step == 2 && thread.state == THREAD_POLLED)
@@ -230,8 +232,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                  .sites = &sites};
     platform.callbacks = &callbacks;
     /* What follows the windows is no business of these calls. */
-    char *end = shared.large + sizeof(shared.large);
-    ASAN_POISON_MEMORY_REGION(end, (char *)(&shared + 1) - end);
+    char *end = shared.large + sizeof(shared.large), *tail = (char *)(shared.posted + SLOT_POSTED_CALLS);
+    ASAN_POISON_MEMORY_REGION(end, (char *)shared.posted - end);
+    ASAN_POISON_MEMORY_REGION(tail, (char *)(&shared + 1) - tail);
 
     struct slot_record slot = {.shared = &shared, .thread = &thread};
     memset(&shared, 0, end - (char *)&shared);

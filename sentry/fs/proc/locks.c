@@ -21,6 +21,8 @@ static void show_lock(void *context, const struct inode *inode, const struct loc
 
 int proc_show_locks(struct caller *caller, const struct synthetic_key *key, struct buffer *out)
 {
+    /* That applies the locks that stubs have posted. */
+    stub_cache_invalidate_all();
     lock_visit_all(show_lock, &(struct lock_table){out, 0});
     return 0;
 }

@@ -16,6 +16,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -72,14 +74,19 @@ static void show_used(void)
         ADVISE,
         FSYNC,
         GETEUID,
+        LOCK,
+        EPOLL_CTL,
         KINDS
     };
-    static const char *const names[KINDS] = {"stat",  "missing", "readlink", "open",  "fstat",  "close",
-                                             "pread", "read",    "advise",   "fsync", "geteuid"};
+    static const char *const names[KINDS] = {"stat",    "missing", "readlink", "open",   "fstat",
+                                             "close",   "pread",   "read",     "advise", "fsync",
+                                             "geteuid", "lock",    "epoll_ctl"};
     bool alone[KINDS] = {0};
     struct stat status;
     char byte;
-    int reader = open("file", O_RDONLY), fd;
+    int reader = open("file", O_RDONLY), writer = open("locked", O_RDWR | O_CREAT, 0600), fd;
+    int set = epoll_create1(0), member = eventfd(0, 0);
+    struct epoll_event event = {EPOLLIN, {0}};
     for (int i = 0; i < REPEATS; i++) {
         alone[STAT] |= ANSWERED_ALONE(stat("file", &status));
         alone[MISSING] |= ANSWERED_ALONE(access("missing", F_OK));
@@ -92,6 +99,12 @@ static void show_used(void)
         alone[ADVISE] |= ANSWERED_ALONE(posix_fadvise(reader, 0, 0, POSIX_FADV_SEQUENTIAL));
         alone[FSYNC] |= ANSWERED_ALONE(fsync(reader));
         alone[GETEUID] |= ANSWERED_ALONE(syscall(SYS_geteuid));
+    }
+    /* Apart, since an fcntl that reaches the sentry empties the cache. */
+    for (int i = 0; i < REPEATS; i++) {
+        alone[LOCK] |= ANSWERED_ALONE(fcntl(writer, F_SETLK, &(struct flock){.l_type = F_WRLCK}));
+        alone[EPOLL_CTL] |=
+            ANSWERED_ALONE(epoll_ctl(set, i % 2 ? EPOLL_CTL_DEL : EPOLL_CTL_ADD, member, &event));
     }
     for (int kind = 0; kind < KINDS; kind++)
         if (alone[kind])

@@ -320,7 +320,17 @@ unsigned thread_cache_descriptors(struct thread *thread, struct cached_descripto
 /* The last argument, which few calls have, is what the thread claims. */
 struct descriptor_uses thread_recall_descriptors(struct thread *thread)
 {
-    return (struct descriptor_uses){.closed = thread->call.arg[5] & 1, .position = (uint32_t)thread->call.arg[5] >> 1};
+    return (struct descriptor_uses){.closed = thread->call.arg[5] & 1, .position = (uint32_t)thread->call.arg[5] >> 1,
+                                    .posted = thread->call.arg[5] >> 1 & 3};
+}
+void thread_allow_posting(struct thread *thread, const struct slot_postable *postable) {}
+/* It claims to have posted its other arguments. */
+bool thread_read_posted(const struct thread *thread, size_t index, struct slot_posted *out)
+{
+    const uint64_t *arg = thread->call.arg;
+    *out = (struct slot_posted){arg[0] & 1, (int16_t)(arg[1] + index), (int32_t)arg[2], (uint32_t)arg[3], arg[4],
+                                (int64_t)arg[3], (int64_t)arg[4]};
+    return true;
 }
 bool thread_has_closed(const struct thread *thread) { return thread->call.arg[5] & 1; }
 void thread_expect_signal(struct thread *thread) {}
