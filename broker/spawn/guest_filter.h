@@ -13,8 +13,3 @@ int guest_filter_compile(const struct sentry_options *options, struct buffer *pr
 
 /* The flags to load it with. With `notify` the load returns the listener. */
 unsigned long filter_flags(bool notify);
-
-/* In place of seccomp_init. NULL if memory is short. */
-scmp_filter_ctx filter_create(uint32_t default_action);
-/* Appends a finished libseccomp filter as BPF. Returns 0 or -errno. */
-int filter_export(scmp_filter_ctx filter, struct buffer *program);

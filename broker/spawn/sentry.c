@@ -1,6 +1,6 @@
 /*
  * Starts the sentry: a child writes the plan, closes every descriptor that the plan does not name, and
- * executes the sentry's sealed image.
+ * executes the sentry's sealed image. The broker writes that image while the child makes its namespaces.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -104,8 +104,19 @@ static int pass_on_only(struct buffer *kept)
     return err;
 }
 
+/* Closes `socket`. Returns the image or -errno. */
+static int receive_image(int socket)
+{
+    int image = -1, result;
+    ssize_t size = fd_receive(socket, &result, sizeof(result), &image);
+    close(socket);
+    if (size != sizeof(result))
+        return size < 0 ? (int)size : -EPIPE;
+    return result < 0 ? result : image < 0 ? -EMFILE : image;
+}
+
 /* Returns only after a failure, with -errno. */
-static int execute_sentry(const struct sandbox_setup *setup)
+static int execute_sentry(const struct sandbox_setup *setup, int image_socket)
 {
     struct sentry_plan plan = draw_up_plan(setup);
     struct buffer kept = BUFFER_INIT(GIB);
@@ -117,7 +128,8 @@ static int execute_sentry(const struct sandbox_setup *setup)
     if (plan_fd < 0)
         return plan_fd;
     buffer_append(&kept, &plan_fd, sizeof(plan_fd));
-    int image = pass_on_only(&kept) ?: sentry_image_open();
+    buffer_append(&kept, &image_socket, sizeof(image_socket));
+    int image = pass_on_only(&kept) ?: receive_image(image_socket);
     if (image < 0)
         return image;
     char channel[12], plan_text[12];
@@ -127,12 +139,12 @@ static int execute_sentry(const struct sandbox_setup *setup)
     return -errno;
 }
 
-static int run_sentry(const struct sandbox_setup *setup)
+static int run_sentry(const struct sandbox_setup *setup, int image_socket)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    sentry_report_failure(setup->broker, -execute_sentry(setup), "cannot start the sentry");
+    sentry_report_failure(setup->broker, -execute_sentry(setup, image_socket), "cannot start the sentry");
     return 1;
 }
 
@@ -143,12 +155,19 @@ int spawn_sentry(struct sandbox_setup *setup, pid_t *pid, struct error *error)
     if (!setup->options.notify &&
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, setup->injection_sockets))
         return error_system(error, errno, "socketpair");
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return error_system(error, errno, "socketpair");
+    AUTO_CLOSE int sending = ends[0], receiving = ends[1];
     *pid = unshare(CLONE_NEWPID) ? -1 : fork_with(0);
     if (*pid < 0)
         return error_system(error, errno, "cannot fork the sentry");
     if (!*pid)
-        _exit(run_sentry(setup));
+        _exit(run_sentry(setup, receiving));
     fd_close(&setup->broker);
     fd_close(&setup->network);
-    return 0;
+    /* The child reports a failure to write the image, as it does its own. */
+    int image = sentry_image_open(), err = fd_send(sending, &image, sizeof(image), image);
+    fd_close(&image);
+    return err ? error_system(error, -err, "cannot start the sentry") : 0;
 }

@@ -1,7 +1,5 @@
 #include "broker/spawn/sentry_filter.h"
 
-#include <errno.h>
-#include <linux/filter.h>
 #include <linux/fs.h>
 #include <linux/sockios.h>
 #include <sys/mman.h>
@@ -12,10 +10,10 @@
 
 #include "base/net/host_socket.h"
 #include "base/seccomp.h"
-#include "broker/spawn/guest_filter.h"
+#include "broker/spawn/filter_assembler.h"
 
 /* clang-format off */
-static const int allowed[] = {
+static const uint32_t allowed[] = {
     /* Files, which it can name only inside its detached mounts */
     SYS_openat, SYS_close, SYS_read, SYS_write, SYS_pread64, SYS_pwritev2, SYS_lseek, SYS_statx, SYS_fstatfs,
     SYS_getdents64, SYS_readlinkat, SYS_mkdirat, SYS_mknodat, SYS_symlinkat, SYS_linkat, SYS_unlinkat,
@@ -34,13 +32,11 @@ static const int allowed[] = {
     SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise, SYS_futex, SYS_getrandom, SYS_exit_group,
 };
 
-#define WHEN(call, index, value) {SYS_##call, {index, SCMP_CMP_MASKED_EQ, UINT32_MAX, value}}
-#define UNLESS(call, index, bits) {SYS_##call, {index, SCMP_CMP_MASKED_EQ, bits, 0}}
+#define MASKED(index, mask, value) {index, SCMP_CMP_MASKED_EQ, mask, value}
+#define WHEN(call, index, value) {SYS_##call, SCMP_ACT_ALLOW, {MASKED(index, UINT32_MAX, value)}}
+#define UNLESS(call, index, bits) {SYS_##call, SCMP_ACT_ALLOW, {MASKED(index, bits, 0)}}
 
-static const struct {
-    int number;
-    struct scmp_arg_cmp test;
-} allowed_if[] = {
+static const struct filter_entry allowed_if[] = {
     UNLESS(mmap, 2, PROT_EXEC), UNLESS(mprotect, 2, PROT_EXEC),
     /* MSG_FASTOPEN would make sendmsg a connect. */
     UNLESS(sendmsg, 2, MSG_FASTOPEN),
@@ -62,23 +58,19 @@ static const struct {
 
 int sentry_filter_compile(struct buffer *program)
 {
-    scmp_filter_ctx filter = filter_create(SCMP_ACT_KILL_PROCESS);
-    if (!filter)
-        return -ENOMEM;
-    int err = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    for (size_t i = 0; !err && i < ARRAY_SIZE(allowed); i++)
-        err = seccomp_rule_add_exact(filter, SCMP_ACT_ALLOW, allowed[i], 0);
-    for (size_t i = 0; !err && i < ARRAY_SIZE(allowed_if); i++)
-        err = seccomp_rule_add_exact_array(filter, SCMP_ACT_ALLOW, allowed_if[i].number, 1,
-                                           &allowed_if[i].test);
+    AUTO_BUFFER struct buffer entries = BUFFER_INIT(MIB);
+    for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
+        buffer_append(&entries, &(struct filter_entry){.number = allowed[i], .action = SCMP_ACT_ALLOW},
+                      sizeof(struct filter_entry));
+    buffer_append(&entries, allowed_if, sizeof(allowed_if));
     /* Only listed options: with SO_LINGER, for one, a socket sent to the broker would block it in close(). */
-    for (size_t i = 0; !err && i < host_options_allowed_count; i++)
-        err = seccomp_rule_add_exact(
-            filter, SCMP_ACT_ALLOW, SYS_setsockopt, 2,
-            SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)host_options_allowed[i].level),
-            SCMP_A2(SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)host_options_allowed[i].name));
-    if (!err)
-        err = filter_export(filter, program);
-    seccomp_release(filter);
-    return err;
+    for (size_t i = 0; i < host_options_allowed_count; i++) {
+        const struct filter_entry option = {SYS_setsockopt,
+                                            SCMP_ACT_ALLOW,
+                                            {MASKED(1, UINT32_MAX, (uint32_t)host_options_allowed[i].level),
+                                             MASKED(2, UINT32_MAX, (uint32_t)host_options_allowed[i].name)}};
+        buffer_append(&entries, &option, sizeof(option));
+    }
+    return filter_assemble(&entries, (struct filter_defaults){SCMP_ACT_KILL_PROCESS, SCMP_ACT_KILL_PROCESS},
+                           program);
 }

@@ -100,8 +100,12 @@ static int prepare(struct broker_process *process, int *view, struct error *erro
     int err = leave_creator(process, error) ?: open_meters(process, error) ?: broker_prepare(&process->broker, error);
     /* Only now, so that the broker's files on the host get the user's umask. */
     umask(0);
+    /* Even after a failure: with a message left unread, the creator would get ECONNRESET and not the reason.
+     */
+    struct error ignored;
+    int unconfirmed = mount_sources_await_confirmation(process->broker.creator, err ? &ignored : error);
     if (!err)
-        err = mount_setup_prepare(&process->broker.sandbox, view, error);
+        err = unconfirmed ?: mount_setup_prepare(&process->broker.sandbox, view, error);
     if (!err)
         err = run_hooks(process, error);
     return err ? err : seal_cgroups(process->cgroups, error);

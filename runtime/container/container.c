@@ -214,10 +214,10 @@ static int fork_broker(struct container *container, struct broker_process *setup
     setup->broker.network.proxy = proxy;
     setup->broker.network.proxy_in_environment = upstream_proxy_is_in_environment();
     setup->broker.detached = setup->relayed;
-    if (mount_sources_open(container->config, &container->scratch, error))
+    if (mount_sources_open(container->config, &container->scratch, container->control, error))
         return -error->code;
 
-    pid_t broker = namespaces_fork(container->config, &container->cgroups, error);
+    pid_t broker = namespaces_fork(container->config, &container->cgroups, mount_sources_confirm, error);
     if (!broker)
         _exit(broker_process_run(setup));
     mount_sources_close();

@@ -6,15 +6,18 @@
 
 #include <errno.h>
 #include <linux/filter.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
-#include "broker/spawn/guest_filter.h"
+#include "base/fd.h"
 #include "protocol/calls.h"
 #include "protocol/profile.h"
 
 /* Linux's own codes for an interrupted call. The platform would restart a call that ended with one. */
 #define FIRST_RESTART_CODE 512
 #define LAST_RESTART_CODE 516
+#define LIBRARY_ROOM (8 * MIB)
 
 struct compiler {
     const struct oci_seccomp *seccomp;
@@ -119,6 +122,36 @@ static int add_rule(struct compiler *compiler, const struct oci_seccomp_rule *ru
                 err == -EEXIST ? ": another has the same tests and a different action" : "");
     }
     return 0;
+}
+
+/* In place of seccomp_init. NULL if memory is short. */
+static scmp_filter_ctx filter_create(uint32_t default_action)
+{
+    /* When an allocation fails, libseccomp can loop for ever or crash. So it starts only with ample room. */
+    void *room = mmap(NULL, LIBRARY_ROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return NULL;
+    munmap(room, LIBRARY_ROOM);
+    /*
+     * Setting the API level stops libseccomp from probing the kernel: notification support is probed
+     * elsewhere.
+     */
+    seccomp_api_set(5);
+    return seccomp_init(default_action);
+}
+
+/* Appends a finished filter as BPF. Returns 0 or -errno. */
+static int filter_export(scmp_filter_ctx filter, struct buffer *program)
+{
+    /* A binary search over the call numbers, in place of a comparison with each. */
+    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
+    /* Otherwise every failure of the host's comes back as ECANCELED. */
+    seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
+    AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
+    int err = fd < 0 ? -errno : seccomp_export_bpf(filter, fd);
+    if (!err && lseek(fd, 0, SEEK_SET))
+        err = -errno;
+    return err ? err : buffer_read_fd(program, fd);
 }
 
 static int compile_tests(struct compiler *compiler, struct error *error)

@@ -74,6 +74,9 @@ static void on_drain_request(struct loop_watch *watch, uint32_t events)
     struct drain_result result = guest_io_drain(io);
     if (!drain_answer(watch->fd, &result))
         supervision->late_result = result;
+    /* The broker asks once the sentry has ended, so a job's files can go while the broker exits. */
+    if (supervision->is_job)
+        scratch_remove(&supervision->container->scratch);
 }
 
 static int wait_for_broker(struct supervision *supervision)

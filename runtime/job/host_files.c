@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "runtime/job/etc/cache.h"
 #include "runtime/job/etc/dpkg.h"
+#include "runtime/mounts/sources.h"
 
 static const char *const host_directories[] = {
     "/usr",
@@ -54,12 +55,13 @@ static const char *const credentials[] = {
     "/usr/local/cargo/credentials.toml",
 };
 
-static void add_bind(struct job_draft *draft, const char *source, const char *destination)
+/* `source` has to live as long as the draft's config. */
+static void add_bind(struct job_draft *draft, char *source, const char *destination)
 {
     struct oci_mount mount = {
         .type = OCI_MOUNT_BIND,
         .destination = draft_text(draft, "%s", destination),
-        .source = draft_text(draft, "%s", source),
+        .source = source,
         .flags = MS_REC | MS_NOSUID | MS_NODEV,
         .copy_on_write = true,
         .public_only = true,
@@ -83,7 +85,7 @@ static void add_directory(struct job_draft *draft, const char *path)
     if (strcmp(real, path) != 0 && path_within(real, "/usr"))
         draft_add_file(draft, path, S_IFLNK | 0777, real);
     else
-        add_bind(draft, real, path);
+        add_bind(draft, draft_text(draft, "%s", real), path);
 }
 
 static void add_package_database(struct job_draft *draft)
@@ -113,10 +115,11 @@ static void blank_file(struct job_draft *draft, const char *path)
 
 int host_files_add(struct job_draft *draft, const struct policy *policy, struct error *error)
 {
-    char etc[PATH_MAX];
+    static char etc[PATH_MAX];
     if (etc_cache_get(policy->scratch, etc, error))
         return -error->code;
     add_bind(draft, etc, "/etc");
+    mount_sources_set_provisional(etc, etc_cache_confirm);
     for (size_t i = 0; i < ARRAY_SIZE(host_directories); i++)
         add_directory(draft, host_directories[i]);
     add_package_database(draft);

@@ -5,7 +5,9 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -25,6 +27,16 @@ static int *trees;
 static size_t tree_count;
 static const struct scratch *scratch_source;
 static int scratch_tree = -1;
+static struct {
+    char *source; /* NULL if there is none */
+    int (*confirm)(char source[PATH_MAX], struct error *error);
+    int broker;
+} provisional;
+
+struct confirmation {
+    struct error error;
+    char source[PATH_MAX];
+};
 
 /* A mount that a user namespace has inherited keeps its rule for access times, which does no harm. */
 static void set_access_times(int tree, unsigned long flags)
@@ -124,9 +136,51 @@ static bool make_table(const struct oci_config *config)
     return trees != NULL;
 }
 
-int mount_sources_open(const struct oci_config *config, const struct scratch *scratch, struct error *error)
+void mount_sources_set_provisional(char source[PATH_MAX],
+                                   int (*confirm)(char source[PATH_MAX], struct error *error))
+{
+    provisional.source = source;
+    provisional.confirm = confirm;
+}
+
+void mount_sources_confirm(void)
+{
+    struct confirmation outcome = {0};
+    if (!provisional.source)
+        return;
+    if (!provisional.confirm(provisional.source, &outcome.error))
+        outcome.error.code = 0;
+    snprintf(outcome.source, sizeof(outcome.source), "%s", provisional.source);
+    provisional.source = NULL;
+    /* The broker must not be left waiting. */
+    if (fd_send(provisional.broker, &outcome, sizeof(outcome), -1))
+        shutdown(provisional.broker, SHUT_WR);
+}
+
+int mount_sources_await_confirmation(int creator, struct error *error)
+{
+    struct confirmation outcome;
+    if (!provisional.source)
+        return 0;
+    if (fd_receive(creator, &outcome, sizeof(outcome), NULL) != sizeof(outcome))
+        return error_set(error, EPIPE, "the container's creator has gone");
+    memcpy(provisional.source, outcome.source, sizeof(outcome.source));
+    if (outcome.error.code)
+        *error = outcome.error;
+    return -outcome.error.code;
+}
+
+int mount_sources_open(const struct oci_config *config, const struct scratch *scratch, int broker,
+                       struct error *error)
 {
     bool gives_up_root = config->namespaces[OCI_NAMESPACE_USER].given && !geteuid();
+    provisional.broker = broker;
+    /* Such a creator opens every source here, so none can stay provisional. */
+    if (gives_up_root && provisional.source) {
+        if (provisional.confirm(provisional.source, error))
+            return -error->code;
+        provisional.source = NULL;
+    }
     scratch_source = scratch;
     if (gives_up_root && *scratch->path)
         scratch_tree = scratch_detach(scratch);

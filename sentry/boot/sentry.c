@@ -222,12 +222,14 @@ static int spawn_and_announce(struct newborn *newborn, struct error *error)
     return tell_broker((struct sentry_message){.type = MESSAGE_SPAWNED}, label);
 }
 
-static int take_over_spawner(pid_t spawner, struct error *error)
+/* From here on the spawner executes its program and installs its filter, while the sentry builds the mounts.
+ */
+static int seize_spawner(struct error *error)
 {
-    int err = platform_seize_spawner(spawner, error);
-    if (!err)
-        err = tell_broker((struct sentry_message){.type = MESSAGE_TRACING}, -1);
-    return err ? err : platform_await_spawner(error);
+    int spawner = 0;
+    int err =
+        expect_from_broker(MESSAGE_SPAWNER, &spawner, NULL, error) ?: platform_seize_spawner(spawner, error);
+    return err ? err : tell_broker((struct sentry_message){.type = MESSAGE_TRACING}, -1);
 }
 
 static bool others_remain(void)
@@ -283,24 +285,19 @@ static int create(const struct sentry_plan *plan, struct error *error)
     if (err)
         return error_system(error, -err, "cannot start the sentry");
     audit_start(plan);
-    err = mount_tree_build(plan, &fs, error);
+    err = seize_spawner(error) ?: mount_tree_build(plan, &fs, error);
     if (!err)
         err = rules_start(plan, fs, error) ?: snapshot_mounts_end_setup(error);
-
-    /*
-     * Wait for the broker even after a failure: an exit now would kill the spawner while the broker is
-     * setting it up, and hide the reason.
-     */
-    int spawner = 0, procfs = -1;
-    if (expect_from_broker(MESSAGE_SPAWNER, &spawner, NULL, error) || err)
-        return -error->code;
+    if (err)
+        return err;
     launch_init(fs, plan->personality);
     execs_init(broker.fd);
     launched_steps_init(broker.fd);
     raise_descriptor_limit();
 
     struct newborn init, command;
-    err = take_over_spawner(spawner, error);
+    int procfs = -1;
+    err = platform_await_spawner(error);
     if (!err && plan->options.init)
         err = spawn_and_announce(&init, error);
     if (!err && !plan->options.lasting)

@@ -13,6 +13,7 @@
 #include "base/seccomp.h"
 #include "broker/confinement.h"
 #include "broker/setup.h"
+#include "broker/spawn/filter_assembler.h"
 #include "broker/spawn/guest_filter.h"
 #include "broker/spawn/sentry_filter.h"
 #include "runtime/check/notify_probe.h"
@@ -221,4 +222,37 @@ TEST(a_slot_lets_through_no_call_that_the_filter_would_keep_from_the_sentry)
         for (const struct filter_rule *rule = policy->rules; rule && rule->verdict; rule++)
             CHECK(first->use == SLOT_ABSENT && rule->tests[0].arg == first->pointer);
     }
+}
+
+static bool holds(struct scmp_arg_cmp test, uint64_t value)
+{
+    const bool results[] = {
+        [SCMP_CMP_NE] = value != test.datum_a,
+        [SCMP_CMP_LT] =
+            value<test.datum_a, [SCMP_CMP_LE] = value <= test.datum_a, [SCMP_CMP_EQ] = value == test.datum_a,
+                  [SCMP_CMP_GE] = value >= test.datum_a, [SCMP_CMP_GT] = value>
+                test.datum_a,
+        [SCMP_CMP_MASKED_EQ] = (value & test.datum_a) == (test.datum_b & test.datum_a),
+    };
+    return results[test.op];
+}
+
+TEST(an_assembled_filter_compares_all_64_bits)
+{
+    static const uint64_t values[] = {
+        0, 4, 5, 6, UINT32_MAX, 0x400000006, 0x500000004, 0x500000005, 0x500000006, 0x600000004, UINT64_MAX};
+    for (enum scmp_compare op = SCMP_CMP_NE; op <= SCMP_CMP_MASKED_EQ; op++)
+        for (size_t i = 0; i < ARRAY_SIZE(values); i++) {
+            AUTO_BUFFER struct buffer entries = BUFFER_INIT(MIB), program = BUFFER_INIT(MIB);
+            const struct filter_entry entry = {
+                7, 1, {{1, op, values[i], 0x500000005}, {0, SCMP_CMP_EQ, 9, 0}}};
+            buffer_append(&entries, &entry, sizeof(entry));
+            CHECK_EQ(filter_assemble(&entries, (struct filter_defaults){2, 3}, &program), 0);
+            for (size_t j = 0; j < ARRAY_SIZE(values); j++) {
+                CHECK_EQ(ACTION(&program, 7, 9, values[j]), holds(entry.tests[0], values[j]) ? 1 : 3);
+                CHECK_EQ(ACTION(&program, 7, 8, values[j]), 3);
+                CHECK_EQ(ACTION(&program, 6, 9, values[j]), 2);
+                CHECK_EQ(ACTION(&program, 8, 9, values[j]), 2);
+            }
+        }
 }

@@ -220,8 +220,11 @@ static void run_setup_child(struct oci_config *config, int parent)
 }
 
 static pid_t guide_entrant(const struct oci_config *config, pid_t setup_child, int socket,
-                           struct error *error)
+                           void (*meanwhile)(void), struct error *error)
 {
+    /* A child that makes a user namespace can do nothing until it has its id mappings. */
+    if (!is_new(config, OCI_NAMESPACE_USER))
+        meanwhile();
     for (struct report report; fd_receive(socket, &report, sizeof(report), NULL) == sizeof(report);) {
         if (!report.wants_id_mappings) {
             *error = report.error;
@@ -230,11 +233,13 @@ static pid_t guide_entrant(const struct oci_config *config, pid_t setup_child, i
         if (id_maps_write(config, setup_child, error))
             return -error->code;
         fd_send(socket, &report, sizeof(report), -1);
+        meanwhile();
     }
     return error_set(error, ECHILD, "the process that enters the container's namespaces has died");
 }
 
-pid_t namespaces_fork(struct oci_config *config, struct cgroups *cgroups, struct error *error)
+pid_t namespaces_fork(struct oci_config *config, struct cgroups *cgroups, void (*meanwhile)(void),
+                      struct error *error)
 {
     if (check_namespaces(config, error) || sysctls_prepare(config, error))
         return -error->code;
@@ -250,7 +255,7 @@ pid_t namespaces_fork(struct oci_config *config, struct cgroups *cgroups, struct
     }
     if (setup_child < 0)
         return setup_child;
-    pid_t broker = guide_entrant(config, setup_child, own, error);
+    pid_t broker = guide_entrant(config, setup_child, own, meanwhile, error);
     fd_close(&own);
     waitpid(setup_child, NULL, 0);
     return broker;

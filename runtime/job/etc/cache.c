@@ -24,22 +24,39 @@ struct header {
     uint64_t rules_hash, size;
 };
 
-/* Returns the locked directory if the copy in it is up to date, or else -1. */
-static int open_if_current(const char *path)
+/* The copy that this process has locked. */
+static struct {
+    int directory;
+    bool is_confirmed;
+    const char *scratch;
+} in_use = {.directory = -1};
+
+/* Returns the locked directory if the copy in it is whole, or else -1. */
+static int open_if_whole(const char *path)
+{
+    AUTO_CLOSE int directory = open(path, OPEN_DIRECTORY);
+    return directory < 0 || flock(directory, LOCK_SH | LOCK_NB) || faccessat(directory, "stamps", F_OK, 0)
+               ? -1
+               : fd_take(&directory);
+}
+
+static bool is_current(int directory)
 {
     struct header header;
     AUTO_BUFFER struct buffer bytes = BUFFER_INIT(sizeof(header) + STAMPS_MAX_BYTES);
-    AUTO_CLOSE int directory = open(path, OPEN_DIRECTORY);
-    if (directory < 0 || flock(directory, LOCK_SH | LOCK_NB))
-        return -1;
     AUTO_CLOSE int file = openat(directory, "stamps", O_RDONLY | O_CLOEXEC);
     if (file < 0 || buffer_read_fd(&bytes, file))
-        return -1;
+        return false;
     struct reader reader = READER_INIT(bytes.data, bytes.size);
-    bool is_current = reader_copy(&reader, &header, sizeof(header)) &&
-                      header.rules_hash == etc_copy_rules_hash() && header.size == reader.size &&
-                      stamps_hold(reader, directory);
-    return is_current ? fd_take(&directory) : -1;
+    return reader_copy(&reader, &header, sizeof(header)) && header.rules_hash == etc_copy_rules_hash() &&
+           header.size == reader.size && stamps_hold(reader, directory);
+}
+
+/* Returns the locked directory if the copy in it is up to date, or else -1. */
+static int open_if_current(const char *path)
+{
+    AUTO_CLOSE int directory = open_if_whole(path);
+    return directory >= 0 && is_current(directory) ? fd_take(&directory) : -1;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
@@ -141,17 +158,40 @@ static int open_copy(const char *base, char path[PATH_MAX], struct error *error)
     return found;
 }
 
-int etc_cache_get(const char *scratch, char path[PATH_MAX], struct error *error)
+static int use_current_copy(char path[PATH_MAX], struct error *error)
 {
-    static int in_use = -1;
     char copy[PATH_MAX];
-    fd_close(&in_use);
     /* The usual place comes first, since --scratch often names a new directory for each job. */
-    in_use = open_copy(NULL, copy, error);
-    if (in_use < 0 && scratch)
-        in_use = open_copy(scratch, copy, error);
-    if (in_use < 0)
-        return in_use;
+    in_use.directory = open_copy(NULL, copy, error);
+    if (in_use.directory < 0 && in_use.scratch)
+        in_use.directory = open_copy(in_use.scratch, copy, error);
+    if (in_use.directory < 0)
+        return in_use.directory;
+    in_use.is_confirmed = true;
     path_join(copy, "etc", path);
     return 0;
+}
+
+int etc_cache_get(const char *scratch, char path[PATH_MAX], struct error *error)
+{
+    char parent[PATH_MAX], copy[PATH_MAX];
+    fd_close(&in_use.directory);
+    in_use.scratch = scratch;
+    in_use.is_confirmed = false;
+    if (!scratch_find_lasting(NULL, "etc", parent, error))
+        in_use.directory = for_each_copy(parent, open_if_whole, copy);
+    if (in_use.directory < 0)
+        return use_current_copy(path, error);
+    path_join(copy, "etc", path);
+    return 0;
+}
+
+int etc_cache_confirm(char path[PATH_MAX], struct error *error)
+{
+    if (in_use.is_confirmed || is_current(in_use.directory))
+        return 0;
+    /* A child may still have the descriptor, and the lock with it. */
+    flock(in_use.directory, LOCK_UN);
+    fd_close(&in_use.directory);
+    return use_current_copy(path, error);
 }

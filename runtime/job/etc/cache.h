@@ -14,7 +14,12 @@
 #include "base/error.h"
 
 /*
- * Gives the path of an up-to-date copy, which stays until this process ends. `scratch` is the directory of
- * --scratch, or NULL. Returns 0 or -errno.
+ * Gives the path of a copy that is probably up to date. `scratch` is the directory of --scratch, or NULL, and
+ * has to stay valid. Returns 0 or -errno.
  */
 int etc_cache_get(const char *scratch, char path[PATH_MAX], struct error *error);
+/*
+ * Call before that copy is used. It checks the stamps, which takes a stat(2) for each file, and if they do
+ * not hold gives another path. The copy then stays until this process ends. Returns 0 or -errno.
+ */
+int etc_cache_confirm(char path[PATH_MAX], struct error *error);
