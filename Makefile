@@ -13,7 +13,8 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno
 # csbx is static if the distribution ships each of these, since it then starts sooner. STATIC=no overrides that.
 is_installed = $(filter /%,$(shell $(CC) -print-file-name=$(1)))
 STATIC := $(if $(strip $(foreach name,c seccomp yajl_s cap nettle,$(if $(call is_installed,lib$(name).a),,missing))),no,yes)
-PIE := $(if $(filter yes,$(STATIC)),-static-pie,-pie)
+PACKED_RELOCATIONS := -Wl,-z,pack-relative-relocs
+PIE := $(if $(filter yes,$(STATIC)),-static-pie $(PACKED_RELOCATIONS),-pie)
 YAJL := $(if $(filter yes,$(STATIC)),-lyajl_s,-lyajl)
 LIBRARIES := -lseccomp $(YAJL) -lcap -lnettle -lm -pthread
 
@@ -66,9 +67,11 @@ $(BUILD)/csbx-sentry: $(call sentry_parts,release)
 
 # csbx holds the sentry and the stub, without their symbols, and executes them from memory.
 $(BUILD)/%.image.o: $(BUILD)/% broker/spawn/embed.S
-	objcopy --strip-all $< $<.image
+	objcopy --strip-all $(UNUSED_SECTIONS:%=--remove-section=%) $< $<.image
 	$(CC) -c -DIMAGE='"$<.image"' -DSTART=$(IMAGE_SYMBOL) -DEND=$(IMAGE_SYMBOL)_end -o $@ broker/spawn/embed.S
 IMAGE_SYMBOL = $(if $(findstring sentry,$(@F)),sentry,stub)_image
+# Each sandbox has a copy of the image, and the sentry never unwinds its stack.
+$(BUILD)/csbx-sentry.image.o: UNUSED_SECTIONS := .eh_frame .eh_frame_hdr .gcc_except_table
 
 # The same objects, with each function of calls.def going through the injector.
 INJECTOR := $(BUILD)/release/tests/faults/injector.o

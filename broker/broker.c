@@ -21,6 +21,7 @@
 #include "broker/confinement.h"
 #include "broker/control/server.h"
 #include "broker/control/workload.h"
+#include "broker/footprint.h"
 #include "broker/limits/ceilings.h"
 #include "broker/limits/lifetime.h"
 #include "broker/limits/watchdog.h"
@@ -107,6 +108,7 @@ int broker_start_workload(struct error *error)
     lifetime_start();
     messages_flush();
     workload_start();
+    footprint_shrink_later();
     return 0;
 }
 
@@ -143,12 +145,27 @@ static int close_all_but_kept(void)
     return fds ? fd_close_others(fds, broker.kept.size / sizeof(*fds)) : -ENOMEM;
 }
 
-static int create_sandbox(struct broker_setup *setup, struct error *error)
+static int enter_root(struct broker_setup *setup, int view, struct error *error)
+{
+    if (prepare_late_modules(setup, error))
+        return -error->code;
+    keep((int[]){workload_descriptor(), workload_guest_procfs()}, 2);
+    procfs_relay_keep(&broker.kept);
+    int err = mounts_pivot(view) ?: close_all_but_kept();
+    return err ? error_system(error, -err, "cannot enter the root file system") : 0;
+}
+
+/* The broker enters its root while the sentry is still looking for the program. */
+static int create(struct broker_setup *setup, int view, struct error *error)
 {
     const struct policy_ceilings *ceilings = &setup->sandbox.policy->ceilings;
     int err = watchdog_prepare(ceilings->timeout ? ceilings->timeout + ceilings->kill_after : 0, error);
     if (!err)
         err = workload_create(&setup->sandbox, error);
+    if (!err)
+        err = enter_root(setup, view, error);
+    if (!err)
+        err = workload_await_creation(error);
     if (watchdog_has_fired())
         return error_set(error, ETIMEDOUT,
                          "the sandbox was not ready in time; a larger --timeout allows more");
@@ -156,19 +173,6 @@ static int create_sandbox(struct broker_setup *setup, struct error *error)
     if (setup->detached)
         watchdog_stop();
     return err;
-}
-
-static int create(struct broker_setup *setup, int view, struct error *error)
-{
-    int err = create_sandbox(setup, error);
-    if (!err)
-        err = prepare_late_modules(setup, error);
-    if (err)
-        return err;
-    keep((int[]){workload_descriptor(), workload_guest_procfs()}, 2);
-    procfs_relay_keep(&broker.kept);
-    err = mounts_pivot(view) ?: close_all_but_kept();
-    return err ? error_system(error, -err, "cannot enter the root file system") : 0;
 }
 
 /* A sender outside the broker's pid namespace has no pid here. */

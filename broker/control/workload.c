@@ -83,8 +83,11 @@ static int create_guests(const struct sandbox_setup *setup, const struct spawner
         return err;
     }
     err = send_procfs();
-    if (err)
-        return error_system(error, -err, "cannot confine the workload: a procfs of its own");
+    return err ? error_system(error, -err, "cannot confine the workload: a procfs of its own") : 0;
+}
+
+int workload_await_creation(struct error *error)
+{
     procfs_relay_serve_until(workload_descriptor());
     return channel_expect(MESSAGE_CREATED, NULL, error);
 }

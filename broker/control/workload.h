@@ -1,5 +1,5 @@
 /*
- * The broker's only interface to the sentry and the guests. Only workload_create() blocks on the sentry.
+ * The broker's only interface to the sentry and the guests. Only the creation blocks on the sentry.
  * Every other request is queued, and takes effect in order. Callbacks run from the event loop or from
  * workload_reap(), never from the call that made the request.
  */
@@ -9,11 +9,14 @@
 #include "broker/setup.h"
 
 /*
- * Starts the sentry and the first process, and has the program found and checked. Call before the pivot, with
+ * Starts the sentry and the first process. Call before the pivot, with
  * the setup complete but for `broker` and `injection_sockets`. It closes `network`; the streams and mounts
  * stay the caller's to close. Returns 0 or -errno.
  */
 int workload_create(struct sandbox_setup *setup, struct error *error);
+/* Then waits until the sentry has found and checked the program. Works after the pivot. Returns 0 or -errno.
+ */
+int workload_await_creation(struct error *error);
 /*
  * These two must stay open afterwards: the channel to the sentry, and a procfs of the guests' pid namespace.
  */

@@ -181,7 +181,7 @@ static void run(struct reader given)
     struct error error;
     input = given;
     struct sandbox_setup setup = {.options.init = reader_u8(&input) % 2};
-    int err = workload_create(&setup, &error);
+    int err = workload_create(&setup, &error) ?: workload_await_creation(&error);
     if (err)
         check_error(&error);
     /* Also after a failure, since that is what empties the broker's queue for the next input. */
