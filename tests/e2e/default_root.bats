@@ -147,6 +147,19 @@ shows_shipped_files() {
     assert_equal "$(<seen)" $'started\ntext'
 }
 
+@test "a job does not run with an outdated copy of /etc that cannot be made again" {
+    call_as user
+    mock_host
+    ship app/file text
+    eventually make_lasting_copy
+    echo edited >"$ETC/app/file"
+    chmod u-w "$RESULTS"/cache/.csbx-scratch-*/etc
+    run --separate-stderr caller_csbx 'do' --report "$REPORT" -- echo ran </dev/null
+    assert_equal "$status:$output" 125:
+    assert_contains "$stderr" "cannot copy the host's settings" "permission denied"
+    assert_contains "$(<"$REPORT")" "cannot copy the host's settings"
+}
+
 @test "without room for the copy of /etc, no part of it stays, and --scratch is the way out" {
     call_as root
     mkdir scratch
