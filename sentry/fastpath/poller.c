@@ -3,8 +3,8 @@
  *
  * As a rule the sentry sleeps, a call wakes it on the caller's processor, and the reply hands that processor
  * back. When calls come densely it stays runnable and polls the busy threads' slots, and no call needs a
- * notification. With a processor to spare it spins there. Without one it shares the caller's, and each side
- * hands that over with sched_yield(), which costs half as much as sleeping and being woken.
+ * notification. It shares the caller's processor, and each side hands that over with sched_yield(), which
+ * costs half as much as sleeping and being woken. With a processor to spare it may spin there instead.
  */
 #include <sched.h>
 #include <string.h>
@@ -20,8 +20,6 @@
 /* Polling starts after DENSE_CALLS in a row that are at most DENSE_GAP apart. */
 #define DENSE_CALLS 16
 #define DENSE_GAP (60 * MICROSECOND)
-/* If calls are further apart on average, spinning spends several times the processor time that it saves. */
-#define MAX_SPINNING_GAP (30 * MICROSECOND)
 /* How long a spinning sentry waits for the first call, whose thread has to wake up on another processor. */
 #define START_TIMEOUT (200 * MICROSECOND)
 /* The longest that the event loop's other sources wait: when no call comes, and when calls keep coming. */
@@ -43,6 +41,14 @@
 /* Calls from the processor that the sentry spins on, before it takes to sharing that one. */
 #define MAX_COLLISIONS 4
 
+/*
+ * The sentry begins by yielding, which moves no thread, and chooses anew this often. It spins if the calls
+ * of that period were at most VERY_DENSE_GAP apart on average. Their threads then mostly wait for it, so it
+ * pays to give it a processor even if they have to share one. Else spinning spends more than it saves.
+ */
+#define REVIEW_PERIOD MILLISECOND
+#define VERY_DENSE_GAP (6 * MICROSECOND)
+
 enum mode {
     ASLEEP,
     SPINNING,
@@ -57,12 +63,12 @@ static struct {
     bool serves_elsewhere; /* stubs on other processors may spin */
 
     int64_t idle_since; /* the end of the latest call */
-    int64_t usual_gap;
     int dense_calls;
     int64_t backoff, next_try;
 
     int64_t spin_deadline;
-    int served, collisions, empty_turns;
+    int64_t chosen_at, served, served_then;
+    int collisions, empty_turns;
 } poller;
 
 static void publish_to(struct slot_record *slot)
@@ -126,27 +132,42 @@ static bool serve_watched(void)
     return any;
 }
 
-static int64_t note_gap(int64_t end)
+/* The threads that have lately made calls, and so are likely to be runnable. */
+static unsigned count_busy(int64_t now)
 {
-    int64_t gap = MIN(end - poller.idle_since, 4 * DENSE_GAP);
-    poller.usual_gap += (gap - poller.usual_gap) / 8;
-    return gap;
+    unsigned busy = 0;
+    for (size_t i = 0; i < MAX_WATCHED; i++)
+        busy += watched[i] && now - watched[i]->last_used < REVIEW_PERIOD;
+    return busy;
 }
 
-/* The stub's yields are calls of the guest's, which no rule of the user's must see. */
-static enum mode mode_without_spare(void)
+static void choose_mode(int64_t now, bool very_dense)
 {
-    return syscall_policy(SYS_sched_yield)->watched ? ASLEEP : YIELDING;
+    enum processor_supply supply = platform.callbacks->processor_supply(very_dense ? count_busy(now) : 0);
+    poller.mode = supply == PROCESSORS_SPARE ? SPINNING : YIELDING;
+    poller.serves_elsewhere = supply != PROCESSORS_ONE;
+    poller.collisions = poller.empty_turns = 0;
+    poller.spin_deadline = now + START_TIMEOUT;
+    poller.chosen_at = now;
+    poller.served_then = poller.served;
 }
 
 static void start_polling(int64_t now)
 {
-    enum processor_supply supply = platform.callbacks->processor_supply(scheduling_hints_overlaps());
-    bool spins = supply == PROCESSORS_SPARE && poller.usual_gap <= MAX_SPINNING_GAP;
-    poller.mode = spins ? SPINNING : mode_without_spare();
-    poller.serves_elsewhere = supply != PROCESSORS_ONE;
-    poller.dense_calls = poller.served = poller.collisions = poller.empty_turns = 0;
-    poller.spin_deadline = now + START_TIMEOUT;
+    poller.dense_calls = 0;
+    poller.served = 0;
+    /* The stub's yields are calls of the guest's, which no rule of the user's must see. */
+    if (!syscall_policy(SYS_sched_yield)->watched)
+        choose_mode(now, false);
+}
+
+static void review_mode(void)
+{
+    int64_t period = poller.idle_since - poller.chosen_at;
+    if (period < REVIEW_PERIOD)
+        return;
+    int64_t calls = poller.served - poller.served_then;
+    choose_mode(poller.idle_since, period <= calls * VERY_DENSE_GAP);
 }
 
 /* A stub that has not seen this yet notifies when it does, or has been served by the time this returns. */
@@ -165,7 +186,7 @@ void poller_watch(struct slot_record *slot)
 {
     int64_t now = slot->last_used = clock_now();
     add_watched(slot);
-    poller.dense_calls = note_gap(now) < DENSE_GAP ? MIN(poller.dense_calls + 1, DENSE_CALLS) : 0;
+    poller.dense_calls = now - poller.idle_since < DENSE_GAP ? MIN(poller.dense_calls + 1, DENSE_CALLS) : 0;
     poller.idle_since = now;
     poller.empty_turns = 0;
     /*
@@ -173,8 +194,8 @@ void poller_watch(struct slot_record *slot)
      * keep coming back, they have nowhere else to run.
      */
     if (poller.mode == SPINNING && slot->shared->processor == poller.published.processor &&
-        ++poller.collisions > MAX_COLLISIONS + poller.served / WORTHWHILE_CALLS)
-        poller.mode = mode_without_spare();
+        ++poller.collisions > MAX_COLLISIONS + (poller.served - poller.served_then) / WORTHWHILE_CALLS)
+        poller.mode = YIELDING;
     if (poller.mode == ASLEEP && poller.dense_calls == DENSE_CALLS && now >= poller.next_try)
         start_polling(now);
     publish();
@@ -193,17 +214,18 @@ bool poller_is_polling(void)
 /* These two poll until the event loop's other sources are due a look. */
 static void spin(void)
 {
+    /* A thread that is queued on this processor has to run, in order to notify and be sent elsewhere. */
+    if (clock_now() - poller.idle_since > MAX_IDLE_TURN)
+        sched_yield();
     for (int64_t start = clock_now(), now = start;
          now - MAX(start, poller.idle_since) <= MAX_IDLE_TURN && now - start <= MAX_BUSY_TURN;) {
         bool served = serve_watched();
-        if (served)
-            note_gap(now);
         now = clock_now();
         if (served) {
             poller.idle_since = now;
             poller.spin_deadline = MAX(poller.spin_deadline, now + DENSE_GAP);
         }
-        if (now >= poller.spin_deadline || poller.usual_gap > MAX_SPINNING_GAP) {
+        if (now >= poller.spin_deadline) {
             stop_polling(now);
             return;
         }
@@ -230,6 +252,7 @@ bool poller_turn(void)
 {
     if (poller.mode == ASLEEP)
         return false;
+    review_mode();
     publish();
     if (poller.mode == SPINNING)
         spin();

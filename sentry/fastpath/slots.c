@@ -155,8 +155,7 @@ bool fast_wait(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
     windows_drop_begun_input(slot);
-    slot->waits = slot->in_call && poller_is_polling() && !thread->postponed_signal && !thread->watched &&
-                  !syscall_policy(SYS_sched_yield)->watched;
+    slot->waits = slot->in_call && poller_is_polling() && !thread->postponed_signal && !thread->watched;
     if (slot->waits)
         set_state(slot, SLOT_WAITING);
     return slot->waits;

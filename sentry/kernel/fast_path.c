@@ -33,16 +33,18 @@ void fast_path_keep_program_code(const struct task *task, guest_address *address
             addresses[i] = 0;
 }
 
-enum processor_supply fast_path_processor_supply(bool overlapping)
+enum processor_supply fast_path_processor_supply(unsigned sharing)
 {
     unsigned usable = resource_limits_whole_cpus();
     if (usable < 2)
         return PROCESSORS_ONE;
-    /* The host counts the sentry as running, and often the guest that has only just begun to wait for it. */
+    if (!sharing)
+        return PROCESSORS_BUSY;
+    /* The host's count has the sentry in it, and the threads that wait in their stubs. */
     AUTO_BUFFER struct buffer load = BUFFER_INIT(PAGE_BYTES);
     unsigned running;
     host_read_system_file(HOST_LOADAVG, &load);
     bool spare =
-        sscanf(buffer_text(&load), "%*s %*s %*s %u", &running) == 1 && running + overlapping <= usable;
+        sscanf(buffer_text(&load), "%*s %*s %*s %u", &running) == 1 && running + 1 <= usable + sharing;
     return spare ? PROCESSORS_SPARE : PROCESSORS_BUSY;
 }

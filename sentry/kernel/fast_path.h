@@ -7,4 +7,4 @@
 #include "sentry/kernel/task.h"
 
 void fast_path_keep_program_code(const struct task *task, guest_address *addresses, size_t count);
-enum processor_supply fast_path_processor_supply(bool overlapping);
+enum processor_supply fast_path_processor_supply(unsigned sharing);

@@ -100,10 +100,8 @@ void scheduling_hints_ended(const struct thread *thread);
 void scheduling_hints_forked(const struct thread *parent, const struct thread *child);
 /* The thread is about to run. Returns where it should. */
 enum place scheduling_hints_release(const struct thread *thread);
-/* A call has been taken from a slot. */
+/* A call has been taken from the slot of a thread on another processor. */
 void scheduling_hints_polled(const struct thread *thread);
-/* Have threads lately run side by side? */
-bool scheduling_hints_overlaps(void);
 /*
  * Call when a ptrace stop is likely to come next. Returns whether the sentry stays on this processor to wait
  * for it.

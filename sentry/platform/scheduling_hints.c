@@ -50,11 +50,6 @@ void scheduling_hints_polled(const struct thread *thread)
         latest.overlap_until = clock_now() + OVERLAP_LASTS;
 }
 
-bool scheduling_hints_overlaps(void)
-{
-    return clock_now() < latest.overlap_until;
-}
-
 void scheduling_hints_waits(struct thread *thread)
 {
     thread->takes_turns = thread->calls_in_turn <= CALLS_IN_A_TURN + 1;

@@ -131,8 +131,8 @@ struct platform_callbacks {
     void (*failed)(struct thread *thread, const char *cause, int err);
     /* Zeroes each address that is not in a file's private, unwritable code. */
     void (*keep_program_code)(struct thread *thread, guest_address *addresses, size_t count);
-    /* Whether a processor is free for spinning. `overlapping` if guests have lately run in parallel. */
-    enum processor_supply (*processor_supply)(bool overlapping);
+    /* Whether a processor is free for spinning, if so many runnable threads share another. Never for none. */
+    enum processor_supply (*processor_supply)(unsigned sharing);
     /* The host is about to copy this many bytes to or from a guest. */
     void (*before_copy)(size_t bytes);
 };

@@ -173,7 +173,7 @@ static bool on_interrupted(struct thread *caller, int signal, long *result)
     return reader_u8(&input) % 2;
 }
 
-static enum processor_supply one_processor(bool overlapping)
+static enum processor_supply one_processor(unsigned sharing)
 {
     return PROCESSORS_ONE;
 }
