@@ -21,7 +21,6 @@
 #include "broker/confinement.h"
 #include "broker/control/server.h"
 #include "broker/control/workload.h"
-#include "broker/footprint.h"
 #include "broker/limits/ceilings.h"
 #include "broker/limits/lifetime.h"
 #include "broker/limits/watchdog.h"
@@ -108,7 +107,6 @@ int broker_start_workload(struct error *error)
     lifetime_start();
     messages_flush();
     workload_start();
-    footprint_shrink_later();
     return 0;
 }
 

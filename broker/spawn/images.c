@@ -28,6 +28,11 @@ int stub_image_open(void)
 
 int sentry_image_open(void)
 {
-    return sealed_program_open(SENTRY_NAME, sentry_image,
-                               (uintptr_t)sentry_image_end - (uintptr_t)sentry_image);
+    uintptr_t start = (uintptr_t)sentry_image, end = (uintptr_t)sentry_image_end;
+    int image = sealed_program_open(SENTRY_NAME, sentry_image, end - start);
+    /* The broker never reads these pages again, so they need not stay mapped in it. */
+    size_t skipped = -start % PAGE_BYTES;
+    madvise((void *)(sentry_image + skipped), (end - start - skipped) / PAGE_BYTES * PAGE_BYTES,
+            MADV_DONTNEED);
+    return image;
 }

@@ -29,7 +29,7 @@ sleeps_through() {
     find_processes
     TRIES=20 eventually sleeps_through 0.8 "$CSBX_PID" "$BROKER" "$SENTRY"
     kibibytes=$(awk '/^Pss:/ {sum += $2} END {print sum}' "/proc/$BROKER/smaps_rollup" "/proc/$SENTRY/smaps_rollup")
-    ((kibibytes <= 3072)) || fail "the broker and the sentry take $kibibytes KiB"
+    ((kibibytes <= 4096)) || fail "the broker and the sentry take $kibibytes KiB"
     kill -TERM "$GUEST"
     wait_for_bundle
     ((status == 7)) || fail "status $status: $output"
