@@ -62,6 +62,12 @@ static int outcomes(const struct buffer *program, int number)
     return seen;
 }
 
+/* The filter lets wait4 pass. It is checked only in a process that traces, all of whose calls stop. */
+static bool is_unseen(int number)
+{
+    return number == SYS_wait4 || (syscall_policy(number) && syscall_policy(number)->class == CALL_HOST);
+}
+
 static void check_classes(bool notify, bool strict)
 {
     AUTO_BUFFER struct buffer program = guest_filter(notify, strict);
@@ -75,7 +81,7 @@ static void check_classes(bool notify, bool strict)
             CHECK_EQ(ACTION(&program, number, 0), SECCOMP_RET_ERRNO | (policy ? policy->error : ENOSYS));
             continue;
         }
-        int want = policy->class == CALL_HOST              ? host
+        int want = is_unseen(number)                       ? host
                    : policy->class == CALL_HOST_OR_CHECKED ? host | INTERCEPTED
                                                            : INTERCEPTED;
         if ((outcomes(&program, number) & ~FAILS) != want)
@@ -94,7 +100,10 @@ TEST(at_most_52_calls_reach_the_host_and_32_of_them_always_unseen)
     int counts[CALL_MISSING + 1] = {0};
     for (int number = 0; number < NUMBERS_WALKED; number++)
         counts[syscall_policy(number) ? syscall_policy(number)->class : CALL_UNLISTED]++;
-    CHECK(counts[CALL_HOST] <= 32);
+    int unseen = 0;
+    for (int number = 0; number < NUMBERS_WALKED; number++)
+        unseen += is_unseen(number);
+    CHECK(unseen <= 32);
     CHECK(counts[CALL_HOST] + counts[CALL_CHECKED] + counts[CALL_HOST_OR_CHECKED] <= 52);
 }
 

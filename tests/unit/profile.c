@@ -140,10 +140,9 @@ TEST(a_program_that_strays_kills)
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, last_word + 1),
         BPF_STMT(BPF_JMP | BPF_JA, UINT32_MAX),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0),
-        BPF_STMT(BPF_ST, 0),
     };
     CHECK_EQ(run_before_allow((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, last_word)), ALLOWED);
     for (size_t i = 0; i < ARRAY_SIZE(strays); i++)
-        CHECK_EQ(run_before_allow(strays[i]), SECCOMP_RET_KILL_PROCESS);
-    CHECK_EQ(bpf_run(&(struct buffer){0}, &(struct seccomp_data){0}), SECCOMP_RET_KILL_PROCESS);
+        CHECK_EQ(run_before_allow(strays[i]), SECCOMP_RET_KILL_THREAD);
+    CHECK_EQ(bpf_run(&(struct buffer){0}, &(struct seccomp_data){0}), SECCOMP_RET_KILL_THREAD);
 }

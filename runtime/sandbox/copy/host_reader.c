@@ -201,7 +201,9 @@ static int read_next(struct host_reader *reader)
     const char *name = level->names.data + level->next_name;
     level->next_name += strlen(name) + 1;
     char *end = reader->path + level->length;
-    memcpy(mempcpy(end, "/", level->length ? 1 : 0), name, strlen(name) + 1);
+    if (level->length)
+        *end++ = '/';
+    memcpy(end, name, strlen(name) + 1);
     int result = read_entry(reader, name);
     if (result <= 0 || result == ENOENT)
         return MIN(result, 0);

@@ -14,7 +14,7 @@
 static volatile int total, stay = 1;
 static pthread_barrier_t all_started;
 
-int add(int amount)
+static int add(int amount)
 {
     total += amount;
     return total;
