@@ -16,7 +16,7 @@ $(BUILD)/fuzz-mcp: $(patsubst %,$(BUILD)/fuzz/api/mcp/%.o,catalog lines reply re
 $(BUILD)/fuzz-serve: $(patsubst %.c,$(BUILD)/fuzz/%.o,$(wildcard api/serve/decode_*.c) api/serve/guest_reply.c)
 $(BUILD)/fuzz-serve: LIBRARIES += $(SERVE_LIBRARIES)
 $(BUILD)/fuzz-layer: $(call fuzz_support,isolation) \
-	$(patsubst %.c,$(BUILD)/fuzz/%.o,$(filter-out %/main.c,$(call find_sources,rootfs-tools)))
+	$(patsubst %.c,$(BUILD)/fuzz/%.o,$(filter-out %/main.c rootfs-tools/snapshots/%,$(call find_sources,rootfs-tools)))
 $(BUILD)/fuzz-layer: LIBRARIES += -larchive -lnettle -lz
 
 # For example: make fuzz FUZZ_TARGETS="calls exec" FUZZ_SECONDS=600
