@@ -24,16 +24,20 @@ static bool may_fault(const struct slot *slot)
     return !(blocked & (1UL << (SIGSEGV - 1) | 1UL << (SIGBUS - 1)));
 }
 
-static bool is_in_stack_page(const struct slot *slot, struct slot_window window)
+/* An argument that may be a mere number is taken for a pointer only if it is near the top of the stack. */
+static bool has_memory(const struct slot *slot, struct slot_window window)
 {
-    uint64_t offset = slot->registers.arg[window.pointer] - (slot->registers.stack & -PAGE_BYTES);
-    return window.use != SLOT_STRING && window.count == SLOT_NO_COUNT && offset <= PAGE_BYTES - window.bytes;
+    uint64_t address = slot->registers.arg[window.pointer];
+    return window.use == SLOT_ON_STACK ? address - slot->registers.stack < PAGE_BYTES
+                                       : window.use >= SLOT_STRING;
 }
 
 /* Whether the window has no memory, or all of it in the page that the program is using as its stack. */
 static bool is_safe(const struct slot *slot, struct slot_window window)
 {
-    return window.use < SLOT_STRING || window.use == SLOT_ON_STACK || is_in_stack_page(slot, window);
+    uint64_t offset = slot->registers.arg[window.pointer] - (slot->registers.stack & -PAGE_BYTES);
+    return !has_memory(slot, window) || (window.use != SLOT_STRING && window.count == SLOT_NO_COUNT &&
+                                         offset <= PAGE_BYTES - window.bytes);
 }
 
 static uint32_t copy_string(char *to, const volatile char *from, uint32_t room)
@@ -86,8 +90,7 @@ static uint32_t fill_window(struct slot *slot, int index, struct slot_window win
     uint64_t address = arg[window.pointer], room = slot_window_room(index);
     uint64_t count = window.count == SLOT_NO_COUNT ? 1 : arg[window.count];
     uint64_t size = count > room ? room + 1 : count * window.bytes;
-    if (window.use < SLOT_STRING || !address ||
-        (window.use == SLOT_ON_STACK && !is_in_stack_page(slot, window)))
+    if (!has_memory(slot, window) || !address)
         return 0;
     if (window.use == SLOT_STRING)
         return copy_string(slot_window_data(slot, index), (const char *)address, room);
@@ -97,7 +100,7 @@ static uint32_t fill_window(struct slot *slot, int index, struct slot_window win
         size = room;
     if (!size || size > room)
         return 0;
-    if (window.use == SLOT_OUT || window.use == SLOT_IN_OUT)
+    if (window.use != SLOT_IN)
         size = probe_writes(address, size, window.use == SLOT_OUT && size > PAGE_BYTES / 2);
     if (window.use != SLOT_OUT)
         stub_copy(slot_window_data(slot, index), (const void *)address, size);
