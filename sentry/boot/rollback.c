@@ -9,6 +9,7 @@
 #include "sentry/fs/mqueue/mqueue.h"
 #include "sentry/fs/proc/proc.h"
 #include "sentry/fs/snapshot/mounts.h"
+#include "sentry/fs/tmpfs/overlay.h"
 #include "sentry/kernel/ipc/message_queues.h"
 #include "sentry/kernel/ipc/semaphores.h"
 #include "sentry/kernel/ipc/shared_memory.h"
@@ -62,7 +63,7 @@ static void remove_ipc_objects(void)
 static void check(struct timer *timer)
 {
     struct error error = {0};
-    bool is_busy = kill_guests() || !snapshot_mounts_are_idle();
+    bool is_busy = kill_guests() || overlay_is_copying();
     if (is_busy && clock_now() < rollback.deadline) {
         loop_arm(timer, clock_now() + CHECK_INTERVAL);
         return;

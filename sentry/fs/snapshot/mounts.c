@@ -200,15 +200,6 @@ int snapshot_mounts_end_setup(struct error *error)
     return snapshots.base ? check_fit(snapshots.base, error) : 0;
 }
 
-bool snapshot_mounts_are_idle(void)
-{
-    list_for_each (mount, &snapshots.mounts, struct snapshot_mount, link)
-        list_for_each (node, &mount->overlay->nodes, struct overlay_node, link)
-            if (node->copy)
-                return false;
-    return true;
-}
-
 int snapshot_mounts_roll_back(struct snapshot_reader *reader)
 {
     small_files_expect_removals(true);

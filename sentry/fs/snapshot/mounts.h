@@ -59,8 +59,6 @@ int snapshot_mounts_end_setup(struct error *error);
 
 /* Opens a snapshot that a rollback is to go to, and checks that it fits the mounts. Returns 0 or -errno. */
 int snapshot_mounts_open(int directory, struct snapshot_reader **out, struct error *error);
-/* False while a helper thread is working on a file, which a rollback has to wait for. */
-bool snapshot_mounts_are_idle(void);
 /*
  * Drops all files, takes over `reader` as the new base, and begins a set-up. The mounts stay, and so do the
  * dentries of their roots and points. No guest may be left. Returns 0 or -errno.

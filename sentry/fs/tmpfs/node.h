@@ -36,8 +36,14 @@ struct tmpfs {
 struct tmpfs_node {
     struct inode inode;
     struct tmpfs_xattr *xattrs;
-    bool changed;      /* by a guest: its bytes, attributes or names */
-    bool linked_below; /* in an overlay: the lower file has several names, which need not all have entries */
+    /* A sandbox may have millions of nodes, so these are packed. */
+    uint32_t stored;              /* how many of a small file's bytes; the rest, up to the size, are zeroes */
+    uint32_t segment_offset : 21; /* where they are in `segment` */
+    uint32_t charged_pages : 8;   /* for them, against the disk ceiling */
+    bool is_spilled : 1;
+    bool changed : 1; /* by a guest: its bytes, attributes or names */
+    bool
+        linked_below : 1; /* in an overlay: the lower file has several names, not all of which need entries */
     union {
         struct {
             struct list entries;
@@ -45,11 +51,11 @@ struct tmpfs_node {
         };
         char *target;
         struct {
-            char *bytes; /* the first `stored` bytes; the rest, up to the size, are zeroes */
-            struct tmpfs_segment *segment; /* has those bytes instead, once they are spilled */
-            uint32_t stored, segment_offset;
+            union {
+                char *bytes;
+                struct tmpfs_segment *segment; /* has them instead, while `is_spilled` */
+            };
             struct list small_link;       /* while any are stored */
-            struct disk_account account;  /* the charge for the stored bytes */
             struct tmpfs_host_file *host; /* NULL until the contents move to the host */
         };
     };

@@ -39,29 +39,29 @@ struct capture_mark {
 struct overlay_node {
     struct tmpfs_node upper;
     struct list link;
-    struct dentry *lower;      /* NULL for a file made here */
-    struct overlay_copy *copy; /* while its bytes are being copied */
-    struct map_node node;      /* in `mirrors`, or with `saved` among the restored nodes */
-    bool in_mirrors;
-    bool mirrors_attributes, mirrors_bytes;
-    bool pinned; /* cannot be renamed: it is above a mount that --changes or snapshots record by path */
-    bool derived_number; /* the inode number is the lower file's, or a hash of the path */
-
+    struct dentry *lower;    /* NULL for a file made here */
+    struct map_node node;    /* in `mirrors`, or with `saved` among the restored nodes */
+    struct list unsent_link; /* while `unsent` */
     /* Its record in the snapshot. The number is 0 if it has none. */
     struct snapshot_directory saved;
-    bool only_saved;  /* it has not been copied up, and so lives only while it is in use */
-    bool saved_bytes; /* its bytes are still the snapshot's, */
-    bool saved_whole; /* in a file of their own, which guests may map */
-    bool generated;   /* csbx made it, and no guest */
-    bool has_generated_child, renamed;
-    bool awaits_attributes; /* a rollback kept it for a mount, and csbx may generate it again */
-
     /* Both marks are cleared when the bytes change. */
     struct capture_mark last_capture, earlier_capture;
-    bool mapped_at_capture;
-    bool unsent; /* a capture still needs its bytes, so writers wait */
-    bool has_waiter;
-    struct list unsent_link; /* while `unsent` */
+
+    bool in_mirrors : 1;
+    bool mirrors_attributes : 1, mirrors_bytes : 1;
+    bool pinned : 1; /* cannot be renamed: it is above a mount that --changes or snapshots record by path */
+    bool derived_number : 1; /* the inode number is the lower file's, or a hash of the path */
+
+    bool only_saved : 1;  /* it has not been copied up, and so lives only while it is in use */
+    bool saved_bytes : 1; /* its bytes are still the snapshot's, */
+    bool saved_whole : 1; /* in a file of their own, which guests may map */
+    bool generated : 1;   /* csbx made it, and no guest */
+    bool has_generated_child : 1, renamed : 1;
+    bool awaits_attributes : 1; /* a rollback kept it for a mount, and csbx may generate it again */
+
+    bool mapped_at_capture : 1;
+    bool unsent : 1; /* a capture still needs its bytes, so writers wait */
+    bool has_waiter : 1;
 };
 
 static inline struct overlay_node *overlay_node(const struct dentry *dentry)
@@ -110,6 +110,8 @@ int overlay_copy_up(struct caller *caller, struct dentry *dentry);
  * copying.
  */
 int overlay_copy_up_with_bytes(struct caller *caller, struct dentry *dentry, off_t keep);
+/* Whether a helper thread is copying any file's bytes. */
+bool overlay_is_copying(void);
 /*
  * Records that a guest is about to map the lower file, so that a later copy-up moves the mapping to the copy.
  */

@@ -24,6 +24,7 @@
 struct overlay_copy {
     struct worker_job job;
     struct loop_job cleanup;
+    struct list link;
     struct overlay_node *node;
     int from, to;
     off_t size;          /* how much is wanted */
@@ -34,6 +35,8 @@ struct overlay_copy {
     int failure;         /* of the whole copy; written by the event loop */
     char chunk[128 * KIB];
 };
+
+static struct list copies = LIST_INIT(copies);
 
 /* A Bloom filter of the lower files that guests have mapped, since a mapping keeps no node alive. */
 static uint8_t mapped_files[8 * KIB];
@@ -171,7 +174,7 @@ static int find_piece(struct overlay_copy *copy)
 static void free_copy(struct loop_job *job)
 {
     struct overlay_copy *copy = container_of(job, struct overlay_copy, cleanup);
-    copy->node->copy = NULL;
+    list_remove(&copy->link);
     inode_put(&copy->node->upper.inode);
     memory_free(copy);
 }
@@ -228,9 +231,14 @@ static int start_copy(struct caller *caller, struct overlay_node *node, off_t si
     }
     fd_take(&from);
     fd_take(&to);
-    node->copy = copy;
+    list_append(&copies, &copy->link);
     inode_get(&upper->inode);
     return 0;
+}
+
+bool overlay_is_copying(void)
+{
+    return !list_empty(&copies);
 }
 
 int overlay_copy_up_with_bytes(struct caller *caller, struct dentry *dentry, off_t keep)
@@ -239,8 +247,9 @@ int overlay_copy_up_with_bytes(struct caller *caller, struct dentry *dentry, off
     int err = overlay_copy_up(caller, dentry);
     if (err || !overlay_borrows_bytes(node))
         return err ? err : capture_before_write(node);
-    if (node->copy)
-        return node->copy->failure ?: FILE_BUSY;
+    list_for_each (copy, &copies, struct overlay_copy, link)
+        if (copy->node == node)
+            return copy->failure ?: FILE_BUSY;
     err = overlay_refresh(caller, dentry);
     if (err)
         return err;

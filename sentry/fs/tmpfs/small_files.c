@@ -21,6 +21,8 @@
 #define SEGMENT_BYTES MIB
 #define MAX_FILES_PER_SEGMENT 1024
 
+_Static_assert(SEGMENT_BYTES <= 1 << 21 && SMALL_FILE_BYTES / PAGE_BYTES < 1 << 8, "the widths in a node");
+
 struct tmpfs_segment {
     struct backing_file file;
     struct list files;
@@ -77,7 +79,7 @@ static int spill(int backing)
     while (count--) {
         struct tmpfs_node *node = list_first(&cached_files, struct tmpfs_node, small_link);
         memory_free(node->bytes);
-        node->bytes = NULL;
+        node->is_spilled = true;
         node->segment = segment;
         node->segment_offset = (uint32_t)segment->live_bytes;
         segment->live_bytes += node->stored;
@@ -110,7 +112,7 @@ static struct tmpfs_segment *leave_segment(struct tmpfs_node *node, char *bytes)
 {
     struct tmpfs_segment *segment = node->segment;
     segment->live_bytes -= node->stored;
-    node->segment = NULL;
+    node->is_spilled = false;
     node->bytes = bytes;
     list_remove(&node->small_link);
     list_append(&cached_files, &node->small_link);
@@ -146,9 +148,9 @@ static void review_segment(struct tmpfs_segment *segment)
 
 int small_file_load(struct tmpfs_node *node)
 {
-    struct tmpfs_segment *segment = node->segment;
-    if (!segment)
+    if (!node->is_spilled)
         return 0;
+    struct tmpfs_segment *segment = node->segment;
     trim_cache(tmpfs_of(node));
     int err = load_bytes(node);
     if (!err)
@@ -159,7 +161,7 @@ int small_file_load(struct tmpfs_node *node)
 int small_file_resize(struct tmpfs_node *node, size_t stored)
 {
     struct tmpfs *fs = tmpfs_of(node);
-    struct tmpfs_segment *left = node->segment && !stored ? leave_segment(node, NULL) : NULL;
+    struct tmpfs_segment *left = node->is_spilled && !stored ? leave_segment(node, NULL) : NULL;
     int err = small_file_load(node);
     if (err)
         return err;
@@ -177,7 +179,9 @@ int small_file_resize(struct tmpfs_node *node, size_t stored)
     cached_bytes += fs->on_disk ? stored - node->stored : 0;
     fs->small_pages += disk_pages_for(stored) - disk_pages_for(node->stored);
     node->stored = (uint32_t)stored;
-    disk_record(&node->account, disk_pages_for(stored));
+    struct disk_account account = {.pages = node->charged_pages};
+    disk_record(&account, disk_pages_for(stored));
+    node->charged_pages = (uint8_t)account.pages;
     node->inode.blocks = disk_pages_for(stored) * (PAGE_BYTES / 512);
     if (left) {
         trim_cache(fs);
@@ -211,7 +215,7 @@ ssize_t small_file_read(struct tmpfs_node *node, struct io *io, size_t offset)
 {
     static char spilled[SMALL_FILE_BYTES];
     size_t size = MIN(node->stored - offset, io->left);
-    if (!node->segment)
+    if (!node->is_spilled)
         return io_put(io, node->bytes + offset, size);
     return read_spilled(node, spilled, offset, size) ?: io_put(io, spilled, size);
 }
