@@ -20,6 +20,12 @@ static const char *next_string(const char **rest, const char *end)
     return string;
 }
 
+/* Annotations share one layer, and so may add to that. */
+static bool is_widened(const struct policy_allowance *before, const struct policy_allowance *after)
+{
+    return before->layer_count > before->annotated && after->layers[0].count != before->layers[0].count;
+}
+
 static void check_tightened(const struct policy *before, const struct policy *after)
 {
     uint64_t old[sizeof(before->ceilings) / sizeof(uint64_t)], new[ARRAY_SIZE(old)];
@@ -31,8 +37,7 @@ static void check_tightened(const struct policy *before, const struct policy *af
     if (after->mount_count != before->mount_count || after->environment.count != before->environment.count ||
         after->audit != before->audit || after->report != before->report || after->changes != before->changes)
         abort();
-    if ((before->network.layer_count && after->network.layers[0].count != before->network.layers[0].count) ||
-        (before->programs.layer_count && after->programs.layers[0].count != before->programs.layers[0].count))
+    if (is_widened(&before->network, &after->network) || is_widened(&before->programs, &after->programs))
         abort();
 }
 

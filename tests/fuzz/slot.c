@@ -163,6 +163,10 @@ static long on_woken(struct thread *caller)
     return step ? RESTART_IF_ALLOWED : (long)take_number();
 }
 
+static void describe_signal(struct thread *caller, siginfo_t *info)
+{
+}
+
 static bool on_signalled(struct thread *caller, siginfo_t *info)
 {
     return true;
@@ -224,6 +228,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct platform_callbacks callbacks = {.call = on_call,
                                                         .woken = on_woken,
+                                                        .describe_signal = describe_signal,
                                                         .signalled = on_signalled,
                                                         .interrupted = on_interrupted,
                                                         .processor_supply = one_processor};
