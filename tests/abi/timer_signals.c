@@ -57,6 +57,24 @@ TEST(a_timers_overruns_are_counted_while_its_signal_is_blocked)
     CHECK_EQ(timer_getoverrun(timer), overrun);
 }
 
+TEST(no_expiry_is_lost_when_the_next_comes_as_its_signal_is_taken)
+{
+    timer_t timer;
+    const int64_t period = 200 * MICROSECOND;
+    block_signal(SIGALRM);
+    CHECK_OK(timer_create(CLOCK_MONOTONIC, NULL, &timer));
+    CHECK_OK(timer_settime(timer, 0, &(struct itimerspec){time_to_timespec(period), time_to_timespec(period)},
+                           NULL));
+    int64_t start = clock_now(), expiries = 0, due = 0;
+    for (int i = 0; i < 100; i++) {
+        usleep(2000 + 7 * i);
+        due = (clock_now() - start) / period;
+        expiries += 1 + take_signal(SIGALRM).si_overrun;
+    }
+    /* Some may count for the next signal. */
+    CHECK(expiries + 1 + take_signal(SIGALRM).si_overrun >= due);
+}
+
 static pid_t waiter;
 
 static void send_ignored_signal(void)

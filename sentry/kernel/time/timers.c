@@ -83,11 +83,13 @@ static bool is_pending(const struct posix_timer *timer)
     return (timer->recipient ? sets.pending : sets.shared_pending) & SIGNAL_BIT(timer->signal);
 }
 
-/* sigwaitinfo takes a signal without the sentry's seeing it. */
+/* The signal may have been discarded, or taken by a thread that has yet to stop for the sentry. */
 static void check_taken(struct posix_timer *timer)
 {
-    if (timer->queued && !is_pending(timer))
-        note_taken(timer);
+    if (!timer->queued || is_pending(timer))
+        return;
+    note_taken(timer);
+    timer->found_taken = true;
 }
 
 static void add_overruns(struct posix_timer *timer, uint64_t missed)
@@ -195,7 +197,14 @@ void timers_note_delivery(struct task *task, siginfo_t *info)
     send_deferred(task, info->si_signo);
 
     struct posix_timer *timer = info->si_code == SI_TIMER ? timers_find(process, info->si_timerid) : NULL;
-    if (!timer || !timer->queued)
+    if (!timer)
+        return;
+    /* Then any signal that is queued now is the next one. */
+    bool is_known = timer->found_taken && (!timer->queued || is_pending(timer));
+    timer->found_taken = false;
+    if (is_known)
+        info->si_overrun = timer->last_overrun;
+    if (is_known || !timer->queued)
         return;
     add_overruns(timer, interval_collect(&timer->interval));
     interval_note_delivered(&timer->interval);

@@ -16,6 +16,7 @@ struct posix_timer {
     pid_t tid;  /* 0 for the process */
     union sigval value;
     bool queued;               /* its signal may not have been taken yet; meanwhile it only counts */
+    bool found_taken;          /* the last signal left the queue, and its delivery has not been seen */
     bool deferred;             /* its signal waits for a pending one of that number, which would absorb it */
     pid_t recipient;           /* the thread that the signal was queued to, or 0 for the process */
     int overrun, last_overrun; /* of the queued signal, and of the last one taken */
