@@ -212,6 +212,7 @@ assert_only_proxy_holds_value() {
 }
 
 @test "of a job's processes, csbx itself included, only the proxy has the value" {
+    [[ -z ${CSBX_SANITIZED:-} ]] || skip "the sanitizers keep a copy of the environment"
     ALIAS=$TOKEN "${INSIDE[@]}" "$DO_CSBX" 'do' "${SECRET[@]}" -- sh -c \
         'curl -su "user:$TOKEN" "https://$0/echo/gzip" >/dev/null && echo ready && exec sleep 60' "$API" \
         </dev/null >output 3>&- &

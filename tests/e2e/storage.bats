@@ -60,6 +60,7 @@ larger_than_memory() {
 }
 
 @test "a job's files, large or many, can outgrow --memory, but for those in a tmpfs" {
+    [[ -z ${CSBX_SANITIZED:-} ]] || skip "the sanitizers' own memory passes the ceiling"
     for_each_caller larger_than_memory
 }
 

@@ -4,7 +4,7 @@
 
 SANITIZED := $(BUILD)/sanitized
 COUNTED := $(BUILD)/counted
-BESIDE_CSBX := csbx-archive csbx-proxy abi-tests
+BESIDE_CSBX := csbx-archive csbx-proxy $(API_NAMES:%=csbx-%) abi-tests
 
 $(addprefix $(SANITIZED)/,$(BESIDE_CSBX)): $(SANITIZED)/%: $(BUILD)/%
 	@mkdir -p $(@D) && ln -f $< $@
