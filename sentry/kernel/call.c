@@ -230,9 +230,25 @@ static void run(struct task *task)
     }
 }
 
+/*
+ * A call that has waited for a busy file may go on uninterruptibly, which it cannot do from a sleep that
+ * signals end. Its thread makes it again instead.
+ */
+static bool has_to_repeat(const struct task *task)
+{
+    return task->state.restart_code == FILE_BUSY && !task->state.uninterruptible &&
+           !thread_in_killable_wait(&task->thread);
+}
+
 static void rerun(struct loop_job *job)
 {
-    run(container_of(job, struct task, rerun));
+    struct task *task = container_of(job, struct task, rerun);
+    if (is_doomed(task) || !has_to_repeat(task)) {
+        run(task);
+        return;
+    }
+    unpark(task);
+    thread_interrupt(&task->thread, FILE_BUSY);
 }
 
 static void time_is_up(struct timer *timer)
@@ -288,7 +304,7 @@ long call_returned(struct task *task, long host_result)
 long call_woken(struct task *task)
 {
     /* One more run lets the call finish after all, or write down how much of its time is left. */
-    long result = is_doomed(task) ? task->state.restart_code : run_handler(task);
+    long result = is_doomed(task) || has_to_repeat(task) ? task->state.restart_code : run_handler(task);
     if (call_is_waiting(result)) {
         task->state.restart_code = result;
         unpark(task);

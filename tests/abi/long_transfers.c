@@ -35,6 +35,22 @@ TEST(a_long_write_or_read_is_not_cut_short_by_a_signal)
     CHECK_EQ(lseek(fd, 0, SEEK_CUR), SIZE + 1);
 }
 
+TEST(a_long_write_that_has_waited_for_another_is_whole_under_signals)
+{
+    int fd = make_file("file", "");
+    CHECK_OK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL));
+    pid_t child = CHECK_OK(fork());
+    char *bytes = filled_with('a');
+    CHECK_OK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 300}, {0, 300}}, NULL));
+    for (int round = 0; round < 4; round++)
+        CHECK_EQ(pwrite(fd, bytes, SIZE, 0), SIZE);
+    if (!child)
+        _exit(0);
+    int status;
+    CHECK_EQ(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)), child);
+    CHECK_EQ(status, 0);
+}
+
 static void check_writers_take_turns(int fd)
 {
     pid_t child = CHECK_OK(fork());
