@@ -52,6 +52,11 @@ bool thread_resume(struct thread *thread, enum __ptrace_request request, int sig
 bool thread_run(struct thread *thread, enum __ptrace_request request, int signal);
 /* At a stop: gives the thread its own registers back, with this result or restart code. */
 void thread_set_result(struct thread *thread, long result);
+/*
+ * Whether a call that arrives is the sleep of a parked one, and not the guest's own. The host restarts that
+ * sleep if a signal wakes the thread and a sibling takes it, and under --strict the filter then sends it.
+ */
+bool thread_restarts_sleep(const struct thread *thread, long number);
 /* Ends the real call of a stub whose call has been answered already, and leaves the thread's state alone. */
 void thread_repeat_result(struct thread *thread, enum thread_state arrival, long result);
 

@@ -51,7 +51,9 @@ static void receive(struct loop_watch *watch, uint32_t events)
                         .next_instruction = notification.data.instruction_pointer};
     memcpy(call.arg, notification.data.args, sizeof(call.arg));
     thread->notification = notification.id;
-    if (!fast_take_call(thread, &call, THREAD_NOTIFIED))
+    if (thread_restarts_sleep(thread, call.number))
+        notify_continue(thread);
+    else if (!fast_take_call(thread, &call, THREAD_NOTIFIED))
         thread_enter_call(thread, &call, THREAD_NOTIFIED);
 }
 

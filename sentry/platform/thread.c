@@ -292,6 +292,12 @@ bool thread_park(struct thread *thread, guest_address signal_mask)
     return true;
 }
 
+bool thread_restarts_sleep(const struct thread *thread, long number)
+{
+    return (thread->state == THREAD_SLEEPING || thread->state == THREAD_WAKING) && !thread->watched &&
+           (number == SYS_pause || number == SYS_rt_sigsuspend);
+}
+
 void thread_interrupt(struct thread *thread, long restart_code)
 {
     if (thread->state == THREAD_SLEEPING) {

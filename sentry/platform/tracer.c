@@ -340,9 +340,18 @@ static bool hold_at_stop(struct thread *thread, int status)
 /* Where notifications are in use, the fast path leaves alone the few calls that stop. */
 static void on_seccomp_stop(struct thread *thread)
 {
-    if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &thread->registers))
+    registers now;
+    if (!thread_ptrace(thread, PTRACE_GETREGS, 0, &now))
         return;
-    struct call call = registers_call(&thread->registers);
+    struct call call = registers_call(&now);
+    if (thread_restarts_sleep(thread, call.number)) {
+        /* This stop has used up the interrupt that was to wake it. */
+        if (thread->state == THREAD_WAKING)
+            thread_ptrace(thread, PTRACE_INTERRUPT, 0, NULL);
+        resume(thread, 0);
+        return;
+    }
+    thread->registers = now;
     if (platform.options.notify)
         fast_stopped(thread, &call);
     else if (fast_take_call(thread, &call, THREAD_STOPPED))
