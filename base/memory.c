@@ -80,6 +80,11 @@ bool memory_reserve(size_t size)
     return true;
 }
 
+void memory_charge(size_t size)
+{
+    in_use += size;
+}
+
 void memory_release(size_t size)
 {
     in_use -= size;

@@ -27,6 +27,8 @@ bool memory_fits(size_t size);
  * budget.
  */
 bool memory_reserve(size_t size);
+/* The same, even beyond the budget. */
+void memory_charge(size_t size);
 void memory_release(size_t size);
 
 /* `variable` is the address of a pointer. */

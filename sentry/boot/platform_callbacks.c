@@ -85,6 +85,11 @@ static void on_failed(struct thread *thread, const char *cause, int err)
     failure_report(task_for(thread), cause, err);
 }
 
+static void on_losing_slot(struct thread *thread)
+{
+    stub_cache_forget(task_for(thread));
+}
+
 static void keep_program_code(struct thread *thread, guest_address *addresses, size_t count)
 {
     fast_path_keep_program_code(task_for(thread), addresses, count);
@@ -125,6 +130,8 @@ int platform_callbacks_install(const struct sentry_plan *plan)
         .execed = on_execed,
         .exited = on_exited,
         .failed = on_failed,
+        .losing_slot = on_losing_slot,
+        .collect_posted = credits_collect,
         .before_copy = headroom_make,
         .keep_program_code = keep_program_code,
         .processor_supply = fast_path_processor_supply,
@@ -144,6 +151,7 @@ int platform_callbacks_install(const struct sentry_plan *plan)
         .logs_audit = plan->logs_audit,
         .file_rewritten = programs_note_rewritten,
         .invalidate_caches = stub_cache_invalidate_results,
+        .revoke_credits = credits_revoke,
     });
     struct platform_options options = {plan->options.notify, plan->options.strict, plan->options.fast_path,
                                        plan->strace >= 0};

@@ -12,6 +12,7 @@
 
 #include "base/loop.h"
 #include "sentry/fastpath/space.h"
+#include "sentry/fastpath/stub_cache.h"
 #include "sentry/platform/internal.h"
 
 #define MAX_WATCHED 16
@@ -117,7 +118,9 @@ static void add_watched(struct slot_record *slot)
 
 static bool serve_watched(void)
 {
-    bool any = false;
+    bool any = platform.callbacks->collect_posted(poller.mode == ASLEEP);
+    poller.served += any;
+    loop_run_jobs();
     for (size_t i = 0; i < MAX_WATCHED; i++) {
         struct slot_record *slot = watched[i];
         if (!slot || !slot_serve(slot))

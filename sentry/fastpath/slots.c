@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "sentry/arch/cycles.h"
 #include "sentry/fastpath/space.h"
+#include "sentry/fastpath/stub_cache.h"
 #include "sentry/platform/internal.h"
 
 #define MAX_SLOTS 256
@@ -154,7 +155,7 @@ void fast_withdraw(struct thread *thread)
 bool fast_wait(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
-    windows_drop_begun_input(slot);
+    fast_park(thread);
     slot->waits = slot->in_call && poller_is_polling() && !thread->postponed_signal && !thread->watched;
     if (slot->waits)
         set_state(slot, SLOT_WAITING);

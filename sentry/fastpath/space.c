@@ -6,7 +6,6 @@
 #include "base/memory.h"
 #include "sentry/arch/cycles.h"
 #include "sentry/arch/registers.h"
-#include "sentry/fastpath/stub_cache.h"
 #include "sentry/platform/internal.h"
 
 static void join(struct thread *thread, struct space *space)
@@ -75,7 +74,7 @@ void space_take_slot(struct thread *thread)
     struct slot_record *slot = thread->fast.slot;
     if (!slot)
         return;
-    thread->fast.final_uses = thread_recall_descriptors(thread);
+    platform.callbacks->losing_slot(thread);
     poller_forget(slot);
     windows_close(slot);
     stub_cache_invalidate(slot);
@@ -92,7 +91,7 @@ void fast_release(struct thread *thread)
         return;
     space_take_slot(thread);
     list_remove(&thread->fast.link);
-    thread->fast = (struct thread_fast){.final_uses = thread->fast.final_uses};
+    thread->fast = (struct thread_fast){0};
     if (!list_empty(&space->threads))
         return;
     list_for_each_safe (spare, &space->spare_slots, struct slot_record, link)

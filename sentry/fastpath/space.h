@@ -76,6 +76,11 @@ void windows_open(struct slot_record *slot, const struct call *call, const struc
 /* Copies the windows' output to guest memory, as the stub would have. Returns 0 or -EFAULT. */
 int windows_flush(struct slot_record *slot);
 /*
+ * The same at a stop, and closes them. The stub found that memory writable during the call, so whoever has
+ * protected or unmapped it counts as coming after: the call has its result, and protected pages their bytes.
+ */
+void windows_deliver(struct slot_record *slot);
+/*
  * For a call that has to wait: drops each input window that it has begun to read. Whoever received the start
  * of that input may change the rest, so the rest is read afresh from guest memory.
  */
@@ -88,5 +93,4 @@ void stub_cache_invalidate(struct slot_record *slot);
 /* poller.c */
 /* Starts polling a slot whose thread has just notified, and is likely to make another call. */
 void poller_watch(struct slot_record *slot);
-bool poller_is_polling(void);
 void poller_forget(struct slot_record *slot);

@@ -72,18 +72,42 @@ void thread_allow_posting(struct thread *thread, const struct slot_postable *pos
            postable->epoll_fd < 0 ? offsetof(struct slot_postable, members) : sizeof(*postable));
 }
 
+void thread_set_credit(struct thread *thread, int fd, struct slot_credit credit)
+{
+    thread->fast.slot->shared->credits[fd] = credit;
+}
+
+void *thread_peek_buffer(struct thread *thread)
+{
+    return thread->fast.slot->shared->peeked;
+}
+
+size_t thread_count_posted(const struct thread *thread)
+{
+    return __atomic_load_n(&thread->fast.slot->shared->cache, __ATOMIC_ACQUIRE) >> SLOT_POSTED_SHIFT;
+}
+
+void thread_forbid_posting(struct thread *thread)
+{
+    __atomic_fetch_and(&thread->fast.slot->shared->cache, ~SLOT_MAY_POST, __ATOMIC_SEQ_CST);
+}
+
 bool thread_read_posted(const struct thread *thread, size_t index, struct slot_posted *out)
 {
-    if (!thread->fast.slot || index >= SLOT_POSTED_CALLS)
+    if (index >= SLOT_POSTED_CALLS)
         return false;
     *out = *(const volatile struct slot_posted *)&thread->fast.slot->shared->posted[index];
-    return true;
+    return out->bytes_start <= out->bytes_end && out->bytes_end <= SLOT_POSTED_BYTES;
+}
+
+void *thread_posted_bytes(const struct thread *thread, const struct slot_posted *posted)
+{
+    return thread->fast.slot->shared->posted_bytes + posted->bytes_start;
 }
 
 bool thread_has_closed(const struct thread *thread)
 {
-    const struct slot_record *slot = thread->fast.slot;
-    return !slot || __atomic_load_n(&slot->shared->cache, __ATOMIC_ACQUIRE) & SLOT_HAS_CLOSED;
+    return __atomic_load_n(&thread->fast.slot->shared->cache, __ATOMIC_ACQUIRE) & SLOT_HAS_CLOSED;
 }
 
 unsigned thread_cache_descriptors(struct thread *thread, struct cached_descriptors cache)
@@ -101,8 +125,6 @@ unsigned thread_cache_descriptors(struct thread *thread, struct cached_descripto
 struct descriptor_uses thread_recall_descriptors(struct thread *thread)
 {
     struct slot_record *slot = thread->fast.slot;
-    if (!slot)
-        return thread->fast.final_uses;
     uint32_t cache = __atomic_load_n(&slot->shared->cache, __ATOMIC_ACQUIRE);
     if (cache & SLOT_MAY_ANY)
         cache = __atomic_exchange_n(&slot->shared->cache, 0, __ATOMIC_SEQ_CST);

@@ -31,8 +31,28 @@ void thread_invalidate_cache(struct thread *thread);
 void thread_cache_facts(struct thread *thread, const struct slot_facts *facts);
 /* What the stub may post under SLOT_MAY_POST. */
 void thread_allow_posting(struct thread *thread, const struct slot_postable *postable);
-/* Copies a posted call. Returns false if there is no such entry, or no slot any more. */
+/* `fd` is below SLOT_KNOWN_FDS. */
+void thread_set_credit(struct thread *thread, int fd, struct slot_credit credit);
+/* SLOT_PEEKED_BYTES in the slot. */
+void *thread_peek_buffer(struct thread *thread);
+/* How many calls the stub claims to have posted since thread_cache_descriptors(). */
+size_t thread_count_posted(const struct thread *thread);
+/* After this, that count grows no more. */
+void thread_forbid_posting(struct thread *thread);
+/* Copies a posted call. Returns false if there is no such entry, or its bytes are out of bounds. */
 bool thread_read_posted(const struct thread *thread, size_t index, struct slot_posted *out);
+/* The bytes of a call that thread_read_posted() has accepted. The guest can still write them. */
+void *thread_posted_bytes(const struct thread *thread, const struct slot_posted *posted);
+/* Whether the sentry is polling, and so will find a posted call though no other follows. */
+bool poller_is_polling(void);
+
+/* What a thread claims to have done with its cached descriptors. */
+struct descriptor_uses {
+    bool closed;
+    size_t position;
+    uint64_t reads, bytes_read;
+    size_t posted;
+};
 
 struct cached_descriptors {
     unsigned what;   /* SLOT_MAY_ flags */
@@ -49,8 +69,5 @@ unsigned thread_cache_descriptors(struct thread *thread, struct cached_descripto
 
 /* Whether the stub has used its permission to close. */
 bool thread_has_closed(const struct thread *thread);
-/*
- * Revokes those permissions, and returns what the stub did with them. Also works once after the thread has
- * exited.
- */
+/* Revokes those permissions, and returns what the stub did with them. */
 struct descriptor_uses thread_recall_descriptors(struct thread *thread);

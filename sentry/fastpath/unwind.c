@@ -3,8 +3,6 @@
  * own. So a thread that is about to take a signal is put before its call, after it, or in it as an
  * interrupted one.
  */
-#include <errno.h>
-
 #include "sentry/arch/registers.h"
 #include "sentry/fastpath/space.h"
 #include "sentry/platform/internal.h"
@@ -24,7 +22,8 @@ static bool leave_slot(struct slot_record *slot, registers *now)
     enum slot_state state = shared->state;
     bool answered = state == SLOT_ANSWERED || state == SLOT_ANSWERED_NOTIFY;
     bool waiting = state == SLOT_NOTIFY && slot->in_call && slot->thread->state == THREAD_INTERRUPTED;
-    int err = answered || waiting ? windows_flush(slot) : 0;
+    if (answered || waiting)
+        windows_deliver(slot);
     windows_close(slot);
     shared->state = SLOT_FILLING;
 
@@ -32,7 +31,7 @@ static bool leave_slot(struct slot_record *slot, registers *now)
                                 registers_instruction(now) != slot->thread->fast.space->resident.saved);
     answered |= state == SLOT_DONE;
     if (answered)
-        registers_finish_call(now, err ? err : shared->result);
+        registers_finish_call(now, shared->result);
     else if (waiting)
         registers_set_result(now, RESTART_IF_ALLOWED);
     else

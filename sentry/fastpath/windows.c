@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "sentry/fastpath/space.h"
+#include "sentry/platform/inspect.h"
 
 void windows_open(struct slot_record *slot, const struct call *call, const struct slot_shape *shape)
 {
@@ -32,6 +33,17 @@ void windows_drop_begun_input(struct slot_record *slot)
 void windows_close(struct slot_record *slot)
 {
     slot->in_call = slot->waits = false;
+}
+
+void windows_deliver(struct slot_record *slot)
+{
+    windows_close(slot);
+    for (int i = 0; i < SLOT_WINDOWS; i++) {
+        struct iovec bytes = {slot_window_data(slot->shared, i), slot->windows[i].written};
+        if (guest_write(&slot->thread->memory, slot->windows[i].address, bytes.iov_base, bytes.iov_len))
+            thread_force_copy(slot->thread, TO_GUEST, slot->windows[i].address, bytes);
+        slot->windows[i].written = 0;
+    }
 }
 
 int windows_flush(struct slot_record *slot)
@@ -77,13 +89,24 @@ static size_t copy_in_window(struct slot_record *slot, int index, enum guest_dir
     return size;
 }
 
-static bool touches_output(const struct slot_record *slot, struct guest_range range)
+static bool overlaps(struct guest_range range, guest_address start, uint32_t size)
+{
+    return size && (range.start - start < size || start - range.start < range.size);
+}
+
+/*
+ * For a range that is reached in guest memory: cuts each output window that it touches down to what has been
+ * written there. Returns whether it touches that too.
+ */
+static bool make_way(struct slot_record *slot, struct guest_range range)
 {
     for (int i = 0; i < SLOT_WINDOWS; i++) {
-        const typeof(*slot->windows) *window = &slot->windows[i];
-        if (window->use >= SLOT_OUT && window->covered &&
-            (range.start - window->address < window->covered || window->address - range.start < range.size))
+        typeof(*slot->windows) *window = &slot->windows[i];
+        if (window->use < SLOT_OUT || !overlaps(range, window->address, window->covered))
+            continue;
+        if (overlaps(range, window->address, window->written))
             return true;
+        window->covered = window->written;
     }
     return false;
 }
@@ -102,7 +125,7 @@ bool fast_copy(struct thread *thread, enum guest_direction direction, struct iov
     }
     *moved = -EFAULT;
     for (size_t i = 0; i < count; i++)
-        if (touches_output(slot, ranges[i]))
+        if (make_way(slot, ranges[i]))
             return windows_flush(slot);
     return false;
 }

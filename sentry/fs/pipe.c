@@ -53,7 +53,7 @@ static size_t room(const struct pipe *pipe)
     return pipe->capacity - MIN(used, pipe->capacity);
 }
 
-ssize_t pipe_peek(struct file *file, struct io *io)
+static ssize_t pipe_peek(struct file *file, struct io *io)
 {
     struct pipe *pipe = file->data;
     if (!pipe->bytes.size)
@@ -112,14 +112,27 @@ static ssize_t pipe_write(struct caller *caller, struct file *file, struct io *i
     }
     if (room(pipe) < MIN(io->left, PIPE_BUF))
         return -EAGAIN;
-    ssize_t moved =
-        file->flags & O_DIRECT ? write_packets(pipe, io) : io_get_ring(io, &pipe->bytes, room(pipe));
+    /* A part is whole pages, as in Linux. A smaller rest would wait for more room than it needs. */
+    size_t size = io->left <= room(pipe) ? io->left : ROUND_DOWN(room(pipe), PIPE_BUF);
+    ssize_t moved = file->flags & O_DIRECT ? write_packets(pipe, io) : io_get_ring(io, &pipe->bytes, size);
     if (moved <= 0)
         return moved;
     if (pipe->anchor)
         access_time_note_fifo_write(file);
     wait_queue_wake(&pipe->queue, EVENTS_READABLE);
     return moved;
+}
+
+static size_t pipe_credit(const struct file *file)
+{
+    const struct pipe *pipe = file->data;
+    bool is_plain = !pipe->anchor && !(file->flags & O_DIRECT) && !pipe->packets.size;
+    if (!file_is_writable(file))
+        return is_plain && pipe->readers == 1 ? pipe->bytes.size : 0;
+    return is_plain && !file_is_readable(file) && pipe->readers && pipe->writers == 1 &&
+                   pipe->capacity <= DEFAULT_CAPACITY
+               ? room(pipe)
+               : 0;
 }
 
 /* Has the other end been open at any time since this file was? */
@@ -175,8 +188,10 @@ static long pipe_control(struct caller *caller, struct file *file, int command, 
 static void pipe_release(struct file *file)
 {
     struct pipe *pipe = file->data;
-    if (file_is_readable(file) && !--pipe->readers)
+    if (file_is_readable(file) && !--pipe->readers && pipe->writers) {
+        file_revoke_credits();
         wait_queue_wake(&pipe->queue, EVENTS_WRITABLE | EPOLLERR);
+    }
     if (file_is_writable(file)) {
         /* Readers that opened while this writer was there have met it too. */
         pipe->last_writer = file_next_id();
@@ -196,6 +211,8 @@ static void pipe_release(struct file *file)
 static const struct file_ops pipe_ops = {
     .read = pipe_read,
     .write = pipe_write,
+    .peek = pipe_peek,
+    .credit = pipe_credit,
     .poll = pipe_poll,
     .ioctl = pipe_ioctl,
     .control = pipe_control,
@@ -233,11 +250,12 @@ int pipe_open_fifo(struct caller *caller, struct file *file)
         inode_attach(file->inode, &pipe->attachment, ATTACHED_PIPE);
     }
     if (file_is_readable(file)) {
-        pipe->readers++;
+        if (pipe->readers++)
+            file_revoke_credits();
         pipe->last_reader = file->id;
     }
-    if (file_is_writable(file))
-        pipe->writers++;
+    if (file_is_writable(file) && pipe->writers++)
+        file_revoke_credits();
     /* Wakes only those that wait in open(): readiness has not changed. */
     wait_queue_wake(&pipe->queue, EVENTS_OPENED);
     file->ops = &pipe_ops;

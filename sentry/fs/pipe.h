@@ -15,5 +15,3 @@ int pipe_create(struct caller *caller, int flags, struct file *ends[2]);
 int pipe_open_fifo(struct caller *caller, struct file *file);
 
 bool file_is_pipe(const struct file *file);
-/* Reads without consuming, for tee. */
-ssize_t pipe_peek(struct file *file, struct io *io);

@@ -24,6 +24,7 @@ static bool any_to_invalidate;
 
 void stub_cache_invalidate_results(void)
 {
+    credits_recall_files();
     if (any_to_invalidate)
         list_for_each (task, &caching_tasks, struct task, cache.link)
             thread_invalidate_cache(&task->thread);
@@ -59,7 +60,7 @@ void stub_cache_settle(struct task *task)
     task->caller.counts->reads += uses.reads;
     task->caller.counts->bytes_read += uses.bytes_read;
     if (delegated & SLOT_MAY_POST)
-        posting_apply(task, uses.posted);
+        posting_end(task, uses.posted);
     if (delegated & SLOT_MAY_CLOSE && uses.closed && cached_file_get(task, cache->latest))
         fd_table_close(task->files, cache->latest.fd);
 }
@@ -67,7 +68,33 @@ void stub_cache_settle(struct task *task)
 void stub_cache_forget(struct task *task)
 {
     stub_cache_settle(task);
+    credits_forget(task);
     list_remove(&task->cache.link);
+}
+
+void stub_cache_settle_table(const struct task *task)
+{
+    if (task->files && task->files->latest_user)
+        stub_cache_settle(task->files->latest_user);
+}
+
+void stub_cache_claim_table(struct task *task)
+{
+    struct task *before = task->files->latest_user;
+    task->files->latest_user = task;
+    task->cache.follows_own = before == task;
+    if (before && before != task) {
+        stub_cache_settle(before);
+        posting_forget_descriptors(before);
+    }
+}
+
+void stub_cache_leave_table(struct task *task)
+{
+    stub_cache_claim_table(task);
+    stub_cache_forget(task);
+    posting_forget_descriptors(task);
+    task->files->latest_user = NULL;
 }
 
 void stub_cache_invalidate_all(void)
@@ -79,10 +106,12 @@ void stub_cache_invalidate_all(void)
 
 void stub_cache_begin_call(struct task *task, bool keeps_cache)
 {
+    stub_cache_claim_table(task);
     if (keeps_cache)
         stub_cache_settle(task);
     else
         stub_cache_invalidate_all();
+    credits_collect(false);
     /* This call may tell the host of that close. */
     if (host_closer && thread_has_closed(&host_closer->thread))
         stub_cache_settle(host_closer);
@@ -142,6 +171,7 @@ static void read_ahead(struct task *task, struct file *file)
     struct task_cache *cache = &task->cache;
     if (cache->start > INT64_MAX - SLOT_AHEAD_BYTES)
         return;
+    credits_recall_files();
     cacheability_begin(&task->caller);
     struct io io = io_for_local(thread_read_ahead_buffer(&task->thread), cache->wanted_ahead);
     ssize_t size = file->ops->read(&task->caller, file, &io, cache->start);
@@ -188,25 +218,28 @@ static void become_host_closer(struct task *task)
         loop_arm(&timer, clock_now() + HOST_CLOSE_DELAY);
 }
 
-/* Returns whether the stub may close a file of the host's. */
-static bool choose_latest(struct task *task, struct cached_descriptors *chosen)
+static void choose_close(struct task *task, const struct file *file, struct cached_descriptors *chosen)
 {
-    const struct file *file = cached_file_get(task, task->cache.latest);
-    if (!file || !is_plain(file))
-        return false;
     bool own = is_own(file);
-    if ((own || !file_is_writable(file)) && profile_always_allows(SYS_close))
-        chosen->what |= SLOT_MAY_CLOSE;
+    if ((!own && file_is_writable(file)) || !profile_always_allows(SYS_close))
+        return;
+    chosen->what |= SLOT_MAY_CLOSE;
     if (!own)
-        return chosen->what & SLOT_MAY_CLOSE;
+        become_host_closer(task);
+}
+
+static void choose_status(struct task *task, const struct file *file, struct cached_descriptors *chosen)
+{
     struct stat status;
-    if (task->cache.opened && profile_always_allows(SYS_fstat) && profile_always_allows(SYS_newfstatat) &&
-        !vfs_stat(&task->caller, &file->path, &status)) {
-        thread_cache_status(&task->thread, &status);
-        chosen->what |= SLOT_MAY_STAT;
-        note_cached_data(task);
-    }
-    return false;
+    if (!task->cache.opened || !is_own(file) || !profile_always_allows(SYS_fstat) ||
+        !profile_always_allows(SYS_newfstatat))
+        return;
+    credits_recall_files();
+    if (vfs_stat(&task->caller, &file->path, &status))
+        return;
+    thread_cache_status(&task->thread, &status);
+    chosen->what |= SLOT_MAY_STAT;
+    note_cached_data(task);
 }
 
 static void survey_descriptors(struct task *task)
@@ -223,13 +256,15 @@ static void survey_descriptors(struct task *task)
     task->cache.facts_version = task->files->version;
 }
 
+/* The profile never changes, so this asks it once. */
 static bool profile_allows_facts(void)
 {
     static const long calls[] = {SYS_getuid, SYS_geteuid,   SYS_getgid,   SYS_getegid,
                                  SYS_fsync,  SYS_fdatasync, SYS_fadvise64};
-    bool allows = true;
-    for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
-        allows &= profile_always_allows(calls[i]);
+    static size_t asked;
+    static bool allows = true;
+    for (; asked < ARRAY_SIZE(calls); asked++)
+        allows &= profile_always_allows(calls[asked]);
     return allows;
 }
 
@@ -261,20 +296,28 @@ static bool depends_on_path_alone(long result)
 void stub_cache_end_call(struct task *task, long result)
 {
     struct thread *thread = &task->thread;
+    /* A change that has been posted since the lookup makes its answer uncacheable. */
+    if (task->caller.call.cacheable)
+        credits_recall_files();
     if (cacheability_end(&task->caller) && depends_on_path_alone(result)) {
         thread_cache_answer(thread);
         note_cached_data(task);
     }
 
-    /* A thread that shares its descriptors could have them closed or moved under it. */
-    struct cached_descriptors chosen = {.latest = task->cache.latest.fd, .reading = task->cache.reading.fd};
-    if (!thread_has_stub_cache(thread) || task->files->references > 1)
+    /* Among threads that take turns, the next call would only have to recall all this. */
+    if (!thread_has_stub_cache(thread) || (task->files->references > 1 && !task->cache.follows_own))
         return;
-    if (choose_latest(task, &chosen))
-        become_host_closer(task);
+    struct cached_descriptors chosen = {.latest = task->cache.latest.fd, .reading = task->cache.reading.fd};
     choose_reading(task, &chosen);
     choose_facts(task, &chosen);
-    if (posting_allow(task))
+    /* The attributes that come next do not count, since the stub gives them up when it posts. */
+    bool may_change_files = !any_to_invalidate;
+    const struct file *latest = cached_file_get(task, task->cache.latest);
+    if (latest && is_plain(latest)) {
+        choose_close(task, latest, &chosen);
+        choose_status(task, latest, &chosen);
+    }
+    if (posting_allow(task, may_change_files))
         chosen.what |= SLOT_MAY_POST;
     task->cache.delegated = thread_cache_descriptors(thread, chosen);
     track(task);

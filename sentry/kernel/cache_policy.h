@@ -29,6 +29,7 @@ struct task_cache {
     struct task_posting posting;
 
     /* What the current call has done. */
+    bool follows_own; /* no sibling has made a call since the task's last */
     bool opened;
     size_t wanted_ahead;
 };
@@ -43,7 +44,14 @@ void stub_cache_note_read(struct task *task, int fd, const struct file *file, of
 
 /* Applies what the task's stub has done by itself: posted calls, a close, the position and the I/O counts. */
 void stub_cache_settle(struct task *task);
+/* The same for whichever task has last used this one's descriptors. */
+void stub_cache_settle_table(const struct task *task);
 /* The VFS's `invalidate_caches` callback: stubs forget the results, attributes and bytes that they hold. */
 void stub_cache_invalidate_results(void);
 void stub_cache_invalidate_all(void);
+/* Settles the task's cache, and takes back what would outlast its next call. */
 void stub_cache_forget(struct task *task);
+
+/* Call before a task uses its descriptors outside a handler, and before it gives up their table. */
+void stub_cache_claim_table(struct task *task);
+void stub_cache_leave_table(struct task *task);

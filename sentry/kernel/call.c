@@ -265,6 +265,7 @@ void call_init_task(struct task *task)
     list_init(&task->waits);
     list_init(&task->parked_link);
     list_init(&task->cache.link);
+    list_init(&task->cache.posting.credits.link);
     task->rerun.run = rerun;
     task->timer.expire = time_is_up;
 }

@@ -35,6 +35,12 @@ struct file *task_peek_file(const struct task *task, int fd)
     return entry ? unless_path_only(entry->file) : NULL;
 }
 
+struct file *cached_file_get(const struct task *task, struct cached_file cached)
+{
+    const struct fd_entry *entry = fd_table_entry(task->files, cached.fd);
+    return entry && entry->file->id == cached.id ? entry->file : NULL;
+}
+
 int task_fd_limit(const struct task *task)
 {
     return (int)MIN(task->process->limits[RLIMIT_NOFILE].rlim_cur, FD_TABLE_MAX);
@@ -87,6 +93,7 @@ int task_unshare_files(struct task *task)
     struct fd_table *own = fd_table_create(task->files);
     if (!own)
         return -ENOMEM;
+    stub_cache_leave_table(task);
     fd_table_put(task->files);
     task->files = own;
     thread_unshare_fds(&task->thread);

@@ -5,6 +5,8 @@
 #include "base/memory.h"
 #include "sentry/kernel/signals.h"
 
+static size_t owner_count;
+
 static bool may_signal(const struct file_owner *owner, const struct process *process)
 {
     return !owner->setter.effective || signal_ids_match(&owner->setter, &process_creds(process)->user);
@@ -63,6 +65,12 @@ static void on_file_closed(struct file_dependent *dependent)
     waiter_remove(&owner->waiter);
     list_remove(&dependent->link);
     memory_free(owner);
+    owner_count--;
+}
+
+bool file_owner_exists(void)
+{
+    return owner_count;
 }
 
 struct file_owner *file_owner_find(const struct file *file)
@@ -76,6 +84,7 @@ struct file_owner *file_owner_get(struct file *file)
     struct file_owner *owner = file_owner_find(file);
     if (owner || !(owner = memory_alloc(sizeof(*owner))))
         return owner;
+    owner_count++;
     owner->file = file;
     owner->waiter = (struct waiter){LIST_INIT(owner->waiter.link),
                                     EVENTS_READABLE | EVENTS_WRITABLE | EPOLLPRI, .wake = on_file_event};

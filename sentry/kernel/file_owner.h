@@ -23,6 +23,8 @@ struct file_owner {
  */
 bool file_owner_hears_events(const struct file *file);
 
+/* Whether any open file has one. */
+bool file_owner_exists(void);
 /* NULL if the file has never had one. */
 struct file_owner *file_owner_find(const struct file *file);
 /* Makes it if need be. NULL without memory. */

@@ -49,6 +49,7 @@ static void check(struct timer *timer)
         loop_arm(timer, clock_now() + CHECK_INTERVAL);
         return;
     }
+    stub_cache_invalidate_all();
     if (pending_work)
         pending_work();
     pending_work = NULL;

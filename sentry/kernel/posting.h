@@ -1,38 +1,40 @@
 /*
- * Posted calls: changes to an epoll set or to a file's POSIX locks that are sure to succeed, and that nobody
- * else can see yet. The stub queues such a call in its slot and returns at once, and the sentry applies the
- * queue when it settles the stub cache (cache_policy.h): before the thread's next real call, and before any
- * call through which another task could look. A kqueue's change list saves the same calls.
+ * Posted calls: those that are sure to succeed, which the stub queues in its slot and returns from at once,
+ * like the posted writes of a bus. The sentry applies the queue before the thread's next real call, and
+ * before any call through which another task could look.
  *
- * A thread may post for the set and the file on which it has last made such a call. What it posts is as
- * untrusted as any argument.
+ * A thread may post changes to the epoll set, and to the POSIX locks of the file, on which it has last made
+ * such a call; and what it has credit for (credits.h). What it posts is as untrusted as any argument.
  */
 #pragma once
 
-#include "sentry/stub/slot.h"
-#include "sentry/vfs/file.h"
-
-struct task;
-
-/* A descriptor number and the id of its file, which shows whether the number has been reused. */
-struct cached_file {
-    int fd;
-    uint64_t id;
-};
-
-/* NULL if the number is closed, or leads to another file now. */
-struct file *cached_file_get(const struct task *task, struct cached_file cached);
+#include "sentry/kernel/credits.h"
 
 struct task_posting {
     struct cached_file epoll, locked;
     uint64_t epoll_version; /* that `allowed` describes */
+    uint64_t table_version; /* at the latest posting_forget_closed() */
+    struct task_credits credits;
     struct slot_postable allowed;
+    bool is_open;   /* from posting_allow() to posting_end() */
+    size_t applied; /* of the calls in the queue */
 };
 
 /* Called after a successful epoll_ctl, and for a request of a POSIX lock. */
 void posting_note_epoll(struct task *task, struct cached_file epoll, int operation, int fd, uint32_t events);
 void posting_note_lock(struct task *task, struct cached_file locked);
 
-/* Tells the stub what it may post. If that is anything, returns true, and posting_apply() must follow. */
-bool posting_allow(struct task *task);
-void posting_apply(struct task *task, size_t count);
+/* Drops what is known of descriptors that have been closed since, or of all. */
+void posting_forget_closed(struct task *task);
+void posting_forget_descriptors(struct task *task);
+
+/*
+ * Tells the stub what it may post. If that is anything, returns true, and posting_end() must follow.
+ * The caller must next call thread_cache_descriptors(), which empties the queue. `may_change_files` if no
+ * stub has cached anything that such a change would outdate.
+ */
+bool posting_allow(struct task *task, bool may_change_files);
+/* Applies what the stub has posted so far, while it goes on. Returns whether there was anything. */
+bool posting_collect(struct task *task);
+/* Applies the rest of the `count` calls that it has posted in all. */
+void posting_end(struct task *task, size_t count);

@@ -6,12 +6,14 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "protocol/channel.h"
+#include "sentry/kernel/cache_policy.h"
 
 static struct list channels = LIST_INIT(channels);
 
 static void on_ready(struct loop_watch *watch, uint32_t events)
 {
     struct service_channel *channel = container_of(watch, struct service_channel, watch);
+    stub_cache_invalidate_all();
     channel->service->ready(channel, events);
 }
 

@@ -191,7 +191,7 @@ void task_exit(struct task *task, int wait_status)
         wait_status |= WCOREFLAG;
     coredump_note_exit(task);
     call_abandon(task);
-    stub_cache_forget(task);
+    stub_cache_leave_table(task);
     if (process->execing == task)
         exec_failed(task);
     exec_discard(task);

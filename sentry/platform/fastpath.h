@@ -39,7 +39,7 @@ void fast_withdraw(struct thread *thread);
 bool fast_wait(struct thread *thread);
 bool fast_is_waiting(const struct thread *thread);
 /*
- * The call is about to sleep. Other threads may change, protect or unmap its buffers meanwhile, so the rest
+ * The call is about to wait. Other threads may change, protect or unmap its buffers meanwhile, so the rest
  * of it uses the program's own memory.
  */
 void fast_park(struct thread *thread);

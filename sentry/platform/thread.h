@@ -37,21 +37,12 @@ enum thread_state {
  */
 #define THREAD_SCRATCH_BYTES 256
 
-/* What a thread claims to have done with its cached descriptors (sentry/fastpath/stub_cache.h). */
-struct descriptor_uses {
-    bool closed;
-    size_t position;
-    uint64_t reads, bytes_read;
-    size_t posted;
-};
-
 struct thread_fast {
     struct space *space; /* NULL if it cannot have the fast path */
     struct list link;
     struct slot_record *slot;
-    int calls;                         /* that the fast path could have taken, up to when it gets a slot */
-    bool is_earning;                   /* `calls` has been set back by what the next rewrite costs */
-    struct descriptor_uses final_uses; /* from the slot that it has given up */
+    int calls;       /* that the fast path could have taken, up to when it gets a slot */
+    bool is_earning; /* `calls` has been set back by what the next rewrite costs */
 };
 
 /* The kernel embeds one in each task. Outside this directory only the first four fields are for reading. */
@@ -133,6 +124,11 @@ struct platform_callbacks {
     void (*keep_program_code)(struct thread *thread, guest_address *addresses, size_t count);
     /* Whether a processor is free for spinning, if so many runnable threads share another. Never for none. */
     enum processor_supply (*processor_supply)(unsigned sharing);
+    /* The thread is about to lose its slot, with all that its stub has done there. */
+    void (*losing_slot)(struct thread *thread);
+    /* Applies the writes that stubs have posted, and returns whether there were any. `last` as polling ends.
+     */
+    bool (*collect_posted)(bool last);
     /* The host is about to copy this many bytes to or from a guest. */
     void (*before_copy)(size_t bytes);
 };

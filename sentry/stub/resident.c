@@ -157,7 +157,7 @@ static void answer(struct slot *slot, const struct slot_shape *shape)
     if (copies && cached_answer_by_descriptor(slot))
         return;
     slot->covered[0] = copies ? fill_window(slot, 0, shape->windows[0]) : 0;
-    if (post_call(slot))
+    if (post_call(slot, copies))
         return;
     bool is_lookup = shape->windows[0].arguments && slot->covered[0] > 1;
     slot->repeats_lookup = false;

@@ -23,4 +23,4 @@ void cached_answer_keep(struct slot *slot, const struct slot_shape *shape);
 bool cached_answer_commit(struct slot *slot, uint32_t before, uint32_t after);
 
 /* posting.c. For a call whose first window is filled. Returns whether it has left the result in the slot. */
-bool post_call(struct slot *slot);
+bool post_call(struct slot *slot, bool may_copy);

@@ -74,22 +74,46 @@ struct slot_facts {
     uint32_t uid, euid, gid, egid;
 };
 
+/* What a descriptor is sure to take: writes of `room` bytes in all, and for a file at offsets up to `end`. */
+struct slot_credit {
+    uint32_t room, end;
+};
+
+/* The descriptors that have a credit (sentry/kernel/credits.h). */
+struct slot_credited {
+    uint64_t streams, sockets; /* the second are among the first */
+    uint64_t files, owned_files, chownable_files;
+    uint64_t files_until; /* by the cycle counter */
+    /* A pipe whose next bytes are in `peeked`, or -1. */
+    int32_t peeked_fd;
+    uint32_t peeked_start, peeked_end;
+};
+
 /* What the stub may post (sentry/kernel/posting.h). A descriptor is -1 if there is none. */
 #define SLOT_EPOLL_FDS 1024
 struct slot_postable {
+    struct slot_credited credited;
     int32_t lock_fd, epoll_fd;
     uint64_t members[SLOT_EPOLL_FDS / 64];        /* descriptors that are in that set */
     uint64_t former_members[SLOT_EPOLL_FDS / 64]; /* and those that can be added to it */
 };
 
-#define SLOT_POSTED_CALLS 32
+#define SLOT_POSTED_CALLS 64
+#define SLOT_POSTED_BYTES (64 * 1024)
+#define SLOT_PEEKED_BYTES (64 * 1024)
+
+/* A posted call. `number` is that of the system call, which tells what `values` holds. */
 struct slot_posted {
-    uint16_t is_lock;
+    uint16_t number;
     int16_t operation; /* of epoll_ctl, or the lock's type */
     int32_t fd;
-    uint32_t events;
-    uint64_t data;
-    int64_t first, last;
+    uint32_t bytes_start, bytes_end; /* what it writes, in `posted_bytes` */
+    uint32_t peeked_end;             /* how far `peeked` has been read after it */
+    /*
+     * fcntl: the first and last byte. epoll_ctl: the events and the data. pwrite: the offset. fchmod: the
+     * mode. fchown: the ids. utimensat: the seconds and nanoseconds of both times.
+     */
+    int64_t values[4];
 };
 
 /* A cached lookup and its answer. Only the stub writes these. */
@@ -147,7 +171,10 @@ struct slot {
     char large[SLOT_LARGE_BYTES];
     char ahead[SLOT_AHEAD_BYTES];
     struct slot_postable postable;
+    struct slot_credit credits[SLOT_KNOWN_FDS]; /* the stub takes off what it uses */
     struct slot_posted posted[SLOT_POSTED_CALLS];
+    _Alignas(64) char posted_bytes[SLOT_POSTED_BYTES];
+    char peeked[SLOT_PEEKED_BYTES];
     _Alignas(PAGE_BYTES) struct slot_answer answers[SLOT_ANSWERS];
 };
 

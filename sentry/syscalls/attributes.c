@@ -69,12 +69,6 @@ long sys_fchown(struct task *task, const struct call *call)
 
 static const struct timespec both_now[2] = {{0, UTIME_NOW}, {0, UTIME_NOW}};
 
-static bool is_valid_time(struct timespec time)
-{
-    return time.tv_nsec == UTIME_NOW || time.tv_nsec == UTIME_OMIT ||
-           (time.tv_nsec >= 0 && time.tv_nsec < SECOND);
-}
-
 /* Without a path it is about `dirfd` itself. */
 static long set_times_at(struct task *task, int dirfd, guest_address text, const struct timespec times[2],
                          int flags)
@@ -88,10 +82,7 @@ static long set_times_at(struct task *task, int dirfd, guest_address text, const
         err = flags ? -EINVAL : file ? 0 : -EBADF;
         path = err ? path : path_get(&file->path);
     }
-    if (err)
-        return err;
-    return is_valid_time(times[0]) && is_valid_time(times[1]) ? vfs_set_times(&task->caller, &path, times)
-                                                              : -EINVAL;
+    return err ? err : vfs_set_times(&task->caller, &path, times);
 }
 
 long sys_utimensat(struct task *task, const struct call *call)

@@ -133,6 +133,7 @@ long sys_fcntl(struct task *task, const struct call *call)
     case F_GETFL:
         return file->flags;
     default:
+        stub_cache_invalidate_all();
         return file->flags & O_PATH ? -EBADF : control_file(task, file, fd, command, call->arg[2]);
     }
 }

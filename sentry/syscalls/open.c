@@ -51,6 +51,8 @@ static long open_at(struct task *task, int dirfd, guest_address text, int flags,
         return task_wait(task, file->queue, EVENTS_OPENED, -ERESTARTSYS);
     int fd = task_install(task, file, flags & O_CLOEXEC);
     stub_cache_note_open(task, fd, file);
+    if (fd >= 0 && file_is_writable(file))
+        credits_note_writer(task, fd, file);
     return fd;
 }
 

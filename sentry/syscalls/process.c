@@ -50,6 +50,7 @@ struct task *clone_complete(struct task *parent, pid_t tid, pid_t host_tid)
 {
     const struct call *call = &parent->thread.call;
     uint64_t flags = call->number == SYS_clone ? call->arg[0] : 0;
+    stub_cache_claim_table(parent);
     struct task *child = task_create_child(parent, flags, tid, host_tid);
     if (child && flags & CLONE_PIDFD) {
         int fd = task_install_new(parent, pidfd_file_create(&parent->caller, child->process, 0), true);

@@ -173,11 +173,13 @@ static long transfer(struct task *task, const struct call *call, int form)
     buffers.io.append = flags & RWF_APPEND;
     if (!(form & WRITES)) {
         offset = position ? offset : file->offset;
+        credits_note_reader(task, (int)call->arg[0], file, buffers.io.left);
         long result = transfer_read(task, file, &buffers.io, position);
         if (result > 0 && !(form & VECTOR) && !buffers.io.left && !task->state.progress)
             stub_cache_note_read(task, (int)call->arg[0], file, offset, (size_t)result);
         return result;
     }
+    credits_note_writer(task, (int)call->arg[0], file);
     return write_and_flush(task, file, &buffers.io, position,
                            flags & RWF_SYNC    ? O_SYNC
                            : flags & RWF_DSYNC ? O_DSYNC

@@ -92,6 +92,7 @@ long sys_sendto(struct task *task, const struct call *call)
     int err = start_single(task, call, &transfer, &buffers);
     if (err)
         return err;
+    credits_note_writer(task, (int)call->arg[0], transfer.socket->file);
     struct socket_message message = start_message(&transfer, &buffers.io);
     err =
         call->arg[4] ? guest_socket_address_read(task, call->arg[4], (int)call->arg[5], &message.address) : 0;

@@ -52,7 +52,7 @@ static long move_bytes(struct splice *splice)
                         .context = splice,
                         .left = stop - *progress,
                         .nonblocking = splice->nonblocking};
-        moved = splice->peeks ? pipe_peek(from, &io)
+        moved = splice->peeks ? from->ops->peek(from, &io)
                               : file_read(&task->caller, from, &io, position_of(&splice->from));
         *progress += (size_t)MAX(moved, 0);
         if (moved <= 0 || !S_ISREG(from->inode->mode))

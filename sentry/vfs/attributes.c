@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
+#include "base/clock.h"
 #include "sentry/vfs/access_time.h"
 #include "sentry/vfs/audit.h"
 #include "sentry/vfs/file.h"
@@ -195,8 +196,16 @@ static int change_times(struct caller *caller, const struct path *path, const st
                  &(struct inode_change){.what = CHANGE_TIMES, .times = {times[0], times[1]}}, event);
 }
 
+static bool is_valid_time(struct timespec time)
+{
+    return time.tv_nsec == UTIME_NOW || time.tv_nsec == UTIME_OMIT ||
+           (time.tv_nsec >= 0 && time.tv_nsec < SECOND);
+}
+
 int vfs_set_times(struct caller *caller, const struct path *path, const struct timespec times[2])
 {
+    if (!is_valid_time(times[0]) || !is_valid_time(times[1]))
+        return -EINVAL;
     return vfs_audit_attribute(caller, AUDIT_SET_TIMES, path, change_times(caller, path, times));
 }
 

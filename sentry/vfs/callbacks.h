@@ -28,6 +28,8 @@ struct vfs_callbacks {
     void (*file_rewritten)(const struct inode *inode);
     /* Every result that a stub has cached may be out of date: see cacheability.h. May be NULL. */
     void (*invalidate_caches)(void);
+    /* Some stream may take less than its `credit` has said. Changes no file. May be NULL. */
+    void (*revoke_credits)(void);
 };
 
 /* Never NULL: the table is empty until one is installed. */

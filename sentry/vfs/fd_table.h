@@ -26,6 +26,7 @@ struct fd_table {
     uint64_t version; /* changes with any entry's file, and is no other table's */
     uint64_t closed[FD_TABLE_TRACKED /
                     64]; /* a bit is set by each close, and in a new table; a reader clears it */
+    void *latest_user; /* the task that made the latest call, and the only one whose stub may use the table */
 };
 
 /* An empty table, or a copy of `from`. NULL without memory. */

@@ -184,6 +184,12 @@ uint32_t file_poll(struct caller *caller, struct file *file)
     return file->ops->poll ? file->ops->poll(caller, file) : EVENTS_READABLE | EVENTS_WRITABLE;
 }
 
+void file_revoke_credits(void)
+{
+    if (vfs_callbacks->revoke_credits)
+        vfs_callbacks->revoke_credits();
+}
+
 off_t file_seek_plain(struct file *file, off_t offset, int whence)
 {
     off_t size = file->inode->size;

@@ -26,6 +26,9 @@
 #define FILE_BUSY (-ERESTARTNOINTR)
 extern struct wait_queue file_busy_queue;
 
+/* So many regular files may use their `credit`, provided that no file changes in any other way. */
+#define FILE_MAX_CREDITED 2
+
 /* What `map` returns for a file that maps as fresh memory. */
 #define FILE_MAPS_ANONYMOUS INT32_MAX
 
@@ -42,6 +45,14 @@ struct file_ops {
      */
     ssize_t (*read)(struct caller *caller, struct file *file, struct io *io, off_t offset);
     ssize_t (*write)(struct caller *caller, struct file *file, struct io *io, off_t offset);
+    /* Reads without consuming. Only pipes have it. */
+    ssize_t (*peek)(struct file *file, struct io *io);
+    /*
+     * How many bytes writes are sure to take at once, and for a regular file to leave no hole with, at its
+     * position or at any offset up to its size. For a stream that holds until a write, a control call, or
+     * file_revoke_credits(). For a pipe's reading end, it is what reads are sure to get. May be NULL.
+     */
+    size_t (*credit)(const struct file *file);
     /* Returns the new position or -errno. NULL for a stream. */
     off_t (*seek)(struct file *file, off_t offset, int whence);
     /*
@@ -93,6 +104,10 @@ struct file {
     off_t offset;
     uint64_t id; /* never used twice */
     struct list dependents;
+    struct {
+        pid_t tid;
+        int fd;
+    } credited; /* the latest to transfer, and the only one that may have a stream's credit */
 };
 
 /* Ids only grow, so they also tell what happened before a file was opened and what after. */
@@ -123,6 +138,9 @@ bool file_is_writable(const struct file *file);
 ssize_t file_read(struct caller *caller, struct file *file, struct io *io, off_t *position);
 ssize_t file_write(struct caller *caller, struct file *file, struct io *io, off_t *position);
 uint32_t file_poll(struct caller *caller, struct file *file);
+
+/* Call before the reply to a call that closes a stream, or gives it another reader or writer. */
+void file_revoke_credits(void);
 
 /* `seek` for a file of `inode->size` bytes without holes, and for one whose position never moves. */
 off_t file_seek_plain(struct file *file, off_t offset, int whence);

@@ -12,9 +12,18 @@ void filesystem_init(struct filesystem *fs, const char *type, long magic)
     *fs = (struct filesystem){.type = type, .magic = magic, .device = (uint32_t)makedev(0, ++last_minor)};
 }
 
+static const struct timespec *fixed_time;
+
+void inode_fix_time(const struct timespec *time)
+{
+    fixed_time = time;
+}
+
 struct timespec inode_now(void)
 {
     struct timespec now = {0};
+    if (fixed_time)
+        return *fixed_time;
     clock_gettime(CLOCK_REALTIME, &now);
     return now;
 }

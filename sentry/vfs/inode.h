@@ -190,6 +190,8 @@ void inode_put(struct inode *inode);
 
 /* The time for a timestamp. */
 struct timespec inode_now(void);
+/* Has inode_now() give this time, for changes that a guest made earlier, until it is called with NULL. */
+void inode_fix_time(const struct timespec *time);
 /*
  * Returns less than, equal to or more than zero, as strcmp() does. It also orders the times, which a guest
  * can set, that overflow time_from_timespec().

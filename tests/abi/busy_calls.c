@@ -432,6 +432,31 @@ TEST(a_sleeping_read_whose_buffer_is_protected_loses_no_byte)
     CHECK_EQ(bytes_waiting(revoked.data.reader), 4);
 }
 
+static void protect_on_and_off(void)
+{
+    for (;;) {
+        CHECK_OK(mprotect(revoked.page, PAGE_BYTES, PROT_READ));
+        CHECK_OK(mprotect(revoked.page, PAGE_BYTES, PROT_READ | PROT_WRITE));
+        sched_yield();
+    }
+}
+
+TEST(a_read_whose_buffer_is_being_protected_loses_no_byte)
+{
+    struct pipe data = make_pipe(O_NONBLOCK);
+    revoked.page = fresh_pages(1);
+    heat();
+    start_thread(protect_on_and_off);
+    for (int number = 0; number < 5000; number++) {
+        CHECK_EQ(write(data.writer, &number, sizeof(number)), sizeof(number));
+        while (read(data.reader, revoked.page, sizeof(number)) < 0) {
+            CHECK_EQ(errno, EFAULT);
+            sched_yield();
+        }
+        CHECK(!memcmp(revoked.page, &number, sizeof(number)));
+    }
+}
+
 TEST(a_write_that_waits_takes_the_rest_of_its_bytes_as_they_are_then)
 {
     const size_t size = 96 * KIB;

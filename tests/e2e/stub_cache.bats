@@ -42,6 +42,56 @@ ALL=" stat missing readlink fstat close pread read advise fsync geteuid lock epo
     assert_output " missing readlink" ""
 }
 
+@test "the stub posts changes to the sentry's own files and streams, and to no file of the host's" {
+    grant CHOWN FOWNER
+    run_script 'for folder in /tmp / /writable; do stub_cache posted $folder; done' --overlay
+    local streams=" to-pipe from-pipe send" files=" write pwrite fchmod fchown futimens"
+    assert_output "$files$streams" "$files$streams" "$streams"
+}
+
+@test "posted writes fill a tmpfs and the disk limit no further than others" {
+    add_mount tmpfs tmpfs /small size=3m
+    fill_both() {
+        run_script 'stub_cache fill /small' "$1"
+        echo "$output"
+        csbx "$1" 'do' --rootfs "$BUNDLE/rootfs" --disk 8M -- stub_cache fill /tmp
+    }
+    local expected
+    expected=$(fill_both --fast-path=off)
+    [[ $expected == [23]??????$'\n'[678]?????? ]] || fail "$expected"
+    assert_equal "$(fill_both --fast-path=on)" "$expected"
+}
+
+# told: sets `size` to what write-and-stay has written, once it has.
+told() {
+    size=$(($(od -An -N8 -td8 "$BUNDLE/data/marks/mark")))
+    ((size))
+}
+
+@test "a posted write that no call follows is in a copy, in a snapshot and in the changes of a killed job" {
+    local size options=(--rootfs "$BUNDLE/rootfs" --rw "$BUNDLE/data/marks:/marks" --cow "$DATA:/work")
+    export XDG_DATA_HOME=$BUNDLE/store
+    cd "$BUNDLE"
+    for taker in cp snapshot; do
+        head -c 16 /dev/zero >data/marks/mark
+        csbx up box "${options[@]}" 3>&-
+        csbx exec --detach box -- stub_cache write-and-stay /work >/dev/null 2>&1 3>&-
+        eventually told
+        if [[ $taker == cp ]]; then
+            csbx cp box:/work/new copy
+        else
+            csbx snapshot create box saved
+            csbx 'do' --from saved "${options[@]}" -- cat /work/new >copy
+        fi
+        assert_equal "$(stat -c %s copy)" "$size"
+        csbx down box
+    done
+    run csbx 'do' "${options[@]}" --timeout 1s --changes layer.tar -- stub_cache write-and-stay /work
+    assert_status 124
+    told
+    assert_equal "$(tar -xOf layer.tar --wildcards '*new' | wc -c)" "$size"
+}
+
 # sees EXPECTED COMMAND...: gives the guest time to keep its answers, makes the change, and asks at once.
 sees() {
     local seen

@@ -95,6 +95,8 @@ static void scribble(void)
         shared.registers.number = field == 8 ? value : value + 256;
     else if (field < 13)
         shared.state = field == 10 ? (uint32_t)value : SLOT_ASKED;
+    else if (field == 13)
+        ((uint32_t *)shared.posted)[reader_u8(&input)] = (uint32_t)value;
     else
         ((char *)&shared)[value % offsetof(struct slot, large)] = (char)reader_u8(&input);
 }
@@ -126,8 +128,10 @@ static void run_handler(void)
     if (thread_repeats_lookup(&thread))
         thread_cache_answer(&thread);
     struct slot_posted posted;
+    static char written[SLOT_POSTED_BYTES];
     for (size_t i = 0, count = thread_recall_descriptors(&thread).posted; i < count; i++)
-        require(thread_read_posted(&thread, i, &posted) == (i < SLOT_POSTED_CALLS));
+        if (thread_read_posted(&thread, i, &posted))
+            memcpy(written, thread_posted_bytes(&thread, &posted), posted.bytes_end - posted.bytes_start);
 
     waiting = step == 3;
     if (step == 2 && thread.state == THREAD_POLLED)
@@ -182,6 +186,11 @@ static enum processor_supply one_processor(unsigned sharing)
     return PROCESSORS_ONE;
 }
 
+static bool collect_posted(bool last)
+{
+    return false;
+}
+
 static void notify(void)
 {
     struct call call = {.number = reader_be16(&input) % CALL_NUMBERS, .next_instruction = STUB_START};
@@ -231,18 +240,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                                         .describe_signal = describe_signal,
                                                         .signalled = on_signalled,
                                                         .interrupted = on_interrupted,
+                                                        .collect_posted = collect_posted,
                                                         .processor_supply = one_processor};
     static struct sites sites = {.count = 1, .items = {{0x5000, 0x40, 0x80, 6}}};
     static struct space space = {.resident = {STUB_START, STUB_END, STUB_START + 16, STUB_START + 32},
                                  .sites = &sites};
     platform.callbacks = &callbacks;
     /* What follows the windows is no business of these calls. */
-    char *end = shared.large + sizeof(shared.large), *tail = (char *)(shared.posted + SLOT_POSTED_CALLS);
+    char *end = shared.large + sizeof(shared.large), *tail = shared.posted_bytes + SLOT_POSTED_BYTES;
     ASAN_POISON_MEMORY_REGION(end, (char *)shared.posted - end);
     ASAN_POISON_MEMORY_REGION(tail, (char *)(&shared + 1) - tail);
 
     struct slot_record slot = {.shared = &shared, .thread = &thread};
     memset(&shared, 0, end - (char *)&shared);
+    memset(shared.posted, 0, sizeof(shared.posted));
     thread = (struct thread){.host_tid = -1, .memory.copy = copy, .fast = {.space = &space, .slot = &slot}};
     waiting = false;
     for (input = READER_INIT(data, size); input.size;)

@@ -8,7 +8,7 @@ static const struct task *settled_task(const struct synthetic_key *key)
 {
     struct task *task = synthetic_task(key);
     if (task)
-        stub_cache_settle(task);
+        stub_cache_settle_table(task);
     return task;
 }
 

@@ -19,6 +19,9 @@
 /* Beyond this much memory in use, the small files of a tmpfs in memory go to the host too. */
 #define SENTRY_MEMORY_FOR_FILES (resource_limits_sentry_budget() / 4)
 
+/* What all the files that have a credit at one time can come to take. */
+#define CREDITED_BYTES (FILE_MAX_CREDITED * SMALL_FILE_BYTES)
+
 static bool surely_fits(const struct tmpfs *fs, uint64_t pages)
 {
     return !fs->max_pages || fs->small_pages + fs->promised_pages + pages <= fs->max_pages;
@@ -217,6 +220,17 @@ ssize_t tmpfs_write(struct tmpfs_node *node, struct io *io, off_t offset)
     if (moved > 0)
         node->inode.size = MAX(node->inode.size, offset + moved);
     return moved;
+}
+
+size_t tmpfs_credit(const struct tmpfs_node *node)
+{
+    const struct tmpfs *fs = tmpfs_of(node);
+    const uint64_t pages = disk_pages_for(CREDITED_BYTES);
+    bool has_room = surely_fits(fs, pages) && disk_room() > pages &&
+                    (fs->on_disk ? small_files_have_room(CREDITED_BYTES)
+                                 : memory_in_use() + CREDITED_BYTES < SENTRY_MEMORY_FOR_FILES);
+    bool is_small = !node->host && !node->is_spilled && node->stored == node->inode.size;
+    return has_room && is_small ? SMALL_FILE_BYTES - node->stored : 0;
 }
 
 ssize_t tmpfs_read(struct tmpfs_node *node, struct io *io, off_t offset)

@@ -20,6 +20,11 @@ static ssize_t file_write_contents(struct caller *caller, struct file *file, str
     return moved;
 }
 
+static size_t file_credit(const struct file *file)
+{
+    return file->offset <= file->inode->size ? tmpfs_credit(node_of(file)) : 0;
+}
+
 static ssize_t file_read_contents(struct caller *caller, struct file *file, struct io *io, off_t offset)
 {
     access_time_touch_file(file);
@@ -65,6 +70,7 @@ static long file_control(struct caller *caller, struct file *file, int command, 
 const struct file_ops tmpfs_file_ops = {
     .read = file_read_contents,
     .write = file_write_contents,
+    .credit = file_credit,
     .seek = file_seek_contents,
     .control = file_control,
     .allocate = file_allocate,

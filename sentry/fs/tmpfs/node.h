@@ -106,6 +106,8 @@ int tmpfs_refresh(struct caller *caller, struct dentry *dentry);
 int tmpfs_refresh_node(struct tmpfs_node *node);
 enum cacheability tmpfs_cacheability(struct dentry *dentry, enum aspect aspect);
 void tmpfs_note_modified(struct tmpfs_node *node);
+/* As in `struct file_ops`. Only a small file has any. */
+size_t tmpfs_credit(const struct tmpfs_node *node);
 ssize_t tmpfs_read(struct tmpfs_node *node, struct io *io, off_t offset);
 ssize_t tmpfs_write(struct tmpfs_node *node, struct io *io, off_t offset);
 int tmpfs_resize(struct tmpfs_node *node, off_t size);
@@ -134,6 +136,8 @@ int small_file_resize(struct tmpfs_node *node, size_t stored);
 int small_file_load(struct tmpfs_node *node);
 /* While `removing` is set, many files are about to go, so those that remain are not moved together. */
 void small_files_expect_removals(bool removing);
+/* Whether the cache can grow by so much without spilling. */
+bool small_files_have_room(size_t bytes);
 /* Both stay within SMALL_FILE_BYTES, and the first within what is stored. */
 ssize_t small_file_read(struct tmpfs_node *node, struct io *io, size_t offset);
 ssize_t small_file_write(struct tmpfs_node *node, struct io *io, size_t offset);

@@ -44,6 +44,11 @@ static ssize_t mirror_write(struct caller *caller, struct file *file, struct io 
     return !io->left ? 0 : copy_up(caller, file) ?: tmpfs_file_ops.write(caller, file, io, offset);
 }
 
+static size_t mirror_credit(const struct file *file)
+{
+    return lower_of(file) || overlay_node(file->path.dentry)->unsent ? 0 : tmpfs_file_ops.credit(file);
+}
+
 static off_t mirror_seek(struct file *file, off_t offset, int whence)
 {
     struct file *lower = lower_of(file);
@@ -109,6 +114,7 @@ int overlay_open(struct caller *caller, struct file *file)
     static const struct file_ops mirror_ops = {
         .read = mirror_read,
         .write = mirror_write,
+        .credit = mirror_credit,
         .seek = mirror_seek,
         .control = mirror_control,
         .allocate = mirror_allocate,

@@ -91,6 +91,11 @@ static int spill(int backing)
     return 0;
 }
 
+bool small_files_have_room(size_t bytes)
+{
+    return cached_bytes + bytes <= MAX_CACHE_BYTES;
+}
+
 /* Call before the cache grows. Any file that is in it may be spilled. Returns 0 or -errno. */
 static int trim_cache(const struct tmpfs *fs)
 {

@@ -12,6 +12,8 @@
 #define OPTION_BYTES 12
 /* Linux copies a write in pieces of this size, and takes nothing of a piece in which it meets a fault. */
 #define COPY_PIECE_BYTES (32 * KIB)
+/* Credit fills a buffer no further, which bounds the memory that it can come to need. */
+#define MAX_CREDITED_BYTES (64 * KIB)
 
 /* One end of a connection. */
 struct end {
@@ -341,6 +343,15 @@ static ssize_t loopback_send(struct tcp_socket *tcp, struct io *io, int flags)
     return sent;
 }
 
+static size_t loopback_credit(const struct tcp_socket *tcp)
+{
+    const struct end *end = tcp->connection;
+    if (!end->peer || end->over || end->peer->over || socket_wants_timestamps(&end->peer->tcp->inet.socket))
+        return 0;
+    size_t capacity = MIN(capacity_toward_peer(end), MAX_CREDITED_BYTES);
+    return capacity - MIN(capacity, end->peer->received.ring.size);
+}
+
 static void loopback_peek(struct tcp_socket *tcp, size_t size, struct iovec spans[2])
 {
     const struct end *end = tcp->connection;
@@ -403,6 +414,8 @@ static bool loopback_close(struct tcp_socket *tcp, bool abort)
 {
     struct end *end = tcp->connection, *peer = end->peer;
     abort |= readable_bytes(end) > 0;
+    if (peer)
+        file_revoke_credits();
     inet_counters.tcp.established_resets += peer && !end->over && abort;
     if (peer && !end->over && abort)
         reset(peer);
@@ -467,5 +480,6 @@ static size_t loopback_describe(const struct tcp_socket *tcp, struct tcp_info *i
 const struct transport loopback_transport = {
     TRANSPORT_OPERATIONS(loopback),
     .push = loopback_push,
+    .credit = loopback_credit,
     .take_urgent = loopback_take_urgent,
 };

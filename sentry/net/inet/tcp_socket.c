@@ -366,6 +366,7 @@ static const struct socket_ops tcp_socket_ops = {
     .listen = tcp_listen,
     .accept = tcp_accept,
     .shutdown = tcp_shutdown,
+    .credit = tcp_socket_credit,
     .measure = tcp_socket_measure,
     .configure = tcp_configure,
 };

@@ -125,6 +125,7 @@ size_t tcp_filter_admit_data(struct tcp_socket *tcp, size_t unread);
 /* tcp_transfer.c */
 
 ssize_t tcp_socket_send(struct caller *caller, struct socket *socket, struct socket_message *message);
+size_t tcp_socket_credit(struct socket *socket);
 ssize_t tcp_socket_receive(struct socket *socket, struct socket_message *message);
 uint32_t tcp_socket_poll(struct socket *socket);
 long tcp_socket_measure(struct socket *socket, unsigned request);

@@ -31,6 +31,13 @@ ssize_t tcp_socket_send(struct caller *caller, struct socket *socket, struct soc
     return sent == -EPIPE ? take_error(socket, io, -EPIPE) : sent;
 }
 
+size_t tcp_socket_credit(struct socket *socket)
+{
+    const struct tcp_socket *tcp = tcp_from(socket);
+    bool may_send = tcp->transport && !socket->error && !(socket->shutdown & SHUT_SEND);
+    return may_send && tcp->transport->credit ? tcp->transport->credit(tcp) : 0;
+}
+
 /* The transport's status without the bytes that the socket's filter drops. `withheld` says if there are any.
  */
 static struct stream_status readable_status(struct tcp_socket *tcp, bool *withheld)

@@ -53,6 +53,7 @@ struct transport {
     void (*configure)(struct tcp_socket *tcp);             /* an option has changed */
     void (*push)(struct tcp_socket *tcp);                  /* sends what TCP_CORK or MSG_MORE holds back */
     void (*apply_quick_ack)(struct tcp_socket *tcp);       /* TCP_QUICKACK acts each time that it is set */
+    size_t (*credit)(const struct tcp_socket *tcp);        /* as in `struct file_ops` */
     int (*take_urgent)(struct tcp_socket *tcp, bool peek); /* returns the byte or -errno */
 };
 

@@ -186,6 +186,12 @@ static ssize_t socket_write(struct caller *caller, struct file *file, struct io 
     return sent;
 }
 
+static size_t socket_credit(const struct file *file)
+{
+    struct socket *socket = file->data;
+    return socket->ops->credit ? socket->ops->credit(socket) : 0;
+}
+
 static uint32_t socket_poll(struct caller *caller, struct file *file)
 {
     struct socket *socket = file->data;
@@ -214,6 +220,7 @@ static void socket_release(struct file *file)
 static const struct file_ops socket_file_ops = {
     .read = socket_read,
     .write = socket_write,
+    .credit = socket_credit,
     .poll = socket_poll,
     .ioctl = socket_ioctl,
     .release = socket_release,

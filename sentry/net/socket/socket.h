@@ -51,6 +51,8 @@ struct socket_ops {
     int (*shutdown)(struct socket *socket, int directions);
     /* Answers an ioctl whose result is a number, such as SIOCINQ. -ENOTTY for one that it does not know. */
     long (*measure)(struct socket *socket, unsigned request);
+    /* As in `struct file_ops`. */
+    size_t (*credit)(struct socket *socket);
     /* Called after an option has changed. */
     void (*configure)(struct socket *socket);
 };

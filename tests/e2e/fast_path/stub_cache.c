@@ -2,6 +2,11 @@
  * stub_cache MODE DIRECTORY, where MODE is one of:
  *
  *   used    says which calls on DIRECTORY/file the stub comes to answer by itself
+ *   posted  says which changes to DIRECTORY/new, to a pipe and to a connection it comes to post
+ *   fill    writes small files until the disk is full, and says how much fitted
+ *   write-and-stay
+ *           has the stub post the last write to `new`, says so in memory that `mark` backs, and makes no
+ *           further call
  *   watch   keeps asking about some files, and for each byte of its input says what it finds
  *   race    until `file` has ROUNDS bytes, checks that it is never shorter than `mark`
  *   follow  checks `file` against the count in `mark`, of which it learns through memory alone
@@ -11,6 +16,7 @@
  */
 #include <err.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -100,7 +106,7 @@ static void show_used(void)
         alone[FSYNC] |= ANSWERED_ALONE(fsync(reader));
         alone[GETEUID] |= ANSWERED_ALONE(syscall(SYS_geteuid));
     }
-    /* Apart, since an fcntl that reaches the sentry empties the cache. */
+    /* Apart, since a lock that reaches the sentry empties the cache. */
     for (int i = 0; i < REPEATS; i++) {
         alone[LOCK] |= ANSWERED_ALONE(fcntl(writer, F_SETLK, &(struct flock){.l_type = F_WRLCK}));
         alone[EPOLL_CTL] |=
@@ -110,6 +116,63 @@ static void show_used(void)
         if (alone[kind])
             printf(" %s", names[kind]);
     puts("");
+}
+
+static void connect_pair(int fds[2])
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    fds[1] = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(listener, &address, sizeof(address)) || listen(listener, 1) ||
+        getsockname(listener, &address, &(socklen_t){sizeof(address)}) ||
+        connect(fds[1], &address, sizeof(address)))
+        err(1, "a connection");
+    fds[0] = accept(listener, NULL, NULL);
+}
+
+static void show_posted(void)
+{
+    static const char *const names[] = {"write",    "pwrite",  "fchmod",    "fchown",
+                                        "futimens", "to-pipe", "from-pipe", "send"};
+    bool alone[sizeof(names) / sizeof(*names)] = {0};
+    int fd = open("new", O_RDWR | O_CREAT, 0600), ends[2], sockets[2];
+    char bytes[2];
+    if (pipe(ends))
+        err(1, "pipe");
+    connect_pair(sockets);
+    for (int i = 0; i < 5 * REPEATS; i++) {
+        bool *next = alone;
+        *next++ |= ANSWERED_ALONE(write(fd, "xy", 2));
+        *next++ |= ANSWERED_ALONE(pwrite(fd, "x", 1, 0));
+        *next++ |= ANSWERED_ALONE(fchmod(fd, 0600));
+        *next++ |= ANSWERED_ALONE(fchown(fd, 0, 0));
+        *next++ |= ANSWERED_ALONE(futimens(fd, (struct timespec[2]){0}));
+    }
+    for (int i = 0; i < 5 * REPEATS; i++) {
+        bool *next = alone + 5;
+        *next++ |= ANSWERED_ALONE(write(ends[1], "xy", 2));
+        *next++ |= ANSWERED_ALONE(read(ends[0], bytes, 1));
+        *next++ |= ANSWERED_ALONE(send(sockets[1], "x", 1, MSG_NOSIGNAL));
+    }
+    for (size_t kind = 0; kind < sizeof(alone); kind++)
+        if (alone[kind])
+            printf(" %s", names[kind]);
+    puts("");
+}
+
+static void fill(void)
+{
+    static char block[1000];
+    char name[16];
+    long total = 0;
+    for (ssize_t written = 1; written > 0;) {
+        snprintf(name, sizeof(name), "%ld", total);
+        int fd = open(name, O_WRONLY | O_CREAT, 0600);
+        for (int i = 0; i < 50 && (written = write(fd, block, sizeof(block))) > 0; i++)
+            total += written;
+        close(fd);
+    }
+    printf("%ld\n", total);
 }
 
 static long size_of(const char *path)
@@ -238,12 +301,29 @@ static void close_and_tell(bool tells_child)
     pause();
 }
 
+static void write_and_stay(void)
+{
+    struct mark *mark = map_shared("/marks/mark");
+    int fd = open("new", O_WRONLY | O_CREAT, 0600);
+    long size = 2;
+    while (!ANSWERED_ALONE(write(fd, "xy", 2)))
+        size += 2;
+    mark->told = size;
+    pause();
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 3 || chdir(argv[2]))
         errx(2, "usage: stub_cache MODE DIRECTORY");
     if (!strcmp(argv[1], "used"))
         show_used();
+    else if (!strcmp(argv[1], "posted"))
+        show_posted();
+    else if (!strcmp(argv[1], "fill"))
+        fill();
+    else if (!strcmp(argv[1], "write-and-stay"))
+        write_and_stay();
     else if (!strcmp(argv[1], "watch"))
         watch();
     else if (!strcmp(argv[1], "lead"))

@@ -324,14 +324,24 @@ struct descriptor_uses thread_recall_descriptors(struct thread *thread)
                                     .posted = thread->call.arg[5] >> 1 & 3};
 }
 void thread_allow_posting(struct thread *thread, const struct slot_postable *postable) {}
-/* It claims to have posted its other arguments. */
+void thread_set_credit(struct thread *thread, int fd, struct slot_credit credit) { REQUIRE(fd >= 0 && fd < SLOT_KNOWN_FDS); }
+size_t thread_count_posted(const struct thread *thread) { return thread->call.arg[5] >> 3 & 3; }
+void thread_forbid_posting(struct thread *thread) {}
+/* It claims to have posted its other arguments, as a call that the last one chooses. */
 bool thread_read_posted(const struct thread *thread, size_t index, struct slot_posted *out)
 {
+    static const uint16_t numbers[] = {SYS_fcntl, SYS_epoll_ctl, SYS_read, SYS_write, SYS_pwrite64, SYS_sendto,
+                                       SYS_fchmod, SYS_fchown, SYS_utimensat};
     const uint64_t *arg = thread->call.arg;
-    *out = (struct slot_posted){arg[0] & 1, (int16_t)(arg[1] + index), (int32_t)arg[2], (uint32_t)arg[3], arg[4],
-                                (int64_t)arg[3], (int64_t)arg[4]};
+    uint16_t number = numbers[((arg[5] >> 5) + index) % ARRAY_SIZE(numbers)];
+    *out = (struct slot_posted){number, (int16_t)(arg[1] + index), (int32_t)arg[number == SYS_epoll_ctl ? 2 : 0], 0,
+                                arg[2] % SLOT_POSTED_BYTES, (uint32_t)arg[2],
+                                {(int64_t)arg[3], (int64_t)arg[4], (int64_t)arg[1], (int64_t)arg[2]}};
     return true;
 }
+void *thread_posted_bytes(const struct thread *thread, const struct slot_posted *posted) { static char bytes[SLOT_POSTED_BYTES]; return bytes; }
+void *thread_peek_buffer(struct thread *thread) { static char room[SLOT_PEEKED_BYTES]; return room; }
+bool poller_is_polling(void) { return true; }
 bool thread_has_closed(const struct thread *thread) { return thread->call.arg[5] & 1; }
 void thread_expect_signal(struct thread *thread) {}
 void thread_note_ignored_fault(struct thread *thread) {}
