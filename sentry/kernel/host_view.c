@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "protocol/oom_score.h"
+#include "sentry/platform/platform.h"
 
 static int procfs = -1;
 static bool relayed;
@@ -45,6 +46,9 @@ static int open_task_file(pid_t pid, pid_t tid, enum host_task_file file)
 
 int host_read_task_file(pid_t pid, pid_t tid, enum host_task_file file, struct buffer *out)
 {
+    /* It shows the affinity. */
+    if (file == HOST_TASK_STATUS)
+        platform_regain_processors();
     AUTO_CLOSE int fd = open_task_file(pid, tid, file);
     return fd < 0 ? fd : buffer_read_fd(out, fd);
 }

@@ -34,6 +34,8 @@ extern struct platform platform;
 /* thread.c */
 struct thread *thread_find(pid_t host_tid);
 void thread_register(struct thread *thread, pid_t host_tid, pid_t host_pid);
+/* The thread has taken over its leader's tid in an exec. */
+void thread_renumber(struct thread *thread, pid_t host_pid);
 void thread_unregister(struct thread *thread);
 void thread_set_cloning(struct thread *thread, bool cloning);
 /* A call has arrived, and leaves the thread in `state`. */
@@ -91,9 +93,13 @@ enum place {
 };
 
 void placement_init(void);
-/* Narrow the thread's affinity before waking it, and restore it after. Both are harmless when repeated. */
+/*
+ * Narrow the thread's affinity before waking it, and restore it after, which spares one that is followed or
+ * is cloning. Both are harmless when repeated.
+ */
 void placement_narrow(struct thread *thread, enum place place);
 void placement_restore(struct thread *thread);
+void placement_restore_all(void);
 void placement_inherit(struct thread *child, const struct thread *parent);
 /* Pins the sentry to its present processor, or unpins it. Returns whether it was pinned before. */
 bool placement_pin_sentry(bool wanted);
@@ -112,6 +118,8 @@ void scheduling_hints_polled(const struct thread *thread);
  * for it.
  */
 bool scheduling_hints_follow(void);
+/* Whether the thread stays on that processor too: the one that runs, or its parent, which waits for it. */
+bool scheduling_hints_is_followed(const struct thread *thread);
 
 /* tracer.c */
 /* Acts on a stop or an exit, with its wait status. */

@@ -91,15 +91,13 @@ void notify_listen(bool listening)
 
 static void release(struct thread *thread, struct seccomp_notif_resp response)
 {
-    bool was_narrowed = thread->narrowed;
     enum place place = poller_wants_processor() ? PLACE_ELSEWHERE : scheduling_hints_release(thread);
     wake_on_same_processor(place == PLACE_HERE);
     if (place == PLACE_ELSEWHERE)
         placement_narrow(thread, place);
     response.id = thread->notification;
     send_response(response);
-    if (!was_narrowed)
-        placement_restore(thread);
+    placement_restore(thread);
 }
 
 void notify_reply(struct thread *thread, long result)

@@ -2,8 +2,8 @@
  * Choosing the processor on which a thread wakes up. The host would pick an idle one, and waking that can
  * take longer than all else that a call involves; or it would pick the sentry's, when that is about to spin.
  *
- * The thread's affinity is narrowed for the moment of the wake-up. Guests learn theirs only from the sentry,
- * which undoes that at a thread's next call. Until then another thread that asks about it can see it.
+ * The thread's affinity is narrowed for the moment of the wake-up, or for as long as the sentry follows it
+ * (scheduling_hints.c). Guests learn theirs only from the sentry, which undoes that first.
  */
 #include <string.h>
 
@@ -16,6 +16,7 @@
  */
 static cpu_set_t everywhere;
 static bool follows_cpuset;
+static struct list narrowed_threads = LIST_INIT(narrowed_threads);
 
 void placement_init(void)
 {
@@ -45,24 +46,51 @@ static bool narrow(pid_t tid, enum place place, bool has_own, cpu_set_t *own)
     return !sched_setaffinity(tid, sizeof(chosen), &chosen);
 }
 
+static bool is_narrowed(const struct thread *thread)
+{
+    return !list_empty(&thread->narrowed_link);
+}
+
+/* A thread that is cloning stays as it is, or nobody would know what its child has inherited. */
+static void widen(struct thread *thread)
+{
+    if (!is_narrowed(thread) || thread->cloning)
+        return;
+    if (thread->state != THREAD_LOST)
+        sched_setaffinity(thread->host_tid, sizeof(thread->own_processors), &thread->own_processors);
+    list_remove(&thread->narrowed_link);
+}
+
 void placement_narrow(struct thread *thread, enum place place)
 {
-    if (place != PLACE_ANYWHERE && !thread->narrowed)
-        thread->narrowed = narrow(thread->host_tid, place, thread->has_own_affinity, &thread->own_processors);
+    if (place == PLACE_ELSEWHERE && thread->is_placed_here)
+        widen(thread);
+    if (place == PLACE_ANYWHERE || is_narrowed(thread) ||
+        !narrow(thread->host_tid, place, thread->has_own_affinity, &thread->own_processors))
+        return;
+    thread->is_placed_here = place == PLACE_HERE;
+    list_append(&narrowed_threads, &thread->narrowed_link);
 }
 
 void placement_restore(struct thread *thread)
 {
-    if (thread->narrowed)
-        sched_setaffinity(thread->host_tid, sizeof(thread->own_processors), &thread->own_processors);
-    thread->narrowed = false;
+    if (is_narrowed(thread) && !(thread->is_placed_here && scheduling_hints_is_followed(thread)))
+        widen(thread);
+}
+
+void placement_restore_all(void)
+{
+    list_for_each_safe (thread, &narrowed_threads, struct thread, narrowed_link)
+        placement_restore(thread);
 }
 
 void placement_inherit(struct thread *child, const struct thread *parent)
 {
     child->has_own_affinity = parent->has_own_affinity;
-    child->narrowed = parent->narrowed;
+    child->is_placed_here = parent->is_placed_here;
     child->own_processors = parent->own_processors;
+    if (is_narrowed(parent))
+        list_append(&narrowed_threads, &child->narrowed_link);
 }
 
 bool placement_pin_sentry(bool wanted)
@@ -80,13 +108,11 @@ bool placement_pin_sentry(bool wanted)
 
 int thread_set_affinity(struct thread *thread, const cpu_set_t *processors)
 {
-    placement_restore(thread);
+    widen(thread);
     int err = (int)errno_result(sched_setaffinity(thread->host_tid, sizeof(*processors), processors));
     thread->has_own_affinity |= !err;
+    /* Only a thread that is cloning is still narrowed. */
+    if (!err)
+        thread->own_processors = *processors;
     return err;
-}
-
-void platform_regain_processors(void)
-{
-    placement_pin_sentry(false);
 }

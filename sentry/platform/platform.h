@@ -56,7 +56,7 @@ void platform_count_exits(const atomic_bool *wanted, _Atomic uint64_t *total);
 typedef void exit_observer(struct thread *leader, uint64_t cpu_time, uint64_t peak_memory);
 void platform_observe_exits(exit_observer *observer);
 
-/* Unpins the sentry, if it has pinned itself to one processor. Its affinity is then the sandbox's again. */
+/* Unpins the sentry and the threads that it keeps on its processor. Call before reading any affinity. */
 void platform_regain_processors(void);
 
 /* No further call arrives, and a thread that stops stays stopped, until the release. See thread_hold(). */

@@ -6,7 +6,7 @@
  * that overlaps must not be drawn together there. The sentry does not see a thread wait in the host, so these
  * are guesses, and a wrong one costs one wake-up.
  */
-#include "base/clock.h"
+#include "base/loop.h"
 #include "sentry/platform/fastpath.h"
 #include "sentry/platform/internal.h"
 
@@ -14,6 +14,8 @@
 #define OVERLAP_LASTS (10 * MILLISECOND)
 /* A process that has run for this long is not about to exec or exit. */
 #define FOLLOW_FOR (3 * MILLISECOND)
+/* For one that makes no call. A nearer timer than the next tick would cost the host time at each sleep. */
+#define FOLLOW_AT_MOST (10 * MILLISECOND)
 /* A thread that waits again within so many calls is taking turns with another. */
 #define CALLS_IN_A_TURN 2
 /* Threads that share a processor may have no other to go to, so they are not separated more often than this.
@@ -27,6 +29,26 @@ static struct {
     int64_t overlap_until, follow_until, separated;
 } latest;
 
+static void stop_following(struct timer *unused)
+{
+    platform_regain_processors();
+}
+
+static struct timer follow_limit = {.expire = stop_following};
+
+void platform_regain_processors(void)
+{
+    latest.follow_until = 0;
+    loop_disarm(&follow_limit);
+    placement_restore_all();
+    placement_pin_sentry(false);
+}
+
+bool scheduling_hints_is_followed(const struct thread *thread)
+{
+    return latest.follow_until && (thread == latest.thread || thread == latest.parent);
+}
+
 void scheduling_hints_arrived(struct thread *thread)
 {
     bool overlaps =
@@ -38,10 +60,8 @@ void scheduling_hints_arrived(struct thread *thread)
     int64_t now = clock_now();
     if (overlaps)
         latest.overlap_until = now + OVERLAP_LASTS;
-    if (overlaps || now > latest.follow_until) {
-        latest.follow_until = 0;
-        placement_pin_sentry(false);
-    }
+    if (overlaps || now > latest.follow_until)
+        platform_regain_processors();
 }
 
 void scheduling_hints_polled(const struct thread *thread)
@@ -56,6 +76,7 @@ void scheduling_hints_waits(struct thread *thread)
     thread->calls_in_turn = 0;
     if (latest.thread == thread)
         latest.thread = NULL;
+    placement_restore(thread);
 }
 
 void scheduling_hints_ended(const struct thread *thread)
@@ -64,9 +85,11 @@ void scheduling_hints_ended(const struct thread *thread)
         latest.parent = NULL;
     if (latest.thread != thread)
         return;
-    latest.thread = latest.parent = NULL;
-    latest.follow_until = 0;
-    placement_pin_sentry(false);
+    /* The parent that has waited for it runs next. */
+    latest.thread = latest.follow_until ? latest.parent : NULL;
+    latest.parent = NULL;
+    if (!latest.thread)
+        platform_regain_processors();
 }
 
 /*
@@ -91,9 +114,11 @@ enum place scheduling_hints_release(const struct thread *thread)
         return PLACE_HERE;
     if (latest.thread && latest.thread != thread && latest.processor == here && !latest.thread->takes_turns)
         return place_beside_other(thread, here);
-    if (latest.thread != thread)
+    if (latest.thread != thread) {
         latest.parent = NULL;
-    latest.thread = thread;
+        latest.thread = thread;
+        placement_restore_all();
+    }
     latest.processor = here;
     return PLACE_HERE;
 }
@@ -104,6 +129,7 @@ bool scheduling_hints_follow(void)
     if (now < latest.overlap_until)
         return false;
     latest.follow_until = now + FOLLOW_FOR;
+    loop_arm(&follow_limit, now + FOLLOW_AT_MOST);
     placement_pin_sentry(true);
     return true;
 }
@@ -112,4 +138,5 @@ void scheduling_hints_forked(const struct thread *parent, const struct thread *c
 {
     latest.parent = parent;
     latest.thread = child;
+    placement_restore_all();
 }

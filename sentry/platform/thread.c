@@ -41,13 +41,22 @@ void thread_register(struct thread *thread, pid_t host_tid, pid_t host_pid)
     thread->host_pid = host_pid;
     thread->memory.copy = copy_memory;
     list_init(&thread->held_link);
+    list_init(&thread->narrowed_link);
     map_insert(&platform.threads, &thread->node, hash_number((uint64_t)host_tid));
+}
+
+void thread_renumber(struct thread *thread, pid_t host_pid)
+{
+    map_remove(&platform.threads, &thread->node);
+    thread->host_tid = thread->host_pid = host_pid;
+    map_insert(&platform.threads, &thread->node, hash_number((uint64_t)host_pid));
 }
 
 void thread_unregister(struct thread *thread)
 {
     map_remove(&platform.threads, &thread->node);
     list_remove(&thread->held_link);
+    list_remove(&thread->narrowed_link);
     scheduling_hints_ended(thread);
 }
 
@@ -118,13 +127,6 @@ bool thread_ptrace(struct thread *thread, enum __ptrace_request request, uintptr
     return thread->state != THREAD_LOST;
 }
 
-/* A thread that is about to make a process stays narrowed, so that the child starts here too. */
-static void restore_unless_forking(struct thread *thread)
-{
-    if (!thread->cloning || (thread->call.number == SYS_clone && thread->call.arg[0] & CLONE_THREAD))
-        placement_restore(thread);
-}
-
 bool thread_resume(struct thread *thread, enum __ptrace_request request, int signal)
 {
     return thread->watched ? watch_resume(thread, request, signal) : thread_run(thread, request, signal);
@@ -137,7 +139,7 @@ bool thread_run(struct thread *thread, enum __ptrace_request request, int signal
     else if (scheduling_hints_release(thread) == PLACE_HERE && scheduling_hints_follow())
         placement_narrow(thread, PLACE_HERE);
     bool resumed = thread_ptrace(thread, request, 0, (void *)(long)signal);
-    restore_unless_forking(thread);
+    placement_restore(thread);
     return resumed;
 }
 
@@ -234,7 +236,7 @@ void thread_continue(struct thread *thread)
     if (thread->cloning && scheduling_hints_follow())
         placement_narrow(thread, PLACE_HERE);
     notify_continue(thread);
-    restore_unless_forking(thread);
+    placement_restore(thread);
 }
 
 void thread_redirect(struct thread *thread, const struct call *instead)

@@ -73,9 +73,10 @@ struct thread {
     bool idle;      /* stays at the end of its exec for good */
     bool signal_expected;
     bool may_ignore_faults; /* lasts through fork and exec, as SIG_IGN does */
-    bool has_own_affinity, narrowed, takes_turns;
+    bool has_own_affinity, is_placed_here, takes_turns;
     unsigned char calls_in_turn;
-    cpu_set_t own_processors; /* while `narrowed` */
+    struct list narrowed_link;
+    cpu_set_t own_processors; /* while it is in that list */
     int postponed_signal;     /* that it has stopped for while THREAD_POLLED */
     struct injected_fds *injected_fds;
     struct thread_fast fast;

@@ -299,8 +299,7 @@ static void on_exec(struct thread *leader)
     struct thread *thread = find_execing_thread(leader) ?: leader;
     if (thread != leader) {
         end_thread(leader, 0);
-        thread_unregister(thread);
-        thread_register(thread, tid, tid);
+        thread_renumber(thread, tid);
     }
     list_remove(&thread->held_link);
     fast_release(thread);

@@ -11,6 +11,7 @@
 #include "sentry/kernel/host_view.h"
 #include "sentry/kernel/limits/resource_limits.h"
 #include "sentry/kernel/limits/rlimits.h"
+#include "sentry/platform/platform.h"
 #include "sentry/syscalls/handlers.h"
 
 #define MAX_REAL_TIME_PRIORITY 99
@@ -169,6 +170,7 @@ long sys_sched_getaffinity(struct task *task, const struct call *call)
     if (room % sizeof(long))
         return -EINVAL;
     bool found = !find_target(task, call->arg[0], &target);
+    platform_regain_processors();
     long size = errno_result(
         syscall(SYS_sched_getaffinity, found ? target->thread.host_tid : 0, MIN(room, sizeof(cpus)), &cpus));
     if (size < 0 || !found)

@@ -357,6 +357,35 @@ TEST(children_of_busy_threads_make_calls_of_their_own_on_every_processor)
     IN_CHILD(CHECK_OK(sched_getaffinity(0, sizeof(after), &after)), CHECK(CPU_EQUAL(&before, &after)));
 }
 
+static cpu_set_t first_processors;
+
+static void check_processors(void)
+{
+    cpu_set_t own;
+    CHECK_OK(sched_getaffinity(0, sizeof(own), &own));
+    CHECK(CPU_EQUAL(&own, &first_processors));
+}
+
+static const char *listed_processors(pid_t pid)
+{
+    sprintf(scratch, "/proc/%d/status", pid);
+    return strtok(strdup(strstr(contents(scratch), "Cpus_allowed_list:")), "\n");
+}
+
+TEST(new_threads_and_processes_may_use_every_processor)
+{
+    CHECK_OK(sched_getaffinity(0, sizeof(first_processors), &first_processors));
+    const char *listed = listed_processors(getpid());
+    for (int round = 0; round < 10; round++) {
+        /* After a pause, csbx takes the work to be sequential. */
+        usleep(15000);
+        join_thread(start_thread(check_processors));
+        usleep(15000);
+        IN_CHILD(CHECK_STR(listed_processors(round % 2 ? getppid() : getpid()), listed));
+        check_processors();
+    }
+}
+
 TEST(bad_buffers_give_efault_and_take_nothing)
 {
     struct pipe data = make_pipe(0);
