@@ -74,7 +74,11 @@ unsigned cgroup_limits_controllers(const struct oci_resources *resources,
     CLEANUP(oci_resources_free) struct oci_resources limits;
     if (cgroup_limits_tighten(resources, ceilings, NULL, &limits))
         return UINT32_MAX;
-    unsigned controllers = ceilings->cpu_time || limits.count ? 1U << CGROUP_CPUACCT : 0;
+    /*
+     * Outside a cpu cgroup the host may schedule each session as a group (autogroup in sched(7)). A yield then
+     * does not hand the processor from a guest to the sentry, and each setsid() gains the job a share.
+     */
+    unsigned controllers = ceilings->cpu_time || limits.count ? 1U << CGROUP_CPU | 1U << CGROUP_CPUACCT : 0;
     for (size_t i = 0; i < limits.count; i++)
         controllers |= 1U << targets[limits.items[i].resource].controller;
     return controllers;
