@@ -75,8 +75,8 @@ unsigned cgroup_limits_controllers(const struct oci_resources *resources,
     if (cgroup_limits_tighten(resources, ceilings, NULL, &limits))
         return UINT32_MAX;
     /*
-     * Outside a cpu cgroup the host may schedule each session as a group (autogroup in sched(7)). A yield then
-     * does not hand the processor from a guest to the sentry, and each setsid() gains the job a share.
+     * Outside a cpu cgroup the host may schedule each session as a group (autogroup in sched(7)). A yield
+     * then does not hand the processor from a guest to the sentry, and each setsid() gains the job a share.
      */
     unsigned controllers = ceilings->cpu_time || limits.count ? 1U << CGROUP_CPU | 1U << CGROUP_CPUACCT : 0;
     for (size_t i = 0; i < limits.count; i++)

@@ -43,12 +43,14 @@
 #define MAX_COLLISIONS 4
 
 /*
- * The sentry begins by yielding, which moves no thread, and chooses anew this often. It spins if the calls
- * of that period were at most VERY_DENSE_GAP apart on average. Their threads then mostly wait for it, so it
- * pays to give it a processor even if they have to share one. Else spinning spends more than it saves.
+ * The sentry begins by yielding, which moves no thread, and chooses anew this often. It spins if calls have
+ * taken half of the last LOAD_SPAN or so, counting a HAND_OVER for each. Their threads then mostly wait for
+ * it, so it pays to give it a processor even if they have to share one. Else spinning spends more than it
+ * saves.
  */
 #define REVIEW_PERIOD MILLISECOND
-#define VERY_DENSE_GAP (6 * MICROSECOND)
+#define LOAD_SPAN (8 * MILLISECOND)
+#define HAND_OVER (2 * MICROSECOND)
 
 enum mode {
     ASLEEP,
@@ -68,7 +70,9 @@ static struct {
     int64_t backoff, next_try;
 
     int64_t spin_deadline;
-    int64_t chosen_at, served, served_then;
+    int64_t served, serving; /* calls since the polling began; their time since the review */
+    int64_t reviewed_at, served_then;
+    int64_t load; /* a moving average of the time that calls take in LOAD_SPAN */
     int collisions, empty_turns;
 } poller;
 
@@ -144,20 +148,19 @@ static unsigned count_busy(int64_t now)
     return busy;
 }
 
-static void choose_mode(int64_t now, bool very_dense)
+static void choose_mode(int64_t now, bool wants_to_spin)
 {
-    enum processor_supply supply = platform.callbacks->processor_supply(very_dense ? count_busy(now) : 0);
+    enum processor_supply supply = platform.callbacks->processor_supply(wants_to_spin ? count_busy(now) : 0);
     poller.mode = supply == PROCESSORS_SPARE ? SPINNING : YIELDING;
     poller.serves_elsewhere = supply != PROCESSORS_ONE;
     poller.collisions = poller.empty_turns = 0;
     poller.spin_deadline = now + START_TIMEOUT;
-    poller.chosen_at = now;
-    poller.served_then = poller.served;
 }
 
 static void start_polling(int64_t now)
 {
     poller.dense_calls = 0;
+    poller.served_then -= poller.served;
     poller.served = 0;
     /* The stub's yields are calls of the guest's, which no rule of the user's must see. */
     if (!syscall_policy(SYS_sched_yield)->watched)
@@ -166,11 +169,15 @@ static void start_polling(int64_t now)
 
 static void review_mode(void)
 {
-    int64_t period = poller.idle_since - poller.chosen_at;
+    int64_t period = MIN(poller.idle_since - poller.reviewed_at, LOAD_SPAN);
     if (period < REVIEW_PERIOD)
         return;
-    int64_t calls = poller.served - poller.served_then;
-    choose_mode(poller.idle_since, period <= calls * VERY_DENSE_GAP);
+    int64_t spent = poller.serving + (poller.served - poller.served_then) * HAND_OVER;
+    poller.load += MIN(spent, period) - poller.load * period / LOAD_SPAN;
+    poller.reviewed_at = poller.idle_since;
+    poller.served_then = poller.served;
+    poller.serving = 0;
+    choose_mode(poller.idle_since, poller.load >= LOAD_SPAN / 2);
 }
 
 /* A stub that has not seen this yet notifies when it does, or has been served by the time this returns. */
@@ -222,9 +229,11 @@ static void spin(void)
         sched_yield();
     for (int64_t start = clock_now(), now = start;
          now - MAX(start, poller.idle_since) <= MAX_IDLE_TURN && now - start <= MAX_BUSY_TURN;) {
+        int64_t before = now;
         bool served = serve_watched();
         now = clock_now();
         if (served) {
+            poller.serving += now - before;
             poller.idle_since = now;
             poller.spin_deadline = MAX(poller.spin_deadline, now + DENSE_GAP);
         }
@@ -246,7 +255,8 @@ static void take_turns(void)
         }
         if (!serve_watched())
             return;
-        poller.idle_since = before = now;
+        poller.idle_since = before = clock_now();
+        poller.serving += before - now;
         poller.empty_turns = 0;
     }
 }

@@ -21,7 +21,7 @@
 #include "protocol/slot_shape.h"
 #include "sentry/arch/machine.h"
 
-#define SLOT_CALL_NUMBERS 336
+#define SLOT_CALL_NUMBERS 440
 #define SLOT_SMALL_BYTES 1024
 #define SLOT_LARGE_BYTES (128 * 1024)
 #define SLOT_AHEAD_BYTES (32 * 1024)
@@ -162,14 +162,14 @@ struct slot {
     _Alignas(64) struct slot_facts facts;
     uint64_t status_generation;
     char status[MACHINE_STAT_BYTES];
-    _Alignas(64) uint16_t lookups[SLOT_LOOKUPS]; /* hashes of the latest lookups */
-    uint32_t recent_output;                      /* a decaying maximum of the sizes of results */
+    _Alignas(64) uint32_t recent_output; /* a decaying maximum of the sizes of results */
 
     _Alignas(PAGE_BYTES) char stack[1024];
     char small[SLOT_SMALL_BYTES];
     /* In mid-page, since some processors copy slowly between places at nearly the same offset in a page. */
     char large[SLOT_LARGE_BYTES];
     char ahead[SLOT_AHEAD_BYTES];
+    uint16_t lookups[SLOT_LOOKUPS]; /* hashes of the latest lookups */
     struct slot_postable postable;
     struct slot_credit credits[SLOT_KNOWN_FDS]; /* the stub takes off what it uses */
     struct slot_posted posted[SLOT_POSTED_CALLS];
