@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysinfo.h>
@@ -68,17 +69,26 @@ struct change {
     bool v2;
 };
 
+/* A new cpu cgroup may take no such process. */
+static bool is_real_time(void)
+{
+    int policy = sched_getscheduler(0);
+    return policy == SCHED_FIFO || policy == SCHED_RR;
+}
+
 unsigned cgroup_limits_controllers(const struct oci_resources *resources,
                                    const struct policy_ceilings *ceilings)
 {
     CLEANUP(oci_resources_free) struct oci_resources limits;
     if (cgroup_limits_tighten(resources, ceilings, NULL, &limits))
         return UINT32_MAX;
+    unsigned controllers = ceilings->cpu_time || limits.count ? 1U << CGROUP_CPUACCT : 0;
     /*
      * Outside a cpu cgroup the host may schedule each session as a group (autogroup in sched(7)). A yield
      * then does not hand the processor from a guest to the sentry, and each setsid() gains the job a share.
      */
-    unsigned controllers = ceilings->cpu_time || limits.count ? 1U << CGROUP_CPU | 1U << CGROUP_CPUACCT : 0;
+    if (controllers && !is_real_time())
+        controllers |= 1U << CGROUP_CPU;
     for (size_t i = 0; i < limits.count; i++)
         controllers |= 1U << targets[limits.items[i].resource].controller;
     return controllers;

@@ -265,6 +265,18 @@ set_host_file() {
     rmdir "$caller"
 }
 
+@test "a job is scheduled as one group, however many sessions it has" {
+    "$CSBX" 'do' -- sh -c 'echo ready; exec sleep 600' </dev/null >"$BUNDLE/output" 3>&- &
+    CSBX_PID=$!
+    eventually grep -q ready "$BUNDLE/output"
+    pgrep -P "$CSBX_PID" -x csbx-broker >"$BUNDLE/pid"
+    folder=$(host_folder cpu)
+    [[ $folder == */csbx.$CSBX_PID* ]] || fail "it is in $folder"
+    kill "$CSBX_PID"
+    wait_for_bundle
+    [[ ! -e $folder ]]
+}
+
 @test "a frozen cgroup is refused" {
     use_parent
     start_container

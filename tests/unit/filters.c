@@ -19,6 +19,7 @@
 #include "runtime/check/notify_probe.h"
 #include "sentry/kernel/seccomp/bpf.h"
 #include "sentry/platform/platform.h"
+#include "sentry/stub/slot.h"
 #include "sentry/syscalls/dispatch.h"
 #include "tests/check.h"
 
@@ -227,6 +228,7 @@ TEST(a_slot_lets_through_no_call_that_the_filter_would_keep_from_the_sentry)
         if (!policy || !policy->shape.windows[0].use)
             continue;
         CHECK_EQ(policy->class, CALL_SENTRY);
+        CHECK(number < SLOT_CALL_NUMBERS);
         const struct slot_window *first = policy->shape.windows;
         for (const struct filter_rule *rule = policy->rules; rule && rule->verdict; rule++)
             CHECK(first->use == SLOT_ABSENT && rule->tests[0].arg == first->pointer);

@@ -163,7 +163,7 @@ static void show_posted(void)
 static void fill(void)
 {
     static char block[1000];
-    char name[16];
+    char name[24];
     long total = 0;
     for (ssize_t written = 1; written > 0;) {
         snprintf(name, sizeof(name), "%ld", total);
