@@ -136,6 +136,7 @@ static int create_log(const struct sandbox_setup *setup, struct audit_channel *c
     int fd = result_file_begin(&file);
     if (fd < 0)
         return error_system(error, -fd, "--audit: %s", path);
+    result_file_claim(fd);
     struct stat status = {0};
     AUTO_BUFFER struct buffer members = BUFFER_INIT(MIB);
     format_mounts(&members, setup->policy);

@@ -70,6 +70,19 @@ static int open_directory(struct result_file *file, const char *path, struct err
     return 0;
 }
 
+/* A write lock, which no guest can take through a mount that it can only read. */
+void result_file_claim(int fd)
+{
+    fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK});
+}
+
+static bool is_claimed(const struct result_file *file)
+{
+    struct flock lock = {.l_type = F_RDLCK};
+    AUTO_CLOSE int fd = openat(file->directory, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 && !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+}
+
 static int clear_place(const struct result_file *file, const char *path, struct error *error)
 {
     struct stat status;
@@ -80,6 +93,8 @@ static int clear_place(const struct result_file *file, const char *path, struct 
                          path);
     if (!S_ISREG(status.st_mode))
         return error_set(error, EEXIST, "%s is not a regular file; name one that is, or a new one", path);
+    if (is_claimed(file))
+        return error_set(error, EBUSY, "%s is still being written by another job; name another file", path);
     return unlinkat(file->directory, file->name, 0) ? error_system(error, errno, "cannot replace %s", path)
                                                     : 0;
 }

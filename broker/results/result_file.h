@@ -36,3 +36,6 @@ int result_file_begin(struct result_file *file);
 int result_file_end(struct result_file *file, int err);
 /* Both steps, for a file that holds `text`. Returns 0 or -errno. */
 int result_file_write(struct result_file *file, const struct buffer *text);
+
+/* Has result_file_prepare() refuse the file for as long as `fd`, from result_file_begin(), is open. */
+void result_file_claim(int fd);

@@ -68,6 +68,23 @@ refusals_are_reported() {
     assert_audited '.event == "start"'
 }
 
+@test "a running job's log is not replaced by another job's results, until it has ended" {
+    AUDIT=$BATS_TEST_TMPDIR/log
+    busybox_bundle sh -c 'echo ready; exec sleep 100'
+    jq -n --arg audit "$AUDIT" '{$audit}' >"$BUNDLE/policy.json"
+    start_container --policy "$BUNDLE/policy.json"
+    for option in --audit --report --changes; do
+        run --separate-stderr csbx 'do' "$option" "$AUDIT" -- true </dev/null
+        assert_status 125
+        assert_contains "$stderr" "$option" "still being written by another job"
+    done
+    csbx exec "$ID" touch /dev/shm/later
+    csbx delete --force "$ID"
+    assert_audited '.path == "/dev/shm/later"'
+    csbx 'do' --audit "$AUDIT" -- true </dev/null
+    [[ $(<"$AUDIT") != */later* ]]
+}
+
 guards_get_no_advice() {
     mkdir secrets
     echo token | tee .env >secrets/key
