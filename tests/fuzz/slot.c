@@ -255,6 +255,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memset(&shared, 0, end - (char *)&shared);
     memset(shared.posted, 0, sizeof(shared.posted));
     thread = (struct thread){.host_tid = -1, .memory.copy = copy, .fast = {.space = &space, .slot = &slot}};
+    list_init(&thread.narrowed_link);
     waiting = false;
     for (input = READER_INIT(data, size); input.size;)
         take_step(&slot);

@@ -354,6 +354,7 @@ bool thread_is_stopped(const struct thread *thread) { return false; }
 bool thread_in_killable_wait(const struct thread *thread) { return false; }
 bool thread_has_injected_fd(const struct thread *thread, uint64_t file_id) { return false; }
 bool thread_inject_fd(struct thread *thread, int host_fd, uint64_t file_id, bool lasting) { return false; }
+void platform_regain_processors(void) {}
 bool platform_is_holding(void) { return false; }
 size_t platform_clones_under_way(void) { return 0; }
 int remap_file(int old_fd, int new_fd) { return 0; }
