@@ -70,6 +70,8 @@ struct task *fake_spawn(const struct fs_context *fs)
     struct task *task = task_create_parentless(last_id, HOST_ID_BASE + last_id, &creds, fs, limits);
     REQUIRE(task);
     adopt(&task->thread, last_id);
+    /* Pid 1 makes no calls, so as an orphan's tracer it would never collect the exit. */
+    task->thread.idle = last_id == 1;
     return task;
 }
 
