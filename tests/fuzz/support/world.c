@@ -190,8 +190,8 @@ void world_leave(void)
     acl_set(&keeper, top->dentry, ACL_DEFAULT_NAME, NULL, 0);
     const struct inode_change as_it_was = {CHANGE_MODE | CHANGE_UID | CHANGE_GID, .mode = 01777};
     REQUIRE(!top->dentry->inode->ops->change(NULL, top->dentry, &as_it_was));
-    /* Sockets in flight are collected by a timer, and closed connections rest for a minute. */
-    world_turn(100 * SECOND);
+    /* Sockets in flight are collected by a timer, and closed connections rest for up to two minutes. */
+    world_turn(200 * SECOND);
     now = START_TIME;
     REQUIRE(kernel.task_count == 1 && !kernel.zombie_count && !resource_limits_shared_usage()->stored);
     REQUIRE(!fchdir(first_directory));
