@@ -36,7 +36,12 @@ int drain_exit_status(const struct drain_result *result, int status)
 bool drain_await_request(int broker, int64_t *deadline)
 {
     int64_t timeout;
-    if (fd_receive(broker, &timeout, sizeof(timeout), NULL) != sizeof(timeout))
+    ssize_t size;
+    /* A shortage is not the broker's end: it would go on to wait for an answer that never came. */
+    do
+        size = fd_receive(broker, &timeout, sizeof(timeout), NULL);
+    while (size == -ENOMEM);
+    if (size != sizeof(timeout))
         return false;
     *deadline = time_add(clock_now(), timeout);
     return true;
